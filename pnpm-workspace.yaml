@@ -1,0 +1,9 @@
+packages:
+  - apps/*
+  - packages/*
+  - tools/testing
+  - examples
+
+ignoredBuiltDependencies:
+  - core-js
+  - esbuild

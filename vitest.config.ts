@@ -1,0 +1,14 @@
+import { defineConfig } from 'vitest/config';
+
+export default defineConfig({
+  esbuild: { target: 'node20' },
+  test: {
+    include: ['{packages,apps}/*/test/**/*.test.ts', '{examples,bench,.}/test/**/*.test.ts'],
+    // Tests load the built packages as users do, untouched by vite.
+    server: { deps: { external: [/\/dist\//] } },
+    execArgv: ['--expose-gc'],
+    // These limits catch hangs. Speed belongs in the benchmarks.
+    testTimeout: 300_000,
+    hookTimeout: 300_000,
+  },
+});

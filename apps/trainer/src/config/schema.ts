@@ -1,0 +1,199 @@
+import { z } from 'zod';
+
+const count = (most: number, least = 1): z.ZodInt => z.int().min(least).max(most);
+const positive = (): z.ZodNumber => z.number().positive();
+const nonNegative = (): z.ZodNumber => z.number().min(0);
+const share = (): z.ZodNumber => z.number().min(0).max(1);
+const rate = (): z.ZodNumber => z.number().positive().max(1);
+
+const MAX_STEPS = 100_000_000;
+const MAX_SPAN = 1_000_000;
+const MAX_UNITS = 4096;
+const MAX_BATCH = 65_536;
+
+const spans = (defaults: number[]): z.ZodDefault<z.ZodArray<z.ZodInt>> =>
+  z.array(count(MAX_SPAN, 2)).length(defaults.length).default(defaults);
+
+/** Which rows are read, and how they form series. */
+const data = z.strictObject({
+  /** Files and folders. With none, the synthetic market is used. */
+  files: z.array(z.string().min(1)).default([]),
+  synthetic: z.enum(['planted', 'random-walk']).optional(),
+  syntheticRows: count(2_000_000_000).default(300_000),
+  /** The synthetic market's own seed; the run's seed when absent. */
+  syntheticSeed: count(2 ** 31 - 1, 0).optional(),
+  /** Books to keep. With none, all but spreads and thin back months. */
+  symbols: z.array(z.string().min(1)).default([]),
+  from: z.string().optional(),
+  to: z.string().optional(),
+  /** A pause this long ends a series. */
+  pauseMinutes: positive().default(30),
+  /** Snapshots at the start of a series that only warm the averages up. */
+  warmup: count(MAX_SPAN, 0).default(256),
+});
+
+/** Shares of all rows, in time order. What comes before them trains. */
+const split = z
+  .strictObject({
+    validation: rate().default(0.1),
+    test: rate().default(0.3),
+  })
+  .refine(({ validation, test }) => validation + test < 1, 'validation and test must leave rows to train on');
+
+/** Spans of the moving averages, in snapshots. Lists keep their length, so there are always 64 features. */
+const features = z.strictObject({
+  slowSpan: count(MAX_SPAN, 2).default(1024),
+  fastSpan: count(MAX_SPAN, 2).default(32),
+  trendSpan: count(MAX_SPAN, 2).default(128),
+  midSpans: spans([2, 4, 16, 64, 256]),
+  quoteSpans: spans([4, 16, 64]),
+  flowSpans: spans([4, 16, 64, 256]),
+  /** Ticks added to the measured volatility. */
+  sigmaFloor: positive().default(0.05),
+  /** Standardised features are clipped to plus or minus this. */
+  clip: positive().default(5),
+});
+
+const labels = z.strictObject({
+  maxPositiveWeight: z.number().min(1).default(10),
+  /** Forward-return bins on each side of zero. */
+  returnBins: count(100).default(5),
+  /** Bins in one unit of volatility. */
+  binsPerUnit: positive().default(2),
+});
+
+const optimizer = {
+  learningRate: positive().default(1e-3),
+  weightDecay: nonNegative().default(0.1),
+  clipNorm: positive().default(1),
+};
+
+const forecaster = z
+  .strictObject({
+    batch: count(MAX_BATCH).default(256),
+    /** Rows in a window, and lags in the causal filter. */
+    window: count(2048).default(32),
+    width: count(MAX_UNITS).default(64),
+    hidden: count(MAX_UNITS).default(128),
+    winners: count(MAX_UNITS).default(32),
+    boostStrength: nonNegative().default(0),
+    boostPeriod: count(MAX_STEPS).default(1000),
+    /** The least rate at which the averaged weights follow the live ones. */
+    averaging: rate().default(0.02),
+    ...optimizer,
+  })
+  .refine(({ winners, hidden }) => winners <= hidden, 'winners must not exceed hidden');
+
+/** Weights of the forecaster's losses, and of each regime's rows in them. */
+const loss = z.strictObject({
+  direction: nonNegative().default(1),
+  profitable: nonNegative().default(0.2),
+  size: nonNegative().default(0.2),
+  returnBin: nonNegative().default(0.1),
+  /** At the shortest horizon; it grows in proportion to the horizon. */
+  smoothness: nonNegative().default(0.1),
+  trending: nonNegative().default(1),
+  ranging: nonNegative().default(1),
+  volatile: nonNegative().default(1),
+});
+
+const policy = z.strictObject({
+  /** Rows between decisions. */
+  interval: count(MAX_SPAN).default(10),
+  hidden: count(MAX_UNITS).default(128),
+  gamma: z.number().min(0).lt(1).default(0.9),
+  targetRate: rate().default(0.02),
+  /** The share of random actions while training. */
+  epsilon: share().default(0.3),
+  /** The policy phase takes this many steps, or as many as the forecaster did if that is more. */
+  minSteps: count(MAX_STEPS).default(1500),
+  validateEvery: count(MAX_STEPS).default(100),
+  ...optimizer,
+});
+
+const replay = z.strictObject({
+  capacity: count(2 ** 30).default(65_536),
+  batch: count(MAX_BATCH).default(256),
+  alpha: share().default(0.6),
+  epsilon: positive().default(1e-3),
+  betaFrom: share().default(0.4),
+  betaTo: share().default(1),
+  betaSteps: count(MAX_STEPS).default(1500),
+  /** The diversity boost acts while health is under this. */
+  boostBelow: share().default(0.8),
+  boostStrength: nonNegative().default(2),
+});
+
+/** Health is a moving average of `min(1, live share / liveShare) × min(1, q-gap / qGap)`. */
+const health = z.strictObject({
+  span: count(MAX_SPAN).default(100),
+  liveShare: rate().default(0.5),
+  qGap: positive().default(0.01),
+  /** A unit whose output stays under this on a whole batch is dead. */
+  deadBelow: positive().default(1e-6),
+});
+
+/** The forecaster is scored every `max(every, growth × step)` steps, and stops `max(patience, best step)` after its best. */
+const validation = z.strictObject({
+  every: count(MAX_STEPS).default(25),
+  growth: share().default(0.1),
+  patience: count(MAX_STEPS).default(250),
+  maxRows: count(2 ** 31 - 1).default(100_000),
+});
+
+/** What it takes to claim a signal, or to let a policy trade. */
+const evidence = z.strictObject({
+  deviations: positive().default(4),
+  blockRows: count(2 ** 31 - 1).default(1000),
+  /** A block is at least this many horizons long. */
+  blockHorizons: count(MAX_SPAN).default(10),
+  blockDecisions: count(MAX_SPAN).default(20),
+  minBlocks: count(MAX_SPAN, 2).default(20),
+  resamples: count(100_000, 100).default(2000),
+  /** Trading days needed for a Sharpe ratio from daily results. */
+  minDays: count(MAX_SPAN, 2).default(20),
+});
+
+/** Every setting of a run, with its default and its limits. */
+export const configSchema = z.strictObject({
+  device: z
+    .string()
+    .regex(/^(auto|cpu|cuda(:\d+)?)$/, 'expected auto, cpu, cuda or cuda:N')
+    .default('auto'),
+  /** Trial i uses this seed plus i. */
+  seed: count(2 ** 31 - 1, 0).default(1),
+  trials: count(1000).default(1),
+  folds: count(1000).default(1),
+  /** A cap on the steps of each phase. */
+  steps: count(MAX_STEPS).optional(),
+  /** In snapshots, ascending. */
+  horizons: z
+    .array(count(MAX_SPAN))
+    .min(1)
+    .max(16)
+    .transform((horizons) => [...new Set(horizons)].sort((a, b) => a - b))
+    .default([10, 30, 100]),
+  /** In price units, for each unit traded. */
+  fee: nonNegative().default(0),
+  /** Milliseconds from a decision to its fill. */
+  latency: nonNegative().max(3_600_000).default(1),
+  /** The least time between checkpoints. It changes no result. */
+  checkpointSeconds: nonNegative().default(30),
+  data: data.prefault({}),
+  split: split.prefault({}),
+  features: features.prefault({}),
+  labels: labels.prefault({}),
+  forecaster: forecaster.prefault({}),
+  loss: loss.prefault({}),
+  policy: policy.prefault({}),
+  replay: replay.prefault({}),
+  health: health.prefault({}),
+  validation: validation.prefault({}),
+  evidence: evidence.prefault({}),
+});
+
+/** A run's settings, with every default filled in. `configSchema.parse({})` gives the defaults. */
+export type Config = z.output<typeof configSchema>;
+
+/** The rules of evidence. */
+export type Evidence = Config['evidence'];

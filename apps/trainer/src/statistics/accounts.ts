@@ -1,0 +1,115 @@
+import type { Evidence } from '../config/schema.ts';
+import type { BookDecisions, Gate } from '../run/contract.ts';
+import { addByBlock, cutBlocks } from './blocks.ts';
+import { bootstrap } from './bootstrap.ts';
+import { sum } from './describe.ts';
+
+/** One book's backtest in money: price units, for one unit traded. */
+export interface Ledger {
+  readonly decisions: BookDecisions;
+  /** Each decision's result before costs. */
+  readonly gross: Float64Array;
+  /** Each decision's result after half the spread and the fee on every unit traded. */
+  readonly net: Float64Array;
+  readonly totals: Totals;
+}
+
+/** A backtest's sums, in price units. */
+export interface Totals {
+  readonly net: number;
+  readonly gross: number;
+  readonly spreadCost: number;
+  readonly fees: number;
+  /** Changes of position. */
+  readonly trades: number;
+  /** Units bought or sold: a turn from short to long is one trade of two units. */
+  readonly units: number;
+}
+
+/** Prices a book's decisions. Totals are summed in ticks, where they are exact. */
+export function account(decisions: BookDecisions, fee: number): Ledger {
+  const { positions, moves, spreads, tick } = decisions;
+  const gross = new Float64Array(positions.length);
+  const net = new Float64Array(positions.length);
+  let grossTicks = 0;
+  let spreadTicks = 0;
+  let trades = 0;
+  let units = 0;
+  let held = 0;
+  for (let at = 0; at < positions.length; at++) {
+    const traded = Math.abs(positions[at] - held);
+    held = positions[at];
+    const earned = held === 0 ? 0 : held * moves[at];
+    const paid = traded === 0 ? 0 : (traded * spreads[at]) / 2;
+    gross[at] = earned * tick;
+    net[at] = (earned - paid) * tick - traded * fee;
+    grossTicks += earned;
+    spreadTicks += paid;
+    trades += Math.sign(traded);
+    units += traded;
+  }
+  const fees = units * fee;
+  const totals = {
+    net: (grossTicks - spreadTicks) * tick - fees,
+    gross: grossTicks * tick,
+    spreadCost: spreadTicks * tick,
+    fees,
+    trades,
+    units,
+  };
+  return { decisions, gross, net, totals };
+}
+
+/** The sums of several backtests. */
+export function addTotals(parts: readonly Totals[]): Totals {
+  const total = (key: keyof Totals): number => sum(parts.map((part) => part[key]));
+  return {
+    net: total('net'),
+    gross: total('gross'),
+    spreadCost: total('spreadCost'),
+    fees: total('fees'),
+    trades: total('trades'),
+    units: total('units'),
+  };
+}
+
+/** The result of all books after costs, in price units. */
+export function netResult(books: readonly BookDecisions[], fee: number): number {
+  return sum(books.map((book) => account(book, fee).totals.net));
+}
+
+/** The fee a unit at which the net result is zero: negative if the spread alone loses, null with no trades. */
+export function breakEvenFee({ gross, spreadCost, units }: Totals): number | null {
+  return units > 0 ? (gross - spreadCost) / units : null;
+}
+
+/** For each span of time: the decisions in it, their net result, and the sum of its squares. */
+export function resultsByBlock(ledgers: readonly Ledger[], size: number): [number[], number[], number[]] {
+  const times = ledgers.map((ledger) => ledger.decisions.times);
+  const blocks = cutBlocks(times, size);
+  const zeros = (): number[] => new Array(blocks.count).fill(0);
+  const [counts, nets, squares] = [zeros(), zeros(), zeros()];
+  for (const [book, { net }] of ledgers.entries()) {
+    const squared = net.map((value) => value * value);
+    addByBlock(counts, blocks.ends[book], new Uint8Array(net.length).fill(1));
+    addByBlock(nets, blocks.ends[book], net);
+    addByBlock(squares, blocks.ends[book], squared);
+  }
+  return [counts, nets, squares];
+}
+
+/** Whether `excess` stands enough deviations above zero, over enough blocks, to be believed. */
+export function isClear(excess: number, deviation: number | null, blocks: number, rules: Evidence): boolean {
+  return (
+    blocks >= rules.minBlocks && deviation !== null && excess > 0 && excess >= rules.deviations * deviation
+  );
+}
+
+/** Judges a backtest's profit by the rules of evidence. */
+export function policyGate(books: readonly BookDecisions[], fee: number, rules: Evidence): Gate {
+  const ledgers = books.map((book) => account(book, fee));
+  const [, nets] = resultsByBlock(ledgers, rules.blockDecisions);
+  const net = sum(ledgers.map((ledger) => ledger.totals.net));
+  const deviation = bootstrap([nets], ([total]) => total, rules.resamples)?.deviation ?? null;
+  return { trades: isClear(net, deviation, nets.length, rules), net, deviation, blocks: nets.length };
+}

@@ -1,0 +1,52 @@
+import { quantile, standardDeviation } from './describe.ts';
+
+/** The spread of a statistic over resampled blocks. */
+export interface Uncertainty {
+  readonly deviation: number;
+  /** The central 95%. */
+  readonly interval: readonly [number, number];
+}
+
+/** Lehmer's generator with Park and Miller's constants, from a fixed seed: equal blocks give equal figures. */
+function uniformDraws(): () => number {
+  const modulus = 2 ** 31 - 1;
+  let state = 123_456_789;
+  return () => {
+    state = (state * 48_271) % modulus;
+    return state / modulus;
+  };
+}
+
+/**
+ * Draws blocks with replacement. Each column holds one total a block, and `statistic` is given the columns' sums over
+ * the drawn blocks. Draws on which it is undefined (not finite) are left out. Null with under two blocks.
+ */
+export function bootstrap(
+  columns: readonly (readonly number[])[],
+  statistic: (sums: readonly number[]) => number,
+  resamples: number,
+): Uncertainty | null {
+  const blocks = columns[0].length;
+  if (blocks < 2) return null;
+  const uniform = uniformDraws();
+  const drawn = new Uint32Array(blocks);
+  const results: number[] = [];
+  for (let resample = 0; resample < resamples; resample++) {
+    for (let draw = 0; draw < blocks; draw++) drawn[draw] = Math.floor(uniform() * blocks);
+    const result = statistic(columns.map((column) => sumAt(column, drawn)));
+    if (Number.isFinite(result)) results.push(result);
+  }
+  if (results.length < 2) return null;
+  results.sort((a, b) => a - b);
+  return {
+    // Resampling n blocks understates their variance by (n - 1) / n.
+    deviation: standardDeviation(results) * Math.sqrt(blocks / (blocks - 1)),
+    interval: [quantile(results, 0.025), quantile(results, 0.975)],
+  };
+}
+
+function sumAt(column: readonly number[], indices: Uint32Array): number {
+  let total = 0;
+  for (let draw = 0; draw < indices.length; draw++) total += column[indices[draw]];
+  return total;
+}

@@ -1,0 +1,16 @@
+# Builds a target's CUDA sources against the emulator. The caller compiles .cu files as C++ and
+# force-includes cuda_runtime.h.
+function(warpline_use_emulator target)
+  set(root "${CMAKE_CURRENT_FUNCTION_LIST_DIR}")
+  target_include_directories(${target} BEFORE PRIVATE "${root}/include")
+  target_sources(${target} PRIVATE "${root}/src/emulator.cc")
+  target_compile_definitions(${target} PRIVATE WL_CUDA=1 WL_EMULATED=1)
+  # The alignment checks call into src/report.h, so no sanitizer library is linked. Kernels reinterpret
+  # memory freely, which nvcc tolerates.
+  target_compile_options(${target} PRIVATE
+    -g1 -fsanitize=alignment -fno-sanitize-recover=alignment -fno-strict-aliasing -fcf-protection=none
+    -fvisibility=hidden -Wno-unknown-pragmas)
+  # Parked threads and the fault handler must outlive a worker thread that loaded the addon.
+  target_link_options(${target} PRIVATE -pthread -Wl,-z,nodelete)
+  target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})
+endfunction()

@@ -1,0 +1,133 @@
+// The scheduler's side of the built-ins; see include/emulator/scheduler.h.
+#pragma once
+
+#include "grid.h"
+
+namespace emulator {
+
+inline Warp& current_warp() {
+  return running.block->warps[running.thread->id / 32];
+}
+
+unsigned lane_id() {
+  return running.thread->id % 32;
+}
+
+void warp_meet(unsigned mask, Resolver resolve, void* operands, Site site) {
+  Thread& thread = *running.thread;
+  const unsigned lane = lane_id();
+  if (!(mask >> lane & 1))
+    fail("lane %u is not in its own mask %08x at %s:%d", lane, mask, site.file, site.line);
+  thread.site = site;
+  thread.mask = mask;
+  thread.resolve = resolve;
+  current_warp().operands[lane] = operands;
+  current_warp().at_warp |= 1u << lane;
+  try_release_warp(*running.block, thread.id / 32, lane);
+  suspend();
+}
+
+void resolve_nothing(unsigned, void* const*) {}
+
+void resolve_shuffle(unsigned lanes, void* const* operands) {
+  each_lane(lanes, operands, [&](int, Exchange& lane) {
+    const bool present = lanes >> lane.source & 1;
+    lane.result = present ? static_cast<Exchange*>(operands[lane.source])->value : kUndefined;
+  });
+}
+
+void resolve_ballot(unsigned lanes, void* const* operands) {
+  unsigned votes = 0;
+  each_lane(lanes, operands, [&](int id, Exchange& lane) { votes |= unsigned{lane.value != 0} << id; });
+  each_lane(lanes, operands, [&](int, Exchange& lane) { lane.result = votes; });
+}
+
+void resolve_match(unsigned lanes, void* const* operands) {
+  each_lane(lanes, operands, [&](int, Exchange& lane) {
+    each_lane(lanes, operands,
+              [&](int id, Exchange& other) { lane.result |= unsigned{lane.value == other.value} << id; });
+  });
+}
+
+Tally block_meet(bool vote, Site site) {
+  Block& block = *running.block;
+  const Site& others = block.barrier;
+  if (block.arrived.threads > 0 &&
+      (site.line != others.line || (site.file != others.file && std::strcmp(site.file, others.file) != 0))) {
+    fail("divergent barrier: this thread is at %s:%d, others are at %s:%d", site.file, site.line, others.file,
+         others.line);
+  }
+  block.barrier = running.thread->site = site;
+  block.arrived.threads += 1;
+  block.arrived.votes += vote;
+  current_warp().at_block |= 1u << lane_id();
+  try_release_block(block);
+  suspend();
+  return block.released;
+}
+
+void* dynamic_shared() {
+  return running.block->dynamic_shared;
+}
+
+unsigned cluster_rank() {
+  return running.block->rank;
+}
+
+unsigned cluster_size() {
+  return static_cast<unsigned>(volume(running.launch->cluster));
+}
+
+void cluster_arrive() {
+  if (running.thread->cluster_arrivals > cluster_phase)
+    fail("two arrivals at a cluster barrier without a wait");
+  running.thread->cluster_arrivals = cluster_phase + 1;
+  running.block->cluster_arrived += 1;
+}
+
+void cluster_wait(Site site) {
+  if (running.thread->cluster_arrivals <= cluster_phase) return;
+  running.thread->site = site;
+  current_warp().at_cluster |= 1u << lane_id();
+  suspend();
+}
+
+void* cluster_map(const void* shared, unsigned rank) {
+  if (rank >= cluster_size()) fail("rank %u is outside a cluster of %u blocks", rank, cluster_size());
+  const Block& mine = *running.block;
+  const Block& other = seats[rank]->block;
+  if (other.live == 0)
+    fail("shared memory of rank %u, which has ended: a last cluster barrier is missing", rank);
+  const auto distance = [shared](const char* base) { return uintptr_t(shared) - uintptr_t(base); };
+  if (distance(mine.dynamic_shared) <= running.launch->shared_bytes) {
+    return other.dynamic_shared + distance(mine.dynamic_shared);
+  }
+  return reinterpret_cast<void*>(uintptr_t(other.static_shared) + distance(mine.static_shared));
+}
+
+void async_copy(void* shared, const void* global, size_t bytes, size_t read) {
+  if ((uintptr_t(shared) | uintptr_t(global)) % bytes != 0) {
+    fail("misaligned asynchronous copy of %zu bytes from %p to %p", bytes, global, shared);
+  }
+  std::memset(shared, kPoison, bytes);
+  running.thread->copies.push_back({shared, global, bytes, read, running.thread->copy_groups});
+}
+
+void async_commit() {
+  running.thread->copy_groups += 1;
+}
+
+void async_wait(unsigned pending_groups) {
+  std::erase_if(running.thread->copies, [&](const AsyncCopy& copy) {
+    if (running.thread->copy_groups - copy.group <= pending_groups) return false;
+    std::memset(copy.to, 0, copy.bytes);
+    if (copy.read > 0) std::memcpy(copy.to, copy.from, copy.read);
+    return true;
+  });
+}
+
+void note_dependency_wait() {
+  running.waited_for_dependency = true;
+}
+
+}  // namespace emulator

@@ -1,0 +1,8 @@
+cmake_minimum_required(VERSION 3.25)
+project(emulator_cases CXX)
+set(CMAKE_CXX_STANDARD 20)
+include(../emulator.cmake)
+add_executable(cases cases.cu)
+set_source_files_properties(cases.cu PROPERTIES LANGUAGE CXX)
+target_compile_options(cases PRIVATE -O2)
+warpline_use_emulator(cases)

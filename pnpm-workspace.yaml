@@ -7,3 +7,4 @@ packages:
 ignoredBuiltDependencies:
   - core-js
   - esbuild
+  - zstd-napi

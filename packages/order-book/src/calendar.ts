@@ -1,0 +1,50 @@
+import { DateTime } from 'luxon';
+import { InputError, quote } from './errors.ts';
+import { Instant } from './time.ts';
+
+/** When a venue's trading day changes. */
+export interface Calendar {
+  /** An IANA name, such as `America/New_York`. */
+  timeZone: string;
+  /**
+   * For a session that opens the evening before its date: the local hour (16.5 is 16:30) from which rows
+   * belong to the next weekday. Without it, the day changes at local midnight.
+   */
+  eveningStart?: number;
+}
+
+/** A trading day. */
+export interface TradingDay {
+  /** As YYYYMMDD. */
+  date: number;
+  /** A time up to which the date is sure to hold, itself excluded. */
+  end: Instant;
+}
+
+/** Markets that never close. */
+export const UTC: Calendar = { timeZone: 'UTC' };
+
+/** United States equities. */
+export const NEW_YORK: Calendar = { timeZone: 'America/New_York' };
+
+/** A date as the number YYYYMMDD. */
+export function dateNumber(date: DateTime): number {
+  return date.year * 10_000 + date.month * 100 + date.day;
+}
+
+/** The trading day that a time belongs to. */
+export function tradingDay({ timeZone, eveningStart }: Calendar, time: Instant): TradingDay {
+  const local = DateTime.fromMillis(Number(time.toBigInt() / 1_000_000n), { zone: timeZone });
+  if (!local.isValid) {
+    throw new InputError(`${quote(timeZone)} is no time zone. Use an IANA name, such as America/New_York.`);
+  }
+  let date = local.startOf('day');
+  let end = date.plus({ days: 1 }).startOf('day');
+  if (eveningStart !== undefined) {
+    const evening = date.set({ hour: Math.floor(eveningStart), minute: Math.round((eveningStart % 1) * 60) });
+    if (local < evening) end = evening;
+    else date = end;
+    if (date.weekday > 5) date = date.plus({ days: 8 - date.weekday });
+  }
+  return { date: dateNumber(date), end: Instant.of(BigInt(end.toMillis()) * 1_000_000n) };
+}

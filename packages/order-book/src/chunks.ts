@@ -1,0 +1,181 @@
+import { InputError } from './errors.ts';
+import { Pass, type PassOptions } from './inputs/pass.ts';
+import { LIMITS } from './limits.ts';
+import { bookKey, LEVELS, type RowSource } from './rows.ts';
+import { describeBook, SeriesFormer } from './series/former.ts';
+import { SeriesHash } from './series/hash.ts';
+import type { Selection } from './series/selection.ts';
+import type { Snapshot } from './series/snapshot.ts';
+import type { SeriesTally } from './series/tally.ts';
+import { toTicks } from './series/tick.ts';
+import type { SeriesSink } from './series/track.ts';
+
+/** Consecutive snapshots of one series, as columns. The arrays are new, and the receiver's to keep. */
+export interface SnapshotChunk {
+  /** The series' id. */
+  series: number;
+  /** Snapshots of that series before this chunk. */
+  offset: number;
+  count: number;
+  /**
+   * Ten prices a snapshot, best first, in ticks from the series' reference price. A missing level repeats the
+   * price above it.
+   */
+  bidPrice: Int32Array;
+  /** Like `bidPrice`. */
+  askPrice: Int32Array;
+  /** Ten sizes a snapshot, 0 at a missing level. */
+  bidSize: Float32Array;
+  /** Like `bidSize`. */
+  askSize: Float32Array;
+  /** Nanoseconds since the Unix epoch, strictly rising within a series. */
+  time: BigInt64Array;
+  /**
+   * When the book next changed. If that is before the next snapshot's time, a dropped book stood in between.
+   * Before a pause or the end of the data, it is one nanosecond after `time`.
+   */
+  until: BigInt64Array;
+  /** The trading day, as YYYYMMDD. */
+  day: Int32Array;
+  /** Volume taken by buyers less volume taken by sellers. */
+  tradeVolume: Float32Array;
+  /** 1 if there was a trade, even one of unknown side. */
+  isTrade: Uint8Array;
+}
+
+/** A series that the survey kept. */
+export interface PlannedSeries {
+  id: number;
+  tick: number;
+  tally: SeriesTally;
+}
+
+/** What the second pass needs from the first. */
+export interface ReadPlan {
+  sources: RowSource[];
+  selection: Selection;
+  /** By book key, and then by ordinal. */
+  series: Map<string, Map<number, PlannedSeries>>;
+}
+
+const LARGEST_CHUNK = 16_384;
+const SMALLEST_CHUNK = 16;
+/** Snapshots in all books' unfinished chunks together. */
+const SNAPSHOTS_HELD = 1 << 18;
+const IGNORE: SeriesSink = { add() {}, close() {} };
+
+function changedData(what: string): InputError {
+  return new InputError(
+    `The rows of ${what} changed between two readings. Let the files finish, and start again.`,
+  );
+}
+
+function createChunk(series: number, offset: number, count: number): SnapshotChunk {
+  return {
+    series,
+    offset,
+    count,
+    bidPrice: new Int32Array(count * LEVELS),
+    askPrice: new Int32Array(count * LEVELS),
+    bidSize: new Float32Array(count * LEVELS),
+    askSize: new Float32Array(count * LEVELS),
+    time: new BigInt64Array(count),
+    until: new BigInt64Array(count),
+    day: new Int32Array(count),
+    tradeVolume: new Float32Array(count),
+    isTrade: new Uint8Array(count),
+  };
+}
+
+class ChunkWriter implements SeriesSink {
+  private readonly ticksPerUnit: number;
+  private readonly referenceTicks: number;
+  private readonly hash = new SeriesHash();
+  private written = 0;
+  private chunk: SnapshotChunk | undefined;
+  private timeHalves: Uint32Array = new Uint32Array(0);
+  private untilHalves: Uint32Array = new Uint32Array(0);
+
+  constructor(
+    private readonly series: PlannedSeries,
+    private readonly book: string,
+    private readonly chunkSize: number,
+    private readonly ready: SnapshotChunk[],
+  ) {
+    this.ticksPerUnit = 1 / series.tick;
+    this.referenceTicks = toTicks(series.tally.referencePrice, this.ticksPerUnit);
+  }
+
+  add(snapshot: Snapshot): void {
+    const chunk = this.chunk ?? this.startChunk();
+    const row = this.written++ - chunk.offset;
+    this.writeLevels(snapshot, chunk, row);
+    snapshot.time.store(this.timeHalves, row);
+    snapshot.until.store(this.untilHalves, row);
+    chunk.day[row] = snapshot.day;
+    chunk.tradeVolume[row] = snapshot.tradeVolume;
+    chunk.isTrade[row] = snapshot.isTrade ? 1 : 0;
+    this.hash.add(snapshot);
+    if (row + 1 === chunk.count) {
+      this.ready.push(chunk);
+      this.chunk = undefined;
+    }
+  }
+
+  close(): void {
+    if (`${this.hash}` !== this.series.tally.hash) throw changedData(this.book);
+  }
+
+  private writeLevels({ price, size }: Snapshot, chunk: SnapshotChunk, row: number): void {
+    const { ticksPerUnit, referenceTicks } = this;
+    const { bidPrice, askPrice, bidSize, askSize } = chunk;
+    const farthest = LIMITS.ticks;
+    for (let level = 0; level < LEVELS; level++) {
+      const at = row * LEVELS + level;
+      const bid = toTicks(price[level], ticksPerUnit) - referenceTicks;
+      const ask = toTicks(price[LEVELS + level], ticksPerUnit) - referenceTicks;
+      // The survey saw that the best quotes fit. A stub quote deep in the book may not.
+      bidPrice[at] = Math.max(bid, -farthest);
+      askPrice[at] = Math.min(ask, farthest);
+      bidSize[at] = size[level];
+      askSize[at] = size[LEVELS + level];
+    }
+  }
+
+  private startChunk(): SnapshotChunk {
+    const left = this.series.tally.snapshots - this.written;
+    if (left === 0) throw changedData(this.book);
+    this.chunk = createChunk(this.series.id, this.written, Math.min(left, this.chunkSize));
+    this.timeHalves = new Uint32Array(this.chunk.time.buffer);
+    this.untilHalves = new Uint32Array(this.chunk.until.buffer);
+    return this.chunk;
+  }
+}
+
+/** The second pass: forms the series again, and streams the snapshots of those that the survey kept. */
+export async function* readChunks(plan: ReadPlan, options: PassOptions): AsyncGenerator<SnapshotChunk> {
+  const chunkSize = Math.max(
+    SMALLEST_CHUNK,
+    Math.min(LARGEST_CHUNK, Math.floor(SNAPSHOTS_HELD / plan.series.size)),
+  );
+  const ready: SnapshotChunk[] = [];
+  let unread = [...plan.series.values()].reduce((sum, series) => sum + series.size, 0);
+  const former = new SeriesFormer(plan.selection, ({ book }, ordinal) => {
+    const series = plan.series.get(bookKey(book))?.get(ordinal);
+    if (!series) return IGNORE;
+    unread--;
+    return new ChunkWriter(series, describeBook(book), chunkSize, ready);
+  });
+
+  const pass = new Pass('read', plan.sources, options);
+  for (const source of plan.sources) {
+    former.startSource(source.name);
+    for await (const batch of pass.read(source)) {
+      former.take(batch);
+      if (ready.length > 0) yield* ready.splice(0);
+    }
+  }
+  former.finish();
+  if (unread > 0) throw changedData('the data');
+  yield* ready;
+}

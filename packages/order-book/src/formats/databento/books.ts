@@ -1,0 +1,57 @@
+import { checkBookCount } from '../../limits.ts';
+import type { Book } from '../../rows.ts';
+import { HIGH } from '../../time.ts';
+import { calendarOf, venueOf } from './publishers.ts';
+
+/** A symbol such as ES.c.0, which stands for one contract after another. */
+const CONTINUOUS = /\.[cnv]\.\d+$/i;
+const DAY = 86_400e9;
+
+/** The books of one Databento file. Instrument ids hold for one UTC day, so books go by symbol. */
+export class DatabentoBooks {
+  readonly books: Book[] = [];
+  /** The UTC day of the row being read, counted from 1970. */
+  day = -1;
+  private readonly byName = new Map<string, number>();
+  private readonly byIdToday = new Map<number, number>();
+  private readonly instrumentToday = new Map<string, number>();
+
+  constructor(private readonly file: string) {}
+
+  /** The index of a row's book, if its ids have been named on that row's day. */
+  find(instrument: number, publisher: number, timeHalves: Uint32Array, row: number): number | undefined {
+    const day = Math.floor((timeHalves[2 * row + 1] * HIGH + timeHalves[2 * row]) / DAY);
+    if (day !== this.day) {
+      this.day = day;
+      this.forgetIds();
+    }
+    return this.byIdToday.get(instrument * 0x10000 + publisher);
+  }
+
+  /** Names a pair of ids for the rest of the day, and gives the index of their book. */
+  name(instrument: number, publisher: number, given: string | undefined): number {
+    let symbol = given || String(instrument);
+    const owner = this.instrumentToday.get(`${publisher} ${symbol}`);
+    // A parent symbol, such as ES.FUT, covers many instruments at once, which must stay apart.
+    if (owner !== undefined && owner !== instrument) symbol = `${symbol} #${instrument}`;
+    else this.instrumentToday.set(`${publisher} ${symbol}`, instrument);
+
+    const contract = CONTINUOUS.test(symbol) ? String(instrument) : undefined;
+    const key = `${publisher} ${contract} ${symbol}`;
+    let index = this.byName.get(key);
+    if (index === undefined) {
+      index = this.books.length;
+      this.books.push({ symbol, venue: venueOf(publisher), calendar: calendarOf(publisher), contract });
+      this.byName.set(key, index);
+      checkBookCount(this.books.length, this.file);
+    }
+    this.byIdToday.set(instrument * 0x10000 + publisher, index);
+    return index;
+  }
+
+  /** Makes every pair of ids be named again. */
+  forgetIds(): void {
+    this.byIdToday.clear();
+    this.instrumentToday.clear();
+  }
+}

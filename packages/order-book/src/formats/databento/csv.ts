@@ -1,0 +1,167 @@
+import { InputError } from '../../errors.ts';
+import type { DataFile } from '../../io/file.ts';
+import { type Book, LEVELS, type RowBatch, type RowSource, SLOTS } from '../../rows.ts';
+import { type Block, type Layout, readCsv, requireColumn } from '../../text/csv.ts';
+import type { Cursor } from '../../text/cursor.ts';
+import { plainNumber } from '../../text/numbers.ts';
+import { decodeTable, type RowDecoder } from '../../text/table.ts';
+import { DatabentoBooks } from './books.ts';
+import { ASK_FOR_MBP10 } from './dbn-header.ts';
+import { setEvent } from './event.ts';
+
+/** 2^63 - 1, the raw form of an empty level, less room for a spreadsheet's rounding of it. */
+const NO_PRICE = 9.2e18;
+/** Whole prices from here up are taken for raw ones, of 0.001 or more. */
+const SMALLEST_RAW_PRICE = 1e6;
+const LARGEST_DECIMAL_PRICE = 1e9;
+
+/** The names of one field's columns, in the order of a batch's slots. */
+export function levelColumns(field: 'px' | 'sz'): string[] {
+  return ['bid', 'ask'].flatMap((side) =>
+    Array.from({ length: LEVELS }, (_, level) => `${side}_${field}_0${level}`),
+  );
+}
+
+interface Columns {
+  time: number;
+  publisher: number;
+  instrument: number;
+  action: number;
+  side: number;
+  size: number;
+  symbol: number | undefined;
+  prices: number[];
+  sizes: number[];
+}
+
+function findColumns(layout: Layout, file: string): Columns {
+  const column = (name: string): number => requireColumn(layout, name, file);
+  return {
+    time: column('ts_recv'),
+    publisher: column('publisher_id'),
+    instrument: column('instrument_id'),
+    action: column('action'),
+    side: column('side'),
+    size: column('size'),
+    symbol: layout.columns.includes('symbol') ? column('symbol') : undefined,
+    prices: levelColumns('px').map(column),
+    sizes: levelColumns('sz').map(column),
+  };
+}
+
+/** Whether the first rows' prices count units of 1e-9. Times do not tell: their style is chosen apart. */
+function hasRawPrices(cursor: Cursor, columns: number[]): boolean {
+  const prices = cursor.mapSample(() => columns.map((column) => cursor.number(column, NO_PRICE))).flat();
+  const known = prices.filter((price) => !Number.isNaN(price) && price !== 0);
+  if (known.length > 0) {
+    return known.every(Number.isInteger) && known.some((price) => Math.abs(price) >= SMALLEST_RAW_PRICE);
+  }
+  return columns.some((column) => cursor.text(column).startsWith('9'));
+}
+
+class DatabentoDecoder implements RowDecoder {
+  readonly books: Book[];
+  private readonly directory: DatabentoBooks;
+  private readonly raw: boolean;
+
+  constructor(
+    file: string,
+    private readonly columns: Columns,
+    private readonly cursor: Cursor,
+  ) {
+    this.directory = new DatabentoBooks(file);
+    this.books = this.directory.books;
+    cursor.checkTimesAreWhole(columns.time, 'nanoseconds');
+    this.raw = hasRawPrices(cursor, columns.prices);
+  }
+
+  decode(batch: RowBatch, row: number): void {
+    const { columns, cursor } = this;
+    batch.time[row] = cursor.time(columns.time, 'nanoseconds');
+    batch.book[row] = this.bookIndex(batch, row);
+    const action = this.letter(columns.action, 'ACMRTFN');
+    setEvent(batch, row, action, this.letter(columns.side, 'ABN'), cursor.count(columns.size));
+    for (let slot = 0; slot < SLOTS; slot++) {
+      const price = this.price(columns.prices[slot]);
+      batch.price[row * SLOTS + slot] = price;
+      batch.size[row * SLOTS + slot] = Number.isNaN(price) ? 0 : cursor.count(columns.sizes[slot]);
+    }
+  }
+
+  private bookIndex(batch: RowBatch, row: number): number {
+    const { columns, cursor, directory } = this;
+    const instrument = cursor.count(columns.instrument);
+    const publisher = cursor.count(columns.publisher);
+    if (publisher > 0xffff) throw cursor.fault(columns.publisher, 'is too large. Mend or remove the line.');
+    const symbol = columns.symbol === undefined ? '' : cursor.text(columns.symbol);
+    const index = directory.find(instrument, publisher, batch.timeHalves, row);
+    if (index === undefined) return directory.name(instrument, publisher, symbol);
+
+    // The symbol is the last column, so this is how a file cut inside it shows.
+    const [known] = this.books[index].symbol.split(' #');
+    if (columns.symbol !== undefined && symbol !== known && symbol.toUpperCase() !== known.toUpperCase()) {
+      if (symbol === '' && known === String(instrument)) return index;
+      const complaint = `differs from ${known}, which this instrument_id had before. The file may be cut short.`;
+      throw cursor.fault(columns.symbol, complaint);
+    }
+    return index;
+  }
+
+  private letter(column: number, allowed: string): number {
+    const letter = this.cursor.text(column).toUpperCase();
+    if (letter.length !== 1 || !allowed.includes(letter)) {
+      throw this.cursor.fault(column, `is not one of ${[...allowed].join(', ')}. Mend or remove the line.`);
+    }
+    return letter.charCodeAt(0);
+  }
+
+  private price(column: number): number {
+    const { cursor } = this;
+    const value = cursor.number(column, NO_PRICE);
+    if (Number.isNaN(value)) return value;
+    const magnitude = Math.abs(value);
+    if (this.raw ? !Number.isInteger(value) : magnitude >= LARGEST_DECIMAL_PRICE) {
+      const style = this.raw ? 'whole units of 1e-9' : 'decimals';
+      throw cursor.fault(column, `breaks with the first rows, whose prices are ${style}. Keep to one style.`);
+    }
+    // Rounding to the vendor's nine decimals removes what arithmetic in floats has added.
+    if (!this.raw) return magnitude < 1e6 ? Math.round(value * 1e9) / 1e9 : value;
+    if (Number.isSafeInteger(value)) return value / 1e9;
+    const [digits, exponent = '0'] = plainNumber(cursor.text(column), cursor.mark).split(/e/i);
+    return Number(`${digits}e${Number(exponent) - 9}`);
+  }
+}
+
+/** Databento MBP-10 rows from any text that can be laid out as the vendor's CSV columns. */
+export function databentoTextSource(
+  file: DataFile,
+  format: string,
+  layout: Layout,
+  blocks: () => AsyncIterable<Block>,
+): RowSource {
+  const { name, size } = file;
+  const columns = findColumns(layout, name);
+  return {
+    name,
+    format,
+    bytes: size,
+    batches: () =>
+      decodeTable(name, layout, blocks(), (cursor) => new DatabentoDecoder(name, columns, cursor)),
+  };
+}
+
+function guessSchema(columns: string[]): string {
+  if (columns.includes('bid_px_00')) return 'only the best level (MBP-1, TBBO or BBO)';
+  if (columns.includes('order_id')) return 'single orders (MBO)';
+  if (columns.includes('open')) return 'bars (OHLCV)';
+  return columns.includes('action') ? 'trades' : 'no book levels';
+}
+
+/** A Databento MBP-10 file in CSV, as the vendor or pandas wrote it. */
+export function databentoCsvSource(file: DataFile, layout: Layout): RowSource {
+  if (!layout.columns.some((name) => /^(bid|ask)_px_0[1-9]$/.test(name))) {
+    const cause = `this Databento CSV holds ${guessSchema(layout.columns)}, not MBP-10`;
+    throw new InputError(`${cause}. ${ASK_FOR_MBP10}`, { file: file.name });
+  }
+  return databentoTextSource(file, 'databento-csv', layout, () => readCsv(file, layout));
+}

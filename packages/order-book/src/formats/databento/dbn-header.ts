@@ -1,0 +1,117 @@
+import { formatCount, InputError, type InputLocation } from '../../errors.ts';
+import { LIMITS } from '../../limits.ts';
+import { HEADER, PRELUDE_BYTES, SCHEMA, SYMBOL_WIDTH, SYMBOLOGY } from './dbn-layout.ts';
+
+/** The symbol that an instrument id has from one date up to, but not on, another. Dates are YYYYMMDD. */
+export interface Mapping {
+  symbol: string;
+  from: number;
+  to: number;
+}
+
+/** What the records need from the header. */
+export interface DbnHeader {
+  version: number;
+  /** Whether it is a live capture, which may hold any schemas. */
+  mixed: boolean;
+  mappings: Map<number, Mapping[]>;
+}
+
+const SCHEMA_NAMES = [
+  ...['mbo', 'mbp-1', 'mbp-10', 'tbbo', 'trades', 'ohlcv-1s', 'ohlcv-1m', 'ohlcv-1h', 'ohlcv-1d'],
+  ...['definition', 'statistics', 'status', 'imbalance', 'ohlcv-eod'],
+  ...['cmbp-1', 'cbbo-1s', 'cbbo-1m', 'tcbbo', 'bbo-1s', 'bbo-1m'],
+];
+
+/** The remedy for a file of another schema. */
+export const ASK_FOR_MBP10 = 'Download the data with the schema mbp-10.';
+
+/** An error for bytes that no DBN writer would give. */
+export function damaged(cause: string, location: InputLocation): InputError {
+  return new InputError(`${cause}. Download or copy the file again.`, location);
+}
+
+/** A zero-terminated string in a field of fixed width. */
+export function readSymbol(bytes: Buffer, start: number, width: number): string {
+  return bytes.toString('utf8', start, start + width).split('\0', 1)[0];
+}
+
+/** The full length of the header that starts with these bytes, once it is known to be one we can read. */
+export function headerLength(prelude: Buffer, location: InputLocation): number {
+  const version = prelude[HEADER.version];
+  if (version < 1 || version > 3) {
+    throw new InputError(
+      `this is DBN version ${version}, and only 1 to 3 are known. Convert it to CSV with Databento's dbn tool.`,
+      location,
+    );
+  }
+  const length = PRELUDE_BYTES + prelude.readUInt32LE(HEADER.length);
+  if (length > LIMITS.headerBytes) {
+    throw new InputError(
+      `the DBN header claims ${formatCount(length)} bytes, and the limit is ${formatCount(LIMITS.headerBytes)}. ` +
+        'Download the file again, or with fewer symbols.',
+      location,
+    );
+  }
+  if (length < HEADER.symbols)
+    throw damaged(`the DBN header is damaged: it has only ${length} bytes`, location);
+  return length;
+}
+
+function readMappings(bytes: Buffer, version: number, location: InputLocation): Map<number, Mapping[]> {
+  const width = version === 1 ? SYMBOL_WIDTH.version1 : bytes.readUInt16LE(HEADER.symbolWidth);
+  const symbologies = HEADER.symbologies + (version === 1 ? 8 : 0);
+  const askedById = bytes[symbologies] === SYMBOLOGY.instrumentId;
+  const answeredById = bytes[symbologies + 1] === SYMBOLOGY.instrumentId;
+  let position: number = HEADER.definitionLength;
+
+  function take(length: number): number {
+    if (length > bytes.length - position) {
+      throw damaged('the DBN header is damaged: its symbols run past its end', location);
+    }
+    position += length;
+    return position - length;
+  }
+  const takeWord = (): number => bytes.readUInt32LE(take(4));
+  const takeSymbol = (): string => readSymbol(bytes, take(width), width);
+
+  take(takeWord());
+  // The symbols asked for, those partly found, and those not found.
+  for (let list = 0; list < 3; list++) take(takeWord() * width);
+  const mappings = new Map<number, Mapping[]>();
+  for (let symbols = takeWord(); symbols > 0; symbols--) {
+    const asked = takeSymbol();
+    for (let intervals = takeWord(); intervals > 0; intervals--) {
+      const [from, to, answer] = [takeWord(), takeWord(), takeSymbol()];
+      const [id, symbol] = askedById && !answeredById ? [asked, answer] : [answer, asked];
+      if (!/^\d+$/.test(id)) continue;
+      const known = mappings.get(Number(id)) ?? [];
+      known.push({ symbol, from, to });
+      mappings.set(Number(id), known);
+    }
+  }
+  return mappings;
+}
+
+/** Parses a whole header, and refuses one of another schema. */
+export function parseHeader(bytes: Buffer, location: InputLocation): DbnHeader {
+  const version = bytes[HEADER.version];
+  const schema = bytes.readUInt16LE(HEADER.schema);
+  if (schema !== SCHEMA.mbp10 && schema !== SCHEMA.mixed) {
+    const name = SCHEMA_NAMES[schema]?.toUpperCase() ?? `number ${schema}`;
+    throw new InputError(`this DBN file has the schema ${name}, not MBP-10. ${ASK_FOR_MBP10}`, {
+      file: location.file,
+    });
+  }
+  return { version, mixed: schema === SCHEMA.mixed, mappings: readMappings(bytes, version, location) };
+}
+
+/** An instrument's symbol on a UTC day, counted from 1970. */
+export function symbolOn(header: DbnHeader, instrument: number, day: number): string | undefined {
+  const date = Number(new Date(day * 86_400_000).toISOString().slice(0, 10).replaceAll('-', ''));
+  const mappings = header.mappings.get(instrument) ?? [];
+  const current = mappings.find(({ from, to }) => from <= date && date < to);
+  // Rows can spill over the dates asked for. An id that only ever has one symbol is still clear.
+  const constant = mappings.every(({ symbol }) => symbol === mappings[0].symbol);
+  return (current ?? (constant ? mappings[0] : undefined))?.symbol;
+}

@@ -1,0 +1,82 @@
+import { InputError } from '../../errors.ts';
+import type { DataFile } from '../../io/file.ts';
+import { LEVELS, type RowSource } from '../../rows.ts';
+import type { Block, Layout } from '../../text/csv.ts';
+import { readLines } from '../../text/lines.ts';
+import { databentoTextSource, levelColumns } from './csv.ts';
+import { ASK_FOR_MBP10 } from './dbn-header.ts';
+import { RECORD_TYPE } from './dbn-layout.ts';
+
+type Fields = Record<string, unknown>;
+
+interface JsonRecord extends Fields {
+  hd?: Fields;
+  levels?: (Fields | null)[];
+}
+
+const HEADER_FIELDS = ['publisher_id', 'instrument_id'];
+const OWN_FIELDS = ['ts_recv', 'action', 'side', 'size', 'symbol'];
+const LEVEL_FIELDS = ['bid_px', 'ask_px', 'bid_sz', 'ask_sz'];
+const LAYOUT: Layout = {
+  delimiter: ',',
+  linesAbove: 0,
+  columns: [...HEADER_FIELDS, ...OWN_FIELDS, ...levelColumns('px'), ...levelColumns('sz')],
+};
+
+/** The vendor quotes 64-bit values. A tool that wrote them bare has digits that JSON.parse would round. */
+const BARE_INTEGER = /("(?:ts_recv|bid_px|ask_px)"\s*:\s*)(-?\d{16,})(?=\s*[,}])/g;
+
+function toCell(value: unknown): string {
+  if (value === null || value === undefined) return '';
+  return typeof value === 'object' ? JSON.stringify(value) : String(value);
+}
+
+/** A line's values in the order of the layout, or nothing for a record of another type. */
+function toCells(text: string, file: string, line: number): string[] | undefined {
+  const fault = (reason: string): InputError => new InputError(reason, { file, place: `line ${line}` });
+  let record: JsonRecord | null;
+  try {
+    record = JSON.parse(text.replace(BARE_INTEGER, '$1"$2"'));
+  } catch {
+    throw fault('the line is not a whole JSON record. If the file is cut short, download it again.');
+  }
+  if (!record?.hd)
+    throw fault('the line is not a Databento record: it has no "hd". Give the vendor\'s file.');
+  const { hd, levels } = record;
+  if (typeof hd.rtype === 'number' && hd.rtype !== RECORD_TYPE.mbp10) return undefined;
+  if (!Array.isArray(levels) || levels.length !== LEVELS) {
+    throw fault(`the record does not have ten levels. ${ASK_FOR_MBP10}`);
+  }
+
+  const cells = HEADER_FIELDS.map((field) => toCell(hd[field]));
+  for (const field of OWN_FIELDS) cells.push(toCell(record[field]));
+  for (const field of LEVEL_FIELDS) {
+    for (const level of levels) {
+      if (level?.[field] === undefined) throw fault(`a level has no ${field}. Mend or remove the line.`);
+      cells.push(toCell(level[field]));
+    }
+  }
+  return cells;
+}
+
+async function* readRecords(file: DataFile): AsyncGenerator<Block> {
+  let rows = 0;
+  for await (const { lines, first, progress } of readLines(file)) {
+    const block: Block = { rows: [], lines: [], progress };
+    for (const [index, text] of lines.entries()) {
+      const cells = text.trim() === '' ? undefined : toCells(text, file.name, first + index);
+      if (!cells) continue;
+      block.rows.push(cells);
+      block.lines.push(first + index);
+    }
+    rows += block.rows.length;
+    if (block.rows.length > 0) yield block;
+  }
+  if (rows === 0)
+    throw new InputError(`none of its records is MBP-10. ${ASK_FOR_MBP10}`, { file: file.name });
+}
+
+/** A Databento MBP-10 file in JSON Lines, raw or pretty. */
+export function databentoJsonSource(file: DataFile): RowSource {
+  return databentoTextSource(file, 'databento-json', LAYOUT, () => readRecords(file));
+}

@@ -1,0 +1,180 @@
+import { DateTime } from 'luxon';
+import { NEW_YORK } from '../calendar.ts';
+import { formatCount, InputError } from '../errors.ts';
+import type { DataFile } from '../io/file.ts';
+import { EVENT, LEVELS, RowBatch, type RowSource, SLOTS } from '../rows.ts';
+import { type Block, readCsv } from '../text/csv.ts';
+import { Cursor } from '../text/cursor.ts';
+import { CellFault, type DecimalMark, plainNumber, USE_THE_ORIGINAL } from '../text/numbers.ts';
+import { fractionToNanoseconds, looksRounded } from '../text/times.ts';
+import { Instant, SECOND } from '../time.ts';
+import { findLobsterLayout, type LobsterLayout, type LobsterName } from './lobster-files.ts';
+
+const EMPTY_LEVEL = 9_999_999_999;
+const PRICE_SCALE = 10_000;
+const TYPE = { execution: 4, hiddenExecution: 5, auction: 6, halt: 7 };
+const COLUMN = { time: 0, type: 1, size: 3, price: 4, direction: 5 };
+/** From this day on, Nasdaq's feed gives every hidden execution the same direction. */
+const HIDDEN_SIDE_LOST = '2014-07-14';
+
+/** Seconds after midnight, as nanoseconds. */
+function parseSeconds(cell: string, mark: DecimalMark): number {
+  const plain = plainNumber(cell, mark);
+  // numpy writes all the digits, but with an exponent.
+  const [whole, decimals = ''] = (plain.includes('e') ? Number(plain).toFixed(9) : plain).split('.');
+  if (plain.includes('E')) throw new CellFault(`was rounded when the file was saved. ${USE_THE_ORIGINAL}`);
+  if (!/^\d+$/.test(whole) || Number(whole) > 86_400) {
+    throw new CellFault('is not a number of seconds after midnight. Mend or remove the line.');
+  }
+  return Number(whole) * 1e9 + fractionToNanoseconds(decimals);
+}
+
+/** The time that seconds count from. It is taken from noon, so it holds on a day when the clocks change. */
+function findMidnight(date: string, file: string): Instant {
+  const noon = DateTime.fromISO(`${date}T12:00`, { zone: NEW_YORK.timeZone });
+  if (!noon.isValid || noon.year < 1990 || noon.year > 2200) {
+    throw new InputError(`${date} in its name is no trading date. Give the file its first name back.`, {
+      file,
+    });
+  }
+  return Instant.of(BigInt(noon.toSeconds() - 12 * 3600) * SECOND);
+}
+
+/** One of the twins, stepped through in time with the other. */
+class Twin {
+  cursor!: Cursor;
+  block: Block = { rows: [], lines: [], progress: 0 };
+  private row = 0;
+  private readonly blocks: AsyncGenerator<Block>;
+
+  constructor(
+    readonly file: DataFile,
+    readonly layout: LobsterLayout,
+  ) {
+    this.blocks = readCsv(file, layout);
+  }
+
+  /** The number of rows at hand, after reading more if there were none. 0 at the end. */
+  async available(): Promise<number> {
+    if (this.row === this.block.rows.length) {
+      const { done, value } = await this.blocks.next();
+      if (done) return 0;
+      this.block = value;
+      this.row = 0;
+      this.cursor ??= new Cursor(this.file.name, this.layout, value);
+    }
+    return this.block.rows.length - this.row;
+  }
+
+  step(): void {
+    this.cursor.moveTo(this.block, this.row++);
+  }
+
+  async close(): Promise<void> {
+    await this.blocks.return(undefined);
+  }
+}
+
+function readSeconds({ cursor, layout }: Twin): number {
+  return cursor.parse(layout.start + COLUMN.time, (cell) => parseSeconds(cell, cursor.mark));
+}
+
+/** A spreadsheet keeps ten digits, which leaves five decimals: LOBSTER itself never gives that many. */
+function checkSecondsAreWhole(messages: Twin): void {
+  const { cursor, layout } = messages;
+  const times = cursor.mapSample(() => BigInt(readSeconds(messages)));
+  if (looksRounded(times, 10_000n)) {
+    cursor.moveTo(cursor.sample, 0);
+    const complaint = `shows that the times were rounded when the file was saved. ${USE_THE_ORIGINAL}`;
+    throw cursor.fault(layout.start + COLUMN.time, complaint);
+  }
+}
+
+function decodeEvent({ cursor, layout }: Twin, date: string, batch: RowBatch, row: number): void {
+  const { start } = layout;
+  const type = cursor.whole(start + COLUMN.type);
+  if (type < 1 || type > TYPE.halt) {
+    throw cursor.fault(start + COLUMN.type, 'is not an event type from 1 to 7. Mend or remove the line.');
+  }
+  const size = cursor.count(start + COLUMN.size);
+  const price = cursor.number(start + COLUMN.price);
+  const direction = cursor.whole(start + COLUMN.direction);
+  if (type < TYPE.auction && Math.abs(direction) !== 1) {
+    throw cursor.fault(start + COLUMN.direction, 'is neither 1 nor -1. Mend or remove the line.');
+  }
+
+  if (type === TYPE.halt) batch.event[row] = price === 1 ? EVENT.resume : EVENT.halt;
+  else batch.event[row] = type >= TYPE.execution ? EVENT.trade : EVENT.quote;
+  const sided = type === TYPE.execution || (type === TYPE.hiddenExecution && date < HIDDEN_SIDE_LOST);
+  // The direction is the resting order's, so the taker's is its opposite.
+  batch.tradeVolume[row] = sided ? -direction * size : 0;
+}
+
+function decodeLevels({ cursor, layout }: Twin, batch: RowBatch, row: number): void {
+  const pairs = Math.min(SLOTS, (layout.columns.length - layout.start) / 2);
+  for (let pair = 0; pair < pairs; pair++) {
+    const column = layout.start + 2 * pair;
+    const slot = row * SLOTS + (pair >> 1) + (pair % 2 === 0 ? LEVELS : 0);
+    const price = cursor.number(column, EMPTY_LEVEL);
+    const empty = Number.isNaN(price);
+    if (empty ? cursor.number(column + 1) > 0 && cursor.text(column) === '' : !Number.isInteger(price)) {
+      throw cursor.fault(column, 'is not a whole number, the price times 10,000. Mend or remove the line.');
+    }
+    batch.price[slot] = price / PRICE_SCALE;
+    batch.size[slot] = empty ? 0 : cursor.count(column + 1);
+  }
+}
+
+async function* readTwins(
+  messages: Twin,
+  books: Twin,
+  { symbol, date }: LobsterName,
+): AsyncGenerator<RowBatch> {
+  const midnight = findMidnight(date, messages.file.name);
+  const time = new Instant();
+  const batch = new RowBatch([{ symbol, venue: 'XNAS', calendar: NEW_YORK }]);
+  batch.price.fill(Number.NaN);
+  try {
+    for (let rows = 0; ; rows += batch.count) {
+      const messageRows = await messages.available();
+      const bookRows = await books.available();
+      if (messageRows === 0 && bookRows === 0) return;
+      if (messageRows === 0 || bookRows === 0) {
+        const [short, long] = messageRows === 0 ? [messages, books] : [books, messages];
+        throw new InputError(
+          `the file ends, but its twin ${long.file.name} has more rows. It may be cut short: download both again.`,
+          { file: short.file.name, place: `after row ${formatCount(rows)}` },
+        );
+      }
+      if (rows === 0) checkSecondsAreWhole(messages);
+      batch.count = Math.min(messageRows, bookRows, batch.capacity);
+      batch.progress = books.block.progress;
+      for (let row = 0; row < batch.count; row++) {
+        messages.step();
+        books.step();
+        time.copy(midnight).advance(readSeconds(messages)).store(batch.timeHalves, row);
+        decodeEvent(messages, date, batch, row);
+        decodeLevels(books, batch, row);
+      }
+      yield batch;
+    }
+  } finally {
+    await Promise.all([messages.close(), books.close()]);
+  }
+}
+
+/** A LOBSTER message file and its order-book file, of any depth. */
+export async function lobsterSource(
+  messages: DataFile,
+  books: DataFile,
+  name: LobsterName,
+): Promise<RowSource> {
+  const messageLayout = await findLobsterLayout(messages, 'message');
+  const bookLayout = await findLobsterLayout(books, 'orderbook');
+  return {
+    name: messages.name,
+    format: 'lobster',
+    bytes: books.size,
+    batches: () => readTwins(new Twin(messages, messageLayout), new Twin(books, bookLayout), name),
+  };
+}

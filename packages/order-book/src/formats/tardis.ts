@@ -1,0 +1,90 @@
+import type { DataFile } from '../io/file.ts';
+import { checkBookCount } from '../limits.ts';
+import { type Book, bookKey, LEVELS, type RowBatch, type RowSource, SLOTS } from '../rows.ts';
+import { type Layout, readCsv, requireColumn } from '../text/csv.ts';
+import type { Cursor } from '../text/cursor.ts';
+import { decodeTable, type RowDecoder } from '../text/table.ts';
+
+interface Columns {
+  exchange: number;
+  symbol: number;
+  time: number;
+  levels: { slot: number; price: number; amount: number }[];
+}
+
+function findColumns(layout: Layout, file: string): Columns {
+  const column = (name: string): number => requireColumn(layout, name, file);
+  const depths = layout.columns.map((name) => Number(/^(?:ask|bid)s\[(\d+)\]/.exec(name)?.[1] ?? 0));
+  const depth = Math.min(LEVELS, 1 + depths.reduce((deepest, level) => Math.max(deepest, level)));
+  const levels = ['bids', 'asks'].flatMap((side, sideIndex) =>
+    Array.from({ length: depth }, (_, level) => ({
+      slot: sideIndex * LEVELS + level,
+      price: column(`${side}[${level}].price`),
+      amount: column(`${side}[${level}].amount`),
+    })),
+  );
+  return { exchange: column('exchange'), symbol: column('symbol'), time: column('local_timestamp'), levels };
+}
+
+class TardisDecoder implements RowDecoder {
+  readonly books: Book[] = [];
+  private readonly indices = new Map<string, number>();
+
+  constructor(
+    private readonly file: string,
+    private readonly columns: Columns,
+    private readonly cursor: Cursor,
+  ) {
+    cursor.checkTimesAreWhole(columns.time, 'microseconds');
+  }
+
+  decode(batch: RowBatch, row: number): void {
+    const { columns, cursor } = this;
+    batch.book[row] = this.bookIndex();
+    batch.time[row] = cursor.time(columns.time, 'microseconds');
+    batch.price.fill(Number.NaN, row * SLOTS, (row + 1) * SLOTS);
+    for (const level of columns.levels) {
+      const price = cursor.number(level.price);
+      if (Number.isNaN(price) && cursor.number(level.amount) > 0) {
+        throw cursor.fault(
+          level.price,
+          'is missing, though the level has an amount. Mend or remove the line.',
+        );
+      }
+      batch.price[row * SLOTS + level.slot] = price;
+      batch.size[row * SLOTS + level.slot] = Number.isNaN(price) ? 0 : cursor.amount(level.amount);
+    }
+  }
+
+  private bookIndex(): number {
+    // These are the vendor's letter cases, which a saved copy may have lost.
+    const symbol = this.name(this.columns.symbol).toUpperCase();
+    const book = { symbol, venue: this.name(this.columns.exchange).toLowerCase() };
+    let index = this.indices.get(bookKey(book));
+    if (index === undefined) {
+      index = this.books.push(book) - 1;
+      this.indices.set(bookKey(book), index);
+      checkBookCount(this.books.length, this.file);
+    }
+    return index;
+  }
+
+  private name(column: number): string {
+    const name = this.cursor.text(column);
+    if (name === '') throw this.cursor.fault(column, 'is empty. Mend or remove the line.');
+    return name;
+  }
+}
+
+/** A Tardis `book_snapshot` file of any depth. */
+export function tardisSource(file: DataFile, layout: Layout): RowSource {
+  const { name, size } = file;
+  const columns = findColumns(layout, name);
+  return {
+    name,
+    format: 'tardis',
+    bytes: size,
+    batches: () =>
+      decodeTable(name, layout, readCsv(file, layout), (cursor) => new TardisDecoder(name, columns, cursor)),
+  };
+}

@@ -1,0 +1,95 @@
+import type { Calendar } from './calendar.ts';
+import { InputError } from './errors.ts';
+import { checkBookCount } from './limits.ts';
+import { type Book, bookKey, EVENT, LEVELS, RowBatch, type RowSource, SLOTS } from './rows.ts';
+import { LAST_TIME } from './time.ts';
+
+/** A price and the size on offer at it. */
+export type Level = readonly [price: number, size: number];
+
+/** One state of one book. */
+export interface Row {
+  symbol: string;
+  venue?: string;
+  /** Nanoseconds since the Unix epoch. */
+  time: bigint;
+  /** Best first. Any number of levels, of which ten are kept. */
+  bids: readonly Level[];
+  /** Best first, like the bids. */
+  asks: readonly Level[];
+  /** Makes the row a trade of this size: positive if a buyer took it, negative if a seller, 0 if unknown. */
+  trade?: number;
+  /** Marks a row that halts trading, resumes it, or empties the book. */
+  event?: 'halt' | 'resume' | 'clear';
+}
+
+function isSide(levels: readonly Level[]): boolean {
+  return (
+    Array.isArray(levels) &&
+    levels.every((level) => Number.isFinite(level?.[0]) && Number.isFinite(level[1]) && level[1] >= 0)
+  );
+}
+
+function faultOf(row: Row): string | undefined {
+  if (typeof row?.symbol !== 'string') return 'symbol must be a string';
+  if (typeof row.time !== 'bigint' || row.time < 0n || row.time > LAST_TIME) {
+    return 'time must be a bigint of nanoseconds since 1970';
+  }
+  if (!isSide(row.bids) || !isSide(row.asks)) {
+    return 'bids and asks must be lists of [price, size], finite and with no negative size';
+  }
+  if (row.trade !== undefined && !Number.isFinite(row.trade)) return 'trade must be a finite number';
+  if (row.event !== undefined && !['halt', 'resume', 'clear'].includes(row.event)) {
+    return 'event must be halt, resume or clear';
+  }
+  return undefined;
+}
+
+function append(batch: RowBatch, row: Row, book: number): void {
+  const index = batch.count++;
+  batch.book[index] = book;
+  batch.time[index] = row.time;
+  batch.event[index] = EVENT[row.event ?? (row.trade === undefined ? 'quote' : 'trade')];
+  batch.tradeVolume[index] = row.trade ?? 0;
+  for (let slot = 0; slot < SLOTS; slot++) {
+    const level = slot < LEVELS ? row.bids[slot] : row.asks[slot - LEVELS];
+    batch.price[index * SLOTS + slot] = level?.[0] ?? Number.NaN;
+    batch.size[index * SLOTS + slot] = level?.[1] ?? 0;
+  }
+}
+
+/**
+ * A source made of your own rows, each book's in time order. `rows` is called once for every pass, and must
+ * give the same rows each time.
+ */
+export function fromRows(
+  name: string,
+  rows: () => Iterable<Row> | AsyncIterable<Row>,
+  { calendar }: { calendar?: Calendar } = {},
+): RowSource {
+  async function* batches(): AsyncGenerator<RowBatch> {
+    const books: Book[] = [];
+    const indices = new Map<string, number>();
+    const batch = new RowBatch(books);
+    let count = 0;
+    for await (const row of rows()) {
+      count++;
+      const fault = faultOf(row);
+      if (fault) throw new InputError(`${fault}.`, { file: name, place: `row ${count}` });
+      const book = { symbol: row.symbol, venue: row.venue ?? '', calendar };
+      let index = indices.get(bookKey(book));
+      if (index === undefined) {
+        index = books.push(book) - 1;
+        indices.set(bookKey(book), index);
+        checkBookCount(books.length, name);
+      }
+      append(batch, row, index);
+      if (batch.count === batch.capacity) {
+        yield batch;
+        batch.count = 0;
+      }
+    }
+    yield batch;
+  }
+  return { name, format: 'rows', batches };
+}

@@ -1,0 +1,26 @@
+export type { Calendar } from './calendar.ts';
+export type { SnapshotChunk } from './chunks.ts';
+export { InputError, type InputLocation } from './errors.ts';
+export { writeDbn } from './formats/databento/dbn-writer.ts';
+export { fromRows, type Level, type Row } from './from-rows.ts';
+export { type OpenedInputs, openInputs } from './inputs/open.ts';
+export type { PassOptions, Progress } from './inputs/pass.ts';
+export type { SkippedFile } from './inputs/walk.ts';
+export { type InspectedBook, type InspectedFile, type Inspection, inspect, type Overlap } from './inspect.ts';
+export { LIMITS } from './limits.ts';
+export { type Book, EVENT, type Input, LEVELS, RowBatch, type RowSource } from './rows.ts';
+export type { BookCounts, SeriesOptions } from './series/books.ts';
+export { DROP_REASONS, type Dropped } from './series/dropped.ts';
+export { LEFT_OUT_REASONS, type LeftOutReason } from './series/left-out.ts';
+export type { SelectionOptions } from './series/selection.ts';
+export type { SeriesEnd } from './series/track.ts';
+export {
+  type LeftOutBook,
+  type Series,
+  type Survey,
+  type SurveyedBook,
+  type SurveyOptions,
+  survey,
+} from './survey.ts';
+export { type SyntheticOptions, syntheticMarket } from './synthetic.ts';
+export { formatTime } from './time.ts';

@@ -1,0 +1,93 @@
+import { readdir } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
+import { InputError } from '../errors.ts';
+import { checkKind, detectSource } from '../formats/detect.ts';
+import { lobsterSource } from '../formats/lobster.ts';
+import { type LobsterName, parseLobsterName } from '../formats/lobster-files.ts';
+import type { DataFile } from '../io/file.ts';
+import type { Input, RowSource } from '../rows.ts';
+import { compareText, locate, type SkippedFile, Walk } from './walk.ts';
+
+/** The sources that some inputs hold. */
+export interface OpenedInputs {
+  /** In the order given, a folder's by name. A LOBSTER pair is one source. */
+  sources: RowSource[];
+  /** Files that hold no rows. */
+  skipped: SkippedFile[];
+}
+
+/** Among some paths, the other half of a LOBSTER pair. One with the same ending is preferred. */
+function pickTwin(name: LobsterName, paths: string[]): string | undefined {
+  const twins = paths.filter((path) => {
+    const other = parseLobsterName(path);
+    return other?.pair === name.pair && other.half !== name.half;
+  });
+  return twins.find((path) => basename(path) === name.twin) ?? twins.sort(compareText)[0];
+}
+
+/** Looks among the files given, then beside the file, then among those given from other folders. */
+async function findTwin(file: DataFile, name: LobsterName, given: Map<string, DataFile>): Promise<DataFile> {
+  const folder = dirname(file.name);
+  const known = given.get(join(folder, name.twin)) ?? given.get(pickTwin(name, [...given.keys()]) ?? '');
+  if (known) return known;
+
+  // A folder inside a zip cannot be listed, and all its files are among those given.
+  const neighbours = (await readdir(folder).catch(() => [])).map((entry) => join(folder, entry));
+  const beside = pickTwin(name, neighbours);
+  const twin = beside
+    ? await locate(beside)
+    : [...given.values()].find((other) => basename(other.name) === name.twin);
+  if (typeof twin === 'object') return twin;
+  throw new InputError(
+    `LOBSTER files come in pairs, and ${name.twin} is missing. Put it in the same folder.`,
+    {
+      file: file.name,
+    },
+  );
+}
+
+function checkInputs(inputs: readonly Input[]): void {
+  const isInput = (input: Input): boolean =>
+    typeof input === 'string' || typeof input?.batches === 'function';
+  if (!Array.isArray(inputs) || !inputs.every(isInput)) {
+    throw new TypeError('inputs must be an array of paths and row sources');
+  }
+}
+
+/** Finds the files under some inputs, and a reader for each. A file named twice is opened once. */
+export async function openInputs(inputs: readonly Input[]): Promise<OpenedInputs> {
+  checkInputs(inputs);
+  const walk = new Walk();
+  const found: (DataFile | RowSource)[][] = [];
+  for (const input of new Set(inputs))
+    found.push(typeof input === 'string' ? await walk.filesAt(input) : [input]);
+  const items = found.flat();
+  const given = new Map(
+    items.flatMap((item) => ('batches' in item ? [] : [[join(item.name), item] as const])),
+  );
+
+  const sources: RowSource[] = [];
+  for (const item of items) {
+    if ('batches' in item) {
+      sources.push(item);
+      continue;
+    }
+    const name = parseLobsterName(join(item.name));
+    if (!name) {
+      sources.push(await detectSource(item));
+      continue;
+    }
+    const twin = await findTwin(item, name, given);
+    const [messages, books] = name.half === 'message' ? [item, twin] : [twin, item];
+    if (!walk.isNew(`${messages.identity}\0${books.identity}`)) continue;
+    await checkKind(messages);
+    await checkKind(books);
+    sources.push(await lobsterSource(messages, books, name));
+  }
+
+  if (sources.length === 0) {
+    const paths = inputs.length > 0 ? ` in ${inputs.join(', ')}` : '';
+    throw new InputError(`There are no order-book files${paths}. Give DBN, CSV, JSON Lines or zip files.`);
+  }
+  return { sources, skipped: walk.skipped.sort((a, b) => compareText(a.name, b.name)) };
+}

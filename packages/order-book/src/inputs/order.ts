@@ -1,0 +1,81 @@
+import { createHash } from 'node:crypto';
+import { bookKey, type RowBatch, type RowSource, SLOTS } from '../rows.ts';
+import { compareTimes } from '../time.ts';
+import { compareText } from './walk.ts';
+
+/** Sources in the order to read them. */
+export interface Ordered {
+  /** By the time of their first rows, without copies. */
+  sources: RowSource[];
+  /** For each source whose rows all equal an earlier one's, that earlier one. */
+  copies: Map<RowSource, RowSource>;
+}
+
+interface Opening {
+  source: RowSource;
+  time: bigint;
+  /** Equal for sources whose first rows are equal. */
+  key: string;
+}
+
+async function readOpening(source: RowSource): Promise<Opening> {
+  for await (const { count, time, books, book, price } of source.batches()) {
+    if (count === 0) continue;
+    const key = `${time[0]} ${books[book[0]]?.symbol} ${books[book[0]]?.venue} ${price.subarray(0, SLOTS)}`;
+    return { source, time: time[0], key };
+  }
+  return { source, time: 0n, key: `no rows in ${source.name}` };
+}
+
+function columnsOf({ count, book, time, event, tradeVolume, price, size }: RowBatch): NodeJS.TypedArray[] {
+  const prices = price.subarray(0, count * SLOTS);
+  return [
+    ...[book, time, event].map((column) => column.subarray(0, count)),
+    tradeVolume.subarray(0, count).map((volume) => volume + 0),
+    // NaN and zero each have several bit patterns, and an empty level's size means nothing.
+    prices.map((value) => (Number.isNaN(value) ? Number.POSITIVE_INFINITY : value + 0)),
+    size.subarray(0, count * SLOTS).map((value, slot) => (Number.isNaN(prices[slot]) ? 0 : value)),
+  ];
+}
+
+/** A hash of all of a source's rows. Each column has its own, so that the size of the batches plays no part. */
+async function digest(source: RowSource, signal: AbortSignal | undefined): Promise<string> {
+  const hashes = Array.from({ length: 6 }, () => createHash('sha256'));
+  let books: RowBatch['books'] = [];
+  for await (const batch of source.batches()) {
+    signal?.throwIfAborted();
+    for (const [index, column] of columnsOf(batch).entries()) hashes[index].update(column);
+    books = batch.books;
+  }
+  for (const book of books) hashes[0].update(bookKey(book));
+  return hashes.map((hash) => hash.digest('hex')).join('');
+}
+
+/** Puts sources in time order, whatever order they came in, and sets aside those that repeat another. */
+export async function orderSources(given: RowSource[], signal: AbortSignal | undefined): Promise<Ordered> {
+  const ordered: Ordered = { sources: [], copies: new Map() };
+  if (given.length === 1) return { ...ordered, sources: given };
+
+  const openings: Opening[] = [];
+  const alike = new Map<string, number>();
+  for (const source of given) {
+    signal?.throwIfAborted();
+    const opening = await readOpening(source);
+    openings.push(opening);
+    alike.set(opening.key, (alike.get(opening.key) ?? 0) + 1);
+  }
+  openings.sort((a, b) => compareTimes(a.time, b.time) || compareText(a.source.name, b.source.name));
+
+  const originals = new Map<string, RowSource>();
+  for (const { source, key } of openings) {
+    // Only sources that open alike are worth reading through to compare.
+    const contents = alike.get(key) === 1 ? key : await digest(source, signal);
+    const original = originals.get(contents);
+    if (original) ordered.copies.set(source, original);
+    else {
+      originals.set(contents, source);
+      ordered.sources.push(source);
+    }
+  }
+  return ordered;
+}

@@ -1,0 +1,62 @@
+import { setImmediate } from 'node:timers/promises';
+import type { RowBatch, RowSource } from '../rows.ts';
+
+/** How far a pass over the data has come. */
+export interface Progress {
+  pass: 'survey' | 'read' | 'inspect';
+  /** The source being read. */
+  file: string;
+  /** Rows read so far in this pass. */
+  rows: number;
+  /** From 0 to 1. It never falls. */
+  fraction: number;
+}
+
+/** How to watch and stop a pass over the data. */
+export interface PassOptions {
+  /** Called every few thousand rows, and at the end of each source. */
+  onProgress?: (progress: Progress) => void;
+  /** Stops the pass, which then rejects with the signal's reason. */
+  signal?: AbortSignal;
+}
+
+const ROWS_BETWEEN_REPORTS = 8192;
+
+/** One reading of some sources, which reports its progress and can be stopped. */
+export class Pass {
+  private readonly total: number;
+  private done = 0;
+  private rows = 0;
+  private reportedRows = 0;
+
+  constructor(
+    private readonly name: Progress['pass'],
+    sources: readonly RowSource[],
+    private readonly options: PassOptions,
+  ) {
+    this.total = sources.reduce((sum, source) => sum + (source.bytes || 1), 0);
+  }
+
+  /** Streams the next of the sources. */
+  async *read(source: RowSource): AsyncGenerator<RowBatch> {
+    const weight = source.bytes || 1;
+    this.options.signal?.throwIfAborted();
+    for await (const batch of source.batches()) {
+      this.rows += batch.count;
+      yield batch;
+      if (this.rows - this.reportedRows >= ROWS_BETWEEN_REPORTS)
+        await this.report(source, weight * batch.progress);
+    }
+    this.done += weight;
+    await this.report(source, 0);
+  }
+
+  private async report(source: RowSource, partly: number): Promise<void> {
+    const fraction = (this.done + partly) / this.total;
+    this.reportedRows = this.rows;
+    this.options.onProgress?.({ pass: this.name, file: source.name, rows: this.rows, fraction });
+    // A source that never waits would otherwise keep timers and signals from running.
+    await setImmediate();
+    this.options.signal?.throwIfAborted();
+  }
+}

@@ -1,0 +1,106 @@
+import { readdir, realpath, stat } from 'node:fs/promises';
+import { basename, join } from 'node:path';
+import { InputError } from '../errors.ts';
+import { type DataFile, diskFile, readFault, signature } from '../io/file.ts';
+import { isZip, zipEntries } from '../io/zip.ts';
+
+/** A file that was passed over. */
+export interface SkippedFile {
+  name: string;
+  /** Why, in words. */
+  reason: string;
+}
+
+const METADATA =
+  /^(metadata|manifest|condition|symbology)\.(json|csv)$|(readme|licen[cs]e)[^.]*(\.(txt|md))?$/i;
+/** A file with one of these endings must be read or refused: to skip it could be to train on part of the data. */
+const DATA = /\.(dbn|dbz|csv|tsv|json|jsonl|ndjson|zst|zstd|gz|zip|7z|parquet|bz2|xz|tar|tgz|rar)$/i;
+const UNFINISHED = /\.(part|partial|crdownload|download)$/i;
+const HIDDEN = /(^|\/)(\.[^./]|__MACOSX\/|~\$)/;
+
+/** Orders text by code unit, the same in every locale. */
+export function compareText(a: string, b: string): number {
+  return Number(a > b) - Number(a < b);
+}
+
+/** The file at a path, or its real path if it is a folder. */
+export async function locate(path: string): Promise<DataFile | string> {
+  try {
+    const status = await stat(path);
+    if (status.isDirectory()) return await realpath(path);
+    if (status.isFile()) return diskFile(path, await realpath(path), status.size);
+  } catch (error) {
+    throw readFault(error, path);
+  }
+  throw new InputError('this is not an ordinary file, and data is read twice. Save it to a file.', {
+    file: path,
+  });
+}
+
+/** Finds the data files under paths. Folders and zips are opened, and no file is found twice. */
+export class Walk {
+  readonly skipped: SkippedFile[] = [];
+  private readonly seen = new Set<string>();
+
+  /** The data files at or under a path that the user gave. */
+  async filesAt(path: string): Promise<DataFile[]> {
+    // A shell pattern such as folder/* brings the vendor's metadata along.
+    const found = await locate(path);
+    if (typeof found !== 'string' && METADATA.test(basename(path))) return this.skip(path, 'vendor metadata');
+    return this.open(path, found);
+  }
+
+  /** Whether this is the first time that a file or folder is met. */
+  isNew(identity: string): boolean {
+    const known = this.seen.has(identity);
+    this.seen.add(identity);
+    return !known;
+  }
+
+  private async open(path: string, found: DataFile | string): Promise<DataFile[]> {
+    if (!this.isNew(typeof found === 'string' ? found : found.identity)) return [];
+    if (typeof found === 'string') return this.openFolder(path);
+    return isZip(await signature(found)) ? this.openZip(found) : [found];
+  }
+
+  private async openFolder(path: string): Promise<DataFile[]> {
+    const entries = await readdir(path, { withFileTypes: true }).catch((error) => {
+      throw readFault(error, path);
+    });
+    const files: DataFile[][] = [];
+    for (const entry of entries.sort((a, b) => compareText(a.name, b.name))) {
+      if (HIDDEN.test(`${entry.name}/`)) continue;
+      const child = join(path, entry.name);
+      const target = entry.isSymbolicLink() ? await stat(child).catch(() => entry) : entry;
+      if (target.isDirectory() || this.isData(child)) files.push(await this.open(child, await locate(child)));
+    }
+    return files.flat();
+  }
+
+  private async openZip(archive: DataFile): Promise<DataFile[]> {
+    const entries = await zipEntries(archive);
+    if (entries.some(({ name }) => name.endsWith('/[Content_Types].xml') || name.endsWith('/content.xml'))) {
+      throw new InputError("this is a spreadsheet, which rounds times. Give the vendor's file.", {
+        file: archive.name,
+      });
+    }
+    return entries
+      .filter(({ name }) => !HIDDEN.test(name.slice(archive.name.length)) && this.isData(name))
+      .sort((a, b) => compareText(a.name, b.name));
+  }
+
+  private isData(path: string): boolean {
+    if (UNFINISHED.test(path)) {
+      throw new InputError('this download is not finished. Finish it, or remove the file.', { file: path });
+    }
+    if (METADATA.test(basename(path))) this.skip(path, 'vendor metadata');
+    else if (!DATA.test(path)) this.skip(path, 'not named as a data file');
+    else return true;
+    return false;
+  }
+
+  private skip(name: string, reason: string): [] {
+    if (this.isNew(`skipped ${name}`)) this.skipped.push({ name, reason });
+    return [];
+  }
+}

@@ -1,0 +1,90 @@
+import { createReadStream } from 'node:fs';
+import { pipeline, Readable } from 'node:stream';
+import { createGunzip } from 'node:zlib';
+import { InputError } from '../errors.ts';
+import { decompressZstd, isZstd } from './zstd.ts';
+
+/** A file on disk or in a zip. */
+export interface DataFile {
+  /** Its path as the user would write it. */
+  name: string;
+  /** Equal for two paths to one file. */
+  identity: string;
+  /** Bytes as stored. */
+  size: number;
+  /** Streams those bytes, in pieces of about `pieceBytes`. */
+  stored(pieceBytes: number): AsyncIterable<Buffer>;
+}
+
+/** A piece of a file's contents. */
+export interface Piece {
+  bytes: Buffer;
+  /** The share of the file read so far. */
+  progress: number;
+}
+
+const SYSTEM_FAULTS: Record<string, string> = {
+  ENOENT: 'no such file or folder. Check the path.',
+  ENOTDIR: 'no such file or folder. Check the path.',
+  EACCES: 'permission to read it is denied. Check its owner and mode.',
+  Z_BUF_ERROR: 'the compressed data is cut short. Download or copy the file again.',
+};
+
+/** Turns what the system or a decompressor threw into an error that names the file. */
+export function readFault(error: unknown, file: string, place?: string): InputError {
+  if (error instanceof InputError) return error;
+  const { code = '', message } = error as NodeJS.ErrnoException;
+  const reason = code.startsWith('Z_')
+    ? `the compressed data is damaged (${message}). Download or copy the file again.`
+    : `cannot be read (${message}).`;
+  return new InputError(SYSTEM_FAULTS[code] ?? reason, { file, place });
+}
+
+/** A file on disk. */
+export function diskFile(name: string, realPath: string, size: number): DataFile {
+  return {
+    name,
+    identity: realPath,
+    size,
+    stored: (highWaterMark) => createReadStream(realPath, { highWaterMark }),
+  };
+}
+
+/** The first few bytes of a file, as stored. */
+export async function signature(file: DataFile): Promise<Buffer> {
+  try {
+    for await (const bytes of file.stored(64)) return bytes;
+    return Buffer.alloc(0);
+  } catch (error) {
+    throw readFault(error, file.name);
+  }
+}
+
+/** Streams a file's contents, undoing gzip or zstd. */
+export async function* contents(file: DataFile, pieceBytes: number): AsyncGenerator<Piece> {
+  const magic = await signature(file);
+  const gzipped = magic[0] === 0x1f && magic[1] === 0x8b;
+  const compressed = gzipped || isZstd(magic);
+  let read = 0;
+
+  async function* stored(): AsyncGenerator<Buffer> {
+    for await (const bytes of file.stored(compressed ? pieceBytes / 4 : pieceBytes)) {
+      read += bytes.length;
+      yield bytes;
+    }
+  }
+
+  let pieces: AsyncIterable<Buffer> = stored();
+  if (gzipped) {
+    // A fault anywhere in the pipeline destroys its last stream, and so reaches the loop below.
+    pieces = pipeline(pieces, createGunzip({ chunkSize: pieceBytes }), () => {});
+  } else if (compressed) {
+    // The stream reads ahead, so the next piece is decompressed while this one is parsed.
+    pieces = Readable.from(decompressZstd(pieces, file.name, pieceBytes), { highWaterMark: 2 });
+  }
+  try {
+    for await (const bytes of pieces) yield { bytes, progress: Math.min(1, read / file.size) };
+  } catch (error) {
+    throw readFault(error, file.name, `by byte ${read}`);
+  }
+}

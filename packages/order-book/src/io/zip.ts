@@ -1,0 +1,65 @@
+import { once } from 'node:events';
+import type { Readable } from 'node:stream';
+import { promisify } from 'node:util';
+import { crc32 } from 'node:zlib';
+import yauzl, { type Entry, type Options, type ZipFile } from 'yauzl';
+import { InputError } from '../errors.ts';
+import type { DataFile } from './file.ts';
+
+const openZip = promisify<string, Options, ZipFile>(yauzl.open);
+
+/** Whether bytes open a zip archive. */
+export function isZip(start: Buffer): boolean {
+  return ['PK\x03\x04', 'PK\x05\x06'].includes(start.toString('latin1', 0, 4));
+}
+
+function zipFault(error: unknown, file: string): InputError {
+  const cause = `the zip is damaged or cut short (${(error as Error).message.split('. ')[0]})`;
+  return new InputError(`${cause}. Download or copy it again.`, { file });
+}
+
+async function* readEntry(archive: DataFile, entry: Entry, name: string): AsyncGenerator<Buffer> {
+  if (entry.isEncrypted() || ![0, 8].includes(entry.compressionMethod)) {
+    throw new InputError('it is encrypted, or packed by a method other than deflate. Unzip it first.', {
+      file: name,
+    });
+  }
+  let zip: ZipFile | undefined;
+  try {
+    zip = await openZip(archive.identity, { lazyEntries: true, autoClose: false });
+    const stream = await promisify<Entry, Readable>(zip.openReadStream).call(zip, entry);
+    let checksum = 0;
+    for await (const bytes of stream) {
+      checksum = crc32(bytes, checksum);
+      yield bytes;
+    }
+    // yauzl checks sizes, and leaves checksums to its caller.
+    if (checksum !== entry.crc32) throw new Error('its checksum does not match');
+  } catch (error) {
+    throw zipFault(error, name);
+  } finally {
+    zip?.close();
+  }
+}
+
+/** The files in a zip on disk, each named as if the zip were a folder. */
+export async function zipEntries(archive: DataFile): Promise<DataFile[]> {
+  const files: DataFile[] = [];
+  try {
+    const zip = await openZip(archive.identity, {});
+    zip.on('entry', (entry: Entry) => {
+      if (entry.fileName.endsWith('/')) return;
+      const name = `${archive.name}/${entry.fileName}`;
+      files.push({
+        name,
+        identity: `${archive.identity}/${entry.fileName}`,
+        size: entry.uncompressedSize,
+        stored: () => readEntry(archive, entry, name),
+      });
+    });
+    await once(zip, 'end');
+  } catch (error) {
+    throw zipFault(error, archive.name);
+  }
+  return files;
+}

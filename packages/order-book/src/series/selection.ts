@@ -1,0 +1,83 @@
+import { dateNumber } from '../calendar.ts';
+import { InputError, listSome, quote } from '../errors.ts';
+import { CellFault } from '../text/numbers.ts';
+import { parseDate, parseDateTime } from '../text/times.ts';
+import { Instant, LAST_TIME } from '../time.ts';
+
+/** Which rows to use. */
+export interface SelectionOptions {
+  /** Only these symbols, in any letter case. A symbol named here is kept even if it is a spread or thin. */
+  symbols?: readonly string[];
+  /** The first trading day (`2024-07-03`), or the first time: text, in UTC unless it says, or nanoseconds. */
+  from?: string | bigint;
+  /** The last trading day, which is included, or the time to stop at, which is not. */
+  to?: string | bigint;
+}
+
+interface Bound {
+  day?: number;
+  time?: bigint;
+}
+
+function parseBound(name: string, value: string | bigint | undefined): Bound {
+  if (typeof value !== 'string') return { time: value };
+  const text = value.trim();
+  try {
+    const time = /^\d{18,19}$/.test(text) ? BigInt(text) : parseDateTime(text);
+    return time === undefined ? { day: dateNumber(parseDate(text)) } : { time };
+  } catch (error) {
+    throw error instanceof CellFault
+      ? new InputError(`The "${name}" value ${quote(value)} ${error.message}`)
+      : error;
+  }
+}
+
+/** The checked form of {@link SelectionOptions}. */
+export class Selection {
+  private readonly symbols: Set<string>;
+  private readonly firstDay: number;
+  private readonly lastDay: number;
+  private readonly start: Instant;
+  private readonly end: Instant;
+
+  constructor({ symbols = [], from, to }: SelectionOptions) {
+    if (!Array.isArray(symbols)) throw new TypeError('symbols must be an array of strings');
+    const first = parseBound('from', from);
+    const last = parseBound('to', to);
+    this.symbols = new Set(symbols.map((symbol) => symbol.trim().toUpperCase()));
+    this.firstDay = first.day ?? 0;
+    this.lastDay = last.day ?? 99_999_999;
+    this.start = Instant.of(first.time ?? 0n);
+    this.end = Instant.of(last.time ?? LAST_TIME + 1n);
+    if (this.firstDay > this.lastDay || this.end.since(this.start) <= 0) {
+      throw new InputError(
+        `Nothing lies between "from" ${from} and "to" ${to}. Make "from" the earlier one.`,
+      );
+    }
+  }
+
+  /** Whether the user asked for this very symbol. */
+  names(symbol: string): boolean {
+    return this.symbols.has(symbol.toUpperCase());
+  }
+
+  hasSymbol(symbol: string): boolean {
+    return this.symbols.size === 0 || this.names(symbol);
+  }
+
+  hasTime(time: Instant, day: number): boolean {
+    return (
+      day >= this.firstDay && day <= this.lastDay && time.since(this.start) >= 0 && time.since(this.end) < 0
+    );
+  }
+
+  /** Refuses a symbol that was asked for and is not among those in the data. */
+  checkSymbols(present: readonly string[]): void {
+    const known = new Set(present.map((symbol) => symbol.toUpperCase()));
+    const missing = [...this.symbols].find((symbol) => !known.has(symbol));
+    if (missing !== undefined) {
+      const choices = listSome([...new Set(present)].sort());
+      throw new InputError(`The data has no symbol ${quote(missing)}. It has ${choices || 'no rows'}.`);
+    }
+  }
+}

@@ -1,0 +1,129 @@
+import { formatCount, InputError } from '../errors.ts';
+import { LIMITS } from '../limits.ts';
+import { LEVELS } from '../rows.ts';
+import { Instant } from '../time.ts';
+import { SeriesHash } from './hash.ts';
+import type { Snapshot } from './snapshot.ts';
+import { TickFinder } from './tick.ts';
+import { TimeMarks } from './time-marks.ts';
+import type { OpenSeries, SeriesEnd, SeriesSink, Track } from './track.ts';
+
+/** What the first pass learns of one series. */
+export interface SeriesTally {
+  /** Its place among all its book's series, those too short included. */
+  ordinal: number;
+  snapshots: number;
+  firstTime: bigint;
+  lastTime: bigint;
+  firstDay: number;
+  lastDay: number;
+  /** Its first best bid. */
+  referencePrice: number;
+  /** The farthest that a best quote strays from that price. */
+  reach: number;
+  endedBy: SeriesEnd;
+  hash: string;
+  marks: number[];
+}
+
+/** What the first pass learns of one book. */
+export interface BookTally {
+  track: Track;
+  series: SeriesTally[];
+  snapshots: number;
+  ticks: TickFinder;
+}
+
+class SeriesCounter implements SeriesSink {
+  private snapshots = 0;
+  private readonly first = new Instant();
+  private readonly last = new Instant();
+  private firstDay = 0;
+  private lastDay = 0;
+  private referencePrice = 0;
+  private reach = 0;
+  private readonly ticks = new TickFinder();
+  private readonly hash = new SeriesHash();
+  private readonly marks: number[];
+
+  constructor(
+    private readonly tally: Tally,
+    private readonly track: Track,
+    private readonly ordinal: number,
+  ) {
+    this.marks = tally.timeMarks.open();
+  }
+
+  add(snapshot: Snapshot): void {
+    const { time, price, day } = snapshot;
+    if (this.snapshots === 0) {
+      this.first.copy(time);
+      this.firstDay = day;
+      this.referencePrice = price[0];
+    }
+    this.last.copy(time);
+    this.lastDay = day;
+    this.reach = Math.max(this.reach, this.referencePrice - price[0], price[LEVELS] - this.referencePrice);
+    this.ticks.add(price);
+    this.hash.add(snapshot);
+    this.tally.timeMarks.add(this.marks, this.snapshots++, time.since(this.first));
+  }
+
+  close(endedBy: SeriesEnd): void {
+    const { ordinal, snapshots, firstDay, lastDay, referencePrice, reach, marks } = this;
+    const times = { firstTime: this.first.toBigInt(), lastTime: this.last.toBigInt(), firstDay, lastDay };
+    const series = {
+      ordinal,
+      snapshots,
+      ...times,
+      referencePrice,
+      reach,
+      endedBy,
+      hash: `${this.hash}`,
+      marks,
+    };
+    this.tally.record(this.track, series, this.ticks);
+  }
+}
+
+/** The first pass: counts and measures series as they form, and keeps none of their snapshots. */
+export class Tally {
+  readonly timeMarks = new TimeMarks();
+  /** The length of the longest series that was too short. */
+  longestShort = 0;
+  private readonly books = new Map<Track, BookTally>();
+  private seriesCount = 0;
+
+  constructor(readonly minSeriesSnapshots = 1) {
+    if (!Number.isSafeInteger(minSeriesSnapshots) || minSeriesSnapshots < 1) {
+      throw new RangeError(`minSeriesSnapshots must be a whole number above 0, not ${minSeriesSnapshots}`);
+    }
+  }
+
+  readonly openSeries: OpenSeries = (track, ordinal) => new SeriesCounter(this, track, ordinal);
+
+  /** What is known of a book. */
+  of(track: Track): BookTally {
+    const book = this.books.get(track) ?? { track, series: [], snapshots: 0, ticks: new TickFinder() };
+    this.books.set(track, book);
+    return book;
+  }
+
+  /** Keeps a finished series, or drops it if it is too short. */
+  record(track: Track, series: SeriesTally, ticks: TickFinder): void {
+    if (series.snapshots < this.minSeriesSnapshots) {
+      track.dropped.shortSeries += series.snapshots;
+      this.longestShort = Math.max(this.longestShort, series.snapshots);
+      this.timeMarks.discard(series.marks);
+      return;
+    }
+    if (++this.seriesCount > LIMITS.series) {
+      const cause = `The data breaks into more than ${formatCount(LIMITS.series)} series, which is the limit`;
+      throw new InputError(`${cause}. Select fewer symbols or days.`);
+    }
+    const book = this.of(track);
+    book.series.push(series);
+    book.snapshots += series.snapshots;
+    book.ticks.merge(ticks);
+  }
+}

@@ -1,0 +1,44 @@
+import { decimalUnits, fromDecimalUnits } from '../decimal.ts';
+
+const DECIMALS = 18;
+/** Above what a few float operations add to a price, and below a step in its 14th digit. */
+const TOLERANCE = 4e-15;
+
+function greatestCommonDivisor(a: bigint, b: bigint): bigint {
+  return b === 0n ? a : greatestCommonDivisor(b, a % b);
+}
+
+/** Finds the largest step of which every price shown to it is a whole multiple. */
+export class TickFinder {
+  private units = 0n;
+  private ticksPerUnit = Number.NaN;
+
+  /** The step, or 0 until a price other than 0 has come. */
+  get tick(): number {
+    return fromDecimalUnits(this.units, DECIMALS);
+  }
+
+  add(prices: Float64Array): void {
+    for (let slot = 0; slot < prices.length; slot++) {
+      const ticks = prices[slot] * this.ticksPerUnit;
+      const onGrid = Math.abs(ticks - Math.floor(ticks + 0.5)) <= Math.abs(ticks) * TOLERANCE;
+      // The tick can shrink only a few dozen times, so the exact path is rare.
+      if (!onGrid && prices[slot] !== 0) this.divide(decimalUnits(Math.abs(prices[slot]), DECIMALS));
+    }
+  }
+
+  /** Takes in all the prices that another has seen. */
+  merge(other: TickFinder): void {
+    this.divide(other.units);
+  }
+
+  private divide(units: bigint): void {
+    this.units = greatestCommonDivisor(units, this.units);
+    this.ticksPerUnit = 1 / this.tick;
+  }
+}
+
+/** A price as a whole number of ticks from zero. */
+export function toTicks(price: number, ticksPerUnit: number): number {
+  return Math.floor(price * ticksPerUnit + 0.5);
+}

@@ -1,0 +1,126 @@
+import { type TradingDay, tradingDay, UTC } from '../calendar.ts';
+import { type Book, EVENT } from '../rows.ts';
+import { Instant } from '../time.ts';
+import { type Dropped, sumDropped } from './dropped.ts';
+import { Snapshot } from './snapshot.ts';
+
+/** What ended a series: 30 minutes without a snapshot, a halt, a book clear, a new contract, or the data's end. */
+export type SeriesEnd = 'pause' | 'halt' | 'clear' | 'roll' | 'end';
+
+/** Receives the snapshots of one series. It must copy what it wants to keep. */
+export interface SeriesSink {
+  add(snapshot: Snapshot): void;
+  close(end: SeriesEnd): void;
+}
+
+/** Starts a book's next series. `ordinal` counts that book's series from 0. */
+export type OpenSeries = (track: Track, ordinal: number) => SeriesSink;
+
+const PAUSE = 30 * 60 * 1e9;
+
+/** Follows one book through the data, merging its rows into snapshots and its snapshots into series. */
+export class Track {
+  rows = 0;
+  readonly dropped: Dropped = sumDropped();
+  /** The time of the first row that was selected. */
+  readonly firstTime = new Instant();
+  /** The snapshot being built. It is settled when a row with a later time arrives. */
+  readonly pending = new Snapshot();
+  /** The position, in reading order, of the source of the latest selected row, or -1 before any. */
+  source = -1;
+  /** The volume of that row if it was a trade, and NaN if not. */
+  lastTrade = Number.NaN;
+
+  private day: TradingDay = { date: 0, end: new Instant() };
+  private readonly dayAskedAt = new Instant();
+  private contract: string | undefined;
+  private haltedOnDay = 0;
+  /** Why the open series must end before the pending snapshot. */
+  private interruption: SeriesEnd | undefined;
+  private series: SeriesSink | undefined;
+  private seriesCount = 0;
+  private readonly lastKept = new Instant();
+
+  constructor(
+    readonly book: Book,
+    /** Whether the book's symbol is selected. */
+    readonly selected: boolean,
+    private readonly openSeries: OpenSeries,
+  ) {
+    this.contract = book.contract;
+  }
+
+  /** The trading day at a time, as YYYYMMDD. */
+  dayAt(time: Instant): number {
+    if (time.since(this.day.end) >= 0 || time.since(this.dayAskedAt) < 0) {
+      this.day = tradingDay(this.book.calendar ?? UTC, time);
+      this.dayAskedAt.copy(time);
+    }
+    return this.day.date;
+  }
+
+  /** Moves on to a row's time, which is no earlier than the last. The row's levels then go into `pending`. */
+  advance(time: Instant, day: number): void {
+    const { pending } = this;
+    if (this.source < 0) this.firstTime.copy(time);
+    else {
+      const gap = time.since(pending.time);
+      if (gap === 0) {
+        this.dropped.merged++;
+        return;
+      }
+      this.settle(gap < PAUSE ? gap : 1);
+    }
+    pending.time.copy(time);
+    pending.day = day;
+    pending.tradeVolume = 0;
+    pending.isTrade = false;
+  }
+
+  /** Notes what happened at the row just moved to. */
+  note(event: number, tradeVolume: number, contract: string | undefined): void {
+    const { pending } = this;
+    this.lastTrade = event === EVENT.trade ? tradeVolume : Number.NaN;
+    if (contract !== this.contract) {
+      this.contract = contract;
+      this.interruption = 'roll';
+    }
+    if (event === EVENT.trade) {
+      pending.tradeVolume += tradeVolume;
+      pending.isTrade = true;
+      this.haltedOnDay = 0;
+    } else if (event === EVENT.halt || event === EVENT.resume) {
+      this.haltedOnDay = event === EVENT.halt ? pending.day : 0;
+      this.interruption = 'halt';
+    } else if (event === EVENT.clear) this.interruption = 'clear';
+  }
+
+  /** Ends the book's data. */
+  finish(): void {
+    if (this.source >= 0) this.settle(1);
+    this.endSeries('end');
+  }
+
+  private settle(nanosecondsInForce: number): void {
+    const { pending, dropped } = this;
+    if (this.interruption) {
+      this.endSeries(this.interruption);
+      this.interruption = undefined;
+    }
+    if (this.haltedOnDay === pending.day) dropped.halted++;
+    else if (pending.isOneSided()) dropped.oneSided++;
+    else if (pending.isCrossed()) dropped.crossed++;
+    else {
+      if (pending.time.since(this.lastKept) >= PAUSE) this.endSeries('pause');
+      this.lastKept.copy(pending.time);
+      pending.until.copy(pending.time).advance(nanosecondsInForce);
+      this.series ??= this.openSeries(this, this.seriesCount++);
+      this.series.add(pending);
+    }
+  }
+
+  private endSeries(end: SeriesEnd): void {
+    this.series?.close(end);
+    this.series = undefined;
+  }
+}

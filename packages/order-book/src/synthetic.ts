@@ -1,0 +1,102 @@
+import { InputError, quote } from './errors.ts';
+import { Random } from './random.ts';
+import { LEVELS, RowBatch, type RowSource, SLOTS } from './rows.ts';
+import { Instant } from './time.ts';
+
+/** Which synthetic market to make. */
+export interface SyntheticOptions {
+  /** In `planted` (the default) the sizes foretell the next move. In `random-walk` nothing does. */
+  kind?: 'planted' | 'random-walk';
+  /** A whole number, 1 by default. */
+  seed?: number;
+  /** 300,000 by default. Every row has a time of its own, and so is a snapshot. */
+  rows?: number;
+}
+
+const START = 1_704_153_600_000_000_000n; // 2024-01-02T00:00Z
+const FIRST_BID_IN_CENTS = 100_000;
+const SIZE_NOISE_BITS = 14;
+
+/** The next value of an AR(1) process of variance 1. */
+function drift(value: number, memory: number, random: Random): number {
+  return memory * value + Math.sqrt(1 - memory * memory) * random.normal();
+}
+
+class Market {
+  private readonly time = Instant.of(START);
+  private readonly sizeNoise: Float64Array;
+  private bid = FIRST_BID_IN_CENTS;
+  /** Leans the sizes toward one side, and with them the next move. */
+  private pressure: number;
+  /** Speeds up both the rows and the moves. */
+  private busy: number;
+
+  constructor(
+    private readonly random: Random,
+    private readonly edge: number,
+  ) {
+    // Twenty normal draws a row would be most of the cost, so sizes draw from a table of them.
+    this.sizeNoise = Float64Array.from({ length: 1 << SIZE_NOISE_BITS }, () =>
+      Math.exp(0.6 * random.normal()),
+    );
+    this.pressure = random.normal();
+    this.busy = random.normal();
+  }
+
+  step(): void {
+    const { random } = this;
+    const upward = 0.5 + this.edge * Math.tanh(this.pressure);
+    this.pressure = drift(this.pressure, 0.98, random);
+    this.busy = drift(this.busy, 0.998, random);
+    const calm = Math.exp(-this.busy);
+    if (random.uniform() < 0.6 / (1 + calm * calm)) this.bid += random.uniform() < upward ? 1 : -1;
+    this.time.advance(Math.ceil(-1e8 * calm * Math.log(random.uniform())));
+  }
+
+  write(batch: RowBatch, row: number): void {
+    const { price, size } = batch;
+    const lean = Math.exp(0.3 * this.pressure);
+    this.time.store(batch.timeHalves, row);
+    for (let level = 0; level < LEVELS; level++) {
+      const slot = row * SLOTS + level;
+      price[slot] = (this.bid - level) / 100;
+      price[slot + LEVELS] = (this.bid + 1 + level) / 100;
+      size[slot] = this.drawSize(100 * lean);
+      size[slot + LEVELS] = this.drawSize(100 / lean);
+    }
+  }
+
+  private drawSize(median: number): number {
+    return Math.ceil(median * this.sizeNoise[this.random.bits() >>> (32 - SIZE_NOISE_BITS)]);
+  }
+}
+
+/** A made-up market whose truth is known: one book, `SYNTH`, with ten levels a side and a tick of 0.01. */
+export function syntheticMarket({
+  kind = 'planted',
+  seed = 1,
+  rows = 300_000,
+}: SyntheticOptions = {}): RowSource {
+  if (kind !== 'planted' && kind !== 'random-walk') {
+    throw new InputError(`There is no synthetic market ${quote(String(kind))}. Use planted or random-walk.`);
+  }
+  if (!Number.isSafeInteger(seed)) throw new InputError(`The seed must be a whole number, not ${seed}.`);
+  if (!Number.isSafeInteger(rows) || rows < 1) {
+    throw new InputError(`The number of rows must be a whole number above 0, not ${rows}.`);
+  }
+
+  function* batches(): Generator<RowBatch> {
+    const market = new Market(new Random(seed), kind === 'planted' ? 0.3 : 0);
+    const batch = new RowBatch([{ symbol: 'SYNTH', venue: '' }]);
+    for (let done = 0; done < rows; done += batch.count) {
+      batch.count = Math.min(batch.capacity, rows - done);
+      batch.progress = (done + batch.count) / rows;
+      for (let row = 0; row < batch.count; row++) {
+        market.step();
+        market.write(batch, row);
+      }
+      yield batch;
+    }
+  }
+  return { name: `synthetic ${kind} market, seed ${seed}`, format: 'synthetic', batches };
+}

@@ -1,0 +1,105 @@
+import { InputError, quote } from '../errors.ts';
+import type { Block, Layout } from './csv.ts';
+import { CellFault, type DecimalMark, findDecimalMark, parseNumber, USE_THE_ORIGINAL } from './numbers.ts';
+import { findTimeLoss, parseTime, type TimeUnit } from './times.ts';
+
+const LARGEST_SIZE = 1e38; // Sizes are kept as 32-bit floats.
+
+/** Reads the cells of one row at a time, and names the file, line and column of any that is bad. */
+export class Cursor {
+  /** The file's decimal mark, as its first rows show it. */
+  readonly mark: DecimalMark;
+  private cells: string[] = [];
+  private line = 0;
+
+  constructor(
+    private readonly file: string,
+    private readonly layout: Layout,
+    /** The file's first rows, from which its conventions are learned. */
+    readonly sample: Block,
+  ) {
+    this.mark = findDecimalMark(sample.rows, layout.delimiter);
+  }
+
+  moveTo(block: Block, row: number): void {
+    this.cells = block.rows[row];
+    this.line = block.lines[row];
+  }
+
+  /** What `read` finds in each of the first rows. */
+  mapSample<T>(read: () => T): T[] {
+    return this.sample.rows.map((_, row) => {
+      this.moveTo(this.sample, row);
+      return read();
+    });
+  }
+
+  /** An error about a cell of this row. `complaint` follows the cell's name and text. */
+  fault(column: number, complaint: string): InputError {
+    return new InputError(`${this.layout.columns[column]} ${quote(this.cells[column])} ${complaint}`, {
+      file: this.file,
+      place: `line ${this.line}`,
+    });
+  }
+
+  text(column: number): string {
+    return this.cells[column].trim();
+  }
+
+  /** Runs a parser that throws {@link CellFault} on a cell. */
+  parse<T>(column: number, parser: (cell: string) => T): T {
+    try {
+      return parser(this.cells[column]);
+    } catch (error) {
+      throw this.located(error, column);
+    }
+  }
+
+  /** A number, or NaN for an empty cell or a magnitude of at least `placeholder`. */
+  number(column: number, placeholder?: number): number {
+    try {
+      return parseNumber(this.cells[column], this.mark, placeholder);
+    } catch (error) {
+      throw this.located(error, column);
+    }
+  }
+
+  whole(column: number): number {
+    const value = this.number(column);
+    if (!Number.isInteger(value)) throw this.fault(column, 'is not a whole number. Mend or remove the line.');
+    return value;
+  }
+
+  /** A size, which may have a fraction. */
+  amount(column: number): number {
+    const value = this.number(column);
+    if (!(value >= 0 && value < LARGEST_SIZE))
+      throw this.fault(column, 'is not a size. Mend or remove the line.');
+    return value;
+  }
+
+  /** A size in a format that counts whole shares or contracts. */
+  count(column: number): number {
+    const value = this.amount(column);
+    return Number.isInteger(value) ? value : this.whole(column);
+  }
+
+  time(column: number, unit: TimeUnit): bigint {
+    return this.parse(column, (cell) => parseTime(cell, unit, this.mark));
+  }
+
+  /** Refuses a file whose times, each of them readable, were made coarser by saving. */
+  checkTimesAreWhole(column: number, unit: TimeUnit): void {
+    const times = this.mapSample(() => this.time(column, unit));
+    const cells = this.mapSample(() => this.text(column));
+    const loss = findTimeLoss(cells, times, unit);
+    if (loss) {
+      this.moveTo(this.sample, 0);
+      throw this.fault(column, `shows that ${loss}. ${USE_THE_ORIGINAL}`);
+    }
+  }
+
+  private located(error: unknown, column: number): unknown {
+    return error instanceof CellFault ? this.fault(column, error.message) : error;
+  }
+}

@@ -1,0 +1,63 @@
+/** Nanoseconds in a second. */
+export const SECOND = 1_000_000_000n;
+
+/** The last time that fits in a signed 64-bit integer. */
+export const LAST_TIME = 2n ** 63n - 1n;
+
+/** The weight of a 64-bit integer's high half. */
+export const HIGH = 2 ** 32;
+
+/** An exact time held in two plain numbers, so that comparing rows allocates nothing. */
+export class Instant {
+  high = 0;
+  low = 0;
+
+  /** From nanoseconds since the epoch. */
+  static of(time: bigint): Instant {
+    return new Instant().set(Number(time >> 32n), Number(time & 0xffffffffn));
+  }
+
+  set(high: number, low: number): this {
+    this.high = high;
+    this.low = low;
+    return this;
+  }
+
+  copy(other: Instant): this {
+    return this.set(other.high, other.low);
+  }
+
+  /** Nanoseconds after `other`. The sign is always right, and the value is exact up to 104 days. */
+  since(other: Instant): number {
+    return (this.high - other.high) * HIGH + (this.low - other.low);
+  }
+
+  /** Moves on by a whole number of nanoseconds. */
+  advance(nanoseconds: number): this {
+    const low = this.low + nanoseconds;
+    const carry = Math.floor(low / HIGH);
+    return this.set(this.high + carry, low - carry * HIGH);
+  }
+
+  /** Writes itself as element `index` of a 64-bit array seen as halves. */
+  store(halves: Uint32Array, index: number): void {
+    halves[2 * index] = this.low;
+    halves[2 * index + 1] = this.high;
+  }
+
+  toBigInt(): bigint {
+    return (BigInt(this.high) << 32n) + BigInt(this.low);
+  }
+}
+
+/** Orders times from the earliest. */
+export function compareTimes(a: bigint, b: bigint): number {
+  return Number(a - b);
+}
+
+/** Nanoseconds since the epoch as ISO 8601 text in UTC, with all nine decimals. */
+export function formatTime(time: bigint | string): string {
+  const nanoseconds = BigInt(time);
+  const seconds = new Date(Number(nanoseconds / SECOND) * 1000).toISOString().slice(0, 19);
+  return `${seconds}.${String(nanoseconds % SECOND).padStart(9, '0')}Z`;
+}

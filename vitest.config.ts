@@ -3,7 +3,7 @@ import { defineConfig } from 'vitest/config';
 export default defineConfig({
   esbuild: { target: 'node20' },
   test: {
-    include: ['{packages,apps}/*/test/**/*.test.ts', '{examples,bench,.}/test/**/*.test.ts'],
+    include: ['{packages,apps,tools}/*/test/**/*.test.ts', '{examples,bench,.}/test/**/*.test.ts'],
     // Tests load the built packages as users do, untouched by vite.
     server: { deps: { external: [/\/dist\//] } },
     execArgv: ['--expose-gc'],

@@ -1,0 +1,133 @@
+// Work written once for both back ends: a kernel on CUDA, a threaded loop on the CPU. Use it from .cu files.
+#pragma once
+
+#include "stream.h"
+#include "views.h"
+
+#ifdef WL_CUDA_SOURCE
+#include "collectives.cuh"
+#include "launch.cuh"
+#endif
+
+namespace wl {
+namespace detail {
+
+template <class Work>
+concept Finishes = requires(const Work& work) {
+  work.finish();
+};
+
+template <class Work>
+WL_HD auto visit(const Work& work, int64_t index, const Faults& faults) {
+  if constexpr (std::is_invocable_v<const Work&, int64_t, const Faults&>) {
+    return work(index, faults);
+  } else {
+    return work(index);
+  }
+}
+
+template <class Work>
+using ValueOf = decltype(std::declval<const Work&>().identity());
+
+#ifdef WL_CUDA_SOURCE
+inline constexpr int kParallelThreads = 256;
+
+template <class Work>
+WL_DEVICE void for_kernel(int64_t count, const Work& work, const Faults& faults, uint32_t* counter) {
+  const int64_t step = int64_t{gridDim.x} * kParallelThreads;
+  for (int64_t index = int64_t{blockIdx.x} * kParallelThreads + threadIdx.x; index < count; index += step) {
+    visit(work, index, faults);
+  }
+  if constexpr (Finishes<Work>) {
+    if (is_last_block(counter) && threadIdx.x == 0) work.finish();
+  }
+}
+
+template <class Work>
+struct CombineOf {
+  const Work& work;
+  WL_DEVICE ValueOf<Work> operator()(const ValueOf<Work>& a, const ValueOf<Work>& b) const {
+    return work.combine(a, b);
+  }
+};
+
+template <class Work>
+WL_DEVICE void reduce_kernel(int64_t count, const Work& work, const Faults& faults, uint32_t* counter,
+                             ValueOf<Work>* partials) {
+  const CombineOf<Work> combine{work};
+  const int64_t step = int64_t{gridDim.x} * kParallelThreads;
+  auto value = work.identity();
+  for (int64_t index = int64_t{blockIdx.x} * kParallelThreads + threadIdx.x; index < count; index += step) {
+    value = combine(value, visit(work, index, faults));
+  }
+  value = block_reduce<kParallelThreads>(value, combine);
+  if (gridDim.x > 1) {
+    if (threadIdx.x == 0) partials[blockIdx.x] = value;
+    if (!is_last_block(counter)) return;
+    value = work.identity();
+    for (unsigned block = threadIdx.x; block < gridDim.x; block += kParallelThreads) {
+      value = combine(value, partials[block]);
+    }
+    value = block_reduce<kParallelThreads>(value, combine);
+  }
+  if (threadIdx.x == 0) work.finish(value);
+}
+#endif
+
+}  // namespace detail
+
+// Calls work(index) or work(index, faults) for every index below count. If there is a work.finish(), it is
+// called once after them all, at no cost of a launch: the place to advance a counter.
+// `grain` is how many indices are worth a CPU thread's while.
+template <class Work>
+void parallel_for(const Stream& stream, int64_t count, const Work& work, int64_t grain = 16384) {
+  const Faults faults = stream.faults();
+#ifdef WL_CUDA_SOURCE
+  if (stream.is_cuda()) {
+    using namespace detail;
+    const int64_t most = Finishes<Work> ? stream.processors() * 8 : 1 << 20;
+    const int64_t blocks = larger<int64_t>(Finishes<Work>, smaller(ceil_div(count, kParallelThreads), most));
+    return launch<for_kernel<Work>, kParallelThreads>(stream, {blocks}, count, work, faults,
+                                                      stream.counters());
+  }
+#endif
+  stream.on_ranges(count, grain, [&](int64_t begin, int64_t end) {
+    const Work local = work;  // a copy cannot alias the outputs, so the loop can be vectorised
+    for (int64_t index = begin; index < end; ++index) detail::visit(local, index, faults);
+  });
+  if constexpr (detail::Finishes<Work>) work.finish();
+}
+
+// Folds work(index) or work(index, faults) with work.combine(a, b), from work.identity(), and hands the
+// result to work.finish(value). The order depends on the back end and the count alone. The value is a plain
+// struct or number, without default member values.
+template <class Work>
+void parallel_reduce(const Stream& stream, int64_t count, const Work& work, int64_t grain = 16384) {
+  using Value = detail::ValueOf<Work>;
+  constexpr int64_t kMostPartials = 1024;
+  Value* partials = stream.scratch<Value>(kMostPartials);
+  const Faults faults = stream.faults();
+#ifdef WL_CUDA_SOURCE
+  if (stream.is_cuda()) {
+    using namespace detail;
+    const int64_t blocks = larger<int64_t>(1, smaller(ceil_div(count, kParallelThreads), kMostPartials));
+    return launch<reduce_kernel<Work>, kParallelThreads>(stream, {blocks}, count, work, faults,
+                                                         stream.counters(), partials);
+  }
+#endif
+  grain = larger(grain, ceil_div(count, kMostPartials));
+  stream.on_ranges(count, grain, [&](int64_t begin, int64_t end) {
+    const Work local = work;
+    Value value = local.identity();
+    for (int64_t index = begin; index < end; ++index) {
+      value = local.combine(value, detail::visit(local, index, faults));
+    }
+    partials[begin / grain] = value;
+  });
+  Value value = work.identity();
+  for (int64_t range = 0; range < ceil_div(count, grain); ++range)
+    value = work.combine(value, partials[range]);
+  work.finish(value);
+}
+
+}  // namespace wl

@@ -1,0 +1,65 @@
+// Gives tasks their part of a fault key, and turns a key back into words.
+#pragma once
+
+#include <warpline/faults.h>
+
+#include <algorithm>
+#include <mutex>
+#include <string>
+#include <vector>
+
+namespace wl {
+
+class FaultNames {
+ public:
+  void begin_group() {
+    group_ = (group_ + 1) % fault_key::kGroups;
+    place_ = 0;
+  }
+
+  uint64_t next_site(const char* name) {
+    using namespace fault_key;
+    const std::lock_guard lock(mutex_);
+    const uint64_t id = std::find(names_.begin(), names_.end(), name) - names_.begin();
+    if (id == names_.size()) names_.push_back(name);
+    return group_ << kGroupShift | smaller(place_++, kPlaces - 1) << kPlaceShift |
+           smaller(id, kNames - 1) << kNameShift;
+  }
+
+  std::string describe(uint64_t key) {
+    using namespace fault_key;
+    const std::lock_guard lock(mutex_);
+    const uint64_t id = (key >> kNameShift) % kNames;
+    const int64_t element = (key >> kElementShift) & kNoElement;
+    return std::string(id < kNames - 1 ? names_.at(id) : "an operation") + ": " +
+           describe(static_cast<Fault>(key % kCauses)) +
+           (element == kNoElement ? "" : " (element " + std::to_string(element) + ")");
+  }
+
+ private:
+  static const char* describe(Fault cause) {
+    switch (cause) {
+      case Fault::index_out_of_range:
+        return "an index is out of range";
+      case Fault::not_finite:
+        return "a value is NaN or infinite";
+      case Fault::negative:
+        return "a value is negative";
+      case Fault::nothing_to_draw:
+        return "there is nothing to draw from";
+      case Fault::label_out_of_range:
+        return "a label is out of range";
+      case Fault::gradient_not_finite:
+        return "a gradient is NaN or infinite, so no weight was changed";
+      case Fault::value_out_of_range:
+        break;
+    }
+    return "a value is out of range";
+  }
+
+  std::mutex mutex_;
+  std::vector<const char*> names_;
+  uint64_t group_ = 0, place_ = 0;
+};
+
+}  // namespace wl

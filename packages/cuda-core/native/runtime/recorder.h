@@ -1,0 +1,46 @@
+// Collects tasks while a capture or a fork is open.
+#pragma once
+
+#include <unordered_set>
+#include <utility>
+
+#include "program.h"
+
+namespace wl {
+
+struct Recording {
+  Program program;
+  std::unordered_set<Buffer*> written;  // kept alive by the program's tasks
+};
+
+class Recorder {
+ public:
+  bool active() const { return !open_.empty(); }
+  bool in_fork() const { return open_.size() > 1; }
+
+  void begin() { open_.emplace_back(); }
+  void add(Task task) { open_.back().push_back({std::move(task)}); }
+  void note_written(Buffer* buffer) { written_.insert(buffer); }
+
+  void begin_fork() { open_.back().emplace_back(); }
+  void begin_branch() { open_.emplace_back(); }
+
+  void end_branch() {
+    Program branch = pop();
+    if (!branch.empty()) open_.back().back().branches.push_back(std::move(branch));
+  }
+
+  Recording end() { return {pop(), std::exchange(written_, {})}; }
+
+ private:
+  Program pop() {
+    Program program = std::move(open_.back());
+    open_.pop_back();
+    return program;
+  }
+
+  std::vector<Program> open_;
+  std::unordered_set<Buffer*> written_;
+};
+
+}  // namespace wl

@@ -1,0 +1,80 @@
+import { existsSync } from 'node:fs';
+import { type AddonInfo, loadedAddons } from './addon.ts';
+import { type CudaSurvey, native } from './native.ts';
+
+/** A GPU that the driver offers. */
+export interface GpuInfo {
+  /** What `openDevice` takes. */
+  readonly id: `cuda:${number}`;
+  readonly name: string;
+  /** Its compute capability: 90 for 9.0. */
+  readonly capability: number;
+  readonly processors: number;
+  readonly memoryBytes: number;
+  /** Why the loaded packages cannot run on it, and the remedy. */
+  readonly problem?: string;
+}
+
+/** What this machine offers, and what stands in the way. */
+export interface Diagnosis {
+  /** The newest CUDA that the driver supports, such as `13.0`. Absent if there is no driver. */
+  readonly driver?: string;
+  readonly gpus: readonly GpuInfo[];
+  readonly addons: readonly AddonInfo[];
+  /** Why a GPU that is there cannot be reached, and the remedy. */
+  readonly problem?: string;
+}
+
+const OLDEST_CAPABILITY = 75;
+const REBUILD = 'Put nvcc 13 on the PATH and build again, or install the published package';
+
+const majorOf = (version: number): number => Math.floor(version / 1000);
+const formatVersion = (version: number): string => `${majorOf(version)}.${(version % 1000) / 10}`;
+
+function findDriverProblem(survey: CudaSurvey, hasDeviceFile: boolean): string | undefined {
+  const { driverVersion, runtimeVersion, problem } = survey;
+  if (driverVersion === 0) {
+    if (!hasDeviceFile) return undefined;
+    return 'There is an NVIDIA GPU, but its driver library (libcuda.so.1) is missing. Install driver 580 or later';
+  }
+  if (!problem) return undefined;
+  if (runtimeVersion === 0) return `There is an NVIDIA GPU, but ${problem}. ${REBUILD}`;
+  if (majorOf(driverVersion) < majorOf(runtimeVersion)) {
+    const versions = `supports CUDA ${formatVersion(driverVersion)}, but ${majorOf(runtimeVersion)}.0 is needed`;
+    return `The NVIDIA driver ${versions}. Install driver 580 or later`;
+  }
+  return `The NVIDIA driver does not start: ${problem}. Check that nvidia-smi works, and reboot after an update`;
+}
+
+function findCardProblem(name: string, capability: number, addons: readonly AddonInfo[]): string | undefined {
+  if (capability < OLDEST_CAPABILITY) return `${name} is sm_${capability}, but Warpline needs sm_75 or later`;
+  for (const { name: packageName, architectures } of addons) {
+    if (architectures.length === 0) return `${packageName} was built without CUDA. ${REBUILD}`;
+    // Machine code runs within its generation, and the newest target also comes as PTX, for any later card.
+    const sameGeneration = (built: number): boolean => Math.floor(built / 10) === Math.floor(capability / 10);
+    const runs = architectures.some((built) => built <= capability && sameGeneration(built));
+    if (runs || Math.max(...architectures) <= capability) continue;
+    const built = architectures.map((architecture) => `sm_${architecture}`).join(', ');
+    return `${name} is sm_${capability}, but ${packageName} was built for ${built}. Build it again on this machine`;
+  }
+  return undefined;
+}
+
+/** @internal */
+export function interpretSurvey(survey: CudaSurvey, addons: AddonInfo[], hasDeviceFile: boolean): Diagnosis {
+  return {
+    driver: survey.driverVersion === 0 ? undefined : formatVersion(survey.driverVersion),
+    gpus: survey.gpus.map((gpu, ordinal) => ({
+      id: `cuda:${ordinal}`,
+      ...gpu,
+      problem: findCardProblem(gpu.name, gpu.capability, addons),
+    })),
+    addons,
+    problem: findDriverProblem(survey, hasDeviceFile),
+  };
+}
+
+/** Looks at the driver, the GPUs and the packages loaded so far. It opens no device. */
+export function diagnose(): Diagnosis {
+  return interpretSurvey(native.survey(), loadedAddons(), existsSync('/dev/nvidiactl'));
+}

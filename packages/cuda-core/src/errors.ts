@@ -1,0 +1,57 @@
+/** The base of every error that Warpline throws on purpose. */
+export class WarplineError extends Error {
+  override readonly name: string = 'WarplineError';
+}
+
+/** A wrong type, shape, dtype, device or value, seen at the call. Nothing was changed. */
+export class ArgumentError extends WarplineError {
+  override readonly name: string = 'ArgumentError';
+}
+
+/** A use of something that has been disposed. */
+export class DisposedError extends WarplineError {
+  override readonly name: string = 'DisposedError';
+}
+
+/** A wait, an allocation or host data inside `capture` or `fork`. */
+export class CaptureError extends WarplineError {
+  override readonly name: string = 'CaptureError';
+}
+
+/** A bad value that only the device saw, reported by the next wait or read. The device stays usable. */
+export class DeviceFault extends WarplineError {
+  override readonly name: string = 'DeviceFault';
+}
+
+/** An allocation that did not fit. The device stays usable. */
+export class OutOfMemoryError extends WarplineError {
+  override readonly name: string = 'OutOfMemoryError';
+}
+
+/** A problem with the driver, the GPU or the installed binaries. */
+export class DeviceError extends WarplineError {
+  override readonly name: string = 'DeviceError';
+}
+
+/** A state file that is damaged, or that belongs to something else. Nothing was changed. */
+export class StateFileError extends WarplineError {
+  override readonly name: string = 'StateFileError';
+}
+
+// In the order of wl_status, after WL_OK.
+const CLASS_OF_STATUS = [
+  ArgumentError,
+  DisposedError,
+  CaptureError,
+  DeviceFault,
+  OutOfMemoryError,
+  DeviceError,
+];
+
+/** @internal Throws an addon's error as the class that its status names. */
+export function rethrowNamed(error: unknown): never {
+  if (error instanceof Error && 'warplineStatus' in error) {
+    throw new CLASS_OF_STATUS[Number(error.warplineStatus) - 1](error.message);
+  }
+  throw error;
+}

@@ -1,0 +1,82 @@
+import { setImmediate, setTimeout } from 'node:timers/promises';
+import { expectInteger, refuse } from './checks.ts';
+import type { Device } from './device.ts';
+import { type Handle, native } from './native.ts';
+import { Resource } from './resource.ts';
+
+/** Captured work. It keeps alive all the memory that it touches. */
+export class Graph extends Resource {
+  readonly device: Device;
+  readonly #handle: Handle;
+
+  /** @internal */
+  constructor(device: Device, handle: Handle) {
+    super();
+    this.device = device;
+    this.#handle = handle;
+  }
+
+  /** Enqueues `count` runs and returns at once. They equal making the captured calls `count` times. */
+  launch(count = 1): void {
+    native.launch(this.#handle, expectInteger('launch: count', count, { min: 0 }));
+  }
+
+  /** Drops the runs that have not been handed to the device. None is left half done. */
+  cancel(): void {
+    native.cancel(this.#handle);
+  }
+
+  /** How many runs have been handed to the device. After a `synchronize()`, how many are done. */
+  get launches(): number {
+    return native.launches(this.#handle);
+  }
+
+  /** The names of the captured operations, in the order of their calls. */
+  get operations(): string[] {
+    return native.operations(this.#handle);
+  }
+
+  override dispose(): void {
+    native.disposeGraph(this.#handle);
+    super.dispose();
+  }
+}
+
+const EAGER_MILLISECONDS = 2;
+
+/** A point in a device's stream, to wait for without waiting for later work, or to time from. */
+export class DeviceEvent extends Resource {
+  readonly device: Device;
+  readonly #handle: Handle;
+
+  /** @internal */
+  constructor(device: Device, handle: Handle) {
+    super();
+    this.device = device;
+    this.#handle = handle;
+  }
+
+  /** Whether all the work before it is done. */
+  get reached(): boolean {
+    return native.eventReached(this.#handle);
+  }
+
+  /** Resolves once it is reached. Faults stay for the next read or `synchronize()`. */
+  async wait(): Promise<void> {
+    // Polled, because a wait in the device's queue would stand behind later work.
+    const start = performance.now();
+    while (!this.reached)
+      await (performance.now() - start < EAGER_MILLISECONDS ? setImmediate() : setTimeout(1));
+  }
+
+  /** The time on the device from `start` to this event. Both must have been reached. */
+  microsecondsSince(start: DeviceEvent): number {
+    if (!(start instanceof DeviceEvent)) refuse('microsecondsSince: start', 'an event', start);
+    return native.microsecondsBetween(start.#handle, this.#handle);
+  }
+
+  override dispose(): void {
+    native.disposeEvent(this.#handle);
+    super.dispose();
+  }
+}

@@ -1,0 +1,85 @@
+import { createHash } from 'node:crypto';
+import { expectInteger, expectNumber, expectOptions, refuse } from './checks.ts';
+import { type Device, expectDevice } from './device.ts';
+import { addon } from './native.ts';
+import { Resource } from './resource.ts';
+import type { Stateful } from './state/stateful.ts';
+import { expectTensor, type Tensor } from './tensor.ts';
+
+const drawBits = addon.operation('Random.bits');
+const drawUniform = addon.operation('Random.uniform');
+const drawNormal = addon.operation('Random.normal');
+const drawIntegers = addon.operation('Random.integers');
+
+const FLOAT_RANGE = { min: -3.4e38, max: 3.4e38 };
+const INTEGER_RANGES = {
+  i32: { min: -(2 ** 31), max: 2 ** 31 },
+  u32: { min: 0, max: 2 ** 32 },
+  i64: {},
+  u64: { min: 0 },
+  u8: { min: 0, max: 256 },
+};
+type IntegerDType = keyof typeof INTEGER_RANGES;
+
+/** A whole number from 0 to 2^64 - 1. */
+export type Seed = number | bigint;
+
+function keyOf(seed: Seed, purpose: string | undefined): bigint {
+  const key = typeof seed === 'bigint' ? seed : BigInt(expectInteger('seed', seed, { min: 0 }));
+  if (key !== BigInt.asUintN(64, key)) refuse('seed', 'from 0 to 2^64 - 1', seed);
+  if (purpose === undefined) return key;
+  if (typeof purpose !== 'string') refuse('Random: purpose', 'a string', purpose);
+  return key ^ createHash('sha256').update(purpose).digest().readBigUInt64LE();
+}
+
+/** A Philox4x32-10 generator. It counts its calls on the device, so each run of a graph draws anew. */
+export class Random extends Resource implements Stateful {
+  readonly device: Device;
+  /** The key, then the number of calls so far. Kernels take it as a `wl::RandomState`. */
+  readonly counter: Tensor<'u64'>;
+
+  /** Generators with one seed and different purposes are independent. */
+  constructor(device: Device, seed: Seed = 0, purpose?: string) {
+    super();
+    this.device = expectDevice('Random: device', device);
+    this.counter = this.own(device.from(new BigUint64Array([keyOf(seed, purpose), 0n])));
+  }
+
+  /** Fills with raw bits: four words for each value of Philox's counter, from `firstBlock` on. */
+  bits(target: Tensor<'u32'>, firstBlock: Seed = 0): void {
+    drawBits({ counter: this.counter, target, firstBlock });
+  }
+
+  /** Fills with values from `low` (0) up to, but never, `high` (1). Both back ends draw the same. */
+  uniform(target: Tensor<'f32'>, range: { readonly low?: number; readonly high?: number } = {}): void {
+    const { low = 0, high = 1 } = expectOptions('Random.uniform: range', range, ['low', 'high']);
+    expectNumber('Random.uniform: low', low, FLOAT_RANGE);
+    expectNumber('Random.uniform: high', high, { ...FLOAT_RANGE, min: low });
+    drawUniform({ counter: this.counter, target, low, high });
+  }
+
+  /** Fills with normal values, by default of mean 0 and deviation 1. */
+  normal(target: Tensor<'f32'>, options: { readonly mean?: number; readonly deviation?: number } = {}): void {
+    const { mean = 0, deviation = 1 } = expectOptions('Random.normal: options', options, [
+      'mean',
+      'deviation',
+    ]);
+    expectNumber('Random.normal: mean', mean, FLOAT_RANGE);
+    expectNumber('Random.normal: deviation', deviation, { ...FLOAT_RANGE, min: 0 });
+    drawNormal({ counter: this.counter, target, mean, deviation });
+  }
+
+  /** Fills with whole numbers from `low` (0) up to, but never, `high`, each exactly as likely. */
+  integers(target: Tensor<IntegerDType>, range: { readonly low?: number; readonly high: number }): void {
+    const dtypes = Object.keys(INTEGER_RANGES) as IntegerDType[];
+    const limits = INTEGER_RANGES[expectTensor('Random.integers: target', target, { dtype: dtypes }).dtype];
+    const { low = 0, high } = expectOptions('Random.integers: range', range, ['low', 'high']);
+    expectInteger('Random.integers: low', low, limits);
+    expectInteger('Random.integers: high', high, { ...limits, min: low + 1 });
+    drawIntegers({ counter: this.counter, target, low, high });
+  }
+
+  state(): Record<string, Tensor> {
+    return { counter: this.counter };
+  }
+}

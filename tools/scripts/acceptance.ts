@@ -1,0 +1,142 @@
+// Runs the built trainer at full size, and checks what it promises.
+//
+//   tsx tools/scripts/acceptance.ts [--device cpu] [--jobs 4] [--out DIR] [part…]
+//
+// The parts on real data need LOBSTER's GOOG sample under WARPLINE_DATA.
+import { execFile } from 'node:child_process';
+import { existsSync, mkdtempSync, readFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { parseArgs, promisify } from 'node:util';
+import type { HorizonScore, Summary } from '../../apps/trainer/src/run/results.ts';
+import { spreadOf } from '../../apps/trainer/src/statistics/describe.ts';
+
+const CLI = fileURLToPath(new URL('../../apps/trainer/dist/cli.js', import.meta.url));
+const GOOG = join(process.env.WARPLINE_DATA ?? '', 'lobster/LOBSTER_SampleFile_GOOG_2012-06-21_10.zip');
+const LEAST_MEDIAN_AUC = [0.725, 0.723, 0.67];
+const BOOSTED_TREES_AUC = [0.741, 0.728, 0.678];
+const MOST_GPU_STEP_MICROSECONDS = 250;
+
+const { values: flags, positionals } = parseArgs({
+  allowPositionals: true,
+  options: {
+    device: { type: 'string', default: 'auto' },
+    jobs: { type: 'string', default: '1' },
+    out: { type: 'string' },
+  },
+});
+const out = flags.out ?? mkdtempSync(join(tmpdir(), 'warpline-acceptance-'));
+
+function check(claim: string, holds: boolean, seen: string): void {
+  console.log(`${holds ? 'PASS' : 'FAIL'}  ${claim}: ${seen}`);
+  if (!holds) process.exitCode = 1;
+}
+
+function note(text: string): void {
+  console.log(`      ${text}`);
+}
+
+const show = (values: readonly (number | null | undefined)[]): string =>
+  values.map((value) => value?.toFixed(4)).join(' / ');
+const aucs = (horizons: readonly HorizonScore[]): string => show(horizons.map((score) => score.auc));
+const hashes = (runs: Summary['runs']): string => runs.map((run) => run.weightsSha256.slice(0, 12)).join(' ');
+
+async function train(name: string, ...args: string[]): Promise<Summary> {
+  const folder = join(out, name);
+  const began = performance.now();
+  await promisify(execFile)(process.execPath, [
+    CLI,
+    'train',
+    ...args,
+    '--device',
+    flags.device,
+    '--out',
+    folder,
+  ]);
+  const summary: Summary = JSON.parse(readFileSync(join(folder, 'summary.json'), 'utf8'));
+  const seconds = ((performance.now() - began) / 1000).toFixed(1);
+  note(
+    `${name}: ${seconds} s on ${summary.device}, AUC ${aucs(summary.horizons)}. ${summary.verdict.headline}`,
+  );
+  return summary;
+}
+
+async function goog(): Promise<void> {
+  const { runs, horizons } = await train('goog', GOOG, '--trials=5');
+  for (const { seed, horizons, chosenSteps, gate, learnedPolicy } of runs) {
+    const policy = `${gate.trades ? 'trades' : 'flat'} (learned: ${learnedPolicy.net.toFixed(2)})`;
+    note(`seed ${seed}: ${aucs(horizons)} at step ${chosenSteps.forecaster}, ${policy}`);
+  }
+  const medians = horizons.map(
+    (_, column) => spreadOf(runs.map((run) => run.horizons[column].auc))?.median ?? 0,
+  );
+  const enough = medians.every((median, column) => median >= LEAST_MEDIAN_AUC[column]);
+  check(`the median AUC of five seeds is at least ${show(LEAST_MEDIAN_AUC)}`, enough, show(medians));
+  note(`logistic regression ${show(horizons.map((score) => score.baselineAuc))}`);
+  note(`ensemble ${aucs(horizons)}, against boosted trees' ${show(BOOSTED_TREES_AUC)}`);
+
+  const step = spreadOf(runs.map((run) => run.stepMicroseconds))?.median ?? Number.NaN;
+  const { backend } = JSON.parse(readFileSync(join(out, 'goog', 'run.json'), 'utf8'));
+  const seen = `${step.toFixed(0)} µs`;
+  if (backend === 'cpu') note(`a step takes ${seen}`);
+  else
+    check(`a step takes at most ${MOST_GPU_STEP_MICROSECONDS} µs`, step <= MOST_GPU_STEP_MICROSECONDS, seen);
+}
+
+async function repeat(): Promise<void> {
+  const first = hashes((await train('repeat-1', GOOG)).runs);
+  const second = hashes((await train('repeat-2', GOOG)).runs);
+  check('one seed gives the same weights twice', first === second, `${first}, ${second}`);
+}
+
+async function planted(): Promise<void> {
+  const { horizons, runs } = await train('planted', '--synthetic=planted');
+  const found = horizons.every((score) => score.signal);
+  check('the planted market has signal at every horizon', found, aucs(horizons));
+  const { net, trades } = runs[0].policy;
+  check('its policy earns after costs', net > 0, `${net.toFixed(2)} in ${trades} trades`);
+}
+
+async function walks(): Promise<void> {
+  const waiting = Array.from({ length: 10 }, (_, index) => index + 1);
+  const summaries: Summary[] = [];
+  async function work(): Promise<void> {
+    for (let seed = waiting.shift(); seed !== undefined; seed = waiting.shift()) {
+      summaries.push(await train(`walk-${seed}`, '--synthetic=random-walk', `--seed=${seed}`));
+    }
+  }
+  await Promise.all(Array.from({ length: Math.max(1, Number(flags.jobs) || 1) }, work));
+  const scores = summaries.flatMap((summary) => summary.horizons);
+  const highest = Math.max(
+    ...scores.map(({ auc, aucDeviation }) => (Number(auc) - 0.5) / Number(aucDeviation)),
+  );
+  const none = scores.every((score) => !score.signal);
+  check('ten random walks have no signal', none, `at most ${highest.toFixed(1)} deviations above chance`);
+  const trading = summaries.filter(({ runs }) => runs[0].policy.trades > 0).length;
+  check('and all stay flat', trading === 0, `${trading} traded`);
+}
+
+async function folds(): Promise<void> {
+  const shape = [GOOG, '--folds=3', '--trials=3'];
+  const { runs, horizons } = await train('folds', ...shape);
+  const finished = runs.length === 9 && horizons.every((score) => score.signal);
+  check('three folds of three trials finish, with signal', finished, aucs(horizons));
+  const alone = hashes((await train('fold-alone', ...shape, '--fold=1')).runs);
+  check('a fold alone has the same weights', alone === hashes(runs.filter((run) => run.fold === 1)), alone);
+}
+
+const PARTS: Readonly<Record<string, () => Promise<void>>> = { goog, repeat, planted, walks, folds };
+
+for (const name of positionals.length > 0 ? positionals : Object.keys(PARTS)) {
+  console.log(`\n${name}`);
+  try {
+    if (!Object.hasOwn(PARTS, name)) throw new Error(`the parts are ${Object.keys(PARTS).join(', ')}`);
+    const synthetic = name === 'planted' || name === 'walks';
+    if (!synthetic && !existsSync(GOOG)) throw new Error(`${GOOG} is missing: set WARPLINE_DATA`);
+    await PARTS[name]();
+  } catch (error) {
+    check(`${name} runs`, false, (error as Error).message);
+  }
+}
+console.log(`\nThe runs are in ${out}`);

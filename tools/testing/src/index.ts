@@ -1,0 +1,10 @@
+export { describeDevices, describeRuns, hasGpu, isEmulated, type Run, type Variants } from './devices.ts';
+export { temporaryFolder } from './files.ts';
+export {
+  expectClose,
+  expectDistribution,
+  expectSame,
+  seeded,
+  type TestRandom,
+  type Tolerance,
+} from './numbers.ts';

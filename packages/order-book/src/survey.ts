@@ -58,6 +58,8 @@ export interface Series {
 export interface Survey {
   /** The sources read, in time order. */
   files: { name: string; format: string; rows: number }[];
+  /** The real path of every file on disk that was read, copies and LOBSTER twins included. */
+  paths: string[];
   /** Metadata, copies, and other files that were passed over. */
   skipped: SkippedFile[];
   /** Rows in the files: the snapshots plus all those dropped. */
@@ -180,7 +182,7 @@ function sortOut(
 export async function survey(inputs: readonly Input[], options: SurveyOptions = {}): Promise<Survey> {
   const selection = new Selection(options);
   const tally = new Tally(options.minSeriesSnapshots);
-  const { sources: given, skipped } = await openInputs(inputs);
+  const { sources: given, paths, skipped } = await openInputs(inputs);
   const { sources, copies } = await orderSources(given, options.signal);
   for (const [copy, { name }] of copies)
     skipped.push({ name: copy.name, reason: `the same rows as ${name}` });
@@ -204,6 +206,7 @@ export async function survey(inputs: readonly Input[], options: SurveyOptions = 
   const { stride } = tally.timeMarks;
   return {
     files,
+    paths,
     skipped,
     ...counts,
     series,

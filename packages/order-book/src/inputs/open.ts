@@ -12,6 +12,8 @@ import { compareText, locate, type SkippedFile, Walk } from './walk.ts';
 export interface OpenedInputs {
   /** In the order given, a folder's by name. A LOBSTER pair is one source. */
   sources: RowSource[];
+  /** The real path of every file on disk that they read. */
+  paths: string[];
   /** Files that hold no rows. */
   skipped: SkippedFile[];
 }
@@ -67,6 +69,7 @@ export async function openInputs(inputs: readonly Input[]): Promise<OpenedInputs
   );
 
   const sources: RowSource[] = [];
+  const paths = new Set([...given.values()].map(({ path }) => path));
   for (const item of items) {
     if ('batches' in item) {
       sources.push(item);
@@ -78,6 +81,7 @@ export async function openInputs(inputs: readonly Input[]): Promise<OpenedInputs
       continue;
     }
     const twin = await findTwin(item, name, given);
+    paths.add(twin.path);
     const [messages, books] = name.half === 'message' ? [item, twin] : [twin, item];
     if (!walk.isNew(`${messages.identity}\0${books.identity}`)) continue;
     await checkKind(messages);
@@ -86,8 +90,9 @@ export async function openInputs(inputs: readonly Input[]): Promise<OpenedInputs
   }
 
   if (sources.length === 0) {
-    const paths = inputs.length > 0 ? ` in ${inputs.join(', ')}` : '';
-    throw new InputError(`There are no order-book files${paths}. Give DBN, CSV, JSON Lines or zip files.`);
+    const where = inputs.length > 0 ? ` in ${inputs.join(', ')}` : '';
+    throw new InputError(`There are no order-book files${where}. Give DBN, CSV, JSON Lines or zip files.`);
   }
-  return { sources, skipped: walk.skipped.sort((a, b) => compareText(a.name, b.name)) };
+  const skipped = walk.skipped.sort((a, b) => compareText(a.name, b.name));
+  return { sources, paths: [...paths].sort(compareText), skipped };
 }

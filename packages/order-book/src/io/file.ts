@@ -10,6 +10,8 @@ export interface DataFile {
   name: string;
   /** Equal for two paths to one file. */
   identity: string;
+  /** The real path of the file on disk that holds it. */
+  path: string;
   /** Bytes as stored. */
   size: number;
   /** Streams those bytes, in pieces of about `pieceBytes`. */
@@ -45,6 +47,7 @@ export function diskFile(name: string, realPath: string, size: number): DataFile
   return {
     name,
     identity: realPath,
+    path: realPath,
     size,
     stored: (highWaterMark) => createReadStream(realPath, { highWaterMark }),
   };

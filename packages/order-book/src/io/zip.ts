@@ -26,7 +26,7 @@ async function* readEntry(archive: DataFile, entry: Entry, name: string): AsyncG
   }
   let zip: ZipFile | undefined;
   try {
-    zip = await openZip(archive.identity, { lazyEntries: true, autoClose: false });
+    zip = await openZip(archive.path, { lazyEntries: true, autoClose: false });
     const stream = await promisify<Entry, Readable>(zip.openReadStream).call(zip, entry);
     let checksum = 0;
     for await (const bytes of stream) {
@@ -46,13 +46,14 @@ async function* readEntry(archive: DataFile, entry: Entry, name: string): AsyncG
 export async function zipEntries(archive: DataFile): Promise<DataFile[]> {
   const files: DataFile[] = [];
   try {
-    const zip = await openZip(archive.identity, {});
+    const zip = await openZip(archive.path, {});
     zip.on('entry', (entry: Entry) => {
       if (entry.fileName.endsWith('/')) return;
       const name = `${archive.name}/${entry.fileName}`;
       files.push({
         name,
         identity: `${archive.identity}/${entry.fileName}`,
+        path: archive.path,
         size: entry.uncompressedSize,
         stored: () => readEntry(archive, entry, name),
       });

@@ -75,7 +75,7 @@ export class SeriesFormer {
     if (!book) throw this.fault(`the row is in book ${index}, but the batch lists ${batch.books.length}.`);
     let track = this.tracks.get(bookKey(book));
     if (!track) {
-      track = new Track(book, this.selection.hasSymbol(book.symbol), this.openSeries);
+      track = new Track(book, this.selection.hasSymbol(book.symbol), this.selection.pause, this.openSeries);
       this.tracks.set(bookKey(book), track);
       checkBookCount(this.tracks.size, this.sourceName);
     }

@@ -4,7 +4,7 @@ import { CellFault } from '../text/numbers.ts';
 import { parseDate, parseDateTime } from '../text/times.ts';
 import { Instant, LAST_TIME } from '../time.ts';
 
-/** Which rows to use. */
+/** Which rows to use, and where to break them into series. */
 export interface SelectionOptions {
   /** Only these symbols, in any letter case. A symbol named here is kept even if it is a spread or thin. */
   symbols?: readonly string[];
@@ -12,6 +12,8 @@ export interface SelectionOptions {
   from?: string | bigint;
   /** The last trading day, which is included, or the time to stop at, which is not. */
   to?: string | bigint;
+  /** This long without a snapshot ends a series. 30 by default. */
+  pauseMinutes?: number;
 }
 
 interface Bound {
@@ -34,13 +36,17 @@ function parseBound(name: string, value: string | bigint | undefined): Bound {
 
 /** The checked form of {@link SelectionOptions}. */
 export class Selection {
+  /** Nanoseconds without a snapshot that end a series. */
+  readonly pause: number;
   private readonly symbols: Set<string>;
   private readonly firstDay: number;
   private readonly lastDay: number;
   private readonly start: Instant;
   private readonly end: Instant;
 
-  constructor({ symbols = [], from, to }: SelectionOptions) {
+  constructor({ symbols = [], from, to, pauseMinutes = 30 }: SelectionOptions) {
+    if (!(pauseMinutes > 0)) throw new RangeError(`pauseMinutes must be above 0, not ${pauseMinutes}`);
+    this.pause = pauseMinutes * 60e9;
     if (!Array.isArray(symbols)) throw new TypeError('symbols must be an array of strings');
     const first = parseBound('from', from);
     const last = parseBound('to', to);

@@ -4,7 +4,7 @@ import { Instant } from '../time.ts';
 import { type Dropped, sumDropped } from './dropped.ts';
 import { Snapshot } from './snapshot.ts';
 
-/** What ended a series: 30 minutes without a snapshot, a halt, a book clear, a new contract, or the data's end. */
+/** What ended a series: a long time without a snapshot, a halt, a book clear, a new contract, or the data's end. */
 export type SeriesEnd = 'pause' | 'halt' | 'clear' | 'roll' | 'end';
 
 /** Receives the snapshots of one series. It must copy what it wants to keep. */
@@ -15,8 +15,6 @@ export interface SeriesSink {
 
 /** Starts a book's next series. `ordinal` counts that book's series from 0. */
 export type OpenSeries = (track: Track, ordinal: number) => SeriesSink;
-
-const PAUSE = 30 * 60 * 1e9;
 
 /** Follows one book through the data, merging its rows into snapshots and its snapshots into series. */
 export class Track {
@@ -45,6 +43,7 @@ export class Track {
     readonly book: Book,
     /** Whether the book's symbol is selected. */
     readonly selected: boolean,
+    private readonly pause: number,
     private readonly openSeries: OpenSeries,
   ) {
     this.contract = book.contract;
@@ -69,7 +68,7 @@ export class Track {
         this.dropped.merged++;
         return;
       }
-      this.settle(gap < PAUSE ? gap : 1);
+      this.settle(gap < this.pause ? gap : 1);
     }
     pending.time.copy(time);
     pending.day = day;
@@ -111,7 +110,7 @@ export class Track {
     else if (pending.isOneSided()) dropped.oneSided++;
     else if (pending.isCrossed()) dropped.crossed++;
     else {
-      if (pending.time.since(this.lastKept) >= PAUSE) this.endSeries('pause');
+      if (pending.time.since(this.lastKept) >= this.pause) this.endSeries('pause');
       this.lastKept.copy(pending.time);
       pending.until.copy(pending.time).advance(nanosecondsInForce);
       this.series ??= this.openSeries(this, this.seriesCount++);

@@ -1,10 +1,9 @@
-# Builds a target's CUDA sources against the emulator. The caller compiles .cu files as C++ and
-# force-includes cuda_runtime.h.
+# Builds a target's CUDA sources against the emulator. The caller compiles .cu files as C++, with
+# WL_EMULATED defined and cuda_runtime.h force-included.
 function(warpline_use_emulator target)
   set(root "${CMAKE_CURRENT_FUNCTION_LIST_DIR}")
   target_include_directories(${target} BEFORE PRIVATE "${root}/include")
   target_sources(${target} PRIVATE "${root}/src/emulator.cc")
-  target_compile_definitions(${target} PRIVATE WL_CUDA=1 WL_EMULATED=1)
   # The alignment checks call into src/report.h, so no sanitizer library is linked. Kernels reinterpret
   # memory freely, which nvcc tolerates.
   target_compile_options(${target} PRIVATE

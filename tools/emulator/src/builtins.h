@@ -49,6 +49,25 @@ void resolve_match(unsigned lanes, void* const* operands) {
   });
 }
 
+void resolve_mma_tf32(unsigned lanes, void* const* operands) {
+  if (lanes != ~0u) fail("a tensor core product needs the whole warp, but has lanes %08x", lanes);
+  float a[16][8], b[8][8];
+  each_lane<Fragments>(lanes, operands, [&](int lane, const Fragments& held) {
+    const int g = lane / 4, t = lane % 4;
+    for (int i = 0; i < 4; ++i) a[g + i % 2 * 8][t + i / 2 * 4] = __uint_as_float(held.a[i] & kTf32Bits);
+    for (int i = 0; i < 2; ++i) b[t + i * 4][g] = __uint_as_float(held.b[i] & kTf32Bits);
+  });
+  float product[16][8] = {};
+  for (int row = 0; row < 16; ++row) {
+    for (int k = 0; k < 8; ++k) {
+      for (int col = 0; col < 8; ++col) product[row][col] += a[row][k] * b[k][col];
+    }
+  }
+  each_lane<Fragments>(lanes, operands, [&](int lane, const Fragments& held) {
+    for (int i = 0; i < 4; ++i) held.c[i] += product[lane / 4 + i / 2 * 8][lane % 4 * 2 + i % 2];
+  });
+}
+
 Tally block_meet(bool vote, Site site) {
   Block& block = *running.block;
   const Site& others = block.barrier;

@@ -111,6 +111,7 @@ struct cudaDeviceProp {
 };
 
 struct cudaFuncAttributes {
+  size_t sharedSizeBytes = 0;
   int maxThreadsPerBlock = 1024;
   int ptxVersion = 90;
   int binaryVersion = 90;

@@ -35,6 +35,17 @@ void resolve_shuffle(unsigned lanes, void* const* operands);
 void resolve_ballot(unsigned lanes, void* const* operands);
 void resolve_match(unsigned lanes, void* const* operands);
 
+/** One lane's part of a matrix product: c += a × b. */
+struct Fragments {
+  float* c;
+  const uint32_t* a;
+  const uint32_t* b;
+};
+
+inline constexpr uint32_t kTf32Bits = 0xffffe000;
+
+void resolve_mma_tf32(unsigned lanes, void* const* operands);
+
 template <class T, class Combine>
 void resolve_reduce(unsigned lanes, void* const* operands) {
   T total = static_cast<T>(static_cast<Exchange*>(operands[std::countr_zero(lanes)])->value);

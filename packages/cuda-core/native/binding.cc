@@ -19,4 +19,5 @@ WL_ADDON(addon) {
   wl::export_devices(addon.exports());
   wl::export_tensors(addon.exports());
   wl::export_graphs(addon.exports());
+  wl::export_files(addon.exports());
 }

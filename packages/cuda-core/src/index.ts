@@ -39,5 +39,9 @@ export { type DeviceChoice, type DeviceOptions, openDevice } from './open-device
 export { Random, type Seed } from './random.ts';
 export { max, mean, sum } from './reduce.ts';
 export { type Owned, Resource } from './resource.ts';
+export { hashState } from './state/hash.ts';
+export { loadState, readStateHeader, type StateHeader } from './state/load.ts';
+export { type SaveOptions, saveState } from './state/save.ts';
+export { StateSnapshot, snapshotState } from './state/snapshot.ts';
 export { combineState, type Setting, type Stateful } from './state/stateful.ts';
 export { expectTensor, PinnedTensor, Tensor, type TensorExpectation } from './tensor.ts';

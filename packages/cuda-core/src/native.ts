@@ -37,6 +37,9 @@ interface Native {
   readSync(tensor: Handle, target: TypedArray): void;
   narrow(dtype: number, values: Float64Array): Uint16Array;
 
+  tensorsToFile(device: Handle, descriptor: number, tensors: Handle[], positions: number[]): Promise<void>;
+  tensorsFromFile(device: Handle, descriptor: number, tensors: Handle[], positions: number[]): Promise<void>;
+
   capture(device: Handle, record: () => void): Handle;
   fork(device: Handle, ...branches: (() => void)[]): void;
   isRecording(device: Handle): boolean;

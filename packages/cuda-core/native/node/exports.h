@@ -72,5 +72,6 @@ Napi::Promise promise_of(Napi::Env env, Device& device, std::function<void()> wo
 void export_devices(Napi::Object exports);
 void export_tensors(Napi::Object exports);
 void export_graphs(Napi::Object exports);
+void export_files(Napi::Object exports);
 
 }  // namespace wl

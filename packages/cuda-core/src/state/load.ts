@@ -1,0 +1,76 @@
+import { constants, open } from 'node:fs/promises';
+import type { DType } from '../dtype.ts';
+import { StateFileError } from '../errors.ts';
+import { contentsOf } from './contents.ts';
+import { expectPath, explained, hashFile, type OpenFile, readExactly, transfer } from './file.ts';
+import { decodeHeader, decodeLength, type Header, LENGTH_BYTES } from './header.ts';
+import { findMismatch } from './mismatch.ts';
+import type { Setting, Stateful } from './stateful.ts';
+
+/** What a state file says about itself. */
+export interface StateHeader {
+  readonly tensors: Readonly<Record<string, { readonly dtype: DType; readonly shape: readonly number[] }>>;
+  /** The `settings()` of what was saved. */
+  readonly settings: Readonly<Record<string, Setting>>;
+  /** What was given to `saveState`. */
+  readonly metadata: Readonly<Record<string, string>>;
+  /** The `hashState` of what was saved. */
+  readonly sha256: string;
+}
+
+async function withFile(
+  path: string,
+  use?: (header: Header, file: OpenFile) => Promise<void>,
+): Promise<StateHeader> {
+  // Without the flag, opening a named pipe would wait for a writer.
+  const handle = await open(path, constants.O_RDONLY | constants.O_NONBLOCK);
+  try {
+    const stats = await handle.stat();
+    if (!stats.isFile()) throw new StateFileError('it is not a regular file');
+    const start = await readExactly(handle.fd, Buffer.alloc(Math.min(stats.size, LENGTH_BYTES + 1)), 0);
+    const json = await readExactly(handle.fd, Buffer.alloc(decodeLength(start, stats.size)), LENGTH_BYTES);
+    const dataStart = LENGTH_BYTES + json.length;
+    const header = decodeHeader(json, stats.size - dataStart);
+    await use?.(header, { descriptor: handle.fd, dataStart });
+    const { entries, ...rest } = header;
+    return {
+      tensors: Object.fromEntries(entries.map(({ name, dtype, shape }) => [name, { dtype, shape }])),
+      ...rest,
+    };
+  } finally {
+    await handle.close();
+  }
+}
+
+/** Reads and verifies a state file's header, without its tensors. It needs no device. */
+export async function readStateHeader(path: string | URL): Promise<StateHeader> {
+  const name = expectPath('readStateHeader: path', path);
+  return explained(`Cannot read ${name}`, () => withFile(name));
+}
+
+/**
+ * Verifies a whole state file, then copies it into the state's own tensors, so graphs stay valid. A damaged or
+ * mismatched file rejects with a StateFileError and changes nothing. Await it before enqueueing more work.
+ */
+export async function loadState(path: string | URL, stateful: Stateful): Promise<StateHeader> {
+  const name = expectPath('loadState: path', path);
+  const contents = contentsOf('loadState', stateful);
+
+  async function restore(header: Header, file: OpenFile): Promise<void> {
+    const mismatch = findMismatch(header, contents);
+    if (mismatch) throw new StateFileError(mismatch);
+    if ((await hashFile(file, header.entries)) !== header.sha256) {
+      throw new StateFileError('it is damaged: the checksum of its tensors does not match');
+    }
+    const entries = header.entries.map((entry, index) => ({
+      ...entry,
+      tensor: contents.entries[index].tensor,
+    }));
+    const copied = contents.device && transfer('tensorsFromFile', contents.device, file, entries);
+    // Enqueued in the same turn, so that no other work sees the tensors without what derives from them.
+    const derive = async (): Promise<void> => stateful.afterRestore?.();
+    await Promise.all([copied, derive()]);
+  }
+
+  return explained(`Cannot load ${name}`, () => withFile(name, restore));
+}

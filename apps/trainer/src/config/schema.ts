@@ -14,6 +14,9 @@ const MAX_BATCH = 65_536;
 const spans = (defaults: number[]): z.ZodDefault<z.ZodArray<z.ZodInt>> =>
   z.array(count(MAX_SPAN, 2)).length(defaults.length).default(defaults);
 
+/** TOML dates need no quotes; its parser's dates print as they were written. */
+const moment = z.union([z.string(), z.date().transform((date) => date.toISOString())]);
+
 /** Which rows are read, and how they form series. */
 const data = z.strictObject({
   /** Files and folders. With none, the synthetic market is used. */
@@ -24,8 +27,8 @@ const data = z.strictObject({
   syntheticSeed: count(2 ** 31 - 1, 0).optional(),
   /** Books to keep. With none, all but spreads and thin back months. */
   symbols: z.array(z.string().min(1)).default([]),
-  from: z.string().optional(),
-  to: z.string().optional(),
+  from: moment.optional(),
+  to: moment.optional(),
   /** A pause this long ends a series. */
   pauseMinutes: positive().default(30),
   /** Snapshots at the start of a series that only warm the averages up. */

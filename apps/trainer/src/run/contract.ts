@@ -135,6 +135,8 @@ export interface Model {
   readonly info: ModelInfo;
   /** The chance of a rise, laid out as `BookRows.moves`. */
   score(range: TimeRange): Promise<Float32Array[]>;
+  /** The same from logistic regression, which is fitted once a fold and saved in each of its models. */
+  scoreBaseline(range: TimeRange): Promise<Float32Array[]>;
   /** What the learned policy does, whether or not it passed the gate. */
   backtest(range: TimeRange): Promise<BookDecisions[]>;
   /** Every snapshot of the data set, series by series. */
@@ -145,14 +147,14 @@ export interface Model {
 /** Features and labels on a device, uploaded once for all folds and trials. */
 export interface DataSet {
   rows(range: TimeRange): Promise<BookRows[]>;
-  /** Logistic regression fitted on the split's training rows: its chance of a rise on the test rows, as `Model.score`. */
-  baseline(split: Split): Promise<Float32Array[]>;
+  /** Throws a `UsageError` if the split has too few rows to train on. */
+  requireTrainable(split: Split): void;
   train(request: TrialRequest): Promise<TrialOutcome>;
   loadModel(path: string): Promise<Model>;
   dispose(): void;
 }
 
-/** `openDataSet` in data/data-set.ts. Data that is too short, or too large for the device, is a `UsageError`. */
+/** `openDataSet` in data/data-set.ts. Data too large for the device is a `UsageError`. */
 export type OpenDataSet = (
   device: Device,
   survey: Survey,

@@ -1,5 +1,8 @@
 import { quantile, standardDeviation } from './describe.ts';
 
+/** More blocks than this sharpen no deviation, and only cost time. */
+const MAX_BLOCKS = 2048;
+
 /** The spread of a statistic over resampled blocks. */
 export interface Uncertainty {
   readonly deviation: number;
@@ -7,14 +10,23 @@ export interface Uncertainty {
   readonly interval: readonly [number, number];
 }
 
-/** Lehmer's generator with Park and Miller's constants, from a fixed seed: equal blocks give equal figures. */
+/** Marsaglia's xorshift, from a fixed seed: equal blocks give equal figures. */
 function uniformDraws(): () => number {
-  const modulus = 2 ** 31 - 1;
   let state = 123_456_789;
   return () => {
-    state = (state * 48_271) % modulus;
-    return state / modulus;
+    state ^= state << 13;
+    state ^= state >>> 17;
+    state ^= state << 5;
+    return (state >>> 0) / 2 ** 32;
   };
+}
+
+/** Adds neighbours together until at most `MAX_BLOCKS` are left. Longer blocks are only more independent. */
+function coarsen(column: readonly number[]): Float64Array {
+  const merged = new Float64Array(Math.min(column.length, MAX_BLOCKS));
+  for (const [block, total] of column.entries())
+    merged[Math.floor((block * merged.length) / column.length)] += total;
+  return merged;
 }
 
 /**
@@ -26,14 +38,15 @@ export function bootstrap(
   statistic: (sums: readonly number[]) => number,
   resamples: number,
 ): Uncertainty | null {
-  const blocks = columns[0].length;
+  const totals = columns.map(coarsen);
+  const blocks = totals[0].length;
   if (blocks < 2) return null;
   const uniform = uniformDraws();
   const drawn = new Uint32Array(blocks);
   const results: number[] = [];
   for (let resample = 0; resample < resamples; resample++) {
     for (let draw = 0; draw < blocks; draw++) drawn[draw] = Math.floor(uniform() * blocks);
-    const result = statistic(columns.map((column) => sumAt(column, drawn)));
+    const result = statistic(totals.map((column) => sumAt(column, drawn)));
     if (Number.isFinite(result)) results.push(result);
   }
   if (results.length < 2) return null;
@@ -45,7 +58,7 @@ export function bootstrap(
   };
 }
 
-function sumAt(column: readonly number[], indices: Uint32Array): number {
+function sumAt(column: Float64Array, indices: Uint32Array): number {
   let total = 0;
   for (let draw = 0; draw < indices.length; draw++) total += column[indices[draw]];
   return total;

@@ -1,0 +1,96 @@
+import { resolve } from 'node:path';
+import { type Command, InvalidArgumentError } from 'commander';
+import { parse } from 'smol-toml';
+import type { Layer } from '../config/load.ts';
+import { flatten, type Table } from '../config/table.ts';
+
+const MILLISECONDS: Readonly<Record<string, number>> = { ns: 1e-6, us: 1e-3, µs: 1e-3, ms: 1, s: 1e3 };
+
+/** Parses a flag's whole number. */
+export function wholeNumber(text: string): number {
+  if (!/^\d+$/.test(text.trim())) throw new InvalidArgumentError('Give a whole number, 0 or more.');
+  return Number(text);
+}
+
+/** Parses a flag's decimal number. */
+export function decimalNumber(text: string): number {
+  if (!/^(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i.test(text.trim())) {
+    throw new InvalidArgumentError('Give a number, 0 or more, such as 0.002.');
+  }
+  return Number(text);
+}
+
+/** Parses "10,30,100". */
+export function wholeNumbers(text: string): number[] {
+  if (!/^\d+([, ]+\d+)*$/.test(text.trim()))
+    throw new InvalidArgumentError('Give whole numbers, such as 10,30,100.');
+  return text.trim().split(/[, ]+/).map(Number);
+}
+
+/** Parses "250us", "1ms" or "0.5s" to milliseconds, which a bare number already is. */
+export function milliseconds(text: string): number {
+  const [, number, unit = 'ms'] =
+    /^(\d+\.?\d*|\.\d+) *(ns|us|µs|ms|s)?$/.exec(text.trim().toLowerCase()) ?? [];
+  if (number === undefined) throw new InvalidArgumentError('Give a time, such as 250us, 1ms or 0.5s.');
+  return Number((Number(number) * MILLISECONDS[unit]).toPrecision(15));
+}
+
+/** Parses one `--set key=value`, adding it to those before it. */
+export function setting(text: string, earlier: Layer[] = []): Layer[] {
+  try {
+    const settings = parse(text);
+    if (flatten(settings).size > 0) return [...earlier, { settings, describe: (key) => `--set ${key}` }];
+  } catch {
+    // The parser's message speaks of documents and lines; the one below fits a flag.
+  }
+  throw new InvalidArgumentError('Write it as in TOML, such as forecaster.hidden=256.');
+}
+
+/** The flags that select rows. */
+export interface SelectionFlags {
+  readonly symbol?: string[];
+  readonly from?: string;
+  readonly to?: string;
+}
+
+/** Adds the flags that select rows. */
+export function withSelection(command: Command): Command {
+  const collect = (text: string, earlier: string[] = []): string[] => [
+    ...earlier,
+    ...text.split(',').map((symbol) => symbol.trim()),
+  ];
+  return command
+    .option('--symbol <names>', 'keep only these symbols or books (repeat it, or use commas)', collect)
+    .option('--from <time>', 'the first trading day, or the time to start at')
+    .option('--to <time>', 'the last trading day, or the time to stop before');
+}
+
+/** The flags that are settings. */
+export interface SettingFlags extends SelectionFlags {
+  readonly synthetic?: string;
+  readonly device?: string;
+  readonly seed?: number;
+  readonly steps?: number;
+  readonly horizons?: number[];
+  readonly fee?: number;
+  readonly latency?: number;
+  readonly folds?: number;
+  readonly trials?: number;
+}
+
+function given(table: Table): Table {
+  return Object.fromEntries(Object.entries(table).filter(([, value]) => value !== undefined));
+}
+
+/** The command line as settings. Files replace a config's synthetic market, and the reverse. */
+export function flagLayer(files: readonly string[], flags: SettingFlags): Layer {
+  const { synthetic, symbol, from, to, device, seed, steps, horizons, fee, latency, folds, trials } = flags;
+  const chosen = files.length > 0 || synthetic !== undefined;
+  const source = chosen ? { files: files.map((file) => file && resolve(file)), synthetic } : {};
+  const data = { ...source, ...given({ symbols: symbol, from, to }) };
+  const names: Readonly<Record<string, string>> = { 'data.files': 'A file name', 'data.symbols': '--symbol' };
+  return {
+    settings: { ...given({ device, seed, steps, horizons, fee, latency, folds, trials }), data },
+    describe: (key) => names[key] ?? `--${key.replace('data.', '')}`,
+  };
+}

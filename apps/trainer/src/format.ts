@@ -1,0 +1,53 @@
+const whole = new Intl.NumberFormat('en-US', { maximumFractionDigits: 0 });
+const significant = new Intl.NumberFormat('en-US', { maximumSignificantDigits: 3 });
+const cents = new Intl.NumberFormat('en-US', { minimumFractionDigits: 2, maximumFractionDigits: 2 });
+const conjunction = new Intl.ListFormat('en-GB');
+
+/** What stands for a figure that could not be taken. */
+export const UNKNOWN = '–';
+
+/** 1234567 as "1,234,567". */
+export function count(value: number): string {
+  return whole.format(value);
+}
+
+/** "1 trade", "2 trades". */
+export function plural(value: number, noun: string): string {
+  return `${count(value)} ${noun}${value === 1 ? '' : 's'}`;
+}
+
+/** Three decimals, for AUCs and ratios. */
+export function decimal(value: number | null): string {
+  return value?.toFixed(3) ?? UNKNOWN;
+}
+
+/** An interval as "0.701 to 0.742". */
+export function interval(ends: readonly [number, number] | null): string {
+  return ends?.map(decimal).join(' to ') ?? UNKNOWN;
+}
+
+/** A sum in price units, which may be tiny: two decimals, or three figures where it is under 1. */
+export function amount(value: number | null): string {
+  if (value === null) return UNKNOWN;
+  return value === 0 ? '0' : (Math.abs(value) < 1 ? significant : cents).format(value);
+}
+
+/** A gain or a loss, with its sign. */
+export function signed(value: number): string {
+  return `${value > 0 ? '+' : ''}${amount(value)}`;
+}
+
+/** 0.123 as "12.3%". */
+export function percent(share: number | null): string {
+  return share === null ? UNKNOWN : `${(100 * share).toFixed(1)}%`;
+}
+
+/** "10, 30 and 100". */
+export function list(items: readonly (string | number)[]): string {
+  return conjunction.format(items.map(String));
+}
+
+/** ISO text to the second: "2012-06-21 13:30:00". */
+export function clock(iso: string): string {
+  return iso.slice(0, 19).replace('T', ' ');
+}

@@ -1,0 +1,56 @@
+import { randomBytes } from 'node:crypto';
+import { open, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { errorCode, UsageError } from '../errors.ts';
+
+/** Writes under a temporary name, flushes, then renames: the file is whole or as it was, whenever the process dies. */
+export async function writeAtomically(path: string, text: string | AsyncIterable<string>): Promise<void> {
+  const temporary = `${path}.${randomBytes(4).toString('hex')}.tmp`;
+  const file = await open(temporary, 'wx');
+  try {
+    await writeFile(file, text);
+    await file.sync();
+    await rename(temporary, path);
+  } finally {
+    await file.close();
+    await rm(temporary, { force: true });
+  }
+}
+
+/** Writes indented JSON, atomically. */
+export function writeJson(path: string, value: unknown): Promise<void> {
+  return writeAtomically(path, `${JSON.stringify(value, null, 2)}\n`);
+}
+
+/** Gives `fallback` in place of an error that says the path is not there. */
+export async function unlessMissing<T, F>(attempt: Promise<T>, fallback: F): Promise<T | F> {
+  try {
+    return await attempt;
+  } catch (error) {
+    if (errorCode(error) === 'ENOENT') return fallback;
+    throw error;
+  }
+}
+
+/** Reads JSON that a run wrote, or undefined if it has not yet. */
+export async function readJson<T>(path: string): Promise<T | undefined> {
+  const text = await unlessMissing(readFile(path, 'utf8'), undefined);
+  try {
+    return text === undefined ? undefined : JSON.parse(text);
+  } catch {
+    throw new UsageError(
+      `${path} is damaged: it is not JSON. Restore it, or train again into another folder.`,
+    );
+  }
+}
+
+/** Whether a name is that of a file still being written, or left by a process that died while writing it. */
+export function isTemporary(name: string): boolean {
+  return /\.(json|jsonl|toml|html|safetensors)\.[\w.-]+\.tmp$/.test(name);
+}
+
+/** Removes what dead processes left half written. The caller holds the folder's lock. */
+export async function removeTemporaries(folder: string): Promise<void> {
+  for (const name of (await readdir(folder)).filter(isTemporary))
+    await rm(join(folder, name), { force: true });
+}

@@ -1,0 +1,39 @@
+import { readFile } from 'node:fs/promises';
+import { UsageError } from '../errors.ts';
+import { renderReport } from '../report/report.ts';
+import type { MetricsRow } from './contract.ts';
+import { writeAtomically, writeJson } from './files.ts';
+import type { RunFolder } from './folder.ts';
+import { readMetrics } from './metrics-log.ts';
+import type { Summary } from './results.ts';
+import { summarise } from './summary.ts';
+
+async function* contents(paths: readonly string[]): AsyncGenerator<string> {
+  for (const path of paths) yield await readFile(path, 'utf8');
+}
+
+/**
+ * Writes metrics.jsonl, summary.json and report.html from the folds that are finished. Processes take turns, so
+ * whichever finishes last leaves the whole run's.
+ */
+export async function publish(folder: RunFolder, signal: AbortSignal): Promise<Summary> {
+  const manifest = await folder.manifest();
+  if (manifest === undefined) {
+    throw new UsageError(`${folder.path} holds no run. Give the folder that "warpline train --out" wrote.`);
+  }
+  return folder.exclusively(signal, async () => {
+    const folds = await folder.results(manifest);
+    if (folds.length === 0) {
+      throw new UsageError(`No fold in ${folder.path} is finished. Go on with "warpline train --resume".`);
+    }
+    const summary = summarise(manifest, folds);
+    const logs = summary.runs.map(({ fold, seed }) => folder.trial(fold, seed).metrics);
+    const metrics: MetricsRow[][] = [];
+    for (const log of logs) metrics.push(await readMetrics(log));
+    await writeAtomically(folder.file('metrics.jsonl'), contents(logs));
+    await writeJson(folder.file('summary.json'), summary);
+    const page = await renderReport({ config: manifest.config, summary, folds, metrics });
+    await writeAtomically(folder.file('report.html'), page);
+    return summary;
+  });
+}

@@ -1,0 +1,92 @@
+import { existsSync } from 'node:fs';
+import { mkdir } from 'node:fs/promises';
+import { formatTime } from '@warpline/order-book';
+import type { Progress } from '../terminal/progress.ts';
+import type { MetricsRow, Split, TimeRange } from './contract.ts';
+import { readJson, removeTemporaries, writeAtomically, writeJson } from './files.ts';
+import type { RunFolder } from './folder.ts';
+import { MetricsLog } from './metrics-log.ts';
+import type { FoldResult, Period } from './results.ts';
+import { type Subject, scoreFold } from './scoring.ts';
+
+/** What the folds of one process share. */
+export interface Run extends Subject {
+  readonly folder: RunFolder;
+  /** The device's name. */
+  readonly device: string;
+  readonly progress: Progress;
+  readonly signal: AbortSignal;
+}
+
+type Outcome = FoldResult['outcomes'][number];
+
+/** A range as ISO text. */
+export function periodOf({ from, to }: TimeRange): Period {
+  return { from: formatTime(from), to: formatTime(to) };
+}
+
+function describeStep(rows: readonly MetricsRow[]): string {
+  const { phase, step, loss, validationAuc, validationNet } = rows[rows.length - 1];
+  const parts = [`${phase} step ${step}`];
+  if (loss !== undefined) parts.push(`loss ${loss.toFixed(3)}`);
+  if (validationAuc)
+    parts.push(`validation AUC ${validationAuc.map((auc) => auc?.toFixed(3) ?? '-').join(' / ')}`);
+  if (validationNet !== undefined) parts.push(`validation result ${validationNet.toPrecision(3)}`);
+  return parts.join(', ');
+}
+
+async function trainTrial(run: Run, fold: number, seed: number): Promise<Outcome> {
+  const paths = run.folder.trial(fold, seed);
+  const finished = await readJson<Outcome>(paths.outcome);
+  if (finished !== undefined && existsSync(paths.model)) return finished;
+
+  await mkdir(paths.folder, { recursive: true });
+  await removeTemporaries(paths.folder);
+  const title = `Fold ${fold}, seed ${seed}`;
+  run.progress.say(`${title}: ${existsSync(paths.checkpoint) ? 'resuming from its checkpoint' : 'training'}`);
+  const log = new MetricsLog(paths.metrics, { fold, seed });
+  const trained = await run.dataSet.train({
+    fold,
+    seed,
+    modelPath: paths.model,
+    checkpointPath: paths.checkpoint,
+    signal: run.signal,
+    async onMetrics(rows) {
+      await log.append(rows);
+      if (rows.length > 0) run.progress.update(`${title}: ${describeStep(rows)}`);
+    },
+  });
+  const outcome = { ...trained, device: run.device };
+  await writeJson(paths.outcome, outcome);
+  return outcome;
+}
+
+/** Trains the trials that a fold still lacks, then scores them all on its test rows. A finished fold is left alone. */
+export async function trainFold(run: Run, fold: number, split: Split): Promise<void> {
+  const { folder, config, signal } = run;
+  const lock = await folder.lockFold(fold, signal);
+  try {
+    if (existsSync(folder.result(fold))) return run.progress.say(`Fold ${fold}: already finished`);
+    const seeds = Array.from({ length: config.trials }, (_, trial) => config.seed + trial);
+    const outcomes: Outcome[] = [];
+    for (const seed of seeds) {
+      signal.throwIfAborted();
+      outcomes.push(await trainTrial(run, fold, seed));
+    }
+    run.progress.say(`Fold ${fold}: scoring its test rows`);
+    const models = seeds.map((seed) => folder.trial(fold, seed).model);
+    const result: FoldResult = {
+      fold,
+      split: {
+        train: periodOf(split.train),
+        validation: periodOf(split.validation),
+        test: periodOf(split.test),
+      },
+      outcomes,
+      ...(await scoreFold(run, models, split.test, signal)),
+    };
+    await writeAtomically(folder.result(fold), JSON.stringify(result));
+  } finally {
+    await lock.release();
+  }
+}

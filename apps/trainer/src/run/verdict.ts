@@ -1,0 +1,149 @@
+import type { Config, Evidence } from '../config/schema.ts';
+import { amount, count, decimal, list, plural, signed } from '../format.ts';
+import { addTotals, breakEvenFee, isClear, type Totals } from '../statistics/accounts.ts';
+import { sum } from '../statistics/describe.ts';
+import type { HorizonScore, ModelScore, Verdict } from './results.ts';
+
+/** What a verdict rests on. */
+export interface Findings {
+  readonly config: Config;
+  /** Over all finished folds together. */
+  readonly horizons: readonly HorizonScore[];
+  readonly runs: readonly ModelScore[];
+  readonly missingFolds: readonly number[];
+}
+
+/** One seed's policies, followed through all folds. */
+interface Walk extends Totals {
+  readonly clear: boolean;
+}
+
+/** Each seed's walk, from the worst result to the best. */
+function walks({ runs, config }: Findings, which: 'policy' | 'learnedPolicy'): Walk[] {
+  const seeds = [...new Set(runs.map((run) => run.seed))];
+  const walk = (seed: number): Walk => {
+    const folds = runs.filter((run) => run.seed === seed).map((run) => run[which]);
+    const totals = addTotals(folds);
+    const deviation = Math.hypot(...folds.map((fold) => fold.netDeviation ?? 0));
+    const blocks = sum(folds.map((fold) => (fold.netDeviation === null ? 0 : fold.blocks)));
+    return { ...totals, clear: isClear(totals.net, deviation, blocks, config.evidence) };
+  };
+  return seeds.map(walk).sort((a, b) => a.net - b.net);
+}
+
+/** The middle one, or of two middles the worse. */
+function typical(sorted: readonly Walk[]): Walk {
+  return sorted[Math.floor((sorted.length - 1) / 2)];
+}
+
+function at(horizons: readonly HorizonScore[]): string {
+  return `at ${horizons.length === 1 ? 'horizon' : 'horizons'} ${list(horizons.map((score) => score.horizon))}`;
+}
+
+function describeSignal(horizons: readonly HorizonScore[], { deviations, minBlocks }: Evidence): string[] {
+  const found = horizons.filter((score) => score.signal);
+  const short = horizons.filter((score) => score.blocks < minBlocks);
+  const absent = horizons.filter((score) => !score.signal && score.blocks >= minBlocks);
+  const figures = (scores: readonly HorizonScore[], key: 'auc' | 'baselineAuc'): string =>
+    scores.map((score) => decimal(score[key])).join(' / ');
+  const aucs = (scores: readonly HorizonScore[]): string =>
+    `test AUC is ${figures(scores, 'auc')} (logistic regression: ${figures(scores, 'baselineAuc')})`;
+  const sentences: string[] = [];
+  if (found.length > 0) {
+    sentences.push(
+      `The direction of the mid can be forecast ${at(found)}: ${aucs(found)}, over ${deviations} deviations above chance.`,
+    );
+  }
+  if (absent.length > 0) {
+    sentences.push(
+      `There is no signal ${at(absent)}: ${aucs(absent)}, which is not ${deviations} deviations above chance.`,
+    );
+  }
+  if (short.length > 0) {
+    const blocks = plural(Math.max(...short.map((score) => score.blocks)), 'block');
+    sentences.push(
+      `The data is too short to tell ${at(short)}: the test rows make ${blocks} with a move, and ${minBlocks} are needed.`,
+    );
+  }
+  return sentences;
+}
+
+function describeResult(sorted: readonly Walk[], fee: number): string {
+  const middle = typical(sorted);
+  const costs = fee === 0 ? 'after the spread, before fees' : `after the spread and a fee of ${amount(fee)}`;
+  const trades = plural(middle.trades, 'trade');
+  const result = `${signed(middle.net)} ${costs} (${signed(middle.gross)} before costs) in ${trades}`;
+  if (sorted.length === 1) return result;
+  const range = `${signed(sorted[0].net)} to ${signed(sorted[sorted.length - 1].net)}`;
+  return `${result}. That is the middle one of ${sorted.length} trials, which range from ${range}`;
+}
+
+function describeBreakEven(walk: Walk): string[] {
+  const fee = breakEvenFee(walk);
+  if (fee === null) return [];
+  return [`Its break-even fee is ${amount(fee)} a unit${fee < 0 ? ': it loses to the spread alone' : ''}.`];
+}
+
+function describeFlat(findings: Findings, gateTooShort: boolean): string[] {
+  const { fee, evidence } = findings.config;
+  const cause = gateTooShort
+    ? `the validation rows are too short to tell whether it earns (${evidence.minBlocks} blocks of decisions are needed)`
+    : `its profit on validation rows was not ${evidence.deviations} deviations above zero`;
+  const learned = walks(findings, 'learnedPolicy');
+  const otherwise = learned.some((walk) => walk.trades > 0)
+    ? `Had it traded, the learned policy would have made ${describeResult(learned, fee)}.`
+    : 'The learned policy would not have traded either.';
+  return [
+    `The policy stays flat, because ${cause}.`,
+    [otherwise, ...describeBreakEven(typical(learned))].join(' '),
+  ];
+}
+
+function describeTrading({ runs, config }: Findings, chosen: readonly Walk[]): string[] {
+  const trading = runs.filter((run) => run.gate.trades).length;
+  const share =
+    trading < runs.length ? ` in ${count(trading)} of ${runs.length} runs, and stays flat in the rest` : '';
+  const middle = typical(chosen);
+  const doubt =
+    middle.net > 0 && !middle.clear ? ['That profit is too small or too brief to tell from luck.'] : [];
+  const result = `The policy trades${share}. On the test rows it made ${describeResult(chosen, config.fee)}.`;
+  return [[result, ...doubt, ...describeBreakEven(middle)].join(' ')];
+}
+
+function caveats({ config, missingFolds }: Findings): string[] {
+  const { synthetic } = config.data;
+  const sentences: string[] = [];
+  if (missingFolds.length > 0) {
+    const folds =
+      missingFolds.length === 1 ? `fold ${missingFolds[0]} is` : `folds ${list(missingFolds)} are`;
+    sentences.push(`This is a partial result: ${folds} not finished.`);
+  }
+  if (synthetic !== undefined) {
+    sentences.push(`The data is synthetic (${synthetic}), and says nothing about a real market.`);
+  }
+  return sentences;
+}
+
+/** Answers the question in plain words: is there a signal, and does it survive costs? */
+export function reachVerdict(findings: Findings): Verdict {
+  const { config, horizons, runs } = findings;
+  const { minBlocks } = config.evidence;
+  const chosen = walks(findings, 'policy');
+  const signal = horizons.some((score) => score.signal);
+  const survivesCosts = signal && chosen.filter((walk) => walk.clear).length > chosen.length / 2;
+  const gateTooShort = runs.every((run) => run.gate.blocks < minBlocks);
+
+  let headline = 'There is a signal, but no clear profit after costs.';
+  if (horizons.every((score) => score.blocks < minBlocks)) headline = 'The data is too short to tell.';
+  else if (!signal) headline = 'No signal was found.';
+  else if (survivesCosts && config.fee === 0)
+    headline = 'There is a signal, and it survives the spread, before fees.';
+  else if (survivesCosts) headline = 'There is a signal, and it survives costs.';
+  else if (gateTooShort)
+    headline = 'There is a signal. The data is too short to tell whether it survives costs.';
+
+  const trades = runs.some((run) => run.gate.trades);
+  const policy = trades ? describeTrading(findings, chosen) : describeFlat(findings, gateTooShort);
+  const details = [...describeSignal(horizons, config.evidence), ...policy, ...caveats(findings)];
+  return { signal, survivesCosts, headline, details };
+}

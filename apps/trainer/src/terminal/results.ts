@@ -1,0 +1,68 @@
+import { count, decimal, interval, signed } from '../format.ts';
+import type { HorizonScore, ModelScore, Summary } from '../run/results.ts';
+import { table } from './text.ts';
+
+/** One figure at each horizon, as "0.731 / 0.728 / 0.680". */
+export function aucs(horizons: readonly HorizonScore[], key: 'auc' | 'baselineAuc' = 'auc'): string {
+  return horizons.map((score) => decimal(score[key])).join(' / ');
+}
+
+/** The headings of `modelCells`. */
+export const MODEL_HEADINGS = ['AUC', 'Policy', 'Net', 'Gross', 'Trades'];
+
+/** A model's AUCs and its chosen policy's result. */
+export function modelCells({ horizons, gate, policy }: ModelScore): string[] {
+  const { net, gross, trades } = policy;
+  return [aucs(horizons), gate.trades ? 'trades' : 'flat', signed(net), signed(gross), count(trades)];
+}
+
+function horizonTable({ horizons, spread, runs }: Summary): string {
+  const range = (column: number): string[] => {
+    const { auc } = spread.horizons[column];
+    return runs.length > 1 ? [interval(auc && [auc.min, auc.max])] : [];
+  };
+  return table(
+    [
+      'Horizon',
+      'Test AUC',
+      '95% interval',
+      'Logistic',
+      'Signal',
+      ...(runs.length > 1 ? ['Single runs'] : []),
+    ],
+    horizons.map((score, column) => [
+      score.horizon,
+      decimal(score.auc),
+      interval(score.aucInterval),
+      decimal(score.baselineAuc),
+      score.signal ? 'yes' : 'no',
+      ...range(column),
+    ]),
+  );
+}
+
+function bookTable({ books }: Summary): string {
+  return table(
+    ['Book', 'Test AUC', 'Logistic', 'Signal'],
+    books.map(({ name, horizons }) => [
+      name,
+      aucs(horizons),
+      aucs(horizons, 'baselineAuc'),
+      horizons.map((score) => (score.signal ? 'yes' : 'no')).join(' / '),
+    ]),
+  );
+}
+
+function runTable({ runs }: Summary): string {
+  return table(
+    ['Fold', 'Seed', ...MODEL_HEADINGS, 'µs a step'],
+    runs.map((run) => [run.fold, run.seed, ...modelCells(run), count(run.stepMicroseconds)]),
+  );
+}
+
+/** A run's tables, then its verdict, as paragraphs. */
+export function describeSummary(summary: Summary): string[] {
+  const { headline, details } = summary.verdict;
+  const books = summary.books.length > 1 ? [bookTable(summary)] : [];
+  return [horizonTable(summary), ...books, runTable(summary), headline, details.join('\n')];
+}

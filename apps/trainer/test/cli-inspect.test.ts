@@ -1,0 +1,84 @@
+import { cpSync, existsSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { dirname, join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { CLI, expectFailure, readJson, start, succeed, warpline } from './support/cli.ts';
+import { scratch } from './support/scratch.ts';
+import { tardisFile } from './support/tardis.ts';
+
+const path = scratch();
+const { WARPLINE_DATA } = process.env;
+
+describe('inspect', () => {
+  test('lists books, and what would be dropped, without passing control characters to the terminal', async () => {
+    const { stdout } = await succeed(
+      'inspect',
+      tardisFile(path('two.csv'), ['ABC', 'X\x1b[2J'], { rows: 400 }),
+      '--symbol',
+      'ABC',
+    );
+    expect(stdout).toMatch(/ABC +400 +400 +1 +1 +2024-01-01 12:00:00/);
+    expect(stdout).toMatch(/outside the chosen symbols or times +400/);
+    expect(stdout).toContain('X\\x1b[2J');
+  });
+
+  test('succeeds on a readable file with no usable row', async () => {
+    const header =
+      'exchange,symbol,timestamp,local_timestamp,asks[0].price,asks[0].amount,bids[0].price,bids[0].amount';
+    writeFileSync(path('one-sided.csv'), `${header}\nv,ABC,1704110400000000,1704110400000001,5,1,,\n`);
+    const { files } = JSON.parse((await succeed('inspect', path('one-sided.csv'), '--json')).stdout);
+    expect(files).toMatchObject([
+      {
+        rows: 1,
+        oneSidedRows: 1,
+        firstTime: '1704110400000001000',
+        books: [{ symbol: 'ABC', rows: 1, tick: null }],
+      },
+    ]);
+  });
+
+  test('refuses a file of another kind', async () => {
+    writeFileSync(path('notes.csv'), 'name,age\nA,3\n');
+    expectFailure(await warpline('inspect', path('notes.csv')), 2, /notes.csv/);
+  });
+
+  test.skipIf(!WARPLINE_DATA)(
+    "agrees with an independent reader on vendors' files (needs WARPLINE_DATA)",
+    async () => {
+      const expected = Object.entries(readJson(WARPLINE_DATA, 'expected.json')).filter(
+        ([, facts]) => facts.first_ts,
+      );
+      expect(expected.length).toBeGreaterThan(5);
+      for (const [name, { rows, rows_empty_side, first_ts, last_ts }] of expected) {
+        const { files } = JSON.parse((await succeed('inspect', join(WARPLINE_DATA, name), '--json')).stdout);
+        expect(files, name).toMatchObject([
+          { rows, oneSidedRows: rows_empty_side, firstTime: first_ts, lastTime: last_ts },
+        ]);
+      }
+    },
+  );
+});
+
+describe('doctor', () => {
+  test('passes a sound install', async () => {
+    const { stdout } = await succeed('doctor');
+    expect(stdout).toMatch(/@warpline\/trainer +\d+\.\d+\.\d+, built for the CPU/);
+    expect(stdout).toMatch(/Self-test on cpu +passed/);
+  });
+
+  test('names a missing binary and its remedy', async () => {
+    const root = join(dirname(CLI), '..');
+    for (const part of ['dist', 'package.json'])
+      cpSync(join(root, part), path('broken', part), { recursive: true });
+    for (const name of Object.keys(readJson(root, 'package.json').dependencies)) {
+      const homes = createRequire(CLI)
+        .resolve.paths(name)
+        .map((folder) => join(folder, name));
+      mkdirSync(dirname(path('broken/node_modules', name)), { recursive: true });
+      symlinkSync(homes.find(existsSync), path('broken/node_modules', name));
+    }
+    const { code, stdout } = await start(process.execPath, [path('broken/dist/cli.js'), 'doctor']).done;
+    expect(stdout).toMatch(/PROBLEM +@warpline\/trainer +.*has no binary.*warpline-build/);
+    expect(code).toBe(1);
+  });
+});

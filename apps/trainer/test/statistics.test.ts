@@ -1,0 +1,284 @@
+import { seeded } from '@warpline/testing';
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { configSchema } from '../src/config/schema.ts';
+import { account, breakEvenFee, policyGate } from '../src/statistics/accounts.ts';
+import { aucWithinBooks } from '../src/statistics/auc.ts';
+import { cutBlocks } from '../src/statistics/blocks.ts';
+import { calibrate } from '../src/statistics/calibration.ts';
+import { mean, standardDeviation } from '../src/statistics/describe.ts';
+import { measureDirection } from '../src/statistics/direction.ts';
+import { describeHorizon } from '../src/statistics/horizon-facts.ts';
+import { measurePerformance, traceCurve } from '../src/statistics/performance.ts';
+import { estimateAuc, joinBlocks } from '../src/statistics/signal.ts';
+
+const { evidence } = configSchema.parse({});
+
+const times = (count, step = 1, start = 0) =>
+  BigInt64Array.from({ length: count }, (_, i) => BigInt(start + i * step));
+const book = (scores, moves) => ({
+  probabilities: Float32Array.from(scores),
+  moves: Float32Array.from(moves),
+});
+
+function pairwiseAuc({ probabilities, moves }) {
+  const ups = probabilities.filter((_, row) => moves[row] > 0);
+  const downs = probabilities.filter((_, row) => moves[row] < 0);
+  let wins = 0;
+  for (const up of ups) for (const down of downs) wins += up > down ? 1 : up === down ? 0.5 : 0;
+  return ups.length && downs.length ? wins / (ups.length * downs.length) : null;
+}
+
+/** Slow forecasts and overlapping 50-row moves: neighbouring rows are far from independent. */
+function market(seed, rows, skill) {
+  const { uniform } = seeded(seed);
+  const scores = [];
+  const mids = [0];
+  let state = 0;
+  for (let row = 0; row < rows + 50; row++) {
+    state = 0.98 * state + 0.2 * (uniform() - 0.5);
+    scores.push(state);
+    mids.push(mids[row] + (uniform() < 0.5 + skill * state ? 1 : -1));
+  }
+  const moves = Array.from({ length: rows }, (_, row) => mids[row + 50] - mids[row]);
+  return { ...book(scores.slice(0, rows), moves), times: times(rows) };
+}
+
+const blocksOf = (books) =>
+  measureDirection(
+    books,
+    books.map((each) => each.probabilities),
+    { horizons: [50], evidence },
+  ).together[0];
+const judge = (...books) => estimateAuc(blocksOf(books), evidence);
+
+describe('AUC', () => {
+  test('equals the count over all pairs, with ties, signed zeros and rows that did not move', () => {
+    const score = fc.constantFrom(-2, -0.5, -0, 0, 1e-30, 0.25, 0.5, 1);
+    const rows = fc.array(fc.tuple(score, fc.constantFrom(-1, 0, 0.5, Number.NaN)), {
+      maxLength: 60,
+      size: 'max',
+    });
+    const agrees = (pairs) => {
+      const each = book(
+        pairs.map(([value]) => value),
+        pairs.map(([, move]) => move),
+      );
+      const [auc] = aucWithinBooks([each], 1);
+      const expected = pairwiseAuc(each);
+      if (expected === null) expect(auc).toBeNull();
+      else expect(auc).toBeCloseTo(expected, 12);
+    };
+    fc.assert(fc.property(rows, agrees), { seed: 1, numRuns: 300 });
+  });
+
+  test('is taken within books: telling a rising book from a falling one earns nothing', () => {
+    const rising = book([0.9, 0.9, 0.9, 0.9], [1, 1, 1, -1]);
+    const falling = book([0.1, 0.1, 0.1, 0.1], [-1, -1, -1, 1]);
+    expect(aucWithinBooks([rising, falling], 1)).toEqual([0.5]);
+  });
+
+  test('weighs books by moved rows, and leaves out one that moved only one way', () => {
+    const right = book([1, 1, 1, 0, 0, 0, 5], [1, 1, 1, -1, -1, -1, 0]);
+    expect(aucWithinBooks([right, book([0, 1], [1, -1]), book([0, 1], [1, 1])], 1)).toEqual([0.75]);
+  });
+
+  test('reads each horizon from its own column', () => {
+    expect(aucWithinBooks([book([0.9, 0.9, 0.1, 0.1], [1, -1, -1, 1])], 2)).toEqual([1, 0]);
+  });
+});
+
+describe('blocks', () => {
+  test('hold the given rows, and a remainder joins the last', () => {
+    expect(cutBlocks([times(3500)], 1000).ends).toEqual([[1000, 2000, 3500]]);
+    expect(cutBlocks([times(10)], 1000).ends).toEqual([[10]]);
+    expect(cutBlocks([times(0)], 1000).count).toBe(0);
+  });
+
+  test('are not multiplied by venues, nor lost to a thin book, nor to books that follow each other', () => {
+    const venues = [0, 1, 2].map((venue) => times(30_500, 3, venue));
+    expect(cutBlocks(venues, 1000).count).toBe(30);
+    expect(cutBlocks([times(30_500), times(30, 1000)], 1000).count).toBe(30);
+    expect(cutBlocks([times(15_000), times(15_000, 1, 20_000)], 1000).count).toBe(30);
+  });
+
+  test('cut all books at the same instants', () => {
+    const books = [times(5000, 2), times(1400, 7)];
+    const { ends } = cutBlocks(books, 500);
+    for (let block = 0; block < ends[0].length - 1; block++) {
+      const last = Math.max(...books.map((each, index) => Number(each[ends[index][block] - 1])));
+      const next = Math.min(...books.map((each, index) => Number(each[ends[index][block]])));
+      expect(last).toBeLessThan(next);
+    }
+  });
+});
+
+describe('signal', () => {
+  test('the blocks sum to the exact AUC', () => {
+    const each = market(1, 3000, 0.3);
+    expect(judge(each).auc).toBeCloseTo(pairwiseAuc(each), 10);
+  });
+
+  test('the deviation matches a bootstrap that ranks every resample again', () => {
+    const each = market(2, 25_000, 0.2);
+    const { uniform } = seeded(9);
+    const aucs = Array.from({ length: 400 }, () => {
+      const drawn = book(new Float32Array(25_000), new Float32Array(25_000));
+      for (let at = 0; at < 25_000; at += 1000) {
+        const from = 1000 * Math.floor(25 * uniform());
+        for (const key of ['probabilities', 'moves'])
+          drawn[key].set(each[key].subarray(from, from + 1000), at);
+      }
+      return aucWithinBooks([drawn], 1)[0];
+    });
+    expect(Math.abs(judge(each).aucDeviation / standardDeviation(aucs) - 1)).toBeLessThan(0.12);
+  });
+
+  test('sixty markets with no skill give no signal, and vary as much as the deviation says', () => {
+    const estimates = Array.from({ length: 60 }, (_, seed) => judge(market(seed + 1, 25_000, 0)));
+    expect(estimates.filter((estimate) => estimate.signal)).toEqual([]);
+    const claimed = mean(estimates.map((estimate) => estimate.aucDeviation));
+    expect(Math.abs(claimed / standardDeviation(estimates.map((estimate) => estimate.auc)) - 1)).toBeLessThan(
+      0.25,
+    );
+  });
+
+  test('skill is a signal with 20 blocks, and too short to tell with 19', () => {
+    expect(judge(market(3, 20_000, 0.5))).toMatchObject({ signal: true, blocks: 20 });
+    expect(judge(market(3, 19_999, 0.5))).toMatchObject({ signal: false, blocks: 19 });
+  });
+
+  test('one symbol on three venues is no more evidence than on one', () => {
+    const each = market(4, 25_000, 0.1);
+    expect(judge(each, each, each).aucDeviation).toBeCloseTo(judge(each).aucDeviation, 10);
+  });
+
+  test('folds that are each too short are judged together', () => {
+    const folds = [5, 6, 7].map((seed) => blocksOf([market(seed, 8000, 0.5)]));
+    expect(folds.map((fold) => estimateAuc(fold, evidence).signal)).toEqual([false, false, false]);
+    expect(estimateAuc(joinBlocks(folds), evidence)).toMatchObject({ signal: true, blocks: 24 });
+  });
+
+  test('a block is at least ten horizons long', () => {
+    const each = market(1, 20_000, 0);
+    const { together } = measureDirection([each], [each.probabilities], { horizons: [400], evidence });
+    expect(together[0].counts).toHaveLength(5);
+  });
+});
+
+test('calibration and the facts of a horizon', () => {
+  expect(calibrate(book([0.25, 0.25, 0.25, 1, 0.5], [1, -1, 0, 2, Number.NaN]), 1, 0)).toEqual([
+    { rows: 2, forecast: 0.25, rose: 0.5 },
+    { rows: 1, forecast: 1, rose: 1 },
+  ]);
+  const rows = {
+    times: BigInt64Array.of(0n, 1_000_000_000n, 3_000_000_000n, 9_000_000_000n),
+    moves: Float32Array.of(0, -2, 4, Number.NaN),
+    spreads: Float32Array.of(1, 2, 3, 50),
+  };
+  expect(describeHorizon(rows, [1], 0, 1)).toEqual({
+    medianSeconds: 2,
+    unchangedShare: 1 / 3,
+    moveOverCost: 0.5,
+  });
+});
+
+describe('backtests', () => {
+  const decisions = (positions, moves, rest = {}) => ({
+    tick: 0.25,
+    times: times(positions.length, 1e9),
+    days: new Int32Array(positions.length).fill(20240102),
+    positions: Int8Array.from(positions),
+    moves: Float32Array.from(moves),
+    spreads: new Float32Array(positions.length),
+    ...rest,
+  });
+  const holding = (moves, rest) =>
+    decisions(
+      moves.map(() => 1),
+      moves,
+      rest,
+    );
+  const measure = (...books) =>
+    measurePerformance(
+      books.map((each) => account(each, 0)),
+      evidence,
+    );
+
+  test('the net result is the cash from buying at the ask and selling at the bid', () => {
+    const step = fc.tuple(fc.integer({ min: -1, max: 1 }), fc.integer({ min: -9, max: 9 }), fc.nat(4));
+    const agrees = (steps) => {
+      const all = [...steps, [0, 0, 2]];
+      const [positions, moves, spreads] = [0, 1, 2].map((column) => all.map((each) => each[column]));
+      const backtest = decisions(positions, moves, { spreads: Float32Array.from(spreads) });
+      let [cash, mid] = [0, 400];
+      for (const [at, position] of positions.entries()) {
+        const bought = position - (positions[at - 1] ?? 0);
+        cash -= bought * (mid + (Math.sign(bought) * spreads[at]) / 2) * 0.25 + Math.abs(bought) * 0.125;
+        mid += moves[at];
+      }
+      const { totals, net } = account(backtest, 0.125);
+      expect([totals.net, net.reduce((a, b) => a + b)]).toEqual([cash, cash]);
+      expect(account(backtest, breakEvenFee(totals) ?? 0).totals.net).toBeCloseTo(0, 9);
+    };
+    fc.assert(fc.property(fc.array(step, { maxLength: 40 }), agrees), { seed: 1 });
+  });
+
+  test('a turn from long to short is one trade of two units', () => {
+    expect(account(decisions([1, 1, -1, 0], [1, 1, 1, 0]), 0).totals).toMatchObject({ trades: 3, units: 4 });
+  });
+
+  test('books add in price units, and their drawdown follows time', () => {
+    const first = holding([4, -4, -4, 8], { times: times(4, 2) });
+    const second = holding([0, 1, -3], { tick: 1, times: times(3, 2, 1) });
+    expect(measure(first)).toMatchObject({ net: 1, maxDrawdown: 2 });
+    expect(measure(first, second)).toMatchObject({ net: -1, maxDrawdown: 4 });
+  });
+
+  test('a thinned curve keeps the final result and the deepest trough', () => {
+    const { uniform } = seeded(3);
+    const backtest = holding(Array.from({ length: 5003 }, () => Math.round(8 * uniform() - 4)));
+    const curve = traceCurve(account(backtest, 0));
+    expect(curve.net.length).toBeLessThan(403);
+    expect(measure(backtest)).toMatchObject({
+      net: curve.net.at(-1),
+      maxDrawdown: Math.max(...curve.drawdown),
+    });
+  });
+
+  test('Sharpe is annualised from twenty days, and by decision from fewer', () => {
+    const moves = Array.from({ length: 200 }, (_, at) => (at % 20 < 10 ? 3 : -1));
+    const over = (perDay) =>
+      measure(holding(moves, { days: Int32Array.from(moves, (_, at) => at / perDay) })).sharpe;
+    const daily = 0.5 * Math.sqrt(19 / 20);
+    expect(over(10)).toEqual({
+      basis: 'day',
+      days: 20,
+      ratio: expect.closeTo(daily, 9),
+      annualised: expect.closeTo(daily * Math.sqrt(252), 9),
+    });
+    expect(over(11)).toMatchObject({
+      basis: 'decision',
+      ratio: expect.closeTo(0.5 * Math.sqrt(199 / 200), 9),
+    });
+    expect(measure(decisions([0, 0], [1, 1])).sharpe).toBeNull();
+  });
+
+  test('the gate passes a steady profit, but not luck, a short record, fees that eat it, or no trades', () => {
+    const { uniform } = seeded(5);
+    const steady = Array.from({ length: 400 }, () => 1 + 2 * (uniform() - 0.5));
+    const passes = (backtest, fee = 0) => policyGate([backtest], fee, evidence).trades;
+    expect(passes(holding(steady))).toBe(true);
+    expect(passes(holding(steady.slice(1)))).toBe(false);
+    expect(passes(holding(steady), 100)).toBe(false);
+    expect(passes(holding(steady.map((_, at) => (at === 7 ? 1000 : 0))))).toBe(false);
+    expect(
+      passes(
+        decisions(
+          steady.map(() => 0),
+          steady,
+        ),
+      ),
+    ).toBe(false);
+  });
+});

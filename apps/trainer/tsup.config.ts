@@ -1,0 +1,14 @@
+import { defineConfig } from 'tsup';
+
+export default defineConfig([
+  { entry: ['src/cli.ts'], format: 'esm', target: 'node20', clean: ['!page/**'], silent: true },
+  // What report.html runs and wears in the browser.
+  {
+    entry: ['page/charts.ts', 'page/report.css'],
+    outDir: 'dist/page',
+    format: 'iife',
+    platform: 'browser',
+    tsconfig: 'page/tsconfig.json',
+    silent: true,
+  },
+]);

@@ -9,7 +9,7 @@ function outputOf(program, ...args) {
 }
 
 function chooseArchitectures() {
-  const asked = process.env.WARPLINE_ARCHITECTURES;
+  const asked = process.env.WARPLINE_ARCHITECTURES || undefined;
   if (asked === 'all') return EVERY_ARCHITECTURE;
   const cards = asked ?? outputOf('nvidia-smi', '--query-gpu=compute_cap', '--format=csv,noheader') ?? '';
   const found = cards.replaceAll('.', '').match(/\d+/g) ?? ['90'];

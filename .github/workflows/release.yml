@@ -1,0 +1,43 @@
+# With changesets waiting on main, opens a pull request that sets versions and changelogs.
+# Once that is merged, checks the tarballs and publishes them.
+name: Release
+
+on:
+  push:
+    branches: [main]
+
+concurrency: release
+
+permissions:
+  contents: write
+  pull-requests: write
+
+jobs:
+  release:
+    runs-on: ubuntu-latest
+    # Ubuntu 22.04 is the oldest system that the binaries must load on.
+    container: nvidia/cuda:13.0.0-devel-ubuntu22.04
+    env:
+      WARPLINE_ARCHITECTURES: all
+      CC: gcc-12
+      CXX: g++-12
+      CUDAHOSTCXX: g++-12
+    steps:
+      - name: Install the toolchain
+        run: apt-get update && apt-get install -y --no-install-recommends ca-certificates cmake g++-12 git make
+      - uses: actions/checkout@v4
+      - name: Trust the checkout
+        run: git config --global --add safe.directory '*'
+      - uses: pnpm/action-setup@v4
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 20
+          registry-url: https://registry.npmjs.org
+      - run: pnpm test
+      - run: pnpm pack:all && pnpm test:packed
+      - uses: changesets/action@v1
+        with:
+          publish: pnpm changeset publish
+        env:
+          GITHUB_TOKEN: ${{ secrets.GITHUB_TOKEN }}
+          NODE_AUTH_TOKEN: ${{ secrets.NPM_TOKEN }}

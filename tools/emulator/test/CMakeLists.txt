@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.22)
 project(emulator_cases CXX)
 set(CMAKE_CXX_STANDARD 20)
 include(../emulator.cmake)

@@ -39,11 +39,20 @@ export function canonicalJson(value: unknown): string {
   );
 }
 
+/** Returns the value if it has the methods of a `Stateful`. */
+export function expectStateful(label: string, value: Stateful): Stateful {
+  if (typeof value?.state !== 'function') refuse(label, 'an object with a state() method', value);
+  for (const method of ['settings', 'afterRestore'] as const) {
+    if (value[method] !== undefined && typeof value[method] !== 'function') {
+      refuse(`${label}.${method}`, 'a function', value[method]);
+    }
+  }
+  return value;
+}
+
 /** Asks for a state and checks it. None of its callers can be part of a graph. */
 export function contentsOf(call: string, stateful: Stateful): Contents {
-  if (typeof stateful?.state !== 'function')
-    refuse(`${call}: stateful`, 'an object with a state() method', stateful);
-  const state = stateful.state();
+  const state = expectStateful(`${call}: stateful`, stateful).state();
   if (!isRecord(state)) refuse(`${call}: the result of state()`, 'an object of tensors', state);
   let device: Device | undefined;
   const entries = sortedEntries(state).map(([name, value]) => {

@@ -1,0 +1,35 @@
+const quotes = () =>
+  [1n, 2n, 3n].map((second) => ({
+    symbol: 'A',
+    time: second * 10n ** 9n,
+    bids: [[99, 1]],
+    asks: [[100, 2]],
+  }));
+
+export async function synthetic({ use, library }) {
+  // Only its start, since a market of 2^40 rows is no mistake.
+  const market = use(library.syntheticMarket, { kind: 'planted', seed: 1, rows: 50 });
+  await use(market.batches(), 'next');
+}
+
+export async function ownRows({ use, library }) {
+  const source = use(library.fromRows, 'mine', quotes, {});
+  const data = await use(library.survey, [source], {
+    symbols: ['A'],
+    from: '1970-01-01',
+    to: '1970-01-02',
+    pauseMinutes: 5,
+    minSeriesSnapshots: 1,
+    keepAllBooks: true,
+    onProgress() {},
+    signal: new AbortController().signal,
+  });
+  use(library.formatTime, use(data, 'timeAt', 0.5));
+  await use(use(data, 'chunks', { onProgress() {} }), 'next');
+}
+
+export async function files({ use, library }) {
+  await use(library.writeDbn, 'book.dbn', library.fromRows('mine', quotes));
+  await use(library.openInputs, ['book.dbn']);
+  await use(library.inspect, ['book.dbn'], { symbols: ['A'] });
+}

@@ -17,7 +17,8 @@ export interface Calendar {
 export interface TradingDay {
   /** As YYYYMMDD. */
   date: number;
-  /** A time up to which the date is sure to hold, itself excluded. */
+  /** A span over which the date is sure to hold, its end excluded. */
+  start: Instant;
   end: Instant;
 }
 
@@ -32,8 +33,7 @@ export function dateNumber(date: DateTime): number {
   return date.year * 10_000 + date.month * 100 + date.day;
 }
 
-/** The trading day that a time belongs to. */
-export function tradingDay({ timeZone, eveningStart }: Calendar, time: Instant): TradingDay {
+function findTradingDay({ timeZone, eveningStart }: Calendar, time: Instant): TradingDay {
   const local = DateTime.fromMillis(Number(time.toBigInt() / 1_000_000n), { zone: timeZone });
   if (!local.isValid) {
     throw new InputError(`${quote(timeZone)} is no time zone. Use an IANA name, such as America/New_York.`);
@@ -46,5 +46,22 @@ export function tradingDay({ timeZone, eveningStart }: Calendar, time: Instant):
     else date = end;
     if (date.weekday > 5) date = date.plus({ days: 8 - date.weekday });
   }
-  return { date: dateNumber(date), end: Instant.of(BigInt(end.toMillis()) * 1_000_000n) };
+  const start = new Instant().copy(time);
+  return { date: dateNumber(date), start, end: Instant.of(BigInt(end.toMillis()) * 1_000_000n) };
+}
+
+/** Time zones are slow to ask, and thousands of books may ask about the same day. */
+const latestDays = new WeakMap<Calendar, TradingDay>();
+
+/** Whether a day's span holds a time. */
+export function holds(day: TradingDay, time: Instant): boolean {
+  return time.since(day.start) >= 0 && time.since(day.end) < 0;
+}
+
+/** The trading day that a time belongs to. */
+export function tradingDay(calendar: Calendar, time: Instant): TradingDay {
+  const latest = latestDays.get(calendar);
+  const day = latest && holds(latest, time) ? latest : findTradingDay(calendar, time);
+  latestDays.set(calendar, day);
+  return day;
 }

@@ -3,7 +3,7 @@ import { Pass, type PassOptions } from './inputs/pass.ts';
 import { LIMITS } from './limits.ts';
 import { bookKey, LEVELS, type RowSource } from './rows.ts';
 import { describeBook, SeriesFormer } from './series/former.ts';
-import { SeriesHash } from './series/hash.ts';
+import { Hash } from './series/hash.ts';
 import type { Selection } from './series/selection.ts';
 import type { Snapshot } from './series/snapshot.ts';
 import type { SeriesTally } from './series/tally.ts';
@@ -90,7 +90,7 @@ function createChunk(series: number, offset: number, count: number): SnapshotChu
 class ChunkWriter implements SeriesSink {
   private readonly ticksPerUnit: number;
   private readonly referenceTicks: number;
-  private readonly hash = new SeriesHash();
+  private readonly hash = new Hash();
   private written = 0;
   private chunk: SnapshotChunk | undefined;
   private timeHalves: Uint32Array = new Uint32Array(0);
@@ -115,7 +115,7 @@ class ChunkWriter implements SeriesSink {
     chunk.day[row] = snapshot.day;
     chunk.tradeVolume[row] = snapshot.tradeVolume;
     chunk.isTrade[row] = snapshot.isTrade ? 1 : 0;
-    this.hash.add(snapshot);
+    snapshot.addTo(this.hash);
     if (row + 1 === chunk.count) {
       this.ready.push(chunk);
       this.chunk = undefined;

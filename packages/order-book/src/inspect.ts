@@ -115,6 +115,8 @@ function findOverlaps(readings: Reading[], nameOf: (book: Book) => string): Over
         book: nameOf(track.book),
         from: track.firstTime.toBigInt(),
         to: track.pending.time.toBigInt(),
+        firstTrade: track.firstTrade,
+        lastTrade: track.lastTrade,
       })),
   );
   spans.sort((a, b) => compareTimes(a.from, b.from) || compareText(a.file, b.file));
@@ -124,7 +126,7 @@ function findOverlaps(readings: Reading[], nameOf: (book: Book) => string): Over
   for (const span of spans) {
     const { file, book, from, to } = span;
     const earlier = latest.get(book);
-    if (earlier && from < earlier.to) {
+    if (earlier && (from < earlier.to || (from === earlier.to && span.firstTrade === earlier.lastTrade))) {
       const [end] = [to, earlier.to].sort(compareTimes);
       overlaps.push({ files: [earlier.file, file], book, from: String(from), to: String(end) });
     }

@@ -46,14 +46,22 @@ export class RowBatch {
     readonly books: readonly Book[],
     /** Rows that fit. */
     readonly capacity = 2048,
+    /** Where the columns live. Two threads can share a batch by sharing this. */
+    memory: ArrayBufferLike = new ArrayBuffer(RowBatch.bytesFor(capacity)),
   ) {
-    this.book = new Uint32Array(capacity);
-    this.time = new BigInt64Array(capacity);
-    this.timeHalves = new Uint32Array(this.time.buffer);
-    this.event = new Uint8Array(capacity);
-    this.tradeVolume = new Float32Array(capacity);
-    this.price = new Float64Array(capacity * SLOTS);
-    this.size = new Float32Array(capacity * SLOTS);
+    const after = (column: ArrayBufferView): number => column.byteOffset + column.byteLength;
+    this.time = new BigInt64Array(memory, 0, capacity);
+    this.timeHalves = new Uint32Array(memory, 0, 2 * capacity);
+    this.price = new Float64Array(memory, after(this.time), capacity * SLOTS);
+    this.size = new Float32Array(memory, after(this.price), capacity * SLOTS);
+    this.tradeVolume = new Float32Array(memory, after(this.size), capacity);
+    this.book = new Uint32Array(memory, after(this.tradeVolume), capacity);
+    this.event = new Uint8Array(memory, after(this.book), capacity);
+  }
+
+  /** The memory that a batch of some capacity needs. */
+  static bytesFor(capacity: number): number {
+    return capacity * (8 + 12 * SLOTS + 4 + 4 + 1);
   }
 }
 

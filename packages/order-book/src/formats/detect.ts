@@ -4,7 +4,7 @@ import type { RowSource } from '../rows.ts';
 import { findHeader } from '../text/csv.ts';
 import { topLines } from '../text/lines.ts';
 import { databentoCsvSource } from './databento/csv.ts';
-import { dbnSource } from './databento/dbn.ts';
+import { dbnSource } from './databento/dbn-source.ts';
 import { databentoJsonSource } from './databento/json.ts';
 import { findNumericRow } from './lobster-files.ts';
 import { tardisSource } from './tardis.ts';

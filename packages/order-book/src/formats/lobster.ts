@@ -5,7 +5,7 @@ import type { DataFile } from '../io/file.ts';
 import { EVENT, LEVELS, RowBatch, type RowSource, SLOTS } from '../rows.ts';
 import { type Block, readCsv } from '../text/csv.ts';
 import { Cursor } from '../text/cursor.ts';
-import { CellFault, type DecimalMark, plainNumber, USE_THE_ORIGINAL } from '../text/numbers.ts';
+import { CellFault, type DecimalMark, isNumber, plainNumber, USE_THE_ORIGINAL } from '../text/numbers.ts';
 import { fractionToNanoseconds, looksRounded } from '../text/times.ts';
 import { Instant, SECOND } from '../time.ts';
 import { findLobsterLayout, type LobsterLayout, type LobsterName } from './lobster-files.ts';
@@ -20,9 +20,10 @@ const HIDDEN_SIDE_LOST = '2014-07-14';
 /** Seconds after midnight, as nanoseconds. */
 function parseSeconds(cell: string, mark: DecimalMark): number {
   const plain = plainNumber(cell, mark);
-  // numpy writes all the digits, but with an exponent.
-  const [whole, decimals = ''] = (plain.includes('e') ? Number(plain).toFixed(9) : plain).split('.');
-  if (plain.includes('E')) throw new CellFault(`was rounded when the file was saved. ${USE_THE_ORIGINAL}`);
+  // numpy writes an exponent and all the digits. A spreadsheet writes one and too few for milliseconds.
+  const [whole, decimals = ''] = (/e/i.test(plain) ? Number(plain).toFixed(9) : plain).split('.');
+  if (/^\d(\.\d{0,6})?E/.test(plain))
+    throw new CellFault(`was rounded when the file was saved. ${USE_THE_ORIGINAL}`);
   if (!/^\d+$/.test(whole) || Number(whole) > 86_400) {
     throw new CellFault('is not a number of seconds after midnight. Mend or remove the line.');
   }
@@ -117,7 +118,7 @@ function decodeLevels({ cursor, layout }: Twin, batch: RowBatch, row: number): v
     const slot = row * SLOTS + (pair >> 1) + (pair % 2 === 0 ? LEVELS : 0);
     const price = cursor.number(column, EMPTY_LEVEL);
     const empty = Number.isNaN(price);
-    if (empty ? cursor.number(column + 1) > 0 && cursor.text(column) === '' : !Number.isInteger(price)) {
+    if (empty ? cursor.number(column + 1) > 0 && !isNumber(cursor.text(column)) : !Number.isInteger(price)) {
       throw cursor.fault(column, 'is not a whole number, the price times 10,000. Mend or remove the line.');
     }
     batch.price[slot] = price / PRICE_SCALE;

@@ -49,8 +49,8 @@ export class SeriesFormer {
       }
       if (track.source >= 0 && time.since(track.pending.time) <= 0) this.checkOrder(track, batch, row);
       track.advance(time, day);
-      track.source = source;
       track.note(batch.event[row], batch.tradeVolume[row], batch.books[index].contract);
+      track.source = source;
       if (!track.pending.takeLevels(batch, row) || !Number.isFinite(track.pending.tradeVolume)) {
         throw this.fault('a price or size is not finite, or a size is negative. Mend or remove the row.');
       }

@@ -1,32 +1,14 @@
-import type { Snapshot } from './snapshot.ts';
+/** A quick 64-bit hash of 32-bit words. It tells data apart, and is no defence against forgery. */
+export class Hash {
+  readonly lanes = Int32Array.of(1, 2);
 
-const scratch = new Float32Array(1);
-const scratchBits = new Int32Array(scratch.buffer);
-
-/** A quick 64-bit hash of a run of snapshots. It tells data apart, and is no defence against forgery. */
-export class SeriesHash {
-  private readonly lanes = Int32Array.of(1, 2);
-  private readonly fields = new Int32Array(6);
-
-  add(snapshot: Snapshot): void {
-    const { fields } = this;
-    scratch[0] = snapshot.tradeVolume;
-    fields[0] = snapshot.time.low;
-    fields[1] = snapshot.time.high;
-    fields[2] = snapshot.until.low;
-    fields[3] = snapshot.until.high;
-    fields[4] = scratchBits[0];
-    fields[5] = 2 * snapshot.day + (snapshot.isTrade ? 1 : 0);
-    this.mix(fields);
-    this.mix(snapshot.words);
+  reset(): void {
+    this.lanes[0] = 1;
+    this.lanes[1] = 2;
   }
 
-  toString(): string {
-    return Buffer.from(this.lanes.buffer).toString('hex');
-  }
-
-  /** Each round can be undone, so a change to any one word always changes the hash. */
-  private mix(words: Int32Array): void {
+  /** Takes in an even number of words. Each round can be undone, so no change to one word goes unseen. */
+  add(words: Int32Array): void {
     let a = this.lanes[0];
     let b = this.lanes[1];
     for (let index = 0; index < words.length; index += 2) {
@@ -37,5 +19,9 @@ export class SeriesHash {
     }
     this.lanes[0] = a;
     this.lanes[1] = b;
+  }
+
+  toString(): string {
+    return Buffer.from(this.lanes.buffer).toString('hex');
   }
 }

@@ -2,7 +2,7 @@ import { formatCount, InputError } from '../errors.ts';
 import { LIMITS } from '../limits.ts';
 import { LEVELS } from '../rows.ts';
 import { Instant } from '../time.ts';
-import { SeriesHash } from './hash.ts';
+import { Hash } from './hash.ts';
 import type { Snapshot } from './snapshot.ts';
 import { TickFinder } from './tick.ts';
 import { TimeMarks } from './time-marks.ts';
@@ -42,8 +42,9 @@ class SeriesCounter implements SeriesSink {
   private lastDay = 0;
   private referencePrice = 0;
   private reach = 0;
+  private priceVersion = -1;
   private readonly ticks = new TickFinder();
-  private readonly hash = new SeriesHash();
+  private readonly hash = new Hash();
   private readonly marks: number[];
 
   constructor(
@@ -63,9 +64,12 @@ class SeriesCounter implements SeriesSink {
     }
     this.last.copy(time);
     this.lastDay = day;
-    this.reach = Math.max(this.reach, this.referencePrice - price[0], price[LEVELS] - this.referencePrice);
-    this.ticks.add(price);
-    this.hash.add(snapshot);
+    if (snapshot.priceVersion !== this.priceVersion) {
+      this.priceVersion = snapshot.priceVersion;
+      this.reach = Math.max(this.reach, this.referencePrice - price[0], price[LEVELS] - this.referencePrice);
+      this.ticks.add(price);
+    }
+    snapshot.addTo(this.hash);
     this.tally.timeMarks.add(this.marks, this.snapshots++, time.since(this.first));
   }
 

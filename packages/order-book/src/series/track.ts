@@ -1,4 +1,4 @@
-import { type TradingDay, tradingDay, UTC } from '../calendar.ts';
+import { holds, type TradingDay, tradingDay, UTC } from '../calendar.ts';
 import { type Book, EVENT } from '../rows.ts';
 import { Instant } from '../time.ts';
 import { type Dropped, sumDropped } from './dropped.ts';
@@ -28,9 +28,10 @@ export class Track {
   source = -1;
   /** The volume of that row if it was a trade, and NaN if not. */
   lastTrade = Number.NaN;
+  /** The same for the first selected row. */
+  firstTrade = Number.NaN;
 
-  private day: TradingDay = { date: 0, end: new Instant() };
-  private readonly dayAskedAt = new Instant();
+  private day: TradingDay | undefined;
   private contract: string | undefined;
   private haltedOnDay = 0;
   /** Why the open series must end before the pending snapshot. */
@@ -51,10 +52,7 @@ export class Track {
 
   /** The trading day at a time, as YYYYMMDD. */
   dayAt(time: Instant): number {
-    if (time.since(this.day.end) >= 0 || time.since(this.dayAskedAt) < 0) {
-      this.day = tradingDay(this.book.calendar ?? UTC, time);
-      this.dayAskedAt.copy(time);
-    }
+    if (!this.day || !holds(this.day, time)) this.day = tradingDay(this.book.calendar ?? UTC, time);
     return this.day.date;
   }
 
@@ -80,6 +78,7 @@ export class Track {
   note(event: number, tradeVolume: number, contract: string | undefined): void {
     const { pending } = this;
     this.lastTrade = event === EVENT.trade ? tradeVolume : Number.NaN;
+    if (this.source < 0) this.firstTrade = this.lastTrade;
     if (contract !== this.contract) {
       this.contract = contract;
       this.interruption = 'roll';
@@ -107,8 +106,7 @@ export class Track {
       this.interruption = undefined;
     }
     if (this.haltedOnDay === pending.day) dropped.halted++;
-    else if (pending.isOneSided()) dropped.oneSided++;
-    else if (pending.isCrossed()) dropped.crossed++;
+    else if (pending.shape !== 'whole') dropped[pending.shape]++;
     else {
       if (pending.time.since(this.lastKept) >= this.pause) this.endSeries('pause');
       this.lastKept.copy(pending.time);

@@ -83,8 +83,20 @@ class DatabentoDecoder implements RowDecoder {
     setEvent(batch, row, action, this.letter(columns.side, 'ABN'), cursor.count(columns.size));
     for (let slot = 0; slot < SLOTS; slot++) {
       const price = this.price(columns.prices[slot]);
+      if (Number.isNaN(price) && slot % LEVELS > 0) this.checkLevelIsEmpty(slot);
       batch.price[row * SLOTS + slot] = price;
       batch.size[row * SLOTS + slot] = Number.isNaN(price) ? 0 : cursor.count(columns.sizes[slot]);
+    }
+  }
+
+  /** Market orders give a size with no price, but only at the top of the book. Lower down, a cell was lost. */
+  private checkLevelIsEmpty(slot: number): void {
+    const { columns, cursor } = this;
+    if (cursor.number(columns.sizes[slot]) > 0) {
+      throw cursor.fault(
+        columns.prices[slot],
+        'is missing, though the level has a size. Mend or remove the line.',
+      );
     }
   }
 

@@ -2,7 +2,7 @@ import { fromDecimalUnits } from '../../decimal.ts';
 import { formatCount, InputError, type InputLocation } from '../../errors.ts';
 import { contents, type DataFile } from '../../io/file.ts';
 import { checkBookCount } from '../../limits.ts';
-import { LEVELS, RowBatch, type RowSource, SLOTS } from '../../rows.ts';
+import { LEVELS, RowBatch, SLOTS } from '../../rows.ts';
 import { HIGH } from '../../time.ts';
 import { DatabentoBooks } from './books.ts';
 import {
@@ -30,6 +30,9 @@ import {
 import { setEvent } from './event.ts';
 
 const PIECE_BYTES = 1 << 20;
+
+/** Rows in a batch: a little over what one piece of the file holds. */
+export const BATCH_ROWS = 3072;
 
 /** The double nearest to a price, as its decimal text would also give, or NaN for an empty level. */
 function readPrice(view: DataView, at: number): number {
@@ -73,7 +76,7 @@ class DbnDecoder {
 
   constructor(private readonly file: string) {
     this.books = new DatabentoBooks(file);
-    this.batch = new RowBatch(this.books.books, 512);
+    this.batch = new RowBatch(this.books.books, BATCH_ROWS);
   }
 
   append(piece: Buffer): void {
@@ -193,16 +196,13 @@ class DbnDecoder {
   }
 }
 
-/** A Databento MBP-10 file in DBN, versions 1 to 3. */
-export function dbnSource(file: DataFile): RowSource {
-  async function* batches(): AsyncGenerator<RowBatch> {
-    const decoder = new DbnDecoder(file.name);
-    for await (const { bytes, progress } of contents(file, PIECE_BYTES)) {
-      decoder.append(bytes);
-      decoder.batch.progress = progress;
-      while (decoder.fill()) yield decoder.batch;
-    }
-    decoder.finish();
+/** Streams the rows of a DBN file. */
+export async function* decodeDbn(file: DataFile): AsyncGenerator<RowBatch> {
+  const decoder = new DbnDecoder(file.name);
+  for await (const { bytes, progress } of contents(file, PIECE_BYTES)) {
+    decoder.append(bytes);
+    decoder.batch.progress = progress;
+    while (decoder.fill()) yield decoder.batch;
   }
-  return { name: file.name, format: 'dbn', bytes: file.size, batches };
+  decoder.finish();
 }

@@ -4,6 +4,7 @@
 #include <napi.h>
 
 #include <cctype>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -208,8 +209,8 @@ class ArgumentReader {
     const int64_t width = a.cols * dtype_bytes(a.dtype), pitch = a.stride * dtype_bytes(a.dtype);
     if (gap >= (a.rows - 1) * pitch + width) return false;
     // Different columns of one tensor interleave without touching.
-    if (b.rows > 1 && b.stride * dtype_bytes(b.dtype) != pitch) return true;
-    return gap % pitch < width || gap % pitch + b.cols * dtype_bytes(b.dtype) > pitch;
+    const int64_t period = b.rows > 1 ? std::gcd(pitch, b.stride * dtype_bytes(b.dtype)) : pitch;
+    return gap % period < width || gap % period + b.cols * dtype_bytes(b.dtype) > period;
   }
 
   static std::vector<std::string> camel_case_names(const char* list) {

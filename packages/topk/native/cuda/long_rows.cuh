@@ -1,0 +1,139 @@
+// Rows too long for one block. Each block takes a part of a row, and the end of a kernel is the barrier
+// between them: three histograms find the cutoff, one kernel counts each part's winners, and one writes them.
+#pragma once
+
+#include <warpline/parallel.h>
+
+#include "strip.cuh"
+
+namespace wl {
+
+inline constexpr int kLongThreads = 256, kMostParts = 1024, kLongRowsAtOnce = 96;
+using LongStrip = Strip<kLongThreads, 8>;
+
+struct PartCount {
+  int better, tied;
+
+  WL_HD PartCount operator+(const PartCount& other) const {
+    return {better + other.better, tied + other.tied};
+  }
+};
+
+// One row's scratch memory.
+struct alignas(16) LongRow {
+  int histograms[RadixSearch::kPasses][RadixSearch::kBins];
+  RadixSearch searches[RadixSearch::kPasses];  // what is known after each pass
+  PartCount parts[kMostParts];
+};
+
+struct LongRows : Selection {
+  LongRow* scratch;
+  int64_t part_length;
+
+  WL_DEVICE LongRow& row() const { return scratch[blockIdx.y]; }
+  WL_DEVICE int64_t begin() const { return blockIdx.x * part_length; }
+  WL_DEVICE int64_t end() const { return smaller(begin() + part_length, scores.cols); }
+};
+
+struct ClearHistograms {
+  static constexpr int kPerRow = RadixSearch::kPasses * RadixSearch::kBins;
+  LongRow* scratch;
+
+  WL_HD void operator()(int64_t index) const {
+    const int bin = index % kPerRow;
+    scratch[index / kPerRow].histograms[bin / RadixSearch::kBins][bin % RadixSearch::kBins] = 0;
+  }
+};
+
+// Reads the digit off a finished pass's histogram. Every block does so for itself, which saves a launch.
+WL_DEVICE RadixSearch search_after(const LongRows& rows, int pass) {
+  constexpr int kPerThread = RadixSearch::kBins / kLongThreads;
+  __shared__ RadixSearch found;
+  LongRow& row = rows.row();
+  const RadixSearch search = pass == 0 ? RadixSearch{0, rows.k} : row.searches[pass - 1];
+  int counts[kPerThread], own = 0, total;
+  WL_UNROLL
+  for (int bin = 0; bin < kPerThread; ++bin) {
+    counts[bin] = row.histograms[pass][threadIdx.x * kPerThread + bin];
+    own += counts[bin];
+  }
+  int before = block_exclusive_sum<kLongThreads>(own, total);
+  WL_UNROLL
+  for (int bin = 0; bin < kPerThread; ++bin) {
+    if (before < search.needed && search.needed <= before + counts[bin]) {
+      found = search.narrowed(pass, threadIdx.x * kPerThread + bin, before);
+    }
+    before += counts[bin];
+  }
+  __syncthreads();
+  if (blockIdx.x == 0 && threadIdx.x == 0) row.searches[pass] = found;
+  return found;
+}
+
+WL_DEVICE void count_digits_kernel(const LongRows& rows, int pass) {
+  __shared__ int histogram[RadixSearch::kBins];
+  for (int bin = threadIdx.x; bin < RadixSearch::kBins; bin += kLongThreads) histogram[bin] = 0;
+  __syncthreads();
+  const uint32_t prefix = pass == 0 ? 0 : search_after(rows, pass - 1).prefix;
+  for (int64_t start = rows.begin(); start < rows.end(); start += LongStrip::kLength) {
+    const LongStrip strip(rows, blockIdx.y, start);
+    WL_UNROLL
+    for (const uint32_t key : strip.keys) {
+      const uint32_t offset = key - prefix;
+      if (offset > RadixSearch::largest_offset(pass)) continue;
+      atomicAdd(histogram + (offset >> RadixSearch::shift(pass)), 1);
+    }
+  }
+  __syncthreads();
+  for (int bin = threadIdx.x; bin < RadixSearch::kBins; bin += kLongThreads) {
+    if (histogram[bin] > 0) atomicAdd(rows.row().histograms[pass] + bin, histogram[bin]);
+  }
+}
+
+WL_DEVICE void count_winners_kernel(const LongRows& rows) {
+  const uint32_t key = search_after(rows, RadixSearch::kPasses - 1).prefix;
+  PartCount count = {};
+  for (int64_t start = rows.begin(); start < rows.end(); start += LongStrip::kLength) {
+    const LongStrip strip(rows, blockIdx.y, start);
+    const ItemSet better = strip.below(key);
+    count = count + PartCount{__popc(better), __popc(strip.up_to(key) ^ better)};
+  }
+  count = block_reduce<kLongThreads>(count);
+  if (threadIdx.x == 0) rows.row().parts[blockIdx.x] = count;
+}
+
+WL_DEVICE void write_winners_kernel(const LongRows& rows) {
+  const auto [key, ties] = rows.row().searches[RadixSearch::kPasses - 1];
+  PartCount earlier = {};
+  for (unsigned part = threadIdx.x; part < blockIdx.x; part += kLongThreads) {
+    earlier = earlier + rows.row().parts[part];
+  }
+  earlier = block_reduce<kLongThreads>(earlier);
+  int quota = ties - earlier.tied, listed = earlier.better + smaller(earlier.tied, ties);
+  const bool has_ties = rows.row().parts[blockIdx.x].tied > 0;
+  for (int64_t start = rows.begin(); start < rows.end(); start += LongStrip::kLength) {
+    const LongStrip strip(rows, blockIdx.y, start);
+    ItemSet winners = strip.below(key);
+    if (has_ties && quota > 0) winners |= strip.first_of(strip.up_to(key) ^ winners, quota);
+    listed = strip.write(winners, listed);
+  }
+}
+
+inline void select_long_rows(const Stream& stream, const Selection& selection) {
+  const int64_t strips = ceil_div(selection.scores.cols, LongStrip::kLength);
+  for (int64_t first = 0; first < selection.scores.rows; first += kLongRowsAtOnce) {
+    LongRows rows{selection.of_rows(first, kLongRowsAtOnce), stream.scratch<LongRow>(kLongRowsAtOnce)};
+    const int64_t count = rows.scores.rows;
+    const int64_t parts = smaller<int64_t>(ceil_div(stream.processors() * 6, count), kMostParts);
+    rows.part_length = ceil_div(strips, parts) * LongStrip::kLength;
+    const Grid grid = {ceil_div(rows.scores.cols, rows.part_length), count};
+    parallel_for(stream, count * ClearHistograms::kPerRow, ClearHistograms{rows.scratch});
+    for (int pass = 0; pass < RadixSearch::kPasses; ++pass) {
+      launch<count_digits_kernel, kLongThreads>(stream, grid, rows, pass);
+    }
+    launch<count_winners_kernel, kLongThreads>(stream, grid, rows);
+    launch<write_winners_kernel, kLongThreads>(stream, grid, rows);
+  }
+}
+
+}  // namespace wl

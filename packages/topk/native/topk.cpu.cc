@@ -1,0 +1,213 @@
+// Selection on the CPU. A row that fits in the first-level cache is bisected with vector counts; a longer one
+// is searched with histograms, on all threads.
+#include <algorithm>
+#include <atomic>
+
+#include "selection.h"
+
+namespace wl {
+namespace {
+
+constexpr int kStretch = 4096, kVector = 16, kMostParts = 256;
+constexpr int64_t kScoresPerTask = 32768;
+
+// The keys of up to kStretch columns of a row, padded to whole vectors.
+class Stretch {
+ public:
+  Stretch(const Selection& selection, int64_t row, int64_t start, int64_t end)
+      : selection_(selection),
+        row_(row),
+        start_(start),
+        length_(smaller<int64_t>(end - start, kStretch)),
+        padded_(ceil_div(length_, kVector) * kVector) {
+    const float* scores = selection.scores.row(row) + start;
+    const int length = length_;
+    std::fill_n(keys_ + padded_ - kVector, kVector, kWorstKey);
+    if (selection.boosts) {
+      const float* boosts = selection.boosts + start;
+      for (int index = 0; index < length; ++index)
+        keys_[index] = key_of(boosted(scores[index], boosts[index]));
+    } else {
+      for (int index = 0; index < length; ++index) keys_[index] = key_of(scores[index]);
+    }
+  }
+
+  int count_below(uint32_t key) const {
+    int count = 0;
+    for (int index = 0; index < (padded_ & -kVector); ++index) count += keys_[index] < key;
+    return count;
+  }
+
+  int count_equal(uint32_t key) const { return std::count(keys_, keys_ + length_, key); }
+
+  // The largest key with at most k keys below it, a bit at a time.
+  Cutoff bisect(int k) const {
+    Cutoff cutoff = {0, k};
+    for (uint32_t bit = 1u << 31; bit != 0 && cutoff.ties > 0; bit /= 2) {
+      const int left = k - count_below(cutoff.key | bit);
+      // Masks, because a branch here would be a coin toss.
+      const int32_t too_many = left >> 31;
+      cutoff = {cutoff.key | (bit & ~too_many), (cutoff.ties & too_many) | (left & ~too_many)};
+    }
+    return cutoff;
+  }
+
+  void count_digits(uint32_t prefix, int pass, int* histogram) const {
+    const uint32_t largest = RadixSearch::largest_offset(pass);
+    each_in_range(prefix, largest,
+                  [&](int index) { ++histogram[(keys_[index] - prefix) >> RadixSearch::shift(pass)]; });
+  }
+
+  // Uses up the cutoff's ties, and counts the winners in `listed`.
+  void write(Cutoff& cutoff, int& listed) const {
+    int ties_end = 0;
+    for (; cutoff.ties > 0 && ties_end < length_; ++ties_end) cutoff.ties -= keys_[ties_end] == cutoff.key;
+    const auto wins = [this, ties_end, key = cutoff.key](int index) {
+      return (keys_[index] < key) | ((keys_[index] == key) & (index < ties_end));
+    };
+    const float* scores = selection_.scores.row(row_) + start_;
+    const int length = length_;
+    if (selection_.mask.data) {
+      uint8_t* mask = selection_.mask.row(row_) + start_;
+      for (int index = 0; index < length; ++index) mask[index] = wins(index);
+    }
+    if (selection_.kept.data) {
+      float* kept = selection_.kept.row(row_) + start_;
+      for (int index = 0; index < length; ++index) kept[index] = kept_value(scores[index], wins(index));
+    }
+    if (!selection_.indices.data && !selection_.values.data) return;
+    each_in_range(0, cutoff.key, [&](int index) {
+      if (!wins(index)) return;
+      if (selection_.indices.data) selection_.indices(row_, listed) = start_ + index;
+      if (selection_.values.data) selection_.values(row_, listed) = scores[index];
+      ++listed;
+    });
+  }
+
+ private:
+  const Selection& selection_;
+  const int64_t row_, start_;
+  const int length_, padded_;
+  alignas(64) uint32_t keys_[kStretch];
+
+  // Visits the indices whose keys are from `low` to `low + span`, in order.
+  template <class Visit>
+  void each_in_range(uint32_t low, uint32_t span, const Visit& visit) const {
+    for (int first = 0; first < length_; first += kVector) {
+      uint32_t found = 0;
+#pragma GCC unroll 1
+      for (int lane = 0; lane < kVector; ++lane) found |= uint32_t{keys_[first + lane] - low <= span} << lane;
+      for (; found != 0; found &= found - 1) {
+        const int index = first + __builtin_ctz(found);
+        if (index < length_) visit(index);
+      }
+    }
+  }
+};
+
+WL_VECTORIZED void select_short_rows(const Selection& selection, int64_t first_row, int64_t end_row) {
+  for (int64_t row = first_row; row < end_row; ++row) {
+    const Stretch stretch(selection, row, 0, selection.scores.cols);
+    Cutoff cutoff = stretch.bisect(selection.k);
+    int listed = 0;
+    stretch.write(cutoff, listed);
+  }
+}
+
+// One thread's share of a long row.
+struct Part {
+  const Selection& selection;
+  int64_t row, begin, end;
+};
+
+struct PartCount {
+  int better, tied;
+};
+
+WL_VECTORIZED void count_digits(const Part& part, uint32_t prefix, int pass, std::atomic<int>* totals) {
+  int histogram[RadixSearch::kBins] = {};
+  for (int64_t start = part.begin; start < part.end; start += kStretch) {
+    Stretch(part.selection, part.row, start, part.end).count_digits(prefix, pass, histogram);
+  }
+  for (int bin = 0; bin < RadixSearch::kBins; ++bin) {
+    if (histogram[bin] > 0) totals[bin] += histogram[bin];
+  }
+}
+
+WL_VECTORIZED PartCount count_winners(const Part& part, uint32_t key) {
+  PartCount count = {};
+  for (int64_t start = part.begin; start < part.end; start += kStretch) {
+    const Stretch stretch(part.selection, part.row, start, part.end);
+    count.better += stretch.count_below(key);
+    count.tied += stretch.count_equal(key);
+  }
+  return count;
+}
+
+WL_VECTORIZED void write_winners(const Part& part, Cutoff cutoff, int listed) {
+  for (int64_t start = part.begin; start < part.end; start += kStretch) {
+    Stretch(part.selection, part.row, start, part.end).write(cutoff, listed);
+  }
+}
+
+void select_long_row(const Stream& stream, const Selection& selection, int64_t row, int parts) {
+  const int64_t cols = selection.scores.cols;
+  const auto part_at = [&](int64_t part) {
+    return Part{selection, row, cols * part / parts, cols * (part + 1) / parts};
+  };
+  RadixSearch search = {0, selection.k};
+  for (int pass = 0; pass < RadixSearch::kPasses; ++pass) {
+    std::atomic<int> totals[RadixSearch::kBins] = {};
+    stream.on_threads(parts, [&](int64_t part) { count_digits(part_at(part), search.prefix, pass, totals); });
+    int bin = 0, before = 0;
+    while (before + totals[bin] < search.needed) before += totals[bin++];
+    search = search.narrowed(pass, bin, before);
+  }
+
+  PartCount earlier[kMostParts] = {};
+  if (parts > 1) {
+    stream.on_threads(parts - 1,
+                      [&](int64_t part) { earlier[part + 1] = count_winners(part_at(part), search.prefix); });
+  }
+  for (int part = 1; part < parts; ++part) {
+    earlier[part].better += earlier[part - 1].better;
+    earlier[part].tied += earlier[part - 1].tied;
+  }
+  stream.on_threads(parts, [&](int64_t part) {
+    const int admitted = smaller(earlier[part].tied, search.needed);
+    write_winners(part_at(part), {search.prefix, search.needed - admitted}, earlier[part].better + admitted);
+  });
+}
+
+void rank_row(const Ranking& ranking, int64_t row) {
+  const float* scores = ranking.scores.row(row);
+  int32_t* indices = ranking.indices.row(row);
+  std::sort(indices, indices + ranking.indices.cols,
+            [&](int32_t a, int32_t b) { return standing_of(scores[a], a) < standing_of(scores[b], b); });
+  for (int64_t place = 0; place < ranking.values.cols; ++place)
+    ranking.values(row, place) = scores[indices[place]];
+}
+
+}  // namespace
+
+void select_on_cpu(const Stream& stream, const Selection& selection) {
+  const int64_t rows = selection.scores.rows, cols = selection.scores.cols;
+  if (cols <= kStretch) {
+    return stream.on_ranges(rows, kScoresPerTask / cols,
+                            [&](int64_t begin, int64_t end) { select_short_rows(selection, begin, end); });
+  }
+  const int parts = smaller<int64_t>(ceil_div(cols, kScoresPerTask), kMostParts);
+  if (rows >= smaller(parts, stream.processors())) {
+    return stream.on_threads(rows, [&](int64_t row) { select_long_row(stream, selection, row, 1); });
+  }
+  for (int64_t row = 0; row < rows; ++row) select_long_row(stream, selection, row, parts);
+}
+
+void rank_on_cpu(const Stream& stream, const Ranking& ranking) {
+  stream.on_ranges(ranking.indices.rows, ceil_div(4096, ranking.indices.cols),
+                   [&](int64_t begin, int64_t end) {
+                     for (int64_t row = begin; row < end; ++row) rank_row(ranking, row);
+                   });
+}
+
+}  // namespace wl

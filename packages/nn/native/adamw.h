@@ -1,0 +1,94 @@
+// AdamW (Loshchilov and Hutter, 2019), after clipping by the global norm, and then the target's update.
+#pragma once
+
+#include "schedule.h"
+#include "target_update.h"
+
+namespace wl::nn {
+
+// What is the same for every weight in one step.
+struct StepFactors {
+  float gradient_scale, decay, step_size, second_scale, target_rate;
+  bool taken;
+};
+
+struct WeightState {
+  float weight, first, second, target;
+};
+
+struct AdamW {
+  Span<float> weights, first_moments, second_moments;
+  Span<const float> gradients;
+  Span<uint32_t> steps, skipped;
+  Span<float> gradient_norm;
+  Schedule learning_rate;
+  // 1 - beta and log(beta) come from f64: near 1, an f32 beta would lose most of their digits.
+  float first_rate, second_rate, log_beta1, log_beta2;
+  float epsilon, weight_decay, clip_norm;
+  Optional<Target> target;
+  WL_FIELDS(weights, first_moments, second_moments, gradients, steps, skipped, gradient_norm, learning_rate,
+            first_rate, second_rate, log_beta1, log_beta2, epsilon, weight_decay, clip_norm, target)
+
+  void check() const {
+    require(first_moments.size == weights.size && second_moments.size == weights.size &&
+                gradients.size == weights.size,
+            "moments and gradients must be as many as weights");
+    require(steps.size == 1 && skipped.size == 1 && gradient_norm.size == 1, "counts must have one element");
+    if (target) target.check(weights.size);
+  }
+
+  // The part that does not wait for the gradients.
+  WL_HD StepFactors factors_after(uint32_t done) const {
+    const float rate = learning_rate.at(done), step = static_cast<float>(done) + 1;
+    return {1,
+            1 - rate * weight_decay,
+            rate / -expm1f(step * log_beta1),
+            1 / sqrtf(-expm1f(step * log_beta2)),
+            target ? target.rate_at(next_count(done)) : 0,
+            is_finite(rate) && rate >= 0};
+  }
+
+  // Squares are summed in f64, where no finite f32 gradients overflow.
+  WL_HD StepFactors clipped(StepFactors factors, double squares) const {
+    const float norm = static_cast<float>(sqrt(squares));
+    if (norm > clip_norm) factors.gradient_scale = clip_norm / norm;
+    // A square that overflowed would leave its second moment infinite for good.
+    const float largest = norm * factors.gradient_scale;
+    factors.taken = factors.taken && is_finite(largest * largest);
+    return factors;
+  }
+
+  // Call from one thread, once no other will read the step count.
+  WL_HD void record(const StepFactors& factors, uint32_t done, double squares, const Faults& faults) const {
+    gradient_norm[0] = static_cast<float>(sqrt(squares));
+    if (factors.taken) {
+      steps[0] = next_count(done);
+      return;
+    }
+    skipped[0] = next_count(skipped[0]);
+    faults.raise(factors_after(done).taken ? Fault::gradient_not_finite : Fault::value_out_of_range);
+  }
+
+  WL_HD WeightState read(int64_t index) const {
+    return {weights[index], first_moments[index], second_moments[index], target ? target.weights[index] : 0};
+  }
+
+  WL_HD void update(int64_t index, const WeightState& old, float gradient, const StepFactors& factors) const {
+    gradient *= factors.gradient_scale;
+    const float first = flushed(old.first - first_rate * old.first + first_rate * gradient);
+    const float second = flushed(old.second - second_rate * old.second + second_rate * gradient * gradient);
+    const float change = factors.step_size * first / (sqrtf(second) * factors.second_scale + epsilon);
+    const float weight = old.weight * factors.decay - change;
+    first_moments[index] = first;
+    second_moments[index] = second;
+    weights[index] = weight;
+    if (factors.target_rate > 0) target.weights[index] = follow(old.target, weight, factors.target_rate);
+  }
+
+  // A dead unit's moments decay into the subnormal numbers and stay there, where processors are slow.
+  WL_HD static float flushed(float moment) { return fabsf(moment) < 0x1p-120f ? 0 : moment; }
+};
+
+void adamw(const Stream& stream, const AdamW& optimizer);
+
+}  // namespace wl::nn

@@ -1,0 +1,18 @@
+#include <warpline/binding.h>
+
+#include "actions.h"
+#include "adamw.h"
+#include "health.h"
+#include "program.h"
+
+WL_ADDON(addon) {
+  addon.operation<wl::nn::run_program>("Pass.forward");
+  addon.operation<wl::nn::run_program>("Pass.backward");
+  addon.operation<wl::nn::adamw>("AdamW.step");
+  addon.operation<wl::nn::update_target>("TargetUpdate.step");
+  addon.operation<wl::nn::argmax>("argmax");
+  addon.operation<wl::nn::epsilon_greedy>("EpsilonGreedy.select");
+  addon.operation<wl::nn::count_non_finite>("countNonFinite");
+  addon.operation<wl::nn::count_dead>("countDead");
+  addon.constant("mostSlabs", wl::nn::kMostSlabs);
+}

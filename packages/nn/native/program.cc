@@ -1,0 +1,68 @@
+#include "program.h"
+
+namespace wl::nn {
+namespace {
+
+void check_matrices(const Program& program, const Step& step) {
+  const auto exists = [&](int index) { return index >= 0 && index < program.matrix_count(); };
+  require(exists(step.input) && exists(step.output), "a step names no matrix");
+  require(is_weight_gradient(step.kind) || program.is_result(step.output), "a step writes a source");
+  const int64_t cols = program.matrix(step.output).cols;
+  for (const int index : {step.addend, step.gate}) {
+    require(index == kAbsent || (exists(index) && program.matrix(index).cols == cols), "widths differ");
+  }
+  if (step.kind == StepKind::pointwise || is_filter(step.kind)) {
+    require(program.matrix(step.input).cols == cols, "widths differ");
+  }
+}
+
+void check_weights(const Program& program, const Step& step) {
+  const auto fits = [&](int64_t offset, int64_t size) {
+    return offset >= 0 && size <= program.weights.size - offset;
+  };
+  require(!is_filter(step.kind) || (step.lags > 0 && step.lags <= INT32_MAX), "a filter needs lags");
+  require(step.kind == StepKind::pointwise || fits(step.weights, program.weight_extent(step).size()),
+          "weights are out of range");
+  require(step.bias == kAbsent || fits(step.bias, program.matrix(step.output).cols),
+          "a bias is out of range");
+  require(!is_weight_gradient(step.kind) || program.gradients.size == program.weights.size,
+          "gradients must be as many as weights");
+}
+
+}  // namespace
+
+void Program::check() const {
+  require(!sources.empty() && rows() > 0, "needs rows");
+  require(window > 0 && window <= INT32_MAX / 2 && rows() % window == 0, "rows must be whole windows");
+  for (int index = 0; index < matrix_count(); ++index) {
+    require(matrix(index).rows == rows(), "row counts differ");
+    require(matrix(index).cols > 0 && matrix(index).cols <= INT32_MAX / 2, "a width is out of range");
+  }
+  for (const Step& step : steps) {
+    check_matrices(*this, step);
+    check_weights(*this, step);
+  }
+}
+
+Extent Program::weight_extent(const Step& step) const {
+  const int64_t inputs = matrix(step.input).cols, outputs = matrix(step.output).cols;
+  if (step.kind == StepKind::pointwise) return {0, 0};
+  if (is_filter(step.kind)) return {step.lags, outputs};
+  return step.kind == StepKind::dense_input_gradient ? Extent{outputs, inputs} : Extent{inputs, outputs};
+}
+
+Range Program::gradient_range(int first, int last) const {
+  Range range{weights.size, 0};
+  const auto include = [&](int64_t offset, int64_t size) {
+    range = {smaller(range.begin, offset), larger(range.end, offset + size)};
+  };
+  for (int index = first; index < last; ++index) {
+    const Step& step = steps[index];
+    if (!is_weight_gradient(step.kind)) continue;
+    include(step.weights, weight_extent(step).size());
+    if (step.bias != kAbsent) include(step.bias, matrix(step.output).cols);
+  }
+  return range.end == 0 ? Range{} : range;
+}
+
+}  // namespace wl::nn

@@ -1,0 +1,48 @@
+#include "program.h"
+
+#ifdef WL_CUDA_SOURCE
+#include <warpline/launch.cuh>
+
+#include "fused.cuh"
+#include "single_step.cuh"
+#include "slabs.cuh"
+
+namespace wl::nn {
+namespace {
+
+template <int threads, bool tensor_cores>
+void launch_fused(const Stream& stream, const FusedRun& run) {
+  launch<fused_kernel<threads, tensor_cores>, threads, 512 / threads>(
+      stream, {run.blocks, 1, run.shared_bytes}, run.plan);
+}
+
+void run_on_gpu(const Stream& stream, const Program& program) {
+  const bool tensor_cores = program.tensor_cores && has_tensor_cores(stream);
+  for (int step = 0; step < program.step_count();) {
+    const std::optional<FusedRun> run = plan_run(stream, program, step);
+    if (!run) {
+      launch_single_step(stream, program, program.steps[step++], tensor_cores);
+      continue;
+    }
+    if (!tensor_cores) {
+      launch_fused<256, false>(stream, *run);
+    } else if (knob("NN_THREADS", 512) == 512) {
+      launch_fused<512, true>(stream, *run);
+    } else {
+      launch_fused<256, true>(stream, *run);
+    }
+    add_slabs(stream, program, run->gradients, run->blocks);
+    step = run->last_step;
+  }
+}
+
+}  // namespace
+}  // namespace wl::nn
+#endif
+
+void wl::nn::run_program(const Stream& stream, const Program& program) {
+#ifdef WL_CUDA_SOURCE
+  if (stream.is_cuda()) return run_on_gpu(stream, program);
+#endif
+  run_program_on_cpu(stream, program);
+}

@@ -1,0 +1,20 @@
+export { type ActionOutputs, argmax, EpsilonGreedy, type EpsilonGreedyOptions } from './actions.ts';
+export { AdamW, type AdamWOptions, type Trainable } from './adamw.ts';
+export { countDead, countNonFinite, type DeadOptions, type Findings } from './health.ts';
+export type { BackwardPass, CustomLayer, ForwardPass, Parameter, Shape } from './layer.ts';
+export {
+  type Activation,
+  type BuiltInLayer,
+  causalFilter,
+  type DenseOptions,
+  dense,
+  type Layer,
+  type LayerOptions,
+  residual,
+  sequential,
+} from './layers.ts';
+export { Network, type NetworkOptions, type Precision } from './network.ts';
+export type { BindOptions, Pass } from './pass.ts';
+export type { Ramp, Schedule } from './schedule.ts';
+export { type TargetOptions, TargetUpdate } from './target-update.ts';
+export { newest } from './views.ts';

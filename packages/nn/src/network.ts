@@ -1,0 +1,125 @@
+import {
+  ArgumentError,
+  copy,
+  type Device,
+  expectChoice,
+  expectDevice,
+  expectInteger,
+  expectOptions,
+  expectTensor,
+  Random,
+  Resource,
+  refuse,
+  type Seed,
+  type Setting,
+  type Stateful,
+  type Tensor,
+} from '@warpline/cuda-core';
+import { Chain, type Slot } from './chain.ts';
+import { expectLayer, type Layer, MOST_UNITS } from './layers.ts';
+import { type BindOptions, Pass } from './pass.ts';
+import { viewsOf } from './views.ts';
+
+/** How a GPU multiplies matrices. The CPU, and cards before sm_80, always use `f32`. */
+export type Precision = 'tf32' | 'f32';
+
+/** What `new Network` takes. */
+export interface NetworkOptions {
+  /** The length of the input's last axis. */
+  readonly inputs: number;
+  /** Of the first weights, which are the same on every device. By default 0. */
+  readonly seed?: Seed;
+  /** By default `tf32`: tensor cores, which round the factors of each product to 11 bits. */
+  readonly precision?: Precision;
+}
+
+/** Layers with their weights. `bind` attaches it to an input; any number of passes share the weights. */
+export class Network extends Resource implements Stateful {
+  readonly device: Device;
+  readonly inputs: number;
+  readonly outputs: number;
+  readonly precision: Precision;
+  /** All parameters, in the order of the layers. */
+  readonly weights: Tensor<'f32'>;
+  /** Laid out as `weights`. Each backward pass overwrites them. */
+  readonly gradients: Tensor<'f32'>;
+  /** Views of `weights` by name, such as `layer0.weight` and `layer0.bias`. */
+  readonly parameters: Readonly<Record<string, Tensor<'f32'>>>;
+  /** Views of `gradients`, by the same names. */
+  readonly parameterGradients: Readonly<Record<string, Tensor<'f32'>>>;
+  readonly #layer: Layer;
+  readonly #chain: Chain;
+
+  constructor(device: Device, layer: Layer, options: NetworkOptions) {
+    super();
+    const known = ['inputs', 'seed', 'precision'] as const;
+    const { inputs, seed = 0, precision = 'tf32' } = expectOptions('Network: options', options, known);
+    this.device = expectDevice('Network: device', device);
+    this.inputs = expectInteger('Network: inputs', inputs, { min: 1, max: MOST_UNITS });
+    this.precision = expectChoice('Network: precision', precision, ['tf32', 'f32']);
+    this.#layer = expectLayer('Network: layer', layer);
+    this.#chain = new Chain(layer, inputs);
+    this.outputs = this.#chain.width();
+    using random = new Random(device, seed, 'network weights');
+    try {
+      this.weights = this.own(device.tensor('f32', [this.#chain.size]));
+      this.gradients = this.own(device.tensor('f32', [this.#chain.size]));
+    } catch (error) {
+      this.dispose();
+      throw error;
+    }
+    const slots = this.#slots();
+    this.parameters = Object.freeze(viewsOf(this.weights, slots));
+    this.parameterGradients = Object.freeze(viewsOf(this.gradients, slots));
+    for (const [name, { bound }] of Object.entries(slots)) {
+      if (bound > 0) random.uniform(this.parameters[name], { low: -bound, high: bound });
+    }
+  }
+
+  /** Allocates a pass over `input`, whose shape is `[..., inputs]`. */
+  bind<const Kept extends string = never>(input: Tensor<'f32'>, options: BindOptions<Kept> = {}): Pass<Kept> {
+    const weights = expectTensor<'f32'>('bind: the network', this.weights);
+    const tensorCores = this.precision === 'tf32';
+    return new Pass({ chain: this.#chain, weights, gradients: this.gradients, tensorCores }, input, options);
+  }
+
+  /** A network with a copy of the weights. Custom layers, with their running statistics, are shared. */
+  clone(): Network {
+    expectTensor('clone: the network', this.weights);
+    const twin = new Network(this.device, this.#layer, { inputs: this.inputs, precision: this.precision });
+    twin.copyFrom(this);
+    return twin;
+  }
+
+  /** Enqueues a copy of the weights of a network with the same layers. */
+  copyFrom(source: Network): void {
+    if (expectTwin('copyFrom: source', source, this) !== this) copy(source.weights, this.weights);
+  }
+
+  state(): Record<string, Tensor> {
+    const statistics = this.#chain.links.flatMap(({ name, layer }) =>
+      Object.entries(layer?.state?.() ?? {}).map(([key, tensor]) => [`${name}.${key}`, tensor]),
+    );
+    return { ...Object.fromEntries(statistics), ...this.parameters };
+  }
+
+  settings(): Record<string, Setting> {
+    return { layers: this.#chain.describe() };
+  }
+
+  #slots(): Record<string, Slot> {
+    const entries = this.#chain.links.flatMap(({ name, slots }) =>
+      Object.entries(slots).map(([key, slot]) => [`${name}.${key}`, slot]),
+    );
+    return Object.fromEntries(entries);
+  }
+}
+
+/** Returns the value if it is a network with the same layers and device as `other`. */
+export function expectTwin(label: string, value: unknown, other: Network): Network {
+  if (!(value instanceof Network)) return refuse(label, 'a Network', value);
+  expectTensor(label, value.weights, { device: other.device });
+  const [found, wanted] = [value, other].map((network) => JSON.stringify(network.settings().layers));
+  if (found !== wanted) throw new ArgumentError(`${label} must have the layers ${wanted}, but has ${found}`);
+  return value;
+}

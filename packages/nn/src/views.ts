@@ -1,0 +1,22 @@
+import { expectTensor, refuse, sizeOf, type Tensor } from '@warpline/cuda-core';
+import type { Slot } from './chain.ts';
+
+/** A view of the last row of each window: `[..., time, channels]` becomes `[..., channels]`. */
+export function newest(windows: Tensor<'f32'>): Tensor<'f32'> {
+  const { shape } = expectTensor('newest: windows', windows, { dtype: 'f32', contiguous: true });
+  const [time, channels] = shape.slice(-2);
+  if (shape.length < 2 || time === 0) refuse('newest: windows', 'of shape [..., time, channels]', windows);
+  return windows.reshape([...shape.slice(0, -2), time * channels]).columns((time - 1) * channels);
+}
+
+/** Views of flat weights or gradients, one for each slot. */
+export function viewsOf(
+  flat: Tensor<'f32'>,
+  slots: Readonly<Record<string, Slot>>,
+): Record<string, Tensor<'f32'>> {
+  const views = Object.entries(slots).map(([key, { offset, shape }]) => [
+    key,
+    flat.rows(offset, offset + sizeOf(shape)).reshape(shape),
+  ]);
+  return Object.fromEntries(views);
+}

@@ -1,0 +1,66 @@
+import { DeviceFault, openDevice } from '@warpline/cuda-core';
+import { argmax, EpsilonGreedy } from '@warpline/nn';
+import { describeRuns, expectDistribution, expectSame } from '@warpline/testing';
+import { expect, it } from 'vitest';
+
+function preferring(device, rows) {
+  const values = new Float32Array(rows * 3).map((_, index) => Number(index % 3 === 1));
+  return [device.from(values, [rows, 3]), device.tensor('i32', [rows])];
+}
+
+const countsOf = (actions) => [0, 1, 2].map((action) => actions.filter((found) => found === action).length);
+
+describeRuns('choosing actions', (device, run) => {
+  it('takes the lower of equal values, ranks NaN last, and gives the gap', () => {
+    const rows = [
+      [-3, -1, -2],
+      [2, 5, 5],
+      [NaN, -Infinity, 1],
+      [NaN, NaN, NaN],
+      [9, 1, 4],
+    ];
+    const [actions, gaps] = [device.tensor('i32', [5]), device.tensor('f32', [5])];
+    const values = device.from(new Float32Array(rows.flat()), [5, 3]);
+    run(() => argmax(values, actions, { gaps }));
+    expectSame(actions.readSync(), [1, 1, 2, 0, 0]);
+    expectSame(gaps.readSync(), [1, 0, Infinity, NaN, 5]);
+    run(() => argmax(values.columns(2), actions, { gaps }));
+    expectSame([...actions.readSync(), ...gaps.readSync()], new Array(10).fill(0));
+  });
+
+  it('explores evenly with chance epsilon, anew on each call, as the CPU does', () => {
+    const [values, actions] = preferring(device, 6000);
+    const policy = new EpsilonGreedy(device, { epsilon: 0.3, seed: 4 });
+    run(() => policy.select(values, actions), 2);
+    expectDistribution(countsOf(actions.readSync()), [0.1, 0.8, 0.1]);
+
+    using cpu = openDevice('cpu');
+    const [twin, inputs] = [new EpsilonGreedy(cpu, { epsilon: 0.3, seed: 4 }), preferring(cpu, 6000)];
+    twin.select(...inputs);
+    expect(inputs[1].readSync()).not.toEqual(actions.readSync());
+    twin.select(...inputs);
+    expectSame(inputs[1].readSync(), actions.readSync());
+  });
+
+  it('follows a schedule', () => {
+    const [values, actions] = preferring(device, 3000);
+    const policy = new EpsilonGreedy(device, { epsilon: { from: 1, to: 0, steps: 2 } });
+    for (const shares of [
+      [1, 1, 1],
+      [1, 4, 1],
+      [0, 1, 0],
+    ]) {
+      run(() => policy.select(values, actions));
+      expectDistribution(countsOf(actions.readSync()), shares);
+    }
+  });
+
+  it('faults on an epsilon out of range, and refuses wrong shapes', () => {
+    const [values, actions] = preferring(device, 4);
+    const policy = new EpsilonGreedy(device, { epsilon: device.from(new Float32Array([1.5])) });
+    run(() => policy.select(values, actions));
+    expect(() => device.synchronizeSync()).toThrow(DeviceFault);
+    expect(() => argmax(values, actions.rows(1))).toThrow(/actions must be of 4 elements/);
+    expect(() => argmax(values.columns(3), actions)).toThrow(/values must be of shape/);
+  });
+});

@@ -1,0 +1,109 @@
+// Builds the real network for a Spec, and compares its passes with the reference.
+import { copy, type Device, fill, sizeOf, sum, type Tensor } from '@warpline/cuda-core';
+import {
+  type CustomLayer,
+  causalFilter,
+  dense,
+  type Layer,
+  Network,
+  type Pass,
+  type Precision,
+  residual,
+  sequential,
+} from '@warpline/nn';
+import { expectClose, seeded } from '@warpline/testing/bench';
+import { Reference, type Spec } from './reference.ts';
+
+function keepFirst(count: number, selects: boolean): CustomLayer {
+  function keep(source: Tensor, target: Tensor): void {
+    copy(source, target);
+    fill(target.columns(count), 0);
+  }
+  return {
+    selects,
+    forward: ({ input, output }) => keep(input, output),
+    backward: ({ outputGrad, inputGrad }) => keep(outputGrad, inputGrad),
+  };
+}
+
+const lastColumn = (tensor: Tensor): number => tensor.shape[tensor.shape.length - 1] - 1;
+
+const append: CustomLayer = {
+  outputs: (inputs) => inputs + 1,
+  parameters: () => ({ level: { shape: [1], bound: 1 } }),
+  forward({ input, output, weights }) {
+    copy(input, output.columns(0, lastColumn(output)));
+    fill(output.columns(lastColumn(output)), weights.level);
+  },
+  backward({ outputGrad, inputGrad, gradients }) {
+    copy(outputGrad.columns(0, lastColumn(outputGrad)), inputGrad);
+    sum(outputGrad.columns(lastColumn(outputGrad)), gradients.level);
+  },
+};
+
+function layerOf(spec: Spec): Layer {
+  if ('dense' in spec) return dense(spec.dense, { activation: spec.activation, bias: spec.bias });
+  if ('filter' in spec) return causalFilter(spec.filter);
+  if ('residual' in spec) return residual(...spec.residual.map(layerOf));
+  return 'append' in spec ? append : keepFirst(spec.keepFirst, spec.selects);
+}
+
+/** The trainer's forecaster, with the given layers between its ReLU and the next dense layer. */
+export function forecaster(...selection: Spec[]): Spec[] {
+  const mlp: Spec[] = [{ dense: 128, activation: 'relu' }, ...selection, { dense: 64 }];
+  return [{ dense: 64 }, { residual: [{ filter: 32 }] }, { residual: mlp }, { dense: 48 }];
+}
+
+export const Q_NETWORK: Spec[] = [{ dense: 128, activation: 'relu' }, { dense: 3 }];
+
+/** A network whose filters do not start at zero, and an input for it. */
+export function build(
+  device: Device,
+  specs: readonly Spec[],
+  shape: readonly number[],
+  precision: Precision = 'tf32',
+): { net: Network; input: Tensor<'f32'> } {
+  const random = seeded(sizeOf(shape));
+  const inputs = shape[shape.length - 1];
+  const net = new Network(device, sequential(...specs.map(layerOf)), { inputs, seed: 3, precision });
+  net.weights.write(net.weights.readSync().map((weight) => weight || (random.uniform() - 0.5) / 2));
+  return { net, input: device.from(random.floats(sizeOf(shape)), shape) };
+}
+
+const usesTf32 = (net: Network): boolean => net.precision === 'tf32' && net.device.kind === 'cuda';
+
+/** Compares to within a share of the largest expected value. */
+export function expectNear(actual: ArrayLike<number>, expected: ArrayLike<number>, share: number): void {
+  const largest = Float64Array.from(expected).reduce((most, value) => Math.max(most, Math.abs(value)), 0);
+  expectClose(actual, expected, { relative: 0, absolute: share * largest });
+}
+
+/** What the reference makes of an input, and how near the network must come. */
+export function referenceFor(net: Network, specs: readonly Spec[], input: Tensor<'f32'>) {
+  const reference = new Reference(net.weights.readSync(), input.shape.at(-2) ?? 1, usesTf32(net));
+  const [output, backward] = reference.run(specs, {
+    data: Float64Array.from(input.readSync()),
+    cols: net.inputs,
+  });
+  return {
+    output: output.data,
+    backward,
+    gradients: reference.gradients,
+    share: usesTf32(net) ? 2e-3 : 2e-5,
+  };
+}
+
+/** Checks the output and each parameter's gradient, once both passes have run. Returns the input's gradient. */
+export function expectRight(net: Network, specs: readonly Spec[], pass: Pass): Float64Array {
+  const { output, backward, gradients, share } = referenceFor(net, specs, pass.input);
+  expectNear(pass.output.readSync(), output, share);
+  const outputGrad = new Float64Array(output.length);
+  outputGrad.set(pass.outputGrad.readSync());
+  const inputGrad = backward(outputGrad);
+  let offset = 0;
+  for (const gradient of Object.values(net.parameterGradients)) {
+    expectNear(gradient.readSync(), gradients.subarray(offset, offset + gradient.size), share);
+    offset += gradient.size;
+  }
+  return inputGrad;
+}

@@ -1,0 +1,144 @@
+// Networks in plain float64, one loop for each formula.
+import type { Activation } from '@warpline/nn';
+
+export type Spec =
+  | { dense: number; activation?: Activation; bias?: boolean }
+  | { filter: number }
+  | { residual: Spec[] }
+  /** Custom layers: one keeps its first columns and zeroes the rest; one appends a learnt column. */
+  | { keepFirst: number; selects: boolean }
+  | { append: true };
+
+export interface Values {
+  data: Float64Array;
+  cols: number;
+}
+
+type Backward = (grad: Float64Array) => Float64Array;
+
+const FUNCTIONS: Record<Activation, [(x: number) => number, (x: number) => number]> = {
+  none: [(x) => x, () => 1],
+  relu: [(x) => Math.max(x, 0), (x) => Number(x > 0)],
+  leakyRelu: [(x) => (x > 0 ? x : 0.01 * x), (x) => (x > 0 ? 1 : 0.01)],
+  tanh: [Math.tanh, (x) => 1 / Math.cosh(x) ** 2],
+  sigmoid: [(x) => 1 / (1 + Math.exp(-x)), (x) => 1 / (2 + 2 * Math.cosh(x))],
+};
+
+function toTf32(values: Float64Array): Float64Array {
+  const bits = new Uint32Array(Float32Array.from(values).buffer).map((word) => (word + 0x1000) & ~0x1fff);
+  return Float64Array.from(new Float32Array(bits.buffer));
+}
+
+export class Reference {
+  readonly gradients: Float64Array;
+  readonly #weights: Float64Array;
+  readonly #window: number;
+  readonly #round: (values: Float64Array) => Float64Array;
+  #next = 0;
+
+  /** With `tf32`, the factors of matrix products are rounded as tensor cores take them. */
+  constructor(weights: ArrayLike<number>, window: number, tf32 = false) {
+    this.#weights = Float64Array.from(weights);
+    this.gradients = new Float64Array(weights.length);
+    this.#window = window;
+    this.#round = tf32 ? toTf32 : (values) => values;
+  }
+
+  run(specs: readonly Spec[], input: Values): [Values, Backward] {
+    const backwards: Backward[] = [];
+    let values = input;
+    for (const spec of specs) {
+      const [output, backward] = this.#layer(spec, values);
+      values = output;
+      backwards.push(backward);
+    }
+    return [values, (grad) => backwards.reduceRight((later, backward) => backward(later), grad)];
+  }
+
+  #take(count: number): [Float64Array, Float64Array] {
+    const [from, to] = [this.#next, this.#next + count];
+    this.#next = to;
+    return [this.#weights.subarray(from, to), this.gradients.subarray(from, to)];
+  }
+
+  #layer(spec: Spec, input: Values): [Values, Backward] {
+    const { data, cols } = input;
+    if ('dense' in spec) return this.#dense(spec.dense, spec.activation ?? 'none', spec.bias ?? true, input);
+    if ('filter' in spec) return this.#filter(spec.filter, input);
+    if ('append' in spec) return this.#append(input);
+    if ('keepFirst' in spec) {
+      const keep: Backward = (all) => all.map((value, index) => (index % cols < spec.keepFirst ? value : 0));
+      return [{ data: keep(data), cols }, keep];
+    }
+    const [inner, backward] = this.run(spec.residual, input);
+    const output = data.map((value, index) => value + inner.data[index]);
+    return [{ data: output, cols }, (grad) => backward(grad).map((value, index) => value + grad[index])];
+  }
+
+  #dense(outputs: number, activation: Activation, hasBias: boolean, input: Values): [Values, Backward] {
+    const [inputs, rows] = [input.cols, input.data.length / input.cols];
+    const [exact, weightGrad] = this.#take(inputs * outputs);
+    const [bias, biasGrad] = this.#take(hasBias ? outputs : 0);
+    const [x, weight] = [this.#round(input.data), this.#round(exact)];
+    const [apply, slope] = FUNCTIONS[activation];
+    const sums = new Float64Array(rows * outputs).map((_, index) => (hasBias ? bias[index % outputs] : 0));
+    for (let row = 0; row < rows; row++) {
+      for (let i = 0; i < inputs; i++) {
+        for (let o = 0; o < outputs; o++)
+          sums[row * outputs + o] += x[row * inputs + i] * weight[i * outputs + o];
+      }
+    }
+    const backward: Backward = (grad) => {
+      const sumGrad = grad.map((value, index) => value * slope(sums[index]));
+      if (hasBias) for (const [index, value] of sumGrad.entries()) biasGrad[index % outputs] += value;
+      const [g, inputGrad] = [this.#round(sumGrad), new Float64Array(x.length)];
+      for (let row = 0; row < rows; row++) {
+        for (let i = 0; i < inputs; i++) {
+          for (let o = 0; o < outputs; o++) {
+            weightGrad[i * outputs + o] += x[row * inputs + i] * g[row * outputs + o];
+            inputGrad[row * inputs + i] += weight[i * outputs + o] * g[row * outputs + o];
+          }
+        }
+      }
+      return inputGrad;
+    };
+    return [{ data: sums.map(apply), cols: outputs }, backward];
+  }
+
+  #filter(lags: number, { data, cols }: Values): [Values, Backward] {
+    const [weight, weightGrad] = this.#take(lags * cols);
+    const eachTerm = (visit: (now: number, earlier: number, tap: number) => void): void => {
+      for (let now = 0; now < data.length; now++) {
+        const time = Math.floor(now / cols) % this.#window;
+        for (let lag = 0; lag < lags && lag <= time; lag++)
+          visit(now, now - lag * cols, lag * cols + (now % cols));
+      }
+    };
+    const output = new Float64Array(data.length);
+    eachTerm((now, earlier, tap) => {
+      output[now] += weight[tap] * data[earlier];
+    });
+    const backward: Backward = (grad) => {
+      const inputGrad = new Float64Array(data.length);
+      eachTerm((now, earlier, tap) => {
+        weightGrad[tap] += grad[now] * data[earlier];
+        inputGrad[earlier] += grad[now] * weight[tap];
+      });
+      return inputGrad;
+    };
+    return [{ data: output, cols }, backward];
+  }
+
+  #append({ data, cols }: Values): [Values, Backward] {
+    const [level, levelGrad] = this.#take(1);
+    const isNew = (index: number): boolean => index % (cols + 1) === cols;
+    const output = new Float64Array(data.length + data.length / cols).map((_, index) =>
+      isNew(index) ? level[0] : data[index - Math.floor(index / (cols + 1))],
+    );
+    const backward: Backward = (grad) => {
+      levelGrad[0] = grad.reduce((total, value, index) => total + (isNew(index) ? value : 0), 0);
+      return grad.filter((_, index) => !isNew(index));
+    };
+    return [{ data: output, cols: cols + 1 }, backward];
+  }
+}

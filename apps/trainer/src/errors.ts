@@ -19,17 +19,15 @@ export interface Failure {
   readonly exitCode: 1 | 2;
 }
 
-const NO_ROOM = 'Make room, then run the command again (train with --resume).';
+/** The system's words for it, which are all that an addon's write reports. */
+const NO_ROOM = /no space left on device|disk quota exceeded|file too large/i;
 
-const SYSTEM_FAILURES: Readonly<Record<string, Failure>> = {
-  ENOSPC: { message: `the disk is full. ${NO_ROOM}`, exitCode: 1 },
-  EDQUOT: { message: `the disk quota is used up. ${NO_ROOM}`, exitCode: 1 },
-  EFBIG: { message: `a file has reached the largest size allowed. ${NO_ROOM}`, exitCode: 1 },
-  EACCES: { message: 'permission denied. Check its owner, or choose another path.', exitCode: 2 },
-  EROFS: { message: 'the file system is read-only. Choose another path.', exitCode: 2 },
-  ENOENT: { message: 'no such file or folder. Check the path.', exitCode: 2 },
-  ENOTDIR: { message: 'a part of the path is a file, not a folder. Check the path.', exitCode: 2 },
-  EISDIR: { message: 'it is a folder. Give a file.', exitCode: 2 },
+const PATH_FAULTS: Readonly<Record<string, string>> = {
+  EACCES: 'permission denied. Check its owner, or choose another path.',
+  EROFS: 'the file system is read-only. Choose another path.',
+  ENOENT: 'no such file or folder. Check the path.',
+  ENOTDIR: 'a part of the path is a file, not a folder. Check the path.',
+  EISDIR: 'it is a folder. Give a file.',
 };
 
 /** Turns anything thrown into a line or two, and an exit code. */
@@ -38,8 +36,14 @@ export function explainFailure(error: unknown): Failure {
   // By name, so that reporting an error never needs to load the package that may have caused it.
   if (error.name === 'UsageError' || error.name === 'InputError')
     return { message: error.message, exitCode: 2 };
-  const known = SYSTEM_FAILURES[errorCode(error) ?? ''];
-  if (known === undefined) return { message: error.message, exitCode: 1 };
-  const { path } = error as NodeJS.ErrnoException;
-  return { ...known, message: path === undefined ? known.message : `${path}: ${known.message}` };
+  const [noRoom] = NO_ROOM.exec(error.message) ?? [];
+  if (noRoom !== undefined) {
+    const remedy = 'Make room, then run the command again (train with --resume).';
+    return { message: `A write failed: ${noRoom.toLowerCase()}. ${remedy}`, exitCode: 1 };
+  }
+  const system = (errorCode(error.cause) ? error.cause : error) as NodeJS.ErrnoException;
+  const known = PATH_FAULTS[system.code ?? ''];
+  if (known === undefined)
+    return { message: error.message, exitCode: error.name === 'StateFileError' ? 2 : 1 };
+  return { message: system.path === undefined ? known : `${system.path}: ${known}`, exitCode: 2 };
 }

@@ -1,11 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { open, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { errorCode, UsageError } from '../errors.ts';
 
 /** Writes under a temporary name, flushes, then renames: the file is whole or as it was, whenever the process dies. */
 export async function writeAtomically(path: string, text: string | AsyncIterable<string>): Promise<void> {
-  const temporary = `${path}.${randomBytes(4).toString('hex')}.tmp`;
+  const temporary = join(dirname(path), `.warpline-${randomBytes(8).toString('hex')}.tmp`);
   const file = await open(temporary, 'wx');
   try {
     await writeFile(file, text);
@@ -46,7 +46,7 @@ export async function readJson<T>(path: string): Promise<T | undefined> {
 
 /** Whether a name is that of a file still being written, or left by a process that died while writing it. */
 export function isTemporary(name: string): boolean {
-  return /\.(json|jsonl|toml|html|safetensors)\.[\w.-]+\.tmp$/.test(name);
+  return /^\.warpline-\w+\.tmp$/.test(name);
 }
 
 /** Removes what dead processes left half written. The caller holds the folder's lock. */

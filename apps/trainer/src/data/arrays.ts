@@ -1,0 +1,16 @@
+type NumberArray = Float32Array | Int32Array | Int8Array | BigInt64Array;
+
+/** Typed arrays of one kind, end to end. */
+export function joinArrays<Joined extends NumberArray>(
+  Kind: new (length: number) => Joined,
+  parts: readonly Joined[],
+): Joined {
+  if (parts.length === 1) return parts[0];
+  const joined = new Kind(parts.reduce((length, part) => length + part.length, 0));
+  let offset = 0;
+  for (const part of parts) {
+    joined.set(part as never, offset);
+    offset += part.length;
+  }
+  return joined;
+}

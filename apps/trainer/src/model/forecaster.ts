@@ -1,0 +1,69 @@
+import { combineState, Resource, type Stateful, type Tensor } from '@warpline/cuda-core';
+import { computeLosses, type LossTerm } from '@warpline/losses';
+import { AdamW, countNonFinite, type Network, type Pass } from '@warpline/nn';
+import type { Config } from '../config/schema.ts';
+import type { Gauges } from './gauges.ts';
+import { HIDDEN } from './networks.ts';
+import { lossTerms, smoothnessLambdas } from './objective.ts';
+import { bindOutlook, forwardBoth } from './outlook.ts';
+import type { Windows } from './windows.ts';
+
+/** A forecaster that learns from a batch of windows. */
+export class Forecaster extends Resource implements Stateful {
+  /** The passes over the windows, and over those one decision later. */
+  readonly current: Pass;
+  readonly next: Pass;
+  /** A moving average of the live weights. It is what is scored and kept. */
+  readonly averaged: Network;
+  readonly #live: Network;
+  readonly #optimizer: AdamW;
+  readonly #terms: LossTerm[];
+  readonly #nonFinite: Tensor<'f32'>;
+  readonly #boosts: boolean;
+
+  constructor(live: Network, windows: Windows, gauges: Gauges, config: Config) {
+    super();
+    const { learningRate, weightDecay, clipNorm, averaging } = config.forecaster;
+    this.#live = live;
+    this.averaged = this.own(live.clone());
+    this.current = this.own(live.bind(windows.features, { keep: [HIDDEN] }));
+    this.next = this.own(bindOutlook(live, windows.nextFeatures));
+    const target = { network: this.averaged, rate: averaging, average: true };
+    this.#optimizer = this.own(new AdamW(live, { learningRate, weightDecay, clipNorm, target }));
+    const lambda = this.own(windows.features.device.from(smoothnessLambdas(config)));
+    this.#terms = lossTerms(config, this.current, windows, lambda, gauges);
+    this.#nonFinite = gauges.of('nonFiniteForecasts');
+    this.#boosts = config.forecaster.boostStrength > 0;
+  }
+
+  /** Runs both passes. */
+  forward(): void {
+    if (this.#boosts) {
+      // The current pass moves the duty cycles, which the next one reads.
+      this.next.forward();
+      this.current.forward();
+    } else {
+      forwardBoth(this);
+    }
+  }
+
+  /** Takes the losses of the current pass, and their gradient. */
+  learn(): void {
+    computeLosses(this.#terms);
+    this.current.backward();
+  }
+
+  /** Counts the current pass's outputs that are not finite. */
+  inspect(): void {
+    countNonFinite(this.current.output, { count: this.#nonFinite });
+  }
+
+  /** Clips the gradient, moves the live weights, and moves the averaged ones toward them. */
+  update(): void {
+    this.#optimizer.step();
+  }
+
+  state(): Record<string, Tensor> {
+    return combineState({ live: this.#live, averaged: this.averaged, optimizer: this.#optimizer }).state();
+  }
+}

@@ -1,0 +1,57 @@
+import type { Device } from '@warpline/cuda-core';
+import { causalFilter, dense, Network, residual, sequential } from '@warpline/nn';
+import type { KWinners } from '@warpline/topk';
+import type { Config } from '../config/schema.ts';
+import { FEATURES, LABEL_GROUPS } from '../data/snapshots.ts';
+
+/** Short, flat and long: the positions, and so the actions. Each is numbered one above its size. */
+export const POSITIONS = 3;
+
+/** The layer whose outputs are a network's hidden units. */
+export const HIDDEN = 'hidden';
+
+const padded = (width: number, multiple: number): number => Math.ceil(width / multiple) * multiple;
+
+/** The classes of a forward return. */
+export function binCount({ labels }: Config): number {
+  return 2 * labels.returnBins + 1;
+}
+
+/** The forecaster's outputs: a head for each label, in the labels' order, then each horizon's return bins. */
+export function headCount(config: Config): number {
+  return config.horizons.length * (LABEL_GROUPS.size[1] + binCount(config));
+}
+
+/** The policy's inputs, which native/trading.h lays out, padded to suit tensor cores. */
+export function stateWidth({ forecaster, horizons }: Config): number {
+  return padded(forecaster.width + horizons.length + 1 + POSITIONS, 8);
+}
+
+// Each network of a trial starts from its own seed.
+const seedOf = (seed: number, network: number): number => 2 * seed + network;
+
+/** From windows of features, [batch, rows, features], to every head at every row. */
+export function createForecaster(device: Device, config: Config, winners: KWinners, seed: number): Network {
+  const { width, hidden, window } = config.forecaster;
+  const layers = sequential(
+    dense(width, { name: 'embed' }),
+    residual(causalFilter(window, { name: 'filter' })),
+    residual(dense(hidden, { name: 'expand', activation: 'relu' }), winners, dense(width, { name: HIDDEN })),
+    dense(headCount(config), { name: 'heads' }),
+  );
+  return new Network(device, layers, { inputs: FEATURES, seed: seedOf(seed, 0) });
+}
+
+/** From a state to the value of each position. */
+export function createPolicy(device: Device, config: Config, seed: number): Network {
+  const layers = sequential(
+    dense(config.policy.hidden, { name: HIDDEN, activation: 'relu' }),
+    dense(POSITIONS, { name: 'values' }),
+  );
+  return new Network(device, layers, { inputs: stateWidth(config), seed: seedOf(seed, 1) });
+}
+
+/** Logistic regression: from one row's features to a logit for each horizon. */
+export function createBaseline(device: Device, { horizons }: Config): Network {
+  return new Network(device, dense(horizons.length, { name: 'logits' }), { inputs: FEATURES, seed: 0 });
+}

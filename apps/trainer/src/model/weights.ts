@@ -1,0 +1,42 @@
+import { combineState, copy, type Device, Resource, type Stateful, type Tensor } from '@warpline/cuda-core';
+import type { Network } from '@warpline/nn';
+import type { Scaling } from '@warpline/sampler';
+import { KWinners } from '@warpline/topk';
+import type { Config } from '../config/schema.ts';
+import { FEATURES } from '../data/snapshots.ts';
+import { createBaseline, createForecaster, createPolicy } from './networks.ts';
+
+/** All that a model has learnt, and so all the tensors of its file. */
+export class Weights extends Resource implements Stateful {
+  readonly scaling: Scaling;
+  readonly forecaster: Network;
+  readonly policy: Network;
+  readonly baseline: Network;
+
+  /** The weights that a seed starts from. */
+  constructor(device: Device, config: Config, seed: number) {
+    super();
+    const { hidden, winners: k, boostStrength, boostPeriod } = config.forecaster;
+    const boosting = { boostStrength, period: boostPeriod, trackDuty: boostStrength > 0 };
+    const winners = this.own(new KWinners(device, { units: hidden, k, ...boosting }));
+    this.scaling = {
+      shift: this.own(device.tensor('f32', [FEATURES])),
+      scale: this.own(device.tensor('f32', [FEATURES])),
+      clip: config.features.clip,
+    };
+    this.forecaster = this.own(createForecaster(device, config, winners, seed));
+    this.policy = this.own(createPolicy(device, config, seed));
+    this.baseline = this.own(createBaseline(device, config));
+  }
+
+  /** Enqueues a copy of another forecaster, with the duty cycles that boost its units. */
+  takeForecaster(source: Network): void {
+    const own = this.forecaster.state();
+    for (const [name, tensor] of Object.entries(source.state())) copy(tensor, own[name]);
+  }
+
+  state(): Record<string, Tensor> {
+    const { scaling, forecaster, policy, baseline } = this;
+    return combineState({ shift: scaling.shift, scale: scaling.scale, forecaster, policy, baseline }).state();
+  }
+}

@@ -1,0 +1,110 @@
+import { joinArrays } from '../data/arrays.ts';
+import { readQuotes } from '../data/history.ts';
+import type { Snapshots } from '../data/snapshots.ts';
+import { byBook, type Span } from '../data/spans.ts';
+import type { Choices, Decider } from '../model/decider.ts';
+import type { BookDecisions } from './contract.ts';
+
+/** One span's decisions as the market saw them, whatever is decided. The last entry closes the position. */
+interface Stretch extends Omit<BookDecisions, 'book' | 'tick' | 'positions'> {
+  /** The rows at which the policy decides: all entries but the last. */
+  readonly rows: Int32Array;
+  /** 1 where the order would meet a one-sided or crossed book. */
+  readonly blocked: Uint8Array;
+}
+
+/** Every `interval`th row from `from` on, and before `to`. */
+export function decisionRows(from: number, to: number, interval: number): Int32Array {
+  const length = Math.max(0, Math.ceil((to - from) / interval));
+  return Int32Array.from({ length }, (_, index) => from + index * interval);
+}
+
+async function readStretch(snapshots: Snapshots, span: Span): Promise<Stretch> {
+  const { columns, config } = snapshots;
+  const { from, to, end, ordersEnd } = span;
+  const [fills, times, days] = await Promise.all([
+    columns.fills.rows(from, to).read(),
+    columns.times.rows(from, to).read(),
+    columns.days.rows(from, to).read(),
+  ]);
+  const rows = decisionRows(from, Math.min(to, ordersEnd), config.policy.interval);
+  const filledAt = (row: number): number => (fills[row - from] < 0 ? ~fills[row - from] : fills[row - from]);
+  // A piece of a longer span closes where its last row's order would fill.
+  const close = Math.min(filledAt(to - 1), end - 1);
+  const quotes = await readQuotes(snapshots, from, close + 1);
+  const entries = [...rows, to - 1];
+  const marks = [...rows.map(filledAt), close];
+  return {
+    rows,
+    blocked: Uint8Array.from(rows, (row) => (fills[row - from] < 0 ? 1 : 0)),
+    times: BigInt64Array.from(entries, (row) => times[row - from]),
+    days: Int32Array.from(entries, (row) => days[row - from]),
+    moves: Float32Array.from(marks, (mark, index) => quotes.mid(marks[index + 1] ?? mark) - quotes.mid(mark)),
+    spreads: Float32Array.from(marks, quotes.spread),
+  };
+}
+
+/** Some spans of the market, ready for any number of policies to trade through. */
+export class Backtest {
+  private constructor(
+    private readonly snapshots: Snapshots,
+    private readonly spans: readonly Span[],
+    private readonly stretches: readonly Stretch[],
+  ) {}
+
+  /** Reads where each decision in the spans would fill. */
+  static async open(snapshots: Snapshots, spans: readonly Span[]): Promise<Backtest> {
+    const stretches: Stretch[] = [];
+    for (const span of spans) stretches.push(await readStretch(snapshots, span));
+    return new Backtest(snapshots, spans, stretches);
+  }
+
+  /** What a policy does in each of the survey's books. It starts each span flat. */
+  async run(decider: Pick<Decider, 'decide'>): Promise<BookDecisions[]> {
+    const { survey } = this.snapshots;
+    const choose = await decider.decide(
+      joinArrays(
+        Int32Array,
+        this.stretches.map(({ rows }) => rows),
+      ),
+    );
+    const traded = this.#trade(choose);
+    return byBook(survey, this.spans, traded).map((own, book) => ({
+      book,
+      tick: survey.books[book].tick,
+      times: joinArrays(
+        BigInt64Array,
+        own.map((part) => part.times),
+      ),
+      days: joinArrays(
+        Int32Array,
+        own.map((part) => part.days),
+      ),
+      positions: joinArrays(
+        Int8Array,
+        own.map((part) => part.positions),
+      ),
+      moves: joinArrays(
+        Float32Array,
+        own.map((part) => part.moves),
+      ),
+      spreads: joinArrays(
+        Float32Array,
+        own.map((part) => part.spreads),
+      ),
+    }));
+  }
+
+  #trade(choose: Choices): (Stretch & { positions: Int8Array })[] {
+    let decision = 0;
+    return this.stretches.map((stretch) => {
+      const positions = new Int8Array(stretch.times.length);
+      let held = 0;
+      for (let index = 0; index < stretch.rows.length; index++, decision++) {
+        if (!stretch.blocked[index]) held = choose(decision, held);
+        positions[index] = held;
+      }
+      return { ...stretch, positions };
+    });
+  }
+}

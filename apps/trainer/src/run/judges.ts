@@ -1,0 +1,103 @@
+import { type Owned, Resource } from '@warpline/cuda-core';
+import { readHistory } from '../data/history.ts';
+import type { Snapshots } from '../data/snapshots.ts';
+import { findSpans, type Span, thinSpans } from '../data/spans.ts';
+import { halveValidation } from '../data/splits.ts';
+import type { Agent } from '../model/agent.ts';
+import { Decider } from '../model/decider.ts';
+import { Scorer } from '../model/scorer.ts';
+import { netResult, policyGate } from '../statistics/accounts.ts';
+import { aucWithinBooks } from '../statistics/auc.ts';
+import { sum } from '../statistics/describe.ts';
+import { Backtest } from './backtest.ts';
+import type { BookRows, Gate, MetricsRow, TimeRange } from './contract.ts';
+import type { Fold } from './fold.ts';
+import { scoreBooks } from './saved-model.ts';
+
+/** How the present weights do on validation rows. */
+export interface Judgement {
+  /** Higher is better. NaN if the weights give no finite forecast. */
+  readonly score: number;
+  readonly figures: Pick<MetricsRow, 'validationAuc' | 'validationNet'>;
+}
+
+/** Chooses a phase's weights. It sees validation rows alone. */
+export interface Judge extends Owned {
+  judge(): Promise<Judgement>;
+  /** Makes the present weights the chosen ones. */
+  keep(): void;
+}
+
+function validationSpans(snapshots: Snapshots, range: TimeRange): readonly Span[] {
+  return thinSpans(findSpans(snapshots, range), snapshots.config.validation.maxRows);
+}
+
+/** Scores the averaged forecaster by the sum of its AUCs. */
+export class ForecasterJudge extends Resource implements Judge {
+  readonly #scorer: Scorer;
+  readonly #spans: readonly Span[];
+  #history: BookRows[] | undefined;
+
+  constructor(
+    private readonly snapshots: Snapshots,
+    fold: Fold,
+    private readonly agent: Agent,
+  ) {
+    super();
+    this.#scorer = this.own(new Scorer(snapshots, agent.forecaster.averaged, agent.chosen.scaling));
+    this.#spans = validationSpans(snapshots, fold.split.validation);
+  }
+
+  async judge(): Promise<Judgement> {
+    this.#history ??= await readHistory(this.snapshots, this.#spans);
+    const forecasts = await scoreBooks(this.snapshots, this.#scorer, this.#spans);
+    if (forecasts.some((book) => book.includes(Number.NaN))) return { score: Number.NaN, figures: {} };
+    const books = this.#history.map(({ moves }, book) => ({ moves, probabilities: forecasts[book] }));
+    const validationAuc = aucWithinBooks(books, this.snapshots.config.horizons.length);
+    return { score: sum(validationAuc.map((auc) => auc ?? 0.5)), figures: { validationAuc } };
+  }
+
+  keep(): void {
+    const { chosen, forecaster, live } = this.agent;
+    chosen.takeForecaster(forecaster.averaged);
+    chosen.policy.copyFrom(live.policy);
+  }
+}
+
+/** Scores the policy by its result after costs, on the first half of validation. */
+export class PolicyJudge extends Resource implements Judge {
+  readonly #decider: Decider;
+  readonly #spans: readonly Span[];
+  #backtest: Backtest | undefined;
+
+  constructor(
+    private readonly snapshots: Snapshots,
+    fold: Fold,
+    private readonly agent: Agent,
+  ) {
+    super();
+    const { scaling, forecaster } = agent.chosen;
+    this.#decider = this.own(new Decider(snapshots, { scaling, forecaster, policy: agent.live.policy }));
+    const [firstHalf] = halveValidation(snapshots.survey, snapshots.config, fold.index);
+    this.#spans = validationSpans(snapshots, firstHalf);
+  }
+
+  async judge(): Promise<Judgement> {
+    this.#backtest ??= await Backtest.open(this.snapshots, this.#spans);
+    const validationNet = netResult(await this.#backtest.run(this.#decider), this.snapshots.config.fee);
+    return { score: validationNet, figures: { validationNet } };
+  }
+
+  keep(): void {
+    this.agent.chosen.policy.copyFrom(this.agent.live.policy);
+  }
+}
+
+/** Whether the chosen policy may trade, judged on the second half of validation, which chose nothing of it. */
+export async function judgeChosenPolicy(snapshots: Snapshots, fold: Fold, agent: Agent): Promise<Gate> {
+  const { survey, config } = snapshots;
+  const [, secondHalf] = halveValidation(survey, config, fold.index);
+  using decider = new Decider(snapshots, agent.chosen);
+  const backtest = await Backtest.open(snapshots, findSpans(snapshots, secondHalf));
+  return policyGate(await backtest.run(decider), config.fee, config.evidence);
+}

@@ -1,0 +1,34 @@
+import type { Config } from '../config/schema.ts';
+import type { Reading } from '../model/gauges.ts';
+import { sum } from '../statistics/describe.ts';
+import type { MetricsRow, Phase } from './contract.ts';
+
+const LOSSES = ['direction', 'profitable', 'size', 'returnBin', 'smoothness'] as const;
+
+// The gauges are f32, and further digits would be noise.
+const rounded = (value: number): number => Number(value.toPrecision(7));
+
+/** Sums up some steps' figures: the means of losses and gaps, the total not finite, and the last health. */
+export function summarise(
+  config: Config,
+  phase: Phase,
+  step: number,
+  readings: readonly Reading[],
+): MetricsRow {
+  const total = (gauge: keyof Reading): number => sum(readings.map((reading) => reading[gauge]));
+  const mean = (gauge: keyof Reading): number => rounded(total(gauge) / readings.length);
+  const forecasts = phase === 'forecaster' && {
+    loss: rounded(sum(LOSSES.map(mean))),
+    losses: Object.fromEntries(LOSSES.map((loss) => [loss, mean(loss)])),
+  };
+  return {
+    step,
+    phase,
+    ...forecasts,
+    tdLoss: mean('tdLoss'),
+    qGap: mean('qGap'),
+    deadUnits: rounded(mean('deadUnits') / config.policy.hidden),
+    nonFinite: total('nonFiniteValues') + (forecasts ? total('nonFiniteForecasts') : 0),
+    health: rounded(readings[readings.length - 1].health),
+  };
+}

@@ -1,0 +1,107 @@
+import { loadState, Resource } from '@warpline/cuda-core';
+import type { Network } from '@warpline/nn';
+import type { Series } from '@warpline/order-book';
+import { joinArrays } from '../data/arrays.ts';
+import type { Snapshots } from '../data/snapshots.ts';
+import { byBook, findSpans, leadRows, type Span } from '../data/spans.ts';
+import { Decider } from '../model/decider.ts';
+import { readingModel, readModelInfo } from '../model/file.ts';
+import { Scorer } from '../model/scorer.ts';
+import { Weights } from '../model/weights.ts';
+import { Backtest, decisionRows } from './backtest.ts';
+import type { BookDecisions, Model, ModelInfo, Predictions, TimeRange } from './contract.ts';
+
+/** Snapshots that `predict` gives at a time. */
+const PREDICTED_ROWS = 61_440;
+
+/** A scorer's forecasts of some spans, for each of the survey's books. */
+export async function scoreBooks(
+  { survey }: Snapshots,
+  scorer: Scorer,
+  spans: readonly Span[],
+): Promise<Float32Array[]> {
+  return byBook(survey, spans, await scorer.score(spans)).map((own) => joinArrays(Float32Array, own));
+}
+
+/** A model file, loaded beside a data set. */
+export class SavedModel extends Resource implements Model {
+  readonly #weights: Weights;
+
+  private constructor(
+    private readonly snapshots: Snapshots,
+    readonly info: ModelInfo,
+  ) {
+    super();
+    this.#weights = this.own(new Weights(snapshots.device, snapshots.config, info.seed));
+  }
+
+  /** The snapshots must have been made with the model's own settings. */
+  static async load(snapshots: Snapshots, path: string): Promise<SavedModel> {
+    const model = new SavedModel(snapshots, await readModelInfo(path));
+    try {
+      await readingModel(() => loadState(path, model.#weights));
+      return model;
+    } catch (error) {
+      model.dispose();
+      throw error;
+    }
+  }
+
+  score(range: TimeRange): Promise<Float32Array[]> {
+    return this.#score(this.#weights.forecaster, range);
+  }
+
+  scoreBaseline(range: TimeRange): Promise<Float32Array[]> {
+    return this.#score(this.#weights.baseline, range);
+  }
+
+  async backtest(range: TimeRange): Promise<BookDecisions[]> {
+    using decider = new Decider(this.snapshots, this.#weights);
+    const backtest = await Backtest.open(this.snapshots, findSpans(this.snapshots, range));
+    return await backtest.run(decider);
+  }
+
+  async *predict(): AsyncIterable<Predictions> {
+    using scorer = new Scorer(this.snapshots, this.#weights.forecaster, this.#weights.scaling);
+    using decider = new Decider(this.snapshots, this.#weights);
+    for (const series of this.snapshots.survey.series) yield* this.#predictSeries(series, scorer, decider);
+  }
+
+  async #score(network: Network, range: TimeRange): Promise<Float32Array[]> {
+    using scorer = new Scorer(this.snapshots, network, this.#weights.scaling);
+    return await scoreBooks(this.snapshots, scorer, findSpans(this.snapshots, range));
+  }
+
+  // Whether an order fills is not known when it is sent, so these positions assume that each does.
+  async *#predictSeries(series: Series, scorer: Scorer, decider: Decider): AsyncIterable<Predictions> {
+    const { columns, config } = this.snapshots;
+    const horizons = config.horizons.length;
+    const { interval } = config.policy;
+    const end = series.start + series.snapshots;
+    const warm = series.start + leadRows(config);
+    let nextDecision = warm;
+    let held = 0;
+    for (let first = series.start; first < end; first += PREDICTED_ROWS) {
+      const to = Math.min(first + PREDICTED_ROWS, end);
+      const from = Math.min(Math.max(first, warm), to);
+      const probabilities = new Float32Array((to - first) * horizons).fill(Number.NaN);
+      const [scores] = await scorer.score([{ from, to }]);
+      probabilities.set(scores, (from - first) * horizons);
+
+      const positions = new Int8Array(to - first).fill(held);
+      const rows = decisionRows(nextDecision, this.info.gate.trades ? to : 0, interval);
+      const choose = await decider.decide(rows);
+      for (const [index, row] of rows.entries()) {
+        held = choose(index, held);
+        positions.fill(held, row - first, row - first + interval);
+      }
+      nextDecision += rows.length * interval;
+      yield {
+        book: series.book,
+        times: await columns.times.rows(first, to).read(),
+        probabilities,
+        positions,
+      };
+    }
+  }
+}

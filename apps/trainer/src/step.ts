@@ -1,0 +1,58 @@
+// One training step of each phase. These only enqueue work, so each is captured once and launched as one graph.
+import type { Agent } from './model/agent.ts';
+import { forwardBoth } from './model/outlook.ts';
+
+/** The forecaster and the policy both learn. The numbers give the order; forks run what is independent side by side. */
+export function forecasterStep(agent: Agent): void {
+  const { device, windows, forecaster, actor, learner, gauges } = agent;
+  device.fork(
+    () => {
+      windows.draw(); // 1. Windows, their labels, and the windows one decision later.
+      forecaster.forward(); // 2. Both go through the forecaster.
+    },
+    () => learner.learn(), // 5. Replay by priority, from what earlier steps stored.
+  );
+  device.fork(
+    () => {
+      forecaster.learn(); // 3. Its losses, and their gradient.
+      forecaster.update(); // 6. Clip, AdamW, average.
+    },
+    () => {
+      actor.act(forecaster); // 4. A decision in each window, and its reward.
+      device.fork(
+        () => learner.remember(actor.transitions), // 5. New priorities, then new transitions.
+        () => learner.update(), // 6. Clip, AdamW, move the target.
+      );
+    },
+    () => forecaster.inspect(),
+  );
+  gauges.record();
+}
+
+/** The forecaster is frozen, and the policy learns alone. */
+export function policyStep(agent: Agent): void {
+  const { device, windows, frozen, actor, learner, gauges } = agent;
+  device.fork(
+    () => {
+      windows.drawUnlabelled();
+      forwardBoth(frozen);
+      actor.act(frozen);
+    },
+    () => learner.learn(),
+  );
+  device.fork(
+    () => learner.remember(actor.transitions),
+    () => learner.update(),
+    () => gauges.record(),
+  );
+}
+
+/** Opens a phase. A step learns before it stores, so the replay starts afresh with one batch of transitions. */
+export function refillReplay(agent: Agent): void {
+  const { windows, frozen, actor, learner } = agent;
+  learner.replay.clear();
+  windows.drawUnlabelled();
+  forwardBoth(frozen);
+  actor.act(frozen);
+  learner.replay.add(actor.transitions);
+}

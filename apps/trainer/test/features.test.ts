@@ -1,0 +1,153 @@
+import { describeDevices, expectClose, expectSame } from '@warpline/testing';
+import { expect, test } from 'vitest';
+import { loadSnapshots } from '../src/data/data-set.ts';
+import { fitScaling } from '../src/data/fitting.ts';
+import { requireRoom } from '../src/data/sizing.ts';
+import { bytesPerSnapshot } from '../src/data/snapshots.ts';
+import { findSpans } from '../src/data/spans.ts';
+import { splitFold } from '../src/data/splits.ts';
+import { UsageError } from '../src/errors.ts';
+import {
+  loadRows,
+  OPENING,
+  plainSeries,
+  smallSettings,
+  surveyRows,
+  surveySynthetic,
+  untidyRows,
+} from './support/markets.ts';
+import { referenceFeatures } from './support/reference.ts';
+
+const HOUR = 3_600_000_000_000n;
+const config = smallSettings({ loss: { trending: 2, ranging: 0.5, volatile: 3 } });
+
+/** The same survey, delivering its snapshots in chunks of a few rows. */
+function inSmallChunks(found, rows) {
+  async function* chunks() {
+    for await (const chunk of found.chunks()) {
+      for (let from = 0; from < chunk.count; from += rows) {
+        const count = Math.min(rows, chunk.count - from);
+        const cut = (values) => {
+          const width = values.length / chunk.count;
+          return ArrayBuffer.isView(values) ? values.slice(from * width, (from + count) * width) : values;
+        };
+        const parts = Object.entries(chunk).map(([name, values]) => [name, cut(values)]);
+        yield { ...Object.fromEntries(parts), offset: chunk.offset + from, count };
+      }
+    }
+  }
+  return { ...found, chunks };
+}
+
+describeDevices('features', (device) => {
+  test('match the float64 reference, in every series of every book', async () => {
+    const rows = [
+      ...untidyRows({ seed: 1, rows: 1500 }),
+      ...untidyRows({ seed: 2, rows: 700, symbol: 'B', tick: 0.01 }),
+      ...untidyRows({ seed: 3, rows: 300, start: OPENING + HOUR }),
+    ].sort((a, b) => Number(a.time - b.time));
+    using snapshots = await loadRows(device, rows, config);
+    const expected = (await plainSeries(snapshots.survey)).map(referenceFeatures);
+    expect(expected).toHaveLength(3);
+
+    const { features, sigmas, weights } = snapshots.columns;
+    expectClose(
+      await features.read(),
+      expected.flatMap((series) => series.rows.flat()),
+      { absolute: 2e-6 },
+    );
+    expectClose(
+      await sigmas.read(),
+      expected.flatMap((series) => series.sigma),
+    );
+    const regimes = expected.flatMap((series) => series.regimes);
+    expect(regimes.some(({ volatile }) => volatile > 0.1)).toBe(true);
+    expectClose(
+      await weights.read(),
+      regimes.map(({ trending, ranging, volatile }) => 2 * trending + 0.5 * ranging + 3 * volatile),
+    );
+  });
+
+  test('do not change when later rows do', async () => {
+    const rows = untidyRows({ seed: 4, rows: 1200 });
+    const kept = rows.slice(0, 600);
+    const other = [...kept, ...untidyRows({ seed: 5, rows: 900, start: kept.at(-1).time })];
+    using original = await loadRows(device, rows, config);
+    using changed = await loadRows(device, other, config);
+    const shared = kept.filter(({ asks }) => asks.length > 0).length;
+    const read = ({ columns }, from, to) => columns.features.rows(from, to).read();
+    expectSame(await read(changed, 0, shared), await read(original, 0, shared));
+    expect(await read(changed, shared, shared + 1)).not.toEqual(await read(original, shared, shared + 1));
+  });
+
+  test('have the same bits however a series is cut into chunks', async () => {
+    const found = await surveyRows(untidyRows({ seed: 6, rows: 500 }));
+    using whole = await loadSnapshots(device, found, config);
+    using cut = await loadSnapshots(device, inSmallChunks(found, 37), config);
+    expectSame(await cut.columns.features.read(), await whole.columns.features.read());
+  });
+
+  test('stay finite on frozen, locked and lopsided books', async () => {
+    const book = (row, bids, asks) => ({ symbol: 'A', time: OPENING + BigInt(row), bids, asks });
+    const rows = Array.from({ length: 300 }, (_, row) =>
+      row < 200
+        ? book(
+            row,
+            [
+              [5, 1e-30],
+              [4, 3e38 * (row % 2)],
+            ],
+            [[5, 1e-30]],
+          )
+        : book(row, [[row * 1e6, 3e38]], [[row * 1e6 + 1, 1e-30]]),
+    );
+    using snapshots = await loadRows(device, rows, config);
+    expect(snapshots.survey.snapshots).toBe(300);
+    expect((await snapshots.columns.features.read()).every(Number.isFinite)).toBe(true);
+  });
+
+  test('are scaled by the training rows alone, and a constant one becomes 0', async () => {
+    using snapshots = await loadSnapshots(device, await surveySynthetic({ rows: 3000 }), config);
+    const spans = findSpans(snapshots, splitFold(snapshots.survey, config, 0).train);
+    expect(spans).toMatchObject([{ from: 50, to: 1800 }]);
+    const { shift, scale } = await fitScaling(snapshots, spans);
+
+    const values = await snapshots.columns.features.rows(50, 1800).read();
+    const columns = Array.from(shift, (_, column) => [...values.filter((_, at) => at % 64 === column)]);
+    const mean = (column) => column.reduce((total, value) => total + value) / column.length;
+    const means = columns.map(mean);
+    const deviations = columns.map((column, at) =>
+      Math.sqrt(mean(column.map((value) => (value - means[at]) ** 2))),
+    );
+    expectClose(shift, means);
+    expectClose(
+      scale,
+      deviations.map((deviation) => (deviation < 1e-9 ? 0 : 1 / deviation)),
+    );
+    expect(scale.filter((factor) => factor === 0).length).toBeGreaterThan(8);
+  });
+
+  test('take the device memory that was reckoned, under 600 bytes a snapshot', async () => {
+    const defaults = smallSettings({ horizons: [10, 30, 100] });
+    await device.synchronize();
+    const before = device.liveBytes;
+    using snapshots = await loadSnapshots(device, await surveySynthetic({ rows: 4000 }), defaults);
+    await device.synchronize();
+    expect((device.liveBytes - before) / snapshots.survey.snapshots).toBeCloseTo(
+      bytesPerSnapshot(defaults),
+      -0.5,
+    );
+    expect(bytesPerSnapshot(defaults)).toBeLessThan(600);
+  });
+
+  test('that cannot fit are refused before anything is read', async () => {
+    const found = { ...(await surveySynthetic({ rows: 100 })), snapshots: 1e11, chunks: undefined };
+    const loading = loadSnapshots(device, found, config);
+    await expect(loading).rejects.toThrow(UsageError);
+    await expect(loading).rejects.toThrow(
+      /need [\d.]+ GiB, and [\d.]+ GiB is free.\n.*--symbol, --from and --to/,
+    );
+    const huge = smallSettings({ replay: { capacity: 2 ** 30 }, forecaster: { width: 4096 } });
+    expect(() => requireRoom(device, { ...found, snapshots: 100 }, huge)).toThrow(/Lower replay.capacity/);
+  });
+});

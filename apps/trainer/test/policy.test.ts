@@ -1,0 +1,163 @@
+import { fill } from '@warpline/cuda-core';
+import { describeDevices, expectClose, expectDistribution, expectSame, seeded } from '@warpline/testing';
+import { expect, test } from 'vitest';
+import { findSpans } from '../src/data/spans.ts';
+import { Agent } from '../src/model/agent.ts';
+import { Decider } from '../src/model/decider.ts';
+import { Scorer } from '../src/model/scorer.ts';
+import { Backtest } from '../src/run/backtest.ts';
+import { Fold } from '../src/run/fold.ts';
+import { account } from '../src/statistics/accounts.ts';
+import { forecasterStep, policyStep, refillReplay } from '../src/step.ts';
+import { loadRows, OPENING, plainSeries, smallSettings, untidyRows } from './support/markets.ts';
+import { referenceFill } from './support/reference.ts';
+
+const LATENCY = 30_000_000n;
+const rows = [
+  ...untidyRows({ seed: 1, rows: 900 }),
+  ...untidyRows({ seed: 2, rows: 900, start: OPENING + 3_600_000_000_000n }),
+];
+// Sixteen hidden values, two logits and the quoted cost come before the position's flags.
+const [LOGITS, QUOTED, FLAGS, WIDTH] = [16, 18, 19, 24];
+
+const cut = (values, width) =>
+  Array.from({ length: values.length / width }, (_, row) => [
+    ...values.subarray(row * width, (row + 1) * width),
+  ]);
+
+describeDevices('the policy', (device) => {
+  async function prepare(overrides = {}) {
+    const snapshots = await loadRows(device, rows, smallSettings({ latency: 30, fee: 0.05, ...overrides }));
+    const fold = await Fold.fit(snapshots, 0);
+    const agent = new Agent(snapshots, fold, 1);
+    refillReplay(agent);
+    return { snapshots, fold, agent };
+  }
+
+  test('is paid the move on its new position, less the cost of changing it', async () => {
+    const { agent } = await prepare({ forecaster: { batch: 600 }, replay: { capacity: 1024 } });
+    const { state, action, reward, next } = agent.actor.transitions;
+    const positionsOf = async (states) =>
+      cut(await states.read(), WIDTH).map((row) => row.indexOf(1, FLAGS) - FLAGS - 1);
+    const [before, after, actions] = [await positionsOf(state), await positionsOf(next), await action.read()];
+    const terms = cut(await agent.windows.terms.read(), 4);
+    const blocked = terms.map(([, cost]) => Number.isNaN(cost));
+    expect(blocked).toContain(true);
+
+    expectDistribution(
+      [-1, 0, 1].map((position) => before.filter((held) => held === position).length),
+      [1, 1, 1],
+    );
+    expectSame(
+      after,
+      before.map((held, row) => (blocked[row] ? held : actions[row] - 1)),
+    );
+    expectClose(
+      await reward.read(),
+      terms.map(
+        ([gain, cost], row) =>
+          after[row] * gain - (blocked[row] ? 0 : Math.abs(after[row] - before[row]) * cost),
+      ),
+    );
+  });
+
+  test('sees in training what it sees in a backtest, and the forecasts that are scored', async () => {
+    const { snapshots, agent } = await prepare({ policy: { epsilon: 0 } });
+    device.capture(() => forecasterStep(agent)).launch(20);
+    agent.chosen.takeForecaster(agent.forecaster.averaged);
+    refillReplay(agent);
+
+    const { state, next, action } = agent.actor.transitions;
+    const allTerms = cut(await snapshots.columns.terms.read(), 4).map(String);
+    const drawn = cut(await agent.windows.terms.read(), 4).map((terms) => allTerms.indexOf(String(terms)));
+    const { forecaster, scaling } = agent.chosen;
+    using scorer = new Scorer(snapshots, forecaster, scaling);
+    for (const [states, offset] of [
+      [state, 0],
+      [next, 5],
+    ]) {
+      const scores = await scorer.score(drawn.map((row) => ({ from: row + offset, to: row + offset + 1 })));
+      const logits = await states.columns(LOGITS, QUOTED).read();
+      const probabilities = logits.map((logit) => 1 / (1 + Math.exp(-logit)));
+      expectClose(
+        probabilities,
+        scores.flatMap((pair) => [...pair]),
+        { absolute: 5e-3 },
+      );
+      const quoted = drawn.map((row) => Math.min(10, Number(allTerms[row + offset].split(',')[2])));
+      expectSame(await states.columns(QUOTED, FLAGS).read(), quoted);
+    }
+
+    using decider = new Decider(snapshots, { scaling, forecaster, policy: agent.live.policy });
+    const choose = await decider.decide(Int32Array.from(drawn));
+    const held = cut(await state.columns(FLAGS, FLAGS + 3).read(), 3).map((flags) => flags.indexOf(1) - 1);
+    expectSame(
+      await action.read(),
+      held.map((position, index) => choose(index, position) + 1),
+    );
+  });
+
+  test("a backtest's result is the cash from trading at each fill's own bid and ask", async () => {
+    const { snapshots } = await prepare();
+    const { survey } = snapshots;
+    const random = seeded(3);
+    const wanted = Array.from({ length: survey.snapshots }, () => Math.floor(3 * random.uniform()) - 1);
+    const backtest = await Backtest.open(
+      snapshots,
+      findSpans(snapshots, { from: 0n, to: survey.lastTime + 1n }),
+    );
+    const [decisions] = await backtest.run({ decide: async (at) => (index) => wanted[at[index]] });
+
+    let cash = 0;
+    let refused = 0;
+    for (const [index, books] of (await plainSeries(survey)).entries()) {
+      const { start, referencePrice, tick } = survey.series[index];
+      let held = 0;
+      const trade = (position, { bids, asks }) => {
+        const price = referencePrice + tick * (position > held ? asks[0] : bids[0]);
+        cash -= (position - held) * price + Math.abs(position - held) * 0.05;
+        held = position;
+      };
+      for (let row = 50; books[row]?.time + LATENCY < books.at(-1).time; row += 5) {
+        const { book, open } = referenceFill(books, row, LATENCY);
+        if (open) trade(wanted[start + row], book);
+        else refused++;
+        if (row + 5 >= books.length) break;
+      }
+      trade(0, books.at(-1));
+    }
+    expect(refused).toBeGreaterThan(0);
+    expect(account(decisions, 0.05).totals.net).toBeCloseTo(cash, 8);
+  });
+
+  test('a collapse lowers health and starts the diversity boost, within one graph', async () => {
+    const { agent } = await prepare({ health: { span: 10 }, policy: { learningRate: 1e-12 } });
+    const { learner, gauges } = agent;
+    using graph = device.capture(() => policyStep(agent));
+
+    // The last step's stored priorities, over what its errors alone would give.
+    async function boosts() {
+      const [slots, errors] = [await learner.batch.indices.read(), await learner.tdErrors.read()];
+      const priorities = await learner.replay.tree.priorities.read();
+      return Array.from(slots, (slot, row) => priorities[slot] / (Math.abs(errors[row]) + 1e-3) ** 0.6);
+    }
+
+    graph.launch(3);
+    expect((await gauges.drain(3)).at(-1).health).toBeCloseTo(1);
+    expectClose(await boosts(), new Array(32).fill(1), { relative: 1e-4 });
+
+    fill(agent.live.policy.weights, 0);
+    graph.launch(5);
+    const readings = await gauges.drain(5);
+    expectClose(
+      readings.map(({ health }) => health),
+      [1, 2, 3, 4, 5].map((steps) => 0.9 ** steps),
+    );
+    expect(readings.at(-1)).toMatchObject({ deadUnits: 16, qGap: expect.closeTo(0) });
+    const actions = [...(await learner.batch.fields.action.read())];
+    const mean = actions.reduce((total, action) => total + action) / actions.length;
+    const expected = actions.map((action) => 1 + 2 * (1 - 0.9 ** 5) * Math.abs(action - mean));
+    expect(Math.max(...expected)).toBeGreaterThan(1.3);
+    expectClose(await boosts(), expected, { relative: 1e-4 });
+  });
+});

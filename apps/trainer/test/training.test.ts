@@ -1,0 +1,192 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { hashState, openDevice } from '@warpline/cuda-core';
+import { describeDevices, expectClose, expectSame, temporaryFolder } from '@warpline/testing';
+import { expect, test } from 'vitest';
+import { loadSnapshots, openDataSet } from '../src/data/data-set.ts';
+import { splitFold } from '../src/data/splits.ts';
+import { RunError, UsageError } from '../src/errors.ts';
+import { Agent } from '../src/model/agent.ts';
+import { readModelInfo } from '../src/model/file.ts';
+import { Fold } from '../src/run/fold.ts';
+import { netResult } from '../src/statistics/accounts.ts';
+import { aucWithinBooks } from '../src/statistics/auc.ts';
+import { forecasterStep, policyStep, refillReplay } from '../src/step.ts';
+import { smallSettings, surveyRows, surveySynthetic, untidyRows } from './support/markets.ts';
+
+function requestFor(overrides = {}) {
+  const metrics = [];
+  const name = join(temporaryFolder(), 'trial');
+  return {
+    fold: 0,
+    seed: 1,
+    modelPath: `${name}.model`,
+    checkpointPath: `${name}.checkpoint`,
+    signal: new AbortController().signal,
+    metrics,
+    onMetrics: async (rows) => void metrics.push(...rows),
+    ...overrides,
+  };
+}
+
+async function train(dataSet, overrides = {}) {
+  const request = requestFor(overrides);
+  await dataSet.train(request);
+  return { ...request, info: await readModelInfo(request.modelPath) };
+}
+
+/** The hash of all state after some steps of each phase. */
+async function stateAfterSteps(device, take) {
+  using snapshots = await loadSnapshots(device, await surveySynthetic({ rows: 2000 }), smallSettings());
+  using fold = await Fold.fit(snapshots, 0);
+  using agent = new Agent(snapshots, fold, 1);
+  for (const step of [forecasterStep, policyStep]) {
+    refillReplay(agent);
+    take(() => step(agent), 20);
+  }
+  return await hashState(agent);
+}
+
+const fromGraph = (device) => (step, times) => device.capture(step).launch(times);
+
+test('no branch of a step depends on another, nor on the number of threads', async () => {
+  using forward = openDevice('cpu', { threads: 1 });
+  using reverse = openDevice('cpu', { reverseForks: true, threads: 3 });
+  expect(await stateAfterSteps(reverse, fromGraph(reverse))).toBe(
+    await stateAfterSteps(forward, fromGraph(forward)),
+  );
+});
+
+describeDevices('training', (device) => {
+  const open = async (found, overrides = {}) => openDataSet(device, await found, smallSettings(overrides));
+
+  test('launches of the graph equal direct calls', async () => {
+    const directly = (step, times) => Array.from({ length: times }, step);
+    expect(await stateAfterSteps(device, fromGraph(device))).toBe(await stateAfterSteps(device, directly));
+  });
+
+  test('one seed gives one model, whatever was trained before it', async () => {
+    const dataSet = await open(surveySynthetic(), { folds: 2 });
+    const first = await train(dataSet, { fold: 1 });
+    const otherSeed = await train(dataSet, { fold: 1, seed: 2 });
+    await train(dataSet, { fold: 0 });
+    const again = await train(dataSet, { fold: 1 });
+    expect(again.info).toEqual(first.info);
+    expect(again.metrics).toEqual(first.metrics);
+    expect(otherSeed.info.weightsSha256).not.toBe(first.info.weightsSha256);
+  });
+
+  test('test rows change no weight, and training rows do', async () => {
+    const rows = untidyRows({ seed: 1, rows: 3000 });
+    const { test: tested, train: trained } = splitFold(await surveyRows(rows), smallSettings(), 0);
+    const others = untidyRows({ seed: 2, rows: 3000 });
+    // The times, and which rows are dropped, stay as they are. So do the cuts.
+    const hashWith = async (isReplaced) => {
+      const replaced = rows.map((row, index) =>
+        isReplaced(row.time) && row.asks.length > 0 && others[index].asks.length > 0
+          ? { ...others[index], time: row.time }
+          : row,
+      );
+      const { info } = await train(await open(surveyRows(replaced), { latency: 200 }));
+      return [info.weightsSha256, info.gate];
+    };
+    const original = await hashWith(() => false);
+    expect(await hashWith((time) => time >= tested.from)).toEqual(original);
+    expect(await hashWith((time) => time < trained.to && time > trained.to - 10n ** 9n)).not.toEqual(
+      original,
+    );
+  });
+
+  test('a run that is stopped at every row of metrics ends as an unbroken one does', async () => {
+    const dataSet = await open(surveySynthetic(), {
+      forecaster: { boostStrength: 1 },
+      policy: { validateEvery: 30 },
+    });
+    const unbroken = await train(dataSet);
+    const request = requestFor();
+    let stops = 0;
+    while (!existsSync(request.modelPath)) {
+      await dataSet.train({ ...request, signal: AbortSignal.abort('stop') }).catch((reason) => {
+        expect(reason).toBe('stop');
+        stops++;
+      });
+    }
+    expect(stops).toBe(unbroken.metrics.length);
+    expect(request.metrics).toEqual(unbroken.metrics);
+    expect(await readModelInfo(request.modelPath)).toEqual(unbroken.info);
+  });
+
+  test('the weights that are kept are those that scored best on validation', async () => {
+    const dataSet = await open(surveySynthetic(), {
+      steps: 400,
+      validation: { patience: 20 },
+      policy: { minSteps: 40 },
+    });
+    const { metrics, info, modelPath } = await train(dataSet);
+    const scored = metrics.filter((row) => row.validationAuc);
+    const total = ({ validationAuc }) => validationAuc[0] + validationAuc[1];
+    const best = scored.reduce((leader, row) => (total(row) > total(leader) ? row : leader));
+    expect(info.chosenSteps.forecaster).toBe(best.step);
+    expect(scored.at(-1).step).toBe(best.step + Math.max(20, best.step));
+
+    const model = await dataSet.loadModel(modelPath);
+    const [[probabilities], [{ moves }]] = [
+      await model.score(info.split.validation),
+      await dataSet.rows(info.split.validation),
+    ];
+    expect(aucWithinBooks([{ probabilities, moves }], 2)).toEqual(best.validationAuc);
+  });
+
+  test('the planted signal is found, by the forecaster and by the baseline, and traded at a profit', async () => {
+    const dataSet = await open(surveySynthetic({ rows: 40_000 }), { steps: 300, replay: { capacity: 8192 } });
+    const { info, modelPath } = await train(dataSet);
+    const model = await dataSet.loadModel(modelPath);
+    const [{ moves }] = await dataSet.rows(info.split.test);
+    for (const [probabilities] of [
+      await model.score(info.split.test),
+      await model.scoreBaseline(info.split.test),
+    ]) {
+      expect(Math.min(...aucWithinBooks([{ probabilities, moves }], 2))).toBeGreaterThan(0.65);
+    }
+    expect(netResult(await model.backtest(info.split.test), 0)).toBeGreaterThan(0);
+  });
+
+  test('predictions are the scores of the same rows, and NaN during warm-up', async () => {
+    const found = await surveySynthetic();
+    const dataSet = await open(found);
+    const { info, modelPath } = await train(dataSet);
+    const model = await dataSet.loadModel(modelPath);
+    const predicted = [];
+    for await (const { probabilities } of model.predict()) predicted.push(...probabilities);
+    expect(predicted).toHaveLength(2 * found.snapshots);
+    expect(predicted.findIndex((probability) => probability > 0)).toBe(2 * 50);
+    const [scores] = await model.score(info.split.test);
+    expectSame(predicted.slice(-scores.length), scores);
+  });
+
+  test.each(['forecaster', 'policy'])(
+    'a %s that diverges stops the run and leaves a sound model',
+    async (part) => {
+      const dataSet = await open(surveySynthetic(), { [part]: { learningRate: 1e30 } });
+      const request = requestFor();
+      const training = dataSet.train(request);
+      await expect(training).rejects.toThrow(RunError);
+      await expect(training).rejects.toThrow(/diverged by step 10: .*\n.*last good model/);
+      const model = await dataSet.loadModel(request.modelPath);
+      const [scores] = await model.score(model.info.split.test);
+      expectClose(scores, new Float32Array(scores.length).fill(0.5), { absolute: 0.5 });
+      expect(model.info.gate.trades).toBe(false);
+    },
+  );
+
+  test('too few rows are refused, with the number needed', async () => {
+    const refusal = async (rows) => {
+      const found = await surveySynthetic({ rows });
+      (await open(found)).requireTrainable(splitFold(found, smallSettings(), 0));
+    };
+    await expect(refusal(100)).rejects.toThrow(UsageError);
+    await expect(refusal(100)).rejects.toThrow(/too short.*training has 10 .* needs 28/);
+    await expect(refusal(200)).rejects.toThrow(/too short.*validation has 20 .* needs 21/);
+    await refusal(210);
+  });
+});

@@ -1,0 +1,58 @@
+// Binary cross-entropy from logits, in a form that is finite for any finite logit.
+#pragma once
+
+#include "functions.h"
+#include "samples.h"
+
+namespace wl::losses {
+
+struct BinaryCrossEntropy : ElementWise {
+  Matrix<const float> labels;
+  Optional<Matrix<const float>> positive_weights;
+  int64_t positive_weight_repeat;
+  WL_FIELDS(labels, positive_weights, positive_weight_repeat)
+
+  struct Row {
+    const float *logits, *labels, *positive_weights;
+    float weight;
+  };
+
+  struct Inputs {
+    float logit, label, positive_weight, weight;
+  };
+
+  void check(const Samples& samples) const {
+    require(same_shape(labels, samples.input), "labels must have the shape of logits");
+    require(!positive_weights || (positive_weight_repeat > 0 && positive_weights.cols == labels.cols &&
+                                  (positive_weights.rows > 0 || labels.rows == 0)),
+            "positiveWeights must have the columns of logits");
+  }
+
+  WL_HD bool has_label(int64_t row, int64_t col) const { return labels(row, col) == labels(row, col); }
+  WL_HD bool has_bad_label(const Inputs& inputs) const { return inputs.label < 0 || inputs.label > 1; }
+
+  WL_HD Row row(const Samples& samples, int64_t index) const {
+    const float* positives = nullptr;
+    if (positive_weights) {
+      positives = positive_weights.row(broadcast(index, positive_weight_repeat, positive_weights.rows));
+    }
+    return {samples.input.row(index), labels.row(index), positives, samples.weight_of(index)};
+  }
+
+  WL_HD Inputs load(const Row& row, int64_t col) const {
+    return {row.logits[col], row.labels[col], row.positive_weights ? row.positive_weights[col] : 1.f,
+            row.weight};
+  }
+
+  WL_HD Point evaluate(const Inputs& inputs) const {
+    const Sigmoid sigmoid(inputs.logit);
+    const float positive = inputs.positive_weight * inputs.label, negative = 1 - inputs.label;
+    const float wrong_side = inputs.logit >= 0 ? negative : positive;
+    const float loss = wrong_side * fabsf(inputs.logit) + (positive + negative) * log1p_of_unit(sigmoid.odds);
+    const float slope = negative * sigmoid.probability - positive * sigmoid.complement;
+    const bool counts = (inputs.label >= 0) & (inputs.label <= 1);
+    return {counts ? inputs.weight * loss : 0, counts ? inputs.weight * slope : 0};
+  }
+};
+
+}  // namespace wl::losses

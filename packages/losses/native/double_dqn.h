@@ -1,0 +1,60 @@
+// The TD loss of double DQN (van Hasselt, Guez and Silver, 2016).
+#pragma once
+
+#include "huber.h"
+
+namespace wl::losses {
+
+struct DoubleDqn {
+  Matrix<const float> next_q, next_target_q;
+  Column<const int32_t> actions;
+  Column<const float> rewards;
+  Optional<Column<const float>> discounts;
+  Optional<Column<float>> td_errors;
+  float discount, delta;
+  WL_FIELDS(next_q, next_target_q, actions, rewards, discounts, td_errors, discount, delta)
+
+  void check(const Samples& samples) const {
+    const int64_t rows = samples.input.rows;
+    require(same_shape(next_q, samples.input) && same_shape(next_target_q, samples.input) && next_q.cols > 0,
+            "nextQ and nextTargetQ must have the shape of q");
+    require(actions.size == rows && rewards.size == rows && (!discounts || discounts.size == rows) &&
+                (!td_errors || td_errors.size == rows),
+            "actions, rewards, discounts and tdErrors must have one element a row of q");
+  }
+
+  WL_HD bool has_label(int64_t, int64_t) const { return true; }
+
+  // The target network's value of the online network's choice. A NaN among the choices must not go unseen.
+  WL_HD float next_value(int64_t row) const {
+    float best = next_q(row, 0), value = next_target_q(row, 0);
+    for (int64_t action = 1; action < next_q.cols; ++action) {
+      const float candidate = next_q(row, action), its_value = next_target_q(row, action);
+      const bool wins = candidate > best || candidate != candidate;
+      best = wins ? candidate : best;
+      value = wins ? its_value : value;
+    }
+    return best == best ? value : kNaN;
+  }
+
+  // Stores one row's gradient and TD error, and returns its weighted loss.
+  WL_HD float run_row(const Samples& samples, int64_t row, float scale, const Faults& faults) const {
+    const int64_t action = actions[row], choices = samples.input.cols;
+    const float reward = rewards[row], weight = samples.weight_of(row);
+    const float row_discount = discounts ? discounts[row] : discount;
+    const bool is_action = action >= 0 && action < choices;
+    const float taken = samples.input(row, is_action ? action : 0), future = next_value(row);
+    // Nothing follows an episode's end, whatever the networks make of that state.
+    const float target = row_discount == 0 ? reward : reward + row_discount * future;
+    const float td_error = is_action ? target - taken : 0;
+    if (!is_action) faults.raise(Fault::index_out_of_range, row);
+    if (td_errors) td_errors[row] = td_error;
+    const Point point = huber_point(-td_error, delta);
+    for (int64_t col = 0; col < choices; ++col) {
+      samples.store_gradient(row, col, col == action ? scale * weight * point.slope : 0);
+    }
+    return weight * point.loss;
+  }
+};
+
+}  // namespace wl::losses

@@ -1,0 +1,49 @@
+// Huber's loss: quadratic within delta of the target, and linear beyond.
+#pragma once
+
+#include "samples.h"
+
+namespace wl::losses {
+
+// Comparisons, not min and max, so that NaN stays NaN.
+WL_HD Point huber_point(float error, float delta) {
+  const float slope = error > delta ? delta : error < -delta ? -delta : error;
+  return {slope * (error - 0.5f * slope), slope};
+}
+
+struct Huber : ElementWise {
+  Matrix<const float> targets;
+  float delta;
+  WL_FIELDS(targets, delta)
+
+  struct Row {
+    const float *predictions, *targets;
+    float weight;
+  };
+
+  struct Inputs {
+    float prediction, target, weight;
+  };
+
+  void check(const Samples& samples) const {
+    require(same_shape(targets, samples.input), "targets must have the shape of predictions");
+  }
+
+  WL_HD bool has_label(int64_t row, int64_t col) const { return targets(row, col) == targets(row, col); }
+
+  WL_HD Row row(const Samples& samples, int64_t index) const {
+    return {samples.input.row(index), targets.row(index), samples.weight_of(index)};
+  }
+
+  WL_HD Inputs load(const Row& row, int64_t col) const {
+    return {row.predictions[col], row.targets[col], row.weight};
+  }
+
+  WL_HD Point evaluate(const Inputs& inputs) const {
+    const Point point = huber_point(inputs.prediction - inputs.target, delta);
+    const bool counts = inputs.target == inputs.target;
+    return {counts ? inputs.weight * point.loss : 0, counts ? inputs.weight * point.slope : 0};
+  }
+};
+
+}  // namespace wl::losses

@@ -1,0 +1,28 @@
+// A weight for each sample, from its shares of three regimes.
+#pragma once
+
+#include <warpline/stream.h>
+#include <warpline/views.h>
+
+namespace wl::losses {
+
+struct RegimeWeights {
+  Matrix<const float> regimes;
+  Scalar<float> of_trending, of_ranging, of_volatile;
+  Column<float> output;
+  WL_FIELDS(regimes, of_trending, of_ranging, of_volatile, output)
+
+  void check() const {
+    require(regimes.cols == 3 && regimes.rows == output.size,
+            "regimes must have three columns, and a row a sample");
+  }
+
+  WL_HD void operator()(int64_t row) const {
+    output[row] = regimes(row, 0) * of_trending.value() + regimes(row, 1) * of_ranging.value() +
+                  regimes(row, 2) * of_volatile.value();
+  }
+};
+
+void regime_weights(const Stream& stream, const RegimeWeights& arguments);
+
+}  // namespace wl::losses

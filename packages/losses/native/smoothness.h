@@ -1,0 +1,75 @@
+// Temporal smoothness: the squared change of a probability from one step to the next.
+#pragma once
+
+#include "functions.h"
+#include "samples.h"
+
+namespace wl::losses {
+
+// A probability, and its derivative by the input that it came from.
+struct Probability {
+  float value, slope;
+
+  WL_HD static Probability of(float input, bool is_logit) {
+    if (!is_logit) return {input, 1};
+    const Sigmoid sigmoid(input);
+    return {sigmoid.probability, sigmoid.probability * sigmoid.complement};
+  }
+};
+
+struct Smoothness : ElementWise {
+  int64_t step_rows;      // from a sample to the same one a step later
+  int64_t sequence_rows;  // step_rows times the number of steps
+  bool from_logits;
+  float lambda;
+  Optional<Span<const float>> lambdas;
+  Optional<Span<float>> raw;
+  WL_FIELDS(step_rows, sequence_rows, from_logits, lambda, lambdas, raw)
+
+  // At either end of time, the missing neighbour is the row itself: a change of 0.
+  struct Row {
+    const float *before, *here, *after;
+    float weight, weight_after;
+  };
+
+  struct alignas(32) Inputs {
+    float before, here, after, weight, weight_after;
+  };
+
+  void check(const Samples& samples) const {
+    const int64_t rows = samples.input.rows, cols = samples.input.cols;
+    require(rows == 0 || (step_rows > 0 && sequence_rows >= step_rows && rows % sequence_rows == 0),
+            "the steps do not fit the input");
+    require((!lambdas || lambdas.size == cols) && (!raw || raw.size == cols),
+            "lambda and raw must have one element a column");
+  }
+
+  WL_HD float column_weight(int64_t col) const { return lambdas ? lambdas[col] : lambda; }
+  WL_HD float* column_means() const { return raw.data; }
+
+  WL_HD Row row(const Samples& samples, int64_t index) const {
+    const int64_t within = index < sequence_rows ? index : modulo(index, sequence_rows);
+    const int64_t before = within >= step_rows ? index - step_rows : index;
+    const int64_t after = within + step_rows < sequence_rows ? index + step_rows : index;
+    return {samples.input.row(before), samples.input.row(index), samples.input.row(after),
+            samples.weight_of(index), samples.weight_of(after)};
+  }
+
+  WL_HD Inputs load(const Row& row, int64_t col) const {
+    return {row.before[col], row.here[col], row.after[col], row.weight, row.weight_after};
+  }
+
+  // An element owns the pair that ends at it, and has the slope of both that touch it.
+  WL_HD Point evaluate(const Inputs& inputs) const {
+    const Probability here = Probability::of(inputs.here, from_logits);
+    const float change = here.value - Probability::of(inputs.before, from_logits).value;
+    const float next_change = Probability::of(inputs.after, from_logits).value - here.value;
+    return {inputs.weight * change * change,
+            2 * (inputs.weight * change - inputs.weight_after * next_change) * here.slope};
+  }
+};
+
+// For a long time-major input, with nothing else in the launch. Returns false where it does not apply.
+bool try_walking_smoothness(const Stream& stream, const Samples& samples, const Smoothness& smoothness);
+
+}  // namespace wl::losses

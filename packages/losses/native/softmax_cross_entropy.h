@@ -1,0 +1,51 @@
+// Softmax cross-entropy from logits, against the index of each sample's class.
+#pragma once
+
+#include "functions.h"
+#include "samples.h"
+
+namespace wl::losses {
+
+struct SoftmaxCrossEntropy {
+  // One of the two.
+  Optional<Column<const int32_t>> integer_labels;
+  Optional<Column<const float>> float_labels;
+  WL_FIELDS(integer_labels, float_labels)
+
+  static constexpr int32_t kMasked = -1, kNoClass = -2;
+
+  void check(const Samples& samples) const {
+    require(integer_labels.present != float_labels.present &&
+                integer_labels.size + float_labels.size == samples.input.rows && samples.input.cols > 0,
+            "labels must have one element a row of logits");
+  }
+
+  WL_HD int32_t label_of(int64_t row) const {
+    if (integer_labels) return integer_labels[row];
+    const float label = float_labels[row];
+    if (label != label) return kMasked;
+    return label >= 0 && label < 0x1p31f && label == truncf(label) ? static_cast<int32_t>(label) : kNoClass;
+  }
+
+  WL_HD bool has_label(int64_t row, int64_t) const { return label_of(row) != kMasked; }
+
+  // Whether a row adds to the loss. A label that is neither a class nor the mask is a fault.
+  WL_HD static bool counts(int32_t label, int64_t row, int64_t classes, const Faults& faults) {
+    if (label >= 0 && label < classes) return true;
+    if (label != kMasked) faults.raise(Fault::label_out_of_range, row);
+    return false;
+  }
+};
+
+// One row's softmax, from its largest logit and the sum of exp(logit - largest).
+struct Softmax {
+  float largest, sum;
+
+  WL_HD float loss(float logit_of_label) const { return logf(sum) + (largest - logit_of_label); }
+
+  WL_HD float slope(float logit, bool is_label) const {
+    return exp_of_negative(logit - largest) * (1 / sum) - (is_label ? 1.f : 0.f);
+  }
+};
+
+}  // namespace wl::losses

@@ -1,0 +1,77 @@
+import {
+  ArgumentError,
+  expectChoice,
+  expectOptions,
+  expectTensor,
+  refuse,
+  type Tensor,
+} from '@warpline/cuda-core';
+import { addon } from './addon.ts';
+import type { BinaryCrossEntropyOptions } from './binary-cross-entropy.ts';
+import { describeBinaryCrossEntropy } from './binary-cross-entropy.ts';
+import { type DoubleDqnOptions, describeDoubleDqn } from './double-dqn.ts';
+import { describeHuber, type HuberOptions } from './huber.ts';
+import type { NativeTerm } from './samples.ts';
+import { describeSmoothness, type SmoothnessOptions } from './smoothness.ts';
+import { describeSoftmaxCrossEntropy, type SoftmaxCrossEntropyOptions } from './softmax-cross-entropy.ts';
+
+/** A loss's name, with the arguments of that loss. */
+export type LossTerm =
+  | ({ readonly kind: 'binaryCrossEntropy' } & BinaryCrossEntropyOptions)
+  | ({ readonly kind: 'softmaxCrossEntropy' } & SoftmaxCrossEntropyOptions)
+  | ({ readonly kind: 'huber' } & HuberOptions)
+  | ({ readonly kind: 'smoothness' } & SmoothnessOptions)
+  | ({ readonly kind: 'doubleDqn' } & DoubleDqnOptions);
+
+const DESCRIBERS: Record<LossTerm['kind'], (call: string, options: never) => NativeTerm> = {
+  binaryCrossEntropy: describeBinaryCrossEntropy,
+  softmaxCrossEntropy: describeSoftmaxCrossEntropy,
+  huber: describeHuber,
+  smoothness: describeSmoothness,
+  doubleDqn: describeDoubleDqn,
+};
+const KINDS = Object.keys(DESCRIBERS) as LossTerm['kind'][];
+const MOST_TERMS = 256;
+
+const run = addon.operation('computeLosses');
+const isSameView = addon.operation('isSameView') as unknown as (a?: Tensor, b?: Tensor) => boolean;
+
+function describeTerm(label: string, term: LossTerm): NativeTerm {
+  if (typeof term !== 'object' || term === null) refuse(label, 'an object', term);
+  const { kind, ...options } = term;
+  return DESCRIBERS[expectChoice(`${label}: kind`, kind, KINDS)](label, options as never);
+}
+
+// Terms that write one gradient become neighbours, in their order, and only the first of them names it.
+function describeInChains(terms: readonly LossTerm[]): NativeTerm[] {
+  const chains: NativeTerm[][] = [];
+  for (const [index, given] of terms.entries()) {
+    const label = `computeLosses: terms[${index}]`;
+    const term = describeTerm(label, given);
+    const chain = chains.find(([first]) => isSameView(first.samples.gradient, term.samples.gradient));
+    if (!chain) {
+      chains.push([{ ...term, sharesGradient: false }]);
+    } else if (term.samples.accumulate) {
+      chain.push({ ...term, samples: { ...term.samples, gradient: undefined }, sharesGradient: true });
+    } else {
+      throw new ArgumentError(`${label} would erase an earlier term's gradient. Give it accumulate: true`);
+    }
+  }
+  return chains.flat();
+}
+
+/**
+ * Runs several losses as if one after another, in one launch for every eight. Two terms' gradients are either
+ * apart or the very same view, to which the later one adds. `total` receives the sum of the losses.
+ */
+export function computeLosses(
+  terms: readonly LossTerm[],
+  options: { readonly total?: Tensor<'f32'> } = {},
+): void {
+  if (!Array.isArray(terms) || terms.length === 0 || terms.length > MOST_TERMS) {
+    refuse('computeLosses: terms', `an array of 1 to ${MOST_TERMS} losses`, terms);
+  }
+  const { total } = expectOptions('computeLosses: options', options, ['total']);
+  if (total !== undefined) expectTensor('computeLosses: total', total, { dtype: 'f32', size: 1 });
+  run({ terms: describeInChains(terms), total });
+}

@@ -1,0 +1,34 @@
+import { expectNumber, expectOptions, type Tensor } from '@warpline/cuda-core';
+import { runAlone } from './run.ts';
+import { MASKED_LOSS_OPTIONS, type MaskedLossOptions, type NativeTerm, Samples } from './samples.ts';
+
+/** The arguments of `huber`. */
+export interface HuberOptions extends MaskedLossOptions {
+  readonly predictions: Tensor<'f32'>;
+  /** In the shape of `predictions`. NaN masks an element. */
+  readonly targets: Tensor<'f32'>;
+  /** Where the loss turns from quadratic to linear: 1 by default. Infinity gives half the squared error. */
+  readonly delta?: number;
+}
+
+const KEYS = ['predictions', 'targets', 'delta', ...MASKED_LOSS_OPTIONS] as const;
+
+/** @internal */
+export function expectDelta(call: string, delta = 1): number {
+  return delta === Infinity ? delta : expectNumber(`${call}: delta`, delta, { above: 0 });
+}
+
+/** @internal */
+export function describeHuber(call: string, options: HuberOptions): NativeTerm {
+  const { predictions, targets, delta } = expectOptions(`${call}: options`, options, KEYS);
+  const samples = new Samples(call, 'predictions', predictions, 'element-wise');
+  return {
+    samples: samples.describeMasked(options, predictions.size),
+    huber: { targets: samples.matrix('targets', targets), delta: expectDelta(call, delta) },
+  };
+}
+
+/** The mean of `e² / 2` for errors e within `delta`, and of `delta (|e| - delta / 2)` for the others. */
+export function huber(options: HuberOptions): void {
+  runAlone('huber', options, describeHuber);
+}

@@ -1,0 +1,38 @@
+import { expectOptions, refuse, type Tensor } from '@warpline/cuda-core';
+import { addon } from './addon.ts';
+import { expectFactor, Samples } from './samples.ts';
+
+const run = addon.operation('regimeWeights');
+
+/** The arguments of `regimeWeights`. Each regime's weight is 1 by default, and may be a one-element tensor. */
+export interface RegimeWeightsOptions {
+  /** [..., 3]: each sample's shares of the trending, ranging and volatile regimes. */
+  readonly regimes: Tensor<'f32'>;
+  readonly trending?: number | Tensor<'f32'>;
+  readonly ranging?: number | Tensor<'f32'>;
+  readonly volatile?: number | Tensor<'f32'>;
+  /** One element a sample. */
+  readonly output: Tensor<'f32'>;
+}
+
+const KEYS = ['regimes', 'trending', 'ranging', 'volatile', 'output'] as const;
+
+/** Writes each sample's shares times the regimes' weights, summed: the `sampleWeights` of any loss. */
+export function regimeWeights(options: RegimeWeightsOptions): void {
+  const {
+    regimes,
+    trending = 1,
+    ranging = 1,
+    volatile = 1,
+    output,
+  } = expectOptions('regimeWeights: options', options, KEYS);
+  const samples = new Samples('regimeWeights', 'regimes', regimes, 'row-wise');
+  if (samples.cols !== 3) refuse('regimeWeights: regimes', 'of three columns', regimes);
+  run({
+    regimes,
+    ofTrending: expectFactor('regimeWeights: trending', trending, regimes),
+    ofRanging: expectFactor('regimeWeights: ranging', ranging, regimes),
+    ofVolatile: expectFactor('regimeWeights: volatile', volatile, regimes),
+    output: samples.column('output', output),
+  });
+}

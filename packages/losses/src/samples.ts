@@ -1,0 +1,158 @@
+import {
+  type DType,
+  expectBoolean,
+  expectChoice,
+  expectNumber,
+  expectTensor,
+  refuse,
+  sizeOf,
+  Tensor,
+} from '@warpline/cuda-core';
+
+/** What every loss takes. The last axis of its input holds columns, and the others count samples. */
+export interface LossOptions {
+  /** Receives the loss's gradient by the input. It has the input's shape. */
+  readonly gradient?: Tensor<'f32'>;
+  /** Adds to `gradient`. By default it is overwritten. */
+  readonly accumulate?: boolean;
+  /** One element, which receives the loss, with `weight` applied. */
+  readonly loss?: Tensor<'f32'>;
+  /** Multiplies the loss and its gradient. A one-element tensor is read when the call runs. 1 by default. */
+  readonly weight?: number | Tensor<'f32'>;
+  /** One for each sample, or broadcast as in NumPy. They multiply the terms of the mean, not its count. */
+  readonly sampleWeights?: Tensor<'f32'>;
+}
+
+/** What a loss with maskable labels takes. */
+export interface MaskedLossOptions extends LossOptions {
+  /** Whether the mean counts only labels that are not masked (the default), or all, which is quicker. */
+  readonly meanOver?: 'labelled' | 'all';
+}
+
+/** @internal */
+export const LOSS_OPTIONS = ['gradient', 'accumulate', 'loss', 'weight', 'sampleWeights'] as const;
+
+/** @internal */
+export const MASKED_LOSS_OPTIONS = [...LOSS_OPTIONS, 'meanOver'] as const;
+
+/** @internal */
+export const FLOAT_RANGE = { min: -3.4e38, max: 3.4e38 };
+
+/** @internal Term in native/losses.h. */
+export interface NativeTerm {
+  readonly samples: {
+    readonly input: Tensor;
+    readonly gradient: Tensor | undefined;
+    readonly accumulate: boolean;
+    readonly [field: string]: unknown;
+  };
+  readonly sharesGradient?: boolean;
+  readonly [loss: string]: unknown;
+}
+
+/** @internal A number, or a one-element tensor. */
+export function expectFactor(label: string, value: unknown, like: Tensor): number | Tensor {
+  if (value instanceof Tensor)
+    return expectTensor(label, value, { dtype: 'f32', size: 1, device: like.device });
+  return expectNumber(label, value, FLOAT_RANGE);
+}
+
+/** @internal Checks a loss's other tensors against its input, and gives them in the form that kernels take. */
+export class Samples {
+  readonly input: Tensor<'f32'>;
+  /** The lengths of the axes that count samples. */
+  readonly axes: readonly number[];
+  readonly rows: number;
+  readonly cols: number;
+  readonly #call: string;
+  readonly #isVector: boolean;
+
+  /** An element-wise loss reads a vector as one column; any other reads it as one row. */
+  constructor(call: string, name: string, input: unknown, kind: 'element-wise' | 'row-wise') {
+    this.#call = call;
+    this.input = expectTensor(`${call}: ${name}`, input, { dtype: 'f32' });
+    const { shape } = this.input;
+    this.#isVector = kind === 'element-wise' && shape.length < 2;
+    this.axes = this.#isVector ? shape : shape.slice(0, -1);
+    this.rows = sizeOf(this.axes);
+    this.cols = this.#isVector ? 1 : (shape.at(-1) ?? 0);
+    if (this.cols === 0) refuse(`${call}: ${name}`, 'of at least one column', input);
+  }
+
+  /** A tensor of the input's shape. */
+  matrix(name: string, value: unknown): Tensor<'f32'> {
+    const { shape, device } = this.input;
+    return this.#withColumns(expectTensor(`${this.#call}: ${name}`, value, { dtype: 'f32', shape, device }));
+  }
+
+  /** A tensor with one element a sample: contiguous, or one column of a wider one. */
+  column(name: string, value: unknown, dtype: DType | readonly DType[] = 'f32'): Tensor {
+    const label = `${this.#call}: ${name}`;
+    const tensor = expectTensor(label, value, { dtype, device: this.input.device });
+    const lengths = (shape: readonly number[]): string => shape.filter((length) => length !== 1).join();
+    if (lengths(tensor.shape) !== lengths(this.axes))
+      refuse(label, `of shape [${this.axes.join(', ')}]`, value);
+    return tensor;
+  }
+
+  /** A tensor with the input's columns, whose other axes broadcast over the samples. */
+  broadcastMatrix(name: string, value: unknown): { tensor: Tensor; repeat: number } {
+    const label = `${this.#call}: ${name}`;
+    const tensor = this.#withColumns(expectTensor(label, value, { dtype: 'f32', device: this.input.device }));
+    const repeat = this.#repeatOf(tensor.shape.slice(0, -1));
+    if (repeat !== undefined && tensor.shape.at(-1) === this.cols) return { tensor, repeat };
+    return refuse(label, `of shape [${this.cols}], or with its rows broadcast to ${this.input}`, value);
+  }
+
+  /** Samples in native/samples.h, for a mean over `count` places, less those that are masked. */
+  describeMasked(options: MaskedLossOptions, count: number): NativeTerm['samples'] {
+    const { meanOver = 'labelled' } = options;
+    const countsLabels =
+      expectChoice(`${this.#call}: meanOver`, meanOver, ['labelled', 'all']) === 'labelled';
+    return { ...this.describe(options, count), countsLabels };
+  }
+
+  /** Samples in native/samples.h, for a mean over `count` places. */
+  describe(options: LossOptions, count: number): NativeTerm['samples'] {
+    const { gradient, accumulate = false, loss, weight = 1, sampleWeights } = options;
+    if (loss !== undefined) {
+      expectTensor(`${this.#call}: loss`, loss, { dtype: 'f32', size: 1, device: this.input.device });
+    }
+    return {
+      input: this.#withColumns(this.input),
+      gradient: gradient === undefined ? undefined : this.matrix('gradient', gradient),
+      accumulate: expectBoolean(`${this.#call}: accumulate`, accumulate),
+      weight: expectFactor(`${this.#call}: weight`, weight, this.input),
+      sampleWeights,
+      sampleWeightRepeat: sampleWeights === undefined ? 1 : this.#sampleWeightRepeat(sampleWeights),
+      loss,
+      count,
+      countsLabels: false,
+    };
+  }
+
+  #withColumns(tensor: Tensor<'f32'>): Tensor<'f32'> {
+    return this.#isVector ? tensor.reshape([tensor.size, 1]) : tensor;
+  }
+
+  #sampleWeightRepeat(value: unknown): number {
+    const label = `${this.#call}: sampleWeights`;
+    const { shape } = expectTensor(label, value, { dtype: 'f32', device: this.input.device });
+    const isColumn = shape.length === this.axes.length + 1 && shape.at(-1) === 1;
+    const repeat = this.#repeatOf(isColumn ? shape.slice(0, -1) : shape);
+    return repeat ?? refuse(label, `of shape [${this.axes.join(', ')}], or broadcast to that`, value);
+  }
+
+  // How many samples in a row share an entry. The axes that are not broadcast must be neighbours.
+  #repeatOf(shape: readonly number[]): number | undefined {
+    const padded = [...this.axes.slice(shape.length).map(() => 1), ...shape].slice(
+      -this.axes.length || Infinity,
+    );
+    if (sizeOf(padded) !== sizeOf(shape)) return undefined;
+    const first = padded.findIndex((length) => length !== 1);
+    if (first < 0) return 1;
+    const end = padded.findLastIndex((length) => length !== 1) + 1;
+    const fits = padded.slice(first, end).every((length, axis) => length === this.axes[first + axis]);
+    return fits ? Math.max(1, sizeOf(this.axes.slice(end))) : undefined;
+  }
+}

@@ -1,0 +1,131 @@
+// Where each window of a batch starts: drawn at random, or as the caller says.
+#pragma once
+
+#include <warpline/philox.h>
+#include <warpline/stream.h>
+
+namespace wl::sampler {
+
+// The windows of one allowed range: they start at `count` neighbouring rows of the data set.
+struct Run {
+  int64_t series, first_row, count;
+};
+
+// A bucket of an alias table (Walker, 1977), as src/alias-table.ts lays it out. A draw costs one load,
+// however many series there are.
+struct alignas(16) Bucket {
+  uint64_t own_share;  // out of 2^64
+  int64_t unused;
+  Run own, alias;
+};
+
+struct Distribution {
+  RandomState counter;
+  Span<const int64_t> buckets;
+  Span<const int64_t> bucket_count;
+  WL_FIELDS(counter, buckets, bucket_count)
+
+  WL_HD uint64_t capacity() const { return buckets.size * sizeof(int64_t) / sizeof(Bucket); }
+
+  void check() const {
+    require(bucket_count.size == 1 && capacity() > 0 && is_aligned(buckets.data, alignof(Bucket)),
+            "the table of ranges is malformed");
+  }
+
+  // The first row of a window and its series, as a run of one.
+  WL_HD Run draw(const Draws& draws, int64_t index) const {
+    const uint64_t count = smaller<uint64_t>(bucket_count[0], capacity());
+    const Bits128 bits = draws.bits(index);
+    const Bucket bucket = reinterpret_cast<const Bucket*>(buckets.data)[multiply_high(bits.low(), count)];
+    const Run run = bits.low() * count < bucket.own_share ? bucket.own : bucket.alias;
+    return {run.series, static_cast<int64_t>(run.first_row + below(draws, index, bits.high(), run.count)), 1};
+  }
+
+ private:
+  // Lemire's method, with a first candidate that is already at hand.
+  WL_HD static uint64_t below(const Draws& draws, uint64_t index, uint64_t candidate, uint64_t bound) {
+    const uint64_t remainder = candidate * bound;
+    if (remainder >= bound || remainder >= (0 - bound) % bound) return multiply_high(candidate, bound);
+    return draws.below(index + (uint64_t{1} << 56), bound);
+  }
+};
+
+struct Window {
+  int64_t row;  // its first, in the whole data set; negative for a window that must be skipped
+  int64_t series;
+
+  WL_HD bool valid() const { return row >= 0; }
+};
+
+struct Anchors {
+  int64_t batch_size;
+  int64_t rows;                // of the data set
+  int64_t span;                // the rows that are read, from a window's first
+  Span<const int64_t> starts;  // the first row of each series, then the end of the last
+  Optional<Distribution> distribution;
+  Optional<Span<int32_t>> drawn_series;
+  Optional<AnyOutput> drawn_anchors;
+  Optional<Span<const int32_t>> given_series;
+  Optional<AnyInput> given_anchors;
+  WL_FIELDS(batch_size, rows, span, starts, distribution, drawn_series, drawn_anchors, given_series,
+            given_anchors)
+
+  WL_HD int64_t series_count() const { return starts.size - 1; }
+
+  void check() const {
+    require(batch_size > 0 && rows >= 0 && span > 0 && series_count() > 0, "the sizes are out of range");
+    if (distribution) distribution.check();
+    require(distribution || given_anchors, "needs anchors");
+    require(!drawn_series || drawn_series.size == batch_size, "series must have one element a window");
+    require(!given_series || given_series.size == batch_size, "series must have one element a window");
+    if (drawn_anchors) check_anchors(drawn_anchors);
+    if (given_anchors) check_anchors(given_anchors);
+  }
+
+  // The table is state that a file can replace, so even a drawn window is checked.
+  WL_HD Window draw(const Draws& draws, int64_t index, const Faults& faults) const {
+    const Run run = distribution.draw(draws, index);
+    if (has_series(run.series) && has_rows(run.first_row)) return {run.first_row, run.series};
+    faults.raise(Fault::nothing_to_draw);
+    return {-1, 0};
+  }
+
+  WL_HD void report(int64_t index, const Window& window) const {
+    if (!window.valid()) return;
+    if (drawn_series) drawn_series[index] = static_cast<int32_t>(window.series);
+    if (!drawn_anchors) return;
+    const int64_t anchor = window.row - starts[window.series];
+    if (drawn_anchors.dtype == WL_I64) {
+      drawn_anchors.as<int64_t>().data[index] = anchor;
+    } else {
+      drawn_anchors.as<int32_t>().data[index] = static_cast<int32_t>(anchor);
+    }
+  }
+
+  WL_HD Window look_up(int64_t index, const Faults& faults) const {
+    const int64_t series = given_series ? given_series[index] : 0;
+    const int64_t anchor = given_anchors.dtype == WL_I64 ? given_anchors.as<const int64_t>().data[index]
+                                                         : given_anchors.as<const int32_t>().data[index];
+    if (has_series(series)) {
+      const int64_t start = starts[series], end = starts[series + 1];
+      if (anchor >= 0 && anchor <= end - start - span && has_rows(start + anchor)) {
+        return {start + anchor, series};
+      }
+    }
+    faults.raise(Fault::index_out_of_range, index);
+    return {-1, 0};
+  }
+
+ private:
+  WL_HD bool has_series(int64_t series) const { return series >= 0 && series < series_count(); }
+  WL_HD bool has_rows(int64_t first) const { return first >= 0 && first <= rows - span; }
+
+  template <class Byte>
+  void check_anchors(const AnyMatrix<Byte>& anchors) const {
+    require((anchors.dtype == WL_I32 || anchors.dtype == WL_I64) && anchors.contiguous() &&
+                anchors.size() == batch_size,
+            "anchors must be contiguous i32 or i64, one a window");
+  }
+};
+
+}  // namespace wl::sampler

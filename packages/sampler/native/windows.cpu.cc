@@ -1,0 +1,86 @@
+// On the CPU, a thread places a few windows and asks for their memory, then copies them field by field.
+#include "windows.h"
+
+namespace wl::sampler {
+namespace {
+
+constexpr int kWindowsAhead = 8;
+constexpr int64_t kCacheLine = 64;
+constexpr int64_t kPrefetchedBytes = 512;  // the processor follows a longer run on its own
+constexpr int64_t kBytesPerRange = 256 << 10;
+
+WL_VECTORIZED void scale_rows(const Copy& copy, const uint8_t* source, uint8_t* target, int64_t stride) {
+  const uint32_t width = copy.row_bytes / sizeof(float);
+  const float *shift = copy.shift, *scale = copy.scale, clip = copy.clip;
+  for (uint32_t row = 0; row < copy.length; ++row) {
+    const float* from = reinterpret_cast<const float*>(source + row * copy.source_stride);
+    float* to = reinterpret_cast<float*>(target + row * stride);
+#pragma GCC ivdep
+    for (uint32_t col = 0; col < width; ++col) to[col] = standardise(from[col], shift[col], scale[col], clip);
+  }
+}
+
+void copy_rows(const Copy& copy, const uint8_t* source, const Target& target, int64_t index) {
+  uint8_t* to = target.data + index * target.window_stride;
+  if (copy.shift) return scale_rows(copy, source, to, target.row_stride);
+  if (copy.source_stride == copy.row_bytes && target.row_stride == copy.row_bytes) {
+    memcpy(to, source, size_t{copy.row_bytes} * copy.length);
+    return;
+  }
+  for (uint32_t row = 0; row < copy.length; ++row) {
+    memcpy(to + row * target.row_stride, source + row * copy.source_stride, copy.row_bytes);
+  }
+}
+
+void copy_window(const Copy& copy, const Window& window, int64_t index) {
+  const uint8_t* source = copy.source_of(window);
+  copy_rows(copy, source, copy.first, index);
+  if (copy.last.data)
+    copy_rows(copy, source + (copy.rows - copy.length) * copy.source_stride, copy.last, index);
+}
+
+void prefetch(const Copy& copy, const Window& window) {
+  const int64_t bytes = smaller(kPrefetchedBytes, (copy.rows - 1) * copy.source_stride + copy.row_bytes);
+  for (int64_t byte = 0; byte < bytes; byte += kCacheLine) __builtin_prefetch(copy.source_of(window) + byte);
+}
+
+Window place(const Anchors& anchors, int64_t index, const Faults& faults) {
+  if (!anchors.distribution) return anchors.look_up(index, faults);
+  const Window window = anchors.draw(anchors.distribution.counter.draws(), index, faults);
+  anchors.report(index, window);
+  return window;
+}
+
+void copy_range(const Anchors& anchors, const std::vector<Copy>& copies, int64_t begin, int64_t end,
+                const Faults& faults) {
+  for (int64_t first = begin; first < end; first += kWindowsAhead) {
+    const int count = smaller<int64_t>(kWindowsAhead, end - first);
+    Window windows[kWindowsAhead];
+    for (int slot = 0; slot < count; ++slot) windows[slot] = place(anchors, first + slot, faults);
+    for (const Copy& copy : copies) {
+      for (int slot = 0; slot < count; ++slot) {
+        if (windows[slot].valid()) prefetch(copy, windows[slot]);
+      }
+    }
+    for (const Copy& copy : copies) {
+      for (int slot = 0; slot < count; ++slot) {
+        if (windows[slot].valid()) copy_window(copy, windows[slot], first + slot);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void copy_windows_on_cpu(const Stream& stream, const Windows& windows) {
+  const Anchors& anchors = windows.anchors;
+  const std::vector<Copy> copies = windows.copies();
+  int64_t window_bytes = kCacheLine;
+  for (const Copy& copy : copies) window_bytes += int64_t{copy.row_bytes} * copy.rows;
+  stream.on_ranges(
+      anchors.batch_size, ceil_div(kBytesPerRange, window_bytes),
+      [&](int64_t begin, int64_t end) { copy_range(anchors, copies, begin, end, stream.faults()); });
+  if (anchors.distribution) anchors.distribution.counter.advance();
+}
+
+}  // namespace wl::sampler

@@ -1,0 +1,167 @@
+import { createHash } from 'node:crypto';
+import {
+  ArgumentError,
+  expectChoice,
+  expectInteger,
+  expectOptions,
+  Random,
+  refuse,
+  type Seed,
+  type Setting,
+  type Stateful,
+  type Tensor,
+} from '@warpline/cuda-core';
+import { addon } from './addon.ts';
+import { buildBuckets, type Run, runsOf, WORDS_PER_BUCKET } from './alias-table.ts';
+import type { Batch } from './batch.ts';
+import type { DataSet } from './data-set.ts';
+import type { Fields, Tables } from './fields.ts';
+import { type Range, toStretches } from './ranges.ts';
+import { WINDOW_OPTIONS, type WindowOptions, WindowReader } from './window-reader.ts';
+
+const runSample = addon.operation('sample');
+
+const SAMPLER_OPTIONS = [...WINDOW_OPTIONS, 'lookahead', 'weighting', 'ranges', 'maxRanges', 'seed'] as const;
+
+/** Which windows are drawn, and how often. */
+export interface SamplerOptions<F extends Fields = Fields> extends WindowOptions<F> {
+  /** Rows after the next window that must lie in the same range, such as a label's horizon. 0 by default. */
+  readonly lookahead?: number;
+  /** What is equally likely: every window (the default), or every series that has one. */
+  readonly weighting?: 'windows' | 'series';
+  /** Every row by default. */
+  readonly ranges?: readonly Range[];
+  /** Room for `setRanges`. By default four a series and at least 64, or as many as `ranges` needs. */
+  readonly maxRanges?: number;
+  /** 0 by default. */
+  readonly seed?: Seed;
+}
+
+/** What can be drawn within the allowed ranges. */
+export interface Coverage {
+  /** The number of different windows. */
+  readonly windows: number;
+  readonly windowsPerSeries: readonly number[];
+  /** The series that have allowed rows, but too few in one range, and so are never drawn. */
+  readonly tooShort: readonly number[];
+  /** `length + nextOffset + lookahead`. */
+  readonly rowsNeeded: number;
+}
+
+/** Draws windows at random, with replacement. One seed gives the same windows on every back end. */
+export class WindowSampler<F extends Fields = Fields, T extends Tables = Tables>
+  extends WindowReader<F, T>
+  implements Stateful
+{
+  readonly lookahead: number;
+  readonly weighting: 'windows' | 'series';
+  readonly maxRanges: number;
+  readonly #rowsNeeded: number;
+  // Distribution in native/anchors.h.
+  readonly #distribution: { counter: Tensor<'u64'>; buckets: Tensor<'i64'>; bucketCount: Tensor<'i64'> };
+
+  constructor(data: DataSet<F, T>, options: SamplerOptions<NoInfer<F>>) {
+    super(data, expectOptions('WindowSampler: options', options, SAMPLER_OPTIONS));
+    const { lookahead = 0, weighting = 'windows', ranges = [{}], seed = 0 } = options;
+    this.lookahead = expectInteger('WindowSampler: lookahead', lookahead, { min: 0 });
+    this.weighting = expectChoice('WindowSampler: weighting', weighting, ['windows', 'series']);
+    this.#rowsNeeded = this.length + this.nextOffset + this.lookahead;
+    const runs = this.#runsIn('WindowSampler', ranges);
+    const { maxRanges = Math.max(64, 4 * data.lengths.length, runs.length) } = options;
+    this.maxRanges = expectInteger('WindowSampler: maxRanges', maxRanges, { min: runs.length, max: 2 ** 26 });
+    try {
+      this.#distribution = {
+        counter: this.own(new Random(data.device, seed, 'windows')).counter,
+        buckets: this.own(data.device.tensor('i64', [this.maxRanges, WORDS_PER_BUCKET])),
+        bucketCount: this.own(data.device.tensor('i64', [1])),
+      };
+      this.#allow(runs);
+    } catch (error) {
+      this.dispose();
+      throw error;
+    }
+  }
+
+  /** Draws a batch, in one launch. */
+  sample(batch: Batch<F, T>): void {
+    const { anchors, ...rest } = this.describe('sample', batch);
+    if (this.anchorDType === 'i64' && batch.anchors?.dtype === 'i32') {
+      refuse('sample: anchors', 'i64, since a series has over 2^31 rows', batch.anchors);
+    }
+    const drawn = {
+      distribution: this.#distribution,
+      drawnSeries: batch.series,
+      drawnAnchors: batch.anchors,
+    };
+    runSample({ ...rest, anchors: { ...anchors, ...drawn } });
+  }
+
+  /** Replaces the allowed ranges, in stream order: graphs see the change. A window never spans two ranges. */
+  setRanges(ranges: readonly Range[]): Coverage {
+    this.expectLive('setRanges');
+    const runs = this.#runsIn('setRanges', ranges);
+    if (runs.length > this.maxRanges) {
+      throw new ArgumentError(
+        `setRanges: there are ${runs.length} ranges, but maxRanges is ${this.maxRanges}`,
+      );
+    }
+    return this.#allow(runs);
+  }
+
+  /** What the ranges in force allow, also after a restore. */
+  async coverage(): Promise<Coverage> {
+    this.expectLive('coverage');
+    const { buckets, bucketCount } = this.#distribution;
+    const [words, [count]] = await Promise.all([buckets.read(), bucketCount.read()]);
+    return this.#coverageOf(runsOf(words, Number(count)));
+  }
+
+  /** The random counter and the allowed ranges. The data is not part of it. */
+  state(): Record<string, Tensor> {
+    return { ...this.#distribution };
+  }
+
+  settings(): Record<string, Setting> {
+    const { length, nextOffset, lookahead, weighting, maxRanges } = this;
+    const seriesLengths = createHash('sha256').update(this.data.lengths.join()).digest('hex');
+    return { length, nextOffset, lookahead, weighting, maxRanges, rows: this.data.rows, seriesLengths };
+  }
+
+  #runsIn(call: string, ranges: readonly Range[]): Run[] {
+    const stretches = toStretches(`${call}: ranges`, this.data as DataSet, ranges);
+    const longest = stretches.reduce((most, { from, to }) => Math.max(most, to - from), 0);
+    if (longest < this.#rowsNeeded) {
+      throw new ArgumentError(
+        `${call}: a window needs ${this.#rowsNeeded} rows (length ${this.length}, nextOffset ` +
+          `${this.nextOffset}, lookahead ${this.lookahead}), but the longest series or range has ${longest}`,
+      );
+    }
+    return stretches.map(({ series, from, to }) => ({
+      series,
+      firstRow: from,
+      count: Math.max(0, to - from - this.#rowsNeeded + 1),
+    }));
+  }
+
+  #coverageOf(runs: readonly Run[]): Coverage {
+    const windowsPerSeries = this.data.lengths.map(() => 0);
+    for (const { series, count } of runs) windowsPerSeries[series] += count;
+    const allowed = new Set(runs.map(({ series }) => series));
+    return {
+      windows: windowsPerSeries.reduce((sum, count) => sum + count, 0),
+      windowsPerSeries,
+      tooShort: [...allowed].filter((series) => windowsPerSeries[series] === 0),
+      rowsNeeded: this.#rowsNeeded,
+    };
+  }
+
+  #allow(runs: readonly Run[]): Coverage {
+    const coverage = this.#coverageOf(runs);
+    const weights = runs.map(({ series, count }) =>
+      this.weighting === 'series' && count > 0 ? count / coverage.windowsPerSeries[series] : count,
+    );
+    this.#distribution.buckets.write(buildBuckets(runs, weights, this.maxRanges));
+    this.#distribution.bucketCount.write([runs.length]);
+    return coverage;
+  }
+}

@@ -1,5 +1,5 @@
 import { DateTime } from 'luxon';
-import { InputError, quote } from './errors.ts';
+import { check } from './arguments.ts';
 import { Instant } from './time.ts';
 
 /** When a venue's trading day changes. */
@@ -35,12 +35,17 @@ export function dateNumber(date: DateTime): number {
 
 function findTradingDay({ timeZone, eveningStart }: Calendar, time: Instant): TradingDay {
   const local = DateTime.fromMillis(Number(time.toBigInt() / 1_000_000n), { zone: timeZone });
-  if (!local.isValid) {
-    throw new InputError(`${quote(timeZone)} is no time zone. Use an IANA name, such as America/New_York.`);
-  }
+  check(
+    typeof timeZone === 'string' && local.isValid,
+    'timeZone',
+    'an IANA name, such as America/New_York',
+    timeZone,
+  );
   let date = local.startOf('day');
   let end = date.plus({ days: 1 }).startOf('day');
   if (eveningStart !== undefined) {
+    const isHour = typeof eveningStart === 'number' && eveningStart > 0 && eveningStart < 24;
+    check(isHour, 'eveningStart', 'an hour between 0 and 24', eveningStart);
     const evening = date.set({ hour: Math.floor(eveningStart), minute: Math.round((eveningStart % 1) * 60) });
     if (local < evening) end = evening;
     else date = end;

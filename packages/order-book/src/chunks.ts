@@ -1,5 +1,5 @@
 import { InputError } from './errors.ts';
-import { Pass, type PassOptions } from './inputs/pass.ts';
+import { checkPassOptions, Pass, type PassOptions } from './inputs/pass.ts';
 import { LIMITS } from './limits.ts';
 import { bookKey, LEVELS, type RowSource } from './rows.ts';
 import { describeBook, SeriesFormer } from './series/former.ts';
@@ -154,6 +154,7 @@ class ChunkWriter implements SeriesSink {
 
 /** The second pass: forms the series again, and streams the snapshots of those that the survey kept. */
 export async function* readChunks(plan: ReadPlan, options: PassOptions): AsyncGenerator<SnapshotChunk> {
+  checkPassOptions(options);
   const chunkSize = Math.max(
     SMALLEST_CHUNK,
     Math.min(LARGEST_CHUNK, Math.floor(SNAPSHOTS_HELD / plan.series.size)),

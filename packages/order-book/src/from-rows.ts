@@ -1,3 +1,4 @@
+import { check, checkOptions, isIterable, isListOf } from './arguments.ts';
 import type { Calendar } from './calendar.ts';
 import { InputError } from './errors.ts';
 import { checkBookCount } from './limits.ts';
@@ -24,14 +25,15 @@ export interface Row {
 }
 
 function isSide(levels: readonly Level[]): boolean {
-  return (
-    Array.isArray(levels) &&
-    levels.every((level) => Number.isFinite(level?.[0]) && Number.isFinite(level[1]) && level[1] >= 0)
+  return isListOf(
+    levels,
+    (level) => Number.isFinite(level?.[0]) && Number.isFinite(level[1]) && level[1] >= 0,
   );
 }
 
 function faultOf(row: Row): string | undefined {
   if (typeof row?.symbol !== 'string') return 'symbol must be a string';
+  if (typeof (row.venue ?? '') !== 'string') return 'venue must be a string';
   if (typeof row.time !== 'bigint' || row.time < 0n || row.time > LAST_TIME) {
     return 'time must be a bigint of nanoseconds since 1970';
   }
@@ -65,14 +67,21 @@ function append(batch: RowBatch, row: Row, book: number): void {
 export function fromRows(
   name: string,
   rows: () => Iterable<Row> | AsyncIterable<Row>,
-  { calendar }: { calendar?: Calendar } = {},
+  options: { calendar?: Calendar } = {},
 ): RowSource {
+  check(typeof name === 'string', 'name', 'a string', name);
+  check(typeof rows === 'function', 'rows', 'a function that gives the rows', rows);
+  checkOptions(options);
+  const { calendar } = options;
+
   async function* batches(): AsyncGenerator<RowBatch> {
     const books: Book[] = [];
     const indices = new Map<string, number>();
     const batch = new RowBatch(books);
     let count = 0;
-    for await (const row of rows()) {
+    const given = rows();
+    check(isIterable(given), 'the result of rows()', 'iterable', given);
+    for await (const row of given) {
       count++;
       const fault = faultOf(row);
       if (fault) throw new InputError(`${fault}.`, { file: name, place: `row ${count}` });

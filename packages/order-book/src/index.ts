@@ -1,3 +1,4 @@
+export { ArgumentError } from './arguments.ts';
 export type { Calendar } from './calendar.ts';
 export type { SnapshotChunk } from './chunks.ts';
 export { InputError, type InputLocation } from './errors.ts';

@@ -1,6 +1,6 @@
 import { openInputs } from './inputs/open.ts';
 import { orderSources } from './inputs/order.ts';
-import { Pass } from './inputs/pass.ts';
+import { checkPassOptions, Pass } from './inputs/pass.ts';
 import { compareText, type SkippedFile } from './inputs/walk.ts';
 import { type Book, bookKey, type Input, LEVELS, type RowBatch, type RowSource, SLOTS } from './rows.ts';
 import { type BookCounts, bookNamer, countBook } from './series/books.ts';
@@ -141,6 +141,7 @@ function findOverlaps(readings: Reading[], nameOf: (book: Book) => string): Over
  * @throws InputError if a file cannot be read to its end.
  */
 export async function inspect(inputs: readonly Input[], options: SurveyOptions = {}): Promise<Inspection> {
+  checkPassOptions(options);
   const selection = new Selection(options);
   const tally = new Tally(options.minSeriesSnapshots);
   const { sources, skipped } = await openInputs(inputs);

@@ -1,3 +1,4 @@
+import { check, isIterable } from './arguments.ts';
 import type { Calendar } from './calendar.ts';
 
 /** Price levels kept on each side of a book. Deeper ones are ignored. */
@@ -19,6 +20,8 @@ export interface Book {
   /** For a symbol that rolls from contract to contract, the one behind it. A change ends the series. */
   contract?: string;
 }
+
+const LARGEST_BATCH = 1 << 20;
 
 /** Rows as columns. A source may fill and yield the same batch again and again. */
 export class RowBatch {
@@ -47,8 +50,16 @@ export class RowBatch {
     /** Rows that fit. */
     readonly capacity = 2048,
     /** Where the columns live. Two threads can share a batch by sharing this. */
-    memory: ArrayBufferLike = new ArrayBuffer(RowBatch.bytesFor(capacity)),
+    shared?: SharedArrayBuffer,
   ) {
+    check(Array.isArray(books), 'books', 'an array', books);
+    const fits = Number.isInteger(capacity) && capacity > 0 && capacity <= LARGEST_BATCH;
+    check(fits, 'capacity', `a whole number from 1 to ${LARGEST_BATCH}`, capacity);
+    const bytes = RowBatch.bytesFor(capacity);
+    const usable =
+      shared === undefined || (shared instanceof SharedArrayBuffer && shared.byteLength >= bytes);
+    check(usable, 'shared', `a SharedArrayBuffer of ${bytes} bytes`, shared);
+    const memory = shared ?? new ArrayBuffer(bytes);
     const after = (column: ArrayBufferView): number => column.byteOffset + column.byteLength;
     this.time = new BigInt64Array(memory, 0, capacity);
     this.timeHalves = new Uint32Array(memory, 0, 2 * capacity);
@@ -61,6 +72,7 @@ export class RowBatch {
 
   /** The memory that a batch of some capacity needs. */
   static bytesFor(capacity: number): number {
+    check(Number.isInteger(capacity), 'capacity', 'a whole number', capacity);
     return capacity * (8 + 12 * SLOTS + 4 + 4 + 1);
   }
 }
@@ -79,6 +91,22 @@ export interface RowSource {
 
 /** The path of a file, zip or folder, or a source of rows. */
 export type Input = string | RowSource;
+
+/** Whether a value can serve as a source. */
+export function isRowSource(source: RowSource): boolean {
+  return typeof source?.batches === 'function' && typeof source.name === 'string';
+}
+
+/** Starts a reading of a source, which may be the user's, and checks that what it yields are batches. */
+export async function* batchesOf(source: RowSource): AsyncGenerator<RowBatch> {
+  const batches = source.batches();
+  check(isIterable(batches), `the result of batches() of ${source.name}`, 'iterable', batches);
+  for await (const batch of batches) {
+    const valid = batch instanceof RowBatch && Number.isInteger(batch.count) && batch.count <= batch.capacity;
+    check(valid, `each batch of ${source.name}`, 'a RowBatch filled no further than its capacity', batch);
+    yield batch;
+  }
+}
 
 /** Tells books apart. */
 export function bookKey(book: Book): string {

@@ -1,8 +1,9 @@
 import { createHash } from 'node:crypto';
+import { check } from './arguments.ts';
 import { type PlannedSeries, type ReadPlan, readChunks, type SnapshotChunk } from './chunks.ts';
 import { openInputs } from './inputs/open.ts';
 import { orderSources } from './inputs/order.ts';
-import { Pass, type PassOptions } from './inputs/pass.ts';
+import { checkPassOptions, Pass, type PassOptions } from './inputs/pass.ts';
 import { compareText, type SkippedFile } from './inputs/walk.ts';
 import { bookKey, type Input } from './rows.ts';
 import { type BookCounts, bookNamer, countBook, type SeriesOptions } from './series/books.ts';
@@ -143,7 +144,7 @@ function timeline(
   const lastTime = series.map((one) => one.lastTime).sort(compareTimes)[series.length - 1];
 
   function timeAt(share: number): bigint {
-    if (!(share >= 0 && share <= 1)) throw new RangeError(`share must be from 0 to 1, not ${share}`);
+    check(typeof share === 'number' && share >= 0 && share <= 1, 'share', 'from 0 to 1', share);
     return findCut(series, stride, Math.round(share * snapshots), firstTime, lastTime + 1n);
   }
   return { snapshots, firstTime, lastTime, timeAt };
@@ -180,6 +181,7 @@ function sortOut(
  * @throws InputError if any input is bad, if files overlap, or if nothing can be used.
  */
 export async function survey(inputs: readonly Input[], options: SurveyOptions = {}): Promise<Survey> {
+  checkPassOptions(options);
   const selection = new Selection(options);
   const tally = new Tally(options.minSeriesSnapshots);
   const { sources: given, paths, skipped } = await openInputs(inputs);

@@ -1,4 +1,5 @@
-import { InputError, quote } from './errors.ts';
+import { checkOptions, show } from './arguments.ts';
+import { InputError } from './errors.ts';
 import { Random } from './random.ts';
 import { LEVELS, RowBatch, type RowSource, SLOTS } from './rows.ts';
 import { Instant } from './time.ts';
@@ -72,17 +73,16 @@ class Market {
 }
 
 /** A made-up market whose truth is known: one book, `SYNTH`, with ten levels a side and a tick of 0.01. */
-export function syntheticMarket({
-  kind = 'planted',
-  seed = 1,
-  rows = 300_000,
-}: SyntheticOptions = {}): RowSource {
+export function syntheticMarket(options: SyntheticOptions = {}): RowSource {
+  checkOptions(options);
+  const { kind = 'planted', seed = 1, rows = 300_000 } = options;
   if (kind !== 'planted' && kind !== 'random-walk') {
-    throw new InputError(`There is no synthetic market ${quote(String(kind))}. Use planted or random-walk.`);
+    throw new InputError(`There is no synthetic market ${show(kind)}. Use planted or random-walk.`);
   }
-  if (!Number.isSafeInteger(seed)) throw new InputError(`The seed must be a whole number, not ${seed}.`);
+  if (!Number.isSafeInteger(seed))
+    throw new InputError(`The seed must be a whole number, not ${show(seed)}.`);
   if (!Number.isSafeInteger(rows) || rows < 1) {
-    throw new InputError(`The number of rows must be a whole number above 0, not ${rows}.`);
+    throw new InputError(`The number of rows must be a whole number above 0, not ${show(rows)}.`);
   }
 
   function* batches(): Generator<RowBatch> {

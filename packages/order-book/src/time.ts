@@ -1,3 +1,4 @@
+import { check } from './arguments.ts';
 /** Nanoseconds in a second. */
 export const SECOND = 1_000_000_000n;
 
@@ -57,7 +58,14 @@ export function compareTimes(a: bigint, b: bigint): number {
 
 /** Nanoseconds since the epoch as ISO 8601 text in UTC, with all nine decimals. */
 export function formatTime(time: bigint | string): string {
-  const nanoseconds = BigInt(time);
+  const isCount = typeof time === 'bigint' || (typeof time === 'string' && /^\d{1,19}$/.test(time));
+  const nanoseconds = isCount ? BigInt(time) : -1n;
+  check(
+    nanoseconds >= 0n && nanoseconds < 2n ** 64n,
+    'time',
+    'a bigint or string of nanoseconds since 1970',
+    time,
+  );
   const seconds = new Date(Number(nanoseconds / SECOND) * 1000).toISOString().slice(0, 19);
   return `${seconds}.${String(nanoseconds % SECOND).padStart(9, '0')}Z`;
 }

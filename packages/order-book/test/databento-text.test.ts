@@ -62,6 +62,7 @@ describe.each(Object.entries(ENCODINGS))('prices in %s', (_, encode) => {
     ['prices below zero', -37_630_000_000n, 10_000_000n, -37.63, 0.01],
     ['a tick of 0.0000005', 6_700_500n, 500n, 0.0067005, 5e-7],
     ['more units than a double counts', 12_345_678_910_000_000n, 10_000_000n, 12_345_678.91, 0.01],
+    ['prices below 0.001', 5000n, 1000n, 0.000005, 0.000001],
     ['whole prices', 42_001_000_000_000n, 1_000_000_000n, 42_001, 1],
   ])('%s', async (_, bid, step, referencePrice, tick) => {
     const quotes = [0n, 1n, 3n].map((moved, index) =>

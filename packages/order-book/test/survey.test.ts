@@ -1,4 +1,11 @@
-import { fromRows, type Row, type Survey, survey, syntheticMarket } from '@warpline/order-book';
+import {
+  ArgumentError,
+  fromRows,
+  type Row,
+  type Survey,
+  survey,
+  syntheticMarket,
+} from '@warpline/order-book';
 import { expect, test } from 'vitest';
 import { OPEN } from './support/records.ts';
 
@@ -24,7 +31,7 @@ test('cuts are exact across series on small data', async () => {
   const data = await survey([rowsOf('A', 900, 4), rowsOf('B', 100, 22)]);
   expect(await countBefore(data, [0, 0.001, 0.6, 0.7, 0.999, 1])).toEqual([0, 1, 600, 700, 999, 1000]);
   expect([data.timeAt(0), data.timeAt(1)]).toEqual([data.firstTime, data.lastTime + 1n]);
-  expect(() => data.timeAt(60)).toThrow(RangeError);
+  expect(() => data.timeAt(60)).toThrow(ArgumentError);
 });
 
 test('cuts are within a few rows on large data', async () => {
@@ -71,4 +78,19 @@ test('the fingerprint sees every field', async () => {
   expect(new Set((await Promise.all(surveys)).map(({ fingerprint }) => fingerprint)).size).toBe(
     changes.length,
   );
+});
+
+test.each([
+  ['inputs', () => survey('day.dbn' as never)],
+  ['inputs', () => survey(new Array(2 ** 32 - 1))],
+  ['symbols', () => survey([], { symbols: 'AAPL' as never })],
+  ['from', () => survey([], { from: new Date() as never })],
+  ['pauseMinutes', () => survey([], { pauseMinutes: 0 })],
+  ['each batch of mine', () => survey([{ name: 'mine', format: 'test', batches: () => [{} as never] }])],
+  ['timeZone', () => survey([fromRows('rows', () => [row('A', 0)], { calendar: { timeZone: 'Mars' } })])],
+])('a wrong argument is named: %s', async (name, call) => {
+  await expect(call()).rejects.toMatchObject({
+    name: 'ArgumentError',
+    message: expect.stringMatching(`^${name} must be`),
+  });
 });

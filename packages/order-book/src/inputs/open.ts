@@ -1,11 +1,12 @@
 import { readdir } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
+import { check, isListOf } from '../arguments.ts';
 import { InputError } from '../errors.ts';
 import { checkKind, detectSource } from '../formats/detect.ts';
 import { lobsterSource } from '../formats/lobster.ts';
 import { type LobsterName, parseLobsterName } from '../formats/lobster-files.ts';
 import type { DataFile } from '../io/file.ts';
-import type { Input, RowSource } from '../rows.ts';
+import { type Input, isRowSource, type RowSource } from '../rows.ts';
 import { compareText, locate, type SkippedFile, Walk } from './walk.ts';
 
 /** The sources that some inputs hold. */
@@ -48,17 +49,10 @@ async function findTwin(file: DataFile, name: LobsterName, given: Map<string, Da
   );
 }
 
-function checkInputs(inputs: readonly Input[]): void {
-  const isInput = (input: Input): boolean =>
-    typeof input === 'string' || typeof input?.batches === 'function';
-  if (!Array.isArray(inputs) || !inputs.every(isInput)) {
-    throw new TypeError('inputs must be an array of paths and row sources');
-  }
-}
-
 /** Finds the files under some inputs, and a reader for each. A file named twice is opened once. */
 export async function openInputs(inputs: readonly Input[]): Promise<OpenedInputs> {
-  checkInputs(inputs);
+  const valid = isListOf(inputs, (input) => typeof input === 'string' || isRowSource(input));
+  check(valid, 'inputs', 'an array of paths and row sources', inputs);
   const walk = new Walk();
   const found: (DataFile | RowSource)[][] = [];
   for (const input of new Set(inputs))

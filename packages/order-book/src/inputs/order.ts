@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { bookKey, type RowBatch, type RowSource, SLOTS } from '../rows.ts';
+import { batchesOf, bookKey, type RowBatch, type RowSource, SLOTS } from '../rows.ts';
 import { compareTimes } from '../time.ts';
 import { compareText } from './walk.ts';
 
@@ -19,7 +19,7 @@ interface Opening {
 }
 
 async function readOpening(source: RowSource): Promise<Opening> {
-  for await (const { count, time, books, book, price } of source.batches()) {
+  for await (const { count, time, books, book, price } of batchesOf(source)) {
     if (count === 0) continue;
     const key = `${time[0]} ${books[book[0]]?.symbol} ${books[book[0]]?.venue} ${price.subarray(0, SLOTS)}`;
     return { source, time: time[0], key };
@@ -42,7 +42,7 @@ function columnsOf({ count, book, time, event, tradeVolume, price, size }: RowBa
 async function digest(source: RowSource, signal: AbortSignal | undefined): Promise<string> {
   const hashes = Array.from({ length: 6 }, () => createHash('sha256'));
   let books: RowBatch['books'] = [];
-  for await (const batch of source.batches()) {
+  for await (const batch of batchesOf(source)) {
     signal?.throwIfAborted();
     for (const [index, column] of columnsOf(batch).entries()) hashes[index].update(column);
     books = batch.books;

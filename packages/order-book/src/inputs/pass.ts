@@ -1,5 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
-import type { RowBatch, RowSource } from '../rows.ts';
+import { check, checkOptions } from '../arguments.ts';
+import { batchesOf, type RowBatch, type RowSource } from '../rows.ts';
 
 /** How far a pass over the data has come. */
 export interface Progress {
@@ -22,6 +23,14 @@ export interface PassOptions {
 
 const ROWS_BETWEEN_REPORTS = 8192;
 
+/** Throws unless the options of a pass are of the right types. */
+export function checkPassOptions(options: PassOptions): void {
+  checkOptions(options);
+  const { onProgress, signal } = options;
+  check(onProgress === undefined || typeof onProgress === 'function', 'onProgress', 'a function', onProgress);
+  check(signal === undefined || signal instanceof AbortSignal, 'signal', 'an AbortSignal', signal);
+}
+
 /** One reading of some sources, which reports its progress and can be stopped. */
 export class Pass {
   private readonly total: number;
@@ -41,7 +50,7 @@ export class Pass {
   async *read(source: RowSource): AsyncGenerator<RowBatch> {
     const weight = source.bytes || 1;
     this.options.signal?.throwIfAborted();
-    for await (const batch of source.batches()) {
+    for await (const batch of batchesOf(source)) {
       this.rows += batch.count;
       yield batch;
       if (this.rows - this.reportedRows >= ROWS_BETWEEN_REPORTS)

@@ -1,3 +1,4 @@
+import { check, isListOf } from '../arguments.ts';
 import { dateNumber } from '../calendar.ts';
 import { InputError, listSome, quote } from '../errors.ts';
 import { CellFault } from '../text/numbers.ts';
@@ -22,7 +23,8 @@ interface Bound {
 }
 
 function parseBound(name: string, value: string | bigint | undefined): Bound {
-  if (typeof value !== 'string') return { time: value };
+  if (value === undefined || typeof value === 'bigint') return { time: value };
+  check(typeof value === 'string', name, 'text or a bigint', value);
   const text = value.trim();
   try {
     const time = /^\d{18,19}$/.test(text) ? BigInt(text) : parseDateTime(text);
@@ -45,9 +47,10 @@ export class Selection {
   private readonly end: Instant;
 
   constructor({ symbols = [], from, to, pauseMinutes = 30 }: SelectionOptions) {
-    if (!(pauseMinutes > 0)) throw new RangeError(`pauseMinutes must be above 0, not ${pauseMinutes}`);
+    check(typeof pauseMinutes === 'number' && pauseMinutes > 0, 'pauseMinutes', 'above 0', pauseMinutes);
     this.pause = pauseMinutes * 60e9;
-    if (!Array.isArray(symbols)) throw new TypeError('symbols must be an array of strings');
+    const named = isListOf(symbols, (symbol) => typeof symbol === 'string');
+    check(named, 'symbols', 'an array of strings', symbols);
     const first = parseBound('from', from);
     const last = parseBound('to', to);
     this.symbols = new Set(symbols.map((symbol) => symbol.trim().toUpperCase()));

@@ -1,3 +1,4 @@
+import { check } from '../arguments.ts';
 import { formatCount, InputError } from '../errors.ts';
 import { LIMITS } from '../limits.ts';
 import { LEVELS } from '../rows.ts';
@@ -99,9 +100,8 @@ export class Tally {
   private seriesCount = 0;
 
   constructor(readonly minSeriesSnapshots = 1) {
-    if (!Number.isSafeInteger(minSeriesSnapshots) || minSeriesSnapshots < 1) {
-      throw new RangeError(`minSeriesSnapshots must be a whole number above 0, not ${minSeriesSnapshots}`);
-    }
+    const valid = Number.isSafeInteger(minSeriesSnapshots) && minSeriesSnapshots > 0;
+    check(valid, 'minSeriesSnapshots', 'a whole number above 0', minSeriesSnapshots);
   }
 
   readonly openSeries: OpenSeries = (track, ordinal) => new SeriesCounter(this, track, ordinal);

@@ -3,7 +3,7 @@ import type { DataFile } from '../../io/file.ts';
 import { type Book, LEVELS, type RowBatch, type RowSource, SLOTS } from '../../rows.ts';
 import { type Block, type Layout, readCsv, requireColumn } from '../../text/csv.ts';
 import type { Cursor } from '../../text/cursor.ts';
-import { plainNumber } from '../../text/numbers.ts';
+import { isNumber, plainNumber } from '../../text/numbers.ts';
 import { decodeTable, type RowDecoder } from '../../text/table.ts';
 import { DatabentoBooks } from './books.ts';
 import { ASK_FOR_MBP10 } from './dbn-header.ts';
@@ -51,12 +51,15 @@ function findColumns(layout: Layout, file: string): Columns {
 
 /** Whether the first rows' prices count units of 1e-9. Times do not tell: their style is chosen apart. */
 function hasRawPrices(cursor: Cursor, columns: number[]): boolean {
-  const prices = cursor.mapSample(() => columns.map((column) => cursor.number(column, NO_PRICE))).flat();
-  const known = prices.filter((price) => !Number.isNaN(price) && price !== 0);
-  if (known.length > 0) {
-    return known.every(Number.isInteger) && known.some((price) => Math.abs(price) >= SMALLEST_RAW_PRICE);
-  }
-  return columns.some((column) => cursor.text(column).startsWith('9'));
+  const read = (column: number): { text: string; price: number } => ({
+    text: cursor.text(column),
+    price: cursor.number(column, NO_PRICE),
+  });
+  const cells = cursor.mapSample(() => columns.map(read)).flat();
+  if (cells.some(({ text, price }) => Math.abs(price % 1) > 0 || /[.,]\d{9}$/.test(text))) return false;
+  return cells.some(({ text, price }) =>
+    Number.isNaN(price) ? isNumber(text) : Math.abs(price) >= SMALLEST_RAW_PRICE,
+  );
 }
 
 class DatabentoDecoder implements RowDecoder {

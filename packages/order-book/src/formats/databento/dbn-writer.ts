@@ -2,9 +2,19 @@ import { randomUUID } from 'node:crypto';
 import { createWriteStream } from 'node:fs';
 import { rename, rm } from 'node:fs/promises';
 import { pipeline } from 'node:stream/promises';
+import { check } from '../../arguments.ts';
 import { decimalUnits, fromDecimalUnits } from '../../decimal.ts';
 import { InputError, quote } from '../../errors.ts';
-import { type Book, EVENT, LEVELS, type RowBatch, type RowSource, SLOTS } from '../../rows.ts';
+import {
+  type Book,
+  batchesOf,
+  EVENT,
+  isRowSource,
+  LEVELS,
+  type RowBatch,
+  type RowSource,
+  SLOTS,
+} from '../../rows.ts';
 import { HIGH } from '../../time.ts';
 import {
   ACTION,
@@ -142,17 +152,25 @@ class DbnEncoder {
 
 /** Streams a source to an uncompressed MBP-10 file in DBN version 3. The file appears only once it is whole. */
 export async function writeDbn(path: string, source: RowSource): Promise<void> {
+  check(typeof path === 'string' && !path.includes('\0'), 'path', 'a path', path);
+  check(isRowSource(source), 'source', 'a row source', source);
+
   async function* encode(): AsyncGenerator<Buffer> {
     const encoder = new DbnEncoder(source.name);
     yield encodeHeader();
-    for await (const batch of source.batches()) yield* encoder.encode(batch);
+    for await (const batch of batchesOf(source)) yield* encoder.encode(batch);
   }
 
   const temporary = `${path}.${randomUUID()}.tmp`;
   try {
     await pipeline(encode, createWriteStream(temporary, { highWaterMark: 1 << 22 }));
     await rename(temporary, path);
-  } finally {
-    await rm(temporary, { force: true });
+  } catch (error) {
+    await rm(temporary, { force: true }).catch(() => {});
+    const { syscall, code } = (error ?? {}) as NodeJS.ErrnoException;
+    if (!syscall) throw error;
+    throw new InputError(`it cannot be written (${code}). Check that its folder exists and has room.`, {
+      file: path,
+    });
   }
 }

@@ -1,0 +1,40 @@
+import { inspect } from 'node:util';
+
+/** A call was given a value of the wrong type or range. Unlike an `InputError`, it is the program's mistake. */
+export class ArgumentError extends Error {
+  override readonly name = 'ArgumentError';
+}
+
+/** Any value, as a short line for a message. */
+export function show(value: unknown): string {
+  return inspect(value, {
+    depth: 0,
+    maxArrayLength: 4,
+    maxStringLength: 60,
+    breakLength: Number.POSITIVE_INFINITY,
+  });
+}
+
+/** Throws unless an argument is valid, saying what it must be and what it was. */
+export function check(valid: boolean, name: string, expected: string, value: unknown): void {
+  if (!valid) throw new ArgumentError(`${name} must be ${expected}, not ${show(value)}`);
+}
+
+/** Throws unless options are an object. */
+export function checkOptions(options: unknown): void {
+  check(typeof options === 'object' && options !== null, 'options', 'an object', options);
+}
+
+/** Whether a value is an array of items that all pass a test. Unlike `every`, this looks at holes too. */
+export function isListOf<T>(list: readonly T[], isItem: (item: T) => boolean): boolean {
+  if (!Array.isArray(list)) return false;
+  for (const item of list) if (!isItem(item)) return false;
+  return true;
+}
+
+/** Whether `for await` can loop over a value. */
+export function isIterable(value: unknown): boolean {
+  return (
+    typeof value === 'object' && value !== null && (Symbol.iterator in value || Symbol.asyncIterator in value)
+  );
+}

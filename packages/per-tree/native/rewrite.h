@@ -1,0 +1,99 @@
+// Rewrites a run of neighbouring leaves, and the sums above them.
+//
+// rule(slot, priority) gives a slot's new priority. It is also asked about slots next to the run, and must
+// return theirs as it is.
+#pragma once
+
+#include "tree.h"
+
+#ifdef WL_CUDA_SOURCE
+#include "refresh.cuh"
+#endif
+
+namespace per_tree {
+
+// Slots from `first` on, going round from the last slot to slot 0. At most the capacity.
+struct Run {
+  int32_t first, count;
+
+  // Calls visit(first, last) on each of its one or two straight parts.
+  template <class Visit>
+  WL_HD void each_part(int32_t capacity, const Visit& visit) const {
+    for (int32_t from = first, left = count; left > 0; from = 0) {
+      const int32_t length = wl::smaller(left, capacity - from);
+      visit(from, from + (length - 1));
+      left -= length;
+    }
+  }
+};
+
+// Returns the octet's new sum.
+template <class Rule>
+WL_HD double rewrite_octet(const Tree& tree, int32_t index, const Rule& rule) {
+  if (index >= tree.levels[0].octets) return 0;
+  Eight<float> leaves = tree.leaf_octet(index);
+  bool changed = false;
+  WL_UNROLL
+  for (int child = 0; child < kOctet; ++child) {
+    const int32_t slot = index * kOctet + child;
+    const float priority = slot < tree.capacity ? rule(slot, leaves.values[child]) : 0.0f;
+    changed |= wl::bit_cast<uint32_t>(priority) != wl::bit_cast<uint32_t>(leaves.values[child]);
+    leaves.values[child] = priority;
+  }
+  if (changed) tree.leaf_octet(index) = leaves;
+  return Octet(leaves.values).total;
+}
+
+template <class Rule>
+void rewrite_on_cpu(const wl::Stream& stream, const Tree& tree, const Run& run, const Rule& rule) {
+  constexpr int64_t kNodesPerThread = 8192;
+  run.each_part(tree.capacity, [&](int32_t first, int32_t last) {
+    for (int level = 0; level < wl::larger(tree.top, 1); ++level) {
+      first /= kOctet;
+      last /= kOctet;
+      stream.on_ranges(last - first + 1, kNodesPerThread, [&](int64_t begin, int64_t end) {
+        for (int32_t node = first + begin; node < first + end; ++node) {
+          const double sum = level == 0 ? rewrite_octet(tree, node, rule) : tree.octet(level, node).total;
+          if (level < tree.top) tree.sum_of_node(level, node) = sum;
+        }
+      });
+    }
+  });
+}
+
+#ifdef WL_CUDA_SOURCE
+// How many blocks a run of up to `count` slots can keep busy.
+inline int blocks_to_rewrite(const Tree& tree, int64_t count) {
+  return wl::smaller<int64_t>(tree.subtrees(), (count >> tree.subtree_bits) + 2);
+}
+
+// For every thread of each of `blocks` blocks, which take the subtrees in turn. The first `threads` do the
+// work.
+template <int threads, class Rule>
+WL_DEVICE void rewrite_in_block(const Tree& tree, const Run& run, const Rule& rule, unsigned block,
+                                unsigned blocks) {
+  const Crew crew{threadIdx.x, threads};
+  run.each_part(tree.capacity, [&](int32_t first, int32_t last) {
+    const unsigned first_subtree = first >> tree.subtree_bits, last_subtree = last >> tree.subtree_bits;
+    unsigned subtree = first_subtree + (block + blocks - first_subtree % blocks) % blocks;
+    for (; subtree <= last_subtree; subtree += blocks) {
+      const int32_t from = wl::larger<int32_t>(first, subtree << tree.subtree_bits);
+      const int32_t to = wl::smaller<uint32_t>(last, ((subtree + 1) << tree.subtree_bits) - 1);
+      for (int level = 0; level < wl::larger(tree.top, 1); ++level) {
+        const int32_t first_node = tree.levels[level].node_of(from);
+        const int32_t count = threadIdx.x < threads ? tree.levels[level].node_of(to) - first_node + 1 : 0;
+        const auto node_at = [&](int32_t item) { return first_node + item; };
+        if (level == 0) {
+          refresh(tree, 0, crew, count, node_at,
+                  [&](int32_t index) { return rewrite_octet(tree, index, rule); });
+        } else {
+          refresh(tree, level, crew, count, node_at);
+        }
+        __syncthreads();
+      }
+    }
+  });
+}
+#endif
+
+}  // namespace per_tree

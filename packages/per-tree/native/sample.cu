@@ -1,0 +1,114 @@
+#include <warpline/parallel.h>
+
+#include "descent.h"
+#include "sample.h"
+
+#ifdef WL_CUDA_SOURCE
+#include "clerk.cuh"
+#include "descent.cuh"
+#endif
+
+namespace per_tree {
+namespace {
+
+#ifdef WL_CUDA_SOURCE
+// Few warps a block spread a small batch over the card. A large one loops, and loads the top once a warp.
+int64_t blocks_for(const wl::Stream& stream, int64_t draws, int warps) {
+  return wl::smaller<int64_t>(wl::ceil_div(draws, warps), stream.processors() * 4);
+}
+
+WL_DEVICE void sample_kernel(const Tree& tree, const Sample& sample, const Strata& strata, int warps,
+                             const wl::Faults& faults, uint32_t* arrivals) {
+  const wl::Draws draws = sample.counter.draws();
+  const WarpNode top(tree, tree.top, 0);
+  int64_t index = int64_t{blockIdx.x} * warps + wl::warp_index();
+  double share = strata.share(draws, index);
+  if (!(top.total() > 0)) {
+    if (threadIdx.x == 0) faults.raise(wl::Fault::nothing_to_draw);
+    return;
+  }
+  __syncthreads();
+  if (is_clerk()) {
+    if (is_last_clerk(arrivals, gridDim.x) && wl::lane_index() == 0) sample.counter[1] = draws.call + 1;
+    return;
+  }
+  while (wl::warp_index() < warps && index < sample.indices.size) {
+    const Hit hit = descend(tree, top, rounded_product(share, top.total()));
+    if (wl::lane_index() == 0) sample.store(index, hit.entry, static_cast<float>(hit.value));
+    index += int64_t{gridDim.x} * warps;
+    if (index < sample.indices.size) share = strata.share(draws, index);
+  }
+}
+
+WL_DEVICE void find_kernel(const Tree& tree, const Find& find, const wl::Faults& faults) {
+  const WarpNode top(tree, tree.top, 0);
+  if (!(top.total() > 0)) {
+    if (threadIdx.x == 0) faults.raise(wl::Fault::nothing_to_draw);
+    return;
+  }
+  int64_t index = int64_t{blockIdx.x} * kWorkerWarps + wl::warp_index();
+  for (; index < find.indices.size; index += int64_t{gridDim.x} * kWorkerWarps) {
+    const Hit hit = descend(tree, top, find.mass(index));
+    if (wl::lane_index() == 0) find.store(index, hit.entry, faults);
+  }
+}
+
+WL_DEVICE void total_kernel(const Tree& tree, double* total) {
+  const WarpNode top(tree, tree.top, 0);
+  if (threadIdx.x == 0) *total = top.total();
+}
+#endif
+
+}  // namespace
+
+void sample(const wl::Stream& stream, const Sample& arguments) {
+  const int64_t count = arguments.indices.size;
+  if (count == 0) return;
+  const Tree tree = arguments.tree.on(stream);
+  const Strata strata = Strata::of(count, arguments.stratified);
+#ifdef WL_CUDA_SOURCE
+  if (stream.is_cuda()) {
+    int warps = kWorkerWarps;
+    if (getenv("WL_DRAWS")) warps = atoi(getenv("WL_DRAWS"));
+    return wl::launch<sample_kernel, kWorkersAndClerk>(stream, {blocks_for(stream, count, warps)}, tree,
+                                                       arguments, strata, warps, stream.faults(),
+                                                       stream.counters());
+  }
+#endif
+  const double total = total_of(tree);
+  if (!(total > 0)) return stream.faults().raise(wl::Fault::nothing_to_draw);
+  const wl::Draws draws = arguments.counter.draws();
+  const auto mass_at = [&](int64_t index) { return strata.share(draws, index) * total; };
+  const auto found = [&](int64_t index, int32_t slot) { arguments.store(index, slot, tree.leaves[slot]); };
+  stream.on_ranges(count, kDrawsPerThread,
+                   [&](int64_t begin, int64_t end) { descend_on_cpu(tree, begin, end, mass_at, found); });
+  arguments.counter.advance();
+}
+
+void find(const wl::Stream& stream, const Find& arguments) {
+  const int64_t count = arguments.indices.size;
+  if (count == 0) return;
+  const Tree tree = arguments.tree.on(stream);
+  const wl::Faults faults = stream.faults();
+#ifdef WL_CUDA_SOURCE
+  if (stream.is_cuda()) {
+    return wl::launch<find_kernel, kWorkers>(stream, {blocks_for(stream, count, kWorkerWarps)}, tree,
+                                             arguments, faults);
+  }
+#endif
+  if (!(total_of(tree) > 0)) return faults.raise(wl::Fault::nothing_to_draw);
+  const auto mass_at = [&](int64_t index) { return arguments.mass(index); };
+  const auto found = [&](int64_t index, int32_t slot) { arguments.store(index, slot, faults); };
+  stream.on_ranges(count, kDrawsPerThread,
+                   [&](int64_t begin, int64_t end) { descend_on_cpu(tree, begin, end, mass_at, found); });
+}
+
+void total(const wl::Stream& stream, const Total& arguments) {
+  const Tree tree = arguments.tree.on(stream);
+#ifdef WL_CUDA_SOURCE
+  if (stream.is_cuda()) return wl::launch<total_kernel, wl::kWarp>(stream, {1}, tree, arguments.total.data);
+#endif
+  arguments.total[0] = total_of(tree);
+}
+
+}  // namespace per_tree

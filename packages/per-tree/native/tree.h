@@ -1,0 +1,171 @@
+// The sum tree and its layout in memory.
+//
+// Logically the tree is binary: each parent is the f64 sum of its two children. Only some of its levels are
+// stored, and those between are summed again when needed. The CPU stores every third, so that a node is one
+// cache line. A GPU stores as few as every eighth, since a warp sums 256 children in less time than it waits
+// for memory. Both make the same additions, so both draw the same slots.
+#pragma once
+
+#include <warpline/philox.h>
+#include <warpline/stream.h>
+
+#include <bit>
+
+namespace per_tree {
+
+inline constexpr int kOctetBits = 3, kOctet = 1 << kOctetBits;
+inline constexpr int kWarpNodeBits = 8;
+inline constexpr int kMostLevels = 11, kMostWarpLevels = 4;
+inline constexpr int32_t kNoSlot = -1;
+
+// Eight neighbours, and the three levels of sums above them.
+struct Octet {
+  double ones[8], twos[4], fours[2], total;
+
+  template <class T>
+  WL_HD explicit Octet(const T (&values)[kOctet]) {
+    WL_UNROLL
+    for (int index = 0; index < 8; ++index) ones[index] = values[index];
+    WL_UNROLL
+    for (int index = 0; index < 4; ++index) twos[index] = ones[2 * index] + ones[2 * index + 1];
+    fours[0] = twos[0] + twos[1];
+    fours[1] = twos[2] + twos[3];
+    total = fours[0] + fours[1];
+  }
+};
+
+// Aligned, so that a GPU moves it 16 bytes at a time.
+template <class T>
+struct alignas(16) Eight {
+  T values[kOctet];
+};
+
+// Never into an empty half, so a mass that rounding carried past the total ends at the last positive slot.
+WL_HD bool goes_right(double mass, double left, double right) {
+  return (mass >= left) & (right > 0);
+}
+
+// A product that the compiler may not fuse with a later sum, as it would on a GPU alone.
+WL_HD double rounded_product(double a, double b) {
+#ifdef WL_DEVICE_PASS
+  return __dmul_rn(a, b);
+#else
+  return a * b;
+#endif
+}
+
+WL_HD bool accept_priority(float priority, const wl::Faults& faults, int64_t element) {
+  if (priority >= 0 && priority < wl::kInfinity) return true;
+  faults.raise(wl::is_finite(priority) ? wl::Fault::negative : wl::Fault::not_finite, element);
+  return false;
+}
+
+// One item of an update.
+struct Change {
+  int32_t slot = kNoSlot;
+  float value = 0;
+};
+
+inline constexpr int kMostChangesInOneKernel = 1024;
+
+inline bool updates_in_one_kernel(const wl::Stream& stream, int64_t changes) {
+  return stream.is_cuda() && changes <= kMostChangesInOneKernel;
+}
+
+// A stored level. Its entries form nodes of 2^bits, and node i sums to entry i of the next level.
+struct Level {
+  int32_t first_octet;  // in `sums`; level 0 is the leaves
+  int32_t octets;
+  int16_t bits;
+  int16_t shift;  // slot >> shift is the entry above a slot
+
+  WL_HD int32_t node_of(int32_t slot) const { return slot >> (shift + bits); }
+};
+
+// The last level is one node. Its sum, the total, is not stored: so no write depends on two of its entries,
+// and the subtrees below them can be updated without a barrier between them.
+struct Tree {
+  float* leaves = nullptr;
+  double* sums = nullptr;
+  int32_t capacity = 0, top = 0;
+  int32_t subtree_bits = 0;  // a subtree has 2^subtree_bits slots
+  Level levels[kMostLevels] = {};
+
+  WL_HD int32_t subtrees() const { return ((capacity - 1) >> subtree_bits) + 1; }
+  WL_HD Eight<float>& leaf_octet(int32_t index) const {
+    return reinterpret_cast<Eight<float>*>(leaves)[index];
+  }
+
+  WL_HD Eight<double>& sum_octet(int level, int32_t index) const {
+    return reinterpret_cast<Eight<double>*>(sums)[levels[level].first_octet + index];
+  }
+
+  WL_HD double& sum_of_node(int level, int32_t node) const {
+    return sums[int64_t{levels[level + 1].first_octet} * kOctet + node];
+  }
+
+  // Zeros past the level's end.
+  WL_HD Octet octet(int level, int32_t index) const {
+    const bool stored = index < levels[level].octets;
+    if (level == 0) {
+      Eight<float> found = {};
+      if (stored) found = leaf_octet(index);
+      return Octet(found.values);
+    }
+    Eight<double> found = {};
+    if (stored) found = sum_octet(level, index);
+    return Octet(found.values);
+  }
+};
+
+// A SumTree's `storage`, as an operation's argument.
+template <class Leaf, class Sum>
+struct StorageOf {
+  wl::Span<Leaf> leaves;
+  wl::Span<Sum> sums;
+  int32_t capacity;
+  WL_FIELDS(leaves, sums, capacity)
+
+  void check() const {
+    wl::require(capacity > 0 && leaves.size >= wl::ceil_div(capacity, kOctet) * kOctet &&
+                    sums.size >= capacity / 7 + kOctet * kMostLevels && wl::is_aligned(leaves.data, 16) &&
+                    wl::is_aligned(sums.data, 16),
+                "needs the storage of a SumTree");
+  }
+
+  Tree on(const wl::Stream& stream) const {
+    const int depth = wl::larger<int>(kOctetBits, std::bit_width(static_cast<uint32_t>(capacity - 1)));
+    const int widest = stream.is_cuda() ? kWarpNodeBits : kOctetBits;
+    Tree tree{const_cast<float*>(leaves.data), const_cast<double*>(sums.data), capacity,
+              (depth - 1) / widest};
+    // A wide top gives many subtrees. The other levels share what is left evenly.
+    const int below_top = wl::larger(depth - widest, kOctetBits * tree.top);
+    int shift = 0, first_octet = 0;
+    for (int level = 0; level <= tree.top; ++level) {
+      const int bits = level < tree.top ? wl::ceil_div(below_top - shift, tree.top - level) : depth - shift;
+      const int octets = ((capacity - 1) >> shift) / kOctet + 1;
+      tree.levels[level] = {first_octet, octets, static_cast<int16_t>(bits), static_cast<int16_t>(shift)};
+      if (level > 0) first_octet += octets;
+      shift += bits;
+    }
+    tree.subtree_bits = tree.top > 0 ? below_top : depth;
+    return tree;
+  }
+};
+
+using Storage = StorageOf<float, double>;
+using ConstStorage = StorageOf<const float, const double>;
+
+// Where a batch's draws fall, as shares of the total.
+struct Strata {
+  double width;  // of one draw's stratum; 0 for independent draws
+
+  static Strata of(int64_t count, bool stratified) { return {stratified ? 1.0 / count : 0}; }
+
+  WL_HD double share(const wl::Draws& draws, int64_t index) const {
+    const double uniform = draws.uniform_double(index);
+    return width > 0 ? rounded_product(static_cast<double>(index) + uniform, width) : uniform;
+  }
+};
+
+}  // namespace per_tree

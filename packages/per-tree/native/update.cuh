@@ -1,0 +1,154 @@
+// The GPU's side of update.h.
+#pragma once
+
+#include <warpline/parallel.h>
+
+#include "refresh.cuh"
+
+namespace per_tree {
+
+inline constexpr int kUpdateThreads = 256;
+inline constexpr int kChangesPerThread = kMostChangesInOneKernel / kUpdateThreads;
+inline constexpr int kMostUpdateBlocks = 128;
+
+// A hash table in shared memory that keeps, for each slot, the last position that names it.
+struct LastPositions {
+  int32_t* cells;
+  const int32_t* slots;
+  int bits;
+
+  // Returns the slot's cell.
+  WL_DEVICE int enter(int32_t slot, int position) const {
+    for (int cell = slot * 0x9e3779b1u >> (32 - bits);; cell = (cell + 1) & ((1 << bits) - 1)) {
+      const int holder = atomicCAS(&cells[cell], kNoSlot, position);
+      if (holder < 0) return cell;
+      if (slots[holder] != slot) continue;
+      atomicMax(&cells[cell], position);
+      return cell;
+    }
+  }
+};
+
+template <class Source>
+WL_DEVICE auto open_in_block(const Source& source) {
+  if constexpr (requires { source.open_in_block(); }) {
+    return source.open_in_block();
+  } else {
+    return source.open();
+  }
+}
+
+// Every block reads the whole batch, and applies the changes that fall in its own subtrees. So blocks never
+// wait for each other, and a level costs one barrier within a block. The grid is a power of two.
+template <class Source>
+WL_DEVICE void update_kernel(const Tree& tree, const Source& source, int count, const wl::Faults& faults) {
+  __shared__ int32_t slots[kMostChangesInOneKernel], cells[2 * kMostChangesInOneKernel];
+  __shared__ int32_t stale_nodes[kMostWarpLevels - 1][kMostChangesInOneKernel], stale_count[kMostWarpLevels];
+  const LastPositions last{cells, slots, 33 - __clz(count - 1)};
+  const auto changes = open_in_block(source);
+
+  Change mine[kChangesPerThread];
+  bool has_work = false;
+  WL_UNROLL
+  for (int turn = 0; turn < kChangesPerThread; ++turn) {
+    const int position = turn * kUpdateThreads + threadIdx.x;
+    if (position >= count) break;
+    const Change change = changes.read(position, faults);
+    if ((change.slot >> tree.subtree_bits & (gridDim.x - 1)) == blockIdx.x) mine[turn] = change;
+    slots[position] = mine[turn].slot;
+    has_work |= mine[turn].slot >= 0;
+  }
+  for (int cell = threadIdx.x; cell < 1 << last.bits; cell += kUpdateThreads) cells[cell] = kNoSlot;
+  if (threadIdx.x < kMostWarpLevels) stale_count[threadIdx.x] = 0;
+  if (!__syncthreads_or(has_work)) return;
+
+  // A stratified batch is in order, so one look at the next change removes all repeats of a slot or a node.
+  int cell_of[kChangesPerThread];
+  WL_UNROLL
+  for (int turn = 0; turn < kChangesPerThread; ++turn) {
+    const int position = turn * kUpdateThreads + threadIdx.x;
+    const int32_t slot = mine[turn].slot;
+    cell_of[turn] = kNoSlot;
+    if (slot < 0) continue;
+    const int32_t next = position + 1 < count ? slots[position + 1] : kNoSlot;
+    if (next == slot) continue;
+    cell_of[turn] = last.enter(slot, position);
+    for (int level = 0; level < tree.top; ++level) {
+      const int32_t node = tree.levels[level].node_of(slot);
+      if (node == tree.levels[level].node_of(next)) break;
+      stale_nodes[level][atomicAdd(&stale_count[level], 1)] = node;
+    }
+  }
+  __syncthreads();
+
+  WL_UNROLL
+  for (int turn = 0; turn < kChangesPerThread; ++turn) {
+    const int position = turn * kUpdateThreads + threadIdx.x;
+    if (cell_of[turn] < 0 || cells[cell_of[turn]] != position) continue;
+    const float priority = changes.priority(position, mine[turn].value);
+    tree.leaves[mine[turn].slot] = priority;
+    changes.stored(priority);
+  }
+  for (int level = 0; level < tree.top; ++level) {
+    __syncthreads();
+    const auto node_at = [&](int item) { return stale_nodes[level][item]; };
+    refresh(tree, level, {threadIdx.x, kUpdateThreads}, stale_count[level], node_at);
+  }
+}
+
+// A large batch settles its duplicates in the leaves themselves. No priority has the sign bit, so a position
+// marked with it outbids the old priority and every earlier position.
+template <class Source>
+WL_DEVICE void bid_kernel(float* leaves, const Source& source, int64_t count, bool settle,
+                          const wl::Faults& faults) {
+  const int64_t position = int64_t{blockIdx.x} * kUpdateThreads + threadIdx.x;
+  if (position >= count) return;
+  const auto changes = source.open();
+  const Change change = changes.read(position, faults);
+  if (change.slot < 0) return;
+  uint32_t* leaf = reinterpret_cast<uint32_t*>(&leaves[change.slot]);
+  const uint32_t bid = 0x80000000u | static_cast<uint32_t>(position);
+  if (!settle) {
+    if (*leaf < bid) atomicMax(leaf, bid);
+  } else if (*leaf == bid) {
+    const float priority = changes.priority(position, change.value);
+    *leaf = wl::bit_cast<uint32_t>(priority);
+    changes.stored(priority);
+  }
+}
+
+// With at least as many changes as nodes, it is quicker to refresh every node once.
+template <class Source>
+WL_DEVICE void refresh_kernel(const Tree& tree, const Source& source, int level, int64_t count,
+                              bool every_node, const wl::Faults& faults) {
+  const auto changes = source.open();
+  const auto node_at = [&](int64_t item) -> int32_t {
+    return every_node ? item : tree.levels[level].node_of(changes.read(item, faults).slot);
+  };
+  const Crew crew{int64_t{blockIdx.x} * kUpdateThreads + threadIdx.x, int64_t{gridDim.x} * kUpdateThreads};
+  refresh(tree, level, crew, count, node_at);
+}
+
+template <class Source>
+void update_on_gpu(const wl::Stream& stream, const Tree& tree, const Source& source, int64_t count) {
+  if (updates_in_one_kernel(stream, count)) {
+    int blocks = wl::smaller<int>(std::bit_ceil<uint32_t>(tree.subtrees()), kMostUpdateBlocks);
+    blocks = wl::smaller<int>(blocks, std::bit_floor<uint32_t>(stream.processors()));
+    if (getenv("WL_UPDATE_BLOCKS")) blocks = wl::smaller(blocks, atoi(getenv("WL_UPDATE_BLOCKS")));
+    return wl::launch<update_kernel<Source>, kUpdateThreads>(stream, {blocks}, tree, source,
+                                                             static_cast<int>(count), stream.faults());
+  }
+  for (const bool settle : {false, true}) {
+    wl::launch<bid_kernel<Source>, kUpdateThreads>(stream, {wl::ceil_div(count, kUpdateThreads)}, tree.leaves,
+                                                   source, count, settle, stream.faults());
+  }
+  for (int level = 0; level < tree.top; ++level) {
+    const int64_t nodes = tree.levels[level].node_of(tree.capacity - 1) + 1;
+    const int64_t items = wl::smaller(count, nodes);
+    const int64_t blocks = wl::ceil_div(items << (tree.levels[level].bits - kOctetBits), kUpdateThreads);
+    wl::launch<refresh_kernel<Source>, kUpdateThreads>(stream, {blocks}, tree, source, level, items,
+                                                       items == nodes, stream.faults());
+  }
+}
+
+}  // namespace per_tree

@@ -1,0 +1,1 @@
+export { type SampleOptions, SumTree, type SumTreeOptions, type TreeStorage } from './sum-tree.ts';

@@ -1,0 +1,17 @@
+#include <warpline/binding.h>
+
+#include "add.h"
+#include "priorities.h"
+#include "sample.h"
+
+WL_ADDON(addon) {
+  addon.operation<replay::add>("ReplayBuffer.add");
+  addon.operation<replay::clear>("ReplayBuffer.clear");
+  addon.operation<replay::sample>("ReplayBuffer.sample");
+  addon.operation<replay::sample>("ReplayBuffer.gather");
+  addon.operation<replay::update_priorities>("ReplayBuffer.updatePriorities");
+  addon.constant("mostFields", replay::kMostFields);
+  addon.constant("mostElementsInDraw", replay::kMostElementsInDraw);
+  addon.constant("counters", replay::kCounters);
+  addon.constant("sizeCounter", replay::kSize);
+}

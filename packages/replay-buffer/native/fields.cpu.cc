@@ -1,0 +1,53 @@
+#include "fields.h"
+
+namespace replay {
+namespace {
+
+template <class From, class To>
+void convert_row(const uint8_t* from, uint8_t* to, int64_t elements) {
+  for (int64_t index = 0; index < elements; ++index) {
+    reinterpret_cast<To*>(to)[index] = wl::convert<To>(reinterpret_cast<const From*>(from)[index]);
+  }
+}
+
+template <class Half>
+void convert_row(Direction direction, const uint8_t* from, uint8_t* to, int64_t elements) {
+  if (direction == Direction::into_ring) return convert_row<float, Half>(from, to, elements);
+  convert_row<Half, float>(from, to, elements);
+}
+
+// Rows lie far apart, so the processor cannot guess the next. Within a long row it can.
+void prefetch_row(const FieldMove& move, int32_t slot) {
+  const int64_t bytes = wl::smaller<int64_t>(int64_t{move.units} * move.ring_unit_bytes, 1024);
+  for (int64_t offset = 0; offset < bytes; offset += 64) __builtin_prefetch(move.ring_row(slot) + offset);
+}
+
+}  // namespace
+
+WL_VECTORIZED void move_rows_on_cpu(Direction direction, const FieldMove& move, int64_t first_row,
+                                    const int32_t* slots, int count) {
+  const int64_t bytes = move.outer_row_bytes();
+  const int ahead = direction == Direction::into_ring ? 0 : bytes <= 64 ? 32 : 8;
+  for (int row = -ahead; row < count; ++row) {
+    if (ahead > 0 && row + ahead < count && slots[row + ahead] >= 0) prefetch_row(move, slots[row + ahead]);
+    if (row < 0 || slots[row] == kSkipRow) continue;
+    uint8_t* to = move.outer_row(first_row + row);
+    if (slots[row] == kZeroRow) {
+      memset(to, 0, bytes);
+      continue;
+    }
+    uint8_t* from = move.ring_row(slots[row]);
+    if (direction == Direction::into_ring) std::swap(from, to);
+    if (move.unit == Unit::four_bf16 || move.unit == Unit::one_bf16) {
+      convert_row<wl::bf16>(direction, from, to, bytes / sizeof(float));
+    } else if (move.unit == Unit::four_f16 || move.unit == Unit::one_f16) {
+      convert_row<wl::f16>(direction, from, to, bytes / sizeof(float));
+    } else if (bytes == 4) {
+      memcpy(to, from, 4);
+    } else {
+      memcpy(to, from, bytes);
+    }
+  }
+}
+
+}  // namespace replay

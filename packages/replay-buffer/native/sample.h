@@ -1,0 +1,92 @@
+// Fills a batch: chooses its slots, weighs them and gathers their rows.
+#pragma once
+
+#include "steps.h"
+
+namespace replay {
+
+struct Beta {
+  double from, to, steps;
+  WL_FIELDS(from, to, steps)
+
+  WL_HD float after(uint64_t samples) const {
+    return static_cast<float>(from + (to - from) * wl::smaller(1.0, static_cast<double>(samples) / steps));
+  }
+};
+
+struct ByPriority {
+  per_tree::ConstStorage tree;
+  Beta beta;
+  WL_FIELDS(tree, beta)
+};
+
+// All of a batch but its fields. Slots are `given`, or else drawn by priority, or else uniformly.
+struct Choice {
+  Ring ring;
+  wl::RandomState counter;
+  wl::Span<uint64_t> stamp;
+  wl::Span<int32_t> indices;
+  wl::Span<float> weights;
+  wl::Optional<wl::Column<const int32_t>> given;
+  wl::Optional<ByPriority> by_priority;
+  Steps steps;
+  WL_FIELDS(ring, counter, stamp, indices, weights, given, by_priority, steps)
+
+  void check() const {
+    ring.check();
+    wl::require(
+        stamp.size == 1 && indices.size > 0 && indices.size <= INT32_MAX && weights.size == indices.size,
+        "needs a batch");
+    wl::require(!given || (given.size == indices.size && !by_priority),
+                "needs an index for each row of the batch");
+    steps.check(ring, indices.size);
+    if (!by_priority) return;
+    by_priority.tree.check();
+    wl::require(by_priority.tree.capacity == ring.capacity, "needs the priorities of a ReplayBuffer");
+  }
+
+  WL_HD int32_t drawable_rows(const Position& now) const { return now.size - ring.unripe_rows(); }
+
+  WL_HD int32_t uniform_slot(const Position& now, const wl::Draws& draws, int64_t index) const {
+    return now.slot_aged(ring.unripe_rows() + static_cast<int32_t>(draws.below(index, drawable_rows(now))));
+  }
+
+  WL_HD int32_t given_slot(const Position& now, int64_t index, const wl::Faults& faults) const {
+    const int32_t slot = given[index];
+    const int32_t age = slot >= 0 && slot < now.capacity ? now.age_of(slot) : -1;
+    if (age >= ring.unripe_rows() && age < now.size) return slot;
+    faults.raise(wl::Fault::index_out_of_range, index);
+    return kNoSlot;
+  }
+
+  WL_HD void advance(const wl::Draws& draws, uint64_t samples) const {
+    counter[1] = draws.call + 1;
+    ring.counters[kSamples] = samples + 1;
+  }
+};
+
+// (size × P)^-beta over the batch's largest such value, in which the size and the total cancel.
+WL_HD float weight_of(float priority, float lowest, float beta) {
+#ifdef WL_DEVICE_PASS
+  return exp2f(beta * (__log2f(lowest) - __log2f(priority)));
+#else
+  return exp2f(beta * (log2f(lowest) - log2f(priority)));
+#endif
+}
+
+struct Sample {
+  Choice choice;
+  std::vector<Field<wl::AnyInput, wl::AnyOutput>> fields;
+  WL_FIELDS(choice, fields)
+  static constexpr bool in_place = true;
+
+  void check() const {
+    choice.check();
+    check_fields(fields, choice.ring, choice.indices.size * choice.ring.length);
+  }
+};
+
+void sample(const wl::Stream& stream, const Sample& arguments);
+void sample_on_cpu(const wl::Stream& stream, const Choice& choice, const FieldMoves& moves);
+
+}  // namespace replay

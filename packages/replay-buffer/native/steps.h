@@ -1,0 +1,90 @@
+// Follows one environment from a drawn slot, for sequences and n-step returns.
+#pragma once
+
+#include "fields.h"
+
+namespace replay {
+
+// A drawn slot, and how many steps from it on belong to its episode and have been written, as far as that
+// matters.
+struct Draw {
+  int32_t slot;
+  int32_t steps;
+  bool terminated;  // on the last of those steps
+};
+
+struct Returns {
+  wl::AnyInput rewards;
+  double gamma;
+  wl::Span<float> returns, discounts;
+  WL_FIELDS(rewards, gamma, returns, discounts)
+};
+
+struct Sequences {
+  wl::Span<int32_t> lengths;
+  wl::Span<float> mask;
+  WL_FIELDS(lengths, mask)
+};
+
+struct Steps {
+  int32_t n;  // 1 without n-step returns
+  wl::Optional<wl::AnyInput> terminated, truncated;
+  wl::Optional<Returns> n_step;
+  wl::Optional<Sequences> sequences;
+  WL_FIELDS(n, terminated, truncated, n_step, sequences)
+
+  void check(const Ring& ring, int64_t draws) const {
+    const auto is_column = [&](const wl::AnyInput& field) {
+      return field.contiguous() && field.size() == ring.capacity;
+    };
+    const int64_t rows = draws * ring.length;
+    wl::require(n > 0 && (!terminated || is_column(terminated)) && (!truncated || is_column(truncated)) &&
+                    (!n_step || (is_column(n_step.rewards) && n_step.returns.size == rows &&
+                                 n_step.discounts.size == rows)) &&
+                    (!sequences || (sequences.lengths.size == draws && sequences.mask.size == rows)),
+                "needs a batch of this buffer");
+  }
+
+  WL_HD bool are_followed() const { return n_step || sequences; }
+
+  static WL_HD bool is_set(const wl::Optional<wl::AnyInput>& flags, int32_t slot) {
+    return flags && wl::load_as<float>(flags.data, flags.dtype, slot) != 0;
+  }
+
+  // The most steps that a draw of this slot can use: those that it needs, up to the write cursor.
+  WL_HD int32_t reach(const Ring& ring, const Position& now, int32_t slot) const {
+    return wl::smaller<int64_t>(int64_t{ring.length} + n - 1, now.age_of(slot) / ring.envs + 1);
+  }
+
+  // The steps of the n-step return that starts `step` steps into a draw.
+  WL_HD int32_t horizon(const Draw& draw, int32_t step) const { return wl::smaller(n, draw.steps - step); }
+
+  WL_HD int32_t slot_of(const Ring& ring, const Draw& draw, int32_t step, bool from_last_step) const {
+    if (draw.slot < 0) return kSkipRow;
+    if (step >= draw.steps) return kZeroRow;
+    return ring.steps_later(draw.slot, from_last_step ? step + horizon(draw, step) - 1 : step);
+  }
+
+  // Writes what the batch holds about one step of draw number `index`, beside its fields.
+  WL_HD void describe(const Ring& ring, const Draw& draw, int64_t index, int32_t step) const {
+    const int64_t row = index * ring.length + step;
+    if (sequences) {
+      sequences.mask[row] = step < draw.steps;
+      if (step == 0) sequences.lengths[index] = wl::smaller(draw.steps, ring.length);
+    }
+    if (!n_step) return;
+    const int32_t count = horizon(draw, step);
+    double sum = 0, discount = 1;
+    for (int32_t later = step; later < step + count; ++later) {
+      const int32_t slot = ring.steps_later(draw.slot, later);
+      const double reward = wl::load_as<double>(n_step.rewards.data, n_step.rewards.dtype, slot);
+      sum += per_tree::rounded_product(discount, reward);
+      discount *= n_step.gamma;
+    }
+    const bool is_over = count <= 0 || (draw.terminated && step + count == draw.steps);
+    n_step.returns[row] = static_cast<float>(sum);
+    n_step.discounts[row] = is_over ? 0.0f : static_cast<float>(discount);
+  }
+};
+
+}  // namespace replay

@@ -1,0 +1,68 @@
+import type { DType, Seed } from '@warpline/cuda-core';
+
+/** One named part of a row. */
+export interface Field {
+  readonly dtype: DType;
+  /** Of one row. A scalar by default. */
+  readonly shape?: readonly number[];
+  /** Keeps an f32 field in 16 bits. It is still added and gathered as f32. */
+  readonly store?: 'bf16' | 'f16';
+}
+
+/** A buffer's fields, by name. */
+export type Fields = Readonly<Record<string, Field>>;
+
+/** Beta moves in a straight line over `steps` calls of `sample`, then stays. */
+export interface BetaSchedule {
+  /** 0.4 by default. */
+  readonly from?: number;
+  /** 1 by default. */
+  readonly to?: number;
+  /** 100,000 by default. */
+  readonly steps?: number;
+}
+
+/** How TD errors become priorities, and priorities become weights. */
+export interface PriorityOptions {
+  /** From 0 (uniform) to 1 (in proportion to the error). 0.6 by default. */
+  readonly alpha?: number;
+  /** Added to each error, so that no row is shut out. 1e-6 by default. */
+  readonly epsilon?: number;
+  /** From 0 (every weight is 1) to 1 (the bias is undone in full): a constant or a schedule. */
+  readonly beta?: number | BetaSchedule;
+}
+
+/** Returns over up to `n` steps. The other keys name the fields involved. */
+export interface NStepOptions<Name extends string = string> {
+  readonly n: number;
+  readonly gamma: number;
+  readonly reward: Name;
+  /** Not zero on a step after which nothing follows. */
+  readonly terminated?: Name;
+  /** Not zero on a step after which the episode was cut off, as by a time limit. */
+  readonly truncated?: Name;
+  /** The fields that describe the state after a step. A batch holds those of the return's last step. */
+  readonly next: Name | readonly Name[];
+}
+
+/** Each draw is up to `length` steps of one episode. The flags default to those of `nStep`. */
+export interface SequenceOptions<Name extends string = string> {
+  readonly length: number;
+  readonly terminated?: Name;
+  readonly truncated?: Name;
+}
+
+/** Options of `new ReplayBuffer`. */
+export interface ReplayOptions<F extends Fields = Fields, N = NStepOptions, S = SequenceOptions> {
+  /** The rows of all environments together: a multiple of `envs`, below 2^31. */
+  readonly capacity: number;
+  readonly fields: F;
+  /** Chooses the draws. 0 by default. */
+  readonly seed?: Seed;
+  /** How many environments each added step has a row for. 1 by default. */
+  readonly envs?: number;
+  /** Draws by priority instead of uniformly. `true` takes every default. */
+  readonly prioritized?: boolean | PriorityOptions;
+  readonly nStep?: N & NStepOptions<NoInfer<keyof F> & string>;
+  readonly sequence?: S & SequenceOptions<NoInfer<keyof F> & string>;
+}

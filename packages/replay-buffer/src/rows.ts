@@ -1,0 +1,96 @@
+// Checks the rows that callers add, and the tensors that they gather into.
+import { ArgumentError, type Device, expectOptions, expectTensor, refuse, Tensor } from '@warpline/cuda-core';
+import type { FieldLayout, Layout } from './layout.ts';
+import type { Fields } from './options.ts';
+import { type HostValues, hostValues, type Values } from './uploads.ts';
+
+/** One row or many for each field, in time order. */
+export type Rows<F extends Fields> = { readonly [Name in keyof F]: Tensor<F[Name]['dtype']> | Values };
+
+/** Options of `ReplayBuffer.add`. */
+export interface AddOptions {
+  /** A flag for each row. Rows whose flag is 0 are left out. For one environment only. */
+  readonly keep?: Tensor<'u8'> | Values;
+}
+
+/** What a field's rows must look like: how the axes before a row's own are shown, and a test of them. */
+export interface RowsExpectation {
+  readonly field: FieldLayout;
+  readonly axes: readonly (number | string)[];
+  fits(leading: readonly number[]): boolean;
+}
+
+// A row may also be flat, which is how a view of some columns holds it.
+function holdsRows(shape: readonly number[], { field, fits }: RowsExpectation): boolean {
+  return [field.shape, [field.size]].some((row) => {
+    const split = shape.length - row.length;
+    return (
+      split >= 0 && row.every((length, axis) => shape[split + axis] === length) && fits(shape.slice(0, split))
+    );
+  });
+}
+
+/** Returns the value if it is a tensor of the field's rows. */
+export function expectRows(label: string, value: unknown, device: Device, expected: RowsExpectation): Tensor {
+  const { field, axes } = expected;
+  const tensor = expectTensor(label, value, { dtype: field.dtype, device });
+  const hasWholeRows = tensor.contiguous || tensor.shape.at(-1) === field.size;
+  if (hasWholeRows && holdsRows(tensor.shape, expected)) return tensor;
+  const row = tensor.contiguous ? field.shape : [field.size];
+  const kind = tensor.contiguous ? '' : ', as a view of some columns';
+  return refuse(label, `of shape [${[...axes, ...row].join(', ')}]${kind}`, tensor);
+}
+
+function inputOf(device: Device, envs: number, field: FieldLayout, value: unknown): Tensor | HostValues {
+  const label = `ReplayBuffer.add: ${field.name}`;
+  const expected: RowsExpectation = {
+    field,
+    axes: envs === 1 ? ['rows'] : ['steps', envs],
+    fits: (leading) =>
+      (envs === 1 && leading.length <= 1) || (leading.length <= 2 && leading.at(-1) === envs),
+  };
+  if (value instanceof Tensor) return expectRows(label, value, device, expected);
+  const values = hostValues(label, field.dtype, value);
+  if (values.shape.length > 1 && !holdsRows(values.shape, expected)) {
+    const [wanted, found] = [[...expected.axes, ...field.shape].join(', '), values.shape.join(', ')];
+    throw new ArgumentError(`${label} must be of shape [${wanted}], or flat, but is of shape [${found}]`);
+  }
+  const step = field.size * envs;
+  if (values.array.length % step !== 0) refuse(label, `a multiple of ${step} values`, values.array);
+  return values;
+}
+
+const elementsOf = (input: Tensor | HostValues): number =>
+  input instanceof Tensor ? input.size : input.array.length;
+
+/** The checked values of an add: each field's in order, then the keep flags if there are any. */
+export function inputsOf(
+  device: Device,
+  { fields, envs }: Layout,
+  rows: Rows<Fields>,
+  options: AddOptions,
+): { count: number; inputs: (Tensor | HostValues)[] } {
+  const { keep } = expectOptions('ReplayBuffer.add: options', options, ['keep']);
+  expectOptions(
+    'ReplayBuffer.add: rows',
+    rows,
+    fields.map(({ name }) => name),
+  );
+  const inputs = fields.map((field) => inputOf(device, envs, field, rows[field.name]));
+  const counts = inputs.map((input, index) => elementsOf(input) / fields[index].size);
+  const [count] = counts;
+  const odd = counts.findIndex((other) => other !== count);
+  if (odd >= 0) {
+    const found = `${fields[0].name} has ${count} and ${fields[odd].name} has ${counts[odd]}`;
+    throw new ArgumentError(`ReplayBuffer.add: every field must have as many rows, but ${found}`);
+  }
+  if (keep === undefined) return { count, inputs };
+  const label = 'ReplayBuffer.add: keep';
+  if (envs > 1) throw new ArgumentError(`${label} needs envs to be 1, since environments advance together`);
+  const flags =
+    keep instanceof Tensor
+      ? expectTensor(label, keep, { dtype: 'u8', device })
+      : hostValues(label, 'u8', keep);
+  if (elementsOf(flags) !== count) refuse(label, `${count} flags, one for each row`, keep);
+  return { count, inputs: [...inputs, flags] };
+}

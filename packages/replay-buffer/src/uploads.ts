@@ -1,0 +1,127 @@
+// Brings an operation's host values to the device in one transfer.
+import { types } from 'node:util';
+import {
+  arrayClassOf,
+  CaptureError,
+  type Device,
+  type DType,
+  type Owned,
+  refuse,
+  Tensor,
+  type TypedArray,
+  toTypedArray,
+} from '@warpline/cuda-core';
+import { Arena } from './arena.ts';
+
+const MOST_AXES = 18;
+const MOST_KEPT_BYTES = 1 << 20;
+const MOST_KEPT_ARENAS = 8;
+
+/** Values on the host: a number, a typed array, or arrays of these. */
+export type Values = number | bigint | boolean | ArrayLike<number> | ArrayLike<bigint> | readonly Values[];
+
+/** Host values of a known dtype. */
+export interface HostValues {
+  readonly dtype: DType;
+  readonly array: TypedArray;
+  /** How they were nested. */
+  readonly shape: readonly number[];
+}
+
+const isList = (value: unknown): value is ArrayLike<unknown> =>
+  Array.isArray(value) || types.isTypedArray(value);
+
+// The lengths of the first list at each depth.
+function shapeOf(values: unknown): number[] {
+  const shape = [];
+  for (let list = values; isList(list) && shape.length < MOST_AXES; list = list[0]) shape.push(list.length);
+  return shape;
+}
+
+function flatten(label: string, values: unknown, shape: readonly number[]): unknown[] {
+  if (shape.length === 0) return [values];
+  if (!isList(values) || values.length !== shape[0]) refuse(label, `lists of ${shape[0]} items each`, values);
+  const [items, inner] = [Array.from(values), shape.slice(1)];
+  return inner.length === 0 ? items : items.flatMap((item) => flatten(label, item, inner));
+}
+
+/** Converts as `toTypedArray` does: floats are rounded, and an integer that does not fit is an error. */
+export function hostValues(label: string, dtype: DType, values: unknown): HostValues {
+  if (!isList(values) && !['number', 'bigint', 'boolean'].includes(typeof values)) {
+    refuse(label, 'a tensor, a typed array, an array or a number', values);
+  }
+  const shape = shapeOf(values);
+  const kind = types.isTypedArray(values) && values[Symbol.toStringTag].replace('Clamped', '');
+  const flat = kind === arrayClassOf(dtype).name ? values : flatten(label, values, shape);
+  return { dtype, shape, array: toTypedArray(label, dtype, flat as TypedArray) };
+}
+
+interface Stage {
+  readonly arena: Arena;
+  readonly copy: Uint8Array;
+  readonly arrays: TypedArray[];
+}
+
+/** Keeps the memory of small uploads, since a host loop repeats the same few. */
+export class Uploads implements Owned {
+  readonly #device: Device;
+  readonly #stages = new Map<string, Stage>();
+
+  constructor(device: Device) {
+    this.#device = device;
+  }
+
+  /** Calls `use` with a tensor for each input, which it may enqueue work on but not keep. */
+  withTensors(
+    call: string,
+    inputs: readonly (Tensor | HostValues)[],
+    use: (tensors: Tensor[]) => void,
+  ): void {
+    const hosted = inputs.filter((input): input is HostValues => !(input instanceof Tensor));
+    if (hosted.length > 0 && this.#device.capturing) {
+      throw new CaptureError(
+        `${call} takes only tensors inside capture() or fork(), not values from the host`,
+      );
+    }
+    if (hosted.length === 0) {
+      use(inputs as Tensor[]);
+      return;
+    }
+    const key = hosted.map(({ dtype, array }) => `${dtype} ${array.length}`).join();
+    const stage = this.#stages.get(key) ?? this.#createStage(hosted);
+    try {
+      for (const [index, { array }] of hosted.entries()) stage.arrays[index].set(array as never);
+      stage.arena.bytes.write(stage.copy);
+      let next = 0;
+      use(inputs.map((input) => (input instanceof Tensor ? input : stage.arena.tensors[next++])));
+    } finally {
+      this.#keep(key, stage);
+    }
+  }
+
+  dispose(): void {
+    for (const { arena } of this.#stages.values()) arena.dispose();
+    this.#stages.clear();
+  }
+
+  [Symbol.dispose](): void {
+    this.dispose();
+  }
+
+  #createStage(hosted: readonly HostValues[]): Stage {
+    const parts = hosted.map(({ dtype, array }) => ({ dtype, shape: [array.length] }));
+    const arena = new Arena(this.#device, parts);
+    const copy = new Uint8Array(arena.bytes.size);
+    return { arena, copy, arrays: arena.split(copy) };
+  }
+
+  #keep(key: string, stage: Stage): void {
+    if (this.#stages.has(key)) return;
+    if (stage.copy.length > MOST_KEPT_BYTES) {
+      stage.arena.dispose();
+      return;
+    }
+    if (this.#stages.size === MOST_KEPT_ARENAS) this.dispose();
+    this.#stages.set(key, stage);
+  }
+}

@@ -1,0 +1,86 @@
+// A replay buffer's contract, as a list of every row ever added.
+
+export class Model {
+  history = [];
+  largest = 1;
+  samples = 0;
+
+  constructor({ capacity, envs = 1, prioritized, nStep, sequence }) {
+    Object.assign(this, { capacity, envs, prioritized, nStep, length: sequence?.length ?? 1 });
+  }
+
+  get size() {
+    return Math.min(this.history.length, this.capacity);
+  }
+
+  // The row in a slot, if it starts a whole sequence.
+  drawable(slot) {
+    const laps = Math.floor((this.history.length - 1 - slot) / this.capacity);
+    const row =
+      laps >= 0 && slot >= 0 && slot < this.capacity ? this.history[slot + laps * this.capacity] : undefined;
+    return row && this.later(row, this.length - 1) ? row : undefined;
+  }
+
+  drawableSlots() {
+    return [...Array(this.capacity).keys()].filter((slot) => this.drawable(slot));
+  }
+
+  later(row, steps) {
+    return this.history[row.serial + steps * this.envs];
+  }
+
+  priorities() {
+    return Array.from({ length: this.capacity }, (_, slot) => this.drawable(slot)?.priority ?? 0);
+  }
+
+  add(rows) {
+    for (const values of rows) this.history.push({ ...values, serial: this.history.length });
+    for (const slot of this.drawableSlots()) this.drawable(slot).priority ??= this.largest;
+  }
+
+  clear() {
+    Object.assign(this, { history: [], largest: 1, samples: 0 });
+  }
+
+  update(rows, errors, boosts) {
+    const { alpha, epsilon } = this.prioritized;
+    const live = [...rows.entries()].filter(([, row]) => this.drawable(row.serial % this.capacity) === row);
+    for (const [index, row] of live) {
+      row.priority = Math.min(Math.abs(errors[index]) + epsilon, 1e6) ** alpha * (boosts?.[index] ?? 1);
+    }
+    for (const [, row] of live) this.largest = Math.max(this.largest, row.priority);
+  }
+
+  weights(rows) {
+    if (!this.prioritized) return rows.map(() => 1);
+    const { from, to, steps } = this.prioritized.beta;
+    const beta = from + (to - from) * Math.min(1, this.samples++ / steps);
+    const total = this.priorities().reduce((sum, priority) => sum + priority);
+    const raw = rows.map((row) => ((this.size * row.priority) / total) ** -beta);
+    return raw.map((weight) => weight / Math.max(...raw));
+  }
+
+  // Up to `most` steps from a row on, ending with its episode or with what has been written.
+  episode(row, most) {
+    const steps = [row];
+    for (let last = row; steps.length < most && !last.terminated && !last.truncated; ) {
+      last = this.later(last, 1);
+      if (!last) break;
+      steps.push(last);
+    }
+    return steps;
+  }
+
+  // What a batch holds for each step of a draw. Steps past the episode's end are undefined.
+  transitions(row) {
+    const steps = this.episode(row, this.length);
+    const { n = 1, gamma = 1 } = this.nStep ?? {};
+    return Array.from({ length: this.length }, (_, step) => {
+      if (step >= steps.length) return undefined;
+      const ahead = this.episode(steps[step], n);
+      const last = ahead.at(-1);
+      const sum = ahead.reduce((total, { reward }, later) => total + gamma ** later * reward, 0);
+      return { first: steps[step], last, sum, discount: last.terminated ? 0 : gamma ** ahead.length };
+    });
+  }
+}

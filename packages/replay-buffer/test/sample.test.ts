@@ -1,0 +1,101 @@
+import { hashState } from '@warpline/cuda-core';
+import { ReplayBuffer } from '@warpline/replay-buffer';
+import { describeRuns, expectClose, expectDistribution, expectSame, seeded } from '@warpline/testing';
+import { expect, test } from 'vitest';
+import { helpersFor, PROPORTIONAL, range } from './helpers.ts';
+
+function countsOf(slots, capacity) {
+  const counts = Array(capacity).fill(0);
+  for (const slot of slots) counts[slot]++;
+  return counts;
+}
+
+describeRuns('sample', (device, run) => {
+  const { add, gather, sample, filled, withErrors } = helpersFor(device, run);
+
+  test('draws by priority, and weighs against the rarest', () => {
+    const { indices, weights, fields } = sample(withErrors([1, 1, 2, 4]), 8).readSync();
+    expectSame(indices, [0, 1, 2, 2, 3, 3, 3, 3]);
+    expectSame(fields.id, indices);
+    expectSame(weights, [1, 1, 0.5, 0.5, 0.25, 0.25, 0.25, 0.25]);
+  });
+
+  test('beta follows its schedule on the device, then stays', () => {
+    const prioritized = { ...PROPORTIONAL, beta: { from: 0, to: 1, steps: 4 } };
+    for (const [calls, beta] of [
+      [1, 0],
+      [3, 0.5],
+      [5, 1],
+      [7, 1],
+    ]) {
+      const { weights } = sample(withErrors([1, 4], prioritized), 5, calls).readSync();
+      expectClose(weights, [1, ...Array(4).fill(4 ** -beta)]);
+    }
+  });
+
+  test.each([257, 1024, 1500])('weighs a batch of %i, which follows the priorities', (size) => {
+    const errors = seeded(size).floats(60, 1, 9);
+    const { indices, weights } = sample(withErrors(errors, { ...PROPORTIONAL, beta: 0.7 }), size).readSync();
+    const raw = Array.from(indices, (slot) => errors[slot] ** -0.7);
+    expectClose(
+      weights,
+      raw.map((weight) => weight / Math.max(...raw)),
+    );
+    expectDistribution(countsOf(indices, 60), errors);
+  });
+
+  test('small batches follow the priorities too', () => {
+    const errors = [1, 0, 4, 9, 2.25];
+    const buffer = withErrors(errors, { alpha: 0.5, epsilon: 0 });
+    const drawn = range(120).flatMap(() => [...sample(buffer, 2).indices.readSync()]);
+    expectDistribution(countsOf(drawn, 5), errors.map(Math.sqrt));
+  });
+
+  test('uniform draws are even over the written slots, and have weight 1', () => {
+    const { indices, weights } = sample(filled(23, { capacity: 40 }), 2000).readSync();
+    expectDistribution(
+      countsOf(indices, 40),
+      range(40).map((slot) => Number(slot < 23)),
+    );
+    expectSame(weights, Array(2000).fill(1));
+  });
+
+  test.each([false, true])(
+    'a graph captured while empty draws rows added later (prioritized: %s)',
+    async (prioritized) => {
+      const buffer = new ReplayBuffer(device, {
+        capacity: 300,
+        fields: { id: { dtype: 'i32' } },
+        prioritized,
+      });
+      const batch = buffer.createBatch(64);
+      using graph = device.capture(() => buffer.sample(batch));
+      const before = await hashState(buffer);
+      graph.launch();
+      await expect(batch.read()).rejects.toThrow(/ReplayBuffer.sample/);
+      expect(await hashState(buffer)).toBe(before);
+      expectSame(batch.weights.readSync(), Array(64).fill(0));
+      add(buffer, [7, 8, 9]);
+      graph.launch();
+      expect(new Set(batch.fields.id.readSync())).toEqual(new Set([7, 8, 9]));
+    },
+  );
+
+  test('gather refuses slots that hold no row, and fills the rest', () => {
+    const batch = gather(filled(3, { capacity: 5 }), [2, 3, -1, 5, 1]);
+    expect(() => device.synchronizeSync()).toThrow(/ReplayBuffer.gather/);
+    const { indices, weights, fields } = batch.readSync();
+    expectSame(indices, [2, -1, -1, -1, 1]);
+    expectSame(weights, [1, 0, 0, 0, 1]);
+    expectSame(fields.id, [2, 0, 0, 0, 1]);
+  });
+
+  test("gather takes the batch's own indices, and draws no random numbers", () => {
+    const [buffer, twin] = [filled(50), filled(50)];
+    const batch = buffer.createBatch(2);
+    batch.indices.write([41, 3]);
+    run(() => buffer.gather(batch, batch.indices));
+    expectSame(batch.fields.id.readSync(), [41, 3]);
+    expectSame(sample(buffer, 9).indices.readSync(), sample(twin, 9).indices.readSync());
+  });
+});

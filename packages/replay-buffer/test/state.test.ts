@@ -1,0 +1,113 @@
+import { join } from 'node:path';
+import {
+  cast,
+  hashState,
+  loadState,
+  openDevice,
+  Random,
+  saveState,
+  snapshotState,
+} from '@warpline/cuda-core';
+import { ReplayBuffer } from '@warpline/replay-buffer';
+import { describeRuns, expectClose, expectSame, temporaryFolder } from '@warpline/testing';
+import { expect, test } from 'vitest';
+import { helpersFor } from './helpers.ts';
+
+const EVERY_OPTION = {
+  capacity: 600,
+  envs: 3,
+  seed: 5,
+  fields: {
+    obs: { dtype: 'f32', shape: [5], store: 'bf16' },
+    reward: { dtype: 'f32' },
+    terminated: { dtype: 'u8' },
+  },
+  prioritized: { beta: { steps: 20 } },
+  nStep: { n: 2, gamma: 0.99, reward: 'reward', terminated: 'terminated', next: 'obs' },
+  sequence: { length: 3 },
+};
+
+// A whole loop of add, sample and update, whose data also comes from the device.
+function loopOn(device) {
+  const buffer = new ReplayBuffer(device, EVERY_OPTION);
+  const random = new Random(device, 3);
+  const [obs, reward] = [device.tensor('f32', [30, 3, 5]), device.tensor('f32', [30, 3])];
+  const [terminated, batch] = [device.tensor('u8', [30, 3]), buffer.createBatch(24)];
+  function step() {
+    random.uniform(obs);
+    random.uniform(reward, { high: 1.1 });
+    cast(reward, terminated);
+    buffer.add({ obs, reward, terminated });
+    buffer.sample(batch);
+    buffer.updatePriorities(batch, batch.returns.columns(0, 1), {
+      diversity: { health: 0.5, actions: batch.lengths },
+    });
+  }
+  return { buffer, random, batch, step };
+}
+
+describeRuns('state', (device, run) => {
+  const { sample, filled } = helpersFor(device, run);
+
+  test.each([false, true])(
+    'a full buffer loads full, and draws on alike (prioritized: %s)',
+    async (prioritized) => {
+      const path = join(temporaryFolder(), 'buffer.safetensors');
+      const [saved, loaded] = [filled(5, { prioritized }), filled(0, { capacity: 5, seed: 2, prioritized })];
+      sample(saved, 7);
+      await saveState(path, saved);
+      await loadState(path, loaded);
+      expect(await loaded.size()).toBe(5);
+      expect(await sample(loaded, 7).read()).toEqual(await sample(saved, 7).read());
+    },
+  );
+
+  test('a file of other settings is refused by cause, and changes nothing', async () => {
+    const path = join(temporaryFolder(), 'buffer.safetensors');
+    await saveState(path, filled(5, { prioritized: { alpha: 0.5 } }));
+    for (const [options, cause] of [
+      [{ prioritized: true }, /alpha/],
+      [{ capacity: 6 }, /capacity/],
+      [{ envs: 5 }, /envs/],
+    ]) {
+      const buffer = new ReplayBuffer(device, { capacity: 5, fields: { id: { dtype: 'i32' } }, ...options });
+      const before = await hashState(buffer);
+      await expect(loadState(path, buffer)).rejects.toThrow(cause);
+      expect(await hashState(buffer)).toBe(before);
+    }
+  });
+
+  test('with every option on, a run that moves to the CPU and back equals one that stays', async () => {
+    using cpu = openDevice('cpu');
+    const path = join(temporaryFolder(), 'part.safetensors');
+    async function move(from, to) {
+      for (const part of ['buffer', 'random']) {
+        await saveState(path, from[part]);
+        await loadState(path, to[part]);
+      }
+    }
+    const [staying, moving, away] = [loopOn(device), loopOn(device), loopOn(cpu)];
+    run(staying.step, 12);
+    run(moving.step, 4);
+    await move(moving, away);
+    for (let step = 0; step < 4; step++) away.step();
+    await move(away, moving);
+    run(moving.step, 4);
+    expect(await hashState(moving.buffer)).toBe(await hashState(staying.buffer));
+    expect(await moving.batch.read()).toEqual(await staying.batch.read());
+
+    for (let step = 0; step < 4; step++) away.step();
+    const [here, there] = [await staying.batch.read(), await away.batch.read()];
+    expect({ ...there, weights: null }).toEqual({ ...here, weights: null });
+    expectClose(there.weights, here.weights);
+  });
+
+  test('a snapshot goes back, sums and all', () => {
+    const { buffer, step } = loopOn(device);
+    run(step, 3);
+    const [snapshot, sums] = [snapshotState(buffer), buffer.tree.storage.sums.readSync()];
+    run(step, 2);
+    run(() => snapshot.restore());
+    expectSame(buffer.tree.storage.sums.readSync(), sums);
+  });
+});

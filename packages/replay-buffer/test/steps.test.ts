@@ -1,0 +1,107 @@
+import { ReplayBuffer } from '@warpline/replay-buffer';
+import { describeRuns, expectDistribution, expectSame } from '@warpline/testing';
+import { expect, test } from 'vitest';
+import { helpersFor, range } from './helpers.ts';
+
+const fields = {
+  reward: { dtype: 'f32' },
+  next: { dtype: 'i32' },
+  terminated: { dtype: 'u8' },
+  truncated: { dtype: 'u8' },
+};
+const nStep = {
+  n: 3,
+  gamma: 0.5,
+  reward: 'reward',
+  terminated: 'terminated',
+  truncated: 'truncated',
+  next: 'next',
+};
+const [NEVER, SECOND] = [
+  [0, 0, 0],
+  [0, 1, 0],
+];
+
+describeRuns('steps', (device, run) => {
+  const { gather, sample, filled } = helpersFor(device, run);
+
+  function firstReturn(terminated, truncated, steps = 3, options = nStep) {
+    const buffer = new ReplayBuffer(device, { capacity: 8, fields, nStep: options });
+    for (const step of range(steps)) {
+      buffer.add({
+        reward: 2 ** step,
+        next: 11 + step,
+        terminated: terminated[step],
+        truncated: truncated[step],
+      });
+    }
+    const batch = gather(buffer, [0]).readSync();
+    return [batch.returns[0], batch.discounts[0], batch.fields.next[0]];
+  }
+
+  test('a return sums n rewards', () => {
+    expect(firstReturn(NEVER, NEVER)).toEqual([3, 0.125, 13]);
+  });
+
+  test('a termination ends it with no discount, truncated or not', () => {
+    expect(firstReturn(SECOND, NEVER)).toEqual([2, 0, 12]);
+    expect(firstReturn(SECOND, SECOND)).toEqual([2, 0, 12]);
+  });
+
+  test('a truncation or the write cursor ends it at the true last observation', () => {
+    expect(firstReturn(NEVER, SECOND)).toEqual([2, 0.25, 12]);
+    expect(firstReturn(NEVER, NEVER, 2)).toEqual([2, 0.25, 12]);
+  });
+
+  test('fields called terminated and truncated need not be named', () => {
+    const unnamed = { n: 3, gamma: 0.5, reward: 'reward', next: ['next'] };
+    expect(firstReturn(SECOND, NEVER, 3, unnamed)).toEqual([2, 0, 12]);
+    expect(firstReturn(NEVER, SECOND, 3, unnamed)).toEqual([2, 0.25, 12]);
+  });
+
+  test.each([false, true])('sequences never cross the write cursor (prioritized: %s)', (prioritized) => {
+    const buffer = filled(6, { capacity: 4, prioritized, sequence: { length: 3 } });
+    const ids = sample(buffer, 200).fields.id.readSync();
+    const drawn = range(200).map((draw) => ids.slice(3 * draw, 3 * draw + 3).join());
+    expect(new Set(drawn)).toEqual(new Set(['2,3,4', '3,4,5']));
+    expectDistribution(
+      ['2,3,4', '3,4,5'].map((ids) => drawn.filter((other) => other === ids).length),
+      [1, 1],
+    );
+    gather(buffer, [0]);
+    expect(() => device.synchronizeSync()).toThrow(/ReplayBuffer.gather/);
+  });
+
+  test("a sequence follows one environment, and is zero after its episode's end", () => {
+    const buffer = new ReplayBuffer(device, {
+      capacity: 8,
+      envs: 2,
+      fields: { id: { dtype: 'i32' }, done: { dtype: 'u8' } },
+      sequence: { length: 3, terminated: 'done' },
+    });
+    buffer.add({
+      id: [
+        [10, 20],
+        [11, 21],
+        [12, 22],
+      ],
+      done: [
+        [false, false],
+        [false, true],
+        [false, false],
+      ],
+    });
+    const batch = gather(buffer, [0, 1]);
+    expect(batch.fields.id.shape).toEqual([2, 3]);
+    const { fields: rows, lengths, mask } = batch.readSync();
+    expectSame(rows.id, [10, 11, 12, 20, 21, 0]);
+    expectSame(lengths, [3, 2]);
+    expectSame(mask, [1, 1, 1, 1, 1, 0]);
+  });
+
+  test('a sequence may be longer than a block has threads', () => {
+    const batch = gather(filled(900, { capacity: 700, sequence: { length: 600 } }), [250, 300]).readSync();
+    expectSame(batch.fields.id, [...range(600, 250), ...range(600, 300)]);
+    expectSame(batch.mask, Array(1200).fill(1));
+  });
+});

@@ -2,7 +2,7 @@ import type { Device } from '@warpline/cuda-core';
 import { survey, syntheticMarket } from '@warpline/order-book';
 import type { Prepared, Workload } from '@warpline/testing/bench';
 import { configSchema } from '../src/config/schema.ts';
-import { loadSnapshots } from '../src/data/data-set.ts';
+import { loadSnapshots } from '../src/data/load.ts';
 import { Agent } from '../src/model/agent.ts';
 import { RING_STEPS } from '../src/model/gauges.ts';
 import { Fold } from '../src/run/fold.ts';

@@ -1,7 +1,7 @@
 import { describeDevices, expectClose, expectSame } from '@warpline/testing';
 import { expect, test } from 'vitest';
-import { loadSnapshots } from '../src/data/data-set.ts';
 import { fitScaling } from '../src/data/fitting.ts';
+import { loadSnapshots } from '../src/data/load.ts';
 import { requireRoom } from '../src/data/sizing.ts';
 import { bytesPerSnapshot } from '../src/data/snapshots.ts';
 import { findSpans } from '../src/data/spans.ts';

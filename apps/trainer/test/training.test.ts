@@ -3,11 +3,12 @@ import { join } from 'node:path';
 import { hashState, openDevice } from '@warpline/cuda-core';
 import { describeDevices, expectClose, expectSame, temporaryFolder } from '@warpline/testing';
 import { expect, test } from 'vitest';
-import { loadSnapshots, openDataSet } from '../src/data/data-set.ts';
+import { loadSnapshots } from '../src/data/load.ts';
 import { splitFold } from '../src/data/splits.ts';
 import { RunError, UsageError } from '../src/errors.ts';
 import { Agent } from '../src/model/agent.ts';
 import { readModelInfo } from '../src/model/file.ts';
+import { openDataSet } from '../src/run/data-set.ts';
 import { Fold } from '../src/run/fold.ts';
 import { netResult } from '../src/statistics/accounts.ts';
 import { aucWithinBooks } from '../src/statistics/auc.ts';
@@ -138,7 +139,11 @@ describeDevices('training', (device) => {
   });
 
   test('the planted signal is found, by the forecaster and by the baseline, and traded at a profit', async () => {
-    const dataSet = await open(surveySynthetic({ rows: 40_000 }), { steps: 300, replay: { capacity: 8192 } });
+    const dataSet = await open(surveySynthetic({ rows: 40_000 }), {
+      steps: 300,
+      baseline: { steps: 200 },
+      replay: { capacity: 8192 },
+    });
     const { info, modelPath } = await train(dataSet);
     const model = await dataSet.loadModel(modelPath);
     const [{ moves }] = await dataSet.rows(info.split.test);

@@ -2,7 +2,7 @@ import { type Device, type DeviceChoice, openDevice } from '@warpline/cuda-core'
 import { LEFT_OUT_REASONS, type Survey, survey, syntheticMarket } from '@warpline/order-book';
 import { resolveConfig } from '../config/load.ts';
 import type { Config } from '../config/schema.ts';
-import { openDataSet } from '../data/data-set.ts';
+import { openDataSet } from '../run/data-set.ts';
 import { UsageError } from '../errors.ts';
 import { plural } from '../format.ts';
 import type { Subject } from '../run/scoring.ts';

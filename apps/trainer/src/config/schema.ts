@@ -114,6 +114,13 @@ const policy = z.strictObject({
   ...optimizer,
 });
 
+/** The logistic regression that is reported beside the forecaster. Its learning rate falls to 0 over its steps. */
+const baseline = z.strictObject({
+  batch: count(MAX_BATCH).default(2048),
+  steps: count(MAX_STEPS).default(1000),
+  learningRate: positive().default(0.02),
+});
+
 const replay = z.strictObject({
   capacity: count(2 ** 30).default(65_536),
   batch: count(MAX_BATCH).default(256),
@@ -189,6 +196,7 @@ export const configSchema = z.strictObject({
   forecaster: forecaster.prefault({}),
   loss: loss.prefault({}),
   policy: policy.prefault({}),
+  baseline: baseline.prefault({}),
   replay: replay.prefault({}),
   health: health.prefault({}),
   validation: validation.prefault({}),

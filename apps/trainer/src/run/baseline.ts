@@ -7,11 +7,6 @@ import type { Span } from '../data/spans.ts';
 import type { Weights } from '../model/weights.ts';
 import { usableRows } from '../model/windows.ts';
 
-// The problem is convex, and these take it to its minimum.
-const BATCH = 2048;
-const STEPS = 1000;
-const LEARNING_RATE = 0.02;
-
 /** Fits logistic regression to the direction of the training rows, on the forecaster's own scaled features. */
 export async function fitBaseline(
   snapshots: Snapshots,
@@ -19,6 +14,7 @@ export async function fitBaseline(
   { baseline, scaling }: Weights,
 ): Promise<void> {
   const { device, survey, columns, config } = snapshots;
+  const { batch: size, steps, learningRate } = config.baseline;
   using data = new DataSet(device, {
     lengths: survey.series.map((series) => series.snapshots),
     fields: {
@@ -33,10 +29,10 @@ export async function fitBaseline(
     ranges: training.map((span) => usableRows(snapshots, span)),
     scaling: { features: scaling },
   });
-  using batch = sampler.createBatch(BATCH, { newest: ['features', 'labels'] });
+  using batch = sampler.createBatch(size, { newest: ['features', 'labels'] });
   using pass = baseline.bind(batch.newest.features);
   using optimizer = new AdamW(baseline, {
-    learningRate: { from: LEARNING_RATE, to: 0, steps: STEPS, curve: 'cosine' },
+    learningRate: { from: learningRate, to: 0, steps, curve: 'cosine' },
     weightDecay: 0,
   });
   using step = device.capture(() => {
@@ -47,6 +43,6 @@ export async function fitBaseline(
     optimizer.step();
   });
   fill(baseline.weights, 0);
-  step.launch(STEPS);
+  step.launch(steps);
   await device.synchronize();
 }

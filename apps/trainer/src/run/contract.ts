@@ -1,5 +1,3 @@
-import type { Device } from '@warpline/cuda-core';
-import type { Survey } from '@warpline/order-book';
 import type { Config } from '../config/schema.ts';
 
 /** Nanoseconds since the epoch: `from` is included and `to` is not. */
@@ -144,7 +142,7 @@ export interface Model {
   dispose(): void;
 }
 
-/** Features and labels on a device, uploaded once for all folds and trials. */
+/** Features and labels on a device, uploaded once for all folds and trials. run/data-set.ts opens one. */
 export interface DataSet {
   rows(range: TimeRange): Promise<BookRows[]>;
   /** Throws a `UsageError` if the split has too few rows to train on. */
@@ -153,14 +151,3 @@ export interface DataSet {
   loadModel(path: string): Promise<Model>;
   dispose(): void;
 }
-
-/** `openDataSet` in data/data-set.ts. Data too large for the device is a `UsageError`. */
-export type OpenDataSet = (
-  device: Device,
-  survey: Survey,
-  config: Config,
-  reading: Parameters<Survey['chunks']>[0],
-) => Promise<DataSet>;
-
-/** `readModelInfo` in model/file.ts. It needs no device. */
-export type ReadModelInfo = (path: string) => Promise<ModelInfo>;

@@ -1,7 +1,7 @@
 import { fromRows, survey, syntheticMarket } from '@warpline/order-book';
 import { seeded } from '@warpline/testing';
 import { configSchema } from '../../src/config/schema.ts';
-import { loadSnapshots } from '../../src/data/data-set.ts';
+import { loadSnapshots } from '../../src/data/load.ts';
 
 export const OPENING = 1_719_980_600_000_000_000n;
 
@@ -13,6 +13,7 @@ export function smallSettings(overrides = {}) {
     data: { warmup: 50 },
     forecaster: { batch: 32, window: 8, width: 16, hidden: 16, winners: 8, learningRate: 0.01 },
     policy: { hidden: 16, interval: 5, validateEvery: 20, learningRate: 0.01 },
+    baseline: { batch: 256, steps: 30 },
     replay: { capacity: 512, batch: 32 },
     validation: { every: 10 },
     evidence: { blockRows: 100, blockHorizons: 5, blockDecisions: 5, resamples: 200 },

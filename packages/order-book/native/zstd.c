@@ -16,8 +16,6 @@ typedef struct {
 } Step;
 
 static void free_decoder(napi_env env, void* decoder, void* hint) {
-  int64_t total;
-  napi_adjust_external_memory(env, -(int64_t)ZSTD_DStreamOutSize() * 32, &total);
   ZSTD_freeDCtx(decoder);
 }
 
@@ -28,11 +26,19 @@ static napi_value create(napi_env env, napi_callback_info info) {
     napi_throw_error(env, NULL, "out of memory for a zstd decoder");
     return NULL;
   }
-  // Tell the collector of a typical window, or thousands of files would pile up dead decoders.
-  int64_t total;
-  napi_adjust_external_memory(env, (int64_t)ZSTD_DStreamOutSize() * 32, &total);
-  napi_create_external(env, decoder, free_decoder, NULL, &handle);
+  napi_create_object(env, &handle);
+  napi_wrap(env, handle, decoder, free_decoder, NULL, NULL);
   return handle;
+}
+
+// A decoder holds megabytes that the collector cannot see, so thousands of files must not wait for it.
+static napi_value release(napi_env env, napi_callback_info info) {
+  size_t count = 1;
+  napi_value handle;
+  void* decoder;
+  napi_get_cb_info(env, info, &count, &handle, NULL, NULL);
+  if (napi_remove_wrap(env, handle, &decoder) == napi_ok) ZSTD_freeDCtx(decoder);
+  return NULL;
 }
 
 // libzstd returns at the end of each frame: go on until the input is spent or the output is full.
@@ -73,7 +79,7 @@ static napi_value decompress(napi_env env, napi_callback_info info) {
   napi_value arguments[kArguments], name, promise;
   Step* step = calloc(1, sizeof(Step));
   if (step == NULL || napi_get_cb_info(env, info, &count, arguments, NULL, NULL) != napi_ok ||
-      napi_get_value_external(env, arguments[kDecoder], (void**)&step->decoder) != napi_ok ||
+      napi_unwrap(env, arguments[kDecoder], (void**)&step->decoder) != napi_ok ||
       napi_get_buffer_info(env, arguments[kInput], (void**)&step->input.src, &step->input.size) != napi_ok ||
       napi_get_buffer_info(env, arguments[kOutput], &step->output.dst, &step->output.size) != napi_ok) {
     free(step);
@@ -91,8 +97,9 @@ static napi_value decompress(napi_env env, napi_callback_info info) {
 NAPI_MODULE_INIT() {
   const napi_property_descriptor functions[] = {
       {.utf8name = "create", .method = create},
+      {.utf8name = "release", .method = release},
       {.utf8name = "decompress", .method = decompress},
   };
-  napi_define_properties(env, exports, 2, functions);
+  napi_define_properties(env, exports, sizeof functions / sizeof *functions, functions);
   return exports;
 }

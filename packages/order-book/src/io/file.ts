@@ -53,8 +53,7 @@ export function diskFile(name: string, realPath: string, size: number): DataFile
   };
 }
 
-/** The first few bytes of a file, as stored. */
-export async function signature(file: DataFile): Promise<Buffer> {
+async function readSignature(file: DataFile): Promise<Buffer> {
   try {
     for await (const bytes of file.stored(64)) return bytes;
     return Buffer.alloc(0);
@@ -63,8 +62,19 @@ export async function signature(file: DataFile): Promise<Buffer> {
   }
 }
 
+const signatures = new WeakMap<DataFile, Buffer>();
+
+/** The first few bytes of a file, as stored. They are read once. */
+export async function signature(file: DataFile): Promise<Buffer> {
+  const bytes = signatures.get(file) ?? Buffer.from((await readSignature(file)).subarray(0, 64));
+  signatures.set(file, bytes);
+  return bytes;
+}
+
 /** Streams a file's contents, undoing gzip or zstd. */
-export async function* contents(file: DataFile, pieceBytes: number): AsyncGenerator<Piece> {
+export async function* contents(file: DataFile, largestPiece: number): AsyncGenerator<Piece> {
+  // A download may be thousands of small files, which have no use for large buffers.
+  const pieceBytes = Math.min(largestPiece, 1024 + 16 * file.size);
   const magic = await signature(file);
   const gzipped = magic[0] === 0x1f && magic[1] === 0x8b;
   const compressed = gzipped || isZstd(magic);

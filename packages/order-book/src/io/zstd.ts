@@ -11,6 +11,8 @@ interface Step {
 
 interface Addon {
   create(): object;
+  /** Only when no step is running. */
+  release(decoder: object): void;
   decompress(decoder: object, input: Buffer, output: Buffer): Promise<Step>;
 }
 
@@ -48,19 +50,23 @@ export async function* decompressZstd(
     return new InputError(`${cause}. Download or copy the file again.`, { file, place: `byte ${position}` });
   }
 
-  for await (let input of stored) {
-    // A full output may have left decoded bytes behind, even with the input spent.
-    let holdsMore = false;
-    while (input.length > 0 || holdsMore) {
-      const output = Buffer.allocUnsafeSlow(pieceBytes);
-      const step = await addon.decompress(decoder, input, output);
-      position += step.read;
-      if (step.error) throw fault(`the zstd data is damaged (${step.error})`);
-      input = input.subarray(step.read);
-      insideFrame = step.wanted !== 0;
-      holdsMore = insideFrame && step.written === output.length;
-      if (step.written > 0) yield output.subarray(0, step.written);
+  try {
+    for await (let input of stored) {
+      // A full output may have left decoded bytes behind, even with the input spent.
+      let holdsMore = false;
+      while (input.length > 0 || holdsMore) {
+        const output = Buffer.allocUnsafeSlow(pieceBytes);
+        const step = await addon.decompress(decoder, input, output);
+        position += step.read;
+        if (step.error) throw fault(`the zstd data is damaged (${step.error})`);
+        input = input.subarray(step.read);
+        insideFrame = step.wanted !== 0;
+        holdsMore = insideFrame && step.written === output.length;
+        if (step.written > 0) yield output.subarray(0, step.written);
+      }
     }
+  } finally {
+    addon.release(decoder);
   }
   if (insideFrame) throw fault('the zstd data is cut short');
 }

@@ -74,9 +74,12 @@ class DbnDecoder {
   private rows = 0;
   private otherRecords = 0;
 
-  constructor(private readonly file: string) {
+  constructor(
+    private readonly file: string,
+    batchRows: number,
+  ) {
     this.books = new DatabentoBooks(file);
-    this.batch = new RowBatch(this.books.books, BATCH_ROWS);
+    this.batch = new RowBatch(this.books.books, batchRows);
   }
 
   append(piece: Buffer): void {
@@ -198,7 +201,7 @@ class DbnDecoder {
 
 /** Streams the rows of a DBN file. */
 export async function* decodeDbn(file: DataFile): AsyncGenerator<RowBatch> {
-  const decoder = new DbnDecoder(file.name);
+  const decoder = new DbnDecoder(file.name, Math.min(BATCH_ROWS, 1 + Math.floor(file.size / 16)));
   for await (const { bytes, progress } of contents(file, PIECE_BYTES)) {
     decoder.append(bytes);
     decoder.batch.progress = progress;

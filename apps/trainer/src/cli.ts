@@ -27,6 +27,9 @@ process.stdout.on('error', (error) => {
   process.exit(1);
 });
 
+// Training goes on when its progress has nowhere to go.
+process.stderr.on('error', () => undefined);
+
 try {
   await createProgram({ progress, signal: interruption.signal }).parseAsync();
 } catch (error) {

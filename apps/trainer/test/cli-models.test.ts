@@ -68,6 +68,7 @@ describe('evaluate', () => {
     const [seen, unseen] = [true, false].map((flag) => runs.filter((run) => run.overlapsTraining === flag));
     expect(unseen.map(figures)).toEqual(summary.runs.map(figures));
     expect(seen[0].rows + unseen[0].rows).toBe(2 * (5000 - 50));
+    expect(unseen.map((run) => run.part)).toEqual(['test', 'test']);
     expect(stdout).toContain('overlaps training');
   });
 

@@ -7,7 +7,7 @@ import { findProgram } from './support/programs.ts';
 import { scratch } from './support/scratch.ts';
 import { tardisFile } from './support/tardis.ts';
 
-const SYMBOL = '</script><b id=x>&amp;';
+const SYMBOL = '</SCRIPT><B ID=X>&AMP;';
 const FILE = '<img src=x>.csv';
 const executablePath = findProgram('chromium', 'chromium-browser', 'google-chrome');
 const path = scratch();
@@ -83,7 +83,7 @@ describe.skipIf(!executablePath)('in a browser (needs chromium on the PATH)', ()
   test('keeps symbols and file names as text', async () => {
     const text = await page.locator('main').innerText();
     expect([text.includes(SYMBOL), text.includes(FILE)]).toEqual([true, true]);
-    expect(await page.locator('#x, img').count()).toBe(0);
+    expect(await page.locator('#X, img').count()).toBe(0);
   });
 
   test('fits a phone', async () => {

@@ -145,7 +145,7 @@ describe('signal', () => {
 
   test('skill is a signal with 20 blocks, and too short to tell with 19', () => {
     expect(judge(market(3, 20_000, 0.5))).toMatchObject({ signal: true, blocks: 20 });
-    expect(judge(market(3, 19_999, 0.5))).toMatchObject({ signal: false, blocks: 19 });
+    expect(judge(market(3, 19_999, 0.5))).toMatchObject({ signal: false, tooShort: true, blocks: 19 });
   });
 
   test('one symbol on three venues is no more evidence than on one', () => {

@@ -18,7 +18,7 @@ function run({ seed = 1, trades = true, net = 50, gateBlocks = 30 } = {}) {
 }
 
 function verdict({ signal = true, blocks = 40, runs = [run()], missingFolds = [], settings = {} }) {
-  const horizons = [{ horizon: 10, auc: 0.7, baselineAuc: 0.6, signal, blocks }];
+  const horizons = [{ horizon: 10, auc: 0.7, baselineAuc: 0.6, signal, blocks, tooShort: blocks < 20 }];
   const reached = reachVerdict({ config: configSchema.parse(settings), horizons, runs, missingFolds });
   return { ...reached, text: [reached.headline, ...reached.details].join(' ') };
 }

@@ -1,10 +1,10 @@
-import { type Device, type DeviceChoice, openDevice } from '@warpline/cuda-core';
+import { type Device, type DeviceChoice, DeviceError, openDevice } from '@warpline/cuda-core';
 import { LEFT_OUT_REASONS, type Survey, survey, syntheticMarket } from '@warpline/order-book';
 import { resolveConfig } from '../config/load.ts';
 import type { Config } from '../config/schema.ts';
-import { openDataSet } from '../run/data-set.ts';
 import { UsageError } from '../errors.ts';
 import { plural } from '../format.ts';
+import { openDataSet } from '../run/data-set.ts';
 import type { Subject } from '../run/scoring.ts';
 import { flagLayer, type SelectionFlags } from './flags.ts';
 import type { Session } from './program.ts';
@@ -16,9 +16,8 @@ export function openChosenDevice(config: Config): Device {
   try {
     return openDevice(config.device as DeviceChoice);
   } catch (error) {
-    throw new UsageError(
-      `${(error as Error).message}.\nThe flag is --device, and "warpline doctor" tells more.`,
-    );
+    if (!(error instanceof DeviceError)) throw error;
+    throw new UsageError(`${error.message}.\nThe flag is --device, and "warpline doctor" tells more.`);
   }
 }
 

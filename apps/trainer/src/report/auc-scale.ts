@@ -1,11 +1,10 @@
-import type { Evidence } from '../config/schema.ts';
 import { decimal, interval } from '../format.ts';
 import type { HorizonScore } from '../run/results.ts';
 import { badge, type Content, html, type Markup } from './html.ts';
 
 /** What a horizon's figures come to, in a word or two. */
-export function signalBadge({ signal, blocks }: HorizonScore, rules: Evidence): Markup {
-  if (blocks < rules.minBlocks) return badge('too short to tell', false);
+export function signalBadge({ signal, tooShort }: HorizonScore): Markup {
+  if (tooShort) return badge('too short to tell', false);
   return badge(signal ? 'signal' : 'no signal', signal);
 }
 

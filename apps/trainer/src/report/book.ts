@@ -11,7 +11,7 @@ type Book = EnsembleScore['books'][number];
 /** A bin with fewer rows is mostly noise, and is not drawn. */
 const MIN_BIN_ROWS = 20;
 
-function forecastTable({ horizons }: Book, config: Config): Markup {
+function forecastTable({ horizons }: Book): Markup {
   return table(
     [
       'Horizon',
@@ -30,7 +30,7 @@ function forecastTable({ horizons }: Book, config: Config): Markup {
       decimal(score.auc),
       interval(score.aucInterval),
       decimal(score.baselineAuc),
-      signalBadge(score, config.evidence),
+      signalBadge(score),
       score.medianSeconds === null ? UNKNOWN : `${amount(score.medianSeconds)} s`,
       percent(score.unchangedShare),
       amount(score.moveOverCost),
@@ -107,7 +107,7 @@ export function renderBook(fold: FoldResult, index: number, open: boolean, confi
     `${plural(book.rows, 'test row')}, tick ${book.tick}, AUC ${aucs}`,
     open,
     html`<h3>Forecast</h3>
-      ${forecastTable(book, config)}
+      ${forecastTable(book)}
       <h3>Learned policy <small>in price units, whether or not it was chosen to trade</small></h3>
       ${policyTable(fold, index, config.fee)}
       <div class="charts">${calibrationChart(book)}${resultCharts(fold, index)}</div>`,

@@ -29,11 +29,11 @@ export function renderVerdict(summary: Summary, config: Config): Markup {
   </header>`;
 }
 
-function horizonCard(summary: Summary, column: number, config: Config): Markup {
+function horizonCard(summary: Summary, column: number): Markup {
   const score = summary.horizons[column];
   const { auc } = summary.spread.horizons[column];
   return html`<div class="card">
-    <p class="label">${plural(score.horizon, 'snapshot')} ahead ${signalBadge(score, config.evidence)}</p>
+    <p class="label">${plural(score.horizon, 'snapshot')} ahead ${signalBadge(score)}</p>
     <p class="figure">${decimal(score.auc)} <small>test AUC</small></p>
     ${aucScale(score, summary.horizons)}
     <dl>
@@ -46,7 +46,7 @@ function horizonCard(summary: Summary, column: number, config: Config): Markup {
 
 function aucCells(horizons: readonly HorizonScore[]): Markup[] {
   return horizons.map(
-    (score) => html`<span class="${score.signal ? 'clear' : 'unclear'}">${decimal(score.auc)}</span>
+    (score) => html`<span class="${score.signal && 'clear'}">${decimal(score.auc)}</span>
       <small>± ${decimal(score.aucDeviation)}</small>`,
   );
 }
@@ -77,7 +77,7 @@ export function renderOverview(summary: Summary, config: Config): Markup {
     ]),
   );
   return html`<section>
-    <div class="cards">${summary.horizons.map((_, column) => horizonCard(summary, column, config))}</div>
+    <div class="cards">${summary.horizons.map((_, column) => horizonCard(summary, column))}</div>
     ${SCALE_KEY}
   </section>
   ${summary.books.length > 1 && html`<section><h2>Books</h2>${books}</section>`}

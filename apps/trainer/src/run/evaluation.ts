@@ -31,14 +31,16 @@ export interface Evaluation {
   readonly folds: (Part & { readonly fold: number; readonly ensemble: EnsembleScore })[];
 }
 
-/** Cuts other data where a model's training and validation rows began and ended. */
-function partsAround({ split }: ModelInfo, { firstTime, lastTime }: Survey): [Part['part'], TimeRange][] {
-  const end = lastTime + 1n;
-  const clamp = (time: bigint): bigint => (time < firstTime ? firstTime : time > end ? end : time);
+/** Cuts data where a model's training and validation rows began and ended, and around its test rows if they are there. */
+function partsAround({ split, fingerprint }: ModelInfo, survey: Survey): [Part['part'], TimeRange][] {
+  const [start, end] = [survey.firstTime, survey.lastTime + 1n];
+  const clamp = (time: bigint): bigint => (time < start ? start : time > end ? end : time);
   const [seenFrom, seenTo] = [clamp(split.train.from), clamp(split.validation.to)];
+  const testedTo = fingerprint === survey.fingerprint ? split.test.to : seenTo;
   return [
-    ['after training', { from: seenTo, to: end }],
-    ['before training', { from: firstTime, to: seenFrom }],
+    ['test', { from: seenTo, to: testedTo }],
+    ['after training', { from: testedTo, to: end }],
+    ['before training', { from: start, to: seenFrom }],
     ['overlaps training', { from: seenFrom, to: seenTo }],
   ];
 }
@@ -52,7 +54,7 @@ export async function evaluateModels(
 ): Promise<Omit<Evaluation, 'device'>> {
   const runs: Evaluation['runs'] = [];
   const folds: Evaluation['folds'] = [];
-  const scores: FoldScore[] = [];
+  const tested: FoldScore[] = [];
   for (const fold of new Set(models.map(({ info }) => info.fold))) {
     const trials = models.filter(({ info }) => info.fold === fold);
     const paths = trials.map(({ path }) => path);
@@ -66,9 +68,9 @@ export async function evaluateModels(
       const part: Part = { part: name, overlapsTraining, ...periodOf(range), rows: ensemble.rows };
       runs.push(...score.models.map((model, trial) => ({ model: paths[trial], ...part, ...model })));
       folds.push({ fold, ...part, ensemble });
-      scores.push(score);
+      if (name === 'test') tested.push(score);
     }
   }
-  const horizons = ownTestRows ? poolFolds(scores, subject.config) : undefined;
+  const horizons = tested.length > 0 ? poolFolds(tested, subject.config) : undefined;
   return { synthetic: subject.config.data.synthetic ?? null, horizons, runs, folds };
 }

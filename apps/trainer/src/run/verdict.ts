@@ -42,8 +42,8 @@ function at(horizons: readonly HorizonScore[]): string {
 
 function describeSignal(horizons: readonly HorizonScore[], { deviations, minBlocks }: Evidence): string[] {
   const found = horizons.filter((score) => score.signal);
-  const short = horizons.filter((score) => score.blocks < minBlocks);
-  const absent = horizons.filter((score) => !score.signal && score.blocks >= minBlocks);
+  const short = horizons.filter((score) => score.tooShort);
+  const absent = horizons.filter((score) => !score.signal && !score.tooShort);
   const figures = (scores: readonly HorizonScore[], key: 'auc' | 'baselineAuc'): string =>
     scores.map((score) => decimal(score[key])).join(' / ');
   const aucs = (scores: readonly HorizonScore[]): string =>
@@ -62,7 +62,7 @@ function describeSignal(horizons: readonly HorizonScore[], { deviations, minBloc
   if (short.length > 0) {
     const blocks = plural(Math.max(...short.map((score) => score.blocks)), 'block');
     sentences.push(
-      `The data is too short to tell ${at(short)}: the test rows make ${blocks} with a move, and ${minBlocks} are needed.`,
+      `It takes ${minBlocks} blocks of test rows to judge a signal, and ${at(short)} the data is too short: it has ${blocks}.`,
     );
   }
   return sentences;
@@ -78,10 +78,16 @@ function describeResult(sorted: readonly Walk[], fee: number): string {
   return `${result}. That is the middle one of ${sorted.length} trials, which range from ${range}`;
 }
 
-function describeBreakEven(walk: Walk): string[] {
+/** What to make of a result: whether a profit could be luck, and what fee it could bear. */
+function weigh(walk: Walk): string[] {
   const fee = breakEvenFee(walk);
   if (fee === null) return [];
-  return [`Its break-even fee is ${amount(fee)} a unit${fee < 0 ? ': it loses to the spread alone' : ''}.`];
+  const doubt =
+    walk.net > 0 && !walk.clear ? ['That profit is too small or too brief to tell from luck.'] : [];
+  return [
+    ...doubt,
+    `The break-even fee is ${amount(fee)} a unit${fee < 0 ? ': it loses to the spread alone' : ''}.`,
+  ];
 }
 
 function describeFlat(findings: Findings, gateTooShort: boolean): string[] {
@@ -93,21 +99,15 @@ function describeFlat(findings: Findings, gateTooShort: boolean): string[] {
   const otherwise = learned.some((walk) => walk.trades > 0)
     ? `Had it traded, the learned policy would have made ${describeResult(learned, fee)}.`
     : 'The learned policy would not have traded either.';
-  return [
-    `The policy stays flat, because ${cause}.`,
-    [otherwise, ...describeBreakEven(typical(learned))].join(' '),
-  ];
+  return [`The policy stays flat, because ${cause}.`, [otherwise, ...weigh(typical(learned))].join(' ')];
 }
 
 function describeTrading({ runs, config }: Findings, chosen: readonly Walk[]): string[] {
   const trading = runs.filter((run) => run.gate.trades).length;
   const share =
     trading < runs.length ? ` in ${count(trading)} of ${runs.length} runs, and stays flat in the rest` : '';
-  const middle = typical(chosen);
-  const doubt =
-    middle.net > 0 && !middle.clear ? ['That profit is too small or too brief to tell from luck.'] : [];
   const result = `The policy trades${share}. On the test rows it made ${describeResult(chosen, config.fee)}.`;
-  return [[result, ...doubt, ...describeBreakEven(middle)].join(' ')];
+  return [[result, ...weigh(typical(chosen))].join(' ')];
 }
 
 function caveats({ config, missingFolds }: Findings): string[] {
@@ -134,7 +134,7 @@ export function reachVerdict(findings: Findings): Verdict {
   const gateTooShort = runs.every((run) => run.gate.blocks < minBlocks);
 
   let headline = 'There is a signal, but no clear profit after costs.';
-  if (horizons.every((score) => score.blocks < minBlocks)) headline = 'The data is too short to tell.';
+  if (horizons.every((score) => score.tooShort)) headline = 'The data is too short to tell.';
   else if (!signal) headline = 'No signal was found.';
   else if (survivesCosts && config.fee === 0)
     headline = 'There is a signal, and it survives the spread, before fees.';

@@ -53,6 +53,8 @@ export interface AucEstimate {
   /** The central 95% of the block bootstrap. */
   readonly aucInterval: readonly [number, number] | null;
   readonly signal: boolean;
+  /** Whether there are too few blocks to claim a signal, whatever the AUC. */
+  readonly tooShort: boolean;
   readonly movedRows: number;
   /** Blocks in which the mid moved. */
   readonly blocks: number;
@@ -71,6 +73,7 @@ export function estimateAuc({ counts, scores }: AucBlocks, rules: Evidence): Auc
     aucDeviation,
     aucInterval: uncertainty && [Math.max(0, uncertainty.interval[0]), Math.min(1, uncertainty.interval[1])],
     signal: auc !== null && isClear(auc - 0.5, aucDeviation, blocks, rules),
+    tooShort: blocks < rules.minBlocks,
     movedRows,
     blocks,
   };

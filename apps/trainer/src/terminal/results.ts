@@ -16,6 +16,11 @@ export function modelCells({ horizons, gate, policy }: ModelScore): string[] {
   return [aucs(horizons), gate.trades ? 'trades' : 'flat', signed(net), signed(gross), count(trades)];
 }
 
+function signalWord({ signal, tooShort }: HorizonScore): string {
+  if (tooShort) return 'too short';
+  return signal ? 'yes' : 'no';
+}
+
 function horizonTable({ horizons, spread, runs }: Summary): string {
   const range = (column: number): string[] => {
     const { auc } = spread.horizons[column];
@@ -35,7 +40,7 @@ function horizonTable({ horizons, spread, runs }: Summary): string {
       decimal(score.auc),
       interval(score.aucInterval),
       decimal(score.baselineAuc),
-      score.signal ? 'yes' : 'no',
+      signalWord(score),
       ...range(column),
     ]),
   );
@@ -48,7 +53,7 @@ function bookTable({ books }: Summary): string {
       name,
       aucs(horizons),
       aucs(horizons, 'baselineAuc'),
-      horizons.map((score) => (score.signal ? 'yes' : 'no')).join(' / '),
+      horizons.every((score) => score.tooShort) ? 'too short' : horizons.map(signalWord).join(' / '),
     ]),
   );
 }

@@ -17,6 +17,7 @@ forecaster = { batch = 32, window = 8, width = 16, hidden = 16, winners = 8, lea
 policy = { hidden = 16, interval = 5, validateEvery = 20, learningRate = 0.01 }
 replay = { capacity = 1024, batch = 32 }
 validation = { every = 20 }
+baseline = { batch = 256, steps = 100 }
 evidence = { blockRows = 100, blockHorizons = 5, blockDecisions = 5, resamples = 200 }
 `;
 

@@ -1,10 +1,10 @@
 import { inspect, types } from 'node:util';
 import { expectChoice, expectShape, refuse } from './checks.ts';
 import { DTYPES, type DType, type DTypeOf, sizeOf, type TypedArray } from './dtype.ts';
-import { ArgumentError, CaptureError, DisposedError, rethrowNamed } from './errors.ts';
+import { ArgumentError, CaptureError, DisposedError } from './errors.ts';
 import { DeviceEvent, Graph } from './graph.ts';
 import { isArrayOf } from './host-data.ts';
-import { type Handle, native } from './native.ts';
+import { type Handle, native, whenDone } from './native.ts';
 import { Resource } from './resource.ts';
 import { allocate, PinnedTensor, Tensor } from './tensor.ts';
 
@@ -105,7 +105,7 @@ export class Device extends Resource {
 
   /** Resolves when all earlier work is done. Rejects with its earliest fault, if it raised any. */
   synchronize(): Promise<void> {
-    return native.synchronize(this.handle).catch(rethrowNamed);
+    return whenDone(this.handle, native.synchronize(this.handle));
   }
 
   /** As `synchronize`, but blocks the event loop. */

@@ -1,5 +1,6 @@
 import { type Addon, loadExports, toAddon } from './addon.ts';
 import type { TypedArray } from './dtype.ts';
+import { rethrowNamed } from './errors.ts';
 
 /** An opaque native object. */
 export type Handle = { readonly __native: unique symbol };
@@ -16,10 +17,10 @@ type Layout = [dtype: number, rows: number, cols: number, stride: number];
 // native/node/*.cc
 interface Native {
   survey(): CudaSurvey;
-  openCpu(threads: number, reverseForks: boolean): Handle;
+  openCpu(threads: number, reverseForks: boolean, memoryLimit: number): Handle;
   openCuda(ordinal: number, portable: boolean): Handle;
   closeDevice(device: Handle): void;
-  closeAll(): void;
+  stopThreads(): void;
   liveBytes(device: Handle): number;
   memoryInfo(device: Handle): { free: number; total: number };
   synchronize(device: Handle): Promise<void>;
@@ -60,4 +61,18 @@ export const native = binary.exports as unknown as Native;
 export const addon: Addon = toAddon(binary);
 
 // process.exit() runs no finalizers, and the CUDA runtime would unload under a device's thread.
-process.on('exit', () => native.closeAll());
+process.on('exit', () => native.stopThreads());
+
+const awaitedDevices = new Map<Promise<void>, Handle>();
+
+/** A native promise, with named errors. Its device is not collected, and so closed, until it settles. */
+export async function whenDone(device: Handle, work: Promise<void>): Promise<void> {
+  awaitedDevices.set(work, device);
+  try {
+    await work;
+  } catch (error) {
+    rethrowNamed(error);
+  } finally {
+    awaitedDevices.delete(work);
+  }
+}

@@ -26,6 +26,11 @@ function chooseThreads(asked: number | undefined): number {
   return Math.min(availableParallelism(), 16);
 }
 
+// A container's limit, which the machine's own figures do not show.
+function memoryLimit(): number {
+  return Math.min(process.constrainedMemory() || Infinity, Number.MAX_SAFE_INTEGER);
+}
+
 /** Opens a device. A GPU that is there but cannot be used is an error, never a silent run on the CPU. */
 export function openDevice(choice: DeviceChoice = 'auto', options: DeviceOptions = {}): Device {
   if (typeof choice !== 'string' || !/^(auto|cpu|cuda(:\d+)?)$/.test(choice)) {
@@ -36,7 +41,7 @@ export function openDevice(choice: DeviceChoice = 'auto', options: DeviceOptions
   const reverseForks = expectBoolean('openDevice: reverseForks', options.reverseForks ?? false);
   const portable = expectBoolean('openDevice: portable', options.portable ?? false);
   const openCpu = (): Device =>
-    new Device('cpu', cpus()[0]?.model ?? 'CPU', native.openCpu(threads, reverseForks));
+    new Device('cpu', cpus()[0]?.model ?? 'CPU', native.openCpu(threads, reverseForks, memoryLimit()));
   if (choice === 'cpu') return openCpu();
 
   const { driver, gpus, problem } = diagnose();

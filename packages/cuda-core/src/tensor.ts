@@ -2,9 +2,9 @@ import { inspect } from 'node:util';
 import { expectChoice, expectInteger, expectShape, refuse } from './checks.ts';
 import type { Device } from './device.ts';
 import { arrayClassOf, bytesPerElement, DTYPES, type DType, sizeOf, type TypedArray } from './dtype.ts';
-import { ArgumentError, DisposedError, rethrowNamed } from './errors.ts';
+import { ArgumentError, DisposedError } from './errors.ts';
 import { type HostData, isArrayOf, toTypedArray } from './host-data.ts';
-import { type Handle, native } from './native.ts';
+import { type Handle, native, whenDone } from './native.ts';
 import type { Owned } from './resource.ts';
 
 /** @internal */
@@ -15,6 +15,9 @@ export interface Placement {
   readonly byteOffset: number;
   readonly isView: boolean;
 }
+
+// CUDA copies from pinned memory when the stream gets there, not at the call.
+const pinnedMemory = new WeakSet<ArrayBufferLike>();
 
 const rowsOf = (shape: readonly number[]): number => sizeOf(shape.slice(0, -1));
 const colsOf = (shape: readonly number[]): number => shape.at(-1) ?? 1;
@@ -116,13 +119,15 @@ export class Tensor<D extends DType = DType> implements Owned {
   write(data: HostData<D>): void {
     const array = toTypedArray('write: data', this.dtype, data);
     if (array.length !== this.size) refuse('write: data', `${this.size} values for ${this}`, array);
-    native.write(this.handle, array);
+    const { buffer, byteOffset, byteLength } = array;
+    const isPinned = byteLength > 0 && pinnedMemory.has(buffer);
+    native.write(this.handle, isPinned ? new Uint8Array(buffer, byteOffset, byteLength).slice() : array);
   }
 
   /** The elements, once earlier work is done. Rejects if that work raised a fault. */
   read(into?: TypedArray<D>): Promise<TypedArray<D>> {
     const target = this.#target('read', into);
-    return native.read(this.handle, target).then(() => target, rethrowNamed);
+    return whenDone(this.device.handle, native.read(this.handle, target)).then(() => target);
   }
 
   /** As `read`, but blocks the event loop. */
@@ -190,6 +195,7 @@ export class PinnedTensor<D extends DType = DType> extends Tensor<D> {
   constructor(dtype: D, shape: readonly number[], placement: Placement) {
     super(dtype, shape, placement);
     this.array = new (arrayClassOf(dtype))(native.mapPinned(this.handle));
+    pinnedMemory.add(this.array.buffer);
   }
 
   override dispose(): void {

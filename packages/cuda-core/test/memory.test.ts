@@ -16,6 +16,28 @@ describeDevices('memory', (device) => {
     expect([...tensor.readSync()]).toEqual([4, 4]);
   });
 
+  test.runIf(device.kind === 'cpu')(
+    "a container's limit holds, even for memory that queued work has yet to clear",
+    () => {
+      const count = runAlone(device, (core) => {
+        const limit = process.memoryUsage.rss() + 200e6;
+        process.constrainedMemory = () => limit;
+        const device = core.openDevice('cpu');
+        const busy = device.tensor('u8', [1]);
+        device.capture(() => core.fill(busy, 1)).launch(1_000_000);
+        const kept = [];
+        try {
+          while (kept.length < 30) kept.push(device.tensor('u8', [20e6]));
+        } catch (error) {
+          if (!(error instanceof core.OutOfMemoryError)) throw error;
+        }
+        return kept.length;
+      });
+      expect(count).toBeGreaterThan(5);
+      expect(count).toBeLessThanOrEqual(10);
+    },
+  );
+
   test('the host holds no more after many rounds of every kind of call', () => {
     const grownBytes = runAlone(
       device,

@@ -271,6 +271,13 @@ describeDevices('state files', (device) => {
   });
 });
 
+test('parts whose names collide are refused', () => {
+  using device = openDevice('cpu');
+  const tensor = device.tensor('u8', [1]);
+  const whole = combineState({ a: holding({ b: tensor }), 'a.b': tensor });
+  expect(() => whole.state()).toThrow("two parts give the name 'a.b'");
+});
+
 describeRuns('snapshots', (device, run) => {
   test('restore goes back to the last save, bit for bit', async () => {
     const stateful = everyKind(device, 1);

@@ -24,7 +24,8 @@ Napi::Value adopt(Napi::Env env, std::string name, bool cuda, std::unique_ptr<Ba
 }
 
 Napi::Value open_cpu_device(Call call) {
-  return adopt(call.Env(), "cpu", false, open_cpu(integer_of(call[0]), call[1].ToBoolean()));
+  return adopt(call.Env(), "cpu", false,
+               open_cpu(integer_of(call[0]), call[1].ToBoolean(), integer_of(call[2])));
 }
 
 Napi::Value open_cuda_device(Call call) {
@@ -55,8 +56,10 @@ void close_device(Call call) {
   device_of(call[0]).close();
 }
 
-void close_all(Call call) {
-  close_devices(&environment_of(call.Env()));
+void stop_threads(Call call) {
+  for (const auto& known : environment_of(call.Env()).devices) {
+    if (const auto device = known.lock()) device->stop_thread();
+  }
 }
 
 double live_bytes(Call call) {
@@ -126,7 +129,7 @@ void export_devices(Napi::Object exports) {
   define<open_cuda_device>(exports, "openCuda");
   define<survey>(exports, "survey");
   define<close_device>(exports, "closeDevice");
-  define<close_all>(exports, "closeAll");
+  define<stop_threads>(exports, "stopThreads");
   define<live_bytes>(exports, "liveBytes");
   define<memory_info>(exports, "memoryInfo");
   define<synchronize>(exports, "synchronize");

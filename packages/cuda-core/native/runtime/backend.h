@@ -73,6 +73,6 @@ struct CudaSurvey {
 
 CudaSurvey survey_cuda();
 std::unique_ptr<Backend> open_cuda(int ordinal, bool portable);
-std::unique_ptr<Backend> open_cpu(int threads, bool reverse_forks);
+std::unique_ptr<Backend> open_cpu(int threads, bool reverse_forks, size_t memory_limit);
 
 }  // namespace wl

@@ -13,7 +13,7 @@
 namespace wl {
 namespace {
 
-constexpr size_t kAlignment = 64, kHugePage = 2 << 20;
+constexpr size_t kAlignment = 64, kHugePage = 2 << 20, kBytesBetweenChecks = 64 << 20;
 
 void* allocate_aligned(size_t bytes) {
   void* data = nullptr;
@@ -21,6 +21,14 @@ void* allocate_aligned(size_t bytes) {
   // Random rows of a large buffer would otherwise miss the TLB on every draw.
   if (bytes >= kHugePage) madvise(data, bytes, MADV_HUGEPAGE);
   return data;
+}
+
+size_t reported_bytes(const char* path, const char* label, size_t fallback) {
+  std::ifstream report(path);
+  for (std::string word; report >> word;) {
+    if (size_t kilobytes; word == label && report >> kilobytes) return kilobytes << 10;
+  }
+  return fallback;
 }
 
 class CpuMarker final : public Marker {
@@ -48,7 +56,8 @@ class CpuGraph final : public Executable {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(int threads, bool reverse_forks) : pool_(threads), reverse_forks_(reverse_forks) {
+  CpuBackend(int threads, bool reverse_forks, size_t memory_limit)
+      : pool_(threads), reverse_forks_(reverse_forks), memory_limit_(memory_limit) {
     if (!scratch_) throw std::bad_alloc();
     stream_.processors = threads;
     stream_.scratch = scratch_.get();
@@ -60,19 +69,25 @@ class CpuBackend final : public Backend {
     };
   }
 
-  void* allocate(size_t bytes, Memory) override {
+  void* allocate(size_t bytes, Memory memory) override {
     // Linux promises more than it has, and kills the process that takes it at its word.
-    if (bytes > 64 << 20 && bytes > memory_info().free) return nullptr;
-    return allocate_aligned(bytes);
+    if (bytes > unchecked_bytes_) {
+      const size_t free = memory_info().free;
+      if (bytes > free) return nullptr;
+      unchecked_bytes_ = bytes + smaller(kBytesBetweenChecks, free - bytes);
+    }
+    unchecked_bytes_ -= bytes;
+    void* data = allocate_aligned(bytes);
+    if (data && memory == Memory::device) untouched_bytes_ += bytes;
+    return data;
   }
 
   MemoryInfo memory_info() override {
-    const size_t total = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    std::ifstream report("/proc/meminfo");
-    for (std::string word; report >> word;) {
-      if (size_t kilobytes; word == "MemAvailable:" && report >> kilobytes) return {kilobytes << 10, total};
-    }
-    return {total, total};
+    const size_t total = smaller<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), memory_limit_);
+    const size_t resident = reported_bytes("/proc/self/status", "VmRSS:", 0);
+    const size_t available = reported_bytes("/proc/meminfo", "MemAvailable:", total);
+    const size_t free = smaller(available, total - smaller(total, resident));
+    return {free - smaller<size_t>(free, untouched_bytes_), total};
   }
 
   std::unique_ptr<Executable> compile(std::shared_ptr<const Program> program) override {
@@ -81,7 +96,10 @@ class CpuBackend final : public Backend {
 
   std::unique_ptr<Marker> create_marker() override { return std::make_unique<CpuMarker>(); }
   void release(void* data, Memory) noexcept override { std::free(data); }
-  void clear_new(void* data, size_t bytes) override { std::memset(data, 0, bytes); }
+  void clear_new(void* data, size_t bytes) override {
+    std::memset(data, 0, bytes);
+    untouched_bytes_ -= bytes;
+  }
 
   // memmove: the host's array may be a pinned tensor's own.
   void upload(const Region& target, const void* source) override {
@@ -118,6 +136,9 @@ class CpuBackend final : public Backend {
  private:
   ThreadPool pool_;
   const bool reverse_forks_;
+  const size_t memory_limit_;
+  size_t unchecked_bytes_ = 0;
+  std::atomic<size_t> untouched_bytes_ = 0;  // allocated, and so far unknown to Linux
   std::unique_ptr<void, void (*)(void*)> scratch_{allocate_aligned(WL_SCRATCH_BYTES), std::free};
   uint32_t counters_[WL_COUNTERS] = {};
   uint64_t earliest_fault_ = fault_key::kNone;
@@ -127,8 +148,8 @@ class CpuBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> open_cpu(int threads, bool reverse_forks) {
-  return std::make_unique<CpuBackend>(threads, reverse_forks);
+std::unique_ptr<Backend> open_cpu(int threads, bool reverse_forks, size_t memory_limit) {
+  return std::make_unique<CpuBackend>(threads, reverse_forks, memory_limit);
 }
 
 }  // namespace wl

@@ -61,6 +61,12 @@ void Device::close() {
   if (pinned_buffers_ == 0) backend_.reset();
 }
 
+void Device::stop_thread() {
+  if (closed_.exchange(true)) return;
+  queue_.close();
+  closed_ = false;
+}
+
 void Device::require_open() const {
   if (closed_) throw Error(WL_DISPOSED, "the device has been disposed");
 }
@@ -91,7 +97,7 @@ std::shared_ptr<Buffer> Device::allocate(size_t bytes, Memory memory) {
     std::memset(data, 0, bytes);
   } else {
     live_bytes_ += bytes;
-    enqueue([this, buffer] { backend_->clear_new(buffer->data, buffer->bytes); });
+    enqueue([this, buffer, allocated] { backend_->clear_new(buffer->data, allocated); });
   }
   return buffer;
 }

@@ -64,6 +64,8 @@ class Device : public wl_device, public std::enable_shared_from_this<Device> {
 
   // Cancels launches, waits for the rest, and disposes of every child.
   void close();
+  // Cancels launches and waits for the rest. Later work runs within its call, as exit handlers need.
+  void stop_thread();
   void require_open() const;
   // Host data, waits and allocation happen once, at the call, and so cannot be part of a graph.
   void require_direct(const char* call) const;

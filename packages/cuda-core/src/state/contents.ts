@@ -4,7 +4,7 @@ import type { Device } from '../device.ts';
 import type { DType } from '../dtype.ts';
 import { CaptureError } from '../errors.ts';
 import { expectTensor, type Tensor } from '../tensor.ts';
-import type { Setting, Stateful } from './stateful.ts';
+import { expectStateful, type Setting, type Stateful } from './stateful.ts';
 
 /** A tensor of a state, as a file and a hash know it. */
 export interface Described {
@@ -37,17 +37,6 @@ export function canonicalJson(value: unknown): string {
   return JSON.stringify(value, (_, item) =>
     isRecord(item) ? Object.fromEntries(sortedEntries(item)) : item,
   );
-}
-
-/** Returns the value if it has the methods of a `Stateful`. */
-export function expectStateful(label: string, value: Stateful): Stateful {
-  if (typeof value?.state !== 'function') refuse(label, 'an object with a state() method', value);
-  for (const method of ['settings', 'afterRestore'] as const) {
-    if (value[method] !== undefined && typeof value[method] !== 'function') {
-      refuse(`${label}.${method}`, 'a function', value[method]);
-    }
-  }
-  return value;
 }
 
 /** Asks for a state and checks it. None of its callers can be part of a graph. */

@@ -4,8 +4,8 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { refuse } from '../checks.ts';
 import type { Device } from '../device.ts';
-import { ArgumentError, rethrowNamed, StateFileError } from '../errors.ts';
-import { native } from '../native.ts';
+import { ArgumentError, StateFileError } from '../errors.ts';
+import { native, whenDone } from '../native.ts';
 import type { Tensor } from '../tensor.ts';
 import { digestOf } from './contents.ts';
 import type { Placed } from './header.ts';
@@ -78,9 +78,8 @@ export function transfer(
 ): Promise<void> {
   const handles = entries.map(({ tensor }) => tensor.handle);
   const positions = entries.map(({ start }) => dataStart + start);
-  return native[direction](device.handle, descriptor, handles, positions)
-    .catch(rethrowNamed)
-    .catch((error) => {
-      throw error instanceof ArgumentError ? new StateFileError(error.message) : error;
-    });
+  const work = native[direction](device.handle, descriptor, handles, positions);
+  return whenDone(device.handle, work).catch((error) => {
+    throw error instanceof ArgumentError ? new StateFileError(error.message) : error;
+  });
 }

@@ -1,4 +1,6 @@
-import type { Tensor } from '../tensor.ts';
+import { describeValue, refuse } from '../checks.ts';
+import { ArgumentError } from '../errors.ts';
+import { Tensor } from '../tensor.ts';
 
 /** A value that JSON can hold. */
 export type Setting =
@@ -14,24 +16,48 @@ export interface Stateful {
   afterRestore?(): void;
 }
 
+/** Returns the value if it has the methods of a `Stateful`. */
+export function expectStateful(label: string, value: Stateful): Stateful {
+  if (typeof value?.state !== 'function') refuse(label, 'an object with a state() method', value);
+  for (const method of ['settings', 'afterRestore'] as const) {
+    if (value[method] !== undefined && typeof value[method] !== 'function') {
+      refuse(`${label}.${method}`, 'a function', value[method]);
+    }
+  }
+  return value;
+}
+
+function prefixed<Value>(key: string, record: Record<string, Value> = {}): [string, Value][] {
+  return Object.entries(record).map(([name, value]) => [`${key}.${name}`, value]);
+}
+
+// A name that came twice would silently leave one of its values out of a file.
+function distinct<Value>(entries: [string, Value][]): Record<string, Value> {
+  const seen = new Set<string>();
+  for (const [name] of entries) {
+    if (seen.has(name))
+      throw new ArgumentError(`combineState: two parts give the name ${describeValue(name)}`);
+    seen.add(name);
+  }
+  return Object.fromEntries(entries);
+}
+
 /** Several stateful things, or bare tensors, as one. Names are prefixed with their part's key and a dot. */
 export function combineState(
   parts: Readonly<Record<string, Stateful | Tensor | undefined>>,
 ): Required<Stateful> {
-  const entries = Object.entries(parts).filter((entry): entry is [string, Stateful | Tensor] => !!entry[1]);
-  const prefixed = <Value>(key: string, record: Record<string, Value> = {}): [string, Value][] =>
-    Object.entries(record).map(([name, value]) => [`${key}.${name}`, value]);
+  if (typeof parts !== 'object' || parts === null) refuse('combineState: parts', 'an object', parts);
+  const tensors: [string, Tensor][] = [];
+  const others: [string, Stateful][] = [];
+  for (const [key, part] of Object.entries(parts)) {
+    if (part instanceof Tensor) tensors.push([key, part]);
+    else if (part !== undefined) others.push([key, expectStateful(`combineState: ${key}`, part)]);
+  }
   return {
-    state: () =>
-      Object.fromEntries(
-        entries.flatMap(([key, part]) => ('state' in part ? prefixed(key, part.state()) : [[key, part]])),
-      ),
-    settings: () =>
-      Object.fromEntries(
-        entries.flatMap(([key, part]) => ('state' in part ? prefixed(key, part.settings?.()) : [])),
-      ),
+    state: () => distinct([...tensors, ...others.flatMap(([key, part]) => prefixed(key, part.state()))]),
+    settings: () => distinct(others.flatMap(([key, part]) => prefixed(key, part.settings?.()))),
     afterRestore: () => {
-      for (const [, part] of entries) if ('state' in part) part.afterRestore?.();
+      for (const [, part] of others) part.afterRestore?.();
     },
   };
 }

@@ -75,6 +75,12 @@ export function expectOptions<Options extends object>(
   return value;
 }
 
+/** Returns the value if it is an array with no gaps, which `map` would skip and `Array.from` would fill. */
+export function expectArray<Item>(label: string, value: readonly Item[], of: string): readonly Item[] {
+  const isFull = Array.isArray(value) && !value.includes(undefined);
+  return isFull ? value : refuse(label, `an array of ${of}`, value);
+}
+
 const MOST_AXES = 16;
 const MOST_ELEMENTS = 2 ** 48;
 

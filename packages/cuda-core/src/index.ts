@@ -2,6 +2,7 @@ export { type Addon, type AddonInfo, loadAddon, loadedAddons } from './addon.ts'
 export {
   type Bounds,
   describeValue,
+  expectArray,
   expectBoolean,
   expectChoice,
   expectInteger,

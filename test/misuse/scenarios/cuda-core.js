@@ -8,7 +8,7 @@ export const leftOut = [
   'toTypedArray',
   'describeValue',
   'Resource.own',
-  ...['Boolean', 'Choice', 'Device', 'Integer', 'Number', 'Options', 'Shape', 'Tensor'].map(
+  ...['Array', 'Boolean', 'Choice', 'Device', 'Integer', 'Number', 'Options', 'Shape', 'Tensor'].map(
     (kind) => `expect${kind}`,
   ),
 ];

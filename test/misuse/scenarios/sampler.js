@@ -1,3 +1,6 @@
+// Internal or protected.
+export const leftOut = ['DataSet.expectLive', 'WindowReader.describe', 'WindowReader.expectLive'];
+
 export async function windows({ use, device, library }) {
   const data = use(library.DataSet, device, {
     lengths: [30, 2, 28],

@@ -54,12 +54,17 @@ export function timeInGraph(device: Device, run: () => void): number {
   return timeGraph(device, run, Math.max(2, Math.min(200, Math.round(4000 / estimate))), 15);
 }
 
+/** A workload's time, the bytes that it moves, and the bytes that it holds on the device. */
+export interface Measurement {
+  readonly microseconds: number;
+  readonly bytes?: number;
+  readonly deviceBytes: number;
+}
+
 /** Checks a workload, then times it. */
-export async function measure(
-  device: Device,
-  workload: Workload,
-): Promise<{ microseconds: number; bytes?: number }> {
+export async function measure(device: Device, workload: Workload): Promise<Measurement> {
   const prepared = await workload.prepare(device);
+  const deviceBytes = device.liveBytes;
   await prepared.check();
-  return { microseconds: timeInGraph(device, () => prepared.run()), bytes: prepared.bytes };
+  return { microseconds: timeInGraph(device, () => prepared.run()), bytes: prepared.bytes, deviceBytes };
 }

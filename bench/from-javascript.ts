@@ -1,0 +1,103 @@
+// What a program pays on the wall clock, with JavaScript, the binding and the driver included.
+import { copy, type Device } from '@warpline/cuda-core';
+import { expectSame, median } from '@warpline/testing/bench';
+import { defaultAgent } from '../apps/trainer/bench/step.ts';
+import { forecasterStep } from '../apps/trainer/src/step.ts';
+import { setUp } from '../packages/replay-buffer/bench/transitions.ts';
+
+/** Something that JavaScript does over and over. `measure` checks it, then gives microseconds a time. */
+export interface HostLoop {
+  readonly id: string;
+  readonly title: string;
+  readonly target?: number;
+  measure(device: Device): Promise<number>;
+}
+
+const REPEATS = 9;
+
+async function wallClock(device: Device, count: number, work: () => unknown): Promise<number> {
+  const times = [];
+  for (let repeat = 0; repeat < REPEATS; repeat++) {
+    const start = performance.now();
+    for (let done = 0; done < count; done++) {
+      const result = work();
+      if (result instanceof Promise) await result;
+    }
+    device.synchronizeSync();
+    times.push(((performance.now() - start) * 1000) / count);
+  }
+  return median(times);
+}
+
+interface SmallCopy {
+  call(): void;
+  launch(): void;
+  read(): Promise<unknown>;
+  readSync(): unknown;
+}
+
+function smallCopy(id: string, title: string, work: (copying: SmallCopy) => unknown): HostLoop {
+  async function measure(device: Device): Promise<number> {
+    const [source, target] = [device.from(new Float32Array([7])), device.tensor('f32', [1])];
+    const call = (): void => copy(source, target);
+    const graph = device.capture(call);
+    const copying = {
+      call,
+      launch: () => graph.launch(),
+      read: () => target.read(),
+      readSync: () => target.readSync(),
+    };
+    await work(copying);
+    expectSame(target.readSync(), [7]);
+    return wallClock(device, 2000, () => work(copying));
+  }
+  return { id: `javascript/${id}`, title, measure };
+}
+
+async function addOneAndReadBatch(device: Device): Promise<number> {
+  const { buffer, batch } = setUp(device, { capacity: 2 ** 16, rows: 0 });
+  const observation = new Float32Array(128).fill(3);
+  const errors = new Float32Array(batch.size).fill(1);
+  async function turn(): Promise<Float32Array> {
+    buffer.add({ obs: observation, next: observation, action: 1, reward: 0.5, done: 0 });
+    buffer.sample(batch);
+    const rows = await batch.read();
+    buffer.updatePriorities(rows, errors);
+    return rows.fields.obs;
+  }
+  expectSame(await turn(), new Float32Array(batch.size * 128).fill(3));
+  return wallClock(device, 300, turn);
+}
+
+async function launchTrainingSteps(device: Device): Promise<number> {
+  const agent = await defaultAgent(device);
+  const graph = device.capture(() => forecasterStep(agent));
+  const steps = device.kind === 'cuda' ? 500 : 10;
+  const microseconds = (await wallClock(device, 1, () => graph.launch(steps))) / steps;
+  expectSame([graph.launches], [REPEATS * steps]);
+  return microseconds;
+}
+
+export const hostLoops: HostLoop[] = [
+  smallCopy('call', 'a direct call', ({ call }) => call()),
+  smallCopy('launch', 'a graph launch', ({ launch }) => launch()),
+  smallCopy('call-read-sync', 'a call and `readSync()`', ({ call, readSync }) => {
+    call();
+    return readSync();
+  }),
+  smallCopy('call-read', 'a call and `await read()`', ({ call, read }) => {
+    call();
+    return read();
+  }),
+  {
+    id: 'javascript/replay-loop',
+    title: 'add one transition, sample 256, read the batch (262 kB), return its priorities',
+    measure: addOneAndReadBatch,
+  },
+  {
+    id: 'javascript/training-step',
+    title: 'the default training step, one graph launch a step',
+    target: 125,
+    measure: launchTrainingSteps,
+  },
+];

@@ -15,13 +15,14 @@ WORKDIR /source
 COPY . .
 RUN pnpm install --frozen-lockfile \
  && pnpm build \
- && pnpm --filter @warpline/trainer deploy --prod --legacy /opt/warpline
+ && pnpm --filter './packages/*' --filter './apps/*' --config.ignore-scripts=true pack --pack-destination /tarballs \
+ && npm install --prefix /opt/warpline --ignore-scripts /tarballs/*.tgz
 
 # The addons link the CUDA runtime in, so the image needs only the driver, which NVIDIA's container runtime mounts.
 FROM base
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 COPY --from=build /opt/warpline /opt/warpline
-RUN ln -s /opt/warpline/dist/cli.js /usr/local/bin/warpline
+RUN ln -s /opt/warpline/node_modules/.bin/warpline /usr/local/bin/warpline
 USER node
 WORKDIR /home/node
 ENTRYPOINT ["warpline"]

@@ -14,33 +14,46 @@ constexpr auto names_of(Activation) {
   return std::array{"none", "relu", "leakyRelu", "tanh", "sigmoid"};
 }
 
-inline constexpr float kLeak = 0.01f;
+// Each keeps a NaN, so that a diverged network is seen. back() turns the gradient of an output into that of
+// its input.
+struct Relu {
+  WL_HD float operator()(float x) const { return x < 0 ? 0 : x; }
+  WL_HD float back(float output, float gradient) const { return output > 0 ? gradient : 0; }
+};
 
-// NaN stays NaN, so that a diverged network is seen.
-WL_HD void activate(Activation activation, float* values, int64_t count) {
+struct LeakyRelu {
+  static constexpr float kLeak = 0.01f;
+
+  WL_HD float operator()(float x) const { return x < 0 ? kLeak * x : x; }
+  WL_HD float back(float output, float gradient) const { return output > 0 ? gradient : kLeak * gradient; }
+};
+
+struct Tanh {
+  WL_HD float operator()(float x) const { return tanhf(x); }
+  WL_HD float back(float output, float gradient) const { return gradient * (1 - output * output); }
+};
+
+struct Sigmoid {
+  WL_HD float operator()(float x) const {
+#ifdef WL_DEVICE_PASS
+    return __fdividef(1, 1 + expf(-x));
+#else
+    return 1 / (1 + expf(-x));
+#endif
+  }
+  WL_HD float back(float output, float gradient) const {
+    return gradient * output * (1 - output);
+  }
+};
+
+// Calls work(function) unless there is no activation, so that the choice is made outside its loop.
+template <class Work>
+WL_HD void with_activation(Activation activation, const Work& work) {
   if (activation == Activation::none) return;
-  if (activation == Activation::relu) {
-    for (int64_t i = 0; i < count; ++i) values[i] = values[i] < 0 ? 0 : values[i];
-  } else if (activation == Activation::leaky_relu) {
-    for (int64_t i = 0; i < count; ++i) values[i] = values[i] < 0 ? kLeak * values[i] : values[i];
-  } else if (activation == Activation::tanh) {
-    for (int64_t i = 0; i < count; ++i) values[i] = tanhf(values[i]);
-  } else {
-    for (int64_t i = 0; i < count; ++i) values[i] = 1 / (1 + expf(-values[i]));
-  }
-}
-
-// Turns gradients of an activation's outputs into gradients of its inputs.
-WL_HD void apply_slope(Activation activation, const float* outputs, float* gradients, int64_t count) {
-  if (activation == Activation::relu) {
-    for (int64_t i = 0; i < count; ++i) gradients[i] = outputs[i] > 0 ? gradients[i] : 0;
-  } else if (activation == Activation::leaky_relu) {
-    for (int64_t i = 0; i < count; ++i) gradients[i] *= outputs[i] > 0 ? 1 : kLeak;
-  } else if (activation == Activation::tanh) {
-    for (int64_t i = 0; i < count; ++i) gradients[i] *= 1 - outputs[i] * outputs[i];
-  } else if (activation == Activation::sigmoid) {
-    for (int64_t i = 0; i < count; ++i) gradients[i] *= outputs[i] * (1 - outputs[i]);
-  }
+  if (activation == Activation::relu) return work(Relu{});
+  if (activation == Activation::leaky_relu) return work(LeakyRelu{});
+  if (activation == Activation::tanh) return work(Tanh{});
+  work(Sigmoid{});
 }
 
 }  // namespace wl::nn

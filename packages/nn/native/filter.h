@@ -40,6 +40,7 @@ WL_HD void correlate(const Series<Tile>& taps, const Series<Tile>& signal, int s
   for (int i = 0; i < kFilterSpan - 1; ++i) recent[i] = signal[start + i];
   const int count = smaller(taps.length, signal.length - start);
   int k = 0;
+#pragma unroll 1
   for (; k + kFilterSpan <= count; k += kFilterSpan) {
     WL_UNROLL
     for (int turn = 0; turn < kFilterSpan; ++turn) {
@@ -49,6 +50,7 @@ WL_HD void correlate(const Series<Tile>& taps, const Series<Tile>& signal, int s
       for (int i = 0; i < kFilterSpan; ++i) sums[i] += tap * recent[(turn + i) % kFilterSpan];
     }
   }
+#pragma unroll 1
   for (; k < count; ++k) {
     const auto tap = taps.tile.load(taps.row(k), taps.col);
     WL_UNROLL

@@ -1,13 +1,18 @@
-// The kernel that carries out a FusedPlan.
+// The kernel that carries out a FusedPlan. Each launch runs through its code about once, so that code is kept
+// short: every kind of stage makes Shares, and all share one ending.
 #pragma once
 
-#include "filter.h"
 #include "fused_plan.cuh"
-#include "product.cuh"
 
 namespace wl::nn {
 
-// One block's work on one tile of rows.
+WL_DEVICE void mark(const FusedPlan& plan, int index) {
+#ifdef WL_DEVICE_PASS
+  if (plan.trace && threadIdx.x == 0 && blockIdx.x == 0) plan.trace[index] = clock64();
+#endif
+}
+
+// One block's work on one tile of rows. Rows past the last are loaded as zeros, so their gradients are zero.
 template <int threads, bool tensor_cores>
 class FusedTile {
  public:
@@ -15,24 +20,30 @@ class FusedTile {
       : plan_(plan),
         first_row_(tile * plan.tile_rows),
         rows_(static_cast<int>(smaller<int64_t>(plan.tile_rows, plan.rows - first_row_))),
+        height_(padded(plan.tile_rows)),
         adds_to_slab_(tile != blockIdx.x) {}
 
   WL_DEVICE void run() const {
+#pragma unroll 1
     for (int phase = -plan_.lookahead; phase < plan_.phases; ++phase) {
+      if (phase >= 0) mark(plan_, 3 * phase);
       if (phase >= 0) await_loads();
+      if (phase >= 0) mark(plan_, 3 * phase + 1);
       start_loads(phase + plan_.lookahead);
       if (phase < 0) continue;
+      mark(plan_, 3 * phase + 2);
+#pragma unroll 1
       for (int stage = plan_.first_stage[phase]; stage < plan_.first_stage[phase + 1]; ++stage) {
         run_stage(plan_.stages[stage]);
       }
     }
+    mark(plan_, 3 * plan_.phases);
   }
 
  private:
-  static constexpr int kWarps = threads / kWarp;
-
   WL_DEVICE void start_loads(int phase) const {
     if (phase < plan_.phases) {
+#pragma unroll 1
       for (int index = plan_.first_load[phase]; index < plan_.first_load[phase + 1]; ++index) {
         const Load& load = plan_.loads[index];
         TileCopy copy = load.copy;
@@ -54,88 +65,92 @@ class FusedTile {
   }
 
   WL_DEVICE void run_stage(const Stage stage) const {
-    switch (stage.kind) {
-      case StepKind::pointwise:
-        return pointwise(stage);
-      case StepKind::dense:
-        return dense<Form::plain>(stage);
-      case StepKind::dense_input_gradient:
-        return dense<Form::right_transposed>(stage);
-      case StepKind::dense_weight_gradient:
-        return dense_weight_gradient(stage);
-      case StepKind::filter_weight_gradient:
-        return filter_weight_gradient(stage);
-      default:
-        return filter(stage);
+    const bool to_slab = is_weight_gradient(stage.kind);
+    // Weight gradients start from the last warp, which has least to do in the stage before.
+    const int thread = to_slab ? threadIdx.x ^ (threads - kWarp) : threadIdx.x;
+    const GlobalTile target =
+        to_slab ? stage.target.moved(blockIdx.x * plan_.slab_size) : stage.target.from_row(first_row_);
+#pragma unroll 1
+    for (int index = thread; index < stage.shares; index += threads) {
+      Share share = compute(stage, index);
+      if (!to_slab) {
+        stage.epilogue(share);
+        if (stage.output) stage.output.store(share);
+      } else if (adds_to_slab_) {
+        add_tile(target, share);
+      }
+      if (target) target.store(share, to_slab ? INT32_MAX : rows_);
     }
+    if (stage.bias_target) bias_gradient(stage);
+    if (height_ != plan_.tile_rows && is_filter(stage.kind) && !to_slab && stage.output) clear_padding(stage);
   }
 
-  // Padding is left zero, since later products sum over it.
-  WL_DEVICE void finish(const Stage& stage, int row, int col, const Quad& sums) const {
-    Quad result{};
-    if (row < rows_) {
-      result = stage.epilogue(sums, row, col);
-      if (stage.target) stage.target.store(first_row_ + row, col, result);
-    }
-    if (!stage.output) return;
-    if (col + 4 > stage.outputs) {
-      WL_UNROLL
-      for (int i = 0; i < 4; ++i) result.at[i] = col + i < stage.outputs ? result.at[i] : 0;
-    }
-    stage.output.store(row, col, result);
+  WL_DEVICE Share compute(const Stage& stage, int index) const {
+    if (stage.kind == StepKind::dense) return product<Form::plain>(stage, index);
+    if (stage.kind == StepKind::dense_input_gradient) return product<Form::right_transposed>(stage, index);
+    if (stage.kind == StepKind::dense_weight_gradient) return product<Form::left_transposed>(stage, index);
+    if (stage.kind == StepKind::filter_weight_gradient) return filter_weight_gradient(stage, index);
+    return stage.kind == StepKind::pointwise ? pointwise(stage, index) : filter(stage, index);
   }
 
-  WL_DEVICE void add_to_slab(const Stage& stage, int row, int col, Quad sums) const {
-    GlobalTile slab = stage.target;
-    slab.data += blockIdx.x * plan_.slab_size;
-    if (adds_to_slab_) sums += slab.load(row, col);
-    slab.store(row, col, sums);
-  }
+  struct Place {
+    int line, across;
+  };
 
-  WL_DEVICE void pointwise(const Stage& stage) const {
-    const int quads = padded(stage.outputs) / 4;
-    for (int item = threadIdx.x; item < padded(rows_) * quads; item += threads) {
-      const int row = item / quads, col = item % quads * 4;
-      finish(stage, row, col, stage.input.load(row, col));
-    }
-  }
-
-  // Deals the patches of a result out to the warps in turn.
-  template <Form form, class Work>
-  WL_DEVICE void for_patches(int warp, int rows, int cols, const Work& work) const {
-    for (int top = 0, left = warp * kPatchCols;; left += kWarps * kPatchCols) {
-      for (; left >= cols && top < rows; left -= cols) top += kPatchRows;
-      if (top >= rows) return;
-      work(Patch<form>(top, left, rows));
-    }
+  WL_DEVICE static Place place_of(const Stage& stage, int index) {
+    const int line = stage.across.divide(index);
+    return {line, index - line * stage.across.value};
   }
 
   template <Form form>
-  WL_DEVICE void dense(const Stage& stage) const {
-    for_patches<form>(warp_index(), padded(rows_), padded(stage.outputs), [&](Patch<form> patch) {
-      patch.template accumulate<tensor_cores>(stage.input, stage.weights, padded(stage.inputs));
-      WL_UNROLL
-      for (int quad = 0; quad < patch.kQuads; ++quad) {
-        if (patch.has(quad)) finish(stage, patch.row(quad), patch.col(), patch.sums(quad));
-      }
-    });
+  WL_DEVICE Share product(const Stage& stage, int index) const {
+    constexpr bool kGradient = form == Form::left_transposed;
+    const Place place = place_of(stage, index >> 5);
+    Patch<form> patch(place.line * kPatchRows, place.across * kPatchCols,
+                      kGradient ? padded(stage.inputs) : height_);
+    patch.template accumulate<tensor_cores>(stage.input, kGradient ? stage.output : stage.weights,
+                                            kGradient ? height_ : padded(stage.inputs));
+    return patch.share(kGradient ? stage.inputs : height_);
   }
 
-  // Weight gradients start from the last warp, which has least to do in the stage before.
-  WL_DEVICE void dense_weight_gradient(const Stage& stage) const {
-    constexpr Form kForm = Form::left_transposed;
-    const int warp = kWarps - 1 - warp_index();
-    for_patches<kForm>(warp, padded(stage.inputs), padded(stage.outputs), [&](Patch<kForm> patch) {
-      patch.template accumulate<tensor_cores>(stage.input, stage.output, padded(rows_));
-      WL_UNROLL
-      for (int quad = 0; quad < patch.kQuads; ++quad) {
-        const int row = patch.row(quad);
-        if (patch.has(quad) && row < stage.inputs) add_to_slab(stage, row, patch.col(), patch.sums(quad));
-      }
-    });
-    if (!stage.bias_target) return;
-    for (int left = warp_index() * 8; left < stage.outputs; left += kWarps * 8) {
-      const float sum = column_sum(stage.output, padded(rows_), left);
+  WL_DEVICE Share pointwise(const Stage& stage, int index) const {
+    const Place place = place_of(stage, index);
+    Share share{{}, place.line * kShareRows, 1, kShareRows, place.across * 4};
+    load_share(stage.input, share, share.sums);
+    return share;
+  }
+
+  WL_DEVICE Share filter(const Stage& stage, int index) const {
+    const Place place = place_of(stage, index);
+    const int span = plan_.windows.divide(place.line), start = span * kFilterSpan, col = place.across * 4;
+    const int first = (place.line - span * plan_.windows.value) * plan_.window;
+    const auto signal = window_series(stage.input, first, plan_.window, col, stage.kind == StepKind::filter);
+    Share share{{}, signal.row(start), signal.direction, plan_.window - start, col};
+    correlate({stage.weights, 0, 1, stage.lags, col}, signal, start, share.sums);
+    return share;
+  }
+
+  // Each half of a warp takes every other window.
+  WL_DEVICE Share filter_weight_gradient(const Stage& stage, int index) const {
+    constexpr int kHalf = kWarp / 2;
+    const Place place = place_of(stage, (index >> 5) * kHalf + (index & (kHalf - 1)));
+    const int window = plan_.window, start = place.line * kFilterSpan, col = place.across * 4;
+    const bool is_upper = index & kHalf;
+    Share share{{}, start, 1, is_upper ? 0 : stage.lags - start, col};
+#pragma unroll 1
+    for (int first = is_upper ? window : 0; first < rows_; first += 2 * window) {
+      correlate(window_series(stage.input, first, window, col, false),
+                window_series(stage.output, first, window, col, false), start, share.sums);
+    }
+    WL_UNROLL
+    for (Quad& sums : share.sums) sums += shuffle_xor(sums, kHalf);
+    return share;
+  }
+
+  WL_DEVICE void bias_gradient(const Stage& stage) const {
+#pragma unroll 1
+    for (int left = warp_index() * 8; left < stage.outputs; left += threads / kWarp * 8) {
+      const float sum = column_sum(stage.output, height_, left);
       const int col = left + lane_index() / 4;
       if (lane_index() % 4 != 0 || col >= stage.outputs) continue;
       float& target = stage.bias_target[blockIdx.x * plan_.slab_size + col];
@@ -143,55 +158,34 @@ class FusedTile {
     }
   }
 
-  WL_DEVICE void filter(const Stage& stage) const {
-    const int window = plan_.window, quads = padded(stage.outputs) / 4, windows = rows_ / window;
-    const int spans = (window + kFilterSpan - 1) / kFilterSpan;
-    for (int item = threadIdx.x; item < spans * windows * quads; item += threads) {
-      const int col = item % quads * 4, first = item / quads % windows * window;
-      const int start = item / quads / windows * kFilterSpan;
-      const auto signal = window_series(stage.input, first, window, col, stage.kind == StepKind::filter);
-      Quad sums[kFilterSpan] = {};
-      correlate({stage.weights, 0, 1, stage.lags, col}, signal, start, sums);
-      WL_UNROLL
-      for (int i = 0; i < kFilterSpan; ++i) {
-        if (start + i < window) finish(stage, signal.row(start + i), col, sums[i]);
-      }
-    }
-    if (!stage.output) return;
-    for (int item = threadIdx.x; item < (padded(rows_) - rows_) * quads; item += threads) {
-      stage.output.store(rows_ + item / quads, item % quads * 4, Quad{});
-    }
-  }
-
-  // Each half of a warp takes every other window.
-  WL_DEVICE void filter_weight_gradient(const Stage& stage) const {
-    constexpr int kHalf = kWarp / 2;
-    const int window = plan_.window, quads = padded(stage.outputs) / 4;
-    const int items = (stage.lags + kFilterSpan - 1) / kFilterSpan * quads;
-    for (int base = (kWarps - 1 - warp_index()) * kHalf; base < items; base += kWarps * kHalf) {
-      const int item = base + lane_index() % kHalf;
-      const int col = item % quads * 4, start = item / quads * kFilterSpan;
-      Quad sums[kFilterSpan] = {};
-      for (int first = lane_index() / kHalf * window; first < rows_; first += 2 * window) {
-        correlate(window_series(stage.input, first, window, col, false),
-                  window_series(stage.output, first, window, col, false), start, sums);
-      }
-      WL_UNROLL
-      for (int i = 0; i < kFilterSpan; ++i) {
-        sums[i] += shuffle_xor(sums[i], kHalf);
-        if (lane_index() < kHalf && start + i < stage.lags) add_to_slab(stage, start + i, col, sums[i]);
-      }
-    }
+  // A filter writes whole windows only, but a weight gradient sums over every row of the tile.
+  WL_DEVICE void clear_padding(const Stage& stage) const {
+    float* padding = stage.output.at(plan_.tile_rows, 0);
+    const int floats = (height_ - plan_.tile_rows) * stage.output.stride;
+#pragma unroll 1
+    for (int index = threadIdx.x; index < floats; index += threads) padding[index] = 0;
   }
 
   const FusedPlan& plan_;
   const int64_t first_row_;
-  const int rows_;
+  const int rows_, height_;
   const bool adds_to_slab_;
 };
 
 template <int threads, bool tensor_cores>
 WL_DEVICE void fused_kernel(const FusedPlan& plan) {
+  mark(plan, 63);
+  if (plan.warm) {
+    const int* words = reinterpret_cast<const int*>(&plan);
+    int seen = 0;
+    WL_UNROLL
+    for (int line = 0; line < 64 * kWarp / threads; ++line) {
+      seen |= words[smaller<int>((line * threads / kWarp + warp_index()) * 16, sizeof plan / 4 - 1)];
+    }
+    if (seen == 0x7fc12345 && plan.tiles == 0) return;
+    if (seen == 0x7fc12345) mark(plan, 62);
+  }
+#pragma unroll 1
   for (int64_t tile = blockIdx.x; tile < plan.tiles; tile += gridDim.x) {
     if (tile != blockIdx.x) __syncthreads();
     FusedTile<threads, tensor_cores>(plan, tile).run();

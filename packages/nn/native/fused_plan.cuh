@@ -6,11 +6,23 @@
 #include <algorithm>
 #include <optional>
 
-#include "tile.cuh"
+#include "filter.h"
+#include "product.cuh"
 
 namespace wl::nn {
 
-inline constexpr int kMostStages = 12, kMostLoads = 32, kMostTileRows = 128, kMostLookahead = 3;
+inline constexpr int kMostStages = 12, kMostLoads = 32, kMostTileRows = 128, kMostFusedWeights = 1 << 16;
+
+// Division by a multiplication. It is exact while dividend × divisor is under 2^31.
+struct Divisor {
+  int value;
+  uint32_t inverse;
+
+  static Divisor of(int value) { return {value, static_cast<uint32_t>((uint64_t{1} << 31) / value + 1)}; }
+  WL_HD int divide(int dividend) const {
+    return static_cast<int>(uint64_t{inverse} * static_cast<uint32_t>(dividend) >> 31);
+  }
+};
 
 // A Step, placed.
 struct Stage {
@@ -19,6 +31,8 @@ struct Stage {
   GlobalTile target;  // a result that must reach memory, or the first slab of a weight gradient
   float* bias_target;
   int inputs, outputs, lags;
+  int shares;
+  Divisor across;  // patches or quads in a row of the result
   StepKind kind;
 };
 
@@ -30,6 +44,9 @@ struct Load {
 struct FusedPlan {
   int64_t rows, tiles, slab_size;
   int tile_rows, window, phases, lookahead;
+  Divisor windows;  // in a tile
+  long long* trace;
+  int warm;
   uint8_t first_stage[kMostStages + 1], first_load[kMostStages + 1];  // by phase
   Stage stages[kMostStages];
   Load loads[kMostLoads];
@@ -52,6 +69,7 @@ class FusedPlanner {
     plan().tile_rows = tile_rows;
     plan().window = static_cast<int>(program.window);
     plan().lookahead = lookahead;
+    plan().windows = Divisor::of(larger(1, tile_rows / plan().window));
   }
 
   std::optional<FusedRun> fit(int64_t shared_bytes, int processors) {
@@ -141,6 +159,7 @@ class FusedPlanner {
     stage.inputs = static_cast<int>(program_.matrix(step.input).cols);
     stage.outputs = static_cast<int>(program_.matrix(step.output).cols);
     stage.lags = static_cast<int>(step.lags);
+    count_shares(stage);
     stage.input = read(step.input);
     if (is_weight_gradient(step.kind)) {
       add_gradient_targets(step, stage);
@@ -148,6 +167,24 @@ class FusedPlanner {
       add_operands(step, stage);
       add_result(index, stage);
     }
+  }
+
+  void count_shares(Stage& stage) {
+    const int quads = padded(stage.outputs) / 4, rows = padded(plan().tile_rows);
+    const auto cut = [&](int64_t down, int across, int threads) {
+      stage.across = Divisor::of(across);
+      stage.shares = static_cast<int>(down * across * threads);
+    };
+    if (stage.kind == StepKind::pointwise) return cut(rows / kShareRows, quads, 1);
+    if (stage.kind == StepKind::filter_weight_gradient) {
+      cut(ceil_div(stage.lags, kFilterSpan), quads, 2);
+      stage.shares = static_cast<int>(ceil_div(stage.shares, kWarp) * kWarp);
+      return;
+    }
+    if (is_filter(stage.kind))
+      return cut(ceil_div(plan().window, kFilterSpan) * plan().windows.value, quads, 1);
+    const int height = stage.kind == StepKind::dense_weight_gradient ? stage.inputs : rows;
+    cut(ceil_div(height, kPatchRows), padded(stage.outputs) / kPatchCols, kWarp);
   }
 
   void add_gradient_targets(const Step& step, Stage& stage) {
@@ -229,6 +266,9 @@ inline std::optional<FusedRun> plan_steps(const Stream& stream, const Program& p
   const bool has_filter = std::any_of(program.steps.begin() + first, program.steps.begin() + last, filters);
   const int64_t unit = has_filter ? program.window : kTileGrain;
   if (unit > 2 * kMostTileRows) return std::nullopt;
+  for (int index = first; index < last; ++index) {
+    if (program.weight_extent(program.steps[index]).size() > kMostFusedWeights) return std::nullopt;
+  }
   const int64_t share = ceil_div(program.rows(), stream.processors());
   const int64_t wanted = larger<int64_t>(share, kTileGrain);
   int64_t units = larger<int64_t>(1, smaller(ceil_div(wanted, unit), knob("NN_TILE", kMostTileRows) / unit));

@@ -1,7 +1,7 @@
 // One warp's patch of a product of two shared tiles, on tensor cores or in plain f32.
 //
 // An mma does not care which row, column or term is called which, as long as its operands agree. They are
-// numbered here so that every load is 8 bytes, and each lane ends with four neighbouring columns.
+// numbered here so that every load is 8 or 16 bytes, and each lane ends with a Share.
 #pragma once
 
 #include "tile.cuh"
@@ -24,104 +24,118 @@ WL_DEVICE Pair load_pair(const float* address) {
   return *reinterpret_cast<const Pair*>(address);
 }
 
+// Tensor cores drop a factor's last 13 bits. Growing it by 0.36 to 0.72 of the last kept place makes that a
+// rounding without bias, which leaves TF32 numbers as they are, in one instruction where cvt.rna takes three.
+WL_DEVICE uint32_t tf32(float value) {
+  return __float_as_uint(value * (1 + 0x17p-16f));
+}
+
 template <Form form>
 class Patch {
  public:
-  static constexpr int kQuads = 4;
+  // `height` is that of the padded result. Lanes whose rows lie past it repeat others' work.
+  WL_DEVICE Patch(int top, int left, int height) : top_(top), left_(left), height_(height) {}
 
-  // `rows` is the padded height of the result. A patch that has only its upper half computes that twice.
-  WL_DEVICE Patch(int top, int left, int rows)
-      : top_(top), left_(left), lower_(top + kTileGrain < rows ? kTileGrain : 0) {}
-
-  // Where this lane's quads belong.
-  WL_DEVICE bool has(int quad) const { return quad < 2 || lower_ != 0; }
-  WL_DEVICE int col() const { return left_ + 4 * member(); }
-  WL_DEVICE int row(int quad) const {
-    const int half = top_ + quad / 2 * lower_;
-    if (form == Form::left_transposed) return half + 2 * group() + quad % 2;
-    // With the two low bits swapped, neighbouring groups store to different banks.
-    return half + (group() & 4) + (group() & 1) * 2 + (group() >> 1 & 1) + quad % 2 * 8;
-  }
-
-  WL_DEVICE Quad sums(int quad) const {
-    const auto& half = sums_[quad / 2];
-    const int first = quad % 2 * 2;
-    return {{half[0][first], half[1][first], half[0][first + 1], half[1][first + 1]}};
+  // This lane's sums, less those of rows from `rows` on.
+  WL_DEVICE Share share(int rows) const {
+    Share share{
+        {}, first_row(), kRowStep, (rows - first_row() + kRowStep - 1) / kRowStep, left_ + 4 * member()};
+    // Added rather than copied, or nvcc moves the sums between the two layouts on every turn of the loop.
+    WL_UNROLL
+    for (int i = 0; i < 4 * kShareRows; ++i) share.sums[i / 4].at[i % 4] += sums_[i / 8][i % 2][i % 8 / 2];
+    return share;
   }
 
   // `depth` is a multiple of kTileGrain.
   template <bool tensor_cores>
   WL_DEVICE void accumulate(const SharedTile& a, const SharedTile& b, int depth) {
     if constexpr (tensor_cores) {
-      for (int k = 0; k < depth; k += 16) {
-        multiply_eight(a, b, k);
-        multiply_eight(a, b, k + 8);
-      }
+      accumulate_tf32(a, b, depth);
     } else {
       for (int k = 0; k < depth; ++k) multiply_one(a, b, k);
     }
   }
 
  private:
+  static constexpr bool kLeftTransposed = form == Form::left_transposed;
+  static constexpr int kRowStep = kLeftTransposed ? 1 : 8;
+
   WL_DEVICE static int group() { return lane_index() / 4; }
   WL_DEVICE static int member() { return lane_index() % 4; }
 
-  WL_DEVICE void load_right(const SharedTile& b, int k, uint32_t (&fragments)[2][2]) const {
+  WL_DEVICE int first_row() const {
+    if (kLeftTransposed) return top_ + 4 * group();
+    // With the two low bits swapped, neighbouring groups store to different banks.
+    return top_ + (group() & 4) + (group() & 1) * 2 + (group() >> 1 & 1);
+  }
+
+  WL_DEVICE int row_to_read(int i) const {
+    const int row = first_row() + i * kRowStep;
+    return row < height_ ? row : row - kTileGrain;
+  }
+
+  WL_DEVICE void accumulate_tf32(const SharedTile& a, const SharedTile& b, int depth) {
     const int col = left_ + 2 * group();
+    const int a_step = kLeftTransposed ? 8 * a.stride : 8;
+    const int b_step = form == Form::right_transposed ? 8 : 8 * b.stride;
+    const float *lefts[kShareRows], *rights[2];
+    WL_UNROLL
+    for (int i = 0; i < kShareRows; ++i) {
+      lefts[i] =
+          kLeftTransposed ? a.at(member() + 4 * (i % 2), row_to_read(0)) : a.at(row_to_read(i), 2 * member());
+    }
     WL_UNROLL
     for (int i = 0; i < 2; ++i) {
-      if constexpr (form == Form::right_transposed) {
-        const Pair terms = load_pair(b.at(col + i, 2 * member()) + k);
-        fragments[i][0] = ptx::to_tf32(terms.first);
-        fragments[i][1] = ptx::to_tf32(terms.second);
-      } else {
-        const int term = form == Form::plain ? 2 * member() + i : member() + 4 * i;
-        const Pair cols = load_pair(b.at(term, col) + k * b.stride);
-        fragments[0][i] = ptx::to_tf32(cols.first);
-        fragments[1][i] = ptx::to_tf32(cols.second);
-      }
+      const int term = kLeftTransposed ? member() + 4 * i : 2 * member() + i;
+      rights[i] = form == Form::right_transposed ? b.at(col + i, 2 * member()) : b.at(term, col);
+    }
+#pragma unroll 1
+    for (int k = 0; k < depth; k += 16) {
+      multiply_eight(lefts, 0, rights, 0);
+      multiply_eight(lefts, a_step, rights, b_step);
+      WL_UNROLL
+      for (const float*& left : lefts) left += 2 * a_step;
+      WL_UNROLL
+      for (const float*& right : rights) right += 2 * b_step;
     }
   }
 
-  WL_DEVICE void load_left(const SharedTile& a, int k, int half, uint32_t (&fragment)[4]) const {
+  WL_DEVICE void multiply_eight(const float* const (&lefts)[kShareRows], int a_offset,
+                                const float* const (&rights)[2], int b_offset) {
+    uint32_t left[2][4], right[2][2];
     WL_UNROLL
     for (int i = 0; i < 2; ++i) {
-      if constexpr (form == Form::left_transposed) {
-        const Pair rows = load_pair(a.at(member() + 4 * i, row(2 * half)) + k * a.stride);
-        fragment[2 * i] = ptx::to_tf32(rows.first);
-        fragment[2 * i + 1] = ptx::to_tf32(rows.second);
+      const Pair pair = load_pair(rights[i] + b_offset);
+      (form == Form::right_transposed ? right[i][0] : right[0][i]) = tf32(pair.first);
+      (form == Form::right_transposed ? right[i][1] : right[1][i]) = tf32(pair.second);
+    }
+    WL_UNROLL
+    for (int i = 0; i < (kLeftTransposed ? 2 : kShareRows); ++i) {
+      if constexpr (kLeftTransposed) {
+        const Quad rows = *reinterpret_cast<const Quad*>(lefts[i] + a_offset);
+        WL_UNROLL
+        for (int row = 0; row < kShareRows; ++row) left[row / 2][row % 2 + 2 * i] = tf32(rows.at[row]);
       } else {
-        const Pair terms = load_pair(a.at(row(2 * half + i), 2 * member()) + k);
-        fragment[i] = ptx::to_tf32(terms.first);
-        fragment[i + 2] = ptx::to_tf32(terms.second);
+        const Pair terms = load_pair(lefts[i] + a_offset);
+        left[i / 2][i % 2] = tf32(terms.first);
+        left[i / 2][i % 2 + 2] = tf32(terms.second);
       }
     }
-  }
-
-  WL_DEVICE void multiply_eight(const SharedTile& a, const SharedTile& b, int k) {
-    uint32_t left[4], right[2][2];
-    load_right(b, k, right);
     WL_UNROLL
-    for (int half = 0; half < 2; ++half) {
-      load_left(a, k, half, left);
-      ptx::mma_tf32(sums_[half][0], left, right[0]);
-      ptx::mma_tf32(sums_[half][1], left, right[1]);
-    }
+    for (int i = 0; i < 4; ++i) ptx::mma_tf32(sums_[i / 2][i % 2], left[i / 2], right[i % 2]);
   }
 
   WL_DEVICE void multiply_one(const SharedTile& a, const SharedTile& b, int k) {
     WL_UNROLL
-    for (int quad = 0; quad < kQuads; ++quad) {
-      const float left = form == Form::left_transposed ? *a.at(k, row(quad)) : *a.at(row(quad), k);
-      WL_UNROLL
-      for (int i = 0; i < 4; ++i) {
-        const float right = form == Form::right_transposed ? *b.at(col() + i, k) : *b.at(k, col() + i);
-        sums_[quad / 2][i % 2][quad % 2 * 2 + i / 2] += left * right;
-      }
+    for (int i = 0; i < 4 * kShareRows; ++i) {
+      const int row = row_to_read(i / 4), col = left_ + 4 * member() + i % 4;
+      const float left = kLeftTransposed ? *a.at(k, row) : *a.at(row, k);
+      sums_[i / 8][i % 2][i % 8 / 2] +=
+          left * (form == Form::right_transposed ? *b.at(col, k) : *b.at(k, col));
     }
   }
 
-  int top_, left_, lower_;
+  int top_, left_, height_;
   float sums_[2][2][4] = {};
 };
 
@@ -129,6 +143,7 @@ class Patch {
 WL_DEVICE float column_sum(const SharedTile& tile, int rows, int left) {
   const float* column = tile.at(lane_index() % 4, left + lane_index() / 4);
   float sum = 0;
+#pragma unroll 1
   for (int row = 0; row < rows; row += kTileGrain, column += kTileGrain * tile.stride) {
     sum += (column[0] + column[4 * tile.stride]) + (column[8 * tile.stride] + column[12 * tile.stride]);
   }

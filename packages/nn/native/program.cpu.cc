@@ -1,5 +1,6 @@
 // How the work is cut depends on the sizes alone, so any number of threads gives the same bits.
 #include <algorithm>
+#include <cstdlib>
 #include <memory>
 
 #include "step.cpu.h"
@@ -20,8 +21,12 @@ __attribute__((target("avx2,fma"), flatten)) void run_with_avx2(const CpuStep& s
 
 void run_part(const CpuStep& step, const Part& part) {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512vl")) return run_with_avx512(step, part);
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return run_with_avx2(step, part);
+  static const char* const asked = std::getenv("WARPLINE_VECTOR_BITS");
+  static const int most_bits = asked && std::atoi(asked) > 0 ? std::atoi(asked) : 512;
+  if (most_bits >= 512 && __builtin_cpu_supports("avx512vl")) return run_with_avx512(step, part);
+  if (most_bits >= 256 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    return run_with_avx2(step, part);
+  }
 #endif
   CpuPart<Registers<4, 4, 2>>(step, part).run();
 }

@@ -10,6 +10,14 @@
 namespace wl::nn {
 namespace {
 
+WL_DEVICE void print_trace(long long* t, int phases, int shared) {
+  printf("smem %d prologue %lld;", shared, t[0] - t[63]);
+  for (int p = 0; p < phases; ++p)
+    printf(" [wait %lld issue %lld run %lld]", t[3 * p + 1] - t[3 * p], t[3 * p + 2] - t[3 * p + 1],
+           t[3 * p + 3] - t[3 * p + 2]);
+  printf(" total %lld\n", t[3 * phases] - t[63]);
+}
+
 template <int threads, bool tensor_cores>
 void launch_fused(const Stream& stream, const FusedRun& run) {
   launch<fused_kernel<threads, tensor_cores>, threads, 512 / threads>(
@@ -19,11 +27,13 @@ void launch_fused(const Stream& stream, const FusedRun& run) {
 void run_on_gpu(const Stream& stream, const Program& program) {
   const bool tensor_cores = program.tensor_cores && has_tensor_cores(stream);
   for (int step = 0; step < program.step_count();) {
-    const std::optional<FusedRun> run = plan_run(stream, program, step);
+    std::optional<FusedRun> run = plan_run(stream, program, step);
     if (!run) {
       launch_single_step(stream, program, program.steps[step++], tensor_cores);
       continue;
     }
+    run->plan.warm = knob("NN_WARM", 0);
+    if (knob("NN_TRACE", 0)) run->plan.trace = stream.scratch<long long>(1024);
     if (!tensor_cores) {
       launch_fused<256, false>(stream, *run);
     } else if (knob("NN_THREADS", 512) == 512) {
@@ -31,6 +41,8 @@ void run_on_gpu(const Stream& stream, const Program& program) {
     } else {
       launch_fused<256, true>(stream, *run);
     }
+    if (knob("NN_TRACE", 0) == 2)
+      launch<print_trace, 1>(stream, {1}, run->plan.trace, run->plan.phases, (int)run->shared_bytes);
     add_slabs(stream, program, run->gradients, run->blocks);
     step = run->last_step;
   }

@@ -18,9 +18,14 @@ struct GlobalStep {
   int window, lags;
   StepKind kind;
 
-  WL_DEVICE void finish(int64_t row, int col, const Quad& sums) const {
-    target.store(row, col, epilogue(sums, row, col));
+  // The share's rows count from `first`.
+  WL_DEVICE void finish(int64_t first, Share& share) const {
+    const auto& [bias, addend, gate, activation, gate_activation] = epilogue;
+    Epilogue<GlobalTile>{bias, addend.from_row(first), gate.from_row(first), activation,
+                         gate_activation}(share);
+    target.from_row(first).store(share);
   }
+  WL_DEVICE GlobalTile slab() const { return target.moved(blockIdx.y * slab_size); }
   WL_DEVICE int64_t slab_begin() const { return blockIdx.y * rows_per_slab; }
   WL_DEVICE int64_t slab_end() const { return smaller(rows, slab_begin() + rows_per_slab); }
 };
@@ -88,14 +93,13 @@ WL_DEVICE void product_kernel(const GlobalStep& step) {
     if (sums_bias) bias += column_sum(Block::right_tile(buffer), Block::kDepth, warp_index() * 8);
   }
 
-  GlobalTile slab = step.target;
-  slab.data += blockIdx.y * step.slab_size;
-  const int col = static_cast<int>(square.left) + patch.col();
-  WL_UNROLL
-  for (int quad = 0; quad < patch.kQuads; ++quad) {
-    const int64_t row = square.top + patch.row(quad);
-    if (row >= Block::height(step)) continue;
-    slab.store(row, col, Block::kGradient ? patch.sums(quad) : step.epilogue(patch.sums(quad), row, col));
+  Share share =
+      patch.share(static_cast<int>(smaller<int64_t>(Block::kSide, Block::height(step) - square.top)));
+  share.col += static_cast<int>(square.left);
+  if (Block::kGradient) {
+    step.slab().from_row(square.top).store(share);
+  } else {
+    step.finish(square.top, share);
   }
   const int64_t bias_col = square.left + threadIdx.x / 4;
   if (sums_bias && threadIdx.x % 4 == 0 && bias_col < step.target.cols) {
@@ -119,7 +123,9 @@ struct QuadOfLine {
 
 WL_DEVICE void pointwise_kernel(const GlobalStep& step) {
   const auto [row, col] = QuadOfLine(step.target.cols);
-  if (row < step.rows) step.finish(row, col, step.input.load(row, col));
+  if (row >= step.rows) return;
+  Share share{{step.input.load(row, col)}, 0, 1, 1, col};
+  step.finish(row, share);
 }
 
 WL_DEVICE void filter_kernel(const GlobalStep& step) {
@@ -128,26 +134,19 @@ WL_DEVICE void filter_kernel(const GlobalStep& step) {
   if (first >= step.rows) return;
   const int start = static_cast<int>(span % spans * kFilterSpan);
   const auto signal = window_series(step.input, first, step.window, col, step.kind == StepKind::filter);
-  Quad sums[kFilterSpan] = {};
-  correlate({step.other, 0, 1, step.lags, col}, signal, start, sums);
-  WL_UNROLL
-  for (int i = 0; i < kFilterSpan; ++i) {
-    if (start + i < step.window) step.finish(signal.row(start + i), col, sums[i]);
-  }
+  Share share{{}, 0, signal.direction, step.window - start, col};
+  correlate({step.other, 0, 1, step.lags, col}, signal, start, share.sums);
+  step.finish(signal.row(start), share);
 }
 
 WL_DEVICE void filter_weight_gradient_kernel(const GlobalStep& step) {
   const auto [span, col] = QuadOfLine(step.target.cols);
   if (span * kFilterSpan >= step.lags) return;
   const int start = static_cast<int>(span * kFilterSpan);
-  Quad sums[kFilterSpan] = {};
-  correlate_rows(step.input, step.other, step.slab_begin(), step.slab_end(), step.window, col, start, sums);
-  GlobalTile slab = step.target;
-  slab.data += blockIdx.y * step.slab_size;
-  WL_UNROLL
-  for (int i = 0; i < kFilterSpan; ++i) {
-    if (start + i < step.lags) slab.store(start + i, col, sums[i]);
-  }
+  Share share{{}, start, 1, step.lags - start, col};
+  correlate_rows(step.input, step.other, step.slab_begin(), step.slab_end(), step.window, col, start,
+                 share.sums);
+  step.slab().store(share);
 }
 
 template <Form form>

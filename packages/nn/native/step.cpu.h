@@ -73,8 +73,15 @@ class CpuPart {
     float* values = &s_.target(row, cols_.begin);
     if (s_.bias) add_row(values, s_.bias + cols_.begin);
     if (s_.addend.data) add_row(values, &s_.addend(row, cols_.begin));
-    activate(s_.step.activation, values, cols_.size());
-    if (s_.gate.data) apply_slope(s_.step.gate_activation, &s_.gate(row, cols_.begin), values, cols_.size());
+    const int64_t cols = cols_.size();
+    with_activation(s_.step.activation, [&](auto function) {
+      for (int64_t col = 0; col < cols; ++col) values[col] = function(values[col]);
+    });
+    if (!s_.gate.data) return;
+    const float* outputs = &s_.gate(row, cols_.begin);
+    with_activation(s_.step.gate_activation, [&](auto function) {
+      for (int64_t col = 0; col < cols; ++col) values[col] = function.back(outputs[col], values[col]);
+    });
   }
 
   void pointwise() const {

@@ -20,19 +20,33 @@ struct __align__(16) Quad {
   }
 };
 
-// Columns are padded with zeros to a multiple of kTileGrain, and so are rows.
+WL_DEVICE Quad& quad_at(float* address) {
+  return *reinterpret_cast<Quad*>(address);
+}
+
+// A thread's share of a result: the same four columns of up to four evenly spaced rows.
+inline constexpr int kShareRows = 4;
+
+struct Share {
+  Quad sums[kShareRows];
+  int row, row_step, count, col;
+
+  WL_DEVICE int row_of(int i) const { return row + i * row_step; }
+};
+
+// In shared memory, rows and columns are padded to a multiple of this.
 inline constexpr int kTileGrain = 16;
 
-WL_HD constexpr int padded(int64_t length) {
-  return static_cast<int>((length + kTileGrain - 1) / kTileGrain * kTileGrain);
+WL_HD constexpr int padded(int length) {
+  return (length + kTileGrain - 1) & -kTileGrain;
 }
 
 // Strides at which the loads of product.cuh meet no bank conflict.
-WL_HD constexpr int activation_stride(int64_t cols) {
+WL_HD constexpr int activation_stride(int cols) {
   return padded(cols) + 8;
 }
 
-WL_HD constexpr int weight_stride(int64_t cols) {
+WL_HD constexpr int weight_stride(int cols) {
   return padded(cols) + 4;
 }
 
@@ -44,11 +58,15 @@ struct SharedTile {
 
   WL_HD explicit operator bool() const { return offset != kAbsent; }
   WL_DEVICE float* at(int row, int col) const {
-    return ptx::dynamic_shared<float>() + offset + row * stride + col;
+    return ptx::dynamic_shared<float>() + (offset + row * stride + col);
   }
-  WL_DEVICE Quad load(int row, int col) const { return *reinterpret_cast<const Quad*>(at(row, col)); }
-  WL_DEVICE void store(int row, int col, const Quad& quad) const {
-    *reinterpret_cast<Quad*>(at(row, col)) = quad;
+  WL_DEVICE Quad load(int row, int col) const { return quad_at(at(row, col)); }
+
+  WL_DEVICE void store(const Share& share) const {
+    WL_UNROLL
+    for (int i = 0; i < kShareRows; ++i) {
+      if (i < share.count) quad_at(at(share.row_of(i), share.col)) = share.sums[i];
+    }
   }
 };
 
@@ -62,36 +80,65 @@ struct GlobalTile {
   int cols = 0;
   bool aligned = false;
 
-  WL_HD static GlobalTile of(const float* data, int64_t cols, int64_t stride) {
+  static GlobalTile of(const float* data, int64_t cols, int64_t stride) {
     const bool aligned = is_aligned(data, sizeof(Quad)) && cols % 4 == 0 && stride % 4 == 0;
     return {const_cast<float*>(data), stride, static_cast<int>(cols), aligned};
   }
-  WL_HD static GlobalTile of(const Matrix<float>& matrix) {
-    return of(matrix.data, matrix.cols, matrix.stride);
-  }
+  static GlobalTile of(const Matrix<float>& matrix) { return of(matrix.data, matrix.cols, matrix.stride); }
 
   WL_HD explicit operator bool() const { return data != nullptr; }
   WL_HD float* at(int64_t row, int col) const { return data + row * stride + col; }
+  WL_HD GlobalTile moved(int64_t floats) const {
+    return {data ? data + floats : data, stride, cols, aligned};
+  }
+  WL_HD GlobalTile from_row(int64_t row) const { return moved(row * stride); }
 
   WL_DEVICE Quad load(int64_t row, int col) const {
-    if (aligned && col < cols) return *reinterpret_cast<const Quad*>(at(row, col));
+    if (aligned && col < cols) return quad_at(at(row, col));
     Quad quad;
     WL_UNROLL
     for (int i = 0; i < 4; ++i) quad.at[i] = col + i < cols ? *at(row, col + i) : 0;
     return quad;
   }
 
-  WL_DEVICE void store(int64_t row, int col, const Quad& quad) const {
+  // Leaves out rows from `rows` on.
+  WL_DEVICE void store(const Share& share, int rows = INT32_MAX) const {
+    if (share.col >= cols) return;
+    float* first = at(share.row, share.col);
+    const int64_t step = share.row_step * stride;
     if (aligned) {
-      if (col < cols) *reinterpret_cast<Quad*>(at(row, col)) = quad;
+      WL_UNROLL
+      for (int i = 0; i < kShareRows; ++i) {
+        if (i < share.count && share.row_of(i) < rows) quad_at(first + i * step) = share.sums[i];
+      }
       return;
     }
     WL_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      if (col + i < cols) *at(row, col + i) = quad.at[i];
+    for (int i = 0; i < kShareRows; ++i) {
+      const int width = i < share.count && share.row_of(i) < rows ? cols - share.col : 0;
+      WL_UNROLL
+      for (int j = 0; j < 4; ++j) {
+        if (j < width) first[i * step + j] = share.sums[i].at[j];
+      }
     }
   }
 };
+
+// A tile's elements at a share's places, and zeros past its count.
+template <class Tile>
+WL_DEVICE void load_share(const Tile& tile, const Share& share, Quad (&quads)[kShareRows]) {
+  WL_UNROLL
+  for (int i = 0; i < kShareRows; ++i)
+    quads[i] = i < share.count ? tile.load(share.row_of(i), share.col) : Quad{};
+}
+
+template <class Tile>
+WL_DEVICE void add_tile(const Tile& tile, Share& share) {
+  Quad terms[kShareRows];
+  load_share(tile, share, terms);
+  WL_UNROLL
+  for (int i = 0; i < kShareRows; ++i) share.sums[i] += terms[i];
+}
 
 // What every step does to its sums: see Step.
 template <class Tile>
@@ -99,12 +146,28 @@ struct Epilogue {
   Tile bias, addend, gate;
   Activation activation, gate_activation;
 
-  WL_DEVICE Quad operator()(Quad sums, typename Tile::Index row, int col) const {
-    if (bias) sums += bias.load(0, col);
-    if (addend) sums += addend.load(row, col);
-    activate(activation, sums.at, 4);
-    if (gate) apply_slope(gate_activation, gate.load(row, col).at, sums.at, 4);
-    return sums;
+  WL_DEVICE void operator()(Share& share) const {
+    if (bias) {
+      const Quad terms = bias.load(0, share.col);
+      WL_UNROLL
+      for (Quad& sums : share.sums) sums += terms;
+    }
+    if (addend) add_tile(addend, share);
+    with_activation(activation, [&](auto function) {
+      WL_UNROLL
+      for (int i = 0; i < 4 * kShareRows; ++i)
+        share.sums[i / 4].at[i % 4] = function(share.sums[i / 4].at[i % 4]);
+    });
+    if (!gate) return;
+    Quad outputs[kShareRows];
+    load_share(gate, share, outputs);
+    with_activation(gate_activation, [&](auto function) {
+      WL_UNROLL
+      for (int i = 0; i < 4 * kShareRows; ++i) {
+        float& gradient = share.sums[i / 4].at[i % 4];
+        gradient = function.back(outputs[i / 4].at[i % 4], gradient);
+      }
+    });
   }
 };
 
@@ -122,10 +185,13 @@ WL_DEVICE void start_copy_by(const TileCopy& copy) {
   // Sixteen lanes a row: half a warp reads 256 bytes in a piece, and no thread has to divide.
   constexpr int kAcross = 16, kDown = threads / kAcross;
   const int first_row = threadIdx.x / kAcross;
+  if (first_row >= copy.target_rows) return;
+#pragma unroll 1
   for (int col = threadIdx.x % kAcross * floats; col < copy.target_cols; col += kAcross * floats) {
     const float* source = copy.source + first_row * copy.stride + col;
     float* target = copy.target.at(first_row, col);
     const int valid_rows = col < copy.cols ? copy.rows : 0;
+#pragma unroll 1
     for (int row = first_row; row < copy.target_rows; row += kDown) {
       ptx::copy_async<floats * 4>(target, source, row < valid_rows);
       source += kDown * copy.stride;

@@ -1,4 +1,4 @@
-import type { Tensor } from '@warpline/cuda-core';
+import type { Setting, Tensor } from '@warpline/cuda-core';
 
 /** The lengths of a tensor's axes. */
 export type Shape = readonly number[];
@@ -43,4 +43,6 @@ export interface CustomLayer {
   readonly selects?: boolean;
   /** Running statistics, saved with the network. */
   state?(): Record<string, Tensor>;
+  /** What gives the network's weights their meaning. A file saved with other settings is refused. */
+  settings?(): Record<string, Setting>;
 }

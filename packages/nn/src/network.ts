@@ -104,7 +104,10 @@ export class Network extends Resource implements Stateful {
   }
 
   settings(): Record<string, Setting> {
-    return { layers: this.#chain.describe() };
+    const custom = this.#chain.links.flatMap(({ name, layer }) =>
+      layer?.settings ? [[name, layer.settings()]] : [],
+    );
+    return { layers: this.#chain.describe(), custom: Object.fromEntries(custom) };
   }
 
   #slots(): Record<string, Slot> {

@@ -77,14 +77,15 @@ describeDevices('a network', (device) => {
     expect(() => twin.copyFrom(new Network(device, layers, { inputs: 5 }))).toThrow(/must have the layers/);
   });
 
-  it('refuses a file saved with other layers, and changes nothing', async () => {
+  it.each([
+    [/layers/, (seed) => dense(3, { activation: ['relu', 'tanh'][seed] })],
+    [/custom/, (k) => sequential(dense(3), { forward() {}, backward() {}, settings: () => ({ k }) })],
+  ])('refuses a file saved with other %s, and changes nothing', async (cause, layerOf) => {
     const path = join(temporaryFolder(), 'net.safetensors');
-    const [saved, net] = ['relu', 'tanh'].map(
-      (activation, seed) => new Network(device, dense(3, { activation }), { inputs: 2, seed }),
-    );
+    const [saved, net] = [0, 1].map((seed) => new Network(device, layerOf(seed), { inputs: 2, seed }));
     const before = net.weights.readSync();
     await saveState(path, saved);
-    await expect(loadState(path, net)).rejects.toThrow(/layers/);
+    await expect(loadState(path, net)).rejects.toThrow(cause);
     expectSame(net.weights.readSync(), before);
   });
 });

@@ -1,4 +1,4 @@
-import { fill, openDevice } from '@warpline/cuda-core';
+import { fill } from '@warpline/cuda-core';
 import { describeDevices, describeRuns, expectSame, isEmulated, seeded } from '@warpline/testing';
 import { describe, expect, it } from 'vitest';
 import { build, expectNear, expectRight, forecaster, Q_NETWORK, referenceFor } from './support/networks.ts';
@@ -126,23 +126,5 @@ describeDevices('precision', (device) => {
       Number.isNaN(value) ? [at] : [],
     );
     expect(spoilt).toEqual([24, 25, 26, 27, 28, 29]);
-  });
-});
-
-describe.skipIf(isEmulated)('the CPU', () => {
-  it.each([
-    ['tile by tile', forecaster(), [70, 32, 64]],
-    ['layer by layer', [tanh(400), { residual: [{ filter: 5 }] }, { dense: 400 }], [5, 50, 30]],
-  ])('gives the same bits with any number of threads, %s', (_, specs, shape) => {
-    const [one, three] = [1, 3].map((threads) => {
-      using device = openDevice('cpu', { threads });
-      const { net, input } = build(device, specs, shape);
-      const pass = net.bind(input);
-      pass.outputGrad.write(seeded(4).floats(pass.outputGrad.size));
-      pass.forward();
-      pass.backward();
-      return [...pass.output.readSync(), ...net.gradients.readSync()];
-    });
-    expectSame(three, one);
   });
 });

@@ -25,7 +25,8 @@ const FUNCTIONS: Record<Activation, [(x: number) => number, (x: number) => numbe
 };
 
 function toTf32(values: Float64Array): Float64Array {
-  const bits = new Uint32Array(Float32Array.from(values).buffer).map((word) => (word + 0x1000) & ~0x1fff);
+  const nudged = Float32Array.from(values).map((value) => value * (1 + 23 / 2 ** 16));
+  const bits = new Uint32Array(nudged.buffer).map((word) => word & ~0x1fff);
   return Float64Array.from(new Float32Array(bits.buffer));
 }
 

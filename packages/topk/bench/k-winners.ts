@@ -49,7 +49,7 @@ function prepare(device: Device, { options, mean = 0, backward }: Job): Prepared
 function workload(id: string, title: string, job: Job, hardCaseOf?: string): Workload {
   return {
     id: `k-winners/${id}`,
-    title: `k-winners, 32 of 128 after a ReLU, 8,192 rows: ${title}`,
+    title: `topk: k-winners, 32 of 128 after a ReLU, 8,192 rows, ${title}`,
     hardCaseOf,
     prepare: (device) => prepare(device, job),
   };

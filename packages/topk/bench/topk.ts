@@ -33,7 +33,7 @@ function prepare(device: Device, { rows, cols, k, output, allEqual }: Job): Prep
 
 function workload(id: string, job: Job, details: Partial<Workload> = {}): Workload {
   const [k, cols, rows] = [job.k, job.cols, job.rows].map((count) => count.toLocaleString('en-US'));
-  const parts = [`top ${k} of ${cols}`, job.rows === 1 ? 'one row' : `${rows} rows`, job.output];
+  const parts = [`topk: top ${k} of ${cols}`, job.rows === 1 ? 'one row' : `${rows} rows`, job.output];
   return {
     id: `topk/${id}`,
     title: [...parts, ...(job.allEqual ? ['all equal'] : [])].join(', '),
@@ -68,5 +68,7 @@ export const workloads: Workload[] = [
   workload('16-of-128-x81920', { ...short, rows: 81_920 }, { tenTimes: 'topk/16-of-128-x8192' }),
   workload('1024-of-10x2^24', { ...long, cols: 10 * 2 ** 24 }, { tenTimes: 'topk/1024-of-2^24' }),
   workload('50-of-131072-x32-sorted', { rows: 32, cols: 131_072, k: 50, output: 'sorted indices' }),
+  workload('50-of-131072', { rows: 1, cols: 131_072, k: 50, output: 'indices' }),
+  workload('1024-of-16384', { rows: 1, cols: 16_384, k: 1024, output: 'indices' }),
   workload('half-of-2^20', { rows: 1, cols: 2 ** 20, k: 2 ** 19, output: 'mask' }),
 ];

@@ -47,6 +47,17 @@ struct Cutoff {
 
 inline constexpr int32_t kAllTies = INT32_MAX;
 
+// The keys below a cutoff's, and equal to it, in some part of a row.
+struct PartCount {
+  int32_t better, tied;
+
+  WL_HD PartCount operator+(const PartCount& other) const {
+    return {better + other.better, tied + other.tied};
+  }
+  // For a part that starts the row.
+  WL_HD int32_t winners(int32_t ties) const { return better + smaller(tied, ties); }
+};
+
 // Long rows find their cutoff digit by digit, from a histogram of the keys that match the digits so far.
 struct RadixSearch {
   static constexpr int kDigitBits = 11, kBins = 1 << kDigitBits, kPasses = 3;

@@ -1,4 +1,4 @@
-// Selection on the CPU. A row that fits in the first-level cache is bisected with vector counts; a longer one
+// Selection on the CPU. A row that fits in the cache is bisected with vector counts; a longer one
 // is searched with histograms, on all threads.
 #include <algorithm>
 #include <atomic>
@@ -8,17 +8,18 @@
 namespace wl {
 namespace {
 
-constexpr int kStretch = 4096, kVector = 16, kMostParts = 256;
+constexpr int kLongestBisected = 16384, kStretch = 4096, kVector = 16, kMostParts = 256;
 constexpr int64_t kScoresPerTask = 32768;
 
-// The keys of up to kStretch columns of a row, padded to whole vectors.
+// The keys of up to `capacity` columns of a row, padded to whole vectors.
+template <int capacity = kStretch>
 class Stretch {
  public:
   Stretch(const Selection& selection, int64_t row, int64_t start, int64_t end)
       : selection_(selection),
         row_(row),
         start_(start),
-        length_(smaller<int64_t>(end - start, kStretch)),
+        length_(smaller<int64_t>(end - start, capacity)),
         padded_(ceil_div(length_, kVector) * kVector) {
     const float* scores = selection.scores.row(row) + start;
     const int length = length_;
@@ -38,21 +39,26 @@ class Stretch {
     return count;
   }
 
-  int count_equal(uint32_t key) const { return std::count(keys_, keys_ + length_, key); }
+  int count_equal(uint32_t key, int first = 0, int end = capacity) const {
+    int count = 0;
+    for (int index = first; index < smaller(end, length_); ++index) count += keys_[index] == key;
+    return count;
+  }
 
-  // The largest key with at most k keys below it, a bit at a time.
-  Cutoff bisect(int k) const {
-    Cutoff cutoff = {0, k};
-    for (uint32_t bit = 1u << 31; bit != 0 && cutoff.ties > 0; bit /= 2) {
-      const int left = k - count_below(cutoff.key | bit);
-      // Masks, because a branch here would be a coin toss.
-      const int32_t too_many = left >> 31;
-      cutoff = {cutoff.key | (bit & ~too_many), (cutoff.ties & too_many) | (left & ~too_many)};
-    }
-    return cutoff;
+  // One step toward the largest key that has at most k keys below it.
+  Cutoff try_bit(const Cutoff& cutoff, uint32_t bit, int k) const {
+    const int left = k - count_below(cutoff.key | bit);
+    // Masks, because a branch here would be a coin toss.
+    const int32_t too_many = left >> 31;
+    return {cutoff.key | (bit & ~too_many), (cutoff.ties & too_many) | (left & ~too_many)};
   }
 
   void count_digits(uint32_t prefix, int pass, int* histogram) const {
+    if (pass == 0) {
+      for (int index = 0, length = length_; index < length; ++index)
+        ++histogram[keys_[index] >> RadixSearch::shift(0)];
+      return;
+    }
     const uint32_t largest = RadixSearch::largest_offset(pass);
     each_in_range(prefix, largest,
                   [&](int index) { ++histogram[(keys_[index] - prefix) >> RadixSearch::shift(pass)]; });
@@ -60,8 +66,7 @@ class Stretch {
 
   // Uses up the cutoff's ties, and counts the winners in `listed`.
   void write(Cutoff& cutoff, int& listed) const {
-    int ties_end = 0;
-    for (; cutoff.ties > 0 && ties_end < length_; ++ties_end) cutoff.ties -= keys_[ties_end] == cutoff.key;
+    const int ties_end = admit_ties(cutoff);
     const auto wins = [this, ties_end, key = cutoff.key](int index) {
       return (keys_[index] < key) | ((keys_[index] == key) & (index < ties_end));
     };
@@ -88,7 +93,19 @@ class Stretch {
   const Selection& selection_;
   const int64_t row_, start_;
   const int length_, padded_;
-  alignas(64) uint32_t keys_[kStretch];
+  alignas(64) uint32_t keys_[capacity];
+
+  // Returns the index before which ties win.
+  int admit_ties(Cutoff& cutoff) const {
+    int end = 0;
+    for (; cutoff.ties > 0 && end < length_; end += 2 * kVector) {
+      const int tied = count_equal(cutoff.key, end, end + 2 * kVector);
+      if (tied > cutoff.ties) break;
+      cutoff.ties -= tied;
+    }
+    for (; cutoff.ties > 0 && end < length_; ++end) cutoff.ties -= keys_[end] == cutoff.key;
+    return end;
+  }
 
   // Visits the indices whose keys are from `low` to `low + span`, in order.
   template <class Visit>
@@ -105,23 +122,32 @@ class Stretch {
   }
 };
 
-WL_VECTORIZED void select_short_rows(const Selection& selection, int64_t first_row, int64_t end_row) {
-  for (int64_t row = first_row; row < end_row; ++row) {
-    const Stretch stretch(selection, row, 0, selection.scores.cols);
-    Cutoff cutoff = stretch.bisect(selection.k);
-    int listed = 0;
-    stretch.write(cutoff, listed);
+// A step waits for the count before it, so the rows of a group take turns to keep the core busy.
+template <int... member>
+void bisect_rows(const Selection& selection, int64_t first_row) {
+  using Row = Stretch<kLongestBisected / sizeof...(member)>;
+  const Row rows[] = {Row(selection, first_row + member, 0, selection.scores.cols)...};
+  Cutoff cutoffs[sizeof...(member)];
+  for (Cutoff& cutoff : cutoffs) cutoff = {0, selection.k};
+  for (uint32_t bit = 1u << 31; bit != 0 && (cutoffs[member].ties | ...) != 0; bit /= 2) {
+    ((cutoffs[member] = rows[member].try_bit(cutoffs[member], bit, selection.k)), ...);
   }
+  for (const int index : {member...}) {
+    int listed = 0;
+    rows[index].write(cutoffs[index], listed);
+  }
+}
+
+WL_VECTORIZED void select_short_rows(const Selection& selection, int64_t row, int64_t end) {
+  for (; selection.scores.cols <= kLongestBisected / 4 && row + 4 <= end; row += 4)
+    bisect_rows<0, 1, 2, 3>(selection, row);
+  for (; row < end; ++row) bisect_rows<0>(selection, row);
 }
 
 // One thread's share of a long row.
 struct Part {
   const Selection& selection;
   int64_t row, begin, end;
-};
-
-struct PartCount {
-  int better, tied;
 };
 
 WL_VECTORIZED void count_digits(const Part& part, uint32_t prefix, int pass, std::atomic<int>* totals) {
@@ -169,13 +195,10 @@ void select_long_row(const Stream& stream, const Selection& selection, int64_t r
     stream.on_threads(parts - 1,
                       [&](int64_t part) { earlier[part + 1] = count_winners(part_at(part), search.prefix); });
   }
-  for (int part = 1; part < parts; ++part) {
-    earlier[part].better += earlier[part - 1].better;
-    earlier[part].tied += earlier[part - 1].tied;
-  }
+  for (int part = 1; part < parts; ++part) earlier[part] = earlier[part] + earlier[part - 1];
   stream.on_threads(parts, [&](int64_t part) {
-    const int admitted = smaller(earlier[part].tied, search.needed);
-    write_winners(part_at(part), {search.prefix, search.needed - admitted}, earlier[part].better + admitted);
+    const Cutoff cutoff = {search.prefix, search.needed - earlier[part].tied};
+    write_winners(part_at(part), cutoff, earlier[part].winners(search.needed));
   });
 }
 
@@ -192,7 +215,7 @@ void rank_row(const Ranking& ranking, int64_t row) {
 
 void select_on_cpu(const Stream& stream, const Selection& selection) {
   const int64_t rows = selection.scores.rows, cols = selection.scores.cols;
-  if (cols <= kStretch) {
+  if (cols <= kLongestBisected) {
     return stream.on_ranges(rows, kScoresPerTask / cols,
                             [&](int64_t begin, int64_t end) { select_short_rows(selection, begin, end); });
   }

@@ -1,5 +1,6 @@
 import { describeDevices, isEmulated, seeded } from '@warpline/testing';
-import { test } from 'vitest';
+import { topk } from '@warpline/topk';
+import { expect, test } from 'vitest';
 import { expectTopK, inputs } from './reference.ts';
 
 describeDevices('topk on large inputs', (device) => {
@@ -15,5 +16,22 @@ describeDevices('topk on large inputs', (device) => {
   ])('%s: %i rows of %i, k = %i', (name, rows, cols, k) => {
     const data = inputs[name](seeded(k), rows * cols);
     expectTopK(device, (work) => work(), { data, rows, k, sorted: rows < 100 });
+  });
+
+  const hasRoom = device.kind === 'cuda' && device.memory().free > 2 ** 35;
+
+  test.runIf(hasRoom).each([
+    [2 ** 24 + 5, 128],
+    [2 ** 20 + 5, 2048],
+    [2, 2_000_000_000],
+  ])('%i rows of %i, which is past 32-bit offsets', (rows, cols) => {
+    using scores = device.tensor('f32', [rows, cols]);
+    using indices = device.tensor('i32', [rows, 3]);
+    scores
+      .rows(rows - 1)
+      .columns(cols - 2)
+      .write([1, 2]);
+    topk(scores, 3, { indices, sorted: true });
+    expect([...indices.rows(rows - 2).readSync()]).toEqual([0, 1, 2, cols - 1, cols - 2, 0]);
   });
 });

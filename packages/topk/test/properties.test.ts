@@ -26,19 +26,26 @@ describeDevices('topk against a stable sort', (device) => {
       });
     }
   });
-
-  test.each(Object.keys(inputs))('long rows: %s', (name) => {
-    const random = seeded(name.length);
-    for (const [rows, cols, k] of [
-      [2, 20_001, 70],
-      [1, 70_000, 3],
-      [1, 70_001, 30_000],
-    ]) {
-      const data = inputs[name](random, rows * cols);
-      expectTopK(device, (work) => work(), { data, rows, k, sorted: k < 100, margin: random.below(2) });
-    }
-  });
 });
+
+describeDevices(
+  'topk on long rows',
+  (device) => {
+    test.each(Object.keys(inputs))('%s', (name) => {
+      const random = seeded(name.length);
+      for (const [rows, cols, k] of [
+        [2, 20_001, 70],
+        [1, 140_000, 3],
+        [1, 40_001, 1 + random.below(40_001)],
+        [1, 33_000, 2000],
+      ]) {
+        const data = inputs[name](random, rows * cols);
+        expectTopK(device, (work) => work(), { data, rows, k, sorted: k < 100, margin: random.below(2) });
+      }
+    });
+  },
+  { portable: true },
+);
 
 describeRuns(
   'each method of topk',

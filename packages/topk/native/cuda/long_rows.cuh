@@ -11,14 +11,6 @@ namespace wl {
 inline constexpr int kLongThreads = 256, kMostParts = 1024, kLongRowsAtOnce = 96;
 using LongStrip = Strip<kLongThreads, 8>;
 
-struct PartCount {
-  int better, tied;
-
-  WL_HD PartCount operator+(const PartCount& other) const {
-    return {better + other.better, tied + other.tied};
-  }
-};
-
 // One row's scratch memory.
 struct alignas(16) LongRow {
   int histograms[RadixSearch::kPasses][RadixSearch::kBins];
@@ -109,7 +101,7 @@ WL_DEVICE void write_winners_kernel(const LongRows& rows) {
     earlier = earlier + rows.row().parts[part];
   }
   earlier = block_reduce<kLongThreads>(earlier);
-  int quota = ties - earlier.tied, listed = earlier.better + smaller(earlier.tied, ties);
+  int quota = ties - earlier.tied, listed = earlier.winners(ties);
   const bool has_ties = rows.row().parts[blockIdx.x].tied > 0;
   for (int64_t start = rows.begin(); start < rows.end(); start += LongStrip::kLength) {
     const LongStrip strip(rows, blockIdx.y, start);

@@ -18,7 +18,7 @@ WL_DEVICE uint32_t warp_max(uint32_t value) {
 }
 
 struct KeyRange {
-  uint32_t low, span;
+  uint32_t low, high;
 };
 
 // From the best key to one that at least k keys reach. If k threads hold columns, the worst of their best
@@ -34,7 +34,7 @@ WL_DEVICE KeyRange first_range(const Strip<threads, items>& strip, bool k_thread
   __syncthreads();
   const uint2 other = of_warp[lane_index() % (threads / kWarp)];
   const uint32_t low = ~warp_max(other.x), high = warp_max(other.y);
-  return {low, (k_threads_hold_columns ? high : kWorstKey) - low};
+  return {low, k_threads_hold_columns ? high : kWorstKey};
 }
 
 struct Bin {
@@ -60,37 +60,65 @@ WL_DEVICE Bin find_bin(const int* histogram, int needed) {
           __shfl_sync(kAllLanes, in_earlier_lanes + found.through, owner)};
 }
 
-template <int threads, int items>
-WL_DEVICE Cutoff find_cutoff(const Strip<threads, items>& strip, int needed, bool k_threads_hold_columns) {
-  constexpr int kAllBins = 32 / kRangeBits * kRangeBins;
-  __shared__ __align__(16) int histograms[kAllBins];
-  for (int bin = 4 * threadIdx.x; bin < kAllBins; bin += 4 * threads) {
-    *reinterpret_cast<int4*>(histograms + bin) = {};
+// Each pass has its own, so that none is cleared between barriers. Keys out of range go to a spare bin, so
+// that counting needs no branch.
+struct alignas(16) RangeHistogram {
+  int bins[kRangeBins + 4];
+};
+
+inline constexpr int kRangePasses = 32 / kRangeBits;
+
+template <int threads>
+WL_DEVICE void clear(RangeHistogram (&histograms)[kRangePasses]) {
+  constexpr int kQuads = kRangePasses * sizeof(RangeHistogram) / sizeof(int4);
+  WL_UNROLL
+  for (int first = 0; first < kQuads; first += threads) {
+    if (first + threadIdx.x < kQuads) reinterpret_cast<int4*>(histograms)[first + threadIdx.x] = {};
   }
-  auto [low, span] = first_range(strip, k_threads_hold_columns);
-#pragma unroll 1
-  for (int* histogram = histograms; span > 0; histogram += kRangeBins) {
-    const int shift = larger(32 - kRangeBits - __clz(span), 0);
-    WL_UNROLL
-    for (int item = 0; item < items; ++item) {
-      const uint32_t offset = strip.keys[item] - low;
-      if (offset <= span) atomicAdd(histogram + (offset >> shift), 1);
-    }
+}
+
+// How the blocks that share a row pool what they find. Here there is just one.
+struct OneBlock {
+  static WL_DEVICE KeyRange pool(const KeyRange& range) { return range; }
+
+  static WL_DEVICE const int* pool(int* histogram) {
     __syncthreads();
-    const Bin bin = find_bin(histogram, needed);
-    const uint32_t skipped = static_cast<uint32_t>(bin.index) << shift;
-    low += skipped;
-    span = smaller(span - skipped, (1u << shift) - 1);
-    if (bin.through == needed) return {low + span, kAllTies};
-    needed -= bin.before;
+    return histogram;
   }
-  return {low, needed};
+};
+
+template <class Team, int threads, int items>
+WL_DEVICE Cutoff find_cutoff(const Strip<threads, items>& strip, int needed, bool k_threads_hold_columns) {
+  __shared__ RangeHistogram histograms[kRangePasses];
+  clear<threads>(histograms);
+  const auto [low, high] = Team::pool(first_range(strip, k_threads_hold_columns));
+  if (low == high) return {low, needed};
+
+  // A bin holds the keys that agree but for their last `shift` bits.
+  int shift = larger(32 - kRangeBits - __clz(high - low), 0);
+  if ((high >> shift) - (low >> shift) >= kRangeBins) ++shift;
+  uint32_t first_bin = low >> shift;
+#pragma unroll 1
+  for (RangeHistogram* histogram = histograms;; ++histogram) {
+    WL_UNROLL
+    for (const uint32_t key : strip.keys) {
+      atomicAdd(histogram->bins + smaller<uint32_t>((key >> shift) - first_bin, kRangeBins), 1);
+    }
+    const Bin bin = find_bin(Team::pool(histogram->bins), needed);
+    const uint32_t prefix = first_bin + bin.index;
+    if (bin.through == needed) return {((prefix + 1) << shift) - 1, kAllTies};
+    needed -= bin.before;
+    if (shift == 0) return {prefix, needed};
+    const int new_bits = smaller(shift, kRangeBits);
+    first_bin = prefix << new_bits;
+    shift -= new_bits;
+  }
 }
 
 template <int threads, int items>
 WL_DEVICE void medium_rows_kernel(const Selection& selection, bool k_threads_hold_columns) {
   const Strip<threads, items> strip(selection, blockIdx.x);
-  Cutoff cutoff = find_cutoff(strip, selection.k, k_threads_hold_columns);
+  Cutoff cutoff = find_cutoff<OneBlock>(strip, selection.k, k_threads_hold_columns);
   ItemSet winners = strip.up_to(cutoff.key);
   if (cutoff.ties != kAllTies) {
     const ItemSet better = strip.below(cutoff.key);
@@ -99,12 +127,15 @@ WL_DEVICE void medium_rows_kernel(const Selection& selection, bool k_threads_hol
   strip.write(winners);
 }
 
-template <int threads, int items = 16, int resident = 0>
-void select_medium_rows(const Stream& stream, const Selection& selection) {
+inline bool do_k_threads_hold_columns(const Selection& selection, int items) {
   const int64_t cols = selection.scores.cols, per_warp = kWarp * items;
-  const int64_t holders = cols / per_warp * kWarp + smaller<int64_t>(ceil_div(cols % per_warp, 4), kWarp);
-  launch<medium_rows_kernel<threads, items>, threads, resident>(stream, {selection.scores.rows}, selection,
-                                                                selection.k <= holders);
+  return selection.k <= cols / per_warp * kWarp + smaller<int64_t>(ceil_div(cols % per_warp, 4), kWarp);
+}
+
+template <int threads, int items = 16>
+void select_medium_rows(const Stream& stream, const Selection& selection) {
+  launch<medium_rows_kernel<threads, items>, threads>(stream, {selection.scores.rows}, selection,
+                                                      do_k_threads_hold_columns(selection, items));
 }
 
 }  // namespace wl

@@ -8,7 +8,7 @@
 
 namespace wl {
 
-inline constexpr int kKeysPerLane = 32;
+inline constexpr int kKeysPerLane = 32, kShortThreads = 128;
 
 // Bit i of planes[b] becomes bit b of the given byte of keys[i].
 WL_DEVICE void slice_byte(const uint32_t (&keys)[kKeysPerLane], int byte, ItemSet (&planes)[8]) {
@@ -25,17 +25,18 @@ WL_DEVICE void slice_byte(const uint32_t (&keys)[kKeysPerLane], int byte, ItemSe
     WL_UNROLL
     for (int word = 0; word < 8; ++word) {
       if (word & size) continue;
-      const uint32_t upper = planes[word], lower = planes[word + size];
-      planes[word] = (upper & low_bits) | (lower << size & ~low_bits);
-      planes[word + size] = (upper >> size & low_bits) | (lower & ~low_bits);
+      const uint32_t differing = (planes[word] >> size ^ planes[word + size]) & low_bits;
+      planes[word] ^= differing << size;
+      planes[word + size] ^= differing;
     }
   }
 }
 
-template <int lanes, int threads>
+template <int lanes>
 WL_DEVICE void short_rows_kernel(const Selection& selection) {
-  const int64_t row = int64_t{blockIdx.x} * (threads / lanes) + threadIdx.x / lanes;
+  const int64_t row = int64_t{blockIdx.x} * (kShortThreads / lanes) + threadIdx.x / lanes;
   const Strip<lanes, kKeysPerLane> strip(selection, row);
+  // From the top bit down, the undecided keys with a 0 there either all win, or are all that stay undecided.
   ItemSet winners = 0, undecided = ~0u;
   int needed = row < selection.scores.rows ? selection.k : 0;
   bool settled = false;
@@ -56,14 +57,15 @@ WL_DEVICE void short_rows_kernel(const Selection& selection) {
       if (settled) break;
     }
   }
+  // Keys still undecided agree in every bit.
   if (!settled) winners |= strip.first_of(undecided, needed);
   strip.write(winners);
 }
 
-template <int lanes, int threads = 128>
+template <int lanes>
 void select_short_rows(const Stream& stream, const Selection& selection) {
-  const int64_t blocks = ceil_div(selection.scores.rows, threads / lanes);
-  launch<short_rows_kernel<lanes, threads>, threads>(stream, {blocks}, selection);
+  const int64_t blocks = ceil_div(selection.scores.rows, kShortThreads / lanes);
+  launch<short_rows_kernel<lanes>, kShortThreads>(stream, {blocks}, selection);
 }
 
 }  // namespace wl

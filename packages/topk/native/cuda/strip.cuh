@@ -56,19 +56,22 @@ class Strip {
   WL_DEVICE ItemSet first_of(ItemSet set, int& quota) const {
     int before[kQuads];
     const int total = count_before(set, before);
-    ItemSet admitted = 0;
+    // The quota ends in or after the last quad that it reaches.
+    int last = -1, room = 0;
     WL_UNROLL
     for (int quad = 0; quad < kQuads; ++quad) {
-      ItemSet late = set & 0xfu << 4 * quad;
-      admitted |= late;
-      WL_UNROLL
-      for (int place = 0; place < 4; ++place) {
-        if (before[quad] + place < quota) late &= late - 1;
-      }
-      admitted ^= late;
+      if (before[quad] >= quota) continue;
+      last = quad;
+      room = quota - before[quad];
+    }
+    ItemSet late = last < 0 ? set : set & ~0u << 4 * last;
+    const ItemSet in_last = 0xfu << 4 * larger(last, 0);
+    WL_UNROLL
+    for (int place = 0; place < 4; ++place) {
+      if (place < room) late &= (late - 1) | ~in_last;
     }
     quota -= total;
-    return admitted;
+    return set ^ late;
   }
 
   // Returns the number of winners listed, given how many there were before this strip.

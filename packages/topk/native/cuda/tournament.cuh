@@ -5,38 +5,10 @@
 #include <warpline/parallel.h>
 
 #include <bit>
-#include <cstdlib>
 
-#include "long_rows.cuh"
-#include "medium_rows.cuh"
-#include "short_rows.cuh"
+#include "by_length.cuh"
 
 namespace wl {
-
-inline constexpr int64_t kLongestMediumRow = 16384;
-
-inline int variant() {
-  const char* v = getenv("TOPK_V");
-  return v ? atoi(v) : 0;
-}
-
-inline void select_by_length(const Stream& stream, const Selection& selection) {
-  const int64_t cols = selection.scores.cols;
-  if (cols <= 1 * kKeysPerLane) return select_short_rows<1>(stream, selection);
-  if (cols <= 4 * kKeysPerLane && variant() == 1) return select_short_rows<4, 64>(stream, selection);
-  if (cols <= 4 * kKeysPerLane && variant() == 2) return select_short_rows<4, 256>(stream, selection);
-  if (cols <= 4 * kKeysPerLane) return select_short_rows<4>(stream, selection);
-  if (cols <= 16 * kKeysPerLane) return select_short_rows<16>(stream, selection);
-  if (cols <= 1024) return select_medium_rows<64>(stream, selection);
-  if (cols <= 2048 && variant() == 1) return select_medium_rows<256, 8>(stream, selection);
-  if (cols <= 2048 && variant() == 2) return select_medium_rows<512, 4>(stream, selection);
-  if (cols <= 2048 && variant() == 3) return select_medium_rows<64, 32>(stream, selection);
-  if (cols <= 2048) return select_medium_rows<128>(stream, selection);
-  if (cols <= 4096) return select_medium_rows<256>(stream, selection);
-  if (cols <= 8192) return select_medium_rows<512>(stream, selection);
-  if (cols <= kLongestMediumRow) return select_medium_rows<1024>(stream, selection);
-  select_long_rows(stream, selection);
-}
 
 inline constexpr int kTileLanes = 8, kShortestTile = 4 * kTileLanes, kTileThreads = 256;
 
@@ -137,23 +109,30 @@ inline void run_tournament(const Stream& stream, const Selection& selection, con
                                  {scores, rows, plan.finalists, stride},
                                  {lists, rows, k, k},
                                  {lists + rows * k, rows, k, k}};
+  const Selection first_round = {
+      .scores = {scores, rows, plan.tiles, stride}, .k = k, .indices = tournament.best_tiles};
+  const Selection final_round = {
+      .scores = {scores, rows, plan.finalists, stride}, .k = k, .indices = tournament.places};
   const auto grid_of = [&](int64_t threads) { return Grid{ceil_div(threads, kTileThreads), rows}; };
   launch<tile_maxima_kernel, kTileThreads>(stream, grid_of(plan.tiles * kTileLanes), tournament);
-  select_by_length(stream,
-                   {.scores = {scores, rows, plan.tiles, stride}, .k = k, .indices = tournament.best_tiles});
+  select_by_length(stream, first_round);
   launch<gather_finalists_kernel, kTileThreads>(stream, grid_of(plan.finalists), tournament);
-  select_by_length(stream,
-                   {.scores = {scores, rows, plan.finalists, stride}, .k = k, .indices = tournament.places});
+  select_by_length(stream, final_round);
   launch<announce_winners_kernel, kTileThreads>(stream, grid_of(k), tournament);
 }
 
 inline void select_on_gpu(const Stream& stream, const Selection& selection) {
-  const int64_t cols = selection.scores.cols;
-  if (cols <= kLongestMediumRow || selection.kept.data) return select_by_length(stream, selection);
+  const int64_t rows = selection.scores.rows, cols = selection.scores.cols;
+  // One launch beats five, as long as all its blocks run at once.
+  const bool fits_one_wave =
+      fits_cluster(stream, selection) && 2 * rows * cluster_blocks(cols) <= stream.processors();
+  if (cols <= kLongestMediumRow || fits_one_wave || selection.kept.data) {
+    return select_by_length(stream, selection);
+  }
   const TournamentPlan plan(cols, selection.k);
   const int64_t rows_at_once = kTournamentWords / plan.words_per_row();
   if (plan.finalists > cols / 4 || rows_at_once == 0) return select_by_length(stream, selection);
-  for (int64_t first = 0; first < selection.scores.rows; first += rows_at_once) {
+  for (int64_t first = 0; first < rows; first += rows_at_once) {
     run_tournament(stream, selection.of_rows(first, rows_at_once), plan);
   }
 }

@@ -53,7 +53,7 @@ describeDevices('lifetimes', ({ id }) => {
       const device = open();
       const tensor = device.tensor('i32', [1]);
       const graph = device.capture(() => fill(tensor, 7));
-      graph.launch(1_000_000);
+      graph.launch(id === 'cpu' ? 5_000_000 : 100_000);
       return Promise.all([tensor.read(), device.synchronize()]);
     })();
     const [[values]] = await Promise.all([reading, collectGarbage()]);

@@ -122,19 +122,23 @@ function forecaster(batch: number, maskedShare: number): Workload['prepare'] {
 export const workloads: Workload[] = [
   {
     id: 'losses/forecaster',
-    title: 'Seven losses on the columns of one [32, 256, 48] output, one of them a masked mean',
+    title: 'losses: seven terms on the columns of one [32, 256, 48] output, one of them a masked mean',
     prepare: forecaster(256, 0.5),
   },
-  { id: 'losses/unmasked', title: 'The same, with no masked mean', prepare: forecaster(256, 0) },
+  {
+    id: 'losses/unmasked',
+    title: 'losses: seven terms on [32, 256, 48], with no masked mean',
+    prepare: forecaster(256, 0),
+  },
   {
     id: 'losses/ten-times',
-    title: 'Seven losses on [32, 2560, 48]',
+    title: 'losses: seven terms on [32, 2560, 48]',
     tenTimes: 'losses/forecaster',
     prepare: forecaster(2560, 0.5),
   },
   {
     id: 'losses/double-dqn',
-    title: 'Double DQN, 256 rows of 3 actions',
+    title: 'losses: double DQN, 256 rows of 3 actions',
     prepare: lossesOf([256, 3], (device, gradient) => tdTerms(device, 256, gradient)),
   },
 ];

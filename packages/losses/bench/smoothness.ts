@@ -37,33 +37,33 @@ function smoothnessOf(steps: number, batch: number, horizons: number): Workload[
 export const workloads: Workload[] = [
   {
     id: 'smoothness/32x256',
-    title: 'Smoothness, loss and gradient, K 32, B 256, H 3',
+    title: 'losses: smoothness and its gradient, K 32, B 256, H 3',
     target: 3.5,
     prepare: smoothnessOf(32, 256, 3),
   },
   {
     id: 'smoothness/256x65536',
-    title: 'The same, K 256, B 65,536',
+    title: 'losses: smoothness and its gradient, K 256, B 65,536, H 3',
     target: 240,
     gpuOnly: true,
     prepare: smoothnessOf(256, 65_536, 3),
   },
   {
     id: 'smoothness/odd',
-    title: 'K 33, B 257, H 3',
+    title: 'losses: smoothness, K 33, B 257, H 3',
     hardCaseOf: 'smoothness/32x256',
     prepare: smoothnessOf(33, 257, 3),
   },
   {
     id: 'smoothness/odd-large',
-    title: 'K 255, B 65,537, H 3',
+    title: 'losses: smoothness, K 255, B 65,537, H 3',
     hardCaseOf: 'smoothness/256x65536',
     gpuOnly: true,
     prepare: smoothnessOf(255, 65_537, 3),
   },
   {
     id: 'smoothness/ten-times',
-    title: 'K 32, B 2,560, H 3',
+    title: 'losses: smoothness, K 32, B 2,560, H 3',
     tenTimes: 'smoothness/32x256',
     prepare: smoothnessOf(32, 2560, 3),
   },

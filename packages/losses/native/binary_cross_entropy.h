@@ -11,6 +11,7 @@ struct BinaryCrossEntropy : ElementWise {
   Optional<Matrix<const float>> positive_weights;
   int64_t positive_weight_repeat;
   WL_FIELDS(labels, positive_weights, positive_weight_repeat)
+  Broadcast positive_weight_index;
 
   struct Row {
     const float *logits, *labels, *positive_weights;
@@ -28,14 +29,15 @@ struct BinaryCrossEntropy : ElementWise {
             "positiveWeights must have the columns of logits");
   }
 
-  WL_HD bool has_label(int64_t row, int64_t col) const { return labels(row, col) == labels(row, col); }
+  void prepare() {
+    positive_weight_index = Broadcast::of(positive_weight_repeat, positive_weights.rows, labels.rows);
+  }
+
+  LabelBits label_bits() const { return LabelBits::of(labels.data, labels.stride, labels.cols); }
   WL_HD bool has_bad_label(const Inputs& inputs) const { return inputs.label < 0 || inputs.label > 1; }
 
   WL_HD Row row(const Samples& samples, int64_t index) const {
-    const float* positives = nullptr;
-    if (positive_weights) {
-      positives = positive_weights.row(broadcast(index, positive_weight_repeat, positive_weights.rows));
-    }
+    const float* positives = positive_weights ? positive_weights.row(positive_weight_index(index)) : nullptr;
     return {samples.input.row(index), labels.row(index), positives, samples.weight_of(index)};
   }
 

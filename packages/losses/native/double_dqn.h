@@ -23,11 +23,10 @@ struct DoubleDqn {
             "actions, rewards, discounts and tdErrors must have one element a row of q");
   }
 
-  WL_HD bool has_label(int64_t, int64_t) const { return true; }
-
   // The target network's value of the online network's choice. A NaN among the choices must not go unseen.
   WL_HD float next_value(int64_t row) const {
     float best = next_q(row, 0), value = next_target_q(row, 0);
+    WL_KEEP_LOOP
     for (int64_t action = 1; action < next_q.cols; ++action) {
       const float candidate = next_q(row, action), its_value = next_target_q(row, action);
       const bool wins = candidate > best || candidate != candidate;
@@ -50,6 +49,7 @@ struct DoubleDqn {
     if (!is_action) faults.raise(Fault::index_out_of_range, row);
     if (td_errors) td_errors[row] = td_error;
     const Point point = huber_point(-td_error, delta);
+    WL_KEEP_LOOP
     for (int64_t col = 0; col < choices; ++col) {
       samples.store_gradient(row, col, col == action ? scale * weight * point.slope : 0);
     }

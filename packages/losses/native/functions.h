@@ -23,7 +23,7 @@ WL_HD float exp_of_negative(float x) {
 #endif
 }
 
-// For a denominator from 1 to 3.
+// For a denominator from 1 to 2^126.
 WL_HD float quotient(float numerator, float denominator) {
 #ifdef WL_DEVICE_PASS
   return __fdividef(numerator, denominator);

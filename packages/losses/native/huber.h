@@ -29,7 +29,7 @@ struct Huber : ElementWise {
     require(same_shape(targets, samples.input), "targets must have the shape of predictions");
   }
 
-  WL_HD bool has_label(int64_t row, int64_t col) const { return targets(row, col) == targets(row, col); }
+  LabelBits label_bits() const { return LabelBits::of(targets.data, targets.stride, targets.cols); }
 
   WL_HD Row row(const Samples& samples, int64_t index) const {
     return {samples.input.row(index), targets.row(index), samples.weight_of(index)};

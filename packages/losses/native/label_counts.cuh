@@ -12,34 +12,33 @@ struct LabelCounts {
   static constexpr int kPatience = 32;
 
   volatile uint32_t* words;  // for each tile: zero, or its count plus one
-  int tiles;
+  LabelBits labels;
 
   // The thread that posts a word is the one that reads it, so no post is still on its way when they are
   // cleared.
-  WL_DEVICE void post(int tile, uint32_t thread_count) const {
-    const uint32_t count = block_reduce<kThreads>(thread_count);
-    if (static_cast<int>(threadIdx.x) == tile) words[tile] = count + 1;
+  WL_DEVICE void post(const Tiling& tiling, uint32_t tile) const {
+    const uint32_t count = block_reduce<kThreads>(count_labels(labels, Tile(tiling, tile)));
+    if (threadIdx.x == tile) words[tile] = count + 1;
   }
 
-  WL_DEVICE uint32_t read() const { return static_cast<int>(threadIdx.x) < tiles ? words[threadIdx.x] : 1; }
-
-  // count_tile(index) gives this thread's share of a tile's count.
-  template <class CountTile>
-  WL_DEVICE int64_t total(int own_tile, const CountTile& count_tile) const {
-    uint32_t word = read();
+  WL_DEVICE int64_t total(const Tiling& tiling, uint32_t own_tile) const {
+    uint32_t word = static_cast<int>(threadIdx.x) < tiling.tiles ? words[threadIdx.x] : 1;
+    uint32_t helped = own_tile;
+    WL_KEEP_LOOP
     for (int tries = 0; __syncthreads_or(word == 0); ++tries) {
       if (tries > kPatience) {
-        const int tile = (own_tile + tries - kPatience) % tiles;
-        if (__syncthreads_or(static_cast<int>(threadIdx.x) == tile && word == 0))
-          post(tile, count_tile(tile));
+        helped = static_cast<int>(helped) + 1 < tiling.tiles ? helped + 1 : 0;
+        if (__syncthreads_or(threadIdx.x == helped && word == 0)) post(tiling, helped);
       }
-      if (word == 0) word = read();
+      if (word == 0) word = words[threadIdx.x];
     }
     return block_reduce<kThreads>(int64_t{word - 1});
   }
 
-  WL_DEVICE void clear() const {
-    if (static_cast<int>(threadIdx.x) < tiles) words[threadIdx.x] = 0;
+  // For one warp of the last block.
+  WL_DEVICE void clear(const Tiling& tiling) const {
+    WL_KEEP_LOOP
+    for (int tile = lane_index(); tile < tiling.tiles; tile += kWarp) words[tile] = 0;
   }
 };
 

@@ -1,4 +1,6 @@
 // On the CPU, terms run one after another, each cut into ranges that do not depend on the number of threads.
+#include <algorithm>
+#include <atomic>
 #include <numeric>
 
 #include "losses.h"
@@ -26,41 +28,91 @@ void for_each_row(int64_t begin, int64_t end, int64_t cols, const Visitor& visit
   }
 }
 
-template <class Loss>
-int64_t count_labels(const Loss& loss, int64_t begin, int64_t end, int64_t cols) {
-  int64_t count = 0;
-  for_each_row(begin, end, cols, [&](int64_t row, int64_t first_col, int64_t end_col) {
-    for (int64_t col = first_col; col < end_col; ++col) count += loss.has_label(row, col);
+int64_t count_labels(const Stream& stream, const LabelBits& labels, int64_t rows) {
+  std::atomic<int64_t> total = 0;
+  stream.on_ranges(rows * labels.cols, 8 * kElementsPerRange, [&](int64_t begin, int64_t end) {
+    int64_t count = 0;
+    for_each_row(begin, end, labels.cols, [&](int64_t row, int64_t first_col, int64_t end_col) {
+      for (int64_t col = first_col; col < end_col; ++col) count += labels.has_label(row, col);
+    });
+    total += count;
   });
-  return count;
+  return total;
 }
 
 // Rows are often a few columns of a wider tensor, so a chunk of elements is packed before the arithmetic.
 template <IsElementWise Loss>
-WL_VECTORIZED double run_range(const Samples samples, const Loss loss, const Range range) {
+WL_VECTORIZED double run_packed(const Samples samples, const Loss loss, const Range range) {
   const int64_t cols = samples.input.cols;
   double sum = 0;
   for (int64_t begin = range.begin; begin < range.end; begin += kChunk) {
-    const int64_t end = smaller(begin + kChunk, range.end);
+    const int count = smaller<int64_t>(kChunk, range.end - begin);
     typename Loss::Inputs inputs[kChunk];
     Point points[kChunk];
-    int at = 0;
-    for_each_row(begin, end, cols, [&](int64_t index, int64_t first_col, int64_t end_col) {
-      const auto row = loss.row(samples, index);
-      for (int64_t col = first_col; col < end_col; ++col) inputs[at++] = loss.load(row, col);
-    });
-    for (int index = 0; index < at; ++index) points[index] = loss.evaluate(inputs[index]);
-    at = 0;
-    for_each_row(begin, end, cols, [&](int64_t row, int64_t first_col, int64_t end_col) {
-      for (int64_t col = first_col; col < end_col; ++col, ++at) {
-        if (loss.has_bad_label(inputs[at])) range.faults.raise(Fault::label_out_of_range, row * cols + col);
-        if (range.column_sums) range.column_sums[col] += points[at].loss;
-        sum += loss.column_weight(col) * points[at].loss;
-        samples.store_gradient(row, col, range.scale * loss.column_weight(col) * points[at].slope);
+    int64_t index = begin / cols, col = begin % cols;
+    auto row = loss.row(samples, index);
+    for (int at = 0; at < count; ++at, ++col) {
+      if (col == cols) {
+        row = loss.row(samples, ++index);
+        col = 0;
       }
-    });
+      inputs[at] = loss.load(row, col);
+    }
+    for (int at = 0; at < count; ++at) points[at] = loss.evaluate(inputs[at]);
+    index = begin / cols;
+    col = begin % cols;
+    for (int at = 0; at < count; ++at, ++col) {
+      if (col == cols) {
+        ++index;
+        col = 0;
+      }
+      if (loss.has_bad_label(inputs[at])) range.faults.raise(Fault::label_out_of_range, begin + at);
+      if (range.column_sums) range.column_sums[col] += points[at].loss;
+      sum += loss.column_weight(col) * points[at].loss;
+      samples.store_gradient(index, col, range.scale * loss.column_weight(col) * points[at].slope);
+    }
   }
   return sum;
+}
+
+// Without gaps or sample weights, an element's neighbours in time lie a fixed distance away, and nothing
+// needs packing. A chunk is whole rows, so each of its places stays in one column.
+WL_VECTORIZED double run_flat(const Samples samples, const Smoothness loss, const Range range) {
+  const int64_t cols = samples.input.cols, chunk = kChunk / cols * cols;
+  const int64_t step = loss.step_rows * cols, sequence = loss.sequence_rows * cols;
+  float scales[kChunk], discarded[kChunk];
+  double sums[kChunk] = {};
+  for (int at = 0; at < chunk; ++at) scales[at] = range.scale * loss.column_weight(at % cols);
+  for (int64_t begin = range.begin, count = 0; begin < range.end; begin += count) {
+    const int64_t within = begin % sequence;
+    const bool is_first = within < step, is_last = within >= sequence - step;
+    const int64_t alike = (is_first ? step : is_last ? sequence : sequence - step) - within;
+    count = std::min({chunk, alike, range.end - begin});
+    const float* here = samples.input.data + begin;
+    const float *before = is_first ? here : here - step, *after = is_last ? here : here + step;
+    float* gradient = samples.gradient ? samples.gradient.data + begin : discarded;
+    if (!samples.gradient || !samples.accumulate) std::fill_n(gradient, count, 0.f);
+#pragma GCC ivdep
+    for (int at = 0; at < count; ++at) {
+      const Point point = loss.evaluate({before[at], here[at], after[at], 1, 1});
+      sums[at] += point.loss;
+      gradient[at] += scales[at] * point.slope;
+    }
+  }
+  double sum = 0;
+  for (int at = 0; at < chunk; ++at) {
+    if (range.column_sums) range.column_sums[at % cols] += sums[at];
+    sum += loss.column_weight(at % cols) * sums[at];
+  }
+  return sum;
+}
+
+template <IsElementWise Loss>
+double run_range(const Samples& samples, const Loss& loss, const Range& range) {
+  if constexpr (std::is_same_v<Loss, Smoothness>) {
+    if (samples.is_flat() && samples.input.cols <= kChunk) return run_flat(samples, loss, range);
+  }
+  return run_packed(samples, loss, range);
 }
 
 Softmax softmax_of(const float* logits, int64_t classes) {
@@ -103,20 +155,12 @@ double run_range(const Samples samples, const DoubleDqn loss, const Range range)
 }
 
 template <class Loss>
-float run_term(const Stream& stream, const Samples& samples, const Loss& loss) {
-  const int64_t cols = samples.input.cols, per_row = labels_per_row<Loss>(samples);
-  const int64_t places = samples.input.rows * per_row;
+float run_term(const Stream& stream, const Samples& samples, const Loss& loss, int64_t count) {
+  const int64_t cols = samples.input.cols, places = samples.input.rows * (IsElementWise<Loss> ? cols : 1);
   const int64_t least = IsElementWise<Loss> ? kElementsPerRange : ceil_div(kElementsPerRange, cols);
-  const int64_t grain = larger(least, ceil_div(places, kMostRanges)), ranges = ceil_div(places, grain);
-
-  int64_t count = samples.count;
-  if (samples.counts_labels) {
-    int64_t counts[kMostRanges];
-    stream.on_ranges(places, grain, [&](int64_t begin, int64_t end) {
-      counts[begin / grain] = count_labels(loss, begin, end, per_row);
-    });
-    count = std::accumulate(counts, counts + ranges, int64_t{0});
-  }
+  const int64_t unit = IsElementWise<Loss> && cols <= kChunk ? cols : 1;  // keeps short rows whole
+  const int64_t grain = ceil_div(larger(least, ceil_div(places, kMostRanges)), unit) * unit,
+                ranges = ceil_div(places, grain);
 
   float* column_means = nullptr;
   if constexpr (IsElementWise<Loss>) column_means = loss.column_means();
@@ -139,9 +183,12 @@ float run_term(const Stream& stream, const Samples& samples, const Loss& loss) {
 
 void compute_losses_on_cpu(const Stream& stream, const Losses& losses) {
   float total = 0;
-  for (const Term& term : losses.terms_with_gradients()) {
-    const float value = term.visit([&](const auto& loss) { return run_term(stream, term.samples, loss); });
-    if (term.samples.loss) term.samples.loss[0] = value;
+  for (const Term& term : losses.prepared_terms()) {
+    const Samples& samples = term.samples;
+    const int64_t count =
+        samples.counts_labels ? count_labels(stream, term.label_bits(), samples.input.rows) : samples.count;
+    const float value = term.visit([&](const auto& loss) { return run_term(stream, samples, loss, count); });
+    if (samples.loss) samples.loss[0] = value;
     total += value;
   }
   if (losses.total) losses.total[0] = total;

@@ -23,6 +23,19 @@ struct Term {
   WL_FIELDS(samples, shares_gradient, binary_cross_entropy, huber, smoothness, softmax_cross_entropy,
             double_dqn)
 
+  void prepare() {
+    samples.prepare();
+    binary_cross_entropy.prepare();
+    smoothness.prepare();
+  }
+
+  // Empty for a loss without masks.
+  LabelBits label_bits() const {
+    if (binary_cross_entropy) return binary_cross_entropy.label_bits();
+    if (huber) return huber.label_bits();
+    return softmax_cross_entropy ? softmax_cross_entropy.label_bits() : LabelBits{};
+  }
+
   template <class Visitor>
   auto visit(const Visitor& visitor) const {
     if (binary_cross_entropy) return visitor(static_cast<const BinaryCrossEntropy&>(binary_cross_entropy));
@@ -45,6 +58,7 @@ struct Losses {
     for (size_t index = 0; index < terms.size(); ++index) {
       const Samples& samples = terms[index].samples;
       samples.check();
+      require(!samples.counts_labels || terms[index].label_bits().cols > 0, "this loss has no masks");
       terms[index].visit([&](const auto& loss) { loss.check(samples); });
       require(!terms[index].shares_gradient || same_shape(samples.input, terms[index - 1].samples.input),
               "terms that share a gradient must have one shape");
@@ -52,20 +66,15 @@ struct Losses {
   }
 
   // A shared gradient is passed once, since the binding refuses two outputs in the same memory.
-  std::vector<Term> terms_with_gradients() const {
+  std::vector<Term> prepared_terms() const {
     std::vector<Term> all = terms;
-    for (size_t index = 1; index < all.size(); ++index) {
+    for (size_t index = 0; index < all.size(); ++index) {
+      all[index].prepare();
       if (all[index].shares_gradient) all[index].samples.gradient = all[index - 1].samples.gradient;
     }
     return all;
   }
 };
-
-// The labels of a row: one for each element, or one for them all.
-template <class Loss>
-WL_HD int64_t labels_per_row(const Samples& samples) {
-  return IsElementWise<Loss> ? samples.input.cols : 1;
-}
 
 void compute_losses(const Stream& stream, const Losses& losses);
 void compute_losses_on_cpu(const Stream& stream, const Losses& losses);

@@ -3,6 +3,8 @@
 
 #include <warpline/collectives.cuh>
 
+#include "samples.h"
+
 namespace wl::losses {
 
 // A fence makes a block wait for all its gradient stores, which is a good part of a small launch. So where
@@ -37,6 +39,7 @@ struct Partials {
   WL_DEVICE float take_sum(int64_t first, int count) const {
     constexpr int kInFlight = 4;
     float sum = 0;
+    WL_KEEP_LOOP
     for (int start = lane_index(); start < count; start += kInFlight * kWarp) {
       uint32_t taken[kInFlight];
       WL_UNROLL

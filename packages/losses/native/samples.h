@@ -2,7 +2,12 @@
 #pragma once
 
 #include <warpline/stream.h>
-#include <warpline/views.h>
+
+#include "broadcast.h"
+#include "functions.h"
+
+// A small launch runs most instructions once, and waits for each to be fetched: short code is quick code.
+#define WL_KEEP_LOOP _Pragma("unroll 1")
 
 namespace wl::losses {
 
@@ -10,20 +15,6 @@ namespace wl::losses {
 struct Point {
   float loss, slope;
 };
-
-// Division in 32 bits is several times quicker, on a GPU above all.
-WL_HD int64_t modulo(int64_t value, int64_t divisor) {
-  if ((value | divisor) >> 32) return value % divisor;
-  return static_cast<uint32_t>(value) % static_cast<uint32_t>(divisor);
-}
-
-// Where a sample finds its entry, when each of `size` entries serves `repeat` samples in a row, over and
-// over.
-WL_HD int64_t broadcast(int64_t row, int64_t repeat, int64_t size) {
-  if (size == 1) return 0;
-  const int64_t entry = repeat == 1 ? row : row / repeat;
-  return entry < size ? entry : modulo(entry, size);
-}
 
 template <class A, class B>
 bool same_shape(const Matrix<A>& a, const Matrix<B>& b) {
@@ -41,16 +32,25 @@ struct Samples {
   bool counts_labels, accumulate;
   WL_FIELDS(input, gradient, sample_weights, sample_weight_repeat, weight, loss, count, counts_labels,
             accumulate)
+  Broadcast sample_weight_index;
+
+  void prepare() {
+    sample_weight_index = Broadcast::of(sample_weight_repeat, sample_weights.size, input.rows);
+  }
 
   void check() const {
+    require(input.cols > 0, "the input must have a column");
     require(!gradient || same_shape(gradient, input), "gradient must have the shape of the input");
     require(!sample_weights || (sample_weight_repeat > 0 && (sample_weights.size > 0 || input.rows == 0)),
             "sampleWeights must not be empty");
     require(!loss || loss.size == 1, "loss must have one element");
   }
 
+  // Whether input and gradient are plain runs of elements, all of one weight.
+  bool is_flat() const { return !sample_weights && input.contiguous() && gradient.contiguous(); }
+
   WL_HD float weight_of(int64_t row) const {
-    return sample_weights ? sample_weights[broadcast(row, sample_weight_repeat, sample_weights.size)] : 1.f;
+    return sample_weights ? sample_weights[sample_weight_index(row)] : 1.f;
   }
 
   // What a new gradient is added to.
@@ -63,9 +63,27 @@ struct Samples {
   }
 };
 
+// The labels of a loss that can mask them, as their bits: an i32 is masked by -1, and an f32 by NaN.
+struct LabelBits {
+  const uint32_t* data;
+  int64_t stride;
+  int64_t cols : 56;
+  bool are_integers;
+
+  template <class T>
+  static LabelBits of(const T* data, int64_t stride, int64_t cols) {
+    return {reinterpret_cast<const uint32_t*>(data), stride, cols, std::is_integral_v<T>};
+  }
+
+  WL_HD bool has_label(int64_t row, int64_t col) const {
+    const uint32_t bits = data[row * stride + col];
+    return are_integers ? bits != ~0u : (bits & 0x7fffffffu) <= 0x7f800000u;
+  }
+};
+
 // The mean of nothing is 0.
 WL_HD float share_of_each(int64_t count) {
-  return count > 0 ? 1.f / static_cast<float>(count) : 0.f;
+  return count > 0 ? quotient(1, static_cast<float>(count)) : 0.f;
 }
 
 // A loss is element-wise if it derives from this, and has:
@@ -75,7 +93,6 @@ WL_HD float share_of_each(int64_t count) {
 // Loading is apart from arithmetic so that a GPU thread has many loads in flight, and a CPU can vectorise.
 // The members here are the defaults of the rest.
 struct ElementWise {
-  WL_HD bool has_label(int64_t, int64_t) const { return true; }
   WL_HD float column_weight(int64_t) const { return 1; }
   // Where each column's own mean goes, if anywhere.
   WL_HD float* column_means() const { return nullptr; }

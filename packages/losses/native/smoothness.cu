@@ -44,6 +44,7 @@ WL_DEVICE void walk_stretch(const Walk& walk, int64_t place, const float (&scale
               start = input[begin * walk.step_lanes];
   Probability here[kLanes];
   float change[kLanes];
+  WL_KEEP_LOOP
   for (int64_t first = begin; first < end; first += kStepsInFlight) {
     Lanes after[kStepsInFlight], gradients[kStepsInFlight] = {};
     WL_UNROLL
@@ -78,8 +79,10 @@ WL_DEVICE void put_column_sums(const Walk& walk, int first_col, const float (&ow
   lanes[threadIdx.x] = {{own[0], own[1], own[2], own[3]}};
   __syncthreads();
   const int blocks = gridDim.x * gridDim.y, block = blockIdx.y * gridDim.x + blockIdx.x;
+  WL_KEEP_LOOP
   for (int offset = warp_index(); offset < walk.cols; offset += kWarps) {
     float sum = 0;
+    WL_KEEP_LOOP
     for (int at = offset + lane_index() * walk.cols; at < kThreads * kLanes; at += kWarp * walk.cols) {
       sum += lanes[at / kLanes].values[at % kLanes];
     }
@@ -91,6 +94,7 @@ WL_DEVICE void put_column_sums(const Walk& walk, int first_col, const float (&ow
 WL_DEVICE void finish(const Walk& walk, float weight, float lambda_of_lane) {
   __shared__ float means[kMostColumns];
   const int blocks = gridDim.x * gridDim.y;
+  WL_KEEP_LOOP
   for (int col = warp_index(); col < walk.cols; col += kWarps) {
     const float mean = walk.partials.take_sum(int64_t{col} * blocks, blocks) * walk.share;
     if (lane_index() == 0) means[col] = mean;
@@ -126,19 +130,14 @@ int tuning(const char* name, int fallback) {
   return value ? atoi(value) : fallback;
 }
 
-template <class T>
-bool has_lanes(const Matrix<T>& matrix) {
-  return matrix.contiguous() && is_aligned(matrix.data, sizeof(Lanes));
-}
-
 }  // namespace
 
 bool try_walking_smoothness(const Stream& stream, const Samples& samples, const Smoothness& smoothness) {
   const Matrix<const float>& input = samples.input;
   const int64_t step_size = smoothness.step_rows * input.cols;
-  if (samples.sample_weights || input.size() == 0 || smoothness.sequence_rows != input.rows ||
-      input.cols > kMostColumns || step_size % kLanes != 0 || !has_lanes(input) ||
-      !has_lanes(samples.gradient) || !tuning("WL_WALK", 1)) {
+  if (!samples.is_flat() || input.size() == 0 || smoothness.sequence_rows != input.rows ||
+      input.cols > kMostColumns || step_size % kLanes != 0 || !is_aligned(input.data, sizeof(Lanes)) ||
+      !is_aligned(samples.gradient.data, sizeof(Lanes)) || !tuning("WL_WALK", 1)) {
     return false;
   }
   const int64_t step_lanes = step_size / kLanes, steps = input.size() / step_size;

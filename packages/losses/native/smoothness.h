@@ -25,6 +25,7 @@ struct Smoothness : ElementWise {
   Optional<Span<const float>> lambdas;
   Optional<Span<float>> raw;
   WL_FIELDS(step_rows, sequence_rows, from_logits, lambda, lambdas, raw)
+  Divisor sequence;
 
   // At either end of time, the missing neighbour is the row itself: a change of 0.
   struct Row {
@@ -44,11 +45,13 @@ struct Smoothness : ElementWise {
             "lambda and raw must have one element a column");
   }
 
+  void prepare() { sequence = Divisor::of(sequence_rows); }
+
   WL_HD float column_weight(int64_t col) const { return lambdas ? lambdas[col] : lambda; }
   WL_HD float* column_means() const { return raw.data; }
 
   WL_HD Row row(const Samples& samples, int64_t index) const {
-    const int64_t within = index < sequence_rows ? index : modulo(index, sequence_rows);
+    const int64_t within = sequence.remainder(index);
     const int64_t before = within >= step_rows ? index - step_rows : index;
     const int64_t after = within + step_rows < sequence_rows ? index + step_rows : index;
     return {samples.input.row(before), samples.input.row(index), samples.input.row(after),

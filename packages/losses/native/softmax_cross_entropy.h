@@ -27,7 +27,10 @@ struct SoftmaxCrossEntropy {
     return label >= 0 && label < 0x1p31f && label == truncf(label) ? static_cast<int32_t>(label) : kNoClass;
   }
 
-  WL_HD bool has_label(int64_t row, int64_t) const { return label_of(row) != kMasked; }
+  LabelBits label_bits() const {
+    if (integer_labels) return LabelBits::of(integer_labels.data, integer_labels.stride, 1);
+    return LabelBits::of(float_labels.data, float_labels.stride, 1);
+  }
 
   // Whether a row adds to the loss. A label that is neither a class nor the mask is a fault.
   WL_HD static bool counts(int32_t label, int64_t row, int64_t classes, const Faults& faults) {
@@ -44,7 +47,7 @@ struct Softmax {
   WL_HD float loss(float logit_of_label) const { return logf(sum) + (largest - logit_of_label); }
 
   WL_HD float slope(float logit, bool is_label) const {
-    return exp_of_negative(logit - largest) * (1 / sum) - (is_label ? 1.f : 0.f);
+    return quotient(exp_of_negative(logit - largest), sum) - (is_label ? 1.f : 0.f);
   }
 };
 

@@ -1,5 +1,6 @@
 import {
   ArgumentError,
+  expectArray,
   expectChoice,
   expectOptions,
   expectTensor,
@@ -68,7 +69,7 @@ export function computeLosses(
   terms: readonly LossTerm[],
   options: { readonly total?: Tensor<'f32'> } = {},
 ): void {
-  if (!Array.isArray(terms) || terms.length === 0 || terms.length > MOST_TERMS) {
+  if (expectArray('computeLosses: terms', terms, 'losses').length === 0 || terms.length > MOST_TERMS) {
     refuse('computeLosses: terms', `an array of 1 to ${MOST_TERMS} losses`, terms);
   }
   const { total } = expectOptions('computeLosses: options', options, ['total']);

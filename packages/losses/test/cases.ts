@@ -1,7 +1,9 @@
 // Random problems for each loss: a term for computeLosses, and the float64 function that it should compute.
 import { fill } from '@warpline/cuda-core';
 import { expectClose, seeded } from '@warpline/testing';
-import * as reference from './reference.ts';
+import * as definitions from './reference.ts';
+
+const reference = { ...definitions };
 
 /** Inputs of shape [steps, batch, cols]. With `views`, each tensor is a few columns of a wider one. */
 export class Problem {

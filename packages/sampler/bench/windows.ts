@@ -115,13 +115,13 @@ function windows({
 export const workloads: Workload[] = [
   {
     id: 'windows/256',
-    title: '256 windows of 32 rows and their next windows, 11 fields of 272 bytes, 2^24 rows',
+    title: 'sampler: 256 windows of 32 rows and their next windows, 11 fields of 272 bytes, 2^24 rows',
     target: 5.5,
     prepare: windows({ size: 256 }),
   },
   {
     id: 'windows/16384',
-    title: 'The same, 16,384 windows',
+    title: 'sampler: 16,384 windows of 32 rows and their next windows, 2^24 rows',
     // Three quarters of an H100's copy bandwidth.
     target: 190,
     gpuOnly: true,
@@ -129,43 +129,43 @@ export const workloads: Workload[] = [
   },
   {
     id: 'windows/time-major',
-    title: '256 windows, time-major',
+    title: 'sampler: 256 windows, time-major',
     hardCaseOf: 'windows/256',
     prepare: windows({ size: 256, options: { layout: 'time-major' } }),
   },
   {
     id: 'windows/odd',
-    title: '257 windows of 33 rows, with unaligned fields',
+    title: 'sampler: 257 windows of 33 rows, with unaligned fields',
     hardCaseOf: 'windows/256',
     prepare: windows({ size: 257, fields: UNALIGNED, options: { length: 33 } }),
   },
   {
     id: 'windows/many-series',
-    title: '256 windows from 10,000 series',
+    title: 'sampler: 256 windows from 10,000 series',
     hardCaseOf: 'windows/256',
     prepare: windows({ size: 256, series: 10_000 }),
   },
   {
     id: 'windows/ten-times-batch',
-    title: '2,560 windows',
+    title: 'sampler: 2,560 windows of 32 rows',
     tenTimes: 'windows/256',
     prepare: windows({ size: 2560 }),
   },
   {
     id: 'windows/ten-times-rows',
-    title: '256 windows from 10 × 2^24 rows',
+    title: 'sampler: 256 windows from 10 × 2^24 rows',
     tenTimes: 'windows/256',
     gpuOnly: true,
     prepare: windows({ size: 256, rows: 10 * 2 ** 24 }),
   },
   {
     id: 'windows/training',
-    title: "A training step's batch: 64 features with their next window, labels, weights; time-major",
+    title: "sampler: a training step's 256 windows of 64 features with their next window, labels, weights",
     prepare: windows({
       size: 256,
       rows: 2 ** 20,
       fields: TRAINING,
-      options: { layout: 'time-major', nextOffset: 10 },
+      options: { nextOffset: 10 },
       selection: { window: ['features', 'labels', 'weight'], next: ['features'], newest: ['market'] },
     }),
   },

@@ -19,6 +19,13 @@ struct alignas(16) Bucket {
   Run own, alias;
 };
 
+struct Window {
+  int64_t row;  // its first, in the whole data set; negative for a window that must be skipped
+  int64_t series;
+
+  WL_HD bool valid() const { return row >= 0; }
+};
+
 struct Distribution {
   RandomState counter;
   Span<const int64_t> buckets;
@@ -32,13 +39,16 @@ struct Distribution {
             "the table of ranges is malformed");
   }
 
-  // The first row of a window and its series, as a run of one.
-  WL_HD Run draw(const Draws& draws, int64_t index) const {
+  WL_HD Window draw(const Draws& draws, int64_t index) const {
     const uint64_t count = smaller<uint64_t>(bucket_count[0], capacity());
     const Bits128 bits = draws.bits(index);
     const Bucket bucket = reinterpret_cast<const Bucket*>(buckets.data)[multiply_high(bits.low(), count)];
-    const Run run = bits.low() * count < bucket.own_share ? bucket.own : bucket.alias;
-    return {run.series, static_cast<int64_t>(run.first_row + below(draws, index, bits.high(), run.count)), 1};
+    // A mask, not a choice, so that both runs are loaded along with the share, and not after it.
+    const uint64_t is_own = 0 - static_cast<uint64_t>(bits.low() * count < bucket.own_share);
+    const auto blend = [&](uint64_t own, uint64_t alias) { return alias + ((own - alias) & is_own); };
+    const uint64_t offset = below(draws, index, bits.high(), blend(bucket.own.count, bucket.alias.count));
+    return {static_cast<int64_t>(blend(bucket.own.first_row, bucket.alias.first_row) + offset),
+            static_cast<int64_t>(blend(bucket.own.series, bucket.alias.series))};
   }
 
  private:
@@ -48,13 +58,6 @@ struct Distribution {
     if (remainder >= bound || remainder >= (0 - bound) % bound) return multiply_high(candidate, bound);
     return draws.below(index + (uint64_t{1} << 56), bound);
   }
-};
-
-struct Window {
-  int64_t row;  // its first, in the whole data set; negative for a window that must be skipped
-  int64_t series;
-
-  WL_HD bool valid() const { return row >= 0; }
 };
 
 struct Anchors {
@@ -84,8 +87,8 @@ struct Anchors {
 
   // The table is state that a file can replace, so even a drawn window is checked.
   WL_HD Window draw(const Draws& draws, int64_t index, const Faults& faults) const {
-    const Run run = distribution.draw(draws, index);
-    if (has_series(run.series) && has_rows(run.first_row)) return {run.first_row, run.series};
+    const Window window = distribution.draw(draws, index);
+    if (has_series(window.series) && has_rows(window.row)) return window;
     faults.raise(Fault::nothing_to_draw);
     return {-1, 0};
   }

@@ -1,8 +1,9 @@
 // A tile is a few windows of the batch. Each field's part of a tile is cut into pieces, and a warp moves a
-// piece: it starts all its loads, then stores them. So every field is in flight at once, and a small batch
-// waits for memory only once.
+// piece: each lane takes one column of one window at a few rows, starts all its loads, then stores them. So
+// every field is in flight at once, and a small batch waits for memory only once.
 #include <warpline/parallel.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "windows.h"
@@ -14,8 +15,8 @@ namespace {
 
 constexpr int kThreads = 256;
 constexpr int kWarps = kThreads / kWarp;
-constexpr int kUnitsPerLane = 4;
-constexpr int kUnitsPerPiece = kUnitsPerLane * kWarp;
+constexpr int kResidentBlocks = 5;
+constexpr int kRowsPerLane = 4;
 constexpr int kCopiesPerLaunch = 16;
 
 // Divides numbers below 2^31 with a multiplication (Granlund and Montgomery, 1994).
@@ -36,8 +37,9 @@ struct Divisor {
 // A unit is what one load moves: the most bytes, up to 16, that every address of the copy is aligned to.
 struct TiledCopy : Copy {
   uint32_t unit_bytes, first_piece;
+  uint32_t row_step;  // between the rows of one lane
   Divisor units_per_row;
-  Divisor inner;  // the faster axis of the outputs: rows of a window, or windows of a tile
+  Divisor inner;  // the faster axis of the outputs: a lane's first row, or the windows of a tile
 };
 
 struct Plan {
@@ -46,7 +48,7 @@ struct Plan {
   uint32_t* counter;
   Anchors anchors;
   Faults faults;
-  uint32_t piece_ends[kCopiesPerLaunch];
+  uint32_t piece_ends[kCopiesPerLaunch];  // all ones where there is no copy
   TiledCopy copies[kCopiesPerLaunch];
 };
 
@@ -65,79 +67,87 @@ template <class Unit>
 concept OfFloats = sizeof(Unit) >= sizeof(float);
 
 template <OfFloats Unit>
-WL_DEVICE Unit scaled(const Copy& copy, Unit unit, uint32_t column) {
+WL_DEVICE void scale_units(const Copy& copy, Unit (&units)[kRowsPerLane], uint32_t column) {
   const Unit shift = reinterpret_cast<const Unit*>(copy.shift)[column];
   const Unit scale = reinterpret_cast<const Unit*>(copy.scale)[column];
   WL_UNROLL
-  for (size_t at = 0; at < sizeof(Unit) / sizeof(float); ++at) {
-    unit.values[at] = standardise(unit.values[at], shift.values[at], scale.values[at], copy.clip);
+  for (Unit& unit : units) {
+    WL_UNROLL
+    for (size_t at = 0; at < sizeof(Unit) / sizeof(float); ++at) {
+      unit.values[at] = standardise(unit.values[at], shift.values[at], scale.values[at], copy.clip);
+    }
   }
-  return unit;
 }
 
-struct Place {
-  uint32_t window, row, column;
+// One lane's share of a copy. Addresses are those of its first row, and steps lead to its next.
+struct Strand {
+  uint32_t row, column;
+  const uint8_t* source;
+  uint8_t *first, *last;
+  int64_t source_step, first_step, last_step;
 };
 
 template <class Unit>
-WL_DEVICE void store(const Target& target, const Tile& tile, const Place& place, const Unit& unit) {
-  uint8_t* row =
-      target.data + (tile.first + place.window) * target.window_stride + place.row * target.row_stride;
-  reinterpret_cast<Unit*>(row)[place.column] = unit;
-}
-
-template <class Unit>
-WL_DEVICE void move_piece(const TiledCopy& copy, const Tile& tile, uint32_t piece, bool time_major) {
-  Unit units[kUnitsPerLane] = {};
-  Place places[kUnitsPerLane];
-  bool wanted[kUnitsPerLane];
+WL_DEVICE void move_strand(const TiledCopy& copy, const Strand& strand) {
+  const uint32_t rows = copy.rows, length = copy.length, row_step = copy.row_step;
+  const uint32_t last_begin = copy.last.data ? rows - length : rows;
+  Unit units[kRowsPerLane];
   WL_UNROLL
-  for (int turn = 0; turn < kUnitsPerLane; ++turn) {
-    const uint32_t index = piece * kUnitsPerPiece + turn * kWarp + lane_index();
-    const uint32_t line = copy.units_per_row.divide(index);
-    const uint32_t outer = copy.inner.divide(line), inner = line - outer * copy.inner.value;
-    const Place place{time_major ? inner : outer, time_major ? outer : inner,
-                      index - line * copy.units_per_row.value};
-    const Window window = tile.windows[smaller(place.window, tile.count - 1)];
-    places[turn] = place;
-    wanted[turn] = place.window < tile.count && place.row < copy.rows && window.valid();
-    const uint8_t* row = copy.source_of(window) + place.row * copy.source_stride;
-    if (wanted[turn]) units[turn] = reinterpret_cast<const Unit*>(row)[place.column];
+  for (int turn = 0; turn < kRowsPerLane; ++turn) {
+    units[turn] = {};
+    if (strand.row + turn * row_step >= rows) continue;
+    units[turn] = *reinterpret_cast<const Unit*>(strand.source + turn * strand.source_step);
   }
   if constexpr (OfFloats<Unit>) {
-    if (copy.shift) {
-      WL_UNROLL
-      for (int turn = 0; turn < kUnitsPerLane; ++turn)
-        units[turn] = scaled(copy, units[turn], places[turn].column);
-    }
+    if (copy.shift) scale_units(copy, units, strand.column);
   }
   WL_UNROLL
-  for (int turn = 0; turn < kUnitsPerLane; ++turn) {
-    Place place = places[turn];
-    if (wanted[turn] && place.row < copy.length) store(copy.first, tile, place, units[turn]);
-    place.row -= copy.rows - copy.length;
-    if (wanted[turn] && place.row < copy.length && copy.last.data) store(copy.last, tile, place, units[turn]);
+  for (int turn = 0; turn < kRowsPerLane; ++turn) {
+    const uint32_t row = strand.row + turn * row_step;
+    if (row < length) *reinterpret_cast<Unit*>(strand.first + turn * strand.first_step) = units[turn];
+    if (row - last_begin < rows - last_begin)
+      *reinterpret_cast<Unit*>(strand.last + turn * strand.last_step) = units[turn];
   }
+}
+
+// As an integer, since the next window's row may be negative, and its target null. Neither is then written.
+WL_DEVICE uint8_t* address_in(const Target& target, int64_t window, int64_t row, uint32_t byte) {
+  return reinterpret_cast<uint8_t*>(reinterpret_cast<uintptr_t>(target.data) + window * target.window_stride +
+                                    row * target.row_stride + byte);
+}
+
+WL_DEVICE void move_piece(const TiledCopy& copy, const Tile& tile, uint32_t piece, bool time_major) {
+  const uint32_t index = piece * kWarp + lane_index(), line = copy.units_per_row.divide(index);
+  const uint32_t column = index - line * copy.units_per_row.value, byte = column * copy.unit_bytes;
+  const uint32_t outer = copy.inner.divide(line), inner = line - outer * copy.inner.value;
+  const uint32_t slot = time_major ? inner : outer, row = time_major ? outer : inner;
+  if (slot >= tile.count || row >= copy.row_step) return;
+  const Window window = tile.windows[slot];
+  if (!window.valid()) return;
+  const Strand strand{
+      row,
+      column,
+      copy.source_of(window) + row * copy.source_stride + byte,
+      address_in(copy.first, tile.first + slot, row, byte),
+      address_in(copy.last, tile.first + slot, static_cast<int32_t>(row + copy.length - copy.rows), byte),
+      copy.row_step * copy.source_stride,
+      copy.row_step * copy.first.row_stride,
+      copy.row_step * copy.last.row_stride};
+  if (copy.unit_bytes == 16) return move_strand<Floats<4>>(copy, strand);
+  if (copy.unit_bytes == 8) return move_strand<Floats<2>>(copy, strand);
+  if (copy.unit_bytes == 4) return move_strand<Floats<1>>(copy, strand);
+  if (copy.unit_bytes == 2) return move_strand<uint16_t>(copy, strand);
+  move_strand<uint8_t>(copy, strand);
 }
 
 WL_DEVICE void move_pieces(const Plan& plan, const Tile& tile) {
-  int field = 0;
   for (uint32_t piece = blockIdx.y * kWarps + warp_index(); piece < plan.pieces;
        piece += gridDim.y * kWarps) {
-    while (piece >= plan.piece_ends[field]) ++field;
+    int field = 0;
+    WL_UNROLL
+    for (int slot = 0; slot < kCopiesPerLaunch; ++slot) field += piece >= plan.piece_ends[slot];
     const TiledCopy& copy = plan.copies[field];
-    const uint32_t within = piece - copy.first_piece;
-    if (copy.unit_bytes == 16) {
-      move_piece<Floats<4>>(copy, tile, within, plan.time_major);
-    } else if (copy.unit_bytes == 8) {
-      move_piece<Floats<2>>(copy, tile, within, plan.time_major);
-    } else if (copy.unit_bytes == 4) {
-      move_piece<Floats<1>>(copy, tile, within, plan.time_major);
-    } else if (copy.unit_bytes == 2) {
-      move_piece<uint16_t>(copy, tile, within, plan.time_major);
-    } else {
-      move_piece<uint8_t>(copy, tile, within, plan.time_major);
-    }
+    move_piece(copy, tile, piece - copy.first_piece, plan.time_major);
   }
 }
 
@@ -162,8 +172,10 @@ WL_DEVICE void windows_kernel(const Plan& plan) {
   const uint32_t others = gridDim.x * gridDim.y - 1;
   const bool signs = threadIdx.x == 0 && anchors.distribution && plan.is_last_launch;
   const uint32_t signed_before = signs ? atomicInc(plan.counter, others) : 0;
-  if (places && anchors.distribution && blockIdx.y == gridDim.y - 1)
-    anchors.report(index, windows[threadIdx.x]);
+  // The last threads of a tile's last block have the least else to do.
+  const uint32_t reported = kThreads - 1 - threadIdx.x;
+  if (anchors.distribution && blockIdx.y == gridDim.y - 1 && reported < tile.count)
+    anchors.report(first + reported, windows[reported]);
   move_pieces(plan, tile);
   if (signs && signed_before == others) anchors.distribution.counter[1] = draws.call + 1;
 }
@@ -183,31 +195,40 @@ int tuning(const char* name, int fallback) {
   return value ? atoi(value) : fallback;
 }
 
+int64_t strands_per_window(const Copy& copy) {
+  return ceil_div(copy.rows, kRowsPerLane) * (copy.row_bytes / unit_bytes_of(copy));
+}
+
 // Enough windows that pieces are full, and that time-major stores fill whole sectors.
 uint32_t tile_windows_of(const std::vector<Copy>& copies, int64_t batch_size) {
-  int64_t units = 1;
-  for (const Copy& copy : copies) units += int64_t{copy.rows} * (copy.row_bytes / unit_bytes_of(copy));
-  const int64_t wanted = larger<int64_t>(tuning("WL_TILE", 8), ceil_div(kWarps * kUnitsPerPiece, units));
-  const int64_t most = larger<int64_t>(1, kMostWindowBytes / units);
-  return smaller(smaller<int64_t>(wanted, kThreads), smaller(most, batch_size));
+  int64_t strands = 0;
+  for (const Copy& copy : copies) strands += strands_per_window(copy);
+  strands = larger<int64_t>(strands, 1);
+  const int64_t wanted = larger<int64_t>(tuning("WL_TILE", 8), ceil_div(kThreads, strands));
+  return smaller(smaller(wanted, batch_size), ceil_div(kMostWindowBytes, strands));
 }
 
 void add_copy(Plan& plan, int slot, const Copy& copy) {
-  const uint32_t unit_bytes = unit_bytes_of(copy), units_per_row = copy.row_bytes / unit_bytes;
-  plan.copies[slot] = {copy, unit_bytes, plan.pieces, Divisor::of(units_per_row),
-                       Divisor::of(plan.time_major ? plan.tile_windows : copy.rows)};
-  plan.pieces += ceil_div(int64_t{plan.tile_windows} * copy.rows * units_per_row, kUnitsPerPiece);
+  const uint32_t unit_bytes = unit_bytes_of(copy), row_step = ceil_div(copy.rows, kRowsPerLane);
+  plan.copies[slot] = {copy,
+                       unit_bytes,
+                       plan.pieces,
+                       row_step,
+                       Divisor::of(copy.row_bytes / unit_bytes),
+                       Divisor::of(plan.time_major ? plan.tile_windows : row_step)};
+  plan.pieces += ceil_div(plan.tile_windows * strands_per_window(copy), kWarp);
   plan.piece_ends[slot] = plan.pieces;
 }
 
+// A piece a warp while the device has room for them all; then a few, which share the cost of placing windows.
 void launch_plan(const Stream& stream, const Plan& plan) {
   const int64_t tiles = ceil_div(plan.anchors.batch_size, plan.tile_windows);
+  const int64_t resident_warps =
+      int64_t{stream.processors()} * tuning("WL_RESIDENT", kResidentBlocks) * kWarps;
   const int64_t rounds =
-      ceil_div(tiles * plan.pieces, int64_t{stream.processors()} * tuning("WL_RESIDENT", 4) * kWarps);
-  const int64_t pieces_per_block =
-      kWarps * smaller<int64_t>(larger<int64_t>(rounds, 1), tuning("WL_ROUNDS", 4));
-  const int64_t blocks_per_tile = smaller<int64_t>(ceil_div(plan.pieces, pieces_per_block), 65535);
-  launch<windows_kernel, kThreads, 4>(stream, {tiles, larger<int64_t>(blocks_per_tile, 1)}, plan);
+      std::clamp<int64_t>(ceil_div(tiles * plan.pieces, resident_warps), 1, tuning("WL_ROUNDS", 4));
+  const int64_t blocks_per_tile = std::clamp<int64_t>(ceil_div(plan.pieces, rounds * kWarps), 1, 65535);
+  launch<windows_kernel, kThreads, kResidentBlocks>(stream, {tiles, blocks_per_tile}, plan);
 }
 
 void copy_windows_on_cuda(const Stream& stream, const Windows& windows) {
@@ -226,6 +247,7 @@ void copy_windows_on_cuda(const Stream& stream, const Windows& windows) {
               stream.faults(),
               {},
               {}};
+    std::ranges::fill(plan.piece_ends, ~0u);
     for (int slot = 0; done < end; ++slot) add_copy(plan, slot, copies[done++]);
     launch_plan(stream, plan);
   } while (done < copies.size());

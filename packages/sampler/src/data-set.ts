@@ -1,8 +1,10 @@
+import { types } from 'node:util';
 import {
   ArgumentError,
   copy,
   type Device,
   DisposedError,
+  expectArray,
   expectDevice,
   expectInteger,
   expectOptions,
@@ -47,11 +49,11 @@ export interface Position {
 }
 
 function expectLengths(lengths: ArrayLike<number>): readonly number[] {
-  if (!(Array.isArray(lengths) || ArrayBuffer.isView(lengths)) || !(lengths.length > 0)) {
-    refuse('DataSet: lengths', 'an array with the number of rows of each series', lengths);
-  }
+  const list = types.isTypedArray(lengths) ? Array.prototype.slice.call(lengths) : (lengths as number[]);
+  if (expectArray('DataSet: lengths', list, 'row counts').length === 0)
+    refuse('DataSet: lengths', 'of at least one series', lengths);
   return Object.freeze(
-    Array.from(lengths, (length, series) => expectInteger(`DataSet: lengths[${series}]`, length, { min: 0 })),
+    list.map((length, series) => expectInteger(`DataSet: lengths[${series}]`, length, { min: 0 })),
   );
 }
 
@@ -62,9 +64,14 @@ function startsOf(lengths: readonly number[]): readonly number[] {
 }
 
 function bytesOf(records: ArrayBufferView | ArrayBuffer): Uint8Array {
-  if (records instanceof ArrayBuffer) return new Uint8Array(records);
-  if (!ArrayBuffer.isView(records)) refuse('writeRecords: records', 'a Buffer or a typed array', records);
-  return new Uint8Array(records.buffer, records.byteOffset, records.byteLength);
+  const isView = ArrayBuffer.isView(records);
+  if (!isView && !types.isArrayBuffer(records))
+    refuse('writeRecords: records', 'a Buffer or a typed array', records);
+  // Memory that was transferred to a worker has no length, and cannot be viewed.
+  if ((isView ? records.buffer : records).byteLength === 0) return new Uint8Array(0);
+  return isView
+    ? new Uint8Array(records.buffer, records.byteOffset, records.byteLength)
+    : new Uint8Array(records);
 }
 
 /** Many series of rows with named fields, in a device's memory. Borrowed tensors are never copied or disposed. */

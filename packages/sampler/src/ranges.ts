@@ -1,4 +1,4 @@
-import { ArgumentError, expectInteger, expectOptions, refuse } from '@warpline/cuda-core';
+import { ArgumentError, expectArray, expectInteger, expectOptions } from '@warpline/cuda-core';
 import type { DataSet } from './data-set.ts';
 
 /** Rows that windows may use: from `from` up to, but not including, `to`. */
@@ -48,8 +48,7 @@ function cutAtSeriesEnds(label: string, data: DataSet, range: Range): Stretch[] 
 
 /** @internal In order of rows, so that the order of the ranges changes no draw. Empty ones are dropped. */
 export function toStretches(label: string, data: DataSet, ranges: readonly Range[]): Stretch[] {
-  if (!Array.isArray(ranges)) refuse(label, 'an array of { series, from, to }', ranges);
-  const stretches = Array.from(ranges)
+  const stretches = expectArray(label, ranges, '{ series, from, to }')
     .flatMap((range, index) => cutAtSeriesEnds(`${label}[${index}]`, data, range))
     .sort((a, b) => a.from - b.from);
   const overlapping = stretches.find(({ from }, index) => index > 0 && from < stretches[index - 1].to);

@@ -2,6 +2,7 @@ import {
   ArgumentError,
   DisposedError,
   type DType,
+  expectArray,
   expectChoice,
   expectInteger,
   expectOptions,
@@ -72,6 +73,7 @@ export class WindowReader<F extends Fields = Fields, T extends Tables = Tables> 
   readonly layout: Layout;
   /** What `createBatch` makes anchors of: i32, unless a series has over 2^31 rows. */
   readonly anchorDType: 'i32' | 'i64';
+  readonly #className: string;
   readonly #scalings: Map<string, Scaling>;
 
   constructor(data: DataSet<F, T>, options: WindowOptions<NoInfer<F>>) {
@@ -81,6 +83,7 @@ export class WindowReader<F extends Fields = Fields, T extends Tables = Tables> 
     data.expectLive(call);
     if (new.target === WindowReader) expectOptions(`${call}: options`, options, WINDOW_OPTIONS);
     const { length, nextOffset = 1, layout = 'batch-major', scaling = {} } = options;
+    this.#className = call;
     this.data = data;
     this.length = expectInteger(`${call}: length`, length, { min: 1 });
     this.nextOffset = expectInteger(`${call}: nextOffset`, nextOffset, { min: 0 });
@@ -98,8 +101,7 @@ export class WindowReader<F extends Fields = Fields, T extends Tables = Tables> 
     const allocate = (dtype: DType, shape: number[]): Tensor =>
       owner.keep(this.data.device.tensor(dtype, shape));
     const allocatePart = (part: PartName): Record<string, Tensor> => {
-      const names = selection[part];
-      if (!Array.isArray(names)) return refuse(`createBatch: ${part}`, 'an array of field names', names);
+      const names = expectArray(`createBatch: ${part}`, selection[part] as readonly string[], 'field names');
       const entries = names.map((name) => {
         const field = this.#field('createBatch', part, name);
         return [name, allocate(field.dtype, [...this.#leadingAxes(part, size), ...rowShapeOf(field)])];
@@ -151,7 +153,7 @@ export class WindowReader<F extends Fields = Fields, T extends Tables = Tables> 
 
   /** @internal */
   protected expectLive(call: string): void {
-    if (this.disposed) throw new DisposedError(`${call}: the ${this.constructor.name} has been disposed`);
+    if (this.disposed) throw new DisposedError(`${call}: the ${this.#className} has been disposed`);
     this.data.expectLive(call);
   }
 
@@ -165,7 +167,7 @@ export class WindowReader<F extends Fields = Fields, T extends Tables = Tables> 
       throw new ArgumentError(`${call}: ${part} needs a nextOffset of at least 1`);
     }
     const fields: Tables = part === 'tables' ? this.data.tables : this.data.fields;
-    if (Object.hasOwn(fields, name)) return fields[name];
+    if (typeof name === 'string' && Object.hasOwn(fields, name)) return fields[name];
     return refuse(`${call}: a name in ${part}`, `one of [${Object.keys(fields).join(', ')}]`, name);
   }
 

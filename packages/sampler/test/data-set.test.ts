@@ -96,6 +96,8 @@ describeDevices('DataSet', (device) => {
 
   test.each([
     ['lengths must be an array', () => dataSet({ lengths: 4 })],
+    ['ranges must be an array', () => sampler({ ranges: new Array(2 ** 32 - 1) })],
+    ['a name in window must be', () => sampler().createBatch(1, { window: [Object.create(null)] })],
     ['lengths[1] must be a whole number', () => dataSet({ lengths: [4, -1] })],
     ['fields.x must be of shape [4, ...]', () => dataSet({ fields: { x: f32(5) } })],
     ['fields.x must be contiguous', () => dataSet({ fields: { x: f32(4, 2, 3).columns(1) } })],

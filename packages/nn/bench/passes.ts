@@ -1,6 +1,6 @@
 import { AdamW } from '@warpline/nn';
-import { expectClose, seeded, type Workload } from '@warpline/testing/bench';
-import { build, expectRight, forecaster, Q_NETWORK } from '../test/support/networks.ts';
+import { expectClose, type Workload } from '@warpline/testing/bench';
+import { build, expectRight, forecaster, Q_NETWORK, writeOutputGrad } from '../test/support/networks.ts';
 import type { Spec } from '../test/support/reference.ts';
 
 // A forward pass, a backward pass and AdamW with clipping and a target.
@@ -13,14 +13,14 @@ function training(
 ): Workload {
   return {
     id: `nn/${id}`,
-    title: `forward, backward and AdamW: ${title}`,
+    title: `nn: forward, backward and AdamW: ${title}`,
     ...rest,
     prepare(device) {
       const { net, input } = build(device, specs, shape);
       const pass = net.bind(input);
       const target = { network: net.clone(), rate: 0.02 };
       const adam = new AdamW(net, { learningRate: 1e-6, clipNorm: 1, target });
-      pass.outputGrad.write(seeded(1).floats(pass.outputGrad.size));
+      writeOutputGrad(net, specs, pass);
       return {
         run(): void {
           pass.forward();

@@ -8,53 +8,68 @@ namespace wl::nn {
 // Positions worked on together, so that each row that is loaded serves several.
 inline constexpr int kFilterSpan = 4;
 
-// `length` rows of a tile, walked forward or backward from `first`, at one group of columns.
+// Walks `length` rows of a tile, forward or backward, at one group of columns. Past the end it gives zeros.
 template <class Tile>
-struct Series {
+class Cursor {
+ public:
   using Index = typename Tile::Index;
   using Lanes = typename Tile::Lanes;
 
-  Tile tile;
-  Index first;
-  int direction, length, col;
+  WL_HD Cursor(const Tile& tile, Index row, int col, int length, int direction = 1)
+      : tile_(tile), address_(tile.at(row, col)), step_(direction * tile.stride), col_(col), left_(length) {}
 
-  WL_HD Index row(int position) const { return first + direction * position; }
-  WL_HD Lanes operator[](int position) const {
-    return position < length ? tile.load(row(position), col) : Lanes{};
+  WL_HD int left() const { return left_; }
+  WL_HD Lanes next() { return advance(left_ > 0); }
+  WL_HD Lanes next_within() { return advance(true); }
+
+ private:
+  WL_HD Lanes advance(bool within) {
+    const Lanes lanes = within ? tile_.read(address_, col_) : Lanes{};
+    address_ += step_;
+    --left_;
+    return lanes;
   }
+
+  Tile tile_;
+  const float* address_;
+  Index step_;
+  int col_, left_;
 };
 
-// The window that starts at row `first`. The filter itself looks back, so it walks from the newest row.
-template <class Tile>
-WL_HD Series<Tile> window_series(const Tile& tile, typename Tile::Index first, int window, int col,
-                                 bool newest_first) {
-  return {tile, newest_first ? first + window - 1 : first, newest_first ? -1 : 1, window, col};
-}
+// The rows of a window from position `start` on. The filter itself looks back, so it counts from the newest.
+struct Walk {
+  int row, direction, length;
 
-// sums[i] += Σ over k of taps[k] × signal[start + i + k]
+  WL_HD Walk(int window, int start, bool looks_back)
+      : row(looks_back ? window - 1 - start : start),
+        direction(looks_back ? -1 : 1),
+        length(window - start) {}
+};
+
+// sums[i] += Σ over k of taps[k] × signal[i + k]
 template <class Tile>
-WL_HD void correlate(const Series<Tile>& taps, const Series<Tile>& signal, int start,
-                     typename Tile::Lanes (&sums)[kFilterSpan]) {
+WL_HD void correlate(Cursor<Tile> taps, Cursor<Tile> signal, typename Tile::Lanes (&sums)[kFilterSpan]) {
+  int count = smaller(taps.left(), signal.left());
   typename Tile::Lanes recent[kFilterSpan];
   WL_UNROLL
-  for (int i = 0; i < kFilterSpan - 1; ++i) recent[i] = signal[start + i];
-  const int count = smaller(taps.length, signal.length - start);
-  int k = 0;
-#pragma unroll 1
-  for (; k + kFilterSpan <= count; k += kFilterSpan) {
+  for (int i = 0; i < kFilterSpan - 1; ++i) recent[i] = signal.next();
+  // With `turn` a constant, the signal's rows go round in registers without being moved.
+  const auto add_tap = [&](int turn) {
+    recent[(turn + kFilterSpan - 1) % kFilterSpan] = signal.next();
+    const auto tap = taps.next_within();
     WL_UNROLL
-    for (int turn = 0; turn < kFilterSpan; ++turn) {
-      recent[(turn + kFilterSpan - 1) % kFilterSpan] = signal[start + k + turn + kFilterSpan - 1];
-      const auto tap = taps.tile.load(taps.row(k + turn), taps.col);
-      WL_UNROLL
-      for (int i = 0; i < kFilterSpan; ++i) sums[i] += tap * recent[(turn + i) % kFilterSpan];
-    }
+    for (int i = 0; i < kFilterSpan; ++i) sums[i] += tap * recent[(turn + i) % kFilterSpan];
+  };
+#pragma unroll 1
+  for (; count >= kFilterSpan; count -= kFilterSpan) {
+    WL_UNROLL
+    for (int turn = 0; turn < kFilterSpan; ++turn) add_tap(turn);
   }
 #pragma unroll 1
-  for (; k < count; ++k) {
-    const auto tap = taps.tile.load(taps.row(k), taps.col);
+  for (; count > 0; --count) {
+    add_tap(0);
     WL_UNROLL
-    for (int i = 0; i < kFilterSpan; ++i) sums[i] += tap * signal[start + k + i];
+    for (int i = 0; i < kFilterSpan - 1; ++i) recent[i] = recent[i + 1];
   }
 }
 
@@ -65,7 +80,7 @@ WL_HD void correlate_rows(const Tile& input, const Tile& gradient, int64_t begin
   for (int64_t row = begin; row < end;) {
     const int rest_of_window = static_cast<int>(window - row % window);
     const int taps = static_cast<int>(smaller<int64_t>(rest_of_window, end - row));
-    correlate<Tile>({input, row, 1, taps, col}, {gradient, row, 1, rest_of_window, col}, start, sums);
+    correlate<Tile>({input, row, col, taps}, {gradient, row + start, col, rest_of_window - start}, sums);
     row += taps;
   }
 }

@@ -30,6 +30,7 @@ class FusedTile {
       if (phase >= 0) await_loads();
       if (phase >= 0) mark(plan_, 3 * phase + 1);
       start_loads(phase + plan_.lookahead);
+      if (phase == -1 && plan_.warm) fetch_plan();
       if (phase < 0) continue;
       mark(plan_, 3 * phase + 2);
 #pragma unroll 1
@@ -41,17 +42,33 @@ class FusedTile {
   }
 
  private:
+  // Setting up a copy costs more than its few turns, so teams of this many threads each take their own.
+  static constexpr int kTeam = 128;
+
+  // The plan is in constant memory, and each line of it would be a cache miss in its turn. This check reads
+  // them all at once, while the first tiles are on their way.
+  WL_DEVICE void fetch_plan() const {
+    const Stage& stage = plan_.stages[warp_index() % kMostStages];
+    int sizes = stage.input.stride | stage.target.cols | stage.across.value;
+    WL_UNROLL
+    for (int first = 0; first < kMostLoads; first += threads / kWarp) {
+      sizes |= plan_.loads[first + warp_index()].copy.cols;
+    }
+    if (sizes < 0) __trap();
+  }
+
   WL_DEVICE void start_loads(int phase) const {
     if (phase < plan_.phases) {
 #pragma unroll 1
-      for (int index = plan_.first_load[phase]; index < plan_.first_load[phase + 1]; ++index) {
+      for (int index = plan_.first_load[phase] + threadIdx.x / kTeam; index < plan_.first_load[phase + 1];
+           index += threads / kTeam) {
         const Load& load = plan_.loads[index];
         TileCopy copy = load.copy;
         if (load.follows_rows) {
           copy.source += first_row_ * copy.stride;
           copy.rows = rows_;
         }
-        start_copy<threads>(copy, load.aligned);
+        start_copy<kTeam>(copy, load.aligned);
       }
     }
     ptx::commit_copies();
@@ -64,7 +81,7 @@ class FusedTile {
     __syncthreads();
   }
 
-  WL_DEVICE void run_stage(const Stage stage) const {
+  WL_DEVICE void run_stage(const Stage& stage) const {
     const bool to_slab = is_weight_gradient(stage.kind);
     // Weight gradients start from the last warp, which has least to do in the stage before.
     const int thread = to_slab ? threadIdx.x ^ (threads - kWarp) : threadIdx.x;
@@ -124,9 +141,10 @@ class FusedTile {
     const Place place = place_of(stage, index);
     const int span = plan_.windows.divide(place.line), start = span * kFilterSpan, col = place.across * 4;
     const int first = (place.line - span * plan_.windows.value) * plan_.window;
-    const auto signal = window_series(stage.input, first, plan_.window, col, stage.kind == StepKind::filter);
-    Share share{{}, signal.row(start), signal.direction, plan_.window - start, col};
-    correlate({stage.weights, 0, 1, stage.lags, col}, signal, start, share.sums);
+    const Walk walk(plan_.window, start, stage.kind == StepKind::filter);
+    Share share{{}, first + walk.row, walk.direction, walk.length, col};
+    correlate<SharedTile>({stage.weights, 0, col, stage.lags},
+                          {stage.input, share.row, col, walk.length, walk.direction}, share.sums);
     return share;
   }
 
@@ -139,8 +157,8 @@ class FusedTile {
     Share share{{}, start, 1, is_upper ? 0 : stage.lags - start, col};
 #pragma unroll 1
     for (int first = is_upper ? window : 0; first < rows_; first += 2 * window) {
-      correlate(window_series(stage.input, first, window, col, false),
-                window_series(stage.output, first, window, col, false), start, share.sums);
+      correlate<SharedTile>({stage.input, first, col, window},
+                            {stage.output, first + start, col, window - start}, share.sums);
     }
     WL_UNROLL
     for (Quad& sums : share.sums) sums += shuffle_xor(sums, kHalf);
@@ -175,16 +193,6 @@ class FusedTile {
 template <int threads, bool tensor_cores>
 WL_DEVICE void fused_kernel(const FusedPlan& plan) {
   mark(plan, 63);
-  if (plan.warm) {
-    const int* words = reinterpret_cast<const int*>(&plan);
-    int seen = 0;
-    WL_UNROLL
-    for (int line = 0; line < 64 * kWarp / threads; ++line) {
-      seen |= words[smaller<int>((line * threads / kWarp + warp_index()) * 16, sizeof plan / 4 - 1)];
-    }
-    if (seen == 0x7fc12345 && plan.tiles == 0) return;
-    if (seen == 0x7fc12345) mark(plan, 62);
-  }
 #pragma unroll 1
   for (int64_t tile = blockIdx.x; tile < plan.tiles; tile += gridDim.x) {
     if (tile != blockIdx.x) __syncthreads();

@@ -18,10 +18,10 @@ WL_DEVICE void print_trace(long long* t, int phases, int shared) {
   printf(" total %lld\n", t[3 * phases] - t[63]);
 }
 
-template <int threads, bool tensor_cores>
+template <int threads, bool tensor_cores, int resident = 2>
 void launch_fused(const Stream& stream, const FusedRun& run) {
-  launch<fused_kernel<threads, tensor_cores>, threads, 512 / threads>(
-      stream, {run.blocks, 1, run.shared_bytes}, run.plan);
+  launch<fused_kernel<threads, tensor_cores>, threads, resident>(stream, {run.blocks, 1, run.shared_bytes},
+                                                                 run.plan);
 }
 
 void run_on_gpu(const Stream& stream, const Program& program) {
@@ -32,10 +32,12 @@ void run_on_gpu(const Stream& stream, const Program& program) {
       launch_single_step(stream, program, program.steps[step++], tensor_cores);
       continue;
     }
-    run->plan.warm = knob("NN_WARM", 0);
+    run->plan.warm = knob("NN_WARM", 1);
     if (knob("NN_TRACE", 0)) run->plan.trace = stream.scratch<long long>(1024);
     if (!tensor_cores) {
       launch_fused<256, false>(stream, *run);
+    } else if (knob("NN_THREADS", 512) == 513) {
+      launch_fused<512, true, 1>(stream, *run);
     } else if (knob("NN_THREADS", 512) == 512) {
       launch_fused<512, true>(stream, *run);
     } else {

@@ -124,7 +124,7 @@ struct QuadOfLine {
 WL_DEVICE void pointwise_kernel(const GlobalStep& step) {
   const auto [row, col] = QuadOfLine(step.target.cols);
   if (row >= step.rows) return;
-  Share share{{step.input.load(row, col)}, 0, 1, 1, col};
+  Share share{{step.input.read(step.input.at(row, col), col)}, 0, 1, 1, col};
   step.finish(row, share);
 }
 
@@ -133,10 +133,11 @@ WL_DEVICE void filter_kernel(const GlobalStep& step) {
   const int64_t spans = ceil_div(step.window, kFilterSpan), first = span / spans * step.window;
   if (first >= step.rows) return;
   const int start = static_cast<int>(span % spans * kFilterSpan);
-  const auto signal = window_series(step.input, first, step.window, col, step.kind == StepKind::filter);
-  Share share{{}, 0, signal.direction, step.window - start, col};
-  correlate({step.other, 0, 1, step.lags, col}, signal, start, share.sums);
-  step.finish(signal.row(start), share);
+  const Walk walk(step.window, start, step.kind == StepKind::filter);
+  Share share{{}, 0, walk.direction, walk.length, col};
+  correlate<GlobalTile>({step.other, 0, col, step.lags},
+                        {step.input, first + walk.row, col, walk.length, walk.direction}, share.sums);
+  step.finish(first + walk.row, share);
 }
 
 WL_DEVICE void filter_weight_gradient_kernel(const GlobalStep& step) {

@@ -22,16 +22,13 @@ struct Part {
 };
 
 template <class R>
-struct CpuTile {
+struct CpuTile : Matrix<float> {
   using Index = int64_t;
   using Lanes = typename R::Vector;
 
-  Matrix<float> matrix;
-
-  Lanes load(int64_t row, int col) const { return R::load(&matrix(row, col), matrix.cols - col); }
-  void store(int64_t row, int col, Lanes lanes) const {
-    R::store(&matrix(row, col), lanes, matrix.cols - col);
-  }
+  float* at(int64_t row, int col) const { return data + row * stride + col; }
+  Lanes read(const float* address, int col) const { return R::load(address, cols - col); }
+  void store(int64_t row, int col, Lanes lanes) const { R::store(at(row, col), lanes, cols - col); }
 };
 
 template <class R>
@@ -104,12 +101,13 @@ class CpuPart {
       const int from = larger(rows_.begin, first) - first, to = smaller(rows_.end, first + s_.window) - first;
       const int begin = looks_back ? s_.window - to : from, end = begin + to - from;
       for (int col = cols_.begin; col < cols_.end; col += R::kLanes) {
-        const auto signal = window_series(Tile{s_.input}, first, s_.window, col, looks_back);
         for (int start = begin; start < end; start += kFilterSpan) {
+          const auto [row, direction, length] = Walk(s_.window, start, looks_back);
           typename R::Vector sums[kFilterSpan] = {};
-          correlate({Tile{s_.other}, 0, 1, static_cast<int>(s_.step.lags), col}, signal, start, sums);
+          correlate<Tile>({{s_.other}, 0, col, static_cast<int>(s_.step.lags)},
+                          {{s_.input}, first + row, col, length, direction}, sums);
           for (int i = 0; i < kFilterSpan; ++i) {
-            if (start + i < end) Tile{s_.target}.store(signal.row(start + i), col, sums[i]);
+            if (start + i < end) Tile{s_.target}.store(first + row + i * direction, col, sums[i]);
           }
         }
       }
@@ -124,7 +122,8 @@ class CpuPart {
         correlate_rows(Tile{s_.input}, Tile{s_.other}, terms_.begin, terms_.end, s_.window, col, start, sums);
         for (int i = 0; i < kFilterSpan; ++i) {
           if (start + i >= rows_.end) break;
-          target.store(start + i, col, s_.adds ? target.load(start + i, col) + sums[i] : sums[i]);
+          target.store(start + i, col,
+                       s_.adds ? target.read(target.at(start + i, col), col) + sums[i] : sums[i]);
         }
       }
     }

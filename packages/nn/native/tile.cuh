@@ -4,6 +4,7 @@
 #include <warpline/collectives.cuh>
 #include <warpline/ptx.cuh>
 
+#include "filter.h"
 #include "program.h"
 
 namespace wl::nn {
@@ -25,7 +26,7 @@ WL_DEVICE Quad& quad_at(float* address) {
 }
 
 // A thread's share of a result: the same four columns of up to four evenly spaced rows.
-inline constexpr int kShareRows = 4;
+inline constexpr int kShareRows = kFilterSpan;
 
 struct Share {
   Quad sums[kShareRows];
@@ -60,12 +61,13 @@ struct SharedTile {
   WL_DEVICE float* at(int row, int col) const {
     return ptx::dynamic_shared<float>() + (offset + row * stride + col);
   }
-  WL_DEVICE Quad load(int row, int col) const { return quad_at(at(row, col)); }
+  WL_DEVICE Quad read(const float* address, int) const { return *reinterpret_cast<const Quad*>(address); }
 
   WL_DEVICE void store(const Share& share) const {
+    float* first = at(share.row, share.col);
     WL_UNROLL
     for (int i = 0; i < kShareRows; ++i) {
-      if (i < share.count) quad_at(at(share.row_of(i), share.col)) = share.sums[i];
+      if (i < share.count) quad_at(first + i * share.row_step * stride) = share.sums[i];
     }
   }
 };
@@ -93,11 +95,11 @@ struct GlobalTile {
   }
   WL_HD GlobalTile from_row(int64_t row) const { return moved(row * stride); }
 
-  WL_DEVICE Quad load(int64_t row, int col) const {
-    if (aligned && col < cols) return quad_at(at(row, col));
+  WL_DEVICE Quad read(const float* address, int col) const {
+    if (aligned && col < cols) return *reinterpret_cast<const Quad*>(address);
     Quad quad;
     WL_UNROLL
-    for (int i = 0; i < 4; ++i) quad.at[i] = col + i < cols ? *at(row, col + i) : 0;
+    for (int i = 0; i < 4; ++i) quad.at[i] = col + i < cols ? address[i] : 0;
     return quad;
   }
 
@@ -127,9 +129,9 @@ struct GlobalTile {
 // A tile's elements at a share's places, and zeros past its count.
 template <class Tile>
 WL_DEVICE void load_share(const Tile& tile, const Share& share, Quad (&quads)[kShareRows]) {
+  Cursor<Tile> rows(tile, share.row, share.col, share.count, share.row_step);
   WL_UNROLL
-  for (int i = 0; i < kShareRows; ++i)
-    quads[i] = i < share.count ? tile.load(share.row_of(i), share.col) : Quad{};
+  for (Quad& quad : quads) quad = rows.next();
 }
 
 template <class Tile>
@@ -148,7 +150,7 @@ struct Epilogue {
 
   WL_DEVICE void operator()(Share& share) const {
     if (bias) {
-      const Quad terms = bias.load(0, share.col);
+      const Quad terms = bias.read(bias.at(0, share.col), share.col);
       WL_UNROLL
       for (Quad& sums : share.sums) sums += terms;
     }
@@ -183,8 +185,8 @@ struct TileCopy {
 template <int threads, int floats>
 WL_DEVICE void start_copy_by(const TileCopy& copy) {
   // Sixteen lanes a row: half a warp reads 256 bytes in a piece, and no thread has to divide.
-  constexpr int kAcross = 16, kDown = threads / kAcross;
-  const int first_row = threadIdx.x / kAcross;
+  constexpr int kAcross = 16, kDown = threads / kAcross, kTurns = floats;
+  const int first_row = threadIdx.x % threads / kAcross;
   if (first_row >= copy.target_rows) return;
 #pragma unroll 1
   for (int col = threadIdx.x % kAcross * floats; col < copy.target_cols; col += kAcross * floats) {
@@ -192,14 +194,19 @@ WL_DEVICE void start_copy_by(const TileCopy& copy) {
     float* target = copy.target.at(first_row, col);
     const int valid_rows = col < copy.cols ? copy.rows : 0;
 #pragma unroll 1
-    for (int row = first_row; row < copy.target_rows; row += kDown) {
-      ptx::copy_async<floats * 4>(target, source, row < valid_rows);
-      source += kDown * copy.stride;
-      target += kDown * copy.target.stride;
+    for (int row = first_row; row < copy.target_rows; row += kDown * kTurns) {
+      WL_UNROLL
+      for (int turn = 0; turn < kTurns; ++turn) {
+        const int next = row + turn * kDown;
+        if (next < copy.target_rows) ptx::copy_async<floats * 4>(target, source, next < valid_rows);
+        source += kDown * copy.stride;
+        target += kDown * copy.target.stride;
+      }
     }
   }
 }
 
+// Called by `threads` consecutive threads.
 template <int threads>
 WL_DEVICE void start_copy(const TileCopy& copy, bool aligned) {
   if (aligned) {

@@ -1,8 +1,15 @@
 import { ArgumentError, copy, DisposedError, fill } from '@warpline/cuda-core';
 import { causalFilter, dense, Network, newest, residual, sequential } from '@warpline/nn';
-import { describeDevices, describeRuns, expectSame, seeded } from '@warpline/testing';
+import { describeDevices, describeRuns, expectSame } from '@warpline/testing';
 import { expect, it } from 'vitest';
-import { build, expectNear, expectRight, forecaster, referenceFor } from './support/networks.ts';
+import {
+  build,
+  expectNear,
+  expectRight,
+  forecaster,
+  referenceFor,
+  writeOutputGrad,
+} from './support/networks.ts';
 
 const FORECASTER = forecaster({ keepFirst: 70, selects: true });
 
@@ -13,7 +20,7 @@ describeRuns(
       const { net, input } = build(device, FORECASTER, [5, 32, 64]);
       const pass = net.bind(input, { backwardBatch: 2 });
       expect(pass.outputGrad.shape).toEqual([2, 32, 48]);
-      pass.outputGrad.write(seeded(1).floats(pass.outputGrad.size));
+      writeOutputGrad(net, FORECASTER, pass);
       run(() => {
         pass.forward();
         pass.backward();

@@ -1,7 +1,15 @@
 import { fill } from '@warpline/cuda-core';
 import { describeDevices, describeRuns, expectSame, isEmulated, seeded } from '@warpline/testing';
 import { describe, expect, it } from 'vitest';
-import { build, expectNear, expectRight, forecaster, Q_NETWORK, referenceFor } from './support/networks.ts';
+import {
+  build,
+  expectNear,
+  expectRight,
+  forecaster,
+  Q_NETWORK,
+  referenceFor,
+  writeOutputGrad,
+} from './support/networks.ts';
 import { Reference, type Spec } from './support/reference.ts';
 
 const relu = (outputs): Spec => ({ dense: outputs, activation: 'relu' });
@@ -58,7 +66,7 @@ describeRuns('forward and backward', (device, run) => {
     it.each([...SMALL, ...LARGER])('match float64 for %s', (_, specs, shape) => {
       const { net, input } = build(device, specs, shape, precision);
       const pass = net.bind(input, { inputGrad: true });
-      pass.outputGrad.write(seeded(1).floats(pass.outputGrad.size));
+      writeOutputGrad(net, specs, pass);
       fill(net.gradients, NaN);
       run(() => {
         pass.forward();
@@ -96,7 +104,7 @@ describeDevices('gradients', (device) => {
   it('are overwritten, with the same bits every time', () => {
     const { net, input } = build(device, forecaster(), [6, 32, 64]);
     const pass = net.bind(input);
-    pass.outputGrad.write(seeded(3).floats(pass.outputGrad.size));
+    writeOutputGrad(net, forecaster(), pass);
     const [first, second] = [1, 2].map(() => {
       pass.forward();
       pass.backward();

@@ -89,8 +89,17 @@ export function referenceFor(net: Network, specs: readonly Spec[], input: Tensor
     output: output.data,
     backward,
     gradients: reference.gradients,
+    rowsAtKinks: reference.rowsAtKinks,
     share: usesTf32(net) ? 2e-3 : 2e-5,
   };
+}
+
+/** Writes a random gradient of the output, but none in the few rows where it has no one right effect. */
+export function writeOutputGrad(net: Network, specs: readonly Spec[], pass: Pass): void {
+  const { rowsAtKinks } = referenceFor(net, specs, pass.input);
+  const gradient = seeded(1).floats(pass.outputGrad.size);
+  for (const row of rowsAtKinks) gradient.fill(0, row * net.outputs, (row + 1) * net.outputs);
+  pass.outputGrad.write(gradient);
 }
 
 /** Checks the output and each parameter's gradient, once both passes have run. Returns the input's gradient. */

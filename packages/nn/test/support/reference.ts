@@ -32,6 +32,8 @@ function toTf32(values: Float64Array): Float64Array {
 
 export class Reference {
   readonly gradients: Float64Array;
+  /** Rows in which a ReLU's input is so near zero that rounding may decide its slope. */
+  readonly rowsAtKinks = new Set<number>();
   readonly #weights: Float64Array;
   readonly #window: number;
   readonly #round: (values: Float64Array) => Float64Array;
@@ -87,6 +89,11 @@ export class Reference {
       for (let i = 0; i < inputs; i++) {
         for (let o = 0; o < outputs; o++)
           sums[row * outputs + o] += x[row * inputs + i] * weight[i * outputs + o];
+      }
+    }
+    if (activation === 'relu' || activation === 'leakyRelu') {
+      for (let index = 0; index < sums.length; index++) {
+        if (Math.abs(sums[index]) < 3e-4) this.rowsAtKinks.add(Math.floor(index / outputs));
       }
     }
     const backward: Backward = (grad) => {

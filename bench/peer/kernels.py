@@ -10,7 +10,7 @@ def topk_mask(rows, cols, k):
 
     def run():
         winners = scores.topk(k, sorted=False).indices
-        return torch.zeros(rows, cols, dtype=torch.uint8).scatter_(1, winners, 1)
+        return torch.zeros_like(scores, dtype=torch.uint8).scatter_(1, winners, 1)
 
     def check(run):
         mask = run().bool()
@@ -35,7 +35,7 @@ def windows(batch, rows, length=32):
     steps = torch.arange(2)[:, None, None] + torch.arange(length)
 
     def run():
-        anchors = torch.randint(rows - length, (batch,))
+        anchors = torch.randint(rows - length, (batch,), device=records.device)
         return anchors, records[anchors[:, None] + steps]
 
     def check(run):

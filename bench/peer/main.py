@@ -40,11 +40,10 @@ def say(message):
 
 def compare(device, threads, workload):
     torch.set_num_threads(int(threads))
-    if device == "cuda":
-        torch.set_default_device(device)
     torch.manual_seed(1)
     torch.backends.cuda.matmul.allow_tf32 = True
-    variants = WORKLOADS[workload](device)
+    with torch.device(device):
+        variants = WORKLOADS[workload](device)
     for variant in variants:
         variant.warm_up()
     say("ready")

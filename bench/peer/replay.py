@@ -17,7 +17,7 @@ class PrefixSums:
 
     def sample(self):
         sums = self.priorities.cumsum(0, dtype=torch.float64)
-        return torch.searchsorted(sums, strata() * sums[-1], right=True).clamp_max(len(sums) - 1)
+        return torch.searchsorted(sums, strata(sums[-1]), right=True).clamp_max(len(sums) - 1)
 
     def update(self, slots, priorities):
         self.priorities[slots] = priorities
@@ -41,8 +41,8 @@ class WideTree:
 
     def sample(self):
         top = self.levels[-1]
-        mass = strata() * top.sum()
-        node = torch.zeros(BATCH, dtype=torch.int64)
+        mass = strata(top.sum())
+        node = torch.zeros_like(mass, dtype=torch.int64)
         for level in reversed(self.levels):
             children = (top.expand(BATCH, -1) if level is top else level.view(-1, self.width)[node]).double()
             passed = children.cumsum(1) <= mass[:, None]
@@ -57,13 +57,14 @@ class WideTree:
             parents[slots] = children.view(-1, self.width)[slots].sum(1, dtype=torch.float64)
 
 
-def strata():
-    return (torch.arange(BATCH) + torch.rand(BATCH).double()) / BATCH
+def strata(total):
+    within = torch.rand(BATCH, device=total.device).double()
+    return (torch.arange(BATCH, device=total.device) + within) * (total / BATCH)
 
 
 def check_draws(before, slots):
     sums = before.double().cumsum(0)
-    stratum, index = sums[-1] / BATCH, torch.arange(BATCH)
+    stratum, index = sums[-1] / BATCH, torch.arange(BATCH, device=slots.device)
     assert (sums[slots] >= (index - 0.001) * stratum).all()
     assert (sums[slots] - before[slots] <= (index + 1.001) * stratum).all()
 

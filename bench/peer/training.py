@@ -50,11 +50,10 @@ def mix(weights, x):
 def forecast(weights, windows):
     x = dense(weights, "embed", windows)
     # The causal filter as a lower-triangular matrix for each channel, which tensor cores can apply.
-    lags = torch.arange(WINDOW)[:, None] - torch.arange(WINDOW)
-    selector = (lags[:, :, None] == torch.arange(WINDOW)).float()
-    return mix(
-        weights, x + torch.einsum("ctk,bkc->btc", torch.einsum("tkl,lc->ctk", selector, weights["filter"]), x)
-    )
+    lags = torch.arange(WINDOW, device=x.device)
+    selector = (lags[:, None, None] - lags[:, None] == lags).float()
+    matrices = torch.einsum("tkl,lc->ctk", selector, weights["filter"])
+    return mix(weights, x + torch.einsum("ctk,bkc->btc", matrices, x))
 
 
 def forecast_newest(weights, windows):
@@ -94,7 +93,7 @@ def td_loss(weights, target, states, actions, rewards, following, importance):
 
 
 def state_of(hidden, heads, quoted, positions):
-    flags = (positions[:, None] == torch.arange(4)).float()
+    flags = (positions[:, None] == torch.arange(4, device=hidden.device)).float()
     return torch.cat([hidden, heads[:, :HORIZONS], quoted[:, None], flags], 1)
 
 
@@ -130,10 +129,10 @@ class Trainer:
 
     def act(self, hidden, heads, rows):
         gain, cost, quoted, next_quoted = self.terms[rows[:, -1]].unbind(1)
-        positions = torch.randint(3, (BATCH,))
+        positions = torch.randint(3, (BATCH,), device=rows.device)
         states = state_of(hidden, heads[:, -1], quoted, positions)
         greedy = values_of(self.policy.weights, states)[0].argmax(1)
-        actions = torch.randint(3, (BATCH,)).where(torch.rand(BATCH) < 0.3, greedy)
+        actions = torch.randint(3, (BATCH,), device=rows.device).where(torch.rand_like(gain) < 0.3, greedy)
         rewards = (actions - 1) * gain - (actions - positions).abs() * cost
         outlook = forecast_newest(self.forecaster.weights, self.windows_at(rows + INTERVAL))
         return states, actions, rewards, state_of(*outlook, next_quoted, actions)
@@ -160,7 +159,8 @@ class Trainer:
 
     def step(self):
         step = self.steps[0].float() + 1
-        rows = torch.randint(ROWS - WINDOW - 100, (BATCH, 1)) + torch.arange(WINDOW)
+        anchors = torch.randint(ROWS - WINDOW - 100, (BATCH, 1), device=step.device)
+        rows = anchors + torch.arange(WINDOW, device=step.device)
         batch = self.windows_at(rows), self.labels[rows], self.row_weights[rows], self.bins[rows[:, -1]]
         learn = torch.func.grad(forecast_loss, has_aux=True)
         gradients, (losses, hidden, heads) = learn(
@@ -169,7 +169,7 @@ class Trainer:
         transitions = self.act(hidden, heads, rows)
         policy_gradients, gauges = self.learn_policy(step)
 
-        slots = (self.steps * BATCH + torch.arange(BATCH)) % CAPACITY
+        slots = (self.steps * BATCH + torch.arange(BATCH, device=step.device)) % CAPACITY
         for field, added in zip(self.stored, transitions):
             field[slots] = added
         self.tree.update(slots, self.largest.expand(BATCH))

@@ -9,27 +9,20 @@ namespace per_tree {
 
 inline constexpr int kLaneBits = kWarpNodeBits - kOctetBits;
 
-// An entry of a level, its value, and how far into that value a mass lies.
-struct Hit {
-  int32_t entry;
-  double value, mass;
-};
-
 class WarpNode {
  public:
-  // In a node of fewer than 256 children, the spare lanes repeat the others' work.
+  // A node of fewer than 256 children is padded with zeros, which costs less than branching.
   WL_DEVICE WarpNode(const Tree& tree, int level, int32_t node)
-      : lane_bits_(tree.levels[level].bits - kOctetBits),
-        place_(wl::lane_index() & ((1 << lane_bits_) - 1)),
-        index_((node << lane_bits_) + place_),
-        octet_(tree.octet(level, index_)),
+      : first_octet_(node << tree.levels[level].lane_bits()),
+        octet_(tree.octet(level, wl::lane_index() >> tree.levels[level].lane_bits() == 0
+                                     ? first_octet_ + wl::lane_index()
+                                     : INT32_MAX)),
         total_(octet_.total) {
     WL_UNROLL
     for (int bit = 0; bit < kLaneBits; ++bit) {
-      const double other = bit < lane_bits_ ? __shfl_xor_sync(wl::kAllLanes, total_, 1 << bit) : 0.0;
-      left_[bit] = on_right(bit) ? other : total_;
-      right_[bit] = on_right(bit) ? total_ : other;
-      total_ += other;
+      own_[bit] = total_;
+      other_[bit] = __shfl_xor_sync(wl::kAllLanes, total_, 1 << bit);
+      total_ += other_[bit];
     }
   }
 
@@ -40,39 +33,23 @@ class WarpNode {
     bool on_path = true;
     WL_UNROLL
     for (int bit = kLaneBits - 1; bit >= 0; --bit) {
-      on_path &= goes_right(mass, left_[bit], right_[bit]) == on_right(bit);
-      mass -= on_right(bit) ? left_[bit] : 0.0;
+      const bool is_right = wl::lane_index() >> bit & 1;
+      const bool stays = (is_right & goes_right(mass, other_[bit], own_[bit])) |
+                         (!is_right & !goes_right(mass, own_[bit], other_[bit]));
+      on_path &= stays;
+      if (is_right) mass -= other_[bit];
     }
     const int lane = __ffs(__ballot_sync(wl::kAllLanes, on_path)) - 1;
-    const Hit mine = choose_in_octet(mass);
-    return {__shfl_sync(wl::kAllLanes, mine.entry, lane), __shfl_sync(wl::kAllLanes, mine.value, lane),
-            __shfl_sync(wl::kAllLanes, mine.mass, lane)};
+    const Hit mine = octet_.choose(mass);
+    return {(first_octet_ + lane) * kOctet + __shfl_sync(wl::kAllLanes, mine.entry, lane),
+            __shfl_sync(wl::kAllLanes, mine.value, lane), __shfl_sync(wl::kAllLanes, mine.mass, lane)};
   }
 
  private:
-  WL_DEVICE bool on_right(int bit) const { return place_ >> bit & 1; }
-
-  static WL_DEVICE bool turn(double& mass, double left, double right) {
-    const bool turned = goes_right(mass, left, right);
-    mass -= turned ? left : 0.0;
-    return turned;
-  }
-
-  // By selects: an array that is indexed at run time would leave the registers.
-  WL_DEVICE Hit choose_in_octet(double mass) const {
-    const auto& [ones, twos, fours, total] = octet_;
-    const bool high = turn(mass, fours[0], fours[1]);
-    const bool middle = turn(mass, high ? twos[2] : twos[0], high ? twos[3] : twos[1]);
-    const double left = middle ? (high ? ones[6] : ones[2]) : (high ? ones[4] : ones[0]);
-    const double right = middle ? (high ? ones[7] : ones[3]) : (high ? ones[5] : ones[1]);
-    const bool low = turn(mass, left, right);
-    return {index_ * kOctet + 4 * high + 2 * middle + low, low ? right : left, mass};
-  }
-
-  int lane_bits_, place_;
-  int32_t index_;
+  int32_t first_octet_;
   Octet octet_;
-  double total_, left_[kLaneBits], right_[kLaneBits];
+  double total_;
+  double own_[kLaneBits], other_[kLaneBits];  // the sums of 2^bit lanes: this lane's, and their siblings'
 };
 
 // The slot that owns `mass`, with its priority. `top` is WarpNode(tree, tree.top, 0).

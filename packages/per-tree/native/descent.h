@@ -1,4 +1,4 @@
-// From masses to slots, on the CPU.
+// From masses to slots, on the CPU. Include it from .cc files, where loops are vectorised for each processor.
 #pragma once
 
 #include "tree.h"
@@ -7,50 +7,48 @@ namespace per_tree {
 
 inline constexpr int64_t kDrawsPerThread = 2048;
 
-inline double total_of(const Tree& tree) {
-  return tree.octet(tree.top, 0).total;
-}
+// Draws that descend together, level by level, so that their cache misses overlap and their steps fill
+// vectors.
+struct DrawGroup {
+  static constexpr int kSize = 64;
+  double masses[kSize];
+  int32_t entries[kSize];
+  int count;
 
-// Free of branches, which would be guessed wrong half of the time.
-inline int choose_child(const Octet& octet, double& mass) {
-  int child = 0;
-  for (const double* sums : {octet.fours, octet.twos, octet.ones}) {
-    const double left = sums[2 * child];
-    const bool right = goes_right(mass, left, sums[2 * child + 1]);
-    mass -= wl::bit_cast<double>(wl::bit_cast<uint64_t>(left) & (uint64_t{0} - right));
-    child = 2 * child + right;
+  template <class T>
+  void step_down(const Eight<T>* nodes) {
+    double children[kOctet][kSize];
+    for (int draw = 0; draw < count; ++draw) {
+      for (int child = 0; child < kOctet; ++child) children[child][draw] = nodes[entries[draw]].values[child];
+    }
+    for (int draw = 0; draw < count; ++draw) {
+      double values[kOctet];
+      for (int child = 0; child < kOctet; ++child) values[child] = children[child][draw];
+      const Hit hit = Octet(values).choose(masses[draw]);
+      entries[draw] = entries[draw] * kOctet + hit.entry;
+      masses[draw] = hit.mass;
+    }
   }
-  return child;
+};
+
+WL_VECTORIZED static void descend_group(const Tree& tree, DrawGroup& group) {
+  for (int level = tree.top; level > 0; --level) group.step_down(&tree.sum_octet(level, 0));
+  group.step_down(&tree.leaf_octet(0));
 }
 
-// Calls found(index, slot) with the slot that owns mass_at(index), for each index from begin up to end.
-// A group of draws descends level by level, so that their cache misses overlap.
+// Calls found(index, slot) with the slot that owns mass_at(index), for each index below `count`.
 template <class MassAt, class Found>
-void descend_on_cpu(const Tree& tree, int64_t begin, int64_t end, const MassAt& mass_at, const Found& found) {
-  constexpr int kGroup = 64;
-  const Octet top = tree.octet(tree.top, 0);
-  for (int64_t first = begin; first < end; first += kGroup) {
-    const int count = wl::smaller<int64_t>(kGroup, end - first);
-    double masses[kGroup];
-    int32_t entries[kGroup];
-    for (int draw = 0; draw < count; ++draw) masses[draw] = mass_at(first + draw);
-    for (int draw = 0; draw < count; ++draw) entries[draw] = choose_child(top, masses[draw]);
-    for (int level = tree.top - 1; level > 0; --level) {
-      for (int draw = 0; draw < count; ++draw) __builtin_prefetch(&tree.sum_octet(level, entries[draw]));
-      for (int draw = 0; draw < count; ++draw) {
-        const Octet children(tree.sum_octet(level, entries[draw]).values);
-        entries[draw] = entries[draw] * kOctet + choose_child(children, masses[draw]);
-      }
+void descend_on_cpu(const wl::Stream& stream, const Tree& tree, int64_t count, const MassAt& mass_at,
+                    const Found& found) {
+  stream.on_ranges(count, kDrawsPerThread, [&](int64_t begin, int64_t end) {
+    for (int64_t first = begin; first < end; first += DrawGroup::kSize) {
+      DrawGroup group = {};
+      group.count = wl::smaller<int64_t>(DrawGroup::kSize, end - first);
+      for (int draw = 0; draw < group.count; ++draw) group.masses[draw] = mass_at(first + draw);
+      descend_group(tree, group);
+      for (int draw = 0; draw < group.count; ++draw) found(first + draw, group.entries[draw]);
     }
-    if (tree.top > 0) {
-      for (int draw = 0; draw < count; ++draw) __builtin_prefetch(&tree.leaf_octet(entries[draw]));
-      for (int draw = 0; draw < count; ++draw) {
-        const Octet children(tree.leaf_octet(entries[draw]).values);
-        entries[draw] = entries[draw] * kOctet + choose_child(children, masses[draw]);
-      }
-    }
-    for (int draw = 0; draw < count; ++draw) found(first + draw, entries[draw]);
-  }
+  });
 }
 
 }  // namespace per_tree

@@ -17,15 +17,14 @@ struct Set {
     wl::require(indices.size <= INT32_MAX, "takes fewer than 2^31 indices");
   }
 
+  WL_HD Change read(int64_t position) const { return {indices[position], priorities[position]}; }
   WL_HD Set open() const { return *this; }
 
-  WL_HD Change read(int64_t position, const wl::Faults& faults) const {
-    const Change change{indices[position], priorities[position]};
-    if (change.slot < 0 || change.slot >= tree.capacity) {
-      faults.raise(wl::Fault::index_out_of_range, position);
-      return {};
-    }
-    return accept_priority(change.value, faults, position) ? change : Change{};
+  WL_HD bool accepts(const Change& change, int64_t position, const wl::Faults& faults) const {
+    if (change.slot >= 0 && change.slot < tree.capacity)
+      return accept_priority(change.value, faults, position);
+    faults.raise(wl::Fault::index_out_of_range, position);
+    return false;
   }
 
   // Stores -0 as 0.

@@ -27,9 +27,33 @@ struct Run {
   }
 };
 
+template <class Rule>
+void rewrite_on_cpu(const wl::Stream& stream, const Tree& tree, const Run& run, const Rule& rule) {
+  constexpr int64_t kNodesPerThread = 8192;
+  run.each_part(tree.capacity, [&](int32_t first, int32_t last) {
+    for (int level = 0; level < wl::larger(tree.top, 1); ++level) {
+      const int32_t first_node = tree.levels[level].node_of(first);
+      const int32_t count = tree.levels[level].node_of(last) - first_node + 1;
+      stream.on_ranges(count, kNodesPerThread, [&](int64_t begin, int64_t end) {
+        const Tree local = tree;  // a copy cannot alias the leaves, so it stays in registers
+        const Rule local_rule = rule;
+        const int64_t slot_end = level > 0 ? 0 : wl::smaller<int64_t>((first_node + end) * kOctet, last + 1);
+        for (int32_t slot = wl::larger<int64_t>((first_node + begin) * kOctet, first); slot < slot_end;
+             ++slot) {
+          local.leaves[slot] = local_rule(slot, local.leaves[slot]);
+        }
+        if (level == local.top) return;
+        for (int32_t node = first_node + begin; node < first_node + end; ++node)
+          local.refresh_on_cpu(level, node);
+      });
+    }
+  });
+}
+
+#ifdef WL_CUDA_SOURCE
 // Returns the octet's new sum.
 template <class Rule>
-WL_HD double rewrite_octet(const Tree& tree, int32_t index, const Rule& rule) {
+WL_DEVICE double rewrite_octet(const Tree& tree, int32_t index, const Rule& rule) {
   if (index >= tree.levels[0].octets) return 0;
   Eight<float> leaves = tree.leaf_octet(index);
   bool changed = false;
@@ -44,24 +68,6 @@ WL_HD double rewrite_octet(const Tree& tree, int32_t index, const Rule& rule) {
   return Octet(leaves.values).total;
 }
 
-template <class Rule>
-void rewrite_on_cpu(const wl::Stream& stream, const Tree& tree, const Run& run, const Rule& rule) {
-  constexpr int64_t kNodesPerThread = 8192;
-  run.each_part(tree.capacity, [&](int32_t first, int32_t last) {
-    for (int level = 0; level < wl::larger(tree.top, 1); ++level) {
-      first /= kOctet;
-      last /= kOctet;
-      stream.on_ranges(last - first + 1, kNodesPerThread, [&](int64_t begin, int64_t end) {
-        for (int32_t node = first + begin; node < first + end; ++node) {
-          const double sum = level == 0 ? rewrite_octet(tree, node, rule) : tree.octet(level, node).total;
-          if (level < tree.top) tree.sum_of_node(level, node) = sum;
-        }
-      });
-    }
-  });
-}
-
-#ifdef WL_CUDA_SOURCE
 // How many blocks a run of up to `count` slots can keep busy.
 inline int blocks_to_rewrite(const Tree& tree, int64_t count) {
   return wl::smaller<int64_t>(tree.subtrees(), (count >> tree.subtree_bits) + 2);
@@ -72,7 +78,7 @@ inline int blocks_to_rewrite(const Tree& tree, int64_t count) {
 template <int threads, class Rule>
 WL_DEVICE void rewrite_in_block(const Tree& tree, const Run& run, const Rule& rule, unsigned block,
                                 unsigned blocks) {
-  const Crew crew{threadIdx.x, threads};
+  const Crew crew{static_cast<int32_t>(threadIdx.x), threads};
   run.each_part(tree.capacity, [&](int32_t first, int32_t last) {
     const unsigned first_subtree = first >> tree.subtree_bits, last_subtree = last >> tree.subtree_bits;
     unsigned subtree = first_subtree + (block + blocks - first_subtree % blocks) % blocks;

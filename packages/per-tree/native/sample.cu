@@ -1,6 +1,5 @@
 #include <warpline/parallel.h>
 
-#include "descent.h"
 #include "sample.h"
 
 #ifdef WL_CUDA_SOURCE
@@ -75,32 +74,20 @@ void sample(const wl::Stream& stream, const Sample& arguments) {
                                                        stream.counters());
   }
 #endif
-  const double total = total_of(tree);
-  if (!(total > 0)) return stream.faults().raise(wl::Fault::nothing_to_draw);
-  const wl::Draws draws = arguments.counter.draws();
-  const auto mass_at = [&](int64_t index) { return strata.share(draws, index) * total; };
-  const auto found = [&](int64_t index, int32_t slot) { arguments.store(index, slot, tree.leaves[slot]); };
-  stream.on_ranges(count, kDrawsPerThread,
-                   [&](int64_t begin, int64_t end) { descend_on_cpu(tree, begin, end, mass_at, found); });
-  arguments.counter.advance();
+  sample_on_cpu(stream, tree, arguments, strata);
 }
 
 void find(const wl::Stream& stream, const Find& arguments) {
   const int64_t count = arguments.indices.size;
   if (count == 0) return;
   const Tree tree = arguments.tree.on(stream);
-  const wl::Faults faults = stream.faults();
 #ifdef WL_CUDA_SOURCE
   if (stream.is_cuda()) {
     return wl::launch<find_kernel, kWorkers>(stream, {blocks_for(stream, count, kWorkerWarps)}, tree,
-                                             arguments, faults);
+                                             arguments, stream.faults());
   }
 #endif
-  if (!(total_of(tree) > 0)) return faults.raise(wl::Fault::nothing_to_draw);
-  const auto mass_at = [&](int64_t index) { return arguments.mass(index); };
-  const auto found = [&](int64_t index, int32_t slot) { arguments.store(index, slot, faults); };
-  stream.on_ranges(count, kDrawsPerThread,
-                   [&](int64_t begin, int64_t end) { descend_on_cpu(tree, begin, end, mass_at, found); });
+  find_on_cpu(stream, tree, arguments);
 }
 
 void total(const wl::Stream& stream, const Total& arguments) {
@@ -108,7 +95,7 @@ void total(const wl::Stream& stream, const Total& arguments) {
 #ifdef WL_CUDA_SOURCE
   if (stream.is_cuda()) return wl::launch<total_kernel, wl::kWarp>(stream, {1}, tree, arguments.total.data);
 #endif
-  arguments.total[0] = total_of(tree);
+  arguments.total[0] = tree.total_on_cpu();
 }
 
 }  // namespace per_tree

@@ -64,4 +64,7 @@ void sample(const wl::Stream& stream, const Sample& arguments);
 void find(const wl::Stream& stream, const Find& arguments);
 void total(const wl::Stream& stream, const Total& arguments);
 
+void sample_on_cpu(const wl::Stream& stream, const Tree& tree, const Sample& arguments, const Strata& strata);
+void find_on_cpu(const wl::Stream& stream, const Tree& tree, const Find& arguments);
+
 }  // namespace per_tree

@@ -18,6 +18,17 @@ inline constexpr int kWarpNodeBits = 8;
 inline constexpr int kMostLevels = 11, kMostWarpLevels = 4;
 inline constexpr int32_t kNoSlot = -1;
 
+// Never into an empty half, so a mass that rounding carried past the total ends at the last positive slot.
+WL_HD bool goes_right(double mass, double left, double right) {
+  return (mass >= left) & (right > 0);
+}
+
+// A child of a node, its value, and how far into that value a mass lies.
+struct Hit {
+  int32_t entry;
+  double value, mass;
+};
+
 // Eight neighbours, and the three levels of sums above them.
 struct Octet {
   double ones[8], twos[4], fours[2], total;
@@ -32,6 +43,21 @@ struct Octet {
     fours[1] = twos[2] + twos[3];
     total = fours[0] + fours[1];
   }
+
+  // By selects alone. A branch would be guessed wrong half of the time, and an index would need memory.
+  WL_HD Hit choose(double mass) const {
+    const bool high = goes_right(mass, fours[0], fours[1]);
+    mass -= high ? fours[0] : 0.0;
+    const double near = high ? twos[2] : twos[0], far = high ? twos[3] : twos[1];
+    const double a = high ? ones[4] : ones[0], b = high ? ones[5] : ones[1];
+    const double c = high ? ones[6] : ones[2], d = high ? ones[7] : ones[3];
+    const bool middle = goes_right(mass, near, far);
+    mass -= middle ? near : 0.0;
+    const double left = middle ? c : a, right = middle ? d : b;
+    const bool low = goes_right(mass, left, right);
+    mass -= low ? left : 0.0;
+    return {(high ? 4 : 0) + (middle ? 2 : 0) + (low ? 1 : 0), low ? right : left, mass};
+  }
 };
 
 // Aligned, so that a GPU moves it 16 bytes at a time.
@@ -39,11 +65,6 @@ template <class T>
 struct alignas(16) Eight {
   T values[kOctet];
 };
-
-// Never into an empty half, so a mass that rounding carried past the total ends at the last positive slot.
-WL_HD bool goes_right(double mass, double left, double right) {
-  return (mass >= left) & (right > 0);
-}
 
 // A product that the compiler may not fuse with a later sum, as it would on a GPU alone.
 WL_HD double rounded_product(double a, double b) {
@@ -79,6 +100,8 @@ struct Level {
   int16_t bits;
   int16_t shift;  // slot >> shift is the entry above a slot
 
+  // A node takes 2^lane_bits lanes of a warp.
+  WL_HD int lane_bits() const { return bits - kOctetBits; }
   WL_HD int32_t node_of(int32_t slot) const { return slot >> (shift + bits); }
 };
 
@@ -102,6 +125,13 @@ struct Tree {
 
   WL_HD double& sum_of_node(int level, int32_t node) const {
     return sums[int64_t{levels[level + 1].first_octet} * kOctet + node];
+  }
+
+  double total_on_cpu() const { return octet(top, 0).total; }
+
+  void refresh_on_cpu(int level, int32_t node) const {
+    sum_of_node(level, node) =
+        level == 0 ? Octet(leaf_octet(node).values).total : Octet(sum_octet(level, node).values).total;
   }
 
   // Zeros past the level's end.

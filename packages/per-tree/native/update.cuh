@@ -8,7 +8,6 @@
 namespace per_tree {
 
 inline constexpr int kUpdateThreads = 256;
-inline constexpr int kChangesPerThread = kMostChangesInOneKernel / kUpdateThreads;
 inline constexpr int kMostUpdateBlocks = 128;
 
 // A hash table in shared memory that keeps, for each slot, the last position that names it.
@@ -40,20 +39,27 @@ WL_DEVICE auto open_in_block(const Source& source) {
 
 // Every block reads the whole batch, and applies the changes that fall in its own subtrees. So blocks never
 // wait for each other, and a level costs one barrier within a block. The grid is a power of two.
-template <class Source>
+template <class Source, int turns>
 WL_DEVICE void update_kernel(const Tree& tree, const Source& source, int count, const wl::Faults& faults) {
-  __shared__ int32_t slots[kMostChangesInOneKernel], cells[2 * kMostChangesInOneKernel];
-  __shared__ int32_t stale_nodes[kMostWarpLevels - 1][kMostChangesInOneKernel], stale_count[kMostWarpLevels];
+  constexpr int kRoom = turns * kUpdateThreads;
+  __shared__ int32_t slots[kRoom], cells[2 * kRoom];
+  __shared__ int32_t stale_nodes[kMostWarpLevels - 1][kRoom], stale_count[kMostWarpLevels];
   const LastPositions last{cells, slots, 33 - __clz(count - 1)};
-  const auto changes = open_in_block(source);
 
-  Change mine[kChangesPerThread];
+  // First, so that these loads and those of opening are in flight together.
+  Change given[turns], mine[turns];
+  WL_UNROLL
+  for (int turn = 0; turn < turns; ++turn) {
+    const int position = turn * kUpdateThreads + threadIdx.x;
+    if (position < count) given[turn] = source.read(position);
+  }
+  const auto changes = open_in_block(source);
   bool has_work = false;
   WL_UNROLL
-  for (int turn = 0; turn < kChangesPerThread; ++turn) {
+  for (int turn = 0; turn < turns; ++turn) {
     const int position = turn * kUpdateThreads + threadIdx.x;
     if (position >= count) break;
-    const Change change = changes.read(position, faults);
+    const Change change = changes.accepts(given[turn], position, faults) ? given[turn] : Change{};
     if ((change.slot >> tree.subtree_bits & (gridDim.x - 1)) == blockIdx.x) mine[turn] = change;
     slots[position] = mine[turn].slot;
     has_work |= mine[turn].slot >= 0;
@@ -63,9 +69,9 @@ WL_DEVICE void update_kernel(const Tree& tree, const Source& source, int count, 
   if (!__syncthreads_or(has_work)) return;
 
   // A stratified batch is in order, so one look at the next change removes all repeats of a slot or a node.
-  int cell_of[kChangesPerThread];
+  int cell_of[turns];
   WL_UNROLL
-  for (int turn = 0; turn < kChangesPerThread; ++turn) {
+  for (int turn = 0; turn < turns; ++turn) {
     const int position = turn * kUpdateThreads + threadIdx.x;
     const int32_t slot = mine[turn].slot;
     cell_of[turn] = kNoSlot;
@@ -82,7 +88,7 @@ WL_DEVICE void update_kernel(const Tree& tree, const Source& source, int count, 
   __syncthreads();
 
   WL_UNROLL
-  for (int turn = 0; turn < kChangesPerThread; ++turn) {
+  for (int turn = 0; turn < turns; ++turn) {
     const int position = turn * kUpdateThreads + threadIdx.x;
     if (cell_of[turn] < 0 || cells[cell_of[turn]] != position) continue;
     const float priority = changes.priority(position, mine[turn].value);
@@ -92,7 +98,7 @@ WL_DEVICE void update_kernel(const Tree& tree, const Source& source, int count, 
   for (int level = 0; level < tree.top; ++level) {
     __syncthreads();
     const auto node_at = [&](int item) { return stale_nodes[level][item]; };
-    refresh(tree, level, {threadIdx.x, kUpdateThreads}, stale_count[level], node_at);
+    refresh(tree, level, {static_cast<int32_t>(threadIdx.x), kUpdateThreads}, stale_count[level], node_at);
   }
 }
 
@@ -104,8 +110,8 @@ WL_DEVICE void bid_kernel(float* leaves, const Source& source, int64_t count, bo
   const int64_t position = int64_t{blockIdx.x} * kUpdateThreads + threadIdx.x;
   if (position >= count) return;
   const auto changes = source.open();
-  const Change change = changes.read(position, faults);
-  if (change.slot < 0) return;
+  const Change change = source.read(position);
+  if (!changes.accepts(change, position, faults)) return;
   uint32_t* leaf = reinterpret_cast<uint32_t*>(&leaves[change.slot]);
   const uint32_t bid = 0x80000000u | static_cast<uint32_t>(position);
   if (!settle) {
@@ -119,24 +125,33 @@ WL_DEVICE void bid_kernel(float* leaves, const Source& source, int64_t count, bo
 
 // With at least as many changes as nodes, it is quicker to refresh every node once.
 template <class Source>
-WL_DEVICE void refresh_kernel(const Tree& tree, const Source& source, int level, int64_t count,
+WL_DEVICE void refresh_kernel(const Tree& tree, const Source& source, int level, int32_t count,
                               bool every_node, const wl::Faults& faults) {
   const auto changes = source.open();
-  const auto node_at = [&](int64_t item) -> int32_t {
-    return every_node ? item : tree.levels[level].node_of(changes.read(item, faults).slot);
+  const auto node_at = [&](int32_t item) {
+    if (every_node) return item;
+    const Change change = source.read(item);
+    return changes.accepts(change, item, faults) ? tree.levels[level].node_of(change.slot) : kNoSlot;
   };
-  const Crew crew{int64_t{blockIdx.x} * kUpdateThreads + threadIdx.x, int64_t{gridDim.x} * kUpdateThreads};
+  const Crew crew{static_cast<int32_t>(blockIdx.x * kUpdateThreads + threadIdx.x),
+                  static_cast<int32_t>(gridDim.x * kUpdateThreads)};
   refresh(tree, level, crew, count, node_at);
+}
+
+template <int turns, class Source>
+void update_in_one_kernel(const wl::Stream& stream, const Tree& tree, const Source& source, int count) {
+  int blocks = wl::smaller<int>(std::bit_ceil<uint32_t>(tree.subtrees()),
+                                std::bit_floor<uint32_t>(stream.processors()));
+  if (getenv("WL_UPDATE_BLOCKS")) blocks = wl::smaller(blocks, atoi(getenv("WL_UPDATE_BLOCKS")));
+  wl::launch<update_kernel<Source, turns>, kUpdateThreads>(stream, {wl::smaller(blocks, kMostUpdateBlocks)},
+                                                           tree, source, count, stream.faults());
 }
 
 template <class Source>
 void update_on_gpu(const wl::Stream& stream, const Tree& tree, const Source& source, int64_t count) {
-  if (updates_in_one_kernel(stream, count)) {
-    int blocks = wl::smaller<int>(std::bit_ceil<uint32_t>(tree.subtrees()), kMostUpdateBlocks);
-    blocks = wl::smaller<int>(blocks, std::bit_floor<uint32_t>(stream.processors()));
-    if (getenv("WL_UPDATE_BLOCKS")) blocks = wl::smaller(blocks, atoi(getenv("WL_UPDATE_BLOCKS")));
-    return wl::launch<update_kernel<Source>, kUpdateThreads>(stream, {blocks}, tree, source,
-                                                             static_cast<int>(count), stream.faults());
+  if (count <= kUpdateThreads) return update_in_one_kernel<1>(stream, tree, source, count);
+  if (count <= kMostChangesInOneKernel) {
+    return update_in_one_kernel<kMostChangesInOneKernel / kUpdateThreads>(stream, tree, source, count);
   }
   for (const bool settle : {false, true}) {
     wl::launch<bid_kernel<Source>, kUpdateThreads>(stream, {wl::ceil_div(count, kUpdateThreads)}, tree.leaves,
@@ -144,8 +159,8 @@ void update_on_gpu(const wl::Stream& stream, const Tree& tree, const Source& sou
   }
   for (int level = 0; level < tree.top; ++level) {
     const int64_t nodes = tree.levels[level].node_of(tree.capacity - 1) + 1;
-    const int64_t items = wl::smaller(count, nodes);
-    const int64_t blocks = wl::ceil_div(items << (tree.levels[level].bits - kOctetBits), kUpdateThreads);
+    const int32_t items = wl::smaller(count, nodes);
+    const int64_t blocks = wl::ceil_div(items << tree.levels[level].lane_bits(), kUpdateThreads);
     wl::launch<refresh_kernel<Source>, kUpdateThreads>(stream, {blocks}, tree, source, level, items,
                                                        items == nodes, stream.faults());
   }

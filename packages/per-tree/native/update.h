@@ -1,9 +1,9 @@
 // Changes scattered leaves, and the sums above them. Of two changes to one slot, the later wins.
 //
-// `source.open()` gives the changes, with these members:
-//   Change read(position, faults)   a slot and a raw value; no slot if the change is to be skipped
-//   float priority(position, value) what to store, which is worked out for winners alone on a GPU
-//   void stored(priority)           called for each winner
+// `source.read(position)` gives a slot and a raw value, and `source.open()` something with these members:
+//   bool accepts(change, position, faults)   false to skip a change; true only for a slot of the tree
+//   float priority(position, value)          what to store, which a GPU works out for winners alone
+//   void stored(priority)                    called for each winner
 // A source may also have `open_in_block()`, which a whole block calls instead when one kernel does it all.
 #pragma once
 
@@ -19,14 +19,14 @@
 
 namespace per_tree {
 
-template <class Changes>
-void update_on_cpu(const Tree& tree, const Changes& changes, int64_t count, const wl::Faults& faults) {
+template <class Source>
+void update_on_cpu(const Tree& tree, const Source& source, int64_t count, const wl::Faults& faults) {
+  const auto changes = source.open();
   std::vector<int32_t> entries;
   entries.reserve(count);
   for (int64_t position = 0; position < count; ++position) {
-    const Change change = changes.read(position, faults);
-    if (change.slot < 0) continue;
-    __builtin_prefetch(&tree.leaves[change.slot], 1);
+    const Change change = source.read(position);
+    if (!changes.accepts(change, position, faults)) continue;
     tree.leaves[change.slot] = changes.priority(position, change.value);
     entries.push_back(change.slot);
   }
@@ -41,7 +41,7 @@ void update_on_cpu(const Tree& tree, const Changes& changes, int64_t count, cons
       previous = node;
     }
     entries.resize(nodes);
-    for (const int32_t node : entries) tree.sum_of_node(level, node) = tree.octet(level, node).total;
+    for (const int32_t node : entries) tree.refresh_on_cpu(level, node);
   }
 }
 
@@ -51,7 +51,7 @@ void update(const wl::Stream& stream, const Tree& tree, const Source& source, in
 #ifdef WL_CUDA_SOURCE
   if (stream.is_cuda()) return update_on_gpu(stream, tree, source, count);
 #endif
-  update_on_cpu(tree, source.open(), count, stream.faults());
+  update_on_cpu(tree, source, count, stream.faults());
 }
 
 }  // namespace per_tree

@@ -18,7 +18,7 @@ void convert_row(Direction direction, const uint8_t* from, uint8_t* to, int64_t 
 
 // Rows lie far apart, so the processor cannot guess the next. Within a long row it can.
 void prefetch_row(const FieldMove& move, int32_t slot) {
-  const int64_t bytes = wl::smaller<int64_t>(int64_t{move.units} * move.ring_unit_bytes, 1024);
+  const int64_t bytes = wl::smaller<int64_t>(move.ring_pitch, 1024);
   for (int64_t offset = 0; offset < bytes; offset += 64) __builtin_prefetch(move.ring_row(slot) + offset);
 }
 

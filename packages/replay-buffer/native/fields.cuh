@@ -17,6 +17,7 @@ inline constexpr int kUnitsPerTask = kUnitsPerLane * wl::kWarp;
 inline int64_t assign_tasks(FieldMoves& moves, int64_t rows) {
   int64_t tasks = 0;
   for (int field = 0; field < moves.size; ++field) {
+    moves.items[field].first_task = static_cast<uint32_t>(tasks);
     tasks += wl::ceil_div(rows * moves[field].units, kUnitsPerTask);
     moves.items[field].end_task = static_cast<uint32_t>(tasks);
   }
@@ -46,10 +47,10 @@ struct alignas(sizeof(T) * count) Pack {
   T values[count];
 };
 
-// A null source gives zeros, and a null target skips the unit.
 struct LaneUnits {
   const uint8_t* sources[kUnitsPerLane];
   uint8_t* targets[kUnitsPerLane];
+  int32_t slots[kUnitsPerLane];
 
   template <Direction direction, class Stored, class Outer, int count>
   WL_DEVICE void move() const {
@@ -58,7 +59,7 @@ struct LaneUnits {
     Pack<From, count> loaded[kUnitsPerLane] = {};
     WL_UNROLL
     for (int turn = 0; turn < kUnitsPerLane; ++turn) {
-      if (sources[turn]) loaded[turn] = *reinterpret_cast<const Pack<From, count>*>(sources[turn]);
+      if (slots[turn] >= 0) loaded[turn] = *reinterpret_cast<const Pack<From, count>*>(sources[turn]);
     }
     WL_UNROLL
     for (int turn = 0; turn < kUnitsPerLane; ++turn) {
@@ -66,7 +67,7 @@ struct LaneUnits {
       WL_UNROLL
       for (int index = 0; index < count; ++index)
         converted.values[index] = wl::convert<To>(loaded[turn].values[index]);
-      if (targets[turn]) *reinterpret_cast<Pack<To, count>*>(targets[turn]) = converted;
+      if (slots[turn] != kSkipRow) *reinterpret_cast<Pack<To, count>*>(targets[turn]) = converted;
     }
   }
 
@@ -91,18 +92,18 @@ WL_DEVICE void move_rows(const FieldMoves& moves, int64_t first_row, uint32_t ro
   for (uint32_t task = blockIdx.y * kWorkerWarps + wl::warp_index(); task < tasks;
        task += gridDim.y * kWorkerWarps) {
     while (task >= moves[field].end_task) ++field;
-    const FieldMove& move = moves[field];
-    const uint32_t first_unit = (task - (field > 0 ? moves[field - 1].end_task : 0)) * kUnitsPerTask;
+    const FieldMove move = moves[field];
+    const uint32_t first_unit = (task - move.first_task) * kUnitsPerTask;
+    uint8_t* first_outer = move.outer_row(first_row);
     LaneUnits lane;
     WL_UNROLL
     for (int turn = 0; turn < kUnitsPerLane; ++turn) {
       const uint32_t index = first_unit + turn * wl::kWarp + wl::lane_index();
-      const uint32_t row = index / move.units;
-      const uint64_t unit = index % move.units;
-      const int32_t slot = row < rows ? slot_of(row, move.from_last_step) : kSkipRow;
-      uint8_t* stored = slot < 0 ? nullptr : move.ring_row(slot) + unit * move.ring_unit_bytes;
-      uint8_t* outer =
-          slot == kSkipRow ? nullptr : move.outer_row(first_row + row) + unit * move.outer_unit_bytes;
+      const uint32_t row = move.row_of(index), unit = index - row * move.units;
+      const int32_t slot = slot_of(wl::smaller(row, rows - 1), move.from_last_step);
+      lane.slots[turn] = row < rows ? slot : kSkipRow;
+      uint8_t* stored = move.ring_row(wl::larger(slot, 0)) + unit * move.ring_unit_bytes;
+      uint8_t* outer = first_outer + row * move.outer_pitch + unit * move.outer_unit_bytes;
       lane.sources[turn] = direction == Direction::into_ring ? outer : stored;
       lane.targets[turn] = direction == Direction::into_ring ? stored : outer;
     }

@@ -21,14 +21,20 @@ inline constexpr int32_t kSkipRow = kNoSlot, kZeroRow = -2;
 struct FieldMove {
   uint8_t *ring, *outer;
   int64_t outer_pitch;  // in bytes
+  uint64_t reciprocal;  // 2^63 / units, rounded up
   uint32_t units;       // in a row
-  uint32_t end_task;    // see fields.cuh
+  uint32_t ring_pitch;
+  uint32_t first_task, end_task;  // see fields.cuh
   uint8_t ring_unit_bytes, outer_unit_bytes;
   Unit unit;
   bool from_last_step;
 
   WL_HD int64_t outer_row_bytes() const { return int64_t{units} * outer_unit_bytes; }
-  WL_HD uint8_t* ring_row(int32_t slot) const { return ring + int64_t{slot} * units * ring_unit_bytes; }
+  WL_HD uint8_t* ring_row(int32_t slot) const {
+    return ring + uint64_t{ring_pitch} * static_cast<uint32_t>(slot);
+  }
+  // index / units, without the cost of a division.
+  WL_HD uint32_t row_of(uint32_t index) const { return wl::multiply_high(2 * uint64_t{index}, reciprocal); }
   WL_HD uint8_t* outer_row(int64_t row) const { return outer + row * outer_pitch; }
 };
 
@@ -72,7 +78,9 @@ struct Field {
     return {.ring = const_cast<uint8_t*>(ring.data),
             .outer = const_cast<uint8_t*>(outer.data),
             .outer_pitch = pitch,
+            .reciprocal = (uint64_t{1} << 63) / (row_bytes / bytes) + 1,
             .units = static_cast<uint32_t>(row_bytes / bytes),
+            .ring_pitch = static_cast<uint32_t>(elements * wl::dtype_bytes(ring.dtype)),
             .ring_unit_bytes = static_cast<uint8_t>(is_narrowed ? bytes / 2 : bytes),
             .outer_unit_bytes = bytes,
             .unit = unit,

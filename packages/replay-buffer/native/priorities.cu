@@ -24,22 +24,29 @@ struct Source {
   UpdatePriorities update;
   const Boost* boost;  // null without diversity
 
+  WL_HD per_tree::Change read(int64_t position) const {
+    return {update.indices[position], update.errors[position]};
+  }
+
   WL_HD PriorityChanges open() const {
     return {update, boost ? boost->slope : 0, boost ? boost->mean_action : 0};
   }
 
 #ifdef WL_CUDA_SOURCE
   WL_DEVICE PriorityChanges open_in_block() const {
-    PriorityChanges changes(update, 0, 0);
-    if (!update.diversity) return changes;
     __shared__ double slope;
-    double sum = 0;
-    for (int position = threadIdx.x; position < update.indices.size; position += per_tree::kUpdateThreads) {
-      sum += update.diversity.action(position);
+    const bool reads_health = update.diversity && threadIdx.x == 0;
+    const double own_slope = reads_health ? update.diversity.slope() : 0;
+    PriorityChanges changes(update, 0, 0);
+    if (reads_health) slope = own_slope;
+    if (update.diversity && __syncthreads_or(own_slope != 0)) {
+      double sum = 0;
+      for (int position = threadIdx.x; position < update.indices.size; position += per_tree::kUpdateThreads) {
+        sum += update.diversity.action(position);
+      }
+      changes.mean_action = wl::block_reduce<per_tree::kUpdateThreads>(sum) / update.indices.size;
+      changes.slope = slope;
     }
-    if (threadIdx.x == 0) slope = update.diversity.slope();
-    changes.mean_action = wl::block_reduce<per_tree::kUpdateThreads>(sum) / update.indices.size;
-    changes.slope = slope;
     return changes;
   }
 #endif

@@ -16,7 +16,8 @@ struct Diversity {
   WL_FIELDS(health, actions, below, strength)
 
   WL_HD double action(int64_t position) const {
-    return wl::load_as<double>(actions.data, actions.dtype, actions.offset(position));
+    return wl::load_as<double>(actions.data, actions.dtype,
+                               actions.contiguous() ? position : position * actions.stride);
   }
 
   // What a unit of distance from the mean adds to the factor. NaN if health is.
@@ -42,12 +43,14 @@ struct UpdatePriorities {
     wl::require(stamp.size == 1 && indices.size <= INT32_MAX, "needs a batch");
     wl::require(errors.size == indices.size && (!diversity || diversity.actions.size() == indices.size),
                 "needs one error, and one action, for each row of the batch");
+    wl::require(diversity.actions.contiguous() || diversity.actions.cols == 1,
+                "actions must be contiguous or a single column");
   }
 };
 
 // The changes of one update, as per_tree::update takes them.
 struct PriorityChanges {
-  const UpdatePriorities& update;
+  UpdatePriorities update;
   Position now;
   uint64_t added_since;
   float largest;
@@ -65,21 +68,16 @@ struct PriorityChanges {
     return slope == 0 ? 1 : linear(slope, 1, fabs(update.diversity.action(position) - mean_action));
   }
 
-  WL_HD per_tree::Change read(int64_t position, const wl::Faults& faults) const {
-    const per_tree::Change change{update.indices[position], update.errors[position]};
-    if (change.slot == kNoSlot) return {};
-    if (change.slot < 0 || change.slot >= now.capacity) {
-      faults.raise(wl::Fault::index_out_of_range, position);
-      return {};
-    }
+  WL_HD bool accepts(const per_tree::Change& change, int64_t position, const wl::Faults& faults) const {
+    if (change.slot == kNoSlot) return false;
+    const bool is_slot = change.slot >= 0 && change.slot < now.capacity;
     // The bound keeps the boosted priority within f32.
-    if (!wl::is_finite(change.value) || !(boost(position) < 1e32)) {
-      faults.raise(wl::Fault::not_finite, position);
-      return {};
+    if (!is_slot || !wl::is_finite(change.value) || !(boost(position) < 1e32)) {
+      faults.raise(is_slot ? wl::Fault::not_finite : wl::Fault::index_out_of_range, position);
+      return false;
     }
     const int32_t age = now.age_of(change.slot);
-    const bool is_same_row = static_cast<uint64_t>(age) >= added_since && age < now.size;
-    return is_same_row && age >= update.ring.unripe_rows() ? change : per_tree::Change{};
+    return static_cast<uint64_t>(age) >= added_since && age >= update.ring.unripe_rows() && age < now.size;
   }
 
   WL_HD float priority(int64_t position, float error) const {

@@ -11,7 +11,7 @@ namespace {
 // Both kinds of draw return whether there was anything to draw.
 bool draw_by_priority(const wl::Stream& stream, const Choice& choice) {
   const per_tree::Tree tree = choice.by_priority.tree.on(stream);
-  const double total = per_tree::total_of(tree);
+  const double total = tree.total_on_cpu();
   if (!(total > 0)) return false;
   const int64_t count = choice.indices.size;
   const wl::Draws draws = choice.counter.draws();
@@ -21,9 +21,7 @@ bool draw_by_priority(const wl::Stream& stream, const Choice& choice) {
     choice.indices[index] = slot;
     choice.weights[index] = tree.leaves[slot];
   };
-  stream.on_ranges(count, per_tree::kDrawsPerThread, [&](int64_t begin, int64_t end) {
-    per_tree::descend_on_cpu(tree, begin, end, mass_at, found);
-  });
+  per_tree::descend_on_cpu(stream, tree, count, mass_at, found);
   float* weights = choice.weights.data;
   const float lowest = *std::min_element(weights, weights + count);
   const float beta = choice.by_priority.beta.after(choice.ring.counters[kSamples]);

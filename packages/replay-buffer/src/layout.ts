@@ -3,6 +3,7 @@ import {
   ArgumentError,
   DTYPES,
   type DType,
+  expectArray,
   expectChoice,
   expectInteger,
   expectNumber,
@@ -115,7 +116,9 @@ function nStepOf(nStep: NStepOptions, fields: readonly FieldLayout[]): Layout['n
     n: expectInteger(`${label}.n`, n, { min: 1, below: 2 ** 31 }),
     gamma: expectNumber(`${label}.gamma`, gamma, SHARE),
     reward: scalarName('nStep.reward', reward, fields),
-    next: [next].flat().map((name) => expectChoice(`${label}.next`, name, names)),
+    next: (Array.isArray(next) ? expectArray(`${label}.next`, next, 'field names') : [next]).map((name) =>
+      expectChoice(`${label}.next`, name, names),
+    ),
   };
 }
 

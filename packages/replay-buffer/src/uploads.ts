@@ -5,6 +5,7 @@ import {
   CaptureError,
   type Device,
   type DType,
+  expectArray,
   type Owned,
   refuse,
   Tensor,
@@ -38,10 +39,13 @@ function shapeOf(values: unknown): number[] {
   return shape;
 }
 
-function flatten(label: string, values: unknown, shape: readonly number[]): unknown[] {
+function flatten(label: string, values: unknown, shape: readonly number[]): readonly unknown[] {
   if (shape.length === 0) return [values];
   if (!isList(values) || values.length !== shape[0]) refuse(label, `lists of ${shape[0]} items each`, values);
-  const [items, inner] = [Array.from(values), shape.slice(1)];
+  const [items, inner] = [
+    Array.isArray(values) ? expectArray(label, values, 'numbers') : Array.from(values),
+    shape.slice(1),
+  ];
   return inner.length === 0 ? items : items.flatMap((item) => flatten(label, item, inner));
 }
 

@@ -102,6 +102,22 @@ describeRuns('state', (device, run) => {
     expectClose(there.weights, here.weights);
   });
 
+  test('a file of format version 1 still loads', async () => {
+    const buffer = new ReplayBuffer(device, {
+      capacity: 4,
+      fields: { obs: { dtype: 'f32', shape: [2], store: 'bf16' }, id: { dtype: 'i32' } },
+      prioritized: { alpha: 1, epsilon: 0, beta: { from: 0, to: 1, steps: 2 } },
+    });
+    // Rows 0 to 4 were added and one batch was drawn, after which row 3 had priority 4 and the others 1.
+    await loadState(new URL('fixtures/buffer-v1.safetensors', import.meta.url), buffer);
+    const { fields, weights } = await sample(buffer, 7).read();
+    expectSame(fields.id, [4, 1, 2, 3, 3, 3, 3]);
+    expectSame(fields.obs.subarray(0, 4), [4, -4, 1, -1]);
+    expectClose(weights, [1, 1, 1, 0.5, 0.5, 0.5, 0.5]);
+    buffer.add({ obs: [0, 0], id: 5 });
+    expectSame(buffer.tree.priorities.readSync(), [1, 4, 1, 4]);
+  });
+
   test('a snapshot goes back, sums and all', () => {
     const { buffer, step } = loopOn(device);
     run(step, 3);

@@ -11,7 +11,8 @@
 
 namespace wl::nn {
 
-inline constexpr int kMostStages = 12, kMostLoads = 32, kMostTileRows = 128, kMostFusedWeights = 1 << 16;
+inline constexpr int kMostStages = 12, kMostLoads = 32, kMostTileRows = 128, kMostLookahead = 2,
+                     kMostFusedWeights = 1 << 16;
 
 // Division by a multiplication. It is exact while dividend × divisor is under 2^31.
 struct Divisor {
@@ -31,9 +32,11 @@ struct Stage {
   GlobalTile target;  // a result that must reach memory, or the first slab of a weight gradient
   float* bias_target;
   int inputs, outputs, lags;
-  int shares;
-  Divisor across;  // patches or quads in a row of the result
+  int turns;                  // warps' worth of shares
+  Divisor across;             // patches or quads in a row of the result
+  int first_load, last_load;  // to start, if it opens a phase
   StepKind kind;
+  bool opens_phase, clears_padding;
 };
 
 struct Load {
@@ -43,11 +46,10 @@ struct Load {
 
 struct FusedPlan {
   int64_t rows, tiles, slab_size;
-  int tile_rows, window, phases, lookahead;
+  int tile_rows, window, stage_count, lookahead;
   Divisor windows;  // in a tile
   long long* trace;
-  int warm;
-  uint8_t first_stage[kMostStages + 1], first_load[kMostStages + 1];  // by phase
+  int first_loads[kMostLookahead + 1];  // of the phases that are loaded before any runs
   Stage stages[kMostStages];
   Load loads[kMostLoads];
 };
@@ -78,9 +80,8 @@ class FusedPlanner {
     if (loads_.size() > kMostLoads) return std::nullopt;
     const int64_t needed = place_buffers() * sizeof(float);
     if (needed > shared_bytes) return std::nullopt;
-    plan().first_stage[plan().phases] = last_ - first_;
-    plan().first_load[plan().phases] = loads_.size();
-    std::copy(loads_.begin(), loads_.end(), plan().loads);
+    plan().stage_count = last_ - first_;
+    schedule_loads();
     resolve_tiles();
     run_.last_step = last_;
     run_.shared_bytes = needed;
@@ -95,7 +96,7 @@ class FusedPlanner {
   };
 
   FusedPlan& plan() { return run_.plan; }
-  int phase() { return plan().phases - 1; }
+  int phase() const { return static_cast<int>(first_load_of_phase_.size()) - 1; }
 
   void size_grid(int processors) {
     run_.gradients = program_.gradient_range(first_, last_);
@@ -149,12 +150,10 @@ class FusedPlanner {
   }
 
   void add_stage(int index) {
-    if (needs_barrier(index)) {
-      plan().first_stage[plan().phases] = index - first_;
-      plan().first_load[plan().phases++] = loads_.size();
-    }
     const Step& step = program_.steps[index];
     Stage& stage = plan().stages[index - first_];
+    stage.opens_phase = needs_barrier(index);
+    if (stage.opens_phase) first_load_of_phase_.push_back(static_cast<int>(loads_.size()));
     stage.kind = step.kind;
     stage.inputs = static_cast<int>(program_.matrix(step.input).cols);
     stage.outputs = static_cast<int>(program_.matrix(step.output).cols);
@@ -173,14 +172,11 @@ class FusedPlanner {
     const int quads = padded(stage.outputs) / 4, rows = padded(plan().tile_rows);
     const auto cut = [&](int64_t down, int across, int threads) {
       stage.across = Divisor::of(across);
-      stage.shares = static_cast<int>(down * across * threads);
+      stage.turns = static_cast<int>(ceil_div(down * across * threads, kWarp));
     };
     if (stage.kind == StepKind::pointwise) return cut(rows / kShareRows, quads, 1);
-    if (stage.kind == StepKind::filter_weight_gradient) {
-      cut(ceil_div(stage.lags, kFilterSpan), quads, 2);
-      stage.shares = static_cast<int>(ceil_div(stage.shares, kWarp) * kWarp);
-      return;
-    }
+    if (stage.kind == StepKind::filter_weight_gradient)
+      return cut(ceil_div(stage.lags, kFilterSpan), quads, 2);
     if (is_filter(stage.kind))
       return cut(ceil_div(plan().window, kFilterSpan) * plan().windows.value, quads, 1);
     const int height = stage.kind == StepKind::dense_weight_gradient ? stage.inputs : rows;
@@ -209,6 +205,7 @@ class FusedPlanner {
     if (is_read(matrix, index + 1, last_)) {
       stage.output = new_buffer(padded(plan().tile_rows), activation_stride(stage.outputs), phase());
       buffer_of_[matrix] = stage.output.offset;
+      stage.clears_padding = is_filter(stage.kind) && plan().tile_rows % kTileGrain != 0;
     }
     if (program_.result(matrix).keep || is_read(matrix, last_, program_.step_count())) {
       stage.target = GlobalTile::of(program_.matrix(matrix));
@@ -234,6 +231,20 @@ class FusedPlanner {
     return total;
   }
 
+  void schedule_loads() {
+    const auto first_of = [&](int later) {
+      return later <= phase() ? first_load_of_phase_[later] : static_cast<int>(loads_.size());
+    };
+    std::copy(loads_.begin(), loads_.end(), plan().loads);
+    for (int early = 0; early <= plan().lookahead; ++early) plan().first_loads[early] = first_of(early);
+    int next = plan().lookahead;
+    for (Stage& stage : plan().stages) {
+      if (!stage.opens_phase) continue;
+      stage.first_load = first_of(next);
+      stage.last_load = first_of(++next);
+    }
+  }
+
   void resolve_tiles() {
     const auto resolve = [&](SharedTile& tile) {
       if (tile) tile.offset = static_cast<int>(buffers_[tile.offset].offset);
@@ -249,7 +260,7 @@ class FusedPlanner {
 
   const Program& program_;
   const int first_, last_;
-  std::vector<int> buffer_of_;
+  std::vector<int> buffer_of_, first_load_of_phase_;
   std::vector<Buffer> buffers_;
   std::vector<Load> loads_;
   FusedRun run_{};

@@ -34,12 +34,13 @@ template <Form form>
 class Patch {
  public:
   // `height` is that of the padded result. Lanes whose rows lie past it repeat others' work.
-  WL_DEVICE Patch(int top, int left, int height) : top_(top), left_(left), height_(height) {}
+  WL_DEVICE Patch(int top, int left, int height)
+      : top_(top), left_(left), lower_(top + kTileGrain < height ? kTileGrain : 0) {}
 
   // This lane's sums, less those of rows from `rows` on.
   WL_DEVICE Share share(int rows) const {
-    Share share{
-        {}, first_row(), kRowStep, (rows - first_row() + kRowStep - 1) / kRowStep, left_ + 4 * member()};
+    const int count = kLeftTransposed ? rows - first_row() : (rows - first_row() + 7) >> 3;
+    Share share{{}, first_row(), kLeftTransposed ? 1 : 8, count, left_ + 4 * member()};
     // Added rather than copied, or nvcc moves the sums between the two layouts on every turn of the loop.
     WL_UNROLL
     for (int i = 0; i < 4 * kShareRows; ++i) share.sums[i / 4].at[i % 4] += sums_[i / 8][i % 2][i % 8 / 2];
@@ -58,7 +59,13 @@ class Patch {
 
  private:
   static constexpr bool kLeftTransposed = form == Form::left_transposed;
-  static constexpr int kRowStep = kLeftTransposed ? 1 : 8;
+  static constexpr bool kRightTransposed = form == Form::right_transposed;
+
+  // A lane's part of eight terms, in the order that two by two mmas take them.
+  template <class Number>
+  struct Factors {
+    Number left[2][4], right[2][2];
+  };
 
   WL_DEVICE static int group() { return lane_index() / 4; }
   WL_DEVICE static int member() { return lane_index() % 4; }
@@ -70,59 +77,68 @@ class Patch {
   }
 
   WL_DEVICE int row_to_read(int i) const {
-    const int row = first_row() + i * kRowStep;
-    return row < height_ ? row : row - kTileGrain;
+    if (kLeftTransposed) return top_ + (4 * group() & (lower_ + kTileGrain - 1)) + i;
+    return first_row() + i % 2 * 8 + i / 2 * lower_;
   }
 
-  WL_DEVICE void accumulate_tf32(const SharedTile& a, const SharedTile& b, int depth) {
-    const int col = left_ + 2 * group();
-    const int a_step = kLeftTransposed ? 8 * a.stride : 8;
-    const int b_step = form == Form::right_transposed ? 8 : 8 * b.stride;
-    const float *lefts[kShareRows], *rights[2];
-    WL_UNROLL
-    for (int i = 0; i < kShareRows; ++i) {
-      lefts[i] =
-          kLeftTransposed ? a.at(member() + 4 * (i % 2), row_to_read(0)) : a.at(row_to_read(i), 2 * member());
-    }
+  WL_DEVICE Factors<float> load(const float* left, const float* right, int a_stride, int b_stride) const {
+    Factors<float> factors;
     WL_UNROLL
     for (int i = 0; i < 2; ++i) {
-      const int term = kLeftTransposed ? member() + 4 * i : 2 * member() + i;
-      rights[i] = form == Form::right_transposed ? b.at(col + i, 2 * member()) : b.at(term, col);
-    }
-#pragma unroll 1
-    for (int k = 0; k < depth; k += 16) {
-      multiply_eight(lefts, 0, rights, 0);
-      multiply_eight(lefts, a_step, rights, b_step);
-      WL_UNROLL
-      for (const float*& left : lefts) left += 2 * a_step;
-      WL_UNROLL
-      for (const float*& right : rights) right += 2 * b_step;
-    }
-  }
-
-  WL_DEVICE void multiply_eight(const float* const (&lefts)[kShareRows], int a_offset,
-                                const float* const (&rights)[2], int b_offset) {
-    uint32_t left[2][4], right[2][2];
-    WL_UNROLL
-    for (int i = 0; i < 2; ++i) {
-      const Pair pair = load_pair(rights[i] + b_offset);
-      (form == Form::right_transposed ? right[i][0] : right[0][i]) = tf32(pair.first);
-      (form == Form::right_transposed ? right[i][1] : right[1][i]) = tf32(pair.second);
+      const Pair pair = load_pair(right + i * (kLeftTransposed ? 4 : 1) * b_stride);
+      (kRightTransposed ? factors.right[i][0] : factors.right[0][i]) = pair.first;
+      (kRightTransposed ? factors.right[i][1] : factors.right[1][i]) = pair.second;
     }
     WL_UNROLL
     for (int i = 0; i < (kLeftTransposed ? 2 : kShareRows); ++i) {
       if constexpr (kLeftTransposed) {
-        const Quad rows = *reinterpret_cast<const Quad*>(lefts[i] + a_offset);
+        const Quad rows = *reinterpret_cast<const Quad*>(left + i * 4 * a_stride);
         WL_UNROLL
-        for (int row = 0; row < kShareRows; ++row) left[row / 2][row % 2 + 2 * i] = tf32(rows.at[row]);
+        for (int row = 0; row < kShareRows; ++row) factors.left[row / 2][row % 2 + 2 * i] = rows.at[row];
       } else {
-        const Pair terms = load_pair(lefts[i] + a_offset);
-        left[i / 2][i % 2] = tf32(terms.first);
-        left[i / 2][i % 2 + 2] = tf32(terms.second);
+        const Pair terms = load_pair(left + (i % 2 * 8 + i / 2 * lower_) * a_stride);
+        factors.left[i / 2][i % 2] = terms.first;
+        factors.left[i / 2][i % 2 + 2] = terms.second;
       }
     }
+    return factors;
+  }
+
+  WL_DEVICE static Factors<uint32_t> rounded(const Factors<float>& factors) {
+    Factors<uint32_t> bits;
     WL_UNROLL
-    for (int i = 0; i < 4; ++i) ptx::mma_tf32(sums_[i / 2][i % 2], left[i / 2], right[i % 2]);
+    for (int i = 0; i < 8; ++i) bits.left[i / 4][i % 4] = tf32(factors.left[i / 4][i % 4]);
+    WL_UNROLL
+    for (int i = 0; i < 4; ++i) bits.right[i / 2][i % 2] = tf32(factors.right[i / 2][i % 2]);
+    return bits;
+  }
+
+  // Sixteen terms are on their way from shared memory while the sixteen before are multiplied.
+  WL_DEVICE void accumulate_tf32(const SharedTile& a, const SharedTile& b, int depth) {
+    const int col = left_ + 2 * group(), term = kLeftTransposed ? member() : 2 * member();
+    const int a_step = kLeftTransposed ? 8 * a.stride : 8, b_step = kRightTransposed ? 8 : 8 * b.stride;
+    const float* left = kLeftTransposed ? a.at(term, row_to_read(0)) : a.at(row_to_read(0), term);
+    const float* right = kRightTransposed ? b.at(col, term) : b.at(term, col);
+    Factors<float> next[2] = {load(left, right, a.stride, b.stride),
+                              load(left + a_step, right + b_step, a.stride, b.stride)};
+#pragma unroll 1
+    for (int k = 16; k < depth; k += 16) {
+      left += 2 * a_step;
+      right += 2 * b_step;
+      WL_UNROLL
+      for (int half = 0; half < 2; ++half) {
+        const Factors<uint32_t> factors = rounded(next[half]);
+        next[half] = load(left + half * a_step, right + half * b_step, a.stride, b.stride);
+        multiply_eight(factors);
+      }
+    }
+    multiply_eight(rounded(next[0]));
+    multiply_eight(rounded(next[1]));
+  }
+
+  WL_DEVICE void multiply_eight(const Factors<uint32_t>& factors) {
+    WL_UNROLL
+    for (int i = 0; i < 4; ++i) ptx::mma_tf32(sums_[i / 2][i % 2], factors.left[i / 2], factors.right[i % 2]);
   }
 
   WL_DEVICE void multiply_one(const SharedTile& a, const SharedTile& b, int k) {
@@ -135,19 +151,20 @@ class Patch {
     }
   }
 
-  int top_, left_, height_;
+  int top_, left_, lower_;
   float sums_[2][2][4] = {};
 };
 
-// The sums of eight columns from `left`. Every lane gets that of column left + lane / 4.
-WL_DEVICE float column_sum(const SharedTile& tile, int rows, int left) {
-  const float* column = tile.at(lane_index() % 4, left + lane_index() / 4);
-  float sum = 0;
+// `rows` is a multiple of kTileGrain.
+WL_DEVICE float column_sum(const SharedTile& tile, int rows, int col) {
+  const float* column = tile.at(0, col);
+  float sums[4] = {};
 #pragma unroll 1
-  for (int row = 0; row < rows; row += kTileGrain, column += kTileGrain * tile.stride) {
-    sum += (column[0] + column[4 * tile.stride]) + (column[8 * tile.stride] + column[12 * tile.stride]);
+  for (int row = 0; row < rows; row += kTileGrain) {
+    WL_UNROLL
+    for (int i = 0; i < kTileGrain; ++i, column += tile.stride) sums[i % 4] += *column;
   }
-  return warp_reduce<4>(sum);
+  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
 }  // namespace wl::nn

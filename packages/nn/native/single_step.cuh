@@ -79,7 +79,8 @@ WL_DEVICE void product_kernel(const GlobalStep& step) {
   const Block square{step, int64_t{blockIdx.x / across} * Block::kSide, blockIdx.x % across * Block::kSide};
   const int64_t begin = Block::kGradient ? step.slab_begin() : 0;
   const int64_t end = Block::kGradient ? step.slab_end() : step.input.cols;
-  const bool sums_bias = Block::kGradient && step.bias_target && square.top == 0;
+  const bool sums_bias =
+      Block::kGradient && step.bias_target && square.top == 0 && threadIdx.x < Block::kSide;
   Patch<form> patch(warp_index() / 4 * kPatchRows, warp_index() % 4 * kPatchCols, Block::kSide);
   float bias = 0;
   int buffer = 0;
@@ -90,7 +91,7 @@ WL_DEVICE void product_kernel(const GlobalStep& step) {
     square.start_terms(k + Block::kDepth, end, buffer ^ 1);
     patch.template accumulate<tensor_cores>(Block::left_tile(buffer), Block::right_tile(buffer),
                                             Block::kDepth);
-    if (sums_bias) bias += column_sum(Block::right_tile(buffer), Block::kDepth, warp_index() * 8);
+    if (sums_bias) bias += column_sum(Block::right_tile(buffer), Block::kDepth, threadIdx.x);
   }
 
   Share share =
@@ -101,8 +102,8 @@ WL_DEVICE void product_kernel(const GlobalStep& step) {
   } else {
     step.finish(square.top, share);
   }
-  const int64_t bias_col = square.left + threadIdx.x / 4;
-  if (sums_bias && threadIdx.x % 4 == 0 && bias_col < step.target.cols) {
+  const int64_t bias_col = square.left + threadIdx.x;
+  if (sums_bias && bias_col < step.target.cols) {
     step.bias_target[blockIdx.y * step.slab_size + bias_col] = bias;
   }
 }

@@ -4,10 +4,11 @@ function(warpline_use_emulator target)
   set(root "${CMAKE_CURRENT_FUNCTION_LIST_DIR}")
   target_include_directories(${target} BEFORE PRIVATE "${root}/include")
   target_sources(${target} PRIVATE "${root}/src/emulator.cc")
-  # The alignment checks call into src/report.h, so no sanitizer library is linked. Kernels reinterpret
+  # The compiler's checks call into src/checks.h, so no sanitizer library is linked. Kernels reinterpret
   # memory freely, which nvcc tolerates.
   target_compile_options(${target} PRIVATE
-    -g1 -fsanitize=alignment -fno-sanitize-recover=alignment -fno-strict-aliasing -fcf-protection=none
+    -g1 -fsanitize=alignment,bounds-strict,shift-exponent -fno-sanitize-recover=all
+    -fno-strict-aliasing -fcf-protection=none
     -fvisibility=hidden -Wno-unknown-pragmas)
   # Parked threads and the fault handler must outlive a worker thread that loaded the addon.
   target_link_options(${target} PRIVATE -pthread -Wl,-z,nodelete)

@@ -2,6 +2,7 @@
 #include <cuda_runtime.h>
 
 #include "builtins.h"
+#include "checks.h"
 #include "device.h"
 #include "graphs.h"
 #include "launch.h"

@@ -83,23 +83,4 @@ void watch_for_bad_addresses() {
   sigaction(SIGSEGV, &handler, &earlier_handler);
 }
 
-/** The record that the compiler keeps for each access that -fsanitize=alignment checks. */
-struct CheckedAccess {
-  const char* file;
-  unsigned line;
-  unsigned column;
-  struct Type {
-    uint16_t kind;
-    uint16_t info;
-    char name[1];
-  } * type;
-  unsigned char log_alignment;
-};
-
 }  // namespace emulator
-
-extern "C" void __ubsan_handle_type_mismatch_v1_abort(void* data, void* address) {
-  const auto& access = *static_cast<emulator::CheckedAccess*>(data);
-  emulator::fail("misaligned address %p for %s, which needs %u bytes, at %s:%u", address, access.type->name,
-                 1u << access.log_alignment, access.file, access.line);
-}

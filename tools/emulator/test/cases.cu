@@ -84,6 +84,16 @@ __global__ void out_of_bounds(int* out) {
   out[0] = out[8];
 }
 
+__global__ void past_shared(int* out) {
+  __shared__ int values[32];
+  values[threadIdx.x] = 1;
+  out[0] = values[0];
+}
+
+__global__ void long_shift(int* out) {
+  out[0] = 1u << blockDim.x;
+}
+
 template <class Kernel, class... Arguments>
 void launch(Kernel kernel, cudaLaunchConfig_t config, Arguments... arguments) {
   if (!config.stream) config.stream = stream;
@@ -162,6 +172,14 @@ int main(int, char** arguments) {
          launch(deadlocked, {1, 64}, out);
        }},
       {"misaligned", [&] { launch(misaligned, {}, out); }},
+      {"past_shared",
+       [&] {
+         launch(past_shared, {1, 33}, out);
+       }},
+      {"long_shift",
+       [&] {
+         launch(long_shift, {1, 32}, out);
+       }},
       {"out_of_bounds", [&] { launch(out_of_bounds, {}, out); }},
   };
   cases.at(arguments[1])();

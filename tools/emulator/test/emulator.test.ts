@@ -47,6 +47,8 @@ test.each([
   ['divergent', /divergent barrier: this thread is at .*cases.cu:\d+/],
   ['deadlocked', /deadlock\n {2}threads from 0 wait at .*cases.cu:\d+ for lanes ffffffff/],
   ['misaligned', /misaligned address .*int4.* needs 16 bytes/],
+  ['past_shared', /index 32 is outside 'int \[32\]'/],
+  ['long_shift', /shift of 'unsigned int' by 32/],
   ['out_of_bounds', /illegal address/],
 ])('the %s kernel is stopped and named', (name, message) => {
   const { signal, stderr } = run(name);

@@ -26,7 +26,7 @@ async function load(input: string, path: string, fingerprint?: string): Promise<
   const surveySeconds = secondsSince(start);
   start = performance.now();
   let snapshots = 0;
-  for await (const chunk of data.chunks()) snapshots += chunk.count;
+  for await (const chunk of data.chunks({ reuse: true })) snapshots += chunk.count;
   const readSeconds = secondsSince(start);
 
   if (snapshots !== data.snapshots)

@@ -10,7 +10,7 @@ import type { SeriesTally } from './series/tally.ts';
 import { toTicks } from './series/tick.ts';
 import type { SeriesSink } from './series/track.ts';
 
-/** Consecutive snapshots of one series, as columns. The arrays are new, and the receiver's to keep. */
+/** Consecutive snapshots of one series, as columns. */
 export interface SnapshotChunk {
   /** The series' id. */
   series: number;
@@ -41,6 +41,15 @@ export interface SnapshotChunk {
   tradeVolume: Float32Array;
   /** 1 if there was a trade, even one of unknown side. */
   isTrade: Uint8Array;
+}
+
+/** How to make the second pass. */
+export interface ChunkOptions extends PassOptions {
+  /**
+   * Fills the same arrays again, which is faster. A chunk is then good only until the next is asked for.
+   * Otherwise each is new, and the caller's to keep.
+   */
+  reuse?: boolean;
 }
 
 /** A series that the survey kept. */
@@ -87,6 +96,14 @@ function createChunk(series: number, offset: number, count: number): SnapshotChu
   };
 }
 
+/** Chunks on their way to the caller, and those that it has done with. */
+interface ChunkQueue {
+  /** Snapshots in every chunk but a series' last. */
+  size: number;
+  ready: SnapshotChunk[];
+  spare: SnapshotChunk[];
+}
+
 class ChunkWriter implements SeriesSink {
   private readonly ticksPerUnit: number;
   private readonly referenceTicks: number;
@@ -99,8 +116,7 @@ class ChunkWriter implements SeriesSink {
   constructor(
     private readonly series: PlannedSeries,
     private readonly book: string,
-    private readonly chunkSize: number,
-    private readonly ready: SnapshotChunk[],
+    private readonly queue: ChunkQueue,
   ) {
     this.ticksPerUnit = 1 / series.tick;
     this.referenceTicks = toTicks(series.tally.referencePrice, this.ticksPerUnit);
@@ -117,7 +133,7 @@ class ChunkWriter implements SeriesSink {
     chunk.isTrade[row] = snapshot.isTrade ? 1 : 0;
     snapshot.addTo(this.hash);
     if (row + 1 === chunk.count) {
-      this.ready.push(chunk);
+      this.queue.ready.push(chunk);
       this.chunk = undefined;
     }
   }
@@ -145,7 +161,11 @@ class ChunkWriter implements SeriesSink {
   private startChunk(): SnapshotChunk {
     const left = this.series.tally.snapshots - this.written;
     if (left === 0) throw changedData(this.book);
-    this.chunk = createChunk(this.series.id, this.written, Math.min(left, this.chunkSize));
+    const { size, spare } = this.queue;
+    const used = left >= size ? spare.pop() : undefined;
+    this.chunk = used
+      ? { ...used, series: this.series.id, offset: this.written }
+      : createChunk(this.series.id, this.written, Math.min(left, size));
     this.timeHalves = new Uint32Array(this.chunk.time.buffer);
     this.untilHalves = new Uint32Array(this.chunk.until.buffer);
     return this.chunk;
@@ -153,19 +173,19 @@ class ChunkWriter implements SeriesSink {
 }
 
 /** The second pass: forms the series again, and streams the snapshots of those that the survey kept. */
-export async function* readChunks(plan: ReadPlan, options: PassOptions): AsyncGenerator<SnapshotChunk> {
+export async function* readChunks(plan: ReadPlan, options: ChunkOptions): AsyncGenerator<SnapshotChunk> {
   checkPassOptions(options);
   const chunkSize = Math.max(
     SMALLEST_CHUNK,
     Math.min(LARGEST_CHUNK, Math.floor(SNAPSHOTS_HELD / plan.series.size)),
   );
-  const ready: SnapshotChunk[] = [];
+  const queue: ChunkQueue = { size: chunkSize, ready: [], spare: [] };
   let unread = [...plan.series.values()].reduce((sum, series) => sum + series.size, 0);
   const former = new SeriesFormer(plan.selection, ({ book }, ordinal) => {
     const series = plan.series.get(bookKey(book))?.get(ordinal);
     if (!series) return IGNORE;
     unread--;
-    return new ChunkWriter(series, describeBook(book), chunkSize, ready);
+    return new ChunkWriter(series, describeBook(book), queue);
   });
 
   const pass = new Pass('read', plan.sources, options);
@@ -173,10 +193,13 @@ export async function* readChunks(plan: ReadPlan, options: PassOptions): AsyncGe
     former.startSource(source.name);
     for await (const batch of pass.read(source)) {
       former.take(batch);
-      if (ready.length > 0) yield* ready.splice(0);
+      for (const chunk of queue.ready.splice(0)) {
+        yield chunk;
+        if (options.reuse && chunk.count === chunkSize) queue.spare.push(chunk);
+      }
     }
   }
   former.finish();
   if (unread > 0) throw changedData('the data');
-  yield* ready;
+  yield* queue.ready;
 }

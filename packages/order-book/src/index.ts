@@ -1,6 +1,6 @@
 export { ArgumentError } from './arguments.ts';
 export type { Calendar } from './calendar.ts';
-export type { SnapshotChunk } from './chunks.ts';
+export type { ChunkOptions, SnapshotChunk } from './chunks.ts';
 export { InputError, type InputLocation } from './errors.ts';
 export { writeDbn } from './formats/databento/dbn-writer.ts';
 export { fromRows, type Level, type Row } from './from-rows.ts';

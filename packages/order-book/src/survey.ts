@@ -1,6 +1,12 @@
 import { createHash } from 'node:crypto';
 import { check } from './arguments.ts';
-import { type PlannedSeries, type ReadPlan, readChunks, type SnapshotChunk } from './chunks.ts';
+import {
+  type ChunkOptions,
+  type PlannedSeries,
+  type ReadPlan,
+  readChunks,
+  type SnapshotChunk,
+} from './chunks.ts';
 import { openInputs } from './inputs/open.ts';
 import { orderSources } from './inputs/order.ts';
 import { checkPassOptions, Pass, type PassOptions } from './inputs/pass.ts';
@@ -83,7 +89,7 @@ export interface Survey {
    */
   timeAt(share: number): bigint;
   /** Reads the data again and streams its snapshots. Series interleave, and each comes in order. */
-  chunks(options?: PassOptions): AsyncGenerator<SnapshotChunk>;
+  chunks(options?: ChunkOptions): AsyncGenerator<SnapshotChunk>;
 }
 
 /** Names come last, because a file may lack them and must still give the same order. */

@@ -1,10 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
-import { inspect, syntheticMarket } from '@warpline/order-book';
+import { inspect, survey, syntheticMarket } from '@warpline/order-book';
 import { describe, expect, test } from 'vitest';
 import { expectSameData, fileOf, load, refusal } from './support/read.ts';
 import {
   cents,
+  csv,
   dbn,
   dbnHeader,
   dbnRecord,
@@ -143,7 +144,9 @@ describe('compression', () => {
 
   test('records may straddle the pieces that a file is read in', async () => {
     const bytes = dbn(records(7000));
+    const { fingerprint } = await survey([fileOf(csv(records(7000)))]);
     for (const stored of [bytes, zstdFrame(bytes), gzipSync(bytes, { level: 1 })]) {
+      expect((await survey([fileOf(stored)])).fingerprint).toBe(fingerprint);
       const { files } = await inspect([fileOf(stored)]);
       expect(files).toMatchObject([{ rows: 7000, snapshots: 7000, lastTime: String(record(6999).time) }]);
     }

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import {
   ArgumentError,
   fromRows,
@@ -93,4 +94,18 @@ test.each([
     name: 'ArgumentError',
     message: expect.stringMatching(`^${name} must be`),
   });
+});
+
+test('reused chunks hold what new ones do', async () => {
+  const data = await survey([syntheticMarket({ rows: 70_000 }), rowsOf('B', 20_000, 1e6)]);
+  const kept = [];
+  for await (const chunk of data.chunks()) kept.push(chunk);
+  const buffers = new Set();
+  const chunks = kept.length;
+  for await (const chunk of data.chunks({ reuse: true })) {
+    expect(isDeepStrictEqual(chunk, kept.shift())).toBe(true);
+    buffers.add(chunk.time.buffer);
+  }
+  expect(kept).toHaveLength(0);
+  expect(buffers.size).toBeLessThan(chunks);
 });

@@ -1,7 +1,8 @@
-import { createReadStream } from 'node:fs';
-import { pipeline, Readable } from 'node:stream';
+import { open } from 'node:fs/promises';
+import { pipeline } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import { InputError } from '../errors.ts';
+import { readAhead } from './read-ahead.ts';
 import { decompressZstd, isZstd } from './zstd.ts';
 
 /** A file on disk or in a zip. */
@@ -14,11 +15,11 @@ export interface DataFile {
   path: string;
   /** Bytes as stored. */
   size: number;
-  /** Streams those bytes, in pieces of about `pieceBytes`. */
+  /** Streams those bytes, in pieces of about `pieceBytes`. A piece is good until the next is asked for. */
   stored(pieceBytes: number): AsyncIterable<Buffer>;
 }
 
-/** A piece of a file's contents. */
+/** A piece of a file's contents, good until the next is asked for. */
 export interface Piece {
   bytes: Buffer;
   /** The share of the file read so far. */
@@ -42,6 +43,21 @@ export function readFault(error: unknown, file: string, place?: string): InputEr
   return new InputError(SYSTEM_FAULTS[code] ?? reason, { file, place });
 }
 
+/** Fills two buffers in turn: fresh memory for each piece would cost more than the reading. */
+async function* readPieces(path: string, pieceBytes: number): AsyncGenerator<Buffer, void> {
+  const buffers = [Buffer.allocUnsafeSlow(pieceBytes), Buffer.allocUnsafeSlow(pieceBytes)];
+  const handle = await open(path);
+  try {
+    for (;;) {
+      const { buffer, bytesRead } = await handle.read(buffers.reverse()[0], 0, pieceBytes, null);
+      if (bytesRead === 0) return;
+      yield buffer.subarray(0, bytesRead);
+    }
+  } finally {
+    await handle.close();
+  }
+}
+
 /** A file on disk. */
 export function diskFile(name: string, realPath: string, size: number): DataFile {
   return {
@@ -49,7 +65,7 @@ export function diskFile(name: string, realPath: string, size: number): DataFile
     identity: realPath,
     path: realPath,
     size,
-    stored: (highWaterMark) => createReadStream(realPath, { highWaterMark }),
+    stored: (pieceBytes) => readAhead(readPieces(realPath, pieceBytes)),
   };
 }
 
@@ -83,7 +99,8 @@ export async function* contents(file: DataFile, largestPiece: number): AsyncGene
   async function* stored(): AsyncGenerator<Buffer> {
     for await (const bytes of file.stored(compressed ? pieceBytes / 4 : pieceBytes)) {
       read += bytes.length;
-      yield bytes;
+      // The gzip stream queues its input, so it needs pieces of its own.
+      yield gzipped ? Buffer.from(bytes) : bytes;
     }
   }
 
@@ -92,8 +109,7 @@ export async function* contents(file: DataFile, largestPiece: number): AsyncGene
     // A fault anywhere in the pipeline destroys its last stream, and so reaches the loop below.
     pieces = pipeline(pieces, createGunzip({ chunkSize: pieceBytes }), () => {});
   } else if (compressed) {
-    // The stream reads ahead, so the next piece is decompressed while this one is parsed.
-    pieces = Readable.from(decompressZstd(pieces, file.name, pieceBytes), { highWaterMark: 2 });
+    pieces = readAhead(decompressZstd(pieces, file.name, pieceBytes));
   }
   try {
     for await (const bytes of pieces) yield { bytes, progress: Math.min(1, read / file.size) };

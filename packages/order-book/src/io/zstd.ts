@@ -35,14 +35,18 @@ export function isZstd(start: Buffer): boolean {
   return magic === 0xfd2fb528 || magic >>> 4 === 0x184d2a5;
 }
 
-/** Decompresses every frame of a stream, checking its checksums and that the last frame is whole. */
+/**
+ * Decompresses every frame of a stream into two buffers in turn, checking its checksums and that the last frame
+ * is whole.
+ */
 export async function* decompressZstd(
   stored: AsyncIterable<Buffer>,
   file: string,
   pieceBytes: number,
-): AsyncGenerator<Buffer> {
+): AsyncGenerator<Buffer, void> {
   const addon = loadAddon(file);
   const decoder = addon.create();
+  const outputs = [Buffer.allocUnsafeSlow(pieceBytes), Buffer.allocUnsafeSlow(pieceBytes)];
   let position = 0;
   let insideFrame = false;
 
@@ -55,14 +59,16 @@ export async function* decompressZstd(
       // A full output may have left decoded bytes behind, even with the input spent.
       let holdsMore = false;
       while (input.length > 0 || holdsMore) {
-        const output = Buffer.allocUnsafeSlow(pieceBytes);
+        const [output] = outputs;
         const step = await addon.decompress(decoder, input, output);
         position += step.read;
         if (step.error) throw fault(`the zstd data is damaged (${step.error})`);
         input = input.subarray(step.read);
         insideFrame = step.wanted !== 0;
         holdsMore = insideFrame && step.written === output.length;
-        if (step.written > 0) yield output.subarray(0, step.written);
+        if (step.written === 0) continue;
+        outputs.reverse();
+        yield output.subarray(0, step.written);
       }
     }
   } finally {

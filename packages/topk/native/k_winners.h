@@ -9,7 +9,8 @@ namespace wl {
 // (e^(x / 1024))^1024, from operations that round alike everywhere.
 WL_HD float portable_exp(double x) {
   double power = 1;
-  for (int term = 8; term > 0; --term) power = fma(power, x * 0x1p-10 / term, 1.0);
+  WL_UNROLL
+  for (int term = 8; term > 0; --term) power = fma(power, x * (0x1p-10 / term), 1.0);
   for (int squaring = 0; squaring < 10; ++squaring) power *= power;
   return static_cast<float>(power);
 }

@@ -34,6 +34,7 @@ describeDevices(
     test.each(Object.keys(inputs))('%s', (name) => {
       const random = seeded(name.length);
       for (const [rows, cols, k] of [
+        [1, 16_000, 1 + random.below(16_000)],
         [2, 20_001, 70],
         [1, 140_000, 3],
         [1, 40_001, 1 + random.below(40_001)],

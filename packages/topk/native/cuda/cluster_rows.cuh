@@ -1,72 +1,83 @@
-// On sm_90, the method of medium rows for up to eight blocks, which read each other's shared memory.
+// On sm_90, the method of medium rows for up to eight blocks, which reach each other's shared memory.
 #pragma once
 
 #include "medium_rows.cuh"
 
 namespace wl {
 
-inline constexpr int kClusterThreads = 1024, kClusterItems = 16, kMostClusterBlocks = 8;
-using ClusterStrip = Strip<kClusterThreads, kClusterItems>;
+inline constexpr int kClusterItems = 16, kMostClusterBlocks = 8;
 
 // The grid is one cluster wide, and has one row of blocks for each row of scores.
 struct Cluster {
-  // Lane i gets the value of block i, or `absent`. A kernel may call this once for each type.
-  template <class T>
-  static WL_DEVICE T gather(const T& own, const T& absent) {
-    __shared__ T shown;
-    if (threadIdx.x == 0) shown = own;
-    ptx::cluster_sync();
-    return lane_index() < static_cast<int>(gridDim.x) ? *ptx::in_cluster_block(&shown, lane_index()) : absent;
-  }
+  static WL_DEVICE void sync() { ptx::cluster_sync(); }
 
   static WL_DEVICE KeyRange pool(const KeyRange& own) {
-    const KeyRange other = gather(own, own);
+    __shared__ KeyRange shown;
+    if (threadIdx.x == 0) shown = own;
+    sync();
+    const KeyRange other =
+        threadIdx.x % kWarp < gridDim.x ? *ptx::in_cluster_block(&shown, lane_index()) : own;
     return {~warp_max(~other.low), warp_max(other.high)};
   }
 
-  static WL_DEVICE const int* pool(int* histogram) {
-    __shared__ __align__(16) int totals[kRangeBins];
-    ptx::cluster_sync();
-    if (threadIdx.x < kRangeBins) {
-      int total = 0;
+  static WL_DEVICE LaneBins pool(LaneBins* bins) {
+    LaneBins total = {};
+#pragma unroll 4
+    for (unsigned block = 0; block < gridDim.x; ++block) {
+      const LaneBins other = *ptx::in_cluster_block(bins, block);
       WL_UNROLL
-      for (unsigned block = 0; block < kMostClusterBlocks; ++block) {
-        if (block < gridDim.x) total += ptx::in_cluster_block(histogram, block)[threadIdx.x];
-      }
-      totals[threadIdx.x] = total;
+      for (int bin = 0; bin < kBinsPerLane; ++bin) total.counts[bin] += other.counts[bin];
     }
-    __syncthreads();
-    return totals;
+    return total;
+  }
+
+  // Each block sends its count to the others. So after this barrier none reads another's memory, and may end.
+  static WL_DEVICE PartCount sum_of_earlier_blocks(const PartCount& own) {
+    __shared__ PartCount received[kMostClusterBlocks];
+    if (threadIdx.x < gridDim.x) ptx::in_cluster_block(received, threadIdx.x)[blockIdx.x] = own;
+    sync();
+    const unsigned block = threadIdx.x % kMostClusterBlocks;
+    return warp_reduce<kMostClusterBlocks>(block < blockIdx.x ? received[block] : PartCount{});
   }
 };
 
+template <int threads>
 WL_DEVICE void cluster_rows_kernel(const Selection& selection, bool k_threads_hold_columns) {
-  const ClusterStrip strip(selection, blockIdx.y, blockIdx.x * ClusterStrip::kLength);
+  const Strip<threads, kClusterItems> strip(selection, blockIdx.y, blockIdx.x * threads * kClusterItems);
   const auto [key, ties] = find_cutoff<Cluster>(strip, selection.k, k_threads_hold_columns);
-  const ItemSet better = strip.below(key), tied = strip.up_to(key) ^ better;
-  const PartCount own = block_reduce<kClusterThreads>(PartCount{__popc(better), __popc(tied)});
-  const PartCount other = Cluster::gather(own, {});
-  const PartCount earlier = warp_reduce(lane_index() < static_cast<int>(blockIdx.x) ? other : PartCount{});
+  const ItemSet reached = strip.up_to(key), better = ties == kAllTies ? reached : strip.below(key);
+  const ItemSet tied = reached ^ better;
+  const PartCount own = block_reduce<threads>(PartCount{__popc(better), __popc(tied)});
+  const PartCount earlier = Cluster::sum_of_earlier_blocks(own);
   int quota = ties - earlier.tied;
-  const ItemSet admitted = quota >= own.tied ? tied : strip.first_of(tied, quota);
-  strip.write(better | admitted, earlier.winners(ties));
-  // No block may end while another can still read its shared memory.
-  ptx::cluster_sync();
+  strip.write(quota >= own.tied ? reached : better | strip.first_of(tied, quota), earlier.winners(ties));
 }
 
-inline int64_t cluster_blocks(int64_t cols) {
-  return ceil_div(cols, ClusterStrip::kLength);
+constexpr int64_t longest_cluster_row(int threads) {
+  return kMostClusterBlocks * threads * kClusterItems;
 }
 
 inline bool fits_cluster(const Stream& stream, const Selection& selection) {
-  return has_clusters(stream) && cluster_blocks(selection.scores.cols) <= kMostClusterBlocks &&
-         selection.scores.rows <= UINT16_MAX;
+  const auto& scores = selection.scores;
+  return has_clusters(stream) && scores.cols <= longest_cluster_row(1024) && scores.rows <= UINT16_MAX;
+}
+
+// With so few rows every block runs at once, and latency is all that counts.
+inline bool suits_clusters(const Stream& stream, const Selection& selection) {
+  return fits_cluster(stream, selection) &&
+         selection.scores.rows * kMostClusterBlocks <= stream.processors() / 2;
+}
+
+template <int threads>
+void launch_cluster_rows(const Stream& stream, const Selection& selection) {
+  const unsigned blocks = ceil_div(selection.scores.cols, threads * kClusterItems);
+  launch<cluster_rows_kernel<threads>, threads>(stream, {blocks, selection.scores.rows, 0, blocks}, selection,
+                                                do_k_threads_hold_columns(selection, kClusterItems));
 }
 
 inline void select_cluster_rows(const Stream& stream, const Selection& selection) {
-  const unsigned blocks = cluster_blocks(selection.scores.cols);
-  launch<cluster_rows_kernel, kClusterThreads>(stream, {blocks, selection.scores.rows, 0, blocks}, selection,
-                                               do_k_threads_hold_columns(selection, kClusterItems));
+  if (selection.scores.cols <= longest_cluster_row(256)) return launch_cluster_rows<256>(stream, selection);
+  launch_cluster_rows<1024>(stream, selection);
 }
 
 }  // namespace wl

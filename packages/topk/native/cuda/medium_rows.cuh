@@ -26,9 +26,7 @@ struct KeyRange {
 template <int threads, int items>
 WL_DEVICE KeyRange first_range(const Strip<threads, items>& strip, bool k_threads_hold_columns) {
   __shared__ uint2 of_warp[threads / kWarp];
-  uint32_t best = kWorstKey;
-  WL_UNROLL
-  for (int item = 0; item < items; ++item) best = smaller(best, strip.keys[item]);
+  const uint32_t best = strip.gap_after(0);
   const uint2 own = {warp_max(~best), warp_max(strip.is_padding() ? 0 : best)};
   if (lane_index() == 0) of_warp[warp_index()] = own;
   __syncthreads();
@@ -41,11 +39,13 @@ struct Bin {
   int index, before, through;
 };
 
-// The bin in which the running count reaches `needed`. Each warp finds it for itself, which saves a barrier.
-WL_DEVICE Bin find_bin(const int* histogram, int needed) {
-  const int4* quads = reinterpret_cast<const int4*>(histogram + lane_index() * kBinsPerLane);
-  const int4 first = quads[0], second = quads[1];
-  int running[kBinsPerLane] = {first.x, first.y, first.z, first.w, second.x, second.y, second.z, second.w};
+struct alignas(16) LaneBins {
+  int counts[kBinsPerLane];
+};
+
+// The bin in which the running count reaches `needed`, found by one warp.
+WL_DEVICE Bin find_bin(LaneBins own, int needed) {
+  auto& running = own.counts;
   WL_UNROLL
   for (int bin = 1; bin < kBinsPerLane; ++bin) running[bin] += running[bin - 1];
   const int in_lane = running[kBinsPerLane - 1], in_earlier_lanes = warp_inclusive_sum(in_lane) - in_lane;
@@ -79,13 +79,28 @@ WL_DEVICE void clear(RangeHistogram (&histograms)[kRangePasses]) {
 
 // How the blocks that share a row pool what they find. Here there is just one.
 struct OneBlock {
+  static WL_DEVICE void sync() { __syncthreads(); }
   static WL_DEVICE KeyRange pool(const KeyRange& range) { return range; }
-
-  static WL_DEVICE const int* pool(int* histogram) {
-    __syncthreads();
-    return histogram;
-  }
+  static WL_DEVICE LaneBins pool(LaneBins* bins) { return *bins; }
 };
+
+template <class Team, int threads>
+WL_DEVICE Bin agree_on_bin(RangeHistogram& histogram, int needed) {
+  LaneBins* own = reinterpret_cast<LaneBins*>(histogram.bins) + lane_index();
+  Team::sync();
+  // A few warps each find it for themselves, which saves a barrier.
+  if constexpr (threads <= 128) {
+    return find_bin(Team::pool(own), needed);
+  } else {
+    __shared__ Bin agreed;
+    if (warp_index() == 0) {
+      const Bin found = find_bin(Team::pool(own), needed);
+      if (lane_index() == 0) agreed = found;
+    }
+    __syncthreads();
+    return agreed;
+  }
+}
 
 template <class Team, int threads, int items>
 WL_DEVICE Cutoff find_cutoff(const Strip<threads, items>& strip, int needed, bool k_threads_hold_columns) {
@@ -100,11 +115,15 @@ WL_DEVICE Cutoff find_cutoff(const Strip<threads, items>& strip, int needed, boo
   uint32_t first_bin = low >> shift;
 #pragma unroll 1
   for (RangeHistogram* histogram = histograms;; ++histogram) {
-    WL_UNROLL
-    for (const uint32_t key : strip.keys) {
-      atomicAdd(histogram->bins + smaller<uint32_t>((key >> shift) - first_bin, kRangeBins), 1);
+    // After the first pass, few threads have a key in range.
+    if (histogram == histograms ? !strip.is_padding()
+                                : strip.gap_after(first_bin << shift) >> shift < kRangeBins) {
+      WL_UNROLL
+      for (const uint32_t key : strip.keys) {
+        atomicAdd(histogram->bins + smaller<uint32_t>((key >> shift) - first_bin, kRangeBins), 1);
+      }
     }
-    const Bin bin = find_bin(Team::pool(histogram->bins), needed);
+    const Bin bin = agree_on_bin<Team, threads>(*histogram, needed);
     const uint32_t prefix = first_bin + bin.index;
     if (bin.through == needed) return {((prefix + 1) << shift) - 1, kAllTies};
     needed -= bin.before;

@@ -32,34 +32,54 @@ WL_DEVICE void slice_byte(const uint32_t (&keys)[kKeysPerLane], int byte, ItemSe
   }
 }
 
+// One lane's view of a row's contest, which is settled from the top bit down.
+struct Contest {
+  int needed;  // winners that the row still lacks
+  ItemSet winners = 0, undecided = ~0u;
+
+  // Two bits split the undecided keys into four classes. The best classes win as long as they fit whole, and
+  // the next one stays undecided.
+  template <int lanes>
+  WL_DEVICE void settle(ItemSet high_bit, ItemSet low_bit) {
+    const ItemSet one = undecided & ~(high_bit | low_bit);
+    const ItemSet two = undecided & ~high_bit;
+    const ItemSet three = undecided & ~(high_bit & low_bit);
+    static_assert(lanes * kKeysPerLane < 1024, "three counts share one word");
+    const int counts = warp_reduce<lanes>(__popc(one) + (__popc(two) << 10) + (__popc(three) << 20));
+    const int in_one = counts & 1023, in_two = counts >> 10 & 1023, in_three = counts >> 20;
+    const bool two_fit = in_two <= needed;
+    const int in_next = two_fit ? in_three : in_one;
+    const bool next_fits = in_next <= needed;
+    const ItemSet next = two_fit ? three : one;
+    const ItemSet won = next_fits ? next : two_fit ? two : 0;
+    const ItemSet reached = !next_fits ? next : two_fit ? undecided : two;
+    needed -= next_fits ? in_next : two_fit ? in_two : 0;
+    winners |= won;
+    undecided = reached ^ won;
+  }
+};
+
 template <int lanes>
 WL_DEVICE void short_rows_kernel(const Selection& selection) {
   const int64_t row = int64_t{blockIdx.x} * (kShortThreads / lanes) + threadIdx.x / lanes;
   const Strip<lanes, kKeysPerLane> strip(selection, row);
-  // From the top bit down, the undecided keys with a 0 there either all win, or are all that stay undecided.
-  ItemSet winners = 0, undecided = ~0u;
-  int needed = row < selection.scores.rows ? selection.k : 0;
+  Contest contest = {.needed = row < selection.scores.rows ? selection.k : 0};
   bool settled = false;
 #pragma unroll 1
   for (int byte = 3; byte >= 0 && !settled; --byte) {
     ItemSet planes[8];
     slice_byte(strip.keys, byte, planes);
     WL_UNROLL
-    for (int bit = 7; bit >= 0; --bit) {
-      const ItemSet better = undecided & ~planes[bit];
-      const int count = warp_reduce<lanes>(__popc(better));
-      const bool all_win = count <= needed;
-      winners |= all_win ? better : 0;
-      needed -= all_win ? count : 0;
-      undecided = all_win ? undecided ^ better : better;
-      if (bit % 4 != 0) continue;
-      settled = __all_sync(kAllLanes, needed == 0);
+    for (int bit = 7; bit > 0; bit -= 4) {
+      contest.settle<lanes>(planes[bit], planes[bit - 1]);
+      contest.settle<lanes>(planes[bit - 2], planes[bit - 3]);
+      settled = __all_sync(kAllLanes, contest.needed == 0);
       if (settled) break;
     }
   }
   // Keys still undecided agree in every bit.
-  if (!settled) winners |= strip.first_of(undecided, needed);
-  strip.write(winners);
+  if (!settled) contest.winners |= strip.first_of(contest.undecided, contest.needed);
+  strip.write(contest.winners);
 }
 
 template <int lanes>

@@ -39,6 +39,14 @@ class Strip {
 
   WL_DEVICE bool is_padding() const { return length_ <= 0; }
 
+  // How far past `key` the nearest of this thread's keys lies. Those before it wrap around.
+  WL_DEVICE uint32_t gap_after(uint32_t key) const {
+    uint32_t gap = kWorstKey;
+    WL_UNROLL
+    for (const uint32_t own : keys) gap = smaller(gap, own - key);
+    return gap;
+  }
+
   WL_DEVICE ItemSet below(uint32_t key) const {
     ItemSet found = 0;
     WL_UNROLL
@@ -132,9 +140,15 @@ class Strip {
 
   WL_DEVICE void write_kept(ItemSet winners) const {
     float* target = selection_.kept.row(row_) + first_;
+    // A block is short of registers, so it reads its scores again.
     float kept[items];
+    if constexpr (threads > kWarp) {
+      load(selection_.scores.row(row_), kept);
+    } else {
+      memcpy(kept, scores_, sizeof kept);
+    }
     WL_UNROLL
-    for (int item = 0; item < items; ++item) kept[item] = kept_value(scores_[item], winners & 1u << item);
+    for (int item = 0; item < items; ++item) kept[item] = kept_value(kept[item], winners & 1u << item);
     if (has_whole_quads(target)) {
       WL_UNROLL
       for (int item = 0; item < items; item += 4) {
@@ -157,12 +171,11 @@ class Strip {
     WL_UNROLL
     for (int quad = 0; quad < kQuads; ++quad) {
       int place = listed + before[quad];
-      WL_UNROLL
-      for (int item = 4 * quad; item < 4 * quad + 4; ++item) {
-        if (!(winners & 1u << item)) continue;
-        if (indices) indices[place] = static_cast<int32_t>(first_) + offset_of(item);
-        if (values) values[place] = scores_[item];
-        ++place;
+#pragma unroll 1
+      for (ItemSet rest = winners >> 4 * quad & 0xf; rest != 0; rest &= rest - 1, ++place) {
+        const int32_t column = static_cast<int32_t>(first_) + offset_of(4 * quad) + __ffs(rest) - 1;
+        if (indices) indices[place] = column;
+        if (values) values[place] = selection_.scores(row_, column);
       }
     }
     return listed + total;

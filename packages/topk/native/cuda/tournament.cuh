@@ -123,10 +123,7 @@ inline void run_tournament(const Stream& stream, const Selection& selection, con
 
 inline void select_on_gpu(const Stream& stream, const Selection& selection) {
   const int64_t rows = selection.scores.rows, cols = selection.scores.cols;
-  // One launch beats five, as long as all its blocks run at once.
-  const bool fits_one_wave =
-      fits_cluster(stream, selection) && 2 * rows * cluster_blocks(cols) <= stream.processors();
-  if (cols <= kLongestMediumRow || fits_one_wave || selection.kept.data) {
+  if (cols <= kLongestMediumRow || suits_clusters(stream, selection) || selection.kept.data) {
     return select_by_length(stream, selection);
   }
   const TournamentPlan plan(cols, selection.k);

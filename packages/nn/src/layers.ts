@@ -60,6 +60,11 @@ export function expectLayer(label: string, value: unknown): Layer {
   if (typeof layer?.forward !== 'function' || typeof layer.backward !== 'function') {
     return refuse(label, 'a layer, such as dense(8), or an object with forward and backward', value);
   }
+  for (const method of ['outputs', 'parameters', 'state'] as const) {
+    if (layer[method] !== undefined && typeof layer[method] !== 'function') {
+      refuse(`${label}'s ${method}`, 'a function', layer[method]);
+    }
+  }
   expectName(`${label}'s name`, layer.name);
   return layer;
 }

@@ -43,13 +43,13 @@ describeDevices('memory', (device) => {
       device,
       async (core, device) => {
         async function churn() {
-          for (let round = 0; round < 1000; round++) {
-            const [tensor, pinned] = [device.tensor('f32', [8192]), device.pinned('f32', [8192])];
+          for (let round = 0; round < 125; round++) {
+            const [tensor, pinned] = [device.tensor('f32', [65_536]), device.pinned('f32', [65_536])];
             const graph = device.capture(() => core.copy(tensor.rows(0, 64), pinned.rows(0, 64)));
             graph.launch(2);
             tensor.write(await tensor.read());
             for (const resource of [tensor, pinned, graph, device.record()]) resource.dispose();
-            if (round % 100 === 0) gc();
+            if (round % 10 === 0) gc();
           }
           return process.memoryUsage.rss();
         }

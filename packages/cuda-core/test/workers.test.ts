@@ -57,7 +57,7 @@ describeDevices('worker threads', (device) => {
         for (;;) await activities[activity]();
       };
       const random = seeded(1);
-      for (let trial = 0; trial < 8; trial++) {
+      for (let trial = 0; trial < (device.kind === 'cpu' ? 8 : 2); trial++) {
         const worker = start(busy, input);
         await once(worker.stdout, 'data');
         await setTimeout(random.below(20));

@@ -5,6 +5,7 @@ import type { Chart, Line } from '../src/report/chart.ts';
 declare const uPlot: typeof Plot;
 
 const HEIGHT = 210;
+const ALL_ZERO_RANGE = [-1, 1] as const;
 const PALETTE_SIZE = 6;
 const FONT = '11px Inter, system-ui, sans-serif';
 
@@ -78,13 +79,14 @@ function draw(target: HTMLElement): Plot {
     marks = [],
     yRange,
   }: Chart = JSON.parse(target.nextElementSibling?.textContent ?? '');
+  const range = yRange ?? (lines.some(({ y }) => y.some(Boolean)) ? undefined : ALL_ZERO_RANGE);
   const time = xLabel === 'Time';
   const options: Plot.Options = {
     width: target.clientWidth,
     height: HEIGHT,
     padding: [18, 18, 0, 0],
     tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1000), 'Etc/UTC'),
-    scales: { x: { time }, y: yRange ? { range: [...yRange] } : {} },
+    scales: { x: { time }, y: range ? { range: [...range] } : {} },
     axes: [
       { ...axis(), size: 34, values: time ? timeLabels : undefined },
       { ...axis(), size: 52, values: (_plot, ticks) => ticks.map((tick) => figures.format(tick || 0)) },

@@ -26,10 +26,12 @@ export function interval(ends: readonly [number, number] | null): string {
   return ends?.map(decimal).join(' to ') ?? UNKNOWN;
 }
 
-/** A sum in price units, which may be tiny: two decimals, or three figures where it is under 1. */
+/** A sum in price units, which may be tiny: two decimals, or three figures if that says more. */
 export function amount(value: number | null): string {
   if (value === null) return UNKNOWN;
-  return value === 0 ? '0' : (Math.abs(value) < 1 ? significant : cents).format(value);
+  if (value === 0) return '0';
+  const fine = significant.format(value);
+  return Math.abs(value) < 1 && /\.\d{3}/.test(fine) ? fine : cents.format(value);
 }
 
 /** A gain or a loss, with its sign. */
@@ -50,4 +52,9 @@ export function list(items: readonly (string | number)[]): string {
 /** ISO text to the second: "2012-06-21 13:30:00". */
 export function clock(iso: string): string {
   return iso.slice(0, 19).replace('T', ' ');
+}
+
+/** Orders books for display. */
+export function byName(a: { readonly name: string }, b: { readonly name: string }): number {
+  return a.name.localeCompare(b.name, 'en');
 }

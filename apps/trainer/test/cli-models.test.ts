@@ -116,7 +116,7 @@ describe('predict', () => {
     const auc = (probabilities) => aucWithinBooks([{ probabilities, moves }], 1)[0];
     expect(auc(one)).toBeCloseTo(summary.runs[0].books[0].horizons[0].auc, 4);
     expect(auc(one.map((value, row) => (value + two[row]) / 2))).toBeCloseTo(
-      summary.books[0].horizons[0].auc,
+      summary.folds[0].ensemble.books[0].horizons[0].auc,
       4,
     );
   });

@@ -163,6 +163,13 @@ describe('bad usage gets a short message and exit code 2, and leaves no folder',
     expect(existsSync(path(name))).toBe(false);
   });
 
+  test('a working directory that has been deleted', async () => {
+    mkdirSync(path('gone'));
+    const command = [process.execPath, CLI, 'train', ...small, '--out', './new/run'];
+    const args = ['-c', 'rmdir "$PWD" && exec "$@"', 'bash', ...command];
+    expectFailure(await start('bash', args, { cwd: path('gone') }).done, 2, /no such file or folder/);
+  });
+
   test("a folder of the user's own is left alone", async () => {
     mkdirSync(path('mine'));
     writeFileSync(path('mine/summary.json'), 'mine');

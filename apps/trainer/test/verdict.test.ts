@@ -27,7 +27,7 @@ test.each([
   [
     {},
     true,
-    /^There is a signal, and it survives the spread, before fees\..*\+50.00.*break-even fee is 0.5 /,
+    /^There is a signal, and it survives the spread, before fees\..*\+50.00.*break-even fee is 0.50 /,
   ],
   [{ settings: { fee: 0.01 } }, true, /^There is a signal, and it survives costs\..*a fee of 0.01/],
   [{ runs: [run({ net: 19 })] }, false, /no clear profit.*tell from luck/],

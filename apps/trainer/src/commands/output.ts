@@ -1,10 +1,10 @@
 import { createWriteStream } from 'node:fs';
-import { mkdir, realpath, stat } from 'node:fs/promises';
+import { realpath, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { stringify } from 'csv-stringify/sync';
 import { UsageError } from '../errors.ts';
-import { unlessMissing, writeAtomically } from '../run/files.ts';
+import { makeFolder, unlessMissing, writeAtomically } from '../run/files.ts';
 
 /** Refuses an `--output` that is a folder, or one of the files that the command reads. */
 export async function checkOutput(output: string | undefined, inputs: readonly string[]): Promise<void> {
@@ -26,7 +26,7 @@ export async function writeOutput(output: string, text: string | AsyncIterable<s
   if (existing?.isFile() === false) {
     return pipeline(typeof text === 'string' ? [text] : text, createWriteStream(output));
   }
-  await mkdir(dirname(output), { recursive: true });
+  await makeFolder(dirname(output));
   await writeAtomically(existing ? await realpath(output) : output, text);
 }
 

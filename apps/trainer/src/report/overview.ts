@@ -47,7 +47,7 @@ function horizonCard(summary: Summary, column: number): Markup {
 function aucCells(horizons: readonly HorizonScore[]): Markup[] {
   return horizons.map(
     (score) => html`<span class="${score.signal && 'clear'}">${decimal(score.auc)}</span>
-      <small>± ${decimal(score.aucDeviation)}</small>`,
+      ${score.aucDeviation !== null && html`<small>± ${decimal(score.aucDeviation)}</small>`}`,
   );
 }
 
@@ -55,9 +55,10 @@ function aucCells(horizons: readonly HorizonScore[]): Markup[] {
 export function renderOverview(summary: Summary, config: Config): Markup {
   const aucHeads = config.horizons.map((horizon) => `AUC at ${horizon}`);
   const books = table(
-    ['Book', ...aucHeads, 'Logistic regression'],
+    ['Book', 'Moved rows', ...aucHeads, 'Logistic regression'],
     summary.books.map(({ name, horizons }) => [
       name,
+      count(horizons[0].movedRows),
       ...aucCells(horizons),
       horizons.map((score) => decimal(score.baselineAuc)).join(' / '),
     ]),
@@ -85,6 +86,7 @@ export function renderOverview(summary: Summary, config: Config): Markup {
     <h2>Runs</h2>
     <p class="note">AUC ± one deviation, in bold where it is a signal. Results are in price units for one unit
       traded${config.fee === 0 && ', before fees'}.
+      ${config.folds > 1 && 'A fold can be too short to tell by itself; the verdict takes all of them together.'}
       ${config.trials > 1 && "The verdict and the books' AUCs are those of the mean of each fold's trials."}</p>
     ${runs}
   </section>`;

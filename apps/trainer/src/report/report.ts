@@ -3,7 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { formatConfig } from '../config/load.ts';
 import type { Config } from '../config/schema.ts';
-import { clock } from '../format.ts';
+import { byName, clock } from '../format.ts';
 import type { MetricsRow } from '../run/contract.ts';
 import type { FoldResult, Summary } from '../run/results.ts';
 import { renderBook } from './book.ts';
@@ -30,11 +30,13 @@ async function bundle(...specifiers: string[]): Promise<string> {
 function renderFold({ config, folds, metrics }: ReportInput, index: number): Markup {
   const fold = folds[index];
   const { train, validation, test } = fold.split;
+  const { books } = fold.ensemble;
+  const busiest = books.toSorted((a, b) => b.rows - a.rows)[0];
   return html`<section class="fold">
     <h2>${config.folds > 1 ? `Fold ${fold.fold}` : 'In detail'}</h2>
     <p class="note">Trained from ${clock(train.from)}, validated from ${clock(validation.from)}, tested from
       ${clock(test.from)} to ${clock(test.to)} UTC.</p>
-    ${fold.ensemble.books.map((_, book) => renderBook(fold, book, book === 0, config))}
+    ${books.toSorted(byName).map((book) => renderBook(fold, books.indexOf(book), book === busiest, config))}
     ${fold.models.map((model, trial) =>
       renderTraining(model, metrics[index * config.trials + trial], index === 0 && trial === 0, config),
     )}

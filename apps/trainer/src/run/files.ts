@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
-import { open, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { existsSync } from 'node:fs';
+import { mkdir, open, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { errorCode, UsageError } from '../errors.ts';
 
@@ -15,6 +16,23 @@ export async function writeAtomically(path: string, text: string | AsyncIterable
     await file.close();
     await rm(temporary, { force: true });
   }
+}
+
+async function makeLastFolder(path: string): Promise<void> {
+  try {
+    await mkdir(path);
+  } catch (error) {
+    if (errorCode(error) !== 'EEXIST') throw error;
+  }
+}
+
+/**
+ * Makes a folder and its parents. Node's recursive `mkdir` spins for ever where a parent exists and takes no new
+ * entries, as a deleted working directory does.
+ */
+export async function makeFolder(path: string): Promise<void> {
+  if (!existsSync(dirname(path)) && dirname(path) !== path) await makeFolder(dirname(path));
+  await makeLastFolder(path);
 }
 
 /** Writes indented JSON, atomically. */

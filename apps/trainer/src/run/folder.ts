@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { mkdir, readdir, stat } from 'node:fs/promises';
+import { readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { differences, selectionDifferences } from '../config/compare.ts';
 import { formatConfig } from '../config/load.ts';
@@ -7,6 +7,7 @@ import type { Config } from '../config/schema.ts';
 import { UsageError } from '../errors.ts';
 import {
   isTemporary,
+  makeFolder,
   readJson,
   removeTemporaries,
   unlessMissing,
@@ -119,7 +120,7 @@ export class RunFolder {
 
   /** Makes the folder this run's, or joins the same run in it. */
   async claim(manifest: Manifest, intent: Intent, signal: AbortSignal): Promise<void> {
-    await mkdir(this.path, { recursive: true });
+    await makeFolder(this.path);
     await this.exclusively(signal, async () => {
       const saved = await this.check(manifest.config, manifest.backend, intent);
       if (saved === undefined) await writeJson(this.file('run.json'), manifest);
@@ -139,7 +140,7 @@ export class RunFolder {
   /** Keeps other processes out of one fold. */
   async lockFold(fold: number, signal: AbortSignal): Promise<Lock> {
     const folder = this.foldFolder(fold);
-    await mkdir(folder, { recursive: true });
+    await makeFolder(folder);
     const lock = await tryLock(join(folder, LOCK), signal);
     if (typeof lock === 'string') {
       throw new UsageError(

@@ -1,4 +1,5 @@
 import type { Config } from '../config/schema.ts';
+import { byName } from '../format.ts';
 import { spreadOf } from '../statistics/describe.ts';
 import { type AucBlocks, joinBlocks } from '../statistics/signal.ts';
 import type { FoldResult, FoldScore, HorizonScore, Manifest, Summary } from './results.ts';
@@ -44,7 +45,9 @@ export function summarise({ config, data }: Manifest, folds: readonly FoldResult
     device: [...new Set(runs.map((run) => run.device))].join(', '),
     verdict: reachVerdict({ config, horizons, runs, missingFolds }),
     horizons,
-    books: data.books.map((book) => ({ ...labelOf(book), horizons: poolBook(folds, book.name, config) })),
+    books: data.books
+      .toSorted(byName)
+      .map((book) => ({ ...labelOf(book), horizons: poolBook(folds, book.name, config) })),
     spread: {
       horizons: config.horizons.map((horizon, column) => ({
         horizon,

@@ -1,9 +1,8 @@
 import { existsSync } from 'node:fs';
-import { mkdir } from 'node:fs/promises';
 import { formatTime } from '@warpline/order-book';
 import type { Progress } from '../terminal/progress.ts';
 import type { MetricsRow, Split, TimeRange } from './contract.ts';
-import { readJson, removeTemporaries, writeAtomically, writeJson } from './files.ts';
+import { makeFolder, readJson, removeTemporaries, writeAtomically, writeJson } from './files.ts';
 import type { RunFolder } from './folder.ts';
 import { MetricsLog } from './metrics-log.ts';
 import type { FoldResult, Period } from './results.ts';
@@ -40,7 +39,7 @@ async function trainTrial(run: Run, fold: number, seed: number): Promise<Outcome
   const finished = await readJson<Outcome>(paths.outcome);
   if (finished !== undefined && existsSync(paths.model)) return finished;
 
-  await mkdir(paths.folder, { recursive: true });
+  await makeFolder(paths.folder);
   await removeTemporaries(paths.folder);
   const title = `Fold ${fold}, seed ${seed}`;
   run.progress.say(`${title}: ${existsSync(paths.checkpoint) ? 'resuming from its checkpoint' : 'training'}`);

@@ -68,26 +68,28 @@ function describeSignal(horizons: readonly HorizonScore[], { deviations, minBloc
   return sentences;
 }
 
-function describeResult(sorted: readonly Walk[], fee: number): string {
-  const middle = typical(sorted);
-  const costs = fee === 0 ? 'after the spread, before fees' : `after the spread and a fee of ${amount(fee)}`;
-  const trades = plural(middle.trades, 'trade');
-  const result = `${signed(middle.net)} ${costs} (${signed(middle.gross)} before costs) in ${trades}`;
-  if (sorted.length === 1) return result;
-  const range = `${signed(sorted[0].net)} to ${signed(sorted[sorted.length - 1].net)}`;
-  return `${result}. That is the middle one of ${sorted.length} trials, which range from ${range}`;
-}
-
 /** What to make of a result: whether a profit could be luck, and what fee it could bear. */
 function weigh(walk: Walk): string[] {
   const fee = breakEvenFee(walk);
   if (fee === null) return [];
-  const doubt =
-    walk.net > 0 && !walk.clear ? ['That profit is too small or too brief to tell from luck.'] : [];
-  return [
-    ...doubt,
-    `The break-even fee is ${amount(fee)} a unit${fee < 0 ? ': it loses to the spread alone' : ''}.`,
-  ];
+  const doubt = walk.net > 0 && !walk.clear ? ['That is too small or too brief to tell from luck.'] : [];
+  const hopeless = fee < 0 ? ': it loses to the spread alone' : '';
+  return [...doubt, `The break-even fee is ${amount(fee)} a unit${hopeless}.`];
+}
+
+/** Finishes a sentence that ends in "made" with the middle trial's result, and goes on to weigh it. */
+function describeResult(opening: string, sorted: readonly Walk[], fee: number): string {
+  const middle = typical(sorted);
+  const costs = fee === 0 ? 'after the spread, before fees' : `after the spread and a fee of ${amount(fee)}`;
+  const result = `${signed(middle.net)} ${costs} (${signed(middle.gross)} before costs)`;
+  const sentences = [`${opening} ${result} in ${plural(middle.trades, 'trade')}.`, ...weigh(middle)];
+  if (sorted.length > 1) {
+    const range = `${signed(sorted[0].net)} to ${signed(sorted[sorted.length - 1].net)}`;
+    sentences.push(
+      `These figures are from the middle one of ${sorted.length} trials, which range from ${range}.`,
+    );
+  }
+  return sentences.join(' ');
 }
 
 function describeFlat(findings: Findings, gateTooShort: boolean): string[] {
@@ -97,17 +99,16 @@ function describeFlat(findings: Findings, gateTooShort: boolean): string[] {
     : `its profit on validation rows was not ${evidence.deviations} deviations above zero`;
   const learned = walks(findings, 'learnedPolicy');
   const otherwise = learned.some((walk) => walk.trades > 0)
-    ? `Had it traded, the learned policy would have made ${describeResult(learned, fee)}.`
+    ? describeResult('Had it traded, the learned policy would have made', learned, fee)
     : 'The learned policy would not have traded either.';
-  return [`The policy stays flat, because ${cause}.`, [otherwise, ...weigh(typical(learned))].join(' ')];
+  return [`The policy stays flat, because ${cause}.`, otherwise];
 }
 
 function describeTrading({ runs, config }: Findings, chosen: readonly Walk[]): string[] {
   const trading = runs.filter((run) => run.gate.trades).length;
   const share =
     trading < runs.length ? ` in ${count(trading)} of ${runs.length} runs, and stays flat in the rest` : '';
-  const result = `The policy trades${share}. On the test rows it made ${describeResult(chosen, config.fee)}.`;
-  return [[result, ...weigh(typical(chosen))].join(' ')];
+  return [describeResult(`The policy trades${share}. On the test rows it made`, chosen, config.fee)];
 }
 
 function caveats({ config, missingFolds }: Findings): string[] {

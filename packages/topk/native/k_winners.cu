@@ -32,46 +32,48 @@ bool has_whole_quads(const Matrix<T>& matrix) {
 #ifdef WL_CUDA_SOURCE
 constexpr int kDutyThreads = 512, kDutyWarps = kDutyThreads / kWarp;
 
-// Each lane of the first warp gets the sum of that lane over all warps.
-WL_DEVICE int64_t sum_over_warps(int64_t value) {
+// The wins of a lane's column in the block's share of the rows. Only the first warp gets the total.
+WL_DEVICE int64_t count_wins(const Matrix<float>& output, int64_t column) {
   __shared__ int64_t of_warp[kDutyWarps][kWarp];
-  of_warp[warp_index()][lane_index()] = value;
-  __syncthreads();
-  for (int warp = 1; warp < kDutyWarps && warp_index() == 0; ++warp) value += of_warp[warp][lane_index()];
-  __syncthreads();
-  return value;
-}
-
-// A block counts the wins of 32 columns in its share of the rows. The last of a column's blocks adds them up.
-WL_DEVICE void duty_kernel(const Matrix<float>& output, const DutyCycles& cycles, int64_t* partials,
-                           uint32_t* counters) {
-  const int64_t column = int64_t{blockIdx.x} * kWarp + lane_index();
   const int64_t rows = column < output.cols ? output.rows : 0;
   int64_t wins = 0;
 #pragma unroll 8
   for (int64_t row = blockIdx.y * kDutyWarps + warp_index(); row < rows; row += gridDim.y * kDutyWarps) {
     wins += was_kept(output(row, column));
   }
-  wins = sum_over_warps(wins);
-  if (gridDim.y > 1) {
-    partials += blockIdx.x * gridDim.y * kWarp + lane_index();
-    if (warp_index() == 0) partials[blockIdx.y * kWarp] = wins;
-    if (!is_last_block(counters + 1 + blockIdx.x, gridDim.y)) return;
-    wins = 0;
-    for (unsigned share = warp_index(); share < gridDim.y; share += kDutyWarps)
-      wins += partials[share * kWarp];
-    wins = sum_over_warps(wins);
+  of_warp[warp_index()][lane_index()] = wins;
+  __syncthreads();
+  for (int warp = 1; warp < kDutyWarps && warp_index() == 0; ++warp) wins += of_warp[warp][lane_index()];
+  return wins;
+}
+
+// A block takes 32 columns. Where several share their rows, they add up in the counters after the first.
+WL_DEVICE void duty_kernel(const Matrix<float>& output, const DutyCycles& cycles, uint32_t* counters) {
+  const int64_t column = int64_t{blockIdx.x} * kWarp + lane_index();
+  const int64_t wins = count_wins(output, column);
+  const bool shares_rows = gridDim.y > 1;
+  uint32_t* totals = counters + 1;
+  if (warp_index() == 0 && column < output.cols) {
+    if (shares_rows) {
+      atomicAdd(totals + column, static_cast<uint32_t>(wins));
+    } else {
+      cycles.update(column, wins, output.rows);
+    }
   }
-  if (warp_index() == 0 && rows > 0) cycles.update(column, wins, rows);
-  if (is_last_block(counters, gridDim.x) && threadIdx.x == 0) cycles.finish();
+  if (!is_last_block(counters)) return;
+  for (int unit = threadIdx.x; shares_rows && unit < output.cols; unit += kDutyThreads) {
+    cycles.update(unit, atomicExch(totals + unit, 0u), output.rows);
+  }
+  __syncthreads();
+  if (threadIdx.x == 0) cycles.finish();
 }
 
 void update_duty_on_gpu(const Stream& stream, const Matrix<float>& output, const DutyCycles& cycles) {
-  const int64_t groups = ceil_div(output.cols, kWarp),
-                most_blocks = smaller(2 * stream.processors(), WL_COUNTERS);
-  const int64_t shares = larger<int64_t>(1, smaller(most_blocks / groups, output.rows / (8 * kDutyWarps)));
-  launch<duty_kernel, kDutyThreads>(stream, {groups, shares}, output, cycles,
-                                    stream.scratch<int64_t>(most_blocks * kWarp), stream.counters());
+  const int64_t groups = ceil_div(output.cols, kWarp);
+  const bool fits_counters = output.cols < WL_COUNTERS && output.rows <= UINT32_MAX;
+  const int64_t useful_shares = smaller(2 * stream.processors() / groups, output.rows / (8 * kDutyWarps));
+  const Grid grid = {groups, fits_counters ? larger<int64_t>(useful_shares, 1) : 1};
+  launch<duty_kernel, kDutyThreads>(stream, grid, output, cycles, stream.counters());
 }
 #endif
 

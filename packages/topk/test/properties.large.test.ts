@@ -3,6 +3,26 @@ import { topk } from '@warpline/topk';
 import { expect, test } from 'vitest';
 import { expectTopK, inputs } from './reference.ts';
 
+describeDevices(
+  'topk on long rows',
+  (device) => {
+    test.each(Object.keys(inputs))('%s', (name) => {
+      const random = seeded(name.length);
+      for (const [rows, cols, k] of [
+        [1, 16_000, 1 + random.below(16_000)],
+        [2, 20_001, 70],
+        [1, 140_000, 3],
+        [1, 40_001, 1 + random.below(40_001)],
+        [1, 33_000, 2000],
+      ]) {
+        const data = inputs[name](random, rows * cols);
+        expectTopK(device, (work) => work(), { data, rows, k, sorted: k < 100, margin: random.below(2) });
+      }
+    });
+  },
+  { portable: true },
+);
+
 describeDevices('topk on large inputs', (device) => {
   test.skipIf(isEmulated).each([
     ['normal', 9000, 128, 32],

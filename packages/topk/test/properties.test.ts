@@ -28,26 +28,6 @@ describeDevices('topk against a stable sort', (device) => {
   });
 });
 
-describeDevices(
-  'topk on long rows',
-  (device) => {
-    test.each(Object.keys(inputs))('%s', (name) => {
-      const random = seeded(name.length);
-      for (const [rows, cols, k] of [
-        [1, 16_000, 1 + random.below(16_000)],
-        [2, 20_001, 70],
-        [1, 140_000, 3],
-        [1, 40_001, 1 + random.below(40_001)],
-        [1, 33_000, 2000],
-      ]) {
-        const data = inputs[name](random, rows * cols);
-        expectTopK(device, (work) => work(), { data, rows, k, sorted: k < 100, margin: random.below(2) });
-      }
-    });
-  },
-  { portable: true },
-);
-
 describeRuns(
   'each method of topk',
   (device, run) => {
@@ -56,6 +36,7 @@ describeRuns(
       [3, 2048, 41],
       [2, 18_000, 20],
       [1, 18_000, 5000],
+      [1, 33_000, 600],
     ])('%i rows of %i, k = %i', (rows, cols, k) => {
       const data = inputs['five values'](seeded(k), rows * cols);
       expectTopK(device, (work) => run(work, 2), { data, rows, k, sorted: true });

@@ -62,12 +62,6 @@ inline bool fits_cluster(const Stream& stream, const Selection& selection) {
   return has_clusters(stream) && scores.cols <= longest_cluster_row(1024) && scores.rows <= UINT16_MAX;
 }
 
-// With so few rows every block runs at once, and latency is all that counts.
-inline bool suits_clusters(const Stream& stream, const Selection& selection) {
-  return fits_cluster(stream, selection) &&
-         selection.scores.rows * kMostClusterBlocks <= stream.processors() / 2;
-}
-
 template <int threads>
 void launch_cluster_rows(const Stream& stream, const Selection& selection) {
   const unsigned blocks = ceil_div(selection.scores.cols, threads * kClusterItems);

@@ -123,9 +123,7 @@ inline void run_tournament(const Stream& stream, const Selection& selection, con
 
 inline void select_on_gpu(const Stream& stream, const Selection& selection) {
   const int64_t rows = selection.scores.rows, cols = selection.scores.cols;
-  if (cols <= kLongestMediumRow || suits_clusters(stream, selection) || selection.kept.data) {
-    return select_by_length(stream, selection);
-  }
+  if (cols <= kLongestMediumRow || selection.kept.data) return select_by_length(stream, selection);
   const TournamentPlan plan(cols, selection.k);
   const int64_t rows_at_once = kTournamentWords / plan.words_per_row();
   if (plan.finalists > cols / 4 || rows_at_once == 0) return select_by_length(stream, selection);

@@ -50,6 +50,7 @@ async function measure(file: string, folder: string): Promise<Record<string, str
     hostMebibytesLoaded: peakHostMebibytes(),
   };
 
+  console.error(`Loaded ${loading.rowsASecond} rows a second; training`);
   const metrics: MetricsRow[] = [];
   const [{ stepMicroseconds }, trainSeconds] = await timed(() =>
     dataSet.train({

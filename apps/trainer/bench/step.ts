@@ -41,13 +41,13 @@ async function prepare(
 export const workloads: Workload[] = [
   {
     id: 'trainer/step',
-    title: 'The whole default training step',
+    title: 'trainer: the whole default step',
     target: 125,
     prepare: (device) => prepare(device, forecasterStep, 'direction'),
   },
   {
     id: 'trainer/policy-step',
-    title: "The second phase's step, with the forecaster frozen",
+    title: 'trainer: a policy step, with the forecaster frozen',
     prepare: (device) => prepare(device, policyStep, 'tdLoss'),
   },
 ];

@@ -14,7 +14,8 @@ export function forecasterStep(agent: Agent): void {
   );
   device.fork(
     () => {
-      forecaster.learn(); // 3. Its losses, and their gradient.
+      forecaster.takeLosses(); // 3. Its losses, and their gradient.
+      forecaster.backward();
       forecaster.update(); // 6. Clip, AdamW, average.
     },
     () => {

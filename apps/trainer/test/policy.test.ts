@@ -4,6 +4,7 @@ import { expect, test } from 'vitest';
 import { findSpans } from '../src/data/spans.ts';
 import { Agent } from '../src/model/agent.ts';
 import { Decider } from '../src/model/decider.ts';
+import { MirroredScorer } from '../src/model/mirror.ts';
 import { Scorer } from '../src/model/scorer.ts';
 import { Backtest } from '../src/run/backtest.ts';
 import { Fold } from '../src/run/fold.ts';
@@ -95,6 +96,27 @@ describeDevices('the policy', (device) => {
       await action.read(),
       held.map((position, index) => choose(index, position) + 1),
     );
+  });
+
+  test('has a forecaster whose scores blend in the chance of a fall in the mirrored book', async () => {
+    const { snapshots, agent } = await prepare({ forecaster: { mirror: 0.3 } });
+    device.capture(() => forecasterStep(agent)).launch(20);
+    const flip = (levels) => levels.map(([price, size]) => [-price, size]);
+    const flipped = rows.map(({ bids, asks, trade, ...row }) => ({
+      ...row,
+      bids: flip(asks),
+      asks: flip(bids),
+      trade: trade && -trade,
+    }));
+    const mirrored = await loadRows(device, flipped, snapshots.config);
+    const scoreWith = async (Kind, data) =>
+      (
+        await new Kind(data, agent.forecaster.averaged, agent.chosen.scaling).score([{ from: 50, to: 800 }])
+      )[0];
+    const [rises, falls] = [await scoreWith(Scorer, snapshots), await scoreWith(Scorer, mirrored)];
+    const expected = rises.map((rise, at) => 0.7 * rise + 0.3 * (1 - falls[at]));
+    expectClose(await scoreWith(MirroredScorer, snapshots), expected, { absolute: 5e-4 });
+    expect(rises.some((rise, at) => Math.abs(rise - expected[at]) > 0.02)).toBe(true);
   });
 
   test("a backtest's result is the cash from trading at each fill's own bid and ask", async () => {

@@ -83,6 +83,8 @@ const forecaster = z
     boostPeriod: count(MAX_STEPS).default(1000),
     /** The least rate at which the averaged weights follow the live ones. */
     averaging: rate().default(0.02),
+    /** The share of a forecast that comes from the book with its sides exchanged. */
+    mirror: z.number().min(0).max(0.5).default(0.25),
     ...optimizer,
   })
   .refine(({ winners, hidden }) => winners <= hidden, 'winners must not exceed hidden');

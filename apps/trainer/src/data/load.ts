@@ -15,7 +15,7 @@ export async function loadSnapshots(
   requireRoom(device, survey, config);
   const snapshots = new Snapshots(device, survey, config);
   try {
-    await upload(snapshots, survey.chunks(reading));
+    await upload(snapshots, survey.chunks({ ...reading, reuse: true }));
     return snapshots;
   } catch (error) {
     snapshots.dispose();

@@ -1,6 +1,6 @@
 import { combineState, Resource, type Stateful, type Tensor } from '@warpline/cuda-core';
 import { computeLosses, type LossTerm } from '@warpline/losses';
-import { AdamW, countNonFinite, type Network, type Pass } from '@warpline/nn';
+import { AdamW, countNonFinite, type Network, newest, type Pass } from '@warpline/nn';
 import type { Config } from '../config/schema.ts';
 import type { Gauges } from './gauges.ts';
 import { HIDDEN } from './networks.ts';
@@ -47,15 +47,19 @@ export class Forecaster extends Resource implements Stateful {
     }
   }
 
-  /** Takes the losses of the current pass, and their gradient. */
-  learn(): void {
+  /** Takes the losses of the current pass. */
+  takeLosses(): void {
     computeLosses(this.#terms);
+  }
+
+  /** Takes their gradient. */
+  backward(): void {
     this.current.backward();
   }
 
-  /** Counts the current pass's outputs that are not finite. */
+  /** Counts the newest rows' outputs that are not finite. Any other shows in the losses. */
   inspect(): void {
-    countNonFinite(this.current.output, { count: this.#nonFinite });
+    countNonFinite(newest(this.current.output), { count: this.#nonFinite });
   }
 
   /** Clips the gradient, moves the live weights, and moves the averaged ones toward them. */

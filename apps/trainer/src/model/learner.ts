@@ -32,10 +32,10 @@ export class Learner extends Resource implements Stateful {
   readonly batch: Batch<Fields>;
   /** Of the batch last learnt from. */
   readonly tdErrors: Tensor<'f32'>;
-  readonly #online: Pass;
-  readonly #target: Pass;
+  readonly online: Pass;
+  readonly target: Pass;
   readonly #optimizer: AdamW;
-  readonly #health: HealthCheck;
+  readonly health: HealthCheck;
   readonly #parts: Required<Stateful>;
 
   constructor(
@@ -55,37 +55,37 @@ export class Learner extends Resource implements Stateful {
     this.tdErrors = this.own(device.tensor('f32', [size]));
 
     const follower = this.own(policy.clone());
-    this.#online = this.own(policy.bind(states, { backwardBatch: size, keep: [HIDDEN] }));
-    this.#target = this.own(follower.bind(into.next, { training: false }));
+    this.online = this.own(policy.bind(states, { backwardBatch: size, keep: [HIDDEN] }));
+    this.target = this.own(follower.bind(into.next, { training: false }));
     const { learningRate, weightDecay, clipNorm, targetRate } = config.policy;
     const target = { network: follower, rate: targetRate };
     this.#optimizer = this.own(new AdamW(policy, { learningRate, weightDecay, clipNorm, target }));
 
-    const { output, activations } = this.#online;
+    const { output, activations } = this.online;
     const hidden = activations[HIDDEN].rows(0, size);
-    this.#health = this.own(new HealthCheck(output.rows(0, size), hidden, gauges, config.health));
+    this.health = this.own(new HealthCheck(output.rows(0, size), hidden, gauges, config.health));
     this.#parts = combineState({ policy, target: follower, optimizer: this.#optimizer, replay: this.replay });
   }
 
-  /** Samples a batch, takes its loss and gradient, checks health, and gives the batch its new priorities. */
+  /** Draws a batch by priority, and takes its loss and gradient. Health is checked on the same batch. */
   learn(): void {
     const { device } = this.tdErrors;
     this.replay.sample(this.batch);
     device.fork(
-      () => this.#online.forward(),
-      () => this.#target.forward(),
+      () => this.online.forward(),
+      () => this.target.forward(),
     );
     device.fork(
       () => {
-        this.#takeLoss();
-        this.#online.backward();
+        this.takeLoss();
+        this.online.backward();
       },
-      () => this.#health.run(),
+      () => this.health.run(),
     );
   }
 
-  /** Gives the batch its new priorities, then stores new transitions. */
-  remember(transitions: Transitions): void {
+  /** Gives the batch its new priorities, boosted for diversity while health is low. */
+  reprioritise(): void {
     const { boostBelow: below, boostStrength: strength } = this.config.replay;
     const diversity = {
       health: this.gauges.of('health'),
@@ -94,6 +94,11 @@ export class Learner extends Resource implements Stateful {
       strength,
     };
     this.replay.updatePriorities(this.batch, this.tdErrors, { diversity });
+  }
+
+  /** The same, and then stores new transitions. */
+  remember(transitions: Transitions): void {
+    this.reprioritise();
     this.replay.add(transitions);
   }
 
@@ -110,13 +115,13 @@ export class Learner extends Resource implements Stateful {
     this.#parts.afterRestore();
   }
 
-  #takeLoss(): void {
+  takeLoss(): void {
     const { fields, weights, size } = this.batch;
-    const { output, outputGrad } = this.#online;
+    const { output, outputGrad } = this.online;
     doubleDqn({
       q: output.rows(0, size),
       nextQ: output.rows(size),
-      nextTargetQ: this.#target.output,
+      nextTargetQ: this.target.output,
       actions: fields.action,
       rewards: fields.reward,
       discounts: this.config.policy.gamma,

@@ -7,6 +7,9 @@ import { FEATURES, LABEL_GROUPS } from '../data/snapshots.ts';
 /** Short, flat and long: the positions, and so the actions. Each is numbered one above its size. */
 export const POSITIONS = 3;
 
+/** The forecaster's first layer, which has a row of weights for each feature. */
+export const EMBEDDING = 'embed';
+
 /** The layer whose outputs are a network's hidden units. */
 export const HIDDEN = 'hidden';
 
@@ -34,7 +37,7 @@ const seedOf = (seed: number, network: number): number => 2 * seed + network;
 export function createForecaster(device: Device, config: Config, winners: KWinners, seed: number): Network {
   const { width, hidden, window } = config.forecaster;
   const layers = sequential(
-    dense(width, { name: 'embed' }),
+    dense(width, { name: EMBEDDING }),
     residual(causalFilter(window, { name: 'filter' })),
     residual(dense(hidden, { name: 'expand', activation: 'relu' }), winners, dense(width, { name: HIDDEN })),
     dense(headCount(config), { name: 'heads' }),

@@ -5,7 +5,7 @@ import { findSpans, type Span, thinSpans } from '../data/spans.ts';
 import { halveValidation } from '../data/splits.ts';
 import type { Agent } from '../model/agent.ts';
 import { Decider } from '../model/decider.ts';
-import { Scorer } from '../model/scorer.ts';
+import { MirroredScorer } from '../model/mirror.ts';
 import { netResult, policyGate } from '../statistics/accounts.ts';
 import { aucWithinBooks } from '../statistics/auc.ts';
 import { sum } from '../statistics/describe.ts';
@@ -34,7 +34,7 @@ function validationSpans(snapshots: Snapshots, range: TimeRange): readonly Span[
 
 /** Scores the averaged forecaster by the sum of its AUCs. */
 export class ForecasterJudge extends Resource implements Judge {
-  readonly #scorer: Scorer;
+  readonly #scorer: MirroredScorer;
   readonly #spans: readonly Span[];
   #history: BookRows[] | undefined;
 
@@ -44,7 +44,7 @@ export class ForecasterJudge extends Resource implements Judge {
     private readonly agent: Agent,
   ) {
     super();
-    this.#scorer = this.own(new Scorer(snapshots, agent.forecaster.averaged, agent.chosen.scaling));
+    this.#scorer = this.own(new MirroredScorer(snapshots, agent.forecaster.averaged, agent.chosen.scaling));
     this.#spans = validationSpans(snapshots, fold.split.validation);
   }
 

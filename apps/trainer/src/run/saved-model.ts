@@ -1,11 +1,11 @@
 import { loadState, Resource } from '@warpline/cuda-core';
-import type { Network } from '@warpline/nn';
 import type { Series } from '@warpline/order-book';
 import { joinArrays } from '../data/arrays.ts';
 import type { Snapshots } from '../data/snapshots.ts';
 import { byBook, findSpans, leadRows, type Span } from '../data/spans.ts';
 import { Decider } from '../model/decider.ts';
 import { readingModel, readModelInfo } from '../model/file.ts';
+import { MirroredScorer } from '../model/mirror.ts';
 import { Scorer } from '../model/scorer.ts';
 import { Weights } from '../model/weights.ts';
 import { Backtest, decisionRows } from './backtest.ts';
@@ -17,7 +17,7 @@ const PREDICTED_ROWS = 61_440;
 /** A scorer's forecasts of some spans, for each of the survey's books. */
 export async function scoreBooks(
   { survey }: Snapshots,
-  scorer: Scorer,
+  scorer: Pick<Scorer, 'score'>,
   spans: readonly Span[],
 ): Promise<Float32Array[]> {
   return byBook(survey, spans, await scorer.score(spans)).map((own) => joinArrays(Float32Array, own));
@@ -47,12 +47,14 @@ export class SavedModel extends Resource implements Model {
     }
   }
 
-  score(range: TimeRange): Promise<Float32Array[]> {
-    return this.#score(this.#weights.forecaster, range);
+  async score(range: TimeRange): Promise<Float32Array[]> {
+    using scorer = new MirroredScorer(this.snapshots, this.#weights.forecaster, this.#weights.scaling);
+    return await scoreBooks(this.snapshots, scorer, findSpans(this.snapshots, range));
   }
 
-  scoreBaseline(range: TimeRange): Promise<Float32Array[]> {
-    return this.#score(this.#weights.baseline, range);
+  async scoreBaseline(range: TimeRange): Promise<Float32Array[]> {
+    using scorer = new Scorer(this.snapshots, this.#weights.baseline, this.#weights.scaling);
+    return await scoreBooks(this.snapshots, scorer, findSpans(this.snapshots, range));
   }
 
   async backtest(range: TimeRange): Promise<BookDecisions[]> {
@@ -62,18 +64,17 @@ export class SavedModel extends Resource implements Model {
   }
 
   async *predict(): AsyncIterable<Predictions> {
-    using scorer = new Scorer(this.snapshots, this.#weights.forecaster, this.#weights.scaling);
+    using scorer = new MirroredScorer(this.snapshots, this.#weights.forecaster, this.#weights.scaling);
     using decider = new Decider(this.snapshots, this.#weights);
     for (const series of this.snapshots.survey.series) yield* this.#predictSeries(series, scorer, decider);
   }
 
-  async #score(network: Network, range: TimeRange): Promise<Float32Array[]> {
-    using scorer = new Scorer(this.snapshots, network, this.#weights.scaling);
-    return await scoreBooks(this.snapshots, scorer, findSpans(this.snapshots, range));
-  }
-
   // Whether an order fills is not known when it is sent, so these positions assume that each does.
-  async *#predictSeries(series: Series, scorer: Scorer, decider: Decider): AsyncIterable<Predictions> {
+  async *#predictSeries(
+    series: Series,
+    scorer: MirroredScorer,
+    decider: Decider,
+  ): AsyncIterable<Predictions> {
     const { columns, config } = this.snapshots;
     const horizons = config.horizons.length;
     const { interval } = config.policy;

@@ -1,0 +1,85 @@
+import { Resource, type Tensor } from '@warpline/cuda-core';
+import type { Network } from '@warpline/nn';
+import type { Scaling } from '@warpline/sampler';
+import { FEATURES, type Snapshots } from '../data/snapshots.ts';
+import type { Rows } from '../data/spans.ts';
+import { EMBEDDING } from './networks.ts';
+import { Scorer } from './scorer.ts';
+
+type Image = readonly [columns: number, offset: number, sign: number];
+
+const BID_THEN_ASK: Image[] = [
+  [1, 1, 1],
+  [1, -1, 1],
+];
+
+/** For each run of columns in native/book_features.h: how far off their mirror images are, and with what sign. */
+const IMAGES: Image[] = [
+  [15, 0, -1], // order flows and imbalances
+  ...new Array(7).fill(BID_THEN_ASK).flat(), // sizes and distances
+  [5, 0, -1], // the mid's momentum
+  [3, 3, -1], // the bid's
+  [3, -3, -1], // the ask's
+  [13, 0, -1], // averaged flows, and the trade's volume
+  [11, 0, 1], // the rest of the event, and the regime
+];
+
+/** With bids and asks exchanged and prices upside down, each feature is another one, or minus it. */
+const MIRROR = IMAGES.flatMap((image) => new Array<Image>(image[0]).fill(image)).map(
+  ([, offset, sign], column) => ({ source: column + offset, sign }),
+);
+
+/**
+ * Gives a forecaster's chance of a rise, blended with its chance of a fall in the mirrored book. What it has
+ * learnt of the market says the same both ways. What it has learnt of the training rows' own drift does not.
+ */
+export class MirroredScorer extends Resource {
+  readonly #share: number;
+  readonly #twin: Network;
+  readonly #twinScaling: Scaling;
+  readonly #direct: Scorer;
+  readonly #mirrored: Scorer;
+
+  constructor(
+    snapshots: Snapshots,
+    private readonly forecaster: Network,
+    private readonly scaling: Scaling,
+  ) {
+    super();
+    const vector = (): Tensor<'f32'> => this.own(snapshots.device.tensor('f32', [FEATURES]));
+    this.#share = snapshots.config.forecaster.mirror;
+    this.#twin = this.own(forecaster.clone());
+    this.#twinScaling = { shift: vector(), scale: vector(), clip: scaling.clip };
+    this.#direct = this.own(new Scorer(snapshots, forecaster, scaling));
+    this.#mirrored = this.own(new Scorer(snapshots, this.#twin, this.#twinScaling));
+  }
+
+  /** As `Scorer.score`. */
+  async score(spans: readonly Rows[]): Promise<Float32Array[]> {
+    const scores = await this.#direct.score(spans);
+    if (this.#share === 0) return scores;
+    await this.#reflect();
+    for (const [span, mirrored] of (await this.#mirrored.score(spans)).entries()) {
+      const rises = scores[span];
+      for (let at = 0; at < rises.length; at++) rises[at] += this.#share * (1 - mirrored[at] - rises[at]);
+    }
+    return scores;
+  }
+
+  // The mirrored book is never built: the twin takes each feature in the place of its mirror image.
+  async #reflect(): Promise<void> {
+    const name = `${EMBEDDING}.weight`;
+    const [shift, scale, embedding] = await Promise.all([
+      this.scaling.shift.read(),
+      this.scaling.scale.read(),
+      this.forecaster.parameters[name].read(),
+    ]);
+    const width = embedding.length / FEATURES;
+    this.#twinScaling.shift.write(MIRROR.map(({ source, sign }) => sign * shift[source]));
+    this.#twinScaling.scale.write(MIRROR.map(({ source, sign }) => sign * scale[source]));
+    this.#twin.copyFrom(this.forecaster);
+    this.#twin.parameters[name].write(
+      embedding.map((_, at) => embedding[MIRROR[Math.floor(at / width)].source * width + (at % width)]),
+    );
+  }
+}

@@ -5,10 +5,18 @@
 #   WARPLINE_NODE_HEADERS   the folders of Node-API and node-addon-api
 
 if(WARPLINE_ARCHITECTURES AND NOT WARPLINE_VARIANT STREQUAL "emulated")
-  # Machine code for each, and PTX of the newest for cards that do not exist yet.
-  list(TRANSFORM WARPLINE_ARCHITECTURES APPEND -real OUTPUT_VARIABLE CMAKE_CUDA_ARCHITECTURES)
-  list(GET WARPLINE_ARCHITECTURES -1 newest)
-  list(APPEND CMAKE_CUDA_ARCHITECTURES ${newest}-virtual)
+  # Kernels differ only from sm_80 and from sm_90, so three compilations give the machine code for every card.
+  # The newest also ships as PTX, for cards that do not exist yet.
+  foreach(architecture ${WARPLINE_ARCHITECTURES})
+    foreach(generation 75 80 90)
+      if(architecture GREATER_EQUAL generation)
+        set(source compute_${generation})
+      endif()
+    endforeach()
+    string(APPEND CMAKE_CUDA_FLAGS " -gencode=arch=${source},code=sm_${architecture}")
+  endforeach()
+  string(APPEND CMAKE_CUDA_FLAGS " -gencode=arch=${source},code=${source}")
+  set(CMAKE_CUDA_ARCHITECTURES OFF)
   set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
   enable_language(CUDA)
 endif()

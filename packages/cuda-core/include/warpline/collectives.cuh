@@ -1,6 +1,8 @@
 // Warp-, block- and grid-wide steps, each in a fixed order. Every thread of the warp or block must take part.
 #pragma once
 
+#include <warpline/ptx.cuh>
+
 #include "numeric.h"
 
 namespace wl {
@@ -99,13 +101,7 @@ WL_DEVICE T block_exclusive_sum(T value, T& total) {
 WL_DEVICE bool is_last_block(uint32_t* counter, unsigned blocks = gridDim.x * gridDim.y) {
   __syncthreads();
   if (blocks == 1) return true;
-  bool last = false;
-  if (threadIdx.x == 0) {
-    __threadfence();
-    last = atomicInc(counter, blocks - 1) == blocks - 1;
-    if (last) __threadfence();
-  }
-  return __syncthreads_or(last);
+  return __syncthreads_or(threadIdx.x == 0 && ptx::increment_ordered(counter, blocks - 1) == blocks - 1);
 }
 
 }  // namespace wl

@@ -112,7 +112,7 @@ void launch(const Stream& stream, const Grid& grid, const Arguments&... argument
   config.dynamicSmemBytes = grid.shared_bytes;
   config.stream = static_cast<cudaStream_t>(stream.raw().cuda_stream);
   config.attrs = attributes;
-  if (stream.raw().overlap_launches && usable_capability(stream) >= 90) {
+  if (usable_capability(stream) >= 90) {
     cudaLaunchAttribute& overlap = attributes[config.numAttrs++];
     overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     overlap.val.programmaticStreamSerializationAllowed = 1;

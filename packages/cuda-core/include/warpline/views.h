@@ -66,8 +66,8 @@ struct Scalar {
   const T* source = nullptr;
   T constant{};
 
-  // Volatile, because the tensor may be mapped host memory. Not `?:`, which would choose between two addresses
-  // and read either as volatile: on a kernel's own arguments, that is an illegal access.
+  // Volatile, because the tensor may be mapped host memory. Not `?:`, which would choose between two
+  // addresses and read either as volatile: on a kernel's own arguments, that is an illegal access.
   WL_HD T value() const {
     if (!source) return constant;
     return *static_cast<const volatile T*>(source);

@@ -1,98 +1,71 @@
+// Two short kernels: the norm in parts, then the update, in which every warp adds the parts for itself. That
+// is quicker than one kernel that waits for all of its blocks.
 #include <warpline/parallel.h>
 
 #include "adamw.h"
 
+#ifdef WL_CUDA_SOURCE
 namespace wl::nn {
 namespace {
 
-struct SumSquares {
-  AdamW optimizer;
-  Faults faults;
-  StepFactors* factors;
+constexpr int kThreads = 256, kTurns = 4, kMostParts = 8 * kWarp;
 
-  WL_HD double identity() const { return 0; }
-  WL_HD double operator()(int64_t index) const {
-    const double gradient = optimizer.gradients[index];
-    return gradient * gradient;
-  }
-  WL_HD double combine(double a, double b) const { return a + b; }
-  WL_HD void finish(double squares) const {
-    const uint32_t done = optimizer.steps[0];
-    *factors = optimizer.clipped(optimizer.factors_after(done), squares);
-    optimizer.record(*factors, done, squares, faults);
-  }
+struct Handover {
+  StepFactors factors;
+  double squares[kMostParts];
 };
 
-struct Update {
-  AdamW optimizer;
-  const StepFactors* factors;
-
-  WL_HD void operator()(int64_t index) const {
-    const StepFactors shared = *factors;
-    if (shared.taken) optimizer.update(index, optimizer.read(index), optimizer.gradients[index], shared);
+// The last block has no gradients, and works out the step's factors meanwhile.
+WL_DEVICE void squares_kernel(const AdamW& optimizer, int parts, Handover* handover) {
+  if (static_cast<int>(blockIdx.x) == parts) {
+    if (threadIdx.x == 0) handover->factors = optimizer.first_factors();
+    return;
   }
-};
-
-#ifdef WL_CUDA_SOURCE
-constexpr int kThreads = 512, kClusterBlocks = 8, kClusterThreads = kThreads * kClusterBlocks;
-
-// A small network in one launch: its weights wait in a cluster's registers while the norm is shared.
-template <int turns>
-WL_DEVICE void cluster_kernel(const AdamW& optimizer, const Faults& faults) {
-  __shared__ double of_block[kClusterBlocks];
-  const int first = blockIdx.x * kThreads + threadIdx.x, size = static_cast<int>(optimizer.weights.size);
-  const uint32_t done = optimizer.steps[0];
-  float gradients[turns] = {};
-  WeightState states[turns] = {};
-  WL_UNROLL
-  for (int turn = 0; turn < turns; ++turn) {
-    const int index = first + turn * kClusterThreads;
-    if (index >= size) continue;
-    gradients[turn] = optimizer.gradients[index];
-    states[turn] = optimizer.read(index);
-  }
-  // A block's shared memory may be written only once it has started. The loads are in flight meanwhile.
-  ptx::cluster_sync();
-  StepFactors factors = optimizer.factors_after(done);
+  const int64_t step = int64_t{parts} * kThreads, size = optimizer.gradients.size;
   double squares = 0;
-  WL_UNROLL
-  for (int turn = 0; turn < turns; ++turn) squares += double{gradients[turn]} * gradients[turn];
-  squares = block_reduce<kThreads>(squares);
-  if (threadIdx.x < kClusterBlocks) *ptx::in_cluster_block(&of_block[blockIdx.x], threadIdx.x) = squares;
-  ptx::cluster_sync();
-  squares = warp_reduce<kClusterBlocks>(of_block[threadIdx.x % kClusterBlocks]);
-
-  factors = optimizer.clipped(factors, squares);
-  if (first == 0) optimizer.record(factors, done, squares, faults);
-  WL_UNROLL
-  for (int turn = 0; turn < turns; ++turn) {
-    const int index = first + turn * kClusterThreads;
-    if (index < size && factors.taken) optimizer.update(index, states[turn], gradients[turn], factors);
+  for (int64_t first = blockIdx.x * kThreads + threadIdx.x; first < size; first += kTurns * step) {
+    float gradients[kTurns];
+    WL_UNROLL
+    for (int turn = 0; turn < kTurns; ++turn) {
+      gradients[turn] = first + turn * step < size ? optimizer.gradients[first + turn * step] : 0;
+    }
+    WL_UNROLL
+    for (const double gradient : gradients) squares += gradient * gradient;
   }
+  squares = block_reduce<kThreads>(squares);
+  if (threadIdx.x == 0) handover->squares[blockIdx.x] = squares;
 }
 
-template <int turns>
-bool fits_cluster(const Stream& stream, const AdamW& optimizer) {
-  if (optimizer.weights.size > turns * kClusterThreads) return false;
-  launch<cluster_kernel<turns>, kThreads>(stream, {kClusterBlocks, 1, 0, kClusterBlocks}, optimizer,
-                                          stream.faults());
-  return true;
+WL_DEVICE void update_kernel(const AdamW& optimizer, int parts, const Handover* handover,
+                             const Faults& faults) {
+  const int64_t index = int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  const bool has_weight = index < optimizer.weights.size;
+  const WeightState state = has_weight ? optimizer.read(index) : WeightState{};
+  const float target = has_weight && optimizer.target ? optimizer.target.weights[index] : 0;
+  const StepFactors unclipped = handover->factors;
+  double squares = 0;
+  for (int part = lane_index(); part < parts; part += kWarp) squares += handover->squares[part];
+  const StepFactors factors = optimizer.clipped(unclipped, warp_reduce(squares), index == 0, faults);
+  if (!has_weight || !factors.taken) return;
+  const float weight = optimizer.update(index, state, factors);
+  if (factors.target_rate > 0) optimizer.target.weights[index] = follow(target, weight, factors.target_rate);
 }
-#endif
+
+void adamw_on_gpu(const Stream& stream, const AdamW& optimizer) {
+  const int64_t blocks = larger<int64_t>(1, ceil_div(optimizer.weights.size, kThreads));
+  const int parts = static_cast<int>(smaller<int64_t>(ceil_div(blocks, kTurns), kMostParts));
+  Handover* handover = stream.scratch<Handover>(1);
+  launch<squares_kernel, kThreads>(stream, {parts + 1}, optimizer, parts, handover);
+  launch<update_kernel, kThreads>(stream, {blocks}, optimizer, parts, handover, stream.faults());
+}
 
 }  // namespace
-
-void adamw(const Stream& stream, const AdamW& optimizer) {
-#ifdef WL_CUDA_SOURCE
-  if (stream.is_cuda() && has_clusters(stream) && !getenv("NN_NO_CLUSTER")) {
-    if (fits_cluster<3>(stream, optimizer) || fits_cluster<8>(stream, optimizer)) return;
-  }
-#endif
-  // The reduction uses the start of the scratch memory.
-  constexpr int64_t kLast = Stream::scratch_capacity<StepFactors>() - 1;
-  StepFactors* factors = stream.scratch<StepFactors>(kLast + 1) + kLast;
-  parallel_reduce(stream, optimizer.weights.size, SumSquares{optimizer, stream.faults(), factors});
-  parallel_for(stream, optimizer.weights.size, Update{optimizer, factors}, 4096);
-}
-
 }  // namespace wl::nn
+#endif
+
+void wl::nn::adamw(const Stream& stream, const AdamW& optimizer) {
+#ifdef WL_CUDA_SOURCE
+  if (stream.is_cuda()) return adamw_on_gpu(stream, optimizer);
+#endif
+  adamw_on_cpu(stream, optimizer);
+}

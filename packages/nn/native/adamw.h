@@ -9,11 +9,12 @@ namespace wl::nn {
 // What is the same for every weight in one step.
 struct StepFactors {
   float gradient_scale, decay, step_size, second_scale, target_rate;
+  uint32_t done;  // steps before this one
   bool taken;
 };
 
 struct WeightState {
-  float weight, first, second, target;
+  float weight, gradient, first, second;
 };
 
 struct AdamW {
@@ -38,43 +39,45 @@ struct AdamW {
   }
 
   // The part that does not wait for the gradients.
-  WL_HD StepFactors factors_after(uint32_t done) const {
+  WL_HD StepFactors first_factors() const {
+    const uint32_t done = steps[0];
     const float rate = learning_rate.at(done), step = static_cast<float>(done) + 1;
     return {1,
             1 - rate * weight_decay,
             rate / -expm1f(step * log_beta1),
             1 / sqrtf(-expm1f(step * log_beta2)),
             target ? target.rate_at(next_count(done)) : 0,
+            done,
             is_finite(rate) && rate >= 0};
   }
 
-  // Squares are summed in f64, where no finite f32 gradients overflow.
-  WL_HD StepFactors clipped(StepFactors factors, double squares) const {
+  // `squares` is summed in f64, where no finite f32 gradients overflow. One caller `records` the outcome,
+  // once no other will read the step count.
+  WL_HD StepFactors clipped(StepFactors factors, double squares, bool records, const Faults& faults) const {
     const float norm = static_cast<float>(sqrt(squares));
     if (norm > clip_norm) factors.gradient_scale = clip_norm / norm;
     // A square that overflowed would leave its second moment infinite for good.
     const float largest = norm * factors.gradient_scale;
+    const Fault cause = factors.taken ? Fault::gradient_not_finite : Fault::value_out_of_range;
     factors.taken = factors.taken && is_finite(largest * largest);
+    if (!records) return factors;
+    gradient_norm[0] = norm;
+    if (factors.taken) {
+      steps[0] = next_count(factors.done);
+    } else {
+      skipped[0] = next_count(skipped[0]);
+      faults.raise(cause);
+    }
     return factors;
   }
 
-  // Call from one thread, once no other will read the step count.
-  WL_HD void record(const StepFactors& factors, uint32_t done, double squares, const Faults& faults) const {
-    gradient_norm[0] = static_cast<float>(sqrt(squares));
-    if (factors.taken) {
-      steps[0] = next_count(done);
-      return;
-    }
-    skipped[0] = next_count(skipped[0]);
-    faults.raise(factors_after(done).taken ? Fault::gradient_not_finite : Fault::value_out_of_range);
-  }
-
   WL_HD WeightState read(int64_t index) const {
-    return {weights[index], first_moments[index], second_moments[index], target ? target.weights[index] : 0};
+    return {weights[index], gradients[index], first_moments[index], second_moments[index]};
   }
 
-  WL_HD void update(int64_t index, const WeightState& old, float gradient, const StepFactors& factors) const {
-    gradient *= factors.gradient_scale;
+  // Returns the new weight.
+  WL_HD float update(int64_t index, const WeightState& old, const StepFactors& factors) const {
+    const float gradient = old.gradient * factors.gradient_scale;
     const float first = flushed(old.first - first_rate * old.first + first_rate * gradient);
     const float second = flushed(old.second - second_rate * old.second + second_rate * gradient * gradient);
     const float change = factors.step_size * first / (sqrtf(second) * factors.second_scale + epsilon);
@@ -82,7 +85,7 @@ struct AdamW {
     first_moments[index] = first;
     second_moments[index] = second;
     weights[index] = weight;
-    if (factors.target_rate > 0) target.weights[index] = follow(old.target, weight, factors.target_rate);
+    return weight;
   }
 
   // A dead unit's moments decay into the subnormal numbers and stay there, where processors are slow.
@@ -90,5 +93,6 @@ struct AdamW {
 };
 
 void adamw(const Stream& stream, const AdamW& optimizer);
+void adamw_on_cpu(const Stream& stream, const AdamW& optimizer);
 
 }  // namespace wl::nn

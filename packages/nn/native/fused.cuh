@@ -14,29 +14,23 @@ WL_DEVICE void mark(const FusedPlan& plan, int index) {
 
 // The last threads of a block are its porters. They fetch what later phases need and sum the biases'
 // gradients, so that the workers only compute.
-inline constexpr int kPorters = 128;
+inline constexpr int kWorkers = 256, kPorters = 128;
 
 // One block's work on one tile of rows. Rows past the last are loaded as zeros, so their gradients are zero.
-template <int workers, bool tensor_cores>
+template <bool tensor_cores>
 class FusedTile {
  public:
-  WL_DEVICE FusedTile(const FusedPlan& plan, int64_t tile, int warp)
+  WL_DEVICE FusedTile(const FusedPlan& plan, unsigned tile, int warp)
       : plan_(plan),
-        first_row_(tile * plan.tile_rows),
-        rows_(static_cast<int>(smaller<int64_t>(plan.tile_rows, plan.rows - first_row_))),
+        tile_(tile),
+        rows_(static_cast<int>(smaller<int64_t>(plan.tile_rows, plan.rows - first_row()))),
         height_(padded(plan.tile_rows)),
         warp_(warp),
         adds_to_slab_(tile != blockIdx.x) {}
 
   WL_DEVICE void run() const {
     // Before any phase runs, the workers carry too.
-    constexpr int kTeams = workers / kPorters + 1;
-#pragma unroll 1
-    for (int phase = 0; phase < plan_.lookahead; ++phase) {
-      const int team = (warp_ / (kPorters / kWarp) + phase * 2) % kTeams;
-      start_loads(plan_.first_loads[phase] + team, plan_.first_loads[phase + 1], kTeams);
-      ptx::commit_copies();
-    }
+    start_loads(warp_ / (kPorters / kWarp), plan_.first_loads, kWorkers / kPorters + 1);
 #pragma unroll 1
     for (int index = 0; index < plan_.stage_count; ++index) {
       const Stage stage = plan_.stages[index];
@@ -51,12 +45,15 @@ class FusedTile {
         if (stage.bias_target) bias_gradient(stage);
         if (stage.clears_padding) clear_padding(stage);
       }
-      if (stage.opens_phase) ptx::commit_copies();
     }
   }
 
  private:
-  static constexpr int kWorkerWarps = workers / kWarp;
+  static constexpr int kWorkerWarps = kWorkers / kWarp;
+
+  WL_DEVICE int64_t first_row() const {
+    return int64_t{tile_} * plan_.tile_rows;
+  }
 
   WL_DEVICE void start_loads(int first, int last, int step) const {
 #pragma unroll 1
@@ -64,27 +61,32 @@ class FusedTile {
       const Load& load = plan_.loads[index];
       TileCopy copy = load.copy;
       if (load.follows_rows) {
-        copy.source += first_row_ * copy.stride;
+        copy.source += first_row() * copy.stride;
         copy.rows = rows_;
       }
       start_copy<kPorters>(copy, load.aligned);
     }
+    ptx::commit_copies();
   }
 
   WL_DEVICE void await_phase() const {
-    if (plan_.lookahead == 1) ptx::await_copies<0>();
-    ptx::await_copies<kMostLookahead - 1>();
+    ptx::await_copies();
     __syncthreads();
   }
 
   WL_DEVICE void work(const Stage& stage) const {
     const bool to_slab = is_weight_gradient(stage.kind);
-    const GlobalTile target =
-        stage.target.moved(to_slab ? blockIdx.x * plan_.slab_size : first_row_ * stage.target.stride);
+    const bool is_regular = stage.is_regular && rows_ == plan_.tile_rows && !(to_slab && adds_to_slab_);
+    GlobalTile target = stage.target;
+    target.data += (to_slab ? blockIdx.x : tile_) * stage.target_step;
     // Weight gradients start from the last warp, which has least to do in the stage before.
 #pragma unroll 1
     for (int turn = to_slab ? kWorkerWarps - 1 - warp_ : warp_; turn < stage.turns; turn += kWorkerWarps) {
       Share share = compute(stage, turn);
+      if (is_regular) {
+        finish_regular(stage, target, share);
+        continue;
+      }
       if (!to_slab) {
         stage.epilogue(share);
         if (stage.output) stage.output.store(share);
@@ -92,6 +94,37 @@ class FusedTile {
         add_tile(target, share);
       }
       if (target) target.store(share, to_slab ? INT32_MAX : rows_);
+    }
+  }
+
+  // The same as the general ending, in half the instructions: see Stage::is_regular.
+  WL_DEVICE static void finish_regular(const Stage& stage, const GlobalTile& target, Share& share) {
+    if (!is_weight_gradient(stage.kind)) {
+      // Tiles of one width have one stride.
+      const int stride = activation_stride(stage.outputs);
+      float* const first = SharedTile{0, stride}.at(share.row, share.col);
+      const auto quad_of = [&](const SharedTile& tile, int i) -> Quad& {
+        return quad_at(first + i * share.row_step * stride + tile.offset);
+      };
+      const auto& [bias, addend, gate, activation, gate_activation] = stage.epilogue;
+      if (addend) {
+        WL_UNROLL
+        for (int i = 0; i < kShareRows; ++i) share.sums[i] += quad_of(addend, i);
+      }
+      if (activation == Activation::relu) activate(Relu{}, share);
+      if (gate)
+        apply_slope(Relu{}, {quad_of(gate, 0), quad_of(gate, 1), quad_of(gate, 2), quad_of(gate, 3)}, share);
+      if (stage.output) {
+        WL_UNROLL
+        for (int i = 0; i < kShareRows; ++i) quad_of(stage.output, i) = share.sums[i];
+      }
+      if (!target) return;
+    }
+    const int stride = static_cast<int>(target.stride), step = share.row_step * stride;
+    float* address = target.data + (share.row * stride + share.col);
+    WL_UNROLL
+    for (int i = 0; i < kShareRows; ++i, address += step) {
+      if (i < share.count) quad_at(address) = share.sums[i];
     }
   }
 
@@ -118,9 +151,10 @@ class FusedTile {
     const Place place = place_of(stage, turn);
     Patch<form> patch(place.line * kPatchRows, place.across * kPatchCols,
                       kGradient ? padded(stage.inputs) : height_);
+    const Quad bias = stage.epilogue.bias_at(patch.col());
     patch.template accumulate<tensor_cores>(stage.input, kGradient ? stage.output : stage.weights,
                                             kGradient ? height_ : padded(stage.inputs));
-    return patch.share(kGradient ? stage.inputs : height_);
+    return patch.share(kGradient ? stage.inputs : height_, bias);
   }
 
   WL_DEVICE Share pointwise(const Stage& stage, int turn) const {
@@ -160,7 +194,7 @@ class FusedTile {
 
   WL_DEVICE void bias_gradient(const Stage& stage) const {
 #pragma unroll 1
-    for (int col = threadIdx.x - workers; col < stage.outputs; col += kPorters) {
+    for (int col = threadIdx.x - kWorkers; col < stage.outputs; col += kPorters) {
       const float sum = column_sum(stage.output, height_, col);
       float& target = stage.bias_target[blockIdx.x * plan_.slab_size + col];
       target = adds_to_slab_ ? target + sum : sum;
@@ -172,25 +206,25 @@ class FusedTile {
     float* padding = stage.output.at(plan_.tile_rows, 0);
     const int floats = (height_ - plan_.tile_rows) * stage.output.stride;
 #pragma unroll 1
-    for (int index = threadIdx.x - workers; index < floats; index += kPorters) padding[index] = 0;
+    for (int index = threadIdx.x - kWorkers; index < floats; index += kPorters) padding[index] = 0;
   }
 
   const FusedPlan& plan_;
-  const int64_t first_row_;
+  const unsigned tile_;
   const int rows_, height_, warp_;
   const bool adds_to_slab_;
 };
 
-template <int workers, bool tensor_cores>
+template <bool tensor_cores>
 WL_DEVICE void fused_kernel(const FusedPlan& plan) {
   mark(plan, 63);
   // Through a shuffle, so that nvcc knows it is the same in every lane and keeps the plan in uniform
   // registers.
   const int warp = __shfl_sync(kAllLanes, warp_index(), 0);
 #pragma unroll 1
-  for (int64_t tile = blockIdx.x; tile < plan.tiles; tile += gridDim.x) {
+  for (unsigned tile = blockIdx.x; tile < plan.tiles; tile += gridDim.x) {
     if (tile != blockIdx.x) __syncthreads();
-    FusedTile<workers, tensor_cores>(plan, tile, warp).run();
+    FusedTile<tensor_cores>(plan, tile, warp).run();
   }
 }
 

@@ -1,6 +1,6 @@
 // Lays out consecutive steps for one kernel, in which a block takes a tile of rows through them all without
 // leaving shared memory. Steps with no barrier between them form a phase. Whatever a phase reads from global
-// memory is copied in while earlier phases run, into space that is no longer needed.
+// memory is copied in while the phase before runs, into space that is no longer needed.
 #pragma once
 
 #include <algorithm>
@@ -11,8 +11,12 @@
 
 namespace wl::nn {
 
-inline constexpr int kMostStages = 12, kMostLoads = 32, kMostTileRows = 128, kMostLookahead = 2,
-                     kMostFusedWeights = 1 << 16;
+inline constexpr int kMostStages = 12, kMostLoads = 32, kMostTileRows = 128, kMostFusedWeights = 1 << 16;
+
+inline int knob(const char* name, int usual) {
+  const char* text = getenv(name);
+  return text ? atoi(text) : usual;
+}
 
 // Division by a multiplication. It is exact while dividend × divisor is under 2^31.
 struct Divisor {
@@ -29,7 +33,8 @@ struct Divisor {
 struct Stage {
   SharedTile input, output, weights;
   Epilogue<SharedTile> epilogue;
-  GlobalTile target;  // a result that must reach memory, or the first slab of a weight gradient
+  GlobalTile target;    // a result that must reach memory, or the first slab of a weight gradient
+  int64_t target_step;  // floats from one tile's target, or one block's slab, to the next
   float* bias_target;
   int inputs, outputs, lags;
   int turns;                  // warps' worth of shares
@@ -37,6 +42,8 @@ struct Stage {
   int first_load, last_load;  // to start, if it opens a phase
   StepKind kind;
   bool opens_phase, clears_padding;
+  // Its shares have whole rows and columns, its target is aligned, and it has no activation but ReLU.
+  bool is_regular;
 };
 
 struct Load {
@@ -45,11 +52,12 @@ struct Load {
 };
 
 struct FusedPlan {
-  int64_t rows, tiles, slab_size;
-  int tile_rows, window, stage_count, lookahead;
+  int64_t rows, slab_size;
+  unsigned tiles;
+  int tile_rows, window, stage_count;
   Divisor windows;  // in a tile
   long long* trace;
-  int first_loads[kMostLookahead + 1];  // of the phases that are loaded before any runs
+  int first_loads;  // how many the first phase needs
   Stage stages[kMostStages];
   Load loads[kMostLoads];
 };
@@ -64,13 +72,12 @@ struct FusedRun {
 
 class FusedPlanner {
  public:
-  FusedPlanner(const Program& program, int first, int last, int tile_rows, int lookahead)
+  FusedPlanner(const Program& program, int first, int last, int tile_rows)
       : program_(program), first_(first), last_(last), buffer_of_(program.matrix_count(), kAbsent) {
     plan().rows = program.rows();
-    plan().tiles = ceil_div(program.rows(), tile_rows);
+    plan().tiles = static_cast<unsigned>(ceil_div(program.rows(), tile_rows));
     plan().tile_rows = tile_rows;
     plan().window = static_cast<int>(program.window);
-    plan().lookahead = lookahead;
     plan().windows = Divisor::of(larger(1, tile_rows / plan().window));
   }
 
@@ -113,7 +120,7 @@ class FusedPlanner {
   }
 
   SharedTile load(const GlobalTile& source, int rows, int target_rows, int stride, bool follows_rows) {
-    const SharedTile tile = new_buffer(target_rows, stride, phase() - plan().lookahead);
+    const SharedTile tile = new_buffer(target_rows, stride, phase() - 1);
     const TileCopy copy{source.data, source.stride,      rows, source.cols, tile,
                         target_rows, padded(source.cols)};
     loads_.push_back({copy, source.aligned, follows_rows});
@@ -166,6 +173,18 @@ class FusedPlanner {
       add_operands(step, stage);
       add_result(index, stage);
     }
+    stage.is_regular = is_regular(stage) && knob("NN_REGULAR", 1);
+  }
+
+  bool is_regular(const Stage& stage) {
+    const GlobalTile& target = stage.target;
+    if (stage.outputs % kTileGrain != 0 || (target && (!target.aligned || target.stride > 1 << 20)))
+      return false;
+    if (is_weight_gradient(stage.kind)) return true;
+    return plan().tile_rows % kPatchRows == 0 &&
+           (!is_filter(stage.kind) || plan().window % kFilterSpan == 0) &&
+           stage.epilogue.activation <= Activation::relu &&
+           stage.epilogue.gate_activation <= Activation::relu;
   }
 
   void count_shares(Stage& stage) {
@@ -187,6 +206,7 @@ class FusedPlanner {
     float* slab = program_.slab_memory(run_.gradients, run_.blocks);
     stage.output = read(step.output);
     stage.target = GlobalTile::of(slab + (step.weights - run_.gradients.begin), stage.outputs, stage.outputs);
+    stage.target_step = plan().slab_size;
     stage.bias_target = step.bias == kAbsent ? nullptr : slab + (step.bias - run_.gradients.begin);
   }
 
@@ -209,6 +229,7 @@ class FusedPlanner {
     }
     if (program_.result(matrix).keep || is_read(matrix, last_, program_.step_count())) {
       stage.target = GlobalTile::of(program_.matrix(matrix));
+      stage.target_step = plan().tile_rows * stage.target.stride;
     }
   }
 
@@ -236,8 +257,8 @@ class FusedPlanner {
       return later <= phase() ? first_load_of_phase_[later] : static_cast<int>(loads_.size());
     };
     std::copy(loads_.begin(), loads_.end(), plan().loads);
-    for (int early = 0; early <= plan().lookahead; ++early) plan().first_loads[early] = first_of(early);
-    int next = plan().lookahead;
+    int next = 1;
+    plan().first_loads = first_of(next);
     for (Stage& stage : plan().stages) {
       if (!stage.opens_phase) continue;
       stage.first_load = first_of(next);
@@ -266,30 +287,23 @@ class FusedPlanner {
   FusedRun run_{};
 };
 
-inline int knob(const char* name, int usual) {
-  const char* text = getenv(name);
-  return text ? atoi(text) : usual;
-}
-
 // Steps from `first` up to `last`, with about one tile a multiprocessor if that fits.
 inline std::optional<FusedRun> plan_steps(const Stream& stream, const Program& program, int first, int last) {
   const auto filters = [](const Step& step) { return is_filter(step.kind); };
   const bool has_filter = std::any_of(program.steps.begin() + first, program.steps.begin() + last, filters);
-  const int64_t unit = has_filter ? program.window : kTileGrain;
-  if (unit > 2 * kMostTileRows) return std::nullopt;
+  const int64_t unit = has_filter ? program.window : kPatchRows;
+  if (unit > 2 * kMostTileRows || program.rows() / unit > INT32_MAX) return std::nullopt;
   for (int index = first; index < last; ++index) {
     if (program.weight_extent(program.steps[index]).size() > kMostFusedWeights) return std::nullopt;
   }
   const int64_t share = ceil_div(program.rows(), stream.processors());
-  const int64_t wanted = larger<int64_t>(share, kTileGrain);
-  int64_t units = larger<int64_t>(1, smaller(ceil_div(wanted, unit), knob("NN_TILE", kMostTileRows) / unit));
+  const int64_t wanted = larger<int64_t>(share, kPatchRows);
+  int64_t units = larger<int64_t>(1, smaller(ceil_div(wanted, unit), kMostTileRows / unit));
   for (;; units = ceil_div(units, 2)) {
-    for (int lookahead = knob("NN_AHEAD", 1); lookahead > 0; --lookahead) {
-      FusedPlanner planner(program, first, last, static_cast<int>(units * unit), lookahead);
-      if (auto run = planner.fit(stream.raw().max_shared_bytes, stream.processors())) return run;
-    }
+    FusedPlanner planner(program, first, last, static_cast<int>(units * unit));
+    if (auto run = planner.fit(stream.raw().max_shared_bytes, stream.processors())) return run;
     // Smaller tiles would spend their time loading weights.
-    if (units == 1 || units * unit <= 2 * kTileGrain) return std::nullopt;
+    if (units == 1 || units * unit <= kPatchRows) return std::nullopt;
   }
 }
 

@@ -37,11 +37,13 @@ class Patch {
   WL_DEVICE Patch(int top, int left, int height)
       : top_(top), left_(left), lower_(top + kTileGrain < height ? kTileGrain : 0) {}
 
-  // This lane's sums, less those of rows from `rows` on.
-  WL_DEVICE Share share(int rows) const {
+  // This lane's first column.
+  WL_DEVICE int col() const { return left_ + 4 * member(); }
+
+  // This lane's sums plus its biases, less those of rows from `rows` on.
+  WL_DEVICE Share share(int rows, const Quad& bias) const {
     const int count = kLeftTransposed ? rows - first_row() : (rows - first_row() + 7) >> 3;
-    Share share{{}, first_row(), kLeftTransposed ? 1 : 8, count, left_ + 4 * member()};
-    // Added rather than copied, or nvcc moves the sums between the two layouts on every turn of the loop.
+    Share share{{bias, bias, bias, bias}, first_row(), kLeftTransposed ? 1 : 8, count, col()};
     WL_UNROLL
     for (int i = 0; i < 4 * kShareRows; ++i) share.sums[i / 4].at[i % 4] += sums_[i / 8][i % 2][i % 8 / 2];
     return share;

@@ -25,6 +25,9 @@ void check_weights(const Program& program, const Step& step) {
           "weights are out of range");
   require(step.bias == kAbsent || fits(step.bias, program.matrix(step.output).cols),
           "a bias is out of range");
+  require(
+      step.bias == kAbsent || step.kind == StepKind::dense || step.kind == StepKind::dense_weight_gradient,
+      "only a dense layer has a bias");
   require(!is_weight_gradient(step.kind) || program.gradients.size == program.weights.size,
           "gradients must be as many as weights");
 }

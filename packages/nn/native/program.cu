@@ -17,10 +17,11 @@ WL_DEVICE void print_trace(long long* t, int stages, int shared) {
   printf(" total %lld\n", t[3 * stages - 1] - t[63]);
 }
 
-template <int workers, bool tensor_cores, int resident>
+// Two blocks fit on a multiprocessor, so that forked branches run side by side.
+template <bool tensor_cores>
 void launch_fused(const Stream& stream, const FusedRun& run) {
-  launch<fused_kernel<workers, tensor_cores>, workers + kPorters, resident>(
-      stream, {run.blocks, 1, run.shared_bytes}, run.plan);
+  launch<fused_kernel<tensor_cores>, kWorkers + kPorters, 2>(stream, {run.blocks, 1, run.shared_bytes},
+                                                             run.plan);
 }
 
 void run_on_gpu(const Stream& stream, const Program& program) {
@@ -32,16 +33,14 @@ void run_on_gpu(const Stream& stream, const Program& program) {
       continue;
     }
     if (knob("NN_TRACE", 0)) run->plan.trace = stream.scratch<long long>(1024);
-    const int shape = run->plan.tile_rows <= 16 ? knob("NN_SMALL", 1) : knob("NN_SHAPE", 0);
-    if (!tensor_cores) {
-      launch_fused<256, false, 2>(stream, *run);
-    } else if (shape == 0) {
-      launch_fused<512, true, 1>(stream, *run);
-    } else if (shape == 1) {
-      launch_fused<256, true, 2>(stream, *run);
-    } else {
-      launch_fused<256, true, 1>(stream, *run);
+    {
+      const int pad = knob("NN_PAD", 0);
+      bool filters = false;
+      for (int i = 0; i < run->plan.stage_count; ++i) filters |= is_filter(run->plan.stages[i].kind);
+      const bool wants = pad == 1 ? !filters : pad == 2 ? run->plan.stage_count != 2 || !filters : pad == 3;
+      if (wants && run->blocks > 66) run->shared_bytes = larger<size_t>(run->shared_bytes, 114 << 10);
     }
+    tensor_cores ? launch_fused<true>(stream, *run) : launch_fused<false>(stream, *run);
     if (knob("NN_TRACE", 0) == 2)
       launch<print_trace, 1>(stream, {1}, run->plan.trace, run->plan.stage_count, (int)run->shared_bytes);
     add_slabs(stream, program, run->gradients, run->blocks);

@@ -31,9 +31,10 @@ struct GlobalStep {
 };
 
 // A block's square of a product, whose terms pass through two shared buffers in turn.
-template <Form form>
+template <Form form, bool tensor_cores>
 struct Square {
-  static constexpr int kSide = 64, kDepth = 32;
+  // Cards without tensor cores have less shared memory.
+  static constexpr int kSide = 64, kDepth = tensor_cores ? 64 : 32;
   static constexpr int kOperandFloats = kSide * activation_stride(kDepth);
   static constexpr size_t kSharedBytes = 4 * kOperandFloats * sizeof(float);
   static constexpr bool kGradient = form == Form::left_transposed;
@@ -74,7 +75,7 @@ struct Square {
 
 template <Form form, bool tensor_cores>
 WL_DEVICE void product_kernel(const GlobalStep& step) {
-  using Block = Square<form>;
+  using Block = Square<form, tensor_cores>;
   const unsigned across = ceil_div(step.target.cols, Block::kSide);
   const Block square{step, int64_t{blockIdx.x / across} * Block::kSide, blockIdx.x % across * Block::kSide};
   const int64_t begin = Block::kGradient ? step.slab_begin() : 0;
@@ -94,8 +95,9 @@ WL_DEVICE void product_kernel(const GlobalStep& step) {
     if (sums_bias) bias += column_sum(Block::right_tile(buffer), Block::kDepth, threadIdx.x);
   }
 
+  const Quad biases = step.epilogue.bias_at(static_cast<int>(square.left) + patch.col());
   Share share =
-      patch.share(static_cast<int>(smaller<int64_t>(Block::kSide, Block::height(step) - square.top)));
+      patch.share(static_cast<int>(smaller<int64_t>(Block::kSide, Block::height(step) - square.top)), biases);
   share.col += static_cast<int>(square.left);
   if (Block::kGradient) {
     step.slab().from_row(square.top).store(share);
@@ -151,14 +153,14 @@ WL_DEVICE void filter_weight_gradient_kernel(const GlobalStep& step) {
   step.slab().store(share);
 }
 
-template <Form form>
-void launch_product(const Stream& stream, const GlobalStep& step, int64_t slabs, bool tensor_cores) {
-  using Block = Square<form>;
+template <Form form, bool tensor_cores = true>
+void launch_product(const Stream& stream, const GlobalStep& step, int64_t slabs, bool has_tensor_cores) {
+  if (tensor_cores && !has_tensor_cores) return launch_product<form, false>(stream, step, slabs, false);
+  using Block = Square<form, tensor_cores>;
   const int64_t squares =
       ceil_div(Block::height(step), Block::kSide) * ceil_div(step.target.cols, Block::kSide);
-  const Grid grid{squares, slabs, Block::kSharedBytes};
-  if (tensor_cores) return launch<product_kernel<form, true>, kStepThreads>(stream, grid, step);
-  launch<product_kernel<form, false>, kStepThreads>(stream, grid, step);
+  launch<product_kernel<form, tensor_cores>, kStepThreads>(stream, {squares, slabs, Block::kSharedBytes},
+                                                           step);
 }
 
 inline void launch_weight_gradient(const Stream& stream, const Program& program, const Step& step,

@@ -15,7 +15,8 @@ struct __align__(16) Quad {
   WL_HD Quad operator*(const Quad& other) const {
     return {{at[0] * other.at[0], at[1] * other.at[1], at[2] * other.at[2], at[3] * other.at[3]}};
   }
-  WL_HD void operator+=(const Quad& other) {
+  // By value, so that it is loaded in one piece.
+  WL_HD void operator+=(const Quad other) {
     WL_UNROLL
     for (int i = 0; i < 4; ++i) at[i] += other.at[i];
   }
@@ -142,34 +143,37 @@ WL_DEVICE void add_tile(const Tile& tile, Share& share) {
   for (int i = 0; i < kShareRows; ++i) share.sums[i] += terms[i];
 }
 
-// What every step does to its sums: see Step.
+template <class Function>
+WL_DEVICE void activate(const Function& function, Share& share) {
+  WL_UNROLL
+  for (int i = 0; i < 4 * kShareRows; ++i)
+    share.sums[i / 4].at[i % 4] = function(share.sums[i / 4].at[i % 4]);
+}
+
+template <class Function>
+WL_DEVICE void apply_slope(const Function& function, const Quad (&outputs)[kShareRows], Share& share) {
+  WL_UNROLL
+  for (int i = 0; i < 4 * kShareRows; ++i) {
+    float& gradient = share.sums[i / 4].at[i % 4];
+    gradient = function.back(outputs[i / 4].at[i % 4], gradient);
+  }
+}
+
+// What every step does to its sums: see Step. A product adds the bias itself.
 template <class Tile>
 struct Epilogue {
   Tile bias, addend, gate;
   Activation activation, gate_activation;
 
+  WL_DEVICE Quad bias_at(int col) const { return bias ? bias.read(bias.at(0, col), col) : Quad{}; }
+
   WL_DEVICE void operator()(Share& share) const {
-    if (bias) {
-      const Quad terms = bias.read(bias.at(0, share.col), share.col);
-      WL_UNROLL
-      for (Quad& sums : share.sums) sums += terms;
-    }
     if (addend) add_tile(addend, share);
-    with_activation(activation, [&](auto function) {
-      WL_UNROLL
-      for (int i = 0; i < 4 * kShareRows; ++i)
-        share.sums[i / 4].at[i % 4] = function(share.sums[i / 4].at[i % 4]);
-    });
+    with_activation(activation, [&](auto function) { activate(function, share); });
     if (!gate) return;
     Quad outputs[kShareRows];
     load_share(gate, share, outputs);
-    with_activation(gate_activation, [&](auto function) {
-      WL_UNROLL
-      for (int i = 0; i < 4 * kShareRows; ++i) {
-        float& gradient = share.sums[i / 4].at[i % 4];
-        gradient = function.back(outputs[i / 4].at[i % 4], gradient);
-      }
-    });
+    with_activation(gate_activation, [&](auto function) { apply_slope(function, outputs, share); });
   }
 };
 

@@ -24,7 +24,7 @@ const runBackward = addon.operation<object>('Pass.backward');
 
 // Room for partial weight gradients: a slab of them for every few rows, up to a limit.
 const MOST_SLABS = addon.constant('mostSlabs');
-const ROWS_PER_SLAB = 16;
+const ROWS_PER_SLAB = 32;
 const MOST_WORKSPACE = 2 ** 23;
 
 /** What `Network.bind` takes. */

@@ -1,7 +1,7 @@
 import { InputError } from './errors.ts';
 import { checkPassOptions, Pass, type PassOptions } from './inputs/pass.ts';
 import { LIMITS } from './limits.ts';
-import { bookKey, LEVELS, type RowSource } from './rows.ts';
+import { bookKey, LEVELS, type RowSource, SLOTS } from './rows.ts';
 import { describeBook, SeriesFormer } from './series/former.ts';
 import { Hash } from './series/hash.ts';
 import type { Selection } from './series/selection.ts';
@@ -108,6 +108,9 @@ class ChunkWriter implements SeriesSink {
   private readonly ticksPerUnit: number;
   private readonly referenceTicks: number;
   private readonly hash = new Hash();
+  /** The latest prices, in ticks. */
+  private readonly ticks = new Int32Array(SLOTS);
+  private priceVersion = -1;
   private written = 0;
   private chunk: SnapshotChunk | undefined;
   private timeHalves: Uint32Array = new Uint32Array(0);
@@ -142,19 +145,31 @@ class ChunkWriter implements SeriesSink {
     if (`${this.hash}` !== this.series.tally.hash) throw changedData(this.book);
   }
 
-  private writeLevels({ price, size }: Snapshot, chunk: SnapshotChunk, row: number): void {
-    const { ticksPerUnit, referenceTicks } = this;
+  private writeLevels(snapshot: Snapshot, chunk: SnapshotChunk, row: number): void {
+    if (snapshot.priceVersion !== this.priceVersion) this.reprice(snapshot);
+    const { ticks } = this;
+    const { size } = snapshot.levels;
     const { bidPrice, askPrice, bidSize, askSize } = chunk;
+    for (
+      let level = 0, from = snapshot.row * SLOTS, at = row * LEVELS;
+      level < LEVELS;
+      level++, from++, at++
+    ) {
+      bidPrice[at] = ticks[level];
+      askPrice[at] = ticks[LEVELS + level];
+      bidSize[at] = size[from];
+      askSize[at] = size[LEVELS + from];
+    }
+  }
+
+  private reprice({ levels: { price }, priceStart, priceVersion }: Snapshot): void {
+    const { ticks, ticksPerUnit, referenceTicks } = this;
     const farthest = LIMITS.ticks;
-    for (let level = 0; level < LEVELS; level++) {
-      const at = row * LEVELS + level;
-      const bid = toTicks(price[level], ticksPerUnit) - referenceTicks;
-      const ask = toTicks(price[LEVELS + level], ticksPerUnit) - referenceTicks;
+    this.priceVersion = priceVersion;
+    for (let slot = 0; slot < SLOTS; slot++) {
+      const distance = toTicks(price[priceStart + slot], ticksPerUnit) - referenceTicks;
       // The survey saw that the best quotes fit. A stub quote deep in the book may not.
-      bidPrice[at] = Math.max(bid, -farthest);
-      askPrice[at] = Math.min(ask, farthest);
-      bidSize[at] = size[level];
-      askSize[at] = size[LEVELS + level];
+      ticks[slot] = Math.abs(distance) <= farthest ? distance : Math.sign(distance) * farthest;
     }
   }
 
@@ -190,7 +205,7 @@ export async function* readChunks(plan: ReadPlan, options: ChunkOptions): AsyncG
 
   const pass = new Pass('read', plan.sources, options);
   for (const source of plan.sources) {
-    former.startSource(source.name);
+    former.startSource(source);
     for await (const batch of pass.read(source)) {
       former.take(batch);
       for (const chunk of queue.ready.splice(0)) {

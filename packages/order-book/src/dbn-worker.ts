@@ -1,38 +1,52 @@
-// The thread that formats/databento/dbn-thread.ts starts.
+// The threads that formats/databento/dbn-thread.ts starts.
 import { on } from 'node:events';
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
 import { InputError } from './errors.ts';
-import { BATCH_ROWS, decodeDbn } from './formats/databento/dbn.ts';
-import type { ThreadReport, ThreadTask } from './formats/databento/dbn-thread.ts';
-import { diskFile } from './io/file.ts';
-import { RowBatch } from './rows.ts';
+import { frameDbn } from './formats/databento/dbn.ts';
+import { decodeLevels } from './formats/databento/dbn-levels.ts';
+import { openSlot, type Report } from './formats/databento/dbn-ring.ts';
+import type { ThreadTask } from './formats/databento/dbn-thread.ts';
+import { type DataFile, diskFile } from './io/file.ts';
 
-const port = parentPort as MessagePort;
-const answers = on(port, 'message');
-const { name, path, size, ring } = workerData as ThreadTask;
-const batches = ring.map((memory) => new RowBatch([], BATCH_ROWS, memory));
+const parent = parentPort as MessagePort;
+const { ring, ports, file } = workerData as ThreadTask;
+const slots = ring.map((memory) => openSlot(memory));
 
-function report(message: ThreadReport): void {
-  port.postMessage(message);
-}
-
-let turn = 0;
-let booksSent = 0;
-try {
-  for await (const decoded of decodeDbn(diskFile(name, path, size))) {
-    if (turn >= batches.length) await answers.next();
-    const batch = batches[turn++ % batches.length];
-    for (const column of ['book', 'timeHalves', 'event', 'tradeVolume', 'price', 'size'] as const) {
-      batch[column].set(
-        decoded[column].subarray(0, (decoded.count * decoded[column].length) / decoded.capacity),
-      );
+/** Steps through a file, and deals out its batches as slots come free. */
+async function deal(data: DataFile): Promise<void> {
+  const freed = on(parent, 'message');
+  let turn = 0;
+  let booksSent = 0;
+  const send = (report: Report): void => ports[turn++ % ports.length].postMessage(report);
+  try {
+    for await (const { batch, records, offsets } of frameDbn(data)) {
+      if (turn >= slots.length) await freed.next();
+      const slot = turn % slots.length;
+      records.copy(slots[slot].records);
+      slots[slot].offsets.set(offsets);
+      for (const column of ['book', 'timeHalves', 'event', 'tradeVolume'] as const) {
+        slots[slot].batch[column].set(batch[column]);
+      }
+      const { count, progress, books } = batch;
+      send({ kind: 'batch', slot, count, progress, newBooks: books.slice(booksSent) });
+      booksSent = books.length;
     }
-    const { count, progress, books } = decoded;
-    report({ kind: 'batch', count, progress, newBooks: books.slice(booksSent) });
-    booksSent = books.length;
+    send({ kind: 'end' });
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    send({ kind: 'fault', reason: error.reason, location: { file: error.file, place: error.place } });
   }
-  report({ kind: 'end' });
-} catch (error) {
-  if (!(error instanceof InputError)) throw error;
-  report({ kind: 'fault', reason: error.reason, location: { file: error.file, place: error.place } });
 }
+
+function finishBatch(report: Report): void {
+  if (report.kind === 'batch') {
+    const { records, offsets, batch, levels } = slots[report.slot];
+    batch.count = report.count;
+    decodeLevels(records, offsets, batch);
+    levels.fill(batch);
+  }
+  parent.postMessage(report);
+}
+
+if (file) await deal(diskFile(file.name, file.path, file.size));
+else ports[0].on('message', finishBatch);

@@ -84,7 +84,7 @@ async function readAlone(
 ): Promise<Reading> {
   const counts = { rows: 0, oneSidedRows: 0, firstTime: null, lastTime: null };
   const former = new SeriesFormer(selection, tally.openSeries);
-  former.startSource(source.name);
+  former.startSource(source);
   for await (const batch of pass.read(source)) {
     countRows(counts, batch);
     former.take(batch);

@@ -4,24 +4,28 @@ function rotate(word: number, bits: number): number {
 
 /** A seeded generator, Marsaglia's xorshift128 with a multiply on its output. */
 export class Random {
-  private readonly state: Int32Array;
+  // The state, from its oldest word to its newest.
+  private x = 0;
+  private y = 0;
+  private z = 0x9e3779b9 | 0;
+  private w = 0x7f4a7c15;
 
   constructor(seed: number) {
-    this.state = Int32Array.of(seed, Math.floor(seed / 2 ** 32), 0x9e3779b9, 0x7f4a7c15);
+    this.x = seed | 0;
+    this.y = Math.floor(seed / 2 ** 32) | 0;
     // Nearby seeds start from nearly equal states, which take some rounds to part.
     for (let round = 0; round < 128; round++) this.bits();
   }
 
   /** 32 random bits. */
   bits(): number {
-    const state = this.state;
-    const oldest = state[0] ^ (state[0] << 11);
-    const newest = state[3];
-    state[0] = state[1];
-    state[1] = state[2];
-    state[2] = newest;
-    state[3] = newest ^ (newest >>> 19) ^ oldest ^ (oldest >>> 8);
-    return Math.imul(rotate(Math.imul(state[3], 0x85ebca6b), 15), 0xc2b2ae35);
+    const { x, w } = this;
+    const oldest = x ^ (x << 11);
+    this.x = this.y;
+    this.y = this.z;
+    this.z = w;
+    this.w = w ^ (w >>> 19) ^ oldest ^ (oldest >>> 8);
+    return Math.imul(rotate(Math.imul(this.w, 0x85ebca6b), 15), 0xc2b2ae35);
   }
 
   /** Uniform between 0 and 1, and never either. */

@@ -102,7 +102,8 @@ export async function* batchesOf(source: RowSource): AsyncGenerator<RowBatch> {
   const batches = source.batches();
   check(isIterable(batches), `the result of batches() of ${source.name}`, 'iterable', batches);
   for await (const batch of batches) {
-    const valid = batch instanceof RowBatch && Number.isInteger(batch.count) && batch.count <= batch.capacity;
+    const valid =
+      batch instanceof RowBatch && batch.count >>> 0 === batch.count && batch.count <= batch.capacity;
     check(valid, `each batch of ${source.name}`, 'a RowBatch filled no further than its capacity', batch);
     yield batch;
   }

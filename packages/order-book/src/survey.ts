@@ -199,7 +199,7 @@ export async function survey(inputs: readonly Input[], options: SurveyOptions = 
   const pass = new Pass('survey', sources, options);
   const files: Survey['files'] = [];
   for (const source of sources) {
-    former.startSource(source.name);
+    former.startSource(source);
     for await (const batch of pass.read(source)) former.take(batch);
     files.push({ name: source.name, format: source.format, rows: former.sourceRows });
   }

@@ -1,8 +1,10 @@
 import { formatCount, InputError } from '../errors.ts';
 import { checkBookCount } from '../limits.ts';
-import { type Book, bookKey, EVENT, type RowBatch } from '../rows.ts';
+import { type Book, bookKey, EVENT, type RowBatch, type RowSource } from '../rows.ts';
 import { formatTime, Instant } from '../time.ts';
+import { Levels, readyLevels, SHAPE } from './levels.ts';
 import type { Selection } from './selection.ts';
+import type { Snapshot } from './snapshot.ts';
 import { type OpenSeries, Track } from './track.ts';
 
 /** A book's symbol, with its venue if it has one. */
@@ -20,13 +22,16 @@ export class SeriesFormer {
   /** The track of each of the current source's books. */
   private sourceTracks: Track[] = [];
   private readonly time = new Instant();
+  private readyLevels: WeakMap<RowBatch, Levels> | undefined;
+  private ownLevels = new Levels(0);
 
   constructor(
     private readonly selection: Selection,
     private readonly openSeries: OpenSeries,
   ) {}
 
-  startSource(name: string): void {
+  startSource({ name, batches }: RowSource): void {
+    this.readyLevels = readyLevels.get(batches);
     this.sourceNames.push(name);
     this.sourceTracks = [];
     this.sourceRows = 0;
@@ -35,6 +40,8 @@ export class SeriesFormer {
   take(batch: RowBatch): void {
     const { time, selection } = this;
     const source = this.sourceNames.length - 1;
+    const levels = this.readyLevels?.get(batch) ?? this.findLevels(batch);
+    const borrowers: Snapshot[] = [];
     for (let row = 0; row < batch.count; row++) {
       this.sourceRows++;
       const index = batch.book[row];
@@ -51,10 +58,14 @@ export class SeriesFormer {
       track.advance(time, day);
       track.note(batch.event[row], batch.tradeVolume[row], batch.books[index].contract);
       track.source = source;
-      if (!track.pending.takeLevels(batch, row) || !Number.isFinite(track.pending.tradeVolume)) {
+      const { pending } = track;
+      if (!pending.isBorrowing) borrowers.push(pending);
+      pending.borrow(levels, row);
+      if (levels.shape[row] === SHAPE.invalid || !Number.isFinite(pending.tradeVolume)) {
         throw this.fault('a price or size is not finite, or a size is negative. Mend or remove the row.');
       }
     }
+    for (const snapshot of borrowers) snapshot.keep();
   }
 
   /** Settles every book's last snapshot, and closes its series. */
@@ -68,6 +79,12 @@ export class SeriesFormer {
 
   private fault(reason: string): InputError {
     return new InputError(reason, { file: this.sourceName, place: `row ${formatCount(this.sourceRows)}` });
+  }
+
+  private findLevels(batch: RowBatch): Levels {
+    if (this.ownLevels.capacity < batch.count) this.ownLevels = new Levels(batch.capacity);
+    this.ownLevels.fill(batch);
+    return this.ownLevels;
   }
 
   private findTrack(batch: RowBatch, index: number): Track {

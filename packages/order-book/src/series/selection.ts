@@ -41,6 +41,7 @@ export class Selection {
   /** Nanoseconds without a snapshot that end a series. */
   readonly pause: number;
   private readonly symbols: Set<string>;
+  private readonly bounded: boolean;
   private readonly firstDay: number;
   private readonly lastDay: number;
   private readonly start: Instant;
@@ -54,6 +55,7 @@ export class Selection {
     const first = parseBound('from', from);
     const last = parseBound('to', to);
     this.symbols = new Set(symbols.map((symbol) => symbol.trim().toUpperCase()));
+    this.bounded = from !== undefined || to !== undefined;
     this.firstDay = first.day ?? 0;
     this.lastDay = last.day ?? 99_999_999;
     this.start = Instant.of(first.time ?? 0n);
@@ -75,6 +77,7 @@ export class Selection {
   }
 
   hasTime(time: Instant, day: number): boolean {
+    if (!this.bounded) return true;
     return (
       day >= this.firstDay && day <= this.lastDay && time.since(this.start) >= 0 && time.since(this.end) < 0
     );

@@ -57,21 +57,23 @@ class SeriesCounter implements SeriesSink {
   }
 
   add(snapshot: Snapshot): void {
-    const { time, price, day } = snapshot;
+    const { time, priceStart, day } = snapshot;
+    const { price } = snapshot.levels;
     if (this.snapshots === 0) {
       this.first.copy(time);
       this.firstDay = day;
-      this.referencePrice = price[0];
+      this.referencePrice = price[priceStart];
     }
     this.last.copy(time);
     this.lastDay = day;
     if (snapshot.priceVersion !== this.priceVersion) {
       this.priceVersion = snapshot.priceVersion;
-      this.reach = Math.max(this.reach, this.referencePrice - price[0], price[LEVELS] - this.referencePrice);
-      this.ticks.add(price);
+      const below = this.referencePrice - price[priceStart];
+      this.reach = Math.max(this.reach, below, price[priceStart + LEVELS] - this.referencePrice);
+      this.ticks.add(price, priceStart);
     }
     snapshot.addTo(this.hash);
-    this.tally.timeMarks.add(this.marks, this.snapshots++, time.since(this.first));
+    this.tally.timeMarks.add(this.marks, this.snapshots++, time, this.first);
   }
 
   close(endedBy: SeriesEnd): void {

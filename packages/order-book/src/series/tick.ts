@@ -1,4 +1,5 @@
 import { decimalUnits, fromDecimalUnits } from '../decimal.ts';
+import { SLOTS } from '../rows.ts';
 
 const DECIMALS = 18;
 /** Above what a few float operations add to a price, and below a step in its 14th digit. */
@@ -18,8 +19,9 @@ export class TickFinder {
     return fromDecimalUnits(this.units, DECIMALS);
   }
 
-  add(prices: Float64Array): void {
-    for (let slot = 0; slot < prices.length; slot++) {
+  /** Takes in the twenty prices from `start` on. */
+  add(prices: Float64Array, start: number): void {
+    for (let slot = start; slot < start + SLOTS; slot++) {
       const ticks = prices[slot] * this.ticksPerUnit;
       const onGrid = Math.abs(ticks - Math.floor(ticks + 0.5)) <= Math.abs(ticks) * TOLERANCE;
       // The tick can shrink only a few dozen times, so the exact path is rare.

@@ -1,3 +1,5 @@
+import type { Instant } from '../time.ts';
+
 /** The times of every `stride`-th snapshot of one series. */
 export interface MarkedSeries {
   firstTime: bigint;
@@ -27,10 +29,10 @@ export class TimeMarks {
     this.lists.delete(marks);
   }
 
-  /** Notes that a series' snapshot number `index` came `elapsed` after its first. */
-  add(marks: number[], index: number, elapsed: number): void {
+  /** Notes the time of a series' snapshot number `index`. */
+  add(marks: number[], index: number, time: Instant, first: Instant): void {
     if (++this.snapshots > MOST_MARKS * this.stride) this.thin();
-    if ((index & (this.stride - 1)) === 0) marks.push(elapsed);
+    if ((index & (this.stride - 1)) === 0) marks.push(time.since(first));
   }
 
   private thin(): void {

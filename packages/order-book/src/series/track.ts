@@ -2,6 +2,7 @@ import { holds, type TradingDay, tradingDay, UTC } from '../calendar.ts';
 import { type Book, EVENT } from '../rows.ts';
 import { Instant } from '../time.ts';
 import { type Dropped, sumDropped } from './dropped.ts';
+import { SHAPE } from './levels.ts';
 import { Snapshot } from './snapshot.ts';
 
 /** What ended a series: a long time without a snapshot, a halt, a book clear, a new contract, or the data's end. */
@@ -66,7 +67,7 @@ export class Track {
         this.dropped.merged++;
         return;
       }
-      this.settle(gap < this.pause ? gap : 1);
+      this.settle(gap < this.pause ? time : undefined);
     }
     pending.time.copy(time);
     pending.day = day;
@@ -95,22 +96,26 @@ export class Track {
 
   /** Ends the book's data. */
   finish(): void {
-    if (this.source >= 0) this.settle(1);
+    if (this.source >= 0) this.settle(undefined);
     this.endSeries('end');
   }
 
-  private settle(nanosecondsInForce: number): void {
+  /** `next` is the time of the next row, unless a pause or the end of the data comes first. */
+  private settle(next: Instant | undefined): void {
     const { pending, dropped } = this;
     if (this.interruption) {
       this.endSeries(this.interruption);
       this.interruption = undefined;
     }
+    const shape = pending.levels.shape[pending.row];
     if (this.haltedOnDay === pending.day) dropped.halted++;
-    else if (pending.shape !== 'whole') dropped[pending.shape]++;
+    else if (shape === SHAPE.oneSided) dropped.oneSided++;
+    else if (shape === SHAPE.crossed) dropped.crossed++;
     else {
       if (pending.time.since(this.lastKept) >= this.pause) this.endSeries('pause');
       this.lastKept.copy(pending.time);
-      pending.until.copy(pending.time).advance(nanosecondsInForce);
+      if (next) pending.until.copy(next);
+      else pending.until.copy(pending.time).advance(1);
       this.series ??= this.openSeries(this, this.seriesCount++);
       this.series.add(pending);
     }

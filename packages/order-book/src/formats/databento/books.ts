@@ -15,6 +15,9 @@ export class DatabentoBooks {
   private readonly byName = new Map<string, number>();
   private readonly byIdToday = new Map<number, number>();
   private readonly instrumentToday = new Map<string, number>();
+  /** The last answer of `find`, since rows come in runs of one book. */
+  private lastIds = Number.NaN;
+  private lastIndex: number | undefined;
 
   constructor(private readonly file: string) {}
 
@@ -25,7 +28,12 @@ export class DatabentoBooks {
       this.day = day;
       this.forgetIds();
     }
-    return this.byIdToday.get(instrument * 0x10000 + publisher);
+    const ids = instrument * 0x10000 + publisher;
+    if (ids !== this.lastIds || this.lastIndex === undefined) {
+      this.lastIds = ids;
+      this.lastIndex = this.byIdToday.get(ids);
+    }
+    return this.lastIndex;
   }
 
   /** Names a pair of ids for the rest of the day, and gives the index of their book. */
@@ -51,6 +59,7 @@ export class DatabentoBooks {
 
   /** Makes every pair of ids be named again. */
   forgetIds(): void {
+    this.lastIndex = undefined;
     this.byIdToday.clear();
     this.instrumentToday.clear();
   }

@@ -1,21 +1,20 @@
 import { type DataFile, signature } from '../../io/file.ts';
-import type { RowSource } from '../../rows.ts';
+import type { RowBatch, RowSource } from '../../rows.ts';
+import { type Levels, readyLevels } from '../../series/levels.ts';
 import { decodeDbn } from './dbn.ts';
-import { decodeOnThread } from './dbn-thread.ts';
+import { decodeOnThreads } from './dbn-thread.ts';
 
-/** Bytes of records from which a second thread saves more time than it takes to start. */
-const WORTH_A_THREAD = 128 << 20;
+/** Bytes of records from which other threads save more time than they take to start. */
+const WORTH_THREADS = 128 << 20;
 const USUAL_COMPRESSION = 8;
 
 /** A Databento MBP-10 file in DBN, versions 1 to 3. */
 export async function dbnSource(file: DataFile): Promise<RowSource> {
   const plain = (await signature(file)).toString('latin1').startsWith('DBN');
   const onDisk = file.identity === file.path;
-  const threaded = onDisk && file.size * (plain ? 1 : USUAL_COMPRESSION) >= WORTH_A_THREAD;
-  return {
-    name: file.name,
-    format: 'dbn',
-    bytes: file.size,
-    batches: () => (threaded ? decodeOnThread(file) : decodeDbn(file)),
-  };
+  const threaded = onDisk && file.size * (plain ? 1 : USUAL_COMPRESSION) >= WORTH_THREADS;
+  const ready = new WeakMap<RowBatch, Levels>();
+  const batches = (): AsyncGenerator<RowBatch> => (threaded ? decodeOnThreads(file, ready) : decodeDbn(file));
+  readyLevels.set(batches, ready);
+  return { name: file.name, format: 'dbn', bytes: file.size, batches };
 }

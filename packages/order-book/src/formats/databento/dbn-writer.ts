@@ -1,7 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { createWriteStream } from 'node:fs';
-import { rename, rm } from 'node:fs/promises';
-import { pipeline } from 'node:stream/promises';
+import { type FileHandle, open, rename, rm } from 'node:fs/promises';
 import { check } from '../../arguments.ts';
 import { decimalUnits, fromDecimalUnits } from '../../decimal.ts';
 import { InputError, quote } from '../../errors.ts';
@@ -54,13 +52,20 @@ class DbnEncoder {
   /** The publisher of each book met so far. A book's instrument id is its index plus 1. */
   private readonly publishers: number[] = [];
   private readonly otherVenues = new Map<string, number>();
+  /** One is filled while the other is written. */
+  private readonly buffers = [Buffer.alloc(0), Buffer.alloc(0)];
+  /** The last price in each slot, and its units as low and high halves. Most rows change no price. */
+  private readonly prices = new Float64Array(SLOTS);
+  private readonly units = new Int32Array(2 * SLOTS);
   private rows = 0;
 
   constructor(private readonly source: string) {}
 
   *encode(batch: RowBatch): Generator<Buffer> {
     for (const book of batch.books.slice(this.publishers.length)) yield this.encodeMapping(book);
-    const bytes = Buffer.alloc(batch.count * MBP10_BYTES);
+    const length = batch.count * MBP10_BYTES;
+    if (this.buffers.reverse()[0].length < length) this.buffers[0] = Buffer.alloc(length);
+    const bytes = this.buffers[0].subarray(0, length);
     const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
     for (let row = 0; row < batch.count; row++) {
       this.rows++;
@@ -105,7 +110,8 @@ class DbnEncoder {
       view.setUint32(at + RECORD.eventTime + 4 * half, batch.timeHalves[2 * row + half], true);
       view.setUint32(at + RECORD.receiveTime + 4 * half, batch.timeHalves[2 * row + half], true);
     }
-    this.setPrice(view, at + RECORD.price, Number.NaN);
+    view.setInt32(at + RECORD.price, -1, true);
+    view.setInt32(at + RECORD.price + 4, NO_PRICE_HIGH, true);
     this.setSize(view, at + RECORD.size, Math.abs(volume));
     view.setUint8(at + RECORD.action, event === EVENT.trade ? ACTION.trade : otherAction);
     view.setUint8(at + RECORD.side, volume === 0 ? SIDE.none : aggressor);
@@ -113,26 +119,36 @@ class DbnEncoder {
   }
 
   private encodeLevels(view: DataView, { price, size }: RowBatch, row: number): void {
-    for (let level = 0; level < LEVELS; level++) {
-      const at = row * MBP10_BYTES + RECORD.levels + level * LEVEL.bytes;
-      const slot = row * SLOTS + level;
-      this.setPrice(view, at + LEVEL.bidPrice, price[slot]);
-      this.setPrice(view, at + LEVEL.askPrice, price[slot + LEVELS]);
-      this.setSize(view, at + LEVEL.bidSize, size[slot]);
-      this.setSize(view, at + LEVEL.askSize, size[slot + LEVELS]);
+    const { prices, units } = this;
+    const first = row * SLOTS;
+    for (let slot = 0; slot < SLOTS; slot++) {
+      if (price[first + slot] !== prices[slot]) {
+        prices[slot] = price[first + slot];
+        this.findUnits(slot);
+      }
+    }
+    for (let bid = 0; bid < LEVELS; bid++) {
+      const at = row * MBP10_BYTES + RECORD.levels + bid * LEVEL.bytes;
+      const ask = bid + LEVELS;
+      view.setInt32(at + LEVEL.bidPrice, units[2 * bid], true);
+      view.setInt32(at + LEVEL.bidPrice + 4, units[2 * bid + 1], true);
+      view.setInt32(at + LEVEL.askPrice, units[2 * ask], true);
+      view.setInt32(at + LEVEL.askPrice + 4, units[2 * ask + 1], true);
+      this.setSize(view, at + LEVEL.bidSize, size[first + bid]);
+      this.setSize(view, at + LEVEL.askSize, size[first + ask]);
     }
   }
 
-  private setPrice(view: DataView, at: number, price: number): void {
+  private findUnits(slot: number): void {
+    const price = this.prices[slot];
     const units = Math.floor(price * 1e9 + 0.5);
     if (units / 1e9 === price && Math.abs(price) < 1e6) {
-      const high = Math.floor(units / HIGH);
-      view.setUint32(at, units - high * HIGH, true);
-      view.setInt32(at + 4, high, true);
+      this.units[2 * slot] = units;
+      this.units[2 * slot + 1] = Math.floor(units / HIGH);
     } else if (Number.isNaN(price)) {
-      view.setInt32(at, -1, true);
-      view.setInt32(at + 4, NO_PRICE_HIGH, true);
-    } else view.setBigInt64(at, this.unusualUnits(price), true);
+      this.units[2 * slot] = -1;
+      this.units[2 * slot + 1] = NO_PRICE_HIGH;
+    } else new BigInt64Array(this.units.buffer)[slot] = this.unusualUnits(price);
   }
 
   /** The units of a price that is huge, or that float arithmetic has left a little off its decimal. */
@@ -150,12 +166,33 @@ class DbnEncoder {
   }
 }
 
+async function writeWhole(file: FileHandle, bytes: Buffer): Promise<void> {
+  for (let done = 0; done < bytes.length; ) done += (await file.write(bytes, done)).bytesWritten;
+}
+
+/** Writes each piece while the next is made, and no further behind, so that two buffers can take turns. */
+async function writeInTurn(path: string, pieces: AsyncGenerator<Buffer, void>): Promise<void> {
+  const file = await open(path, 'w');
+  let writing = Promise.resolve();
+  try {
+    for await (const bytes of pieces) {
+      await writing;
+      writing = writeWhole(file, bytes);
+      // Its fault is thrown where it is awaited.
+      writing.catch(() => {});
+    }
+    await writing;
+  } finally {
+    await file.close();
+  }
+}
+
 /** Streams a source to an uncompressed MBP-10 file in DBN version 3. The file appears only once it is whole. */
 export async function writeDbn(path: string, source: RowSource): Promise<void> {
   check(typeof path === 'string' && !path.includes('\0'), 'path', 'a path', path);
   check(isRowSource(source), 'source', 'a row source', source);
 
-  async function* encode(): AsyncGenerator<Buffer> {
+  async function* encode(): AsyncGenerator<Buffer, void> {
     const encoder = new DbnEncoder(source.name);
     yield encodeHeader();
     for await (const batch of batchesOf(source)) yield* encoder.encode(batch);
@@ -163,7 +200,7 @@ export async function writeDbn(path: string, source: RowSource): Promise<void> {
 
   const temporary = `${path}.${randomUUID()}.tmp`;
   try {
-    await pipeline(encode, createWriteStream(temporary, { highWaterMark: 1 << 22 }));
+    await writeInTurn(temporary, encode());
     await rename(temporary, path);
   } catch (error) {
     await rm(temporary, { force: true }).catch(() => {});

@@ -1,9 +1,7 @@
-import { fromDecimalUnits } from '../../decimal.ts';
 import { formatCount, InputError, type InputLocation } from '../../errors.ts';
 import { contents, type DataFile } from '../../io/file.ts';
 import { checkBookCount } from '../../limits.ts';
-import { LEVELS, RowBatch, SLOTS } from '../../rows.ts';
-import { HIGH } from '../../time.ts';
+import { RowBatch } from '../../rows.ts';
 import { DatabentoBooks } from './books.ts';
 import {
   ASK_FOR_MBP10,
@@ -15,18 +13,16 @@ import {
   symbolOn,
 } from './dbn-header.ts';
 import {
-  LEVEL,
   MAGIC,
   MAPPING,
   MBP10_BYTES,
-  NO_PRICE_HIGH,
   PRELUDE_BYTES,
-  PRICE_DECIMALS,
   RECORD,
   RECORD_HEADER_BYTES,
   RECORD_TYPE,
   SYMBOL_WIDTH,
 } from './dbn-layout.ts';
+import { decodeLevels } from './dbn-levels.ts';
 import { setEvent } from './event.ts';
 
 const PIECE_BYTES = 1 << 20;
@@ -34,33 +30,21 @@ const PIECE_BYTES = 1 << 20;
 /** Rows in a batch: a little over what one piece of the file holds. */
 export const BATCH_ROWS = 3072;
 
-/** The double nearest to a price, as its decimal text would also give, or NaN for an empty level. */
-function readPrice(view: DataView, at: number): number {
-  const high = view.getInt32(at + 4, true);
-  const low = view.getUint32(at, true);
-  if (high < 0x200000 && high >= -0x200000) return (high * HIGH + low) / 1e9;
-  return high === NO_PRICE_HIGH ? Number.NaN : readHugePrice(view, at);
+/** The most bytes that a batch's records span. */
+export const BATCH_BYTES = BATCH_ROWS * MBP10_BYTES;
+
+/** A batch that still lacks its prices and sizes, and the records that hold them. */
+export interface FramedBatch {
+  batch: RowBatch;
+  records: Buffer;
+  /** Where each row starts in `records`. */
+  offsets: Int32Array;
 }
 
-/** From nine million up, a double no longer holds the units whole. */
-function readHugePrice(view: DataView, at: number): number {
-  return fromDecimalUnits(view.getBigInt64(at, true), PRICE_DECIMALS);
-}
-
-function readLevels(view: DataView, record: number, { price, size }: RowBatch, row: number): void {
-  for (let level = 0; level < LEVELS; level++) {
-    const at = record + RECORD.levels + level * LEVEL.bytes;
-    const slot = row * SLOTS + level;
-    price[slot] = readPrice(view, at + LEVEL.bidPrice);
-    price[slot + LEVELS] = readPrice(view, at + LEVEL.askPrice);
-    size[slot] = view.getUint32(at + LEVEL.bidSize, true);
-    size[slot + LEVELS] = view.getUint32(at + LEVEL.askSize, true);
-  }
-}
-
-/** Decodes a DBN stream that arrives in pieces of any size. */
-class DbnDecoder {
+/** Steps through a DBN stream that arrives in pieces of any size, and decodes all but the levels. */
+class DbnFramer {
   readonly batch: RowBatch;
+  private readonly offsets: Int32Array;
   private readonly books: DatabentoBooks;
   /** Symbols from mapping records, which outrank the header's. */
   private readonly liveSymbols = new Map<number, string>();
@@ -70,6 +54,9 @@ class DbnDecoder {
   private view = new DataView(this.bytes.buffer);
   private start = 0;
   private end = 0;
+  /** Where the batch's first row starts, and its last ends. */
+  private first = 0;
+  private last = 0;
   private bytesBefore = 0;
   private rows = 0;
   private otherRecords = 0;
@@ -80,6 +67,7 @@ class DbnDecoder {
   ) {
     this.books = new DatabentoBooks(file);
     this.batch = new RowBatch(this.books.books, batchRows);
+    this.offsets = new Int32Array(batchRows);
   }
 
   append(piece: Buffer): void {
@@ -95,18 +83,20 @@ class DbnDecoder {
     this.start = 0;
   }
 
-  /** Refills the batch from the bytes at hand, and says whether it got any rows. */
-  fill(): boolean {
+  /** Refills the batch from the bytes at hand, if they hold any rows. */
+  fill(): FramedBatch | undefined {
     const { batch } = this;
     batch.count = 0;
     while (batch.count < batch.capacity && this.end - this.start >= PRELUDE_BYTES) {
+      if (batch.count > 0 && this.start + MBP10_BYTES - this.first > BATCH_BYTES) break;
       // Files joined end to end have a header in the middle.
       const isHeader = (this.view.getUint32(this.start, true) & 0xffffff) === MAGIC;
       const length = isHeader ? this.takeHeader() : this.takeRecord();
       if (length === 0) break;
       this.start += length;
     }
-    return batch.count > 0;
+    if (batch.count === 0) return undefined;
+    return { batch, records: this.bytes.subarray(this.first, this.last), offsets: this.offsets };
   }
 
   finish(): void {
@@ -193,19 +183,29 @@ class DbnDecoder {
 
     const size = view.getUint32(start + RECORD.size, true);
     setEvent(batch, row, view.getUint8(start + RECORD.action), view.getUint8(start + RECORD.side), size);
-    readLevels(view, start, batch, row);
+    if (row === 0) this.first = start;
+    this.last = start + MBP10_BYTES;
+    this.offsets[row] = start - this.first;
     batch.count++;
     this.rows++;
   }
 }
 
+/** Streams the rows of a DBN file without their levels. */
+export async function* frameDbn(file: DataFile): AsyncGenerator<FramedBatch> {
+  const framer = new DbnFramer(file.name, Math.min(BATCH_ROWS, 1 + Math.floor(file.size / 16)));
+  for await (const { bytes, progress } of contents(file, PIECE_BYTES)) {
+    framer.append(bytes);
+    framer.batch.progress = progress;
+    for (let framed = framer.fill(); framed; framed = framer.fill()) yield framed;
+  }
+  framer.finish();
+}
+
 /** Streams the rows of a DBN file. */
 export async function* decodeDbn(file: DataFile): AsyncGenerator<RowBatch> {
-  const decoder = new DbnDecoder(file.name, Math.min(BATCH_ROWS, 1 + Math.floor(file.size / 16)));
-  for await (const { bytes, progress } of contents(file, PIECE_BYTES)) {
-    decoder.append(bytes);
-    decoder.batch.progress = progress;
-    while (decoder.fill()) yield decoder.batch;
+  for await (const { batch, records, offsets } of frameDbn(file)) {
+    decodeLevels(records, offsets, batch);
+    yield batch;
   }
-  decoder.finish();
 }

@@ -2,7 +2,16 @@ import { openInputs } from './inputs/open.ts';
 import { orderSources } from './inputs/order.ts';
 import { checkPassOptions, Pass } from './inputs/pass.ts';
 import { compareText, type SkippedFile } from './inputs/walk.ts';
-import { type Book, bookKey, type Input, LEVELS, type RowBatch, type RowSource, SLOTS } from './rows.ts';
+import {
+  type Book,
+  bookKey,
+  type Input,
+  isAlias,
+  LEVELS,
+  type RowBatch,
+  type RowSource,
+  SLOTS,
+} from './rows.ts';
 import { type BookCounts, bookNamer, countBook } from './series/books.ts';
 import { type Dropped, sumDropped } from './series/dropped.ts';
 import { SeriesFormer } from './series/former.ts';
@@ -106,6 +115,14 @@ function inspectBook(book: BookTally, name: string, reason: LeftOutReason | unde
   };
 }
 
+/** A function that gives an unnamed or rolling book the name that its instrument has elsewhere, if it has one. */
+function seeThroughAliases(books: Book[], nameOf: (book: Book) => string): (book: Book) => string {
+  // Of two books with one instrument, the map keeps the later.
+  const ranked = [...books.filter(isAlias), ...books.filter((book) => !isAlias(book))];
+  const owners = new Map(ranked.map((book) => [book.instrument, book]));
+  return (book) => nameOf((isAlias(book) && book.instrument && owners.get(book.instrument)) || book);
+}
+
 function findOverlaps(readings: Reading[], nameOf: (book: Book) => string): Overlap[] {
   const spans = readings.flatMap(({ source, books }) =>
     books
@@ -154,7 +171,8 @@ export async function inspect(inputs: readonly Input[], options: SurveyOptions =
   const tallies = originals.flatMap(({ books }) => books);
   selection.checkSymbols(tallies.map(({ track }) => track.book.symbol));
   const reasons = chooseLeftOut(tallies, selection, options.keepAllBooks);
-  const nameOf = bookNamer(tallies.map(({ track }) => track.book));
+  const allBooks = tallies.map(({ track }) => track.book);
+  const nameOf = bookNamer(allBooks);
 
   const files = readings.map(({ source, counts, books: own }): InspectedFile => {
     const books = own
@@ -170,5 +188,5 @@ export async function inspect(inputs: readonly Input[], options: SurveyOptions =
       copyOf: copies.get(source)?.name ?? null,
     };
   });
-  return { files, skipped, overlaps: findOverlaps(originals, nameOf) };
+  return { files, skipped, overlaps: findOverlaps(originals, seeThroughAliases(allBooks, nameOf)) };
 }

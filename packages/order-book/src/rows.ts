@@ -19,6 +19,10 @@ export interface Book {
   calendar?: Calendar;
   /** For a symbol that rolls from contract to contract, the one behind it. A change ends the series. */
   contract?: string;
+  /** Whether the symbol is only a vendor's id, which may be another instrument's the next day. */
+  isUnnamed?: boolean;
+  /** The vendor's ids on its first day, by which an unnamed or rolling book is known under another symbol. */
+  instrument?: string;
 }
 
 const LARGEST_BATCH = 1 << 20;
@@ -107,6 +111,11 @@ export async function* batchesOf(source: RowSource): AsyncGenerator<RowBatch> {
     check(valid, `each batch of ${source.name}`, 'a RowBatch filled no further than its capacity', batch);
     yield batch;
   }
+}
+
+/** Whether a book's symbol only stands in for the instrument's own. */
+export function isAlias(book: Book): boolean {
+  return book.isUnnamed === true || book.contract !== undefined;
 }
 
 /** Tells books apart. */

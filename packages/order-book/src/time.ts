@@ -8,6 +8,11 @@ export const LAST_TIME = 2n ** 63n - 1n;
 /** The weight of a 64-bit integer's high half. */
 export const HIGH = 2 ** 32;
 
+/** The UTC day of a time, counted from 1970. A day is a whole number of 2^16 nanoseconds, which keeps it exact. */
+export function utcDay(high: number, low: number): number {
+  return Math.floor((high * 2 ** 16 + (low >>> 16)) / (86_400e9 / 2 ** 16));
+}
+
 /** An exact time held in two plain numbers, so that comparing rows allocates nothing. */
 export class Instant {
   high = 0;
@@ -16,6 +21,11 @@ export class Instant {
   /** From nanoseconds since the epoch. */
   static of(time: bigint): Instant {
     return new Instant().set(Number(time >> 32n), Number(time & 0xffffffffn));
+  }
+
+  /** Whole days since the epoch. */
+  get utcDay(): number {
+    return utcDay(this.high, this.low);
   }
 
   set(high: number, low: number): this {

@@ -51,6 +51,10 @@ test.each([
   ['2012-06-21', '34200.015', '2012-06-21T13:30:00Z', 15_000_000n],
   ['2012-01-05', '34200.015105074', '2012-01-05T14:30:00Z', 15_105_074n],
   ['2012-06-21', '34200.004241175999', '2012-06-21T13:30:00Z', 4_241_176n],
+  ['2012-06-21', '3.4200015105074E+04', '2012-06-21T13:30:00Z', 15_105_074n],
+  ['2012-06-21', '3.4200015E+04', '2012-06-21T13:30:00Z', 15_000_000n],
+  ['2012-06-21', '3.420001510507400235e+04', '2012-06-21T13:30:00Z', 15_105_074n],
+  ['2012-06-21', '79999.999999999', '2012-06-22T02:13:19Z', 999_999_999n],
   ['2012-06-21', '72000', '2012-06-22T00:00:00Z', 0n],
 ])('on %s, %s seconds count from midnight in New York', async (date, seconds, utc, nanoseconds) => {
   const { snapshots } = await load(pair([`${seconds},1,1,1,1,1`], undefined, date));
@@ -67,6 +71,24 @@ test.each([
 ])('%s', async (_, date, type, direction, trade) => {
   const { snapshots } = await load(pair([`34200,${type},1,30,5794050,${direction}`], undefined, date));
   expect(snapshots).toMatchObject([{ trade, isTrade: true }]);
+});
+
+describe('times saved with fewer digits', () => {
+  const seconds = Array.from({ length: 200 }, (_, row) => 34_200 + (row >> 1) ** 2 * 0.123456789);
+  const saved = (spell: (time: number) => string) => pair(seconds.map((time) => `${spell(time)},1,1,1,1,1`));
+
+  test.each([0, 1, 2, 4, 5])('%i decimals are refused', async (decimals) => {
+    expect(await refusal(saved((time) => time.toFixed(decimals)))).toContain('were rounded');
+  });
+
+  test.each([2, 6, 8])('E+04 after %i decimals is refused', async (decimals) => {
+    const spell = (time: number) => time.toExponential(decimals).replace('e+', 'E+0');
+    expect(await refusal(saved(spell))).toMatch(/line 1: .*rounded when the file was saved/);
+  });
+
+  test('milliseconds are how LOBSTER gives early years', async () => {
+    expect((await load(saved((time) => time.toFixed(3)))).data.snapshots).toBe(100);
+  });
 });
 
 test('a halt ends the series, and quotes during it are dropped', async () => {

@@ -5,7 +5,8 @@ import { findHeader } from '../text/csv.ts';
 import { topLines } from '../text/lines.ts';
 import { databentoCsvSource } from './databento/csv.ts';
 import { dbnSource } from './databento/dbn-source.ts';
-import { databentoJsonSource } from './databento/json.ts';
+import { databentoJsonSource, isDatabentoJson } from './databento/json.ts';
+import type { FindSymbology } from './databento/symbology.ts';
 import { findNumericRow } from './lobster-files.ts';
 import { tardisSource } from './tardis.ts';
 
@@ -56,6 +57,9 @@ function describeUnknown(top: string[]): string {
   if (top.every((line) => line.trim() === ''))
     return 'the file has only empty lines. Download or copy it again.';
   if (top[0].includes('\0')) return `this is neither DBN nor UTF-8 text. ${KNOWN_FORMATS}`;
+  if (/^\s*[[{]/.test(top[0]) && top.some((line) => /"(ts_recv|ts_event|bid_px_00)"\s*:/.test(line))) {
+    return "this JSON is not laid out as Databento's, with one whole record on each line. Give the vendor's file.";
+  }
   if (findNumericRow(top)) {
     return (
       "it has rows of numbers but no header that is known. If it is LOBSTER's, it needs its first name back, " +
@@ -66,13 +70,13 @@ function describeUnknown(top: string[]): string {
 }
 
 /** Chooses the reader for a file that stands alone, by its contents and never by its name. */
-export async function detectSource(file: DataFile): Promise<RowSource> {
+export async function detectSource(file: DataFile, findSymbology: FindSymbology): Promise<RowSource> {
   // A version byte follows the magic, where a title that starts with "DBN" would have a letter.
   const start = await checkKind(file);
   if (start.startsWith('DBN') && !/^DBN[\s -~]{5}/.test(start)) return dbnSource(file);
 
   const top = await topLines(file);
-  if (/^\s*\{.*"hd"/.test(top.find((line) => line.trim() !== '') ?? '')) return databentoJsonSource(file);
+  if (isDatabentoJson(top)) return databentoJsonSource(file, top, findSymbology);
   const layout = findHeader(top, isVendorHeader);
   if (!layout) throw new InputError(describeUnknown(top), { file: file.name });
   if (layout.columns.includes('asks[0].price')) return tardisSource(file, layout);
@@ -80,5 +84,5 @@ export async function detectSource(file: DataFile): Promise<RowSource> {
     const reason = 'this Tardis file holds no book snapshots. Download book_snapshot_25 or book_snapshot_5.';
     throw new InputError(reason, { file: file.name });
   }
-  return databentoCsvSource(file, layout);
+  return databentoCsvSource(file, layout, findSymbology);
 }

@@ -17,8 +17,12 @@ const COLUMN = { time: 0, type: 1, size: 3, price: 4, direction: 5 };
 /** From this day on, Nasdaq's feed gives every hidden execution the same direction. */
 const HIDDEN_SIDE_LOST = '2014-07-14';
 
+/** As LOBSTER writes them. With five digits before it, the point marks no thousands. */
+const USUAL_SECONDS = /^[1-7]\d{4}\.\d{1,9}$/;
+
 /** Seconds after midnight, as nanoseconds. */
 function parseSeconds(cell: string, mark: DecimalMark): number {
+  if (USUAL_SECONDS.test(cell)) return Math.round(Number(cell) * 1e9);
   const plain = plainNumber(cell, mark);
   // numpy writes an exponent and all the digits. A spreadsheet writes one and too few for milliseconds.
   const [whole, decimals = ''] = (/e/i.test(plain) ? Number(plain).toFixed(9) : plain).split('.');
@@ -80,11 +84,16 @@ function readSeconds({ cursor, layout }: Twin): number {
   return cursor.parse(layout.start + COLUMN.time, (cell) => parseSeconds(cell, cursor.mark));
 }
 
-/** A spreadsheet keeps ten digits, which leaves five decimals: LOBSTER itself never gives that many. */
+/**
+ * LOBSTER gives three decimals or nine. A spreadsheet keeps five, or as few as it shows. Fewer than three may be a
+ * sample at chosen times, unless rows share them.
+ */
 function checkSecondsAreWhole(messages: Twin): void {
   const { cursor, layout } = messages;
   const times = cursor.mapSample(() => BigInt(readSeconds(messages)));
-  if (looksRounded(times, 10_000n)) {
+  const collide = new Set(times).size < times.length;
+  const steps = collide ? [4n, 5n, 7n, 8n, 9n] : [4n, 5n];
+  if (steps.some((digits) => looksRounded(times, 10n ** digits))) {
     cursor.moveTo(cursor.sample, 0);
     const complaint = `shows that the times were rounded when the file was saved. ${USE_THE_ORIGINAL}`;
     throw cursor.fault(layout.start + COLUMN.time, complaint);

@@ -7,6 +7,7 @@ import { lobsterSource } from '../formats/lobster.ts';
 import { type LobsterName, parseLobsterName } from '../formats/lobster-files.ts';
 import type { DataFile } from '../io/file.ts';
 import { type Input, isRowSource, type RowSource } from '../rows.ts';
+import { Symbologies } from './symbologies.ts';
 import { compareText, locate, type SkippedFile, Walk } from './walk.ts';
 
 /** The sources that some inputs hold. */
@@ -63,6 +64,7 @@ export async function openInputs(inputs: readonly Input[]): Promise<OpenedInputs
   );
 
   const sources: RowSource[] = [];
+  const symbologies = new Symbologies(walk.zipped);
   const paths = new Set([...given.values()].map(({ path }) => path));
   for (const item of items) {
     if ('batches' in item) {
@@ -71,7 +73,7 @@ export async function openInputs(inputs: readonly Input[]): Promise<OpenedInputs
     }
     const name = parseLobsterName(join(item.name));
     if (!name) {
-      sources.push(await detectSource(item));
+      sources.push(await detectSource(item, () => symbologies.beside(item)));
       continue;
     }
     const twin = await findTwin(item, name, given);
@@ -87,6 +89,10 @@ export async function openInputs(inputs: readonly Input[]): Promise<OpenedInputs
     const where = inputs.length > 0 ? ` in ${inputs.join(', ')}` : '';
     throw new InputError(`There are no order-book files${where}. Give DBN, CSV, JSON Lines or zip files.`);
   }
-  const skipped = walk.skipped.sort((a, b) => compareText(a.name, b.name));
+  for (const { path } of symbologies.used) paths.add(path);
+  const used = new Set(symbologies.used.map(({ name }) => join(name)));
+  const skipped = walk.skipped
+    .filter(({ name }) => !used.has(join(name)))
+    .sort((a, b) => compareText(a.name, b.name));
   return { sources, paths: [...paths].sort(compareText), skipped };
 }

@@ -12,7 +12,7 @@ export interface SkippedFile {
 }
 
 const METADATA =
-  /^(metadata|manifest|condition|symbology)\.(json|csv)$|(readme|licen[cs]e)[^.]*(\.(txt|md))?$/i;
+  /^(metadata|manifest|condition|symbology)( ?\(\d+\)| copy( \d+)?)?\.(json|csv)$|(readme|licen[cs]e)[^.]*(\.(txt|md))?$/i;
 /** A file with one of these endings must be read or refused: to skip it could be to train on part of the data. */
 const DATA = /\.(dbn|dbz|csv|tsv|json|jsonl|ndjson|zst|zstd|gz|zip|7z|parquet|bz2|xz|tar|tgz|rar)$/i;
 const UNFINISHED = /\.(part|partial|crdownload|download)$/i;
@@ -40,6 +40,8 @@ export async function locate(path: string): Promise<DataFile | string> {
 /** Finds the data files under paths. Folders and zips are opened, and no file is found twice. */
 export class Walk {
   readonly skipped: SkippedFile[] = [];
+  /** Every file in the zips that were opened, by name. */
+  readonly zipped = new Map<string, DataFile>();
   private readonly seen = new Set<string>();
 
   /** The data files at or under a path that the user gave. */
@@ -84,6 +86,7 @@ export class Walk {
         file: archive.name,
       });
     }
+    for (const entry of entries) this.zipped.set(join(entry.name), entry);
     return entries
       .filter(({ name }) => !HIDDEN.test(name.slice(archive.name.length)) && this.isData(name))
       .sort((a, b) => compareText(a.name, b.name));

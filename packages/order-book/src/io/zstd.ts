@@ -1,4 +1,5 @@
 import { createRequire } from 'node:module';
+import { fileURLToPath } from 'node:url';
 import { InputError } from '../errors.ts';
 
 interface Step {
@@ -23,7 +24,9 @@ function loadAddon(file: string): Addon {
   } catch {
     throw new InputError(
       `@warpline/order-book has no zstd decoder that loads on ${platform}. ` +
-        'Unpack the file with "zstd -d", or run "pnpm build" in a checkout of Warpline.',
+        'Unpack the file with "zstd -d". Or build the decoder, with CMake and a C compiler: in a checkout of ' +
+        `Warpline, run "pnpm install" and "pnpm --filter @warpline/order-book build", and copy ` +
+        `packages/order-book/binaries/${platform} into ${fileURLToPath(new URL('../binaries', import.meta.url))}.`,
       { file },
     );
   }

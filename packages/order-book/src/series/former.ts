@@ -1,6 +1,6 @@
 import { formatCount, InputError } from '../errors.ts';
 import { checkBookCount } from '../limits.ts';
-import { type Book, bookKey, EVENT, type RowBatch, type RowSource } from '../rows.ts';
+import { type Book, bookKey, EVENT, isAlias, type RowBatch, type RowSource } from '../rows.ts';
 import { formatTime, Instant } from '../time.ts';
 import { Levels, readyLevels, SHAPE } from './levels.ts';
 import type { Selection } from './selection.ts';
@@ -21,6 +21,8 @@ export class SeriesFormer {
   private readonly sourceNames: string[] = [];
   /** The track of each of the current source's books. */
   private sourceTracks: Track[] = [];
+  /** The track that last had each of the vendors' instruments. */
+  private readonly byInstrument = new Map<string, Track>();
   private readonly time = new Instant();
   private readyLevels: WeakMap<RowBatch, Levels> | undefined;
   private ownLevels = new Levels(0);
@@ -55,6 +57,8 @@ export class SeriesFormer {
         continue;
       }
       if (track.source >= 0 && time.since(track.pending.time) <= 0) this.checkOrder(track, batch, row);
+      if (track.source !== source) this.checkAlias(track, batch.books[index]);
+      if (track.book.isUnnamed && track.source >= 0) this.checkIdHolds(track, day);
       track.advance(time, day);
       track.note(batch.event[row], batch.tradeVolume[row], batch.books[index].contract);
       track.source = source;
@@ -100,6 +104,27 @@ export class SeriesFormer {
     return track;
   }
 
+  /** Refuses a book that an earlier source had over the same time under another symbol. */
+  private checkAlias(track: Track, book: Book): void {
+    if (book.instrument === undefined) return;
+    const other = this.byInstrument.get(book.instrument) ?? track;
+    this.byInstrument.set(book.instrument, track);
+    const isOther = other !== track && other.source !== this.sourceNames.length - 1;
+    if (isOther && (isAlias(book) || isAlias(other.book)) && this.time.since(other.pending.time) < 0) {
+      throw this.overlap(other, `the same instrument as ${book.symbol}`);
+    }
+  }
+
+  /** Refuses to follow a bare id into a time that is both another trading day and another UTC date. */
+  private checkIdHolds({ book, firstTime, firstDay }: Track, day: number): void {
+    if (day === firstDay || this.time.utcDay === firstTime.utcDay) return;
+    throw this.fault(
+      `instrument id ${describeBook(book)} comes with no symbol on more than one day, and an id can pass to ` +
+        "another instrument overnight. Put the download's symbology.json beside its text files, download the " +
+        'data by symbol and with symbols mapped, or select one day.',
+    );
+  }
+
   /** Looks into a row that is no later than its book's last. */
   private checkOrder(track: Track, batch: RowBatch, row: number): void {
     const sameSource = track.source === this.sourceNames.length - 1;
@@ -108,17 +133,19 @@ export class SeriesFormer {
       const repeatsTrade = batch.event[row] === EVENT.trade && batch.tradeVolume[row] === track.lastTrade;
       if (sameSource || !repeatsTrade) return;
     }
-    const book = describeBook(track.book);
+    if (!sameSource) throw this.overlap(track, 'it');
     const now = formatTime(this.time.toBigInt());
     const last = formatTime(track.pending.time.toBigInt());
-    if (sameSource) {
-      throw this.fault(
-        `time runs backwards for ${book}, from ${last} to ${now}. Keep rows in the vendor's order.`,
-      );
-    }
-    throw new InputError(
-      `it overlaps ${this.sourceNames[track.source]}, which has ${book} up to ${last}, while this file has it ` +
-        `from ${now}. Leave one of the two out.`,
+    throw this.fault(
+      `time runs backwards for ${describeBook(track.book)}, from ${last} to ${now}. Keep rows in the vendor's order.`,
+    );
+  }
+
+  private overlap({ source, book, pending }: Track, here: string): InputError {
+    return new InputError(
+      `it overlaps ${this.sourceNames[source]}, which has ${describeBook(book)} up to ` +
+        `${formatTime(pending.time.toBigInt())}, while this file has ${here} from ` +
+        `${formatTime(this.time.toBigInt())}. Leave one of the two out.`,
       { file: this.sourceName },
     );
   }

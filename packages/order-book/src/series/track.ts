@@ -23,6 +23,8 @@ export class Track {
   readonly dropped: Dropped = sumDropped();
   /** The time of the first row that was selected. */
   readonly firstTime = new Instant();
+  /** Its trading day. */
+  firstDay = 0;
   /** The snapshot being built. It is settled when a row with a later time arrives. */
   readonly pending = new Snapshot();
   /** The position, in reading order, of the source of the latest selected row, or -1 before any. */
@@ -60,8 +62,10 @@ export class Track {
   /** Moves on to a row's time, which is no earlier than the last. The row's levels then go into `pending`. */
   advance(time: Instant, day: number): void {
     const { pending } = this;
-    if (this.source < 0) this.firstTime.copy(time);
-    else {
+    if (this.source < 0) {
+      this.firstTime.copy(time);
+      this.firstDay = day;
+    } else {
       const gap = time.since(pending.time);
       if (gap === 0) {
         this.dropped.merged++;

@@ -77,6 +77,8 @@ function widthFault(cells: string[], { columns, openEnded }: Layout): string | u
 export async function* readCsv(file: DataFile, layout: Layout): AsyncGenerator<Block> {
   const { delimiter, linesAbove, columns } = layout;
   const last = columns.length - 1;
+  // Papa.parse would make a parser for each block, and those keep their rows alive until a full collection.
+  const parser = new Papa.Parser({ delimiter, newline: '\n' });
 
   function fault(reason: string, line: number): InputError {
     return new InputError(reason, { file: file.name, place: `line ${line}` });
@@ -92,7 +94,7 @@ export async function* readCsv(file: DataFile, layout: Layout): AsyncGenerator<B
   for await (const { lines, first, progress } of readLines(file)) {
     const skipped = Math.max(0, linesAbove + 1 - first);
     const text = lines.slice(skipped).join('\n');
-    const { data, errors } = Papa.parse<string[]>(text, { delimiter, newline: '\n' });
+    const { data, errors }: Papa.ParseResult<string[]> = parser.parse(text, 0, false);
     const quoted = text.includes('"');
     const block: Block = { rows: [], lines: [], progress };
     for (const [index, cells] of data.entries()) {

@@ -65,10 +65,13 @@ export function parseDateTime(text: string): bigint | undefined {
 function parseCount(text: string, mark: DecimalMark): bigint {
   if (/^\d{1,30}$/.test(text)) return BigInt(text);
   if (!isNumber(text)) throw new CellFault('is not a time with a date. Mend or remove the line.');
-  // A float keeps a count whole only while it is small enough.
-  const plain = plainNumber(text, mark);
-  if (/^\d{1,30}$/.test(plain)) return BigInt(plain);
-  if (/^\d+\.0*$/.test(plain) && Number.isSafeInteger(Number(plain))) return BigInt(Number(plain));
+  // Written as a float, a count must still show every digit. Whether they are its own is for findTimeLoss.
+  const match = /^(\d{1,30})(?:\.(\d*))?(?:e\+?(\d\d?))?$/i.exec(plainNumber(text, mark));
+  const [, whole, decimals = '', exponent = '0'] = match ?? [];
+  const shift = Number(exponent);
+  if (match && decimals.length >= shift && !/[1-9]/.test(decimals.slice(shift))) {
+    return BigInt(whole + decimals.slice(0, shift));
+  }
   throw new CellFault(`lost its last digits when the file was saved. ${USE_THE_ORIGINAL}`);
 }
 
@@ -84,21 +87,30 @@ export function parseTime(cell: string, unit: TimeUnit, mark: DecimalMark): bigi
   return time;
 }
 
-/**
- * Whether times all fall on a grid of `step` nanoseconds, and no coarser one, at the uneven gaps of a real
- * market. Only rounding does that.
- */
+/** Whether times come at the uneven gaps of a real market, so that a pattern in their digits is no chance. */
+function areUneven(times: bigint[]): boolean {
+  return new Set(times.slice(1).map((time, index) => time - times[index])).size >= 8;
+}
+
+/** Whether uneven times all fall on a grid of `step` nanoseconds, and no coarser one. Only rounding does that. */
 export function looksRounded(times: bigint[], step: bigint): boolean {
-  const gaps = new Set(times.slice(1).map((time, index) => time - times[index]));
   const onGrid = (size: bigint): boolean => times.every((time) => time % size === 0n);
-  return gaps.size >= 8 && onGrid(step) && !onGrid(10n * step);
+  return areUneven(times) && onGrid(step) && !onGrid(10n * step);
+}
+
+/** Whether counts of nanoseconds are all what a 64-bit float holds or prints, which is steps of 256. */
+function passedThroughFloats(cells: string[], times: bigint[]): boolean {
+  const areFloats = times.every((time) => BigInt(Number(time)) === time || `${Number(time)}` === `${time}`);
+  const spelledAsFloats = cells.every((cell) => /[.,]0*$|e/i.test(cell));
+  return areFloats && (spelledAsFloats || (areUneven(times) && times.some((time) => time % 1000n !== 0n)));
 }
 
 /** Says how a file's first times show that saving cut them short, if they do. */
 export function findTimeLoss(cells: string[], times: bigint[], unit: TimeUnit): string | undefined {
   if (!cells[0].includes(':')) {
-    const cut = looksRounded(times, 10_000n);
-    return cut ? `the ${unit} were cut to 15 digits when the file was saved` : undefined;
+    if (looksRounded(times, 10_000n)) return `the ${unit} were cut to 15 digits when the file was saved`;
+    const floated = unit === 'nanoseconds' && passedThroughFloats(cells, times);
+    return floated ? 'the nanoseconds were held as floats, and lost their last digits' : undefined;
   }
   const coarse = cells.every((cell) => !/:\d\d[.,]\d{4}/.test(cell));
   const collide = new Set(times).size < times.length;

@@ -1,11 +1,15 @@
 import { checkBookCount } from '../../limits.ts';
 import type { Book } from '../../rows.ts';
-import { HIGH } from '../../time.ts';
+import { utcDay } from '../../time.ts';
 import { calendarOf, venueOf } from './publishers.ts';
 
 /** A symbol such as ES.c.0, which stands for one contract after another. */
 const CONTINUOUS = /\.[cnv]\.\d+$/i;
-const DAY = 86_400e9;
+
+/** A symbol in the vendor's letter case, which a saved copy may have lost. */
+export function inVendorCase(symbol: string): string {
+  return symbol.toUpperCase().replace(CONTINUOUS, (rule) => rule.toLowerCase());
+}
 
 /** The books of one Databento file. Instrument ids hold for one UTC day, so books go by symbol. */
 export class DatabentoBooks {
@@ -23,7 +27,7 @@ export class DatabentoBooks {
 
   /** The index of a row's book, if its ids have been named on that row's day. */
   find(instrument: number, publisher: number, timeHalves: Uint32Array, row: number): number | undefined {
-    const day = Math.floor((timeHalves[2 * row + 1] * HIGH + timeHalves[2 * row]) / DAY);
+    const day = utcDay(timeHalves[2 * row + 1], timeHalves[2 * row]);
     if (day !== this.day) {
       this.day = day;
       this.forgetIds();
@@ -49,7 +53,14 @@ export class DatabentoBooks {
     let index = this.byName.get(key);
     if (index === undefined) {
       index = this.books.length;
-      this.books.push({ symbol, venue: venueOf(publisher), calendar: calendarOf(publisher), contract });
+      this.books.push({
+        symbol,
+        venue: venueOf(publisher),
+        calendar: calendarOf(publisher),
+        contract,
+        isUnnamed: !given,
+        instrument: `${publisher} ${instrument} ${this.day}`,
+      });
       this.byName.set(key, index);
       checkBookCount(this.books.length, this.file);
     }

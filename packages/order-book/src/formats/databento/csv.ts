@@ -5,9 +5,10 @@ import { type Block, type Layout, readCsv, requireColumn } from '../../text/csv.
 import type { Cursor } from '../../text/cursor.ts';
 import { isNumber, plainNumber } from '../../text/numbers.ts';
 import { decodeTable, type RowDecoder } from '../../text/table.ts';
-import { DatabentoBooks } from './books.ts';
+import { DatabentoBooks, inVendorCase } from './books.ts';
 import { ASK_FOR_MBP10 } from './dbn-header.ts';
 import { setEvent } from './event.ts';
+import type { FindSymbology, Symbology } from './symbology.ts';
 
 /** 2^63 - 1, the raw form of an empty level, less room for a spreadsheet's rounding of it. */
 const NO_PRICE = 9.2e18;
@@ -71,6 +72,7 @@ class DatabentoDecoder implements RowDecoder {
     file: string,
     private readonly columns: Columns,
     private readonly cursor: Cursor,
+    private readonly symbology: Symbology | undefined,
   ) {
     this.directory = new DatabentoBooks(file);
     this.books = this.directory.books;
@@ -110,12 +112,18 @@ class DatabentoDecoder implements RowDecoder {
     if (publisher > 0xffff) throw cursor.fault(columns.publisher, 'is too large. Mend or remove the line.');
     const symbol = columns.symbol === undefined ? '' : cursor.text(columns.symbol);
     const index = directory.find(instrument, publisher, batch.timeHalves, row);
-    if (index === undefined) return directory.name(instrument, publisher, symbol);
+    if (index === undefined) {
+      return directory.name(
+        instrument,
+        publisher,
+        inVendorCase(symbol) || this.symbology?.symbolOn(instrument, directory.day),
+      );
+    }
 
     // The symbol is the last column, so this is how a file cut inside it shows.
     const [known] = this.books[index].symbol.split(' #');
     if (columns.symbol !== undefined && symbol !== known && symbol.toUpperCase() !== known.toUpperCase()) {
-      if (symbol === '' && known === String(instrument)) return index;
+      if (symbol === '' && (this.symbology || this.books[index].isUnnamed)) return index;
       const complaint = `differs from ${known}, which this instrument_id had before. The file may be cut short.`;
       throw cursor.fault(columns.symbol, complaint);
     }
@@ -153,6 +161,7 @@ export function databentoTextSource(
   format: string,
   layout: Layout,
   blocks: () => AsyncIterable<Block>,
+  symbology: Symbology | undefined,
 ): RowSource {
   const { name, size } = file;
   const columns = findColumns(layout, name);
@@ -161,7 +170,7 @@ export function databentoTextSource(
     format,
     bytes: size,
     batches: () =>
-      decodeTable(name, layout, blocks(), (cursor) => new DatabentoDecoder(name, columns, cursor)),
+      decodeTable(name, layout, blocks(), (cursor) => new DatabentoDecoder(name, columns, cursor, symbology)),
   };
 }
 
@@ -173,10 +182,15 @@ function guessSchema(columns: string[]): string {
 }
 
 /** A Databento MBP-10 file in CSV, as the vendor or pandas wrote it. */
-export function databentoCsvSource(file: DataFile, layout: Layout): RowSource {
+export async function databentoCsvSource(
+  file: DataFile,
+  layout: Layout,
+  findSymbology: FindSymbology,
+): Promise<RowSource> {
   if (!layout.columns.some((name) => /^(bid|ask)_px_0[1-9]$/.test(name))) {
     const cause = `this Databento CSV holds ${guessSchema(layout.columns)}, not MBP-10`;
     throw new InputError(`${cause}. ${ASK_FOR_MBP10}`, { file: file.name });
   }
-  return databentoTextSource(file, 'databento-csv', layout, () => readCsv(file, layout));
+  const symbology = layout.columns.includes('symbol') ? undefined : await findSymbology();
+  return databentoTextSource(file, 'databento-csv', layout, () => readCsv(file, layout), symbology);
 }

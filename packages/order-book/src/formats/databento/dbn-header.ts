@@ -1,20 +1,14 @@
 import { formatCount, InputError, type InputLocation } from '../../errors.ts';
 import { LIMITS } from '../../limits.ts';
 import { HEADER, PRELUDE_BYTES, SCHEMA, SYMBOL_WIDTH, SYMBOLOGY } from './dbn-layout.ts';
-
-/** The symbol that an instrument id has from one date up to, but not on, another. Dates are YYYYMMDD. */
-export interface Mapping {
-  symbol: string;
-  from: number;
-  to: number;
-}
+import { Symbology } from './symbology.ts';
 
 /** What the records need from the header. */
 export interface DbnHeader {
   version: number;
   /** Whether it is a live capture, which may hold any schemas. */
   mixed: boolean;
-  mappings: Map<number, Mapping[]>;
+  symbology: Symbology;
 }
 
 const SCHEMA_NAMES = [
@@ -58,7 +52,7 @@ export function headerLength(prelude: Buffer, location: InputLocation): number {
   return length;
 }
 
-function readMappings(bytes: Buffer, version: number, location: InputLocation): Map<number, Mapping[]> {
+function readMappings(bytes: Buffer, version: number, location: InputLocation): Symbology {
   const width = version === 1 ? SYMBOL_WIDTH.version1 : bytes.readUInt16LE(HEADER.symbolWidth);
   const symbologies = HEADER.symbologies + (version === 1 ? 8 : 0);
   const askedById = bytes[symbologies] === SYMBOLOGY.instrumentId;
@@ -78,19 +72,15 @@ function readMappings(bytes: Buffer, version: number, location: InputLocation): 
   take(takeWord());
   // The symbols asked for, those partly found, and those not found.
   for (let list = 0; list < 3; list++) take(takeWord() * width);
-  const mappings = new Map<number, Mapping[]>();
+  const symbology = new Symbology(askedById && !answeredById);
   for (let symbols = takeWord(); symbols > 0; symbols--) {
     const asked = takeSymbol();
     for (let intervals = takeWord(); intervals > 0; intervals--) {
       const [from, to, answer] = [takeWord(), takeWord(), takeSymbol()];
-      const [id, symbol] = askedById && !answeredById ? [asked, answer] : [answer, asked];
-      if (!/^\d+$/.test(id)) continue;
-      const known = mappings.get(Number(id)) ?? [];
-      known.push({ symbol, from, to });
-      mappings.set(Number(id), known);
+      symbology.add(asked, answer, from, to);
     }
   }
-  return mappings;
+  return symbology;
 }
 
 /** Parses a whole header, and refuses one of another schema. */
@@ -103,15 +93,5 @@ export function parseHeader(bytes: Buffer, location: InputLocation): DbnHeader {
       file: location.file,
     });
   }
-  return { version, mixed: schema === SCHEMA.mixed, mappings: readMappings(bytes, version, location) };
-}
-
-/** An instrument's symbol on a UTC day, counted from 1970. */
-export function symbolOn(header: DbnHeader, instrument: number, day: number): string | undefined {
-  const date = Number(new Date(day * 86_400_000).toISOString().slice(0, 10).replaceAll('-', ''));
-  const mappings = header.mappings.get(instrument) ?? [];
-  const current = mappings.find(({ from, to }) => from <= date && date < to);
-  // Rows can spill over the dates asked for. An id that only ever has one symbol is still clear.
-  const constant = mappings.every(({ symbol }) => symbol === mappings[0].symbol);
-  return (current ?? (constant ? mappings[0] : undefined))?.symbol;
+  return { version, mixed: schema === SCHEMA.mixed, symbology: readMappings(bytes, version, location) };
 }

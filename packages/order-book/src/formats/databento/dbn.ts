@@ -10,7 +10,6 @@ import {
   headerLength,
   parseHeader,
   readSymbol,
-  symbolOn,
 } from './dbn-header.ts';
 import {
   MAGIC,
@@ -163,6 +162,15 @@ class DbnFramer {
     this.books.forgetIds();
   }
 
+  private symbolOf(instrument: number, { symbology }: DbnHeader): string | undefined {
+    // Rows can spill over the dates asked for. An id that only ever has one symbol is still clear.
+    return (
+      this.liveSymbols.get(instrument) ??
+      symbology.symbolOn(instrument, this.books.day) ??
+      symbology.onlySymbol(instrument)
+    );
+  }
+
   private takeRow(header: DbnHeader): void {
     const { batch, books, view, start } = this;
     const row = batch.count;
@@ -175,11 +183,7 @@ class DbnFramer {
     const publisher = view.getUint16(start + RECORD.publisher, true);
     batch.book[row] =
       books.find(instrument, publisher, batch.timeHalves, row) ??
-      books.name(
-        instrument,
-        publisher,
-        this.liveSymbols.get(instrument) ?? symbolOn(header, instrument, books.day),
-      );
+      books.name(instrument, publisher, this.symbolOf(instrument, header));
 
     const size = view.getUint32(start + RECORD.size, true);
     setEvent(batch, row, view.getUint8(start + RECORD.action), view.getUint8(start + RECORD.side), size);

@@ -6,6 +6,7 @@ import { readLines } from '../../text/lines.ts';
 import { databentoTextSource, levelColumns } from './csv.ts';
 import { ASK_FOR_MBP10 } from './dbn-header.ts';
 import { RECORD_TYPE } from './dbn-layout.ts';
+import type { FindSymbology } from './symbology.ts';
 
 type Fields = Record<string, unknown>;
 
@@ -59,12 +60,15 @@ function toCells(text: string, file: string, line: number): string[] | undefined
   return cells;
 }
 
-async function* readRecords(file: DataFile): AsyncGenerator<Block> {
+async function* readRecords(file: DataFile, titleLines: number): AsyncGenerator<Block> {
   let rows = 0;
   for await (const { lines, first, progress } of readLines(file)) {
     const block: Block = { rows: [], lines: [], progress };
     for (const [index, text] of lines.entries()) {
-      const cells = text.trim() === '' ? undefined : toCells(text, file.name, first + index);
+      const cells =
+        first + index <= titleLines || text.trim() === ''
+          ? undefined
+          : toCells(text, file.name, first + index);
       if (!cells) continue;
       block.rows.push(cells);
       block.lines.push(first + index);
@@ -76,7 +80,28 @@ async function* readRecords(file: DataFile): AsyncGenerator<Block> {
     throw new InputError(`none of its records is MBP-10. ${ASK_FOR_MBP10}`, { file: file.name });
 }
 
-/** A Databento MBP-10 file in JSON Lines, raw or pretty. */
-export function databentoJsonSource(file: DataFile): RowSource {
-  return databentoTextSource(file, 'databento-json', LAYOUT, () => readRecords(file));
+/** A line with a bracket or brace at either end is a piece of JSON, and no title. */
+function countTitleLines(top: string[]): number {
+  return top.findIndex((line) => /^\s*[[{]|[}\]],?\s*$/.test(line));
+}
+
+/** Whether a file's first lines are Databento's records, perhaps under a title. */
+export function isDatabentoJson(top: string[]): boolean {
+  return /^\s*\{.*"hd"/.test(top[countTitleLines(top)] ?? '');
+}
+
+/** A Databento MBP-10 file in JSON Lines, raw or pretty. `top` is its first lines. */
+export async function databentoJsonSource(
+  file: DataFile,
+  top: string[],
+  findSymbology: FindSymbology,
+): Promise<RowSource> {
+  const symbology = top.some((line) => /"symbol"\s*:\s*"[^"]/.test(line)) ? undefined : await findSymbology();
+  return databentoTextSource(
+    file,
+    'databento-json',
+    LAYOUT,
+    () => readRecords(file, countTitleLines(top)),
+    symbology,
+  );
 }

@@ -2,32 +2,36 @@
 import type { Agent } from './model/agent.ts';
 import { forwardBoth } from './model/outlook.ts';
 
-/** The forecaster and the policy both learn. The numbers give the order; forks run what is independent side by side. */
+/**
+ * The forecaster and the policy both learn. The forecaster's work is the longest path, and the policy's
+ * runs beside it. The numbers give an order in which the six parts would have the same result one by one.
+ */
 export function forecasterStep(agent: Agent): void {
   const { device, windows, forecaster, actor, learner, gauges } = agent;
   device.fork(
     () => {
       windows.draw(); // 1. Windows, their labels, and the windows one decision later.
-      forecaster.forward(); // 2. Both go through the forecaster.
+      forecaster.forecast(); // 2. Both go through the forecaster. 3. Its losses...
     },
-    () => learner.learn(), // 5. Replay by priority, from what earlier steps stored.
+    () => learner.learn(), // 5. Replay by priority, from what earlier steps stored...
   );
   device.fork(
     () => {
-      forecaster.takeLosses(); // 3. Its losses, and their gradient.
-      forecaster.backward();
+      forecaster.backward(); // 3. ...and their gradient.
       forecaster.update(); // 6. Clip, AdamW, average.
     },
     () => {
       actor.act(forecaster); // 4. A decision in each window, and its reward.
       device.fork(
-        () => learner.remember(actor.transitions), // 5. New priorities, then new transitions.
-        () => learner.update(), // 6. Clip, AdamW, move the target.
+        () => {
+          forecaster.inspect(); // 6. The step's figures go to the ring.
+          gauges.record();
+          learner.update(); // 6. Clip, AdamW, move the target.
+        },
+        () => learner.remember(actor.transitions), // 5. ...then new priorities, and new transitions.
       );
     },
-    () => forecaster.inspect(),
   );
-  gauges.record();
 }
 
 /** The forecaster is frozen, and the policy learns alone. */

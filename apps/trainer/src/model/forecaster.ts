@@ -5,7 +5,7 @@ import type { Config } from '../config/schema.ts';
 import type { Gauges } from './gauges.ts';
 import { HIDDEN } from './networks.ts';
 import { lossTerms, smoothnessLambdas } from './objective.ts';
-import { bindOutlook, forwardBoth } from './outlook.ts';
+import { bindOutlook } from './outlook.ts';
 import type { Windows } from './windows.ts';
 
 /** A forecaster that learns from a batch of windows. */
@@ -36,23 +36,23 @@ export class Forecaster extends Resource implements Stateful {
     this.#boosts = config.forecaster.boostStrength > 0;
   }
 
-  /** Runs both passes. */
-  forward(): void {
+  /** Runs both passes, and takes the losses of the current one. */
+  forecast(): void {
+    const current = (): void => {
+      this.current.forward();
+      computeLosses(this.#terms);
+    };
+    const next = (): void => this.next.forward();
     if (this.#boosts) {
       // The current pass moves the duty cycles, which the next one reads.
-      this.next.forward();
-      this.current.forward();
+      next();
+      current();
     } else {
-      forwardBoth(this);
+      this.#live.device.fork(current, next);
     }
   }
 
-  /** Takes the losses of the current pass. */
-  takeLosses(): void {
-    computeLosses(this.#terms);
-  }
-
-  /** Takes their gradient. */
+  /** Takes the gradient of the losses. */
   backward(): void {
     this.current.backward();
   }

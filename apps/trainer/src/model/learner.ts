@@ -32,10 +32,10 @@ export class Learner extends Resource implements Stateful {
   readonly batch: Batch<Fields>;
   /** Of the batch last learnt from. */
   readonly tdErrors: Tensor<'f32'>;
-  readonly online: Pass;
-  readonly target: Pass;
+  readonly #online: Pass;
+  readonly #target: Pass;
   readonly #optimizer: AdamW;
-  readonly health: HealthCheck;
+  readonly #health: HealthCheck;
   readonly #parts: Required<Stateful>;
 
   constructor(
@@ -55,15 +55,15 @@ export class Learner extends Resource implements Stateful {
     this.tdErrors = this.own(device.tensor('f32', [size]));
 
     const follower = this.own(policy.clone());
-    this.online = this.own(policy.bind(states, { backwardBatch: size, keep: [HIDDEN] }));
-    this.target = this.own(follower.bind(into.next, { training: false }));
+    this.#online = this.own(policy.bind(states, { backwardBatch: size, keep: [HIDDEN] }));
+    this.#target = this.own(follower.bind(into.next, { training: false }));
     const { learningRate, weightDecay, clipNorm, targetRate } = config.policy;
     const target = { network: follower, rate: targetRate };
     this.#optimizer = this.own(new AdamW(policy, { learningRate, weightDecay, clipNorm, target }));
 
-    const { output, activations } = this.online;
+    const { output, activations } = this.#online;
     const hidden = activations[HIDDEN].rows(0, size);
-    this.health = this.own(new HealthCheck(output.rows(0, size), hidden, gauges, config.health));
+    this.#health = this.own(new HealthCheck(output.rows(0, size), hidden, gauges, config.health));
     this.#parts = combineState({ policy, target: follower, optimizer: this.#optimizer, replay: this.replay });
   }
 
@@ -71,21 +71,19 @@ export class Learner extends Resource implements Stateful {
   learn(): void {
     const { device } = this.tdErrors;
     this.replay.sample(this.batch);
-    device.fork(
-      () => this.online.forward(),
-      () => this.target.forward(),
-    );
+    this.#online.forward();
     device.fork(
       () => {
-        this.takeLoss();
-        this.online.backward();
+        this.#target.forward();
+        this.#takeLoss();
+        this.#online.backward();
       },
-      () => this.health.run(),
+      () => this.#health.run(),
     );
   }
 
-  /** Gives the batch its new priorities, boosted for diversity while health is low. */
-  reprioritise(): void {
+  /** Gives the batch its new priorities, boosted for diversity while health is low. Then stores transitions. */
+  remember(transitions: Transitions): void {
     const { boostBelow: below, boostStrength: strength } = this.config.replay;
     const diversity = {
       health: this.gauges.of('health'),
@@ -94,11 +92,6 @@ export class Learner extends Resource implements Stateful {
       strength,
     };
     this.replay.updatePriorities(this.batch, this.tdErrors, { diversity });
-  }
-
-  /** The same, and then stores new transitions. */
-  remember(transitions: Transitions): void {
-    this.reprioritise();
     this.replay.add(transitions);
   }
 
@@ -115,13 +108,13 @@ export class Learner extends Resource implements Stateful {
     this.#parts.afterRestore();
   }
 
-  takeLoss(): void {
+  #takeLoss(): void {
     const { fields, weights, size } = this.batch;
-    const { output, outputGrad } = this.online;
+    const { output, outputGrad } = this.#online;
     doubleDqn({
       q: output.rows(0, size),
       nextQ: output.rows(size),
-      nextTargetQ: this.target.output,
+      nextTargetQ: this.#target.output,
       actions: fields.action,
       rewards: fields.reward,
       discounts: this.config.policy.gamma,

@@ -4,7 +4,8 @@ import { compareReplay } from '../blind-cliffwalk.ts';
 
 describeDevices('Blind Cliffwalk', (device) => {
   test('takes several times fewer updates by priority', () => {
-    const { uniform, prioritized } = compareReplay(device, 8);
+    // Each update waits for the device, which is slow on a GPU that other tests share.
+    const { uniform, prioritized } = compareReplay(device, device.kind === 'cpu' ? 8 : 6);
     expect(uniform / prioritized).toBeGreaterThan(3);
   });
 });

@@ -14,17 +14,16 @@ WL_DEVICE bool is_clerk() {
   return threadIdx.x >= kWorkers;
 }
 
-// For a whole clerk, after a barrier. True in the last of `blocks`, which sees all that came before theirs.
+// For a whole clerk: true in the last of `blocks` to get here. The counter is back at zero afterwards.
+WL_DEVICE bool takes_last_ticket(uint32_t* counter, unsigned blocks) {
+  const unsigned ticket = wl::lane_index() == 0 ? atomicInc(counter, blocks - 1) : 0;
+  return __shfl_sync(wl::kAllLanes, ticket, 0) == blocks - 1;
+}
+
+// The same after a barrier. The last clerk may then overwrite whatever any block read before its barrier.
 WL_DEVICE bool is_last_clerk(uint32_t* counter, unsigned blocks) {
-  if (blocks == 1) return true;
-  unsigned arrived = 0;
-  if (wl::lane_index() == 0) {
-    __threadfence();
-    arrived = atomicInc(counter, blocks - 1);
-    if (arrived == blocks - 1) __threadfence();
-  }
-  __syncwarp();
-  return __shfl_sync(wl::kAllLanes, arrived, 0) == blocks - 1;
+  if (wl::lane_index() == 0) __threadfence();
+  return takes_last_ticket(counter, blocks);
 }
 
 }  // namespace per_tree

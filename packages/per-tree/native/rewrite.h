@@ -27,6 +27,11 @@ struct Run {
   }
 };
 
+// Leaves are written only if they change, which halves the memory traffic of a rebuild.
+WL_HD bool differ(float a, float b) {
+  return wl::bit_cast<uint32_t>(a) != wl::bit_cast<uint32_t>(b);
+}
+
 template <class Rule>
 void rewrite_on_cpu(const wl::Stream& stream, const Tree& tree, const Run& run, const Rule& rule) {
   constexpr int64_t kNodesPerThread = 8192;
@@ -40,7 +45,8 @@ void rewrite_on_cpu(const wl::Stream& stream, const Tree& tree, const Run& run, 
         const int64_t slot_end = level > 0 ? 0 : wl::smaller<int64_t>((first_node + end) * kOctet, last + 1);
         for (int32_t slot = wl::larger<int64_t>((first_node + begin) * kOctet, first); slot < slot_end;
              ++slot) {
-          local.leaves[slot] = local_rule(slot, local.leaves[slot]);
+          const float held = local.leaves[slot], priority = local_rule(slot, held);
+          if (differ(priority, held)) local.leaves[slot] = priority;
         }
         if (level == local.top) return;
         for (int32_t node = first_node + begin; node < first_node + end; ++node)
@@ -61,7 +67,7 @@ WL_DEVICE double rewrite_octet(const Tree& tree, int32_t index, const Rule& rule
   for (int child = 0; child < kOctet; ++child) {
     const int32_t slot = index * kOctet + child;
     const float priority = slot < tree.capacity ? rule(slot, leaves.values[child]) : 0.0f;
-    changed |= wl::bit_cast<uint32_t>(priority) != wl::bit_cast<uint32_t>(leaves.values[child]);
+    changed |= differ(priority, leaves.values[child]);
     leaves.values[child] = priority;
   }
   if (changed) tree.leaf_octet(index) = leaves;

@@ -11,16 +11,16 @@ namespace per_tree {
 namespace {
 
 #ifdef WL_CUDA_SOURCE
-// Few warps a block spread a small batch over the card. A large one loops, and loads the top once a warp.
-int64_t blocks_for(const wl::Stream& stream, int64_t draws, int warps) {
-  return wl::smaller<int64_t>(wl::ceil_div(draws, warps), stream.processors() * 4);
+// A warp takes a draw. In a large batch it takes many, and loads the top once.
+int64_t blocks_for(const wl::Stream& stream, int64_t draws) {
+  return wl::smaller<int64_t>(wl::ceil_div(draws, kWorkerWarps), stream.processors() * 4);
 }
 
-WL_DEVICE void sample_kernel(const Tree& tree, const Sample& sample, const Strata& strata, int warps,
+WL_DEVICE void sample_kernel(const Tree& tree, const Sample& sample, const Strata& strata,
                              const wl::Faults& faults, uint32_t* arrivals) {
   const wl::Draws draws = sample.counter.draws();
   const WarpNode top(tree, tree.top, 0);
-  int64_t index = int64_t{blockIdx.x} * warps + wl::warp_index();
+  int64_t index = int64_t{blockIdx.x} * kWorkerWarps + wl::warp_index();
   double share = strata.share(draws, index);
   if (!(top.total() > 0)) {
     if (threadIdx.x == 0) faults.raise(wl::Fault::nothing_to_draw);
@@ -31,10 +31,10 @@ WL_DEVICE void sample_kernel(const Tree& tree, const Sample& sample, const Strat
     if (is_last_clerk(arrivals, gridDim.x) && wl::lane_index() == 0) sample.counter[1] = draws.call + 1;
     return;
   }
-  while (wl::warp_index() < warps && index < sample.indices.size) {
+  while (index < sample.indices.size) {
     const Hit hit = descend(tree, top, rounded_product(share, top.total()));
     if (wl::lane_index() == 0) sample.store(index, hit.entry, static_cast<float>(hit.value));
-    index += int64_t{gridDim.x} * warps;
+    index += int64_t{gridDim.x} * kWorkerWarps;
     if (index < sample.indices.size) share = strata.share(draws, index);
   }
 }
@@ -67,11 +67,8 @@ void sample(const wl::Stream& stream, const Sample& arguments) {
   const Strata strata = Strata::of(count, arguments.stratified);
 #ifdef WL_CUDA_SOURCE
   if (stream.is_cuda()) {
-    int warps = kWorkerWarps;
-    if (getenv("WL_DRAWS")) warps = atoi(getenv("WL_DRAWS"));
-    return wl::launch<sample_kernel, kWorkersAndClerk>(stream, {blocks_for(stream, count, warps)}, tree,
-                                                       arguments, strata, warps, stream.faults(),
-                                                       stream.counters());
+    return wl::launch<sample_kernel, kWorkersAndClerk>(stream, {blocks_for(stream, count)}, tree, arguments,
+                                                       strata, stream.faults(), stream.counters());
   }
 #endif
   sample_on_cpu(stream, tree, arguments, strata);
@@ -83,8 +80,8 @@ void find(const wl::Stream& stream, const Find& arguments) {
   const Tree tree = arguments.tree.on(stream);
 #ifdef WL_CUDA_SOURCE
   if (stream.is_cuda()) {
-    return wl::launch<find_kernel, kWorkers>(stream, {blocks_for(stream, count, kWorkerWarps)}, tree,
-                                             arguments, stream.faults());
+    return wl::launch<find_kernel, kWorkers>(stream, {blocks_for(stream, count)}, tree, arguments,
+                                             stream.faults());
   }
 #endif
   find_on_cpu(stream, tree, arguments);

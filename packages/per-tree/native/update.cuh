@@ -8,7 +8,7 @@
 namespace per_tree {
 
 inline constexpr int kUpdateThreads = 256;
-inline constexpr int kMostUpdateBlocks = 128;
+inline constexpr int kMostUpdateBlocks = 64;
 
 // A hash table in shared memory that keeps, for each slot, the last position that names it.
 struct LastPositions {
@@ -25,6 +25,33 @@ struct LastPositions {
       atomicMax(&cells[cell], position);
       return cell;
     }
+  }
+};
+
+// Loads, while the priorities are still being worked out, the nodes that this thread will sum first. The sums
+// then find them in the multiprocessor's own cache, which no prefetch instruction is sure to fill.
+struct EarlyLoads {
+  static constexpr int kLevels = 2;
+  uint32_t words[kLevels][2] = {};
+
+  WL_DEVICE void start(const Tree& tree, int level, const int32_t* nodes, int count) {
+    const int lane_bits = tree.levels[level].lane_bits(), item = threadIdx.x >> lane_bits;
+    if (item >= count) return;
+    const int place = threadIdx.x & ((1 << lane_bits) - 1);
+    const int32_t index = wl::smaller((nodes[item] << lane_bits) + place, tree.levels[level].octets - 1);
+    // One word of each 32-byte sector.
+    if (level == 0) {
+      words[0][0] = wl::bit_cast<uint32_t>(tree.leaf_octet(index).values[0]);
+    } else {
+      const auto* sums = reinterpret_cast<const uint32_t*>(&tree.sum_octet(level, index));
+      words[level][0] = sums[0];
+      words[level][1] = sums[8];
+    }
+  }
+
+  // The compiler drops loads that nothing uses. No capacity is negative, but it cannot know that.
+  WL_DEVICE void keep(const Tree& tree) const {
+    if ((words[0][0] ^ words[1][0] ^ words[1][1]) == 1 && tree.capacity < 0) tree.leaves[0] = 0;
   }
 };
 
@@ -87,6 +114,12 @@ WL_DEVICE void update_kernel(const Tree& tree, const Source& source, int count, 
   }
   __syncthreads();
 
+  EarlyLoads early;
+  WL_UNROLL
+  for (int level = 0; level < EarlyLoads::kLevels; ++level) {
+    if (level < tree.top) early.start(tree, level, stale_nodes[level], stale_count[level]);
+  }
+
   WL_UNROLL
   for (int turn = 0; turn < turns; ++turn) {
     const int position = turn * kUpdateThreads + threadIdx.x;
@@ -100,6 +133,7 @@ WL_DEVICE void update_kernel(const Tree& tree, const Source& source, int count, 
     const auto node_at = [&](int item) { return stale_nodes[level][item]; };
     refresh(tree, level, {static_cast<int32_t>(threadIdx.x), kUpdateThreads}, stale_count[level], node_at);
   }
+  early.keep(tree);
 }
 
 // A large batch settles its duplicates in the leaves themselves. No priority has the sign bit, so a position
@@ -142,7 +176,6 @@ template <int turns, class Source>
 void update_in_one_kernel(const wl::Stream& stream, const Tree& tree, const Source& source, int count) {
   int blocks = wl::smaller<int>(std::bit_ceil<uint32_t>(tree.subtrees()),
                                 std::bit_floor<uint32_t>(stream.processors()));
-  if (getenv("WL_UPDATE_BLOCKS")) blocks = wl::smaller(blocks, atoi(getenv("WL_UPDATE_BLOCKS")));
   wl::launch<update_kernel<Source, turns>, kUpdateThreads>(stream, {wl::smaller(blocks, kMostUpdateBlocks)},
                                                            tree, source, count, stream.faults());
 }

@@ -63,7 +63,7 @@ WL_DEVICE void add_kernel(const Part& part, unsigned tree_blocks, int rows_per_b
     if (is_last && wl::lane_index() == 0) part.ring.move_to(arrival.before.after_adding(arrival.kept));
   } else if (copies) {
     const auto slot_of = [&](uint32_t row, bool) { return slots[row]; };
-    move_rows<Direction::into_ring>(moves, int64_t{part.first_row} + first, rows, slot_of);
+    move_rows<Direction::into_ring>(moves, TaskCursor(moves), int64_t{part.first_row} + first, rows, slot_of);
   }
   if (!copies && blockIdx.y == 0) {
     const Welcome welcome(arrival, part.ring.unripe_rows(), largest);

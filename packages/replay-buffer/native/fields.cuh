@@ -83,17 +83,36 @@ struct LaneUnits {
   }
 };
 
+// A warp's way through its tasks. Tasks start at the last warp, since the first are the ones that draw.
+struct TaskCursor {
+  uint32_t task;
+  int field = 0;
+
+  // It needs no slots, so a warp can find its first task while others are still drawing them.
+  WL_DEVICE explicit TaskCursor(const FieldMoves& moves)
+      : task((blockIdx.y + 1) * kWorkerWarps - 1 - wl::warp_index()) {
+    find_field(moves);
+  }
+
+  WL_DEVICE void advance(const FieldMoves& moves) {
+    task += gridDim.y * kWorkerWarps;
+    find_field(moves);
+  }
+
+ private:
+  WL_DEVICE void find_field(const FieldMoves& moves) {
+    while (field < moves.size && task >= moves[field].end_task) ++field;
+  }
+};
+
 // For a block's workers: moves `rows` outer rows from `first_row` on. slot_of(row, from_last_step) is the
 // slot of the block's row, or kSkipRow or kZeroRow.
 template <Direction direction, class SlotOf>
-WL_DEVICE void move_rows(const FieldMoves& moves, int64_t first_row, uint32_t rows, const SlotOf& slot_of) {
-  const uint32_t tasks = moves[moves.size - 1].end_task;
-  int field = 0;
-  for (uint32_t task = blockIdx.y * kWorkerWarps + wl::warp_index(); task < tasks;
-       task += gridDim.y * kWorkerWarps) {
-    while (task >= moves[field].end_task) ++field;
-    const FieldMove move = moves[field];
-    const uint32_t first_unit = (task - move.first_task) * kUnitsPerTask;
+WL_DEVICE void move_rows(const FieldMoves& moves, TaskCursor cursor, int64_t first_row, uint32_t rows,
+                         const SlotOf& slot_of) {
+  for (; cursor.field < moves.size; cursor.advance(moves)) {
+    const FieldMove move = moves[cursor.field];
+    const uint32_t first_unit = (cursor.task - move.first_task) * kUnitsPerTask;
     uint8_t* first_outer = move.outer_row(first_row);
     LaneUnits lane;
     WL_UNROLL

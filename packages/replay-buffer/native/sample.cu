@@ -6,6 +6,7 @@
 #include <per-tree/native/descent.cuh>
 
 #include "fields.cuh"
+#include "weights.cuh"
 #endif
 
 namespace replay {
@@ -13,10 +14,6 @@ namespace {
 
 #ifdef WL_CUDA_SOURCE
 using per_tree::kWorkers, per_tree::kWorkersAndClerk;
-
-constexpr int kWeightsPerLane = 8;
-constexpr int kWeightsPerTurn = kWeightsPerLane * wl::kWarp;
-constexpr int kMostWeightsForClerk = 4 * kWeightsPerTurn;
 
 // What turns a batch's priorities into weights.
 struct Scale {
@@ -27,57 +24,10 @@ struct Plan {
   int draws_per_block;
   per_tree::Strata strata;
   uint32_t* arrivals;
-  Scale* scale;  // null if the last clerk weighs the batch itself
+  PriorityPost post;  // for a prioritized batch that is small enough
+  Scale* scale;       // for one that is not
   per_tree::Tree tree;
 };
-
-struct Lower {
-  WL_HD float operator()(float a, float b) const { return wl::smaller(a, b); }
-};
-
-// The weights of one turn of a warp. Past the batch's end, lanes repeat its last one and so need no branch.
-struct WeightTurn {
-  float* places[kWeightsPerLane];
-  float priorities[kWeightsPerLane];
-
-  WL_DEVICE WeightTurn(const wl::Span<float>& weights, int first) {
-    WL_UNROLL
-    for (int item = 0; item < kWeightsPerLane; ++item) {
-      places[item] =
-          &weights[wl::smaller<int>(first + item * wl::kWarp + wl::lane_index(), weights.size - 1)];
-      priorities[item] = *places[item];
-    }
-  }
-
-  WL_DEVICE float lowest() const {
-    float found = priorities[0];
-    WL_UNROLL
-    for (const float priority : priorities) found = fminf(found, priority);
-    return found;
-  }
-
-  WL_DEVICE void store(float lowest, float beta) const {
-    __syncwarp();
-    WL_UNROLL
-    for (int item = 0; item < kWeightsPerLane; ++item)
-      *places[item] = weight_of(priorities[item], lowest, beta);
-  }
-};
-
-// By one warp. A batch of one turn, the usual size, is read only once.
-WL_DEVICE void weigh(const wl::Span<float>& weights, float beta) {
-  const int count = weights.size;
-  const WeightTurn first_turn(weights, 0);
-  float lowest = first_turn.lowest();
-  for (int first = kWeightsPerTurn; first < count; first += kWeightsPerTurn) {
-    lowest = fminf(lowest, WeightTurn(weights, first).lowest());
-  }
-  lowest = wl::warp_reduce(lowest, Lower{});
-  first_turn.store(lowest, beta);
-  for (int first = kWeightsPerTurn; first < count; first += kWeightsPerTurn) {
-    WeightTurn(weights, first).store(lowest, beta);
-  }
-}
 
 // By one warp, whose lanes look at 32 steps at a time.
 WL_DEVICE Draw follow(const Choice& choice, const Position& now, int32_t slot) {
@@ -121,9 +71,8 @@ WL_DEVICE Pick pick(const Choice& choice, const Plan& plan, const wl::Draws& dra
   return {};
 }
 
-// A warp makes each of the block's draws, then all gather their rows. Meanwhile the last clerk, which sees
-// every drawn priority, weighs the batch. Blocks along y repeat the draws, and share rows too long for one
-// block.
+// A warp makes each of the block's draws, then all gather their rows while the last clerk weighs the batch.
+// Blocks along y repeat the draws, and share rows that are too long for one block.
 template <bool follows_steps>
 WL_DEVICE void sample_kernel(const Choice& choice, const Plan& plan, const wl::Faults& faults,
                              const FieldMoves& moves) {
@@ -131,10 +80,15 @@ WL_DEVICE void sample_kernel(const Choice& choice, const Plan& plan, const wl::F
   const wl::Draws draws = choice.counter.draws();
   const int64_t first = int64_t{blockIdx.x} * plan.draws_per_block;
   const int count = wl::smaller<int64_t>(plan.draws_per_block, choice.indices.size - first);
+  // A posted priority shows that its block has read the random counter, so such a block reports at once.
+  const bool posts = plan.post.words && blockIdx.y == 0;
+  const unsigned blocks = gridDim.x * gridDim.y;
+  bool is_last = false;
   uint64_t samples = 0;
   float beta = 0;
   if (per_tree::is_clerk()) {
     samples = choice.ring.counters[kSamples];
+    if (posts) is_last = per_tree::takes_last_ticket(plan.arrivals, blocks);
     if (first == 0 && blockIdx.y == 0 && wl::lane_index() == 0)
       choice.stamp[0] = choice.ring.counters[kWritten];
     if (choice.by_priority) beta = choice.by_priority.beta.after(samples);
@@ -142,19 +96,20 @@ WL_DEVICE void sample_kernel(const Choice& choice, const Plan& plan, const wl::F
     const int64_t index = first + wl::warp_index();
     const Pick picked = pick(choice, plan, draws, index, faults);
     if (wl::lane_index() == 0 && blockIdx.y == 0) {
+      if (posts) plan.post.post(index, picked.weight);
+      if (!posts) choice.weights[index] = picked.weight;
       choice.indices[index] = picked.slot;
-      choice.weights[index] = picked.weight;
     }
     const Draw draw = follows_steps ? follow(choice, choice.ring.position(), picked.slot) : Draw{picked.slot};
     if (wl::lane_index() == 0) drawn[wl::warp_index()] = draw;
   }
+  const TaskCursor tasks(moves);
   __syncthreads();
 
   if (per_tree::is_clerk()) {
-    if (choice.given || drawn[0].slot < 0) return;
-    if (!per_tree::is_last_clerk(plan.arrivals, gridDim.x * gridDim.y)) return;
-    if (choice.by_priority && !plan.scale) weigh(choice.weights, beta);
-    if (wl::lane_index() > 0) return;
+    if (choice.given || !(posts ? is_last : per_tree::is_last_clerk(plan.arrivals, blocks))) return;
+    if (plan.post.words) plan.post.weigh(choice.weights, beta);
+    if (wl::lane_index() > 0 || drawn[0].slot < 0) return;
     if (plan.scale) plan.scale->beta = beta;
     return choice.advance(draws, samples);
   }
@@ -164,11 +119,11 @@ WL_DEVICE void sample_kernel(const Choice& choice, const Plan& plan, const wl::F
     if (!follows_steps) return drawn[row].slot;
     return choice.steps.slot_of(choice.ring, drawn[row / length], row % length, from_last_step);
   };
-  move_rows<Direction::out_of_ring>(moves, first * length, rows, slot_of);
-  // From the last warp down, since the last are the likeliest to have had no rows to move.
-  for (uint32_t row = (blockIdx.y + 1) * kWorkers - 1 - threadIdx.x; follows_steps && row < rows;
-       row += gridDim.y * kWorkers) {
-    choice.steps.describe(choice.ring, drawn[row / length], first + row / length, row % length);
+  move_rows<Direction::out_of_ring>(moves, tasks, first * length, rows, slot_of);
+  if constexpr (follows_steps) {
+    for (uint32_t row = blockIdx.y * kWorkers + threadIdx.x; row < rows; row += gridDim.y * kWorkers) {
+      choice.steps.describe(choice.ring, drawn[row / length], first + row / length, row % length);
+    }
   }
 }
 
@@ -193,11 +148,14 @@ struct Weigh {
 
 void sample_on_gpu(const wl::Stream& stream, const Choice& choice, FieldMoves moves) {
   const int64_t count = choice.indices.size;
-  const int most = getenv("WL_DRAWS") ? atoi(getenv("WL_DRAWS")) : kWorkerWarps;
+  // Half of the warps are left free in a small batch, and have found their tasks by the time the slots come.
+  const int most = count <= kMostPostedPriorities ? kWorkerWarps / 2 : kWorkerWarps;
   const Division division = divide(stream, moves, count, choice.ring.length, most);
-  Plan plan{division.items_per_block, per_tree::Strata::of(count, true), stream.counters(), nullptr, {}};
+  Plan plan{division.items_per_block, per_tree::Strata::of(count, true), stream.counters(), {}, nullptr, {}};
   if (choice.by_priority) plan.tree = choice.by_priority.tree.on(stream);
-  if (choice.by_priority && count > kMostWeightsForClerk) {
+  if (choice.by_priority && count <= kMostPostedPriorities) {
+    plan.post.words = plan.arrivals + wl::kWarp;  // on a cache line of their own
+  } else if (choice.by_priority) {
     // The reduction's partial results start the scratch memory, so this ends it.
     constexpr int64_t kRoom = wl::Stream::scratch_capacity<Scale>();
     plan.scale = stream.scratch<Scale>(kRoom) + kRoom - 1;

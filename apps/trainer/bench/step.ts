@@ -4,12 +4,11 @@ import type { Prepared, Workload } from '@warpline/testing/bench';
 import { configSchema } from '../src/config/schema.ts';
 import { loadSnapshots } from '../src/data/load.ts';
 import { Agent } from '../src/model/agent.ts';
-import { RING_STEPS } from '../src/model/gauges.ts';
 import { Fold } from '../src/run/fold.ts';
 import { forecasterStep, policyStep, refillReplay } from '../src/step.ts';
 
 /** An agent with default settings, on the planted market, ready for its first step. */
-export async function defaultAgent(device: Device): Promise<Agent> {
+async function defaultAgent(device: Device): Promise<Agent> {
   const config = configSchema.parse({});
   const found = await survey([syntheticMarket({ kind: 'planted', rows: config.data.syntheticRows })]);
   const snapshots = await loadSnapshots(device, found, config);
@@ -18,21 +17,32 @@ export async function defaultAgent(device: Device): Promise<Agent> {
   return agent;
 }
 
-/** The check is that a step learns: the loss that it lowers must fall. */
+const CHECKED_STEPS = 50;
+
+/** What a step should lower, as the last one left it. */
+type Shortfall = (agent: Agent) => Promise<number>;
+
+const directionLoss: Shortfall = async ({ gauges }) => (await gauges.of('direction').read())[0];
+
+const moneyLost: Shortfall = async ({ actor }) =>
+  (await actor.transitions.reward.read()).reduce((total, reward) => total - reward, 0);
+
 async function prepare(
   device: Device,
   step: (agent: Agent) => void,
-  loss: 'direction' | 'tdLoss',
+  shortfall: Shortfall,
 ): Promise<Prepared> {
   const agent = await defaultAgent(device);
   return {
     run: () => step(agent),
     async check(): Promise<void> {
       using graph = device.capture(() => step(agent));
-      graph.launch(RING_STEPS);
-      const readings = await agent.gauges.drain(RING_STEPS);
-      const [first, last] = [readings[0][loss], readings[RING_STEPS - 1][loss]];
-      if (!(last < first)) throw new Error(`${loss} went from ${first} to ${last} in ${RING_STEPS} steps`);
+      graph.launch();
+      const first = await shortfall(agent);
+      graph.launch(CHECKED_STEPS);
+      const last = await shortfall(agent);
+      if (!(last < first))
+        throw new Error(`It did not learn: ${shortfall.name} went from ${first} to ${last}`);
     },
   };
 }
@@ -43,11 +53,11 @@ export const workloads: Workload[] = [
     id: 'trainer/step',
     title: 'trainer: the whole default step',
     target: 125,
-    prepare: (device) => prepare(device, forecasterStep, 'direction'),
+    prepare: (device) => prepare(device, forecasterStep, directionLoss),
   },
   {
     id: 'trainer/policy-step',
     title: 'trainer: a policy step, with the forecaster frozen',
-    prepare: (device) => prepare(device, policyStep, 'tdLoss'),
+    prepare: (device) => prepare(device, policyStep, moneyLost),
   },
 ];

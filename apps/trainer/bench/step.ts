@@ -8,7 +8,7 @@ import { Fold } from '../src/run/fold.ts';
 import { forecasterStep, policyStep, refillReplay } from '../src/step.ts';
 
 /** An agent with default settings, on the planted market, ready for its first step. */
-async function defaultAgent(device: Device): Promise<Agent> {
+export async function defaultAgent(device: Device): Promise<Agent> {
   const config = configSchema.parse({});
   const found = await survey([syntheticMarket({ kind: 'planted', rows: config.data.syntheticRows })]);
   const snapshots = await loadSnapshots(device, found, config);

@@ -41,7 +41,7 @@ struct EarlyLoads {
     const int32_t index = wl::smaller((nodes[item] << lane_bits) + place, tree.levels[level].octets - 1);
     // One word of each 32-byte sector.
     if (level == 0) {
-      words[0][0] = wl::bit_cast<uint32_t>(tree.leaf_octet(index).values[0]);
+      words[0][0] = *reinterpret_cast<const uint32_t*>(&tree.leaf_octet(index));
     } else {
       const auto* sums = reinterpret_cast<const uint32_t*>(&tree.sum_octet(level, index));
       words[level][0] = sums[0];

@@ -23,25 +23,25 @@ struct BinaryCrossEntropy : ElementWise {
   };
 
   void check(const Samples& samples) const {
+    require(all_fit_indices(labels, positive_weights) && positive_weight_repeat < kIndexLimit, kTooLarge);
     require(same_shape(labels, samples.input), "labels must have the shape of logits");
     require(!positive_weights || (positive_weight_repeat > 0 && positive_weights.cols == labels.cols &&
                                   (positive_weights.rows > 0 || labels.rows == 0)),
             "positiveWeights must have the columns of logits");
   }
 
-  void prepare() {
-    positive_weight_index = Broadcast::of(positive_weight_repeat, positive_weights.rows, labels.rows);
-  }
+  void prepare() { positive_weight_index = Broadcast::of(positive_weight_repeat, positive_weights.rows); }
 
   LabelBits label_bits() const { return LabelBits::of(labels.data, labels.stride, labels.cols); }
   WL_HD bool has_bad_label(const Inputs& inputs) const { return inputs.label < 0 || inputs.label > 1; }
 
-  WL_HD Row row(const Samples& samples, int64_t index) const {
-    const float* positives = positive_weights ? positive_weights.row(positive_weight_index(index)) : nullptr;
-    return {samples.input.row(index), labels.row(index), positives, samples.weight_of(index)};
+  WL_HD Row row(const Samples& samples, Index index) const {
+    const float* positives =
+        positive_weights ? row_of(positive_weights, positive_weight_index(index)) : nullptr;
+    return {row_of(samples.input, index), row_of(labels, index), positives, samples.weight_of(index)};
   }
 
-  WL_HD Inputs load(const Row& row, int64_t col) const {
+  WL_HD Inputs load(const Row& row, Index col) const {
     return {row.logits[col], row.labels[col], row.positive_weights ? row.positive_weights[col] : 1.f,
             row.weight};
   }

@@ -1,39 +1,49 @@
-// Index arithmetic for every row of a loss, where a true division would cost more than the loss itself.
+// Index arithmetic for every row of a loss. It is all in 32 bits and has no division, or it would cost more
+// than the loss itself.
 #pragma once
 
-#include <warpline/philox.h>
+#include <warpline/views.h>
+
+#include <bit>
 
 namespace wl::losses {
 
-// Divides numbers below 2^63 with a multiplication (Granlund and Montgomery, 1994).
-struct Divisor {
-  uint64_t multiplier;
-  int64_t value : 56, shift : 8;
+// A row, a column or a stride. Each is below 2^31, though a tensor's elements need not be.
+using Index = uint32_t;
+inline constexpr int64_t kIndexLimit = int64_t{1} << 31;
 
-  static Divisor of(int64_t value) {
-    value = larger<int64_t>(value, 1);
-    int shift = 0;
-    while (uint64_t{1} << shift < static_cast<uint64_t>(value)) ++shift;
-    const unsigned __int128 excess = (uint64_t{1} << shift) - value;
-    return {static_cast<uint64_t>((excess << 64) / value + 1), value, shift};
+template <class T>
+WL_HD T* row_of(const Matrix<T>& matrix, Index row) {
+  return matrix.data + uint64_t{row} * static_cast<Index>(matrix.stride);
+}
+
+template <class T>
+WL_HD T& entry_of(const Column<T>& column, Index row) {
+  return column.data[uint64_t{row} * static_cast<Index>(column.stride)];
+}
+
+// A quotient from the high bits of a product with the divisor's reciprocal, rounded up.
+struct Reciprocal {
+  Index divisor, multiplier, shift;
+
+  static Reciprocal of(int64_t value) {
+    const Index divisor = larger<int64_t>(value, 1), shift = 31 + std::bit_width(divisor - 1);
+    return {divisor, static_cast<Index>(((uint64_t{1} << shift) - 1) / divisor + 1), shift};
   }
 
-  WL_HD int64_t divide(int64_t number) const { return (multiply_high(number, multiplier) + number) >> shift; }
-  WL_HD int64_t remainder(int64_t number) const { return number - divide(number) * value; }
+  WL_HD Index divide(Index number) const { return uint64_t{number} * multiplier >> shift; }
+  WL_HD Index remainder(Index number) const { return number - divide(number) * divisor; }
 };
 
 // Where a sample finds its entry, when each entry serves `repeat` samples in a row, over and over.
 struct Broadcast {
-  Divisor repeat, entries;
-  bool is_identity;
+  Reciprocal repeat, entries;
 
-  static Broadcast of(int64_t repeat, int64_t entries, int64_t rows) {
-    return {Divisor::of(repeat), Divisor::of(entries), entries == rows};
+  static Broadcast of(int64_t repeat, int64_t entries) {
+    return {Reciprocal::of(repeat), Reciprocal::of(entries)};
   }
 
-  WL_HD int64_t operator()(int64_t row) const {
-    return is_identity ? row : entries.remainder(repeat.divide(row));
-  }
+  WL_HD Index operator()(Index row) const { return entries.remainder(repeat.divide(row)); }
 };
 
 }  // namespace wl::losses

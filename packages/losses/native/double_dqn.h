@@ -15,6 +15,7 @@ struct DoubleDqn {
   WL_FIELDS(next_q, next_target_q, actions, rewards, discounts, td_errors, discount, delta)
 
   void check(const Samples& samples) const {
+    require(all_fit_indices(next_q, next_target_q, actions, rewards, discounts, td_errors), kTooLarge);
     const int64_t rows = samples.input.rows;
     require(same_shape(next_q, samples.input) && same_shape(next_target_q, samples.input) && next_q.cols > 0,
             "nextQ and nextTargetQ must have the shape of q");
@@ -24,11 +25,11 @@ struct DoubleDqn {
   }
 
   // The target network's value of the online network's choice. A NaN among the choices must not go unseen.
-  WL_HD float next_value(int64_t row) const {
-    float best = next_q(row, 0), value = next_target_q(row, 0);
+  WL_HD float next_value(Index row) const {
+    float best = row_of(next_q, row)[0], value = row_of(next_target_q, row)[0];
     WL_KEEP_LOOP
-    for (int64_t action = 1; action < next_q.cols; ++action) {
-      const float candidate = next_q(row, action), its_value = next_target_q(row, action);
+    for (Index action = 1; action < static_cast<Index>(next_q.cols); ++action) {
+      const float candidate = row_of(next_q, row)[action], its_value = row_of(next_target_q, row)[action];
       const bool wins = candidate > best || candidate != candidate;
       best = wins ? candidate : best;
       value = wins ? its_value : value;
@@ -37,20 +38,20 @@ struct DoubleDqn {
   }
 
   // Stores one row's gradient and TD error, and returns its weighted loss.
-  WL_HD float run_row(const Samples& samples, int64_t row, float scale, const Faults& faults) const {
-    const int64_t action = actions[row], choices = samples.input.cols;
-    const float reward = rewards[row], weight = samples.weight_of(row);
-    const float row_discount = discounts ? discounts[row] : discount;
-    const bool is_action = action >= 0 && action < choices;
-    const float taken = samples.input(row, is_action ? action : 0), future = next_value(row);
+  WL_HD float run_row(const Samples& samples, Index row, float scale, const Faults& faults) const {
+    const Index action = entry_of(actions, row), choices = samples.input.cols;
+    const float reward = entry_of(rewards, row), weight = samples.weight_of(row);
+    const float row_discount = discounts ? entry_of(discounts, row) : discount;
+    const bool is_action = action < choices;
+    const float taken = row_of(samples.input, row)[is_action ? action : 0], future = next_value(row);
     // Nothing follows an episode's end, whatever the networks make of that state.
     const float target = row_discount == 0 ? reward : reward + row_discount * future;
     const float td_error = is_action ? target - taken : 0;
     if (!is_action) faults.raise(Fault::index_out_of_range, row);
-    if (td_errors) td_errors[row] = td_error;
+    if (td_errors) entry_of(td_errors, row) = td_error;
     const Point point = huber_point(-td_error, delta);
     WL_KEEP_LOOP
-    for (int64_t col = 0; col < choices; ++col) {
+    for (Index col = 0; col < choices; ++col) {
       samples.store_gradient(row, col, col == action ? scale * weight * point.slope : 0);
     }
     return weight * point.loss;

@@ -26,16 +26,17 @@ struct Huber : ElementWise {
   };
 
   void check(const Samples& samples) const {
+    require(fits_indices(targets), kTooLarge);
     require(same_shape(targets, samples.input), "targets must have the shape of predictions");
   }
 
   LabelBits label_bits() const { return LabelBits::of(targets.data, targets.stride, targets.cols); }
 
-  WL_HD Row row(const Samples& samples, int64_t index) const {
-    return {samples.input.row(index), targets.row(index), samples.weight_of(index)};
+  WL_HD Row row(const Samples& samples, Index index) const {
+    return {row_of(samples.input, index), row_of(targets, index), samples.weight_of(index)};
   }
 
-  WL_HD Inputs load(const Row& row, int64_t col) const {
+  WL_HD Inputs load(const Row& row, Index col) const {
     return {row.predictions[col], row.targets[col], row.weight};
   }
 

@@ -1,7 +1,7 @@
 // A masked mean needs the number of labels in the whole input before any gradient can be stored. Each block
-// posts the count of its own tile, and reads the others'. Nothing promises that they are all running, so a
-// block that has waited long enough counts a missing tile itself: it never depends on another, and since
-// counts are whole numbers, it does not matter who posts them.
+// adds the count of its own tile to a tally, and reads it once all have. Nothing promises that they are all
+// running, so a block that has waited long enough starts to count every tile itself: it never depends on
+// another, and either way gets the same whole number.
 #pragma once
 
 #include "tiles.cuh"
@@ -10,36 +10,30 @@ namespace wl::losses {
 
 struct LabelCounts {
   static constexpr int kPatience = 32;
+  static constexpr int kTileBits = 12;
 
-  volatile uint32_t* words;  // for each tile: zero, or its count plus one
+  unsigned long long* tally;  // labels in the high bits, tiles in the low; starts at zero
   LabelBits labels;
 
-  // The thread that posts a word is the one that reads it, so no post is still on its way when they are
-  // cleared.
-  WL_DEVICE void post(const Tiling& tiling, uint32_t tile) const {
-    const uint32_t count = block_reduce<kThreads>(count_labels(labels, Tile(tiling, tile)));
-    if (threadIdx.x == tile) words[tile] = count + 1;
+  // The thread that adds also reads, so no addition is still on its way when the tally is cleared.
+  WL_DEVICE void post(const Tile& tile) const {
+    const unsigned long long count = count_labels(labels, tile);
+    if (threadIdx.x == 0) atomicAdd(tally, count << kTileBits | 1);
   }
 
-  WL_DEVICE int64_t total(const Tiling& tiling, uint32_t own_tile) const {
-    uint32_t word = static_cast<int>(threadIdx.x) < tiling.tiles ? words[threadIdx.x] : 1;
-    uint32_t helped = own_tile;
+  WL_DEVICE int64_t total(const Tiling& tiling) const {
+    int64_t counted_here = 0;
     WL_KEEP_LOOP
-    for (int tries = 0; __syncthreads_or(word == 0); ++tries) {
-      if (tries > kPatience) {
-        helped = static_cast<int>(helped) + 1 < tiling.tiles ? helped + 1 : 0;
-        if (__syncthreads_or(threadIdx.x == helped && word == 0)) post(tiling, helped);
-      }
-      if (word == 0) word = words[threadIdx.x];
+    for (int tile = -kPatience; tile < static_cast<int>(tiling.tiles); ++tile) {
+      const uint64_t seen = *static_cast<volatile unsigned long long*>(tally);
+      if (__syncthreads_and(seen % (1 << kTileBits) == tiling.tiles)) return seen >> kTileBits;
+      if (tile >= 0) counted_here += count_labels(labels, Tile(tiling, tile));
     }
-    return block_reduce<kThreads>(int64_t{word - 1});
+    return counted_here;
   }
 
-  // For one warp of the last block.
-  WL_DEVICE void clear(const Tiling& tiling) const {
-    WL_KEEP_LOOP
-    for (int tile = lane_index(); tile < tiling.tiles; tile += kWarp) words[tile] = 0;
-  }
+  // Once every block has handed in its sum of this term.
+  WL_DEVICE void clear() const { *tally = 0; }
 };
 
 }  // namespace wl::losses

@@ -2,7 +2,7 @@
 // blocks; different chains have different blocks, and run side by side.
 #include <warpline/parallel.h>
 
-#include <cstdlib>
+#include <algorithm>
 
 #include "losses.h"
 
@@ -16,9 +16,9 @@ namespace wl::losses {
 namespace {
 
 constexpr int kTermsPerLaunch = 8;
-constexpr int kResidentBlocks = 2;
-// So that every term's label counts fit in the stream's counters, and one block reads them at once.
-constexpr int kMostTiles = 448;
+static_assert(kTermsPerLaunch <= kWarps, "each term needs a warp to add it up");
+constexpr int kResidentBlocks = 1024 / kThreads;
+constexpr int kMostTiles = (1 << LabelCounts::kTileBits) - 1;
 
 enum class Kind : int { binary_cross_entropy, huber, smoothness, softmax_cross_entropy, double_dqn };
 
@@ -42,7 +42,7 @@ struct AnyLoss {
 struct TiledTerm {
   Tiling tiling;
   LabelCounts counts;
-  int first_partial;  // one a tile for the loss, then one a row tile for each column mean
+  Index first_partial;  // one a tile for the loss, then one a row tile for each column mean
   Samples samples;
   AnyLoss loss;
 };
@@ -50,6 +50,7 @@ struct TiledTerm {
 struct Plan {
   int term_count;
   bool adds_to_total, has_sums, has_column_means;
+  bool is_alone;  // one block, which needs no partial sums
   uint32_t first_blocks[kTermsPerLaunch], block_ends[kTermsPerLaunch];  // all ones where there is no term
   Partials partials;
   Faults faults;
@@ -72,34 +73,38 @@ WL_DEVICE float run_any(const TiledTerm& term, const Tile& tile, const Context& 
   }
 }
 
-WL_DEVICE void run_term(const Plan& plan, const TiledTerm& term, int index, float (&warp_sums)[kWarps]) {
+WL_DEVICE float run_term(const Plan& plan, const TiledTerm& term, const Tile& tile) {
   const Samples& samples = term.samples;
   const float weight = samples.weight.value();
-  const float share =
-      share_of_each(samples.counts_labels ? term.counts.total(term.tiling, index) : samples.count);
+  const float share = share_of_each(samples.counts_labels ? term.counts.total(term.tiling) : samples.count);
   const Context context{share, weight * share, term.first_partial + term.tiling.tiles, plan.partials,
                         plan.faults};
-  const float warp_sum = warp_reduce(run_any(term, Tile(term.tiling, index), context));
-  if (lane_index() == 0) warp_sums[warp_index()] = warp_sum;
-  // Also orders this term's gradient before the next one's.
-  __syncthreads();
-  if (warp_index() != kWarps - 1 || !plan.has_sums) return;
-  const float sum = warp_reduce<kWarps>(warp_sums[lane_index() % kWarps]);
-  if (lane_index() == 0) plan.partials.put(term.first_partial + index, sum * context.scale);
+  return run_any(term, tile, context) * context.scale;
 }
 
+// For one warp.
+WL_DEVICE void hand_in(const Plan& plan, const TiledTerm& term, Index index,
+                       const float (&thread_sums)[kThreads]) {
+  float sum = 0;
+  WL_UNROLL
+  for (int warp = 0; warp < kWarps; ++warp) sum += thread_sums[warp * kWarp + lane_index()];
+  sum = warp_reduce(sum);
+  if (lane_index() != 0) return;
+  if (!plan.is_alone) return plan.partials.put(term.first_partial + index, sum);
+  if (term.samples.loss) term.samples.loss[0] = sum;
+}
+
+// The last warps take the first columns, since the first warps have terms to add up.
 WL_DEVICE void finish_column_means(const Plan& plan, const TiledTerm& term) {
   if (term.loss.kind != Kind::smoothness || !term.loss.smoothness.raw) return;
-  const int count = term.tiling.row_tiles;
+  const Index count = term.tiling.row_tiles.divisor;
   WL_KEEP_LOOP
-  for (int64_t col = warp_index() - kTermsPerLaunch; col < term.tiling.cols;
-       col += kWarps - kTermsPerLaunch) {
+  for (Index col = kWarps - 1 - warp_index(); col < term.tiling.cols; col += kWarps) {
     const float mean = plan.partials.take_sum(term.first_partial + term.tiling.tiles + col * count, count);
     if (lane_index() == 0) term.loss.smoothness.raw[col] = mean;
   }
 }
 
-// In the last block: a warp for each term, and the other warps for column means.
 WL_DEVICE void finish(const Plan& plan) {
   __shared__ float values[kTermsPerLaunch];
   if (warp_index() < plan.term_count) {
@@ -107,11 +112,11 @@ WL_DEVICE void finish(const Plan& plan) {
     const float value = plan.partials.take_sum(term.first_partial, term.tiling.tiles);
     if (lane_index() == 0) values[warp_index()] = value;
     if (lane_index() == 0 && term.samples.loss) term.samples.loss[0] = value;
-    if (term.samples.counts_labels) term.counts.clear(term.tiling);
-  } else if (warp_index() >= kTermsPerLaunch && plan.has_column_means) {
-    WL_KEEP_LOOP
-    for (int slot = 0; slot < plan.term_count; ++slot) finish_column_means(plan, plan.terms[slot]);
+    if (lane_index() == 0 && term.samples.counts_labels) term.counts.clear();
   }
+  WL_KEEP_LOOP
+  for (int slot = 0; plan.has_column_means && slot < plan.term_count; ++slot)
+    finish_column_means(plan, plan.terms[slot]);
   if (!plan.total) return;
   __syncthreads();
   if (threadIdx.x != 0) return;
@@ -121,37 +126,35 @@ WL_DEVICE void finish(const Plan& plan) {
   *plan.total = total;
 }
 
+// How many of a list's entries this block has reached.
+WL_DEVICE int reached(const uint32_t (&blocks)[kTermsPerLaunch]) {
+  const bool has_reached = blockIdx.x >= blocks[lane_index() % kTermsPerLaunch];
+  return __popc(__ballot_sync(kAllLanes, has_reached) % (1 << kTermsPerLaunch));
+}
+
 WL_DEVICE void losses_kernel(const Plan& plan) {
-  __shared__ float warp_sums[kTermsPerLaunch][kWarps];
-  int first = 0, end = 0;
-  WL_UNROLL
-  for (int slot = 0; slot < kTermsPerLaunch; ++slot) {
-    first += blockIdx.x >= plan.block_ends[slot];
-    end += blockIdx.x >= plan.first_blocks[slot];
-  }
-  const int index = blockIdx.x - plan.first_blocks[first];
+  __shared__ float thread_sums[kTermsPerLaunch][kThreads];
+  const bool collected = plan.has_sums && !plan.is_alone;
+  const uint32_t entered = collected ? plan.partials.enter() : 0;
+  const int first = reached(plan.block_ends), end = reached(plan.first_blocks);
+  const Index index = blockIdx.x - plan.first_blocks[first];
+  const Tile tile(plan.terms[first].tiling, index);
 
   // Counts go out first, so that they have arrived by the time a later term needs them.
   WL_KEEP_LOOP
   for (int slot = first; slot < end; ++slot) {
     const TiledTerm& term = plan.terms[slot];
-    if (term.samples.counts_labels) term.counts.post(term.tiling, index);
+    if (term.samples.counts_labels) term.counts.post(tile);
   }
   WL_KEEP_LOOP
-  for (int slot = first; slot < end; ++slot) run_term(plan, plan.terms[slot], index, warp_sums[slot]);
-  if (plan.has_sums && plan.partials.is_last()) finish(plan);
-}
-
-struct alignas(8) ShortPlan {
-  char bytes[sizeof(Plan) - 7 * sizeof(TiledTerm)];
-};
-WL_DEVICE void short_kernel(const ShortPlan& plan) {
-  losses_kernel(reinterpret_cast<const Plan&>(plan));
-}
-
-int tuning(const char* name, int fallback) {
-  const char* value = getenv(name);
-  return value ? atoi(value) : fallback;
+  for (int slot = first; slot < end; ++slot) {
+    thread_sums[slot][threadIdx.x] = run_term(plan, plan.terms[slot], tile);
+    // Also orders this term's gradient before the next one's.
+    __syncthreads();
+  }
+  const int own_slot = first + warp_index();
+  if (plan.has_sums && own_slot < end) hand_in(plan, plan.terms[own_slot], index, thread_sums[own_slot]);
+  if (collected && plan.partials.collects(entered)) finish(plan);
 }
 
 struct Chain {
@@ -164,10 +167,13 @@ int64_t column_means_of(const Term& term) {
   return term.smoothness ? term.smoothness.raw.size : 0;
 }
 
-// The threads that a row could keep busy.
-int64_t threads_per_row(const Term& term) {
-  const int64_t cols = term.samples.input.cols;
-  return term.double_dqn ? 1 : term.softmax_cross_entropy ? 1 << lane_bits_per_row(cols) : cols;
+// The tiles that leave each thread one turn of its loop.
+int64_t wanted_tiles_of(const Term& term) {
+  const int64_t rows = term.samples.input.rows, cols = term.samples.input.cols;
+  if (term.double_dqn) return ceil_div(rows, kThreads);
+  if (term.softmax_cross_entropy) return ceil_div(rows, kThreads >> lane_bits_per_row(cols));
+  return ceil_div(rows, kRowsInFlight * (kThreads / smaller<int64_t>(cols, kThreads))) *
+         ceil_div(cols, kThreads);
 }
 
 std::vector<Chain> chains_of(const Term* begin, const Term* end) {
@@ -176,11 +182,7 @@ std::vector<Chain> chains_of(const Term* begin, const Term* end) {
     if (term == begin || !term->shares_gradient) chains.push_back({term, term});
     Chain& chain = chains.back();
     chain.end = term + 1;
-    const int64_t threads = term->samples.input.rows * threads_per_row(*term);
-    chain.wanted_tiles = larger(chain.wanted_tiles,
-                                ceil_div(threads, kThreads * (term->double_dqn || term->softmax_cross_entropy
-                                                                  ? 1
-                                                                  : tuning("WL_PER_THREAD", 2))));
+    chain.wanted_tiles = larger(chain.wanted_tiles, wanted_tiles_of(*term));
     chain.keeps_rows_whole |= term->double_dqn || term->softmax_cross_entropy;
   }
   return chains;
@@ -194,15 +196,10 @@ Tiling tiling_of(const Chain& chain, int64_t tiles) {
 }
 
 // Every block should be running at once, so chains share the multiprocessors by their sizes.
-int64_t tiles_for(const Stream& stream, const Chain& chain, int64_t all_wanted) {
-  const int64_t is_large = all_wanted > int64_t{stream.processors()} * kResidentBlocks * kRowsInFlight;
-  const int64_t room =
-      stream.processors() * (is_large ? kResidentBlocks : tuning("WL_BLOCKS_PER_SM", 1)) - kTermsPerLaunch;
-  const int64_t share = all_wanted <= room
-                            ? chain.wanted_tiles
-                            : chain.wanted_tiles * larger<int64_t>(room, kTermsPerLaunch) / all_wanted;
-  const int64_t least = smaller<int64_t>(chain.wanted_tiles, chain.keeps_rows_whole ? 8 : 1);
-  return smaller<int64_t>(larger(share, least), kMostTiles);
+int64_t tiles_for(const Stream& stream, const Chain& chain, int64_t all_wanted, int64_t chains) {
+  const int64_t room = larger<int64_t>(stream.processors() * kResidentBlocks - (chains - 1), 2 * chains);
+  const int64_t share = all_wanted <= room ? chain.wanted_tiles : chain.wanted_tiles * room / all_wanted;
+  return std::clamp<int64_t>(share, 1, kMostTiles);
 }
 
 void launch_terms(const Stream& stream, const Term* begin, const Term* end, float* total,
@@ -211,30 +208,29 @@ void launch_terms(const Stream& stream, const Term* begin, const Term* end, floa
   int64_t all_wanted = 0;
   for (const Chain& chain : chains) all_wanted += chain.wanted_tiles;
 
-  Plan plan{0, adds_to_total, total != nullptr, false, {}, {}, {}, stream.faults(), total, {}};
+  Plan plan{0, adds_to_total, total != nullptr, false, false, {}, {}, {}, stream.faults(), total, {}};
   int blocks = 0;
   int64_t counters = 0, partials = 0;
   for (const Chain& chain : chains) {
-    const Tiling tiling = tiling_of(chain, tiles_for(stream, chain, all_wanted));
+    const Tiling tiling = tiling_of(chain, tiles_for(stream, chain, all_wanted, chains.size()));
     for (const Term* term = chain.begin; term != chain.end; ++term) {
-      const LabelCounts counts{stream.counters() + counters, term->label_bits()};
+      const LabelCounts counts{reinterpret_cast<unsigned long long*>(stream.counters() + counters),
+                               term->label_bits()};
       const AnyLoss loss = term->visit([](const auto& loss) { return AnyLoss(loss); });
-      plan.terms[plan.term_count] = {tiling, counts, static_cast<int>(partials), term->samples, loss};
+      plan.terms[plan.term_count] = {tiling, counts, static_cast<Index>(partials), term->samples, loss};
       plan.first_blocks[plan.term_count] = blocks;
       plan.block_ends[plan.term_count++] = blocks + tiling.tiles;
       plan.has_sums |= term->samples.loss || term->samples.counts_labels || column_means_of(*term) > 0;
       plan.has_column_means |= column_means_of(*term) > 0;
-      counters += term->samples.counts_labels ? tiling.tiles : 0;
-      partials += tiling.tiles + column_means_of(*term) * tiling.row_tiles;
+      counters += term->samples.counts_labels ? 2 : 0;
+      partials += tiling.tiles + column_means_of(*term) * tiling.row_tiles.divisor;
     }
     blocks += tiling.tiles;
   }
   for (int slot = plan.term_count; slot < kTermsPerLaunch; ++slot)
     plan.first_blocks[slot] = plan.block_ends[slot] = ~0u;
   plan.partials = Partials::in(stream, partials, counters);
-  if (plan.term_count == 1 && tuning("WL_SHORT", 0))
-    return launch<short_kernel, kThreads, 1>(stream, {blocks}, reinterpret_cast<const ShortPlan&>(plan));
-  if (tuning("WL_WIDE", 0)) return launch<losses_kernel, kThreads, 1>(stream, {blocks}, plan);
+  plan.is_alone = blocks == 1 && !total && counters == 0 && !plan.has_column_means;
   launch<losses_kernel, kThreads, kResidentBlocks>(stream, {blocks}, plan);
 }
 

@@ -1,4 +1,4 @@
-// How blocks hand their partial sums to the last one to finish.
+// How blocks hand their partial sums to the one that adds them up.
 #pragma once
 
 #include <warpline/collectives.cuh>
@@ -9,7 +9,9 @@ namespace wl::losses {
 
 // A fence makes a block wait for all its gradient stores, which is a good part of a small launch. So where
 // they fit, partial sums travel in the stream's counters, which start at zero: a word that is not zero has
-// arrived, and needs no fence. Otherwise they travel in scratch memory, behind one.
+// arrived, and needs no fence. Then the block that collects can even be chosen as the launch starts, while
+// the others work: it is the last to start, so all that it waits for are running. Sums that do not fit travel
+// in scratch memory, behind a fence.
 struct Partials {
   uint32_t* ticket;
   volatile uint32_t* words;
@@ -27,15 +29,18 @@ struct Partials {
     words[index] = larger(~bit_cast<uint32_t>(value), 1u);
   }
 
-  // For every thread of a block, once it has put all that it has.
-  WL_DEVICE bool is_last() const {
-    if (fenced) return is_last_block(ticket);
-    const uint32_t others = gridDim.x * gridDim.y - 1;
-    __syncthreads();
-    return others == 0 || __syncthreads_or(threadIdx.x == 0 && atomicInc(ticket, others) == others);
+  // For every thread, as the kernel starts. The result goes to collects().
+  WL_DEVICE uint32_t enter() const {
+    return threadIdx.x == 0 && !fenced ? atomicInc(ticket, gridDim.x * gridDim.y - 1) : ~0u;
   }
 
-  // For every lane of one warp of the last block, and only once for each word.
+  // For every thread of a block, once it has put all that it has. True in one block.
+  WL_DEVICE bool collects(uint32_t entered) const {
+    if (fenced) return is_last_block(ticket);
+    return __syncthreads_or(entered == gridDim.x * gridDim.y - 1);
+  }
+
+  // For every lane of one warp of that block, and only once for each word.
   WL_DEVICE float take_sum(int64_t first, int count) const {
     constexpr int kInFlight = 4;
     float sum = 0;

@@ -21,6 +21,23 @@ bool same_shape(const Matrix<A>& a, const Matrix<B>& b) {
   return a.rows == b.rows && a.cols == b.cols;
 }
 
+inline constexpr const char* kTooLarge = "samples, columns and row strides must each be fewer than 2^31";
+
+template <class T>
+bool fits_indices(const Matrix<T>& matrix) {
+  return matrix.rows < kIndexLimit && matrix.cols < kIndexLimit && matrix.stride < kIndexLimit;
+}
+
+template <class T>
+bool fits_indices(const Column<T>& column) {
+  return column.size < kIndexLimit && column.stride < kIndexLimit;
+}
+
+template <class... Views>
+bool all_fit_indices(const Views&... views) {
+  return (fits_indices(views) && ...);
+}
+
 struct Samples {
   Matrix<const float> input;
   Optional<Matrix<float>> gradient;
@@ -34,14 +51,14 @@ struct Samples {
             accumulate)
   Broadcast sample_weight_index;
 
-  void prepare() {
-    sample_weight_index = Broadcast::of(sample_weight_repeat, sample_weights.size, input.rows);
-  }
+  void prepare() { sample_weight_index = Broadcast::of(sample_weight_repeat, sample_weights.size); }
 
   void check() const {
     require(input.cols > 0, "the input must have a column");
+    require(all_fit_indices(input, gradient, sample_weights), kTooLarge);
     require(!gradient || same_shape(gradient, input), "gradient must have the shape of the input");
-    require(!sample_weights || (sample_weight_repeat > 0 && (sample_weights.size > 0 || input.rows == 0)),
+    require(!sample_weights || (sample_weight_repeat > 0 && sample_weight_repeat < kIndexLimit &&
+                                (sample_weights.size > 0 || input.rows == 0)),
             "sampleWeights must not be empty");
     require(!loss || loss.size == 1, "loss must have one element");
   }
@@ -49,34 +66,34 @@ struct Samples {
   // Whether input and gradient are plain runs of elements, all of one weight.
   bool is_flat() const { return !sample_weights && input.contiguous() && gradient.contiguous(); }
 
-  WL_HD float weight_of(int64_t row) const {
-    return sample_weights ? sample_weights[sample_weight_index(row)] : 1.f;
+  WL_HD float weight_of(Index row) const {
+    return sample_weights ? entry_of(sample_weights, sample_weight_index(row)) : 1.f;
   }
 
   // What a new gradient is added to.
-  WL_HD float earlier_gradient(int64_t row, int64_t col) const {
-    return gradient && accumulate ? gradient(row, col) : 0.f;
+  WL_HD float earlier_gradient(Index row, Index col) const {
+    return gradient && accumulate ? row_of(gradient, row)[col] : 0.f;
   }
 
-  WL_HD void store_gradient(int64_t row, int64_t col, float value) const {
-    if (gradient) gradient(row, col) = earlier_gradient(row, col) + value;
+  WL_HD void store_gradient(Index row, Index col, float value) const {
+    if (gradient) row_of(gradient, row)[col] = earlier_gradient(row, col) + value;
   }
 };
 
 // The labels of a loss that can mask them, as their bits: an i32 is masked by -1, and an f32 by NaN.
 struct LabelBits {
   const uint32_t* data;
-  int64_t stride;
-  int64_t cols : 56;
+  Index stride, cols;
   bool are_integers;
 
   template <class T>
   static LabelBits of(const T* data, int64_t stride, int64_t cols) {
-    return {reinterpret_cast<const uint32_t*>(data), stride, cols, std::is_integral_v<T>};
+    return {reinterpret_cast<const uint32_t*>(data), static_cast<Index>(stride), static_cast<Index>(cols),
+            std::is_integral_v<T>};
   }
 
-  WL_HD bool has_label(int64_t row, int64_t col) const {
-    const uint32_t bits = data[row * stride + col];
+  WL_HD bool has_label(Index row, Index col) const {
+    const uint32_t bits = data[uint64_t{row} * stride + col];
     return are_integers ? bits != ~0u : (bits & 0x7fffffffu) <= 0x7f800000u;
   }
 };

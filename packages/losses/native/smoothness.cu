@@ -2,8 +2,6 @@
 // through a stretch of time with 16-byte loads, so each input is read, and passes the sigmoid, about once.
 #include <warpline/parallel.h>
 
-#include <cstdlib>
-
 #include "smoothness.h"
 
 #ifdef WL_CUDA_SOURCE
@@ -16,6 +14,7 @@ constexpr int kThreads = 256;
 constexpr int kWarps = kThreads / kWarp;
 constexpr int kLanes = 4;
 constexpr int kStepsInFlight = 4;
+constexpr int kBlocksPerProcessor = 8;
 constexpr int kMostColumns = 32;
 
 struct alignas(16) Lanes {
@@ -108,6 +107,8 @@ WL_DEVICE void finish(const Walk& walk, float weight, float lambda_of_lane) {
 }
 
 WL_DEVICE void walk_kernel(const Walk& walk) {
+  const bool has_sums = walk.loss || walk.smoothness.raw;
+  const uint32_t entered = has_sums ? walk.partials.enter() : 0;
   const int64_t place = int64_t{blockIdx.x} * kThreads + threadIdx.x;
   const int first_col = blockIdx.x % walk.cols * (kThreads * kLanes) % walk.cols;
   const float weight = walk.weight.value();
@@ -120,14 +121,9 @@ WL_DEVICE void walk_kernel(const Walk& walk) {
     col = col + 1 == walk.cols ? 0 : col + 1;
   }
   if (place < walk.step_lanes) walk_stretch(walk, place, scales, sums);
-  if (!walk.loss && !walk.smoothness.raw) return;
+  if (!has_sums) return;
   put_column_sums(walk, first_col, sums);
-  if (walk.partials.is_last()) finish(walk, weight, lambda_of_lane);
-}
-
-int tuning(const char* name, int fallback) {
-  const char* value = getenv(name);
-  return value ? atoi(value) : fallback;
+  if (walk.partials.collects(entered)) finish(walk, weight, lambda_of_lane);
 }
 
 }  // namespace
@@ -137,14 +133,15 @@ bool try_walking_smoothness(const Stream& stream, const Samples& samples, const 
   const int64_t step_size = smoothness.step_rows * input.cols;
   if (!samples.is_flat() || input.size() == 0 || smoothness.sequence_rows != input.rows ||
       input.cols > kMostColumns || step_size % kLanes != 0 || !is_aligned(input.data, sizeof(Lanes)) ||
-      !is_aligned(samples.gradient.data, sizeof(Lanes)) || !tuning("WL_WALK", 1)) {
+      !is_aligned(samples.gradient.data, sizeof(Lanes))) {
     return false;
   }
   const int64_t step_lanes = step_size / kLanes, steps = input.size() / step_size;
   const int64_t blocks = ceil_div(step_lanes, kThreads);
   // Short stretches cut the wait of a small input; long ones save a large one from reading their ends twice.
-  const int64_t stretches = ceil_div(int64_t{stream.processors()} * tuning("WL_WALK_BLOCKS", 16), blocks);
-  const int64_t stretch = larger<int64_t>(ceil_div(steps, stretches), tuning("WL_STRETCH", 2));
+  const int64_t stretches = ceil_div(int64_t{stream.processors()} * kBlocksPerProcessor, blocks);
+  const int64_t stretch =
+      larger<int64_t>(ceil_div(steps, stretches), blocks * steps <= stream.processors() ? 1 : 2);
   const Grid grid{blocks, ceil_div(steps, stretch)};
   const int64_t partials = grid.blocks * grid.blocks_y * input.cols;
   const bool is_too_narrow = step_lanes < kWarp && grid.blocks_y > stream.processors();

@@ -25,7 +25,7 @@ struct Smoothness : ElementWise {
   Optional<Span<const float>> lambdas;
   Optional<Span<float>> raw;
   WL_FIELDS(step_rows, sequence_rows, from_logits, lambda, lambdas, raw)
-  Divisor sequence;
+  Reciprocal sequence;
 
   // At either end of time, the missing neighbour is the row itself: a change of 0.
   struct Row {
@@ -45,20 +45,20 @@ struct Smoothness : ElementWise {
             "lambda and raw must have one element a column");
   }
 
-  void prepare() { sequence = Divisor::of(sequence_rows); }
+  void prepare() { sequence = Reciprocal::of(sequence_rows); }
 
-  WL_HD float column_weight(int64_t col) const { return lambdas ? lambdas[col] : lambda; }
+  WL_HD float column_weight(Index col) const { return lambdas ? lambdas[col] : lambda; }
   WL_HD float* column_means() const { return raw.data; }
 
-  WL_HD Row row(const Samples& samples, int64_t index) const {
-    const int64_t within = sequence.remainder(index);
-    const int64_t before = within >= step_rows ? index - step_rows : index;
-    const int64_t after = within + step_rows < sequence_rows ? index + step_rows : index;
-    return {samples.input.row(before), samples.input.row(index), samples.input.row(after),
+  WL_HD Row row(const Samples& samples, Index index) const {
+    const Index within = sequence.remainder(index), step = step_rows;
+    const Index before = within >= step ? index - step : index;
+    const Index after = within + step < sequence.divisor ? index + step : index;
+    return {row_of(samples.input, before), row_of(samples.input, index), row_of(samples.input, after),
             samples.weight_of(index), samples.weight_of(after)};
   }
 
-  WL_HD Inputs load(const Row& row, int64_t col) const {
+  WL_HD Inputs load(const Row& row, Index col) const {
     return {row.before[col], row.here[col], row.after[col], row.weight, row.weight_after};
   }
 

@@ -15,14 +15,15 @@ struct SoftmaxCrossEntropy {
   static constexpr int32_t kMasked = -1, kNoClass = -2;
 
   void check(const Samples& samples) const {
+    require(all_fit_indices(integer_labels, float_labels), kTooLarge);
     require(integer_labels.present != float_labels.present &&
                 integer_labels.size + float_labels.size == samples.input.rows && samples.input.cols > 0,
             "labels must have one element a row of logits");
   }
 
-  WL_HD int32_t label_of(int64_t row) const {
-    if (integer_labels) return integer_labels[row];
-    const float label = float_labels[row];
+  WL_HD int32_t label_of(Index row) const {
+    if (integer_labels) return entry_of(integer_labels, row);
+    const float label = entry_of(float_labels, row);
     if (label != label) return kMasked;
     return label >= 0 && label < 0x1p31f && label == truncf(label) ? static_cast<int32_t>(label) : kNoClass;
   }
@@ -33,7 +34,7 @@ struct SoftmaxCrossEntropy {
   }
 
   // Whether a row adds to the loss. A label that is neither a class nor the mask is a fault.
-  WL_HD static bool counts(int32_t label, int64_t row, int64_t classes, const Faults& faults) {
+  WL_HD static bool counts(int32_t label, Index row, int64_t classes, const Faults& faults) {
     if (label >= 0 && label < classes) return true;
     if (label != kMasked) faults.raise(Fault::label_out_of_range, row);
     return false;

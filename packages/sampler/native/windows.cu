@@ -4,7 +4,7 @@
 #include <warpline/parallel.h>
 
 #include <algorithm>
-#include <cstdlib>
+#include <numeric>
 
 #include "windows.h"
 
@@ -15,9 +15,18 @@ namespace {
 
 constexpr int kThreads = 256;
 constexpr int kWarps = kThreads / kWarp;
-constexpr int kResidentBlocks = 5;
-constexpr int kRowsPerLane = 4;
+constexpr int kResidentBlocks = 4;
+constexpr int kBlocksPerProcessor = 2;  // leaves room for the next kernel to be scheduled
+constexpr int kMostPiecesPerWarp = 2;
+constexpr int kLeastTileWindows = 8;
 constexpr int kCopiesPerLaunch = 16;
+constexpr uint32_t kSectorBytes = 32;
+constexpr double kCachedBytes = 8 << 20;
+
+// As many as fit in 64 bytes of registers.
+WL_HD constexpr int rows_per_lane(size_t unit_bytes) {
+  return unit_bytes == 16 ? 4 : 8;
+}
 
 // Divides numbers below 2^31 with a multiplication (Granlund and Montgomery, 1994).
 struct Divisor {
@@ -44,6 +53,7 @@ struct TiledCopy : Copy {
 
 struct Plan {
   uint32_t tile_windows, pieces;
+  Divisor blocks_per_tile;
   bool time_major, is_last_launch;
   uint32_t* counter;
   Anchors anchors;
@@ -67,7 +77,7 @@ template <class Unit>
 concept OfFloats = sizeof(Unit) >= sizeof(float);
 
 template <OfFloats Unit>
-WL_DEVICE void scale_units(const Copy& copy, Unit (&units)[kRowsPerLane], uint32_t column) {
+WL_DEVICE void scale_units(const Copy& copy, Unit (&units)[rows_per_lane(sizeof(Unit))], uint32_t column) {
   const Unit shift = reinterpret_cast<const Unit*>(copy.shift)[column];
   const Unit scale = reinterpret_cast<const Unit*>(copy.scale)[column];
   WL_UNROLL
@@ -91,6 +101,7 @@ template <class Unit>
 WL_DEVICE void move_strand(const TiledCopy& copy, const Strand& strand) {
   const uint32_t rows = copy.rows, length = copy.length, row_step = copy.row_step;
   const uint32_t last_begin = copy.last.data ? rows - length : rows;
+  constexpr int kRowsPerLane = rows_per_lane(sizeof(Unit));
   Unit units[kRowsPerLane];
   WL_UNROLL
   for (int turn = 0; turn < kRowsPerLane; ++turn) {
@@ -140,9 +151,9 @@ WL_DEVICE void move_piece(const TiledCopy& copy, const Tile& tile, uint32_t piec
   move_strand<uint8_t>(copy, strand);
 }
 
-WL_DEVICE void move_pieces(const Plan& plan, const Tile& tile) {
-  for (uint32_t piece = blockIdx.y * kWarps + warp_index(); piece < plan.pieces;
-       piece += gridDim.y * kWarps) {
+WL_DEVICE void move_pieces(const Plan& plan, const Tile& tile, uint32_t part) {
+  for (uint32_t piece = part * kWarps + warp_index(); piece < plan.pieces;
+       piece += plan.blocks_per_tile.value * kWarps) {
     int field = 0;
     WL_UNROLL
     for (int slot = 0; slot < kCopiesPerLaunch; ++slot) field += piece >= plan.piece_ends[slot];
@@ -151,11 +162,14 @@ WL_DEVICE void move_pieces(const Plan& plan, const Tile& tile) {
   }
 }
 
-// Blocks along y share a tile, and each places its windows again: that is quicker than to wait for another.
+// The blocks of a tile are neighbours, so that a sector which two of them write is whole before it leaves the
+// cache. Each places the windows again: that is quicker than to wait for another.
 WL_DEVICE void windows_kernel(const Plan& plan) {
   __shared__ Window windows[kThreads];
   const Anchors& anchors = plan.anchors;
-  const int64_t first = int64_t{blockIdx.x} * plan.tile_windows, index = first + threadIdx.x;
+  const uint32_t tile_index = plan.blocks_per_tile.divide(blockIdx.x),
+                 part = blockIdx.x - tile_index * plan.blocks_per_tile.value;
+  const int64_t first = int64_t{tile_index} * plan.tile_windows, index = first + threadIdx.x;
   const Tile tile{windows, first,
                   static_cast<uint32_t>(smaller<int64_t>(plan.tile_windows, anchors.batch_size - first))};
   const bool places = threadIdx.x < tile.count;
@@ -169,14 +183,14 @@ WL_DEVICE void windows_kernel(const Plan& plan) {
   __syncthreads();
 
   // This block has read the random counter. The last to say so advances it, and nobody waits for that.
-  const uint32_t others = gridDim.x * gridDim.y - 1;
+  const uint32_t others = gridDim.x - 1;
   const bool signs = threadIdx.x == 0 && anchors.distribution && plan.is_last_launch;
   const uint32_t signed_before = signs ? atomicInc(plan.counter, others) : 0;
   // The last threads of a tile's last block have the least else to do.
   const uint32_t reported = kThreads - 1 - threadIdx.x;
-  if (anchors.distribution && blockIdx.y == gridDim.y - 1 && reported < tile.count)
+  if (anchors.distribution && part == plan.blocks_per_tile.value - 1 && reported < tile.count)
     anchors.report(first + reported, windows[reported]);
-  move_pieces(plan, tile);
+  move_pieces(plan, tile, part);
   if (signs && signed_before == others) anchors.distribution.counter[1] = draws.call + 1;
 }
 
@@ -190,65 +204,67 @@ uint32_t unit_bytes_of(const Copy& copy) {
   return bits & (0 - bits);
 }
 
-int tuning(const char* name, int fallback) {
-  const char* value = getenv(name);
-  return value ? atoi(value) : fallback;
+// A batch that outgrows the cache is limited by memory, where a sector written in parts costs extra.
+bool wants_whole_sectors(const std::vector<Copy>& copies, int64_t batch_size) {
+  double window_bytes = 0;
+  for (const Copy& copy : copies) window_bytes += static_cast<double>(copy.rows) * copy.row_bytes;
+  return window_bytes * batch_size > kCachedBytes;
 }
 
-int64_t strands_per_window(const Copy& copy) {
-  return ceil_div(copy.rows, kRowsPerLane) * (copy.row_bytes / unit_bytes_of(copy));
+uint32_t row_step_of(const Copy& copy, bool whole_sectors) {
+  const uint32_t multiple = whole_sectors ? kSectorBytes / std::gcd(kSectorBytes, copy.row_bytes) : 1;
+  const int64_t least = ceil_div(copy.rows, rows_per_lane(unit_bytes_of(copy)));
+  return smaller<int64_t>(ceil_div(least, multiple) * multiple, copy.rows);
+}
+
+int64_t strands_per_window(const Copy& copy, bool whole_sectors) {
+  return int64_t{row_step_of(copy, whole_sectors)} * (copy.row_bytes / unit_bytes_of(copy));
 }
 
 // Enough windows that pieces are full, and that time-major stores fill whole sectors.
-uint32_t tile_windows_of(const std::vector<Copy>& copies, int64_t batch_size) {
+uint32_t tile_windows_of(const std::vector<Copy>& copies, int64_t batch_size, bool whole_sectors) {
   int64_t strands = 0;
-  for (const Copy& copy : copies) strands += strands_per_window(copy);
+  for (const Copy& copy : copies) strands += strands_per_window(copy, whole_sectors);
   strands = larger<int64_t>(strands, 1);
-  const int64_t wanted = larger<int64_t>(tuning("WL_TILE", 8), ceil_div(kThreads, strands));
+  const int64_t wanted = larger<int64_t>(kLeastTileWindows, ceil_div(kThreads, strands));
   return smaller(smaller(wanted, batch_size), ceil_div(kMostWindowBytes, strands));
 }
 
-void add_copy(Plan& plan, int slot, const Copy& copy) {
-  const uint32_t unit_bytes = unit_bytes_of(copy), row_step = ceil_div(copy.rows, kRowsPerLane);
+void add_copy(Plan& plan, int slot, const Copy& copy, bool whole_sectors) {
+  const uint32_t unit_bytes = unit_bytes_of(copy), row_step = row_step_of(copy, whole_sectors);
   plan.copies[slot] = {copy,
                        unit_bytes,
                        plan.pieces,
                        row_step,
                        Divisor::of(copy.row_bytes / unit_bytes),
                        Divisor::of(plan.time_major ? plan.tile_windows : row_step)};
-  plan.pieces += ceil_div(plan.tile_windows * strands_per_window(copy), kWarp);
+  plan.pieces += ceil_div(plan.tile_windows * strands_per_window(copy, whole_sectors), kWarp);
   plan.piece_ends[slot] = plan.pieces;
 }
 
-// A piece a warp while the device has room for them all; then a few, which share the cost of placing windows.
-void launch_plan(const Stream& stream, const Plan& plan) {
+// A piece a warp while the device has room for them all; then two, which share the cost of placing windows.
+void launch_plan(const Stream& stream, Plan& plan) {
   const int64_t tiles = ceil_div(plan.anchors.batch_size, plan.tile_windows);
-  const int64_t resident_warps =
-      int64_t{stream.processors()} * tuning("WL_RESIDENT", kResidentBlocks) * kWarps;
+  const int64_t resident_warps = int64_t{stream.processors()} * kBlocksPerProcessor * kWarps;
   const int64_t rounds =
-      std::clamp<int64_t>(ceil_div(tiles * plan.pieces, resident_warps), 1, tuning("WL_ROUNDS", 4));
+      std::clamp<int64_t>(ceil_div(tiles * plan.pieces, resident_warps), 1, kMostPiecesPerWarp);
   const int64_t blocks_per_tile = std::clamp<int64_t>(ceil_div(plan.pieces, rounds * kWarps), 1, 65535);
-  launch<windows_kernel, kThreads, kResidentBlocks>(stream, {tiles, blocks_per_tile}, plan);
+  plan.blocks_per_tile = Divisor::of(blocks_per_tile);
+  launch<windows_kernel, kThreads, kResidentBlocks>(stream, {tiles * blocks_per_tile}, plan);
 }
 
 void copy_windows_on_cuda(const Stream& stream, const Windows& windows) {
   const Anchors& anchors = windows.anchors;
   const std::vector<Copy> copies = windows.copies();
-  const uint32_t tile_windows = tile_windows_of(copies, anchors.batch_size);
+  const bool whole_sectors = wants_whole_sectors(copies, anchors.batch_size);
+  const uint32_t tile_windows = tile_windows_of(copies, anchors.batch_size, whole_sectors);
   size_t done = 0;
   do {
     const size_t end = smaller(done + kCopiesPerLaunch, copies.size());
-    Plan plan{tile_windows,
-              0,
-              windows.time_major,
-              end == copies.size(),
-              stream.counters(),
-              anchors,
-              stream.faults(),
-              {},
-              {}};
+    Plan plan{tile_windows,    0,  {}, windows.time_major, end == copies.size(), stream.counters(), anchors,
+              stream.faults(), {}, {}};
     std::ranges::fill(plan.piece_ends, ~0u);
-    for (int slot = 0; done < end; ++slot) add_copy(plan, slot, copies[done++]);
+    for (int slot = 0; done < end; ++slot) add_copy(plan, slot, copies[done++], whole_sectors);
     launch_plan(stream, plan);
   } while (done < copies.size());
 }

@@ -28,6 +28,7 @@ import { expectScalings, type Scaling } from './scaling.ts';
 
 const runGather = addon.operation('gather');
 
+const MOST_WINDOWS = 2 ** 28;
 const BATCH_KEYS: readonly (keyof Batch)[] = ['series', 'anchors', ...PART_NAMES];
 
 /** The form of the windows. */
@@ -95,7 +96,7 @@ export class WindowReader<F extends Fields = Fields, T extends Tables = Tables> 
   /** Allocates a batch of `size` windows with the selected fields. Any object of that form serves as well. */
   createBatch<const S extends Selection<F, T>>(size: number, selection: S): OwnedBatch<F, T, S> {
     this.expectLive('createBatch');
-    expectInteger('createBatch: size', size, { min: 1 });
+    expectInteger('createBatch: size', size, { min: 1, max: MOST_WINDOWS });
     expectOptions('createBatch: selection', selection, PART_NAMES);
     const owner = new BatchOwner();
     const allocate = (dtype: DType, shape: number[]): Tensor =>
@@ -138,7 +139,9 @@ export class WindowReader<F extends Fields = Fields, T extends Tables = Tables> 
     this.expectLive(call);
     expectOptions(`${call}: batch`, batch, BATCH_KEYS);
     const { data, length, nextOffset } = this;
-    const batchSize = this.#sizeOf(call, batch);
+    const batchSize = expectInteger(`${call}: the batch's size`, this.#sizeOf(call, batch), {
+      max: MOST_WINDOWS,
+    });
     const vector = { shape: [batchSize], device: data.device };
     if (batch.series !== undefined)
       expectTensor(`${call}: series`, batch.series, { ...vector, dtype: 'i32' });

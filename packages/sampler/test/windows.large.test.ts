@@ -6,14 +6,14 @@ import { expectBatch, filled } from './reference.ts';
 describeDevices('large windows', (device) => {
   test.each(['batch-major', 'time-major'])('a batch of many blocks, %s', (layout) => {
     const fields = {
-      x: filled(device, seeded(1), 'f32', [9000, 6]),
+      x: filled(device, seeded(1), 'f32', [9000, 15]),
       y: filled(device, seeded(2), 'u8', [9000]),
     };
     const sampler = new WindowSampler(new DataSet(device, { lengths: [5000, 4000], fields }), {
       length: 16,
       layout,
     });
-    const batch = sampler.createBatch(isEmulated ? 1003 : 10_003, { window: ['x', 'y'], next: ['x'] });
+    const batch = sampler.createBatch(10_003, { window: ['x', 'y'], next: ['x'] });
     sampler.sample(batch);
     expectBatch(sampler, batch);
   });

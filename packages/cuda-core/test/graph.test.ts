@@ -62,6 +62,15 @@ describeDevices('Graph', (device) => {
     expect(count.readSync()[0]).toBe(1);
   });
 
+  test("another device's work inside a capture is refused, not silently left out", () => {
+    using other = openDevice('cpu');
+    const tensor = other.tensor('f32', [1]);
+    expect(() => device.capture(() => fill(tensor, 1))).toThrow(/fill: its tensors are on another device/);
+    expect(tensor.readSync()[0]).toBe(0);
+    fill(tensor, 2);
+    expect(tensor.readSync()[0]).toBe(2);
+  });
+
   test('an async callback is refused', () => {
     expect(() => device.capture(async () => {})).toThrow(/must not be async/);
     expect(() => device.fork(() => Promise.resolve())).toThrow(/must not be async/);

@@ -44,12 +44,15 @@ void call_back(Device& device, Napi::Value callback) {
 template <class Body>
 Recording record(Device& device, const Body& body) {
   device.recorder().begin();
+  ++Recorder::open_on_thread;
   try {
     body();
   } catch (...) {
+    --Recorder::open_on_thread;
     device.recorder() = {};
     throw;
   }
+  --Recorder::open_on_thread;
   return device.recorder().end();
 }
 

@@ -128,6 +128,11 @@ void Device::accept(const wl_task& submitted) {
   Task task{
       submitted.name, 0, std::shared_ptr<void>(submitted.closure, submitted.destroy), submitted.run, {}};
   require_open();
+  if (Recorder::open_on_thread > 0 && !recorder_.active()) {
+    // It would run once, now, and be missing from the graph.
+    throw Error(WL_CAPTURE, std::string(submitted.name) + ": its tensors are on another device (" + name_ +
+                                ") than the one whose capture() or fork() is open");
+  }
   if (!recorder_.in_fork()) fault_names_.begin_group();
   task.fault_site = fault_names_.next_site(submitted.name);
   task.buffers.reserve(submitted.operand_count);

@@ -15,6 +15,9 @@ struct Recording {
 
 class Recorder {
  public:
+  // Captures and forks that are open on this JavaScript thread, on any device.
+  static inline thread_local int open_on_thread = 0;
+
   bool active() const { return !open_.empty(); }
   bool in_fork() const { return open_.size() > 1; }
 

@@ -62,6 +62,17 @@ async function train(name: string, ...args: string[]): Promise<Summary> {
   return summary;
 }
 
+/** Runs 1 to `count`, as many at once as --jobs says. */
+async function inJobs(count: number, run: (number: number) => Promise<Summary>): Promise<Summary[]> {
+  const summaries: Summary[] = [];
+  let begun = 0;
+  async function work(): Promise<void> {
+    while (begun < count) summaries.push(await run(++begun));
+  }
+  await Promise.all(Array.from({ length: Math.max(1, Number(flags.jobs) || 1) }, work));
+  return summaries;
+}
+
 async function goog(): Promise<void> {
   const { runs, horizons } = await train('goog', GOOG, '--trials=5');
   for (const { seed, horizons, chosenSteps, gate, learnedPolicy } of runs) {
@@ -85,9 +96,10 @@ async function goog(): Promise<void> {
 }
 
 async function repeat(): Promise<void> {
-  const first = hashes((await train('repeat-1', GOOG)).runs);
-  const second = hashes((await train('repeat-2', GOOG)).runs);
-  check('one seed gives the same weights twice', first === second, `${first}, ${second}`);
+  // With --jobs, each run is load for the others.
+  const summaries = await inJobs(20, (run) => train(`repeat-${run}`, GOOG));
+  const found = new Set(summaries.map(({ runs }) => hashes(runs)));
+  check('twenty runs of one seed give one set of weights', found.size === 1, [...found].join(', '));
 }
 
 async function planted(): Promise<void> {
@@ -99,14 +111,9 @@ async function planted(): Promise<void> {
 }
 
 async function walks(): Promise<void> {
-  const waiting = Array.from({ length: 10 }, (_, index) => index + 1);
-  const summaries: Summary[] = [];
-  async function work(): Promise<void> {
-    for (let seed = waiting.shift(); seed !== undefined; seed = waiting.shift()) {
-      summaries.push(await train(`walk-${seed}`, '--synthetic=random-walk', `--seed=${seed}`));
-    }
-  }
-  await Promise.all(Array.from({ length: Math.max(1, Number(flags.jobs) || 1) }, work));
+  const summaries = await inJobs(10, (seed) =>
+    train(`walk-${seed}`, '--synthetic=random-walk', `--seed=${seed}`),
+  );
   const scores = summaries.flatMap((summary) => summary.horizons);
   const highest = Math.max(
     ...scores.map(({ auc, aucDeviation }) => (Number(auc) - 0.5) / Number(aucDeviation)),

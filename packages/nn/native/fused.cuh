@@ -6,12 +6,6 @@
 
 namespace wl::nn {
 
-WL_DEVICE void mark(const FusedPlan& plan, int index) {
-#ifdef WL_DEVICE_PASS
-  if (plan.trace && threadIdx.x == 0 && blockIdx.x == 0) plan.trace[index] = clock64();
-#endif
-}
-
 // The last threads of a block are its porters. They fetch what later phases need and sum the biases'
 // gradients, so that the workers only compute.
 inline constexpr int kWorkers = 256, kPorters = 128;
@@ -34,12 +28,9 @@ class FusedTile {
 #pragma unroll 1
     for (int index = 0; index < plan_.stage_count; ++index) {
       const Stage stage = plan_.stages[index];
-      mark(plan_, 3 * index);
       if (stage.opens_phase) await_phase();
       if (warp_ < kWorkerWarps) {
-        mark(plan_, 3 * index + 1);
         work(stage);
-        mark(plan_, 3 * index + 2);
       } else {
         start_loads(stage.first_load, stage.last_load, 1);
         if (stage.bias_target) bias_gradient(stage);
@@ -76,18 +67,15 @@ class FusedTile {
 
   WL_DEVICE void work(const Stage& stage) const {
     const bool to_slab = is_weight_gradient(stage.kind);
-    const bool is_regular = stage.is_regular && rows_ == plan_.tile_rows && !(to_slab && adds_to_slab_);
     GlobalTile target = stage.target;
     target.data += (to_slab ? blockIdx.x : tile_) * stage.target_step;
     // Weight gradients start from the last warp, which has least to do in the stage before.
 #pragma unroll 1
     for (int turn = to_slab ? kWorkerWarps - 1 - warp_ : warp_; turn < stage.turns; turn += kWorkerWarps) {
       Share share = compute(stage, turn);
-      if (is_regular) {
-        finish_regular(stage, target, share);
-        continue;
-      }
-      if (!to_slab) {
+      if (stage.is_regular) {
+        finish_regular(stage, share);
+      } else if (!to_slab) {
         stage.epilogue(share);
         if (stage.output) stage.output.store(share);
       } else if (adds_to_slab_) {
@@ -97,35 +85,29 @@ class FusedTile {
     }
   }
 
-  // The same as the general ending, in half the instructions: see Stage::is_regular.
-  WL_DEVICE static void finish_regular(const Stage& stage, const GlobalTile& target, Share& share) {
-    if (!is_weight_gradient(stage.kind)) {
-      // Tiles of one width have one stride.
-      const int stride = activation_stride(stage.outputs);
-      float* const first = SharedTile{0, stride}.at(share.row, share.col);
-      const auto quad_of = [&](const SharedTile& tile, int i) -> Quad& {
-        return quad_at(first + i * share.row_step * stride + tile.offset);
-      };
-      const auto& [bias, addend, gate, activation, gate_activation] = stage.epilogue;
-      if (addend) {
-        WL_UNROLL
-        for (int i = 0; i < kShareRows; ++i) share.sums[i] += quad_of(addend, i);
-      }
-      if (activation == Activation::relu) activate(Relu{}, share);
-      if (gate)
-        apply_slope(Relu{}, {quad_of(gate, 0), quad_of(gate, 1), quad_of(gate, 2), quad_of(gate, 3)}, share);
-      if (stage.output) {
-        WL_UNROLL
-        for (int i = 0; i < kShareRows; ++i) quad_of(stage.output, i) = share.sums[i];
-      }
-      if (!target) return;
+  // The epilogue and the shared store in half the instructions: see Stage::is_regular.
+  WL_DEVICE static void finish_regular(const Stage& stage, Share& share) {
+    // Tiles of one width have one stride.
+    const int stride = activation_stride(stage.outputs);
+    float* const first = SharedTile{0, stride}.at(share.row, share.col);
+    const auto address_in = [&](const SharedTile& tile, int i) {
+      return first + i * share.row_step * stride + tile.offset;
+    };
+    const auto& [bias, addend, gate, activation, gate_activation] = stage.epilogue;
+    if (addend) {
+      WL_UNROLL
+      for (int i = 0; i < kShareRows; ++i) share.sums[i] += load_quad(address_in(addend, i));
     }
-    const int stride = static_cast<int>(target.stride), step = share.row_step * stride;
-    float* address = target.data + (share.row * stride + share.col);
+    if (activation == Activation::relu) activate(Relu{}, share);
+    if (gate) {
+      Quad outputs[kShareRows];
+      WL_UNROLL
+      for (int i = 0; i < kShareRows; ++i) outputs[i] = load_quad(address_in(gate, i));
+      apply_slope(Relu{}, outputs, share);
+    }
+    if (!stage.output) return;
     WL_UNROLL
-    for (int i = 0; i < kShareRows; ++i, address += step) {
-      if (i < share.count) quad_at(address) = share.sums[i];
-    }
+    for (int i = 0; i < kShareRows; ++i) store_quad(address_in(stage.output, i), share.sums[i]);
   }
 
   WL_DEVICE Share compute(const Stage& stage, int turn) const {
@@ -217,7 +199,6 @@ class FusedTile {
 
 template <bool tensor_cores>
 WL_DEVICE void fused_kernel(const FusedPlan& plan) {
-  mark(plan, 63);
   // Through a shuffle, so that nvcc knows it is the same in every lane and keeps the plan in uniform
   // registers.
   const int warp = __shfl_sync(kAllLanes, warp_index(), 0);

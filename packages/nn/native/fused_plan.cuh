@@ -1,10 +1,7 @@
-// Lays out consecutive steps for one kernel, in which a block takes a tile of rows through them all without
+// Consecutive steps laid out for one kernel, in which a block takes a tile of rows through them all without
 // leaving shared memory. Steps with no barrier between them form a phase. Whatever a phase reads from global
 // memory is copied in while the phase before runs, into space that is no longer needed.
 #pragma once
-
-#include <algorithm>
-#include <optional>
 
 #include "filter.h"
 #include "product.cuh"
@@ -12,11 +9,6 @@
 namespace wl::nn {
 
 inline constexpr int kMostStages = 12, kMostLoads = 32, kMostTileRows = 128, kMostFusedWeights = 1 << 16;
-
-inline int knob(const char* name, int usual) {
-  const char* text = getenv(name);
-  return text ? atoi(text) : usual;
-}
 
 // Division by a multiplication. It is exact while dividend × divisor is under 2^31.
 struct Divisor {
@@ -42,7 +34,7 @@ struct Stage {
   int first_load, last_load;  // to start, if it opens a phase
   StepKind kind;
   bool opens_phase, clears_padding;
-  // Its shares have whole rows and columns, its target is aligned, and it has no activation but ReLU.
+  // It is no weight gradient, each of its shares has all four rows, and it has no activation but ReLU.
   bool is_regular;
 };
 
@@ -56,7 +48,6 @@ struct FusedPlan {
   unsigned tiles;
   int tile_rows, window, stage_count;
   Divisor windows;  // in a tile
-  long long* trace;
   int first_loads;  // how many the first phase needs
   Stage stages[kMostStages];
   Load loads[kMostLoads];
@@ -69,250 +60,5 @@ struct FusedRun {
   size_t shared_bytes;
   Range gradients;
 };
-
-class FusedPlanner {
- public:
-  FusedPlanner(const Program& program, int first, int last, int tile_rows)
-      : program_(program), first_(first), last_(last), buffer_of_(program.matrix_count(), kAbsent) {
-    plan().rows = program.rows();
-    plan().tiles = static_cast<unsigned>(ceil_div(program.rows(), tile_rows));
-    plan().tile_rows = tile_rows;
-    plan().window = static_cast<int>(program.window);
-    plan().windows = Divisor::of(larger(1, tile_rows / plan().window));
-  }
-
-  std::optional<FusedRun> fit(int64_t shared_bytes, int processors) {
-    size_grid(processors);
-    for (int index = first_; index < last_; ++index) add_stage(index);
-    if (loads_.size() > kMostLoads) return std::nullopt;
-    const int64_t needed = place_buffers() * sizeof(float);
-    if (needed > shared_bytes) return std::nullopt;
-    plan().stage_count = last_ - first_;
-    schedule_loads();
-    resolve_tiles();
-    run_.last_step = last_;
-    run_.shared_bytes = needed;
-    return run_;
-  }
-
- private:
-  // Until resolve_tiles(), a SharedTile's offset is the number of its buffer.
-  struct Buffer {
-    int64_t size, offset;
-    int stride, first_phase, last_phase;
-  };
-
-  FusedPlan& plan() { return run_.plan; }
-  int phase() const { return static_cast<int>(first_load_of_phase_.size()) - 1; }
-
-  void size_grid(int processors) {
-    run_.gradients = program_.gradient_range(first_, last_);
-    plan().slab_size = slab_size(run_.gradients);
-    run_.blocks = smaller<int64_t>(plan().tiles, 1 << 20);
-    if (plan().slab_size > 0) {
-      run_.blocks = program_.slabs_that_fit(smaller<int64_t>(plan().tiles, processors), plan().slab_size);
-    }
-  }
-
-  SharedTile new_buffer(int rows, int stride, int first_phase) {
-    buffers_.push_back({int64_t{rows} * stride, 0, stride, first_phase, phase()});
-    return {static_cast<int>(buffers_.size()) - 1, stride};
-  }
-
-  SharedTile load(const GlobalTile& source, int rows, int target_rows, int stride, bool follows_rows) {
-    const SharedTile tile = new_buffer(target_rows, stride, phase() - 1);
-    const TileCopy copy{source.data, source.stride,      rows, source.cols, tile,
-                        target_rows, padded(source.cols)};
-    loads_.push_back({copy, source.aligned, follows_rows});
-    return tile;
-  }
-
-  SharedTile load_weights(int64_t offset, int64_t rows, int64_t cols, int target_rows) {
-    const GlobalTile source = GlobalTile::of(program_.weights.data + offset, cols, cols);
-    return load(source, static_cast<int>(rows), target_rows, weight_stride(cols), false);
-  }
-
-  SharedTile read(int matrix) {
-    if (matrix == kAbsent) return {};
-    int& buffer = buffer_of_[matrix];
-    if (buffer == kAbsent) {
-      const GlobalTile source = GlobalTile::of(program_.matrix(matrix));
-      buffer = load(source, 0, padded(plan().tile_rows), activation_stride(source.cols), true).offset;
-    }
-    buffers_[buffer].last_phase = phase();
-    return {buffer, buffers_[buffer].stride};
-  }
-
-  bool is_read(int matrix, int first, int last) const {
-    return std::any_of(program_.steps.begin() + first, program_.steps.begin() + last, [&](const Step& step) {
-      return step.input == matrix || step.output == matrix || step.addend == matrix || step.gate == matrix;
-    });
-  }
-
-  // A layer's weight gradient runs beside its input gradient.
-  bool needs_barrier(int index) const {
-    if (index == first_ || !is_weight_gradient(program_.steps[index].kind)) return true;
-    const Step& before = program_.steps[index - 1];
-    return is_weight_gradient(before.kind) || is_read(before.output, index, index + 1);
-  }
-
-  void add_stage(int index) {
-    const Step& step = program_.steps[index];
-    Stage& stage = plan().stages[index - first_];
-    stage.opens_phase = needs_barrier(index);
-    if (stage.opens_phase) first_load_of_phase_.push_back(static_cast<int>(loads_.size()));
-    stage.kind = step.kind;
-    stage.inputs = static_cast<int>(program_.matrix(step.input).cols);
-    stage.outputs = static_cast<int>(program_.matrix(step.output).cols);
-    stage.lags = static_cast<int>(step.lags);
-    count_shares(stage);
-    stage.input = read(step.input);
-    if (is_weight_gradient(step.kind)) {
-      add_gradient_targets(step, stage);
-    } else {
-      add_operands(step, stage);
-      add_result(index, stage);
-    }
-    stage.is_regular = is_regular(stage) && knob("NN_REGULAR", 1);
-  }
-
-  bool is_regular(const Stage& stage) {
-    const GlobalTile& target = stage.target;
-    if (stage.outputs % kTileGrain != 0 || (target && (!target.aligned || target.stride > 1 << 20)))
-      return false;
-    if (is_weight_gradient(stage.kind)) return true;
-    return plan().tile_rows % kPatchRows == 0 &&
-           (!is_filter(stage.kind) || plan().window % kFilterSpan == 0) &&
-           stage.epilogue.activation <= Activation::relu &&
-           stage.epilogue.gate_activation <= Activation::relu;
-  }
-
-  void count_shares(Stage& stage) {
-    const int quads = padded(stage.outputs) / 4, rows = padded(plan().tile_rows);
-    const auto cut = [&](int64_t down, int across, int threads) {
-      stage.across = Divisor::of(across);
-      stage.turns = static_cast<int>(ceil_div(down * across * threads, kWarp));
-    };
-    if (stage.kind == StepKind::pointwise) return cut(rows / kShareRows, quads, 1);
-    if (stage.kind == StepKind::filter_weight_gradient)
-      return cut(ceil_div(stage.lags, kFilterSpan), quads, 2);
-    if (is_filter(stage.kind))
-      return cut(ceil_div(plan().window, kFilterSpan) * plan().windows.value, quads, 1);
-    const int height = stage.kind == StepKind::dense_weight_gradient ? stage.inputs : rows;
-    cut(ceil_div(height, kPatchRows), padded(stage.outputs) / kPatchCols, kWarp);
-  }
-
-  void add_gradient_targets(const Step& step, Stage& stage) {
-    float* slab = program_.slab_memory(run_.gradients, run_.blocks);
-    stage.output = read(step.output);
-    stage.target = GlobalTile::of(slab + (step.weights - run_.gradients.begin), stage.outputs, stage.outputs);
-    stage.target_step = plan().slab_size;
-    stage.bias_target = step.bias == kAbsent ? nullptr : slab + (step.bias - run_.gradients.begin);
-  }
-
-  void add_operands(const Step& step, Stage& stage) {
-    const Extent extent = program_.weight_extent(step);
-    if (extent.size() > 0) {
-      stage.weights = load_weights(step.weights, extent.rows, extent.cols, padded(extent.rows));
-    }
-    const SharedTile bias =
-        step.bias == kAbsent ? SharedTile{} : load_weights(step.bias, 1, stage.outputs, 1);
-    stage.epilogue = {bias, read(step.addend), read(step.gate), step.activation, step.gate_activation};
-  }
-
-  void add_result(int index, Stage& stage) {
-    const int matrix = program_.steps[index].output;
-    if (is_read(matrix, index + 1, last_)) {
-      stage.output = new_buffer(padded(plan().tile_rows), activation_stride(stage.outputs), phase());
-      buffer_of_[matrix] = stage.output.offset;
-      stage.clears_padding = is_filter(stage.kind) && plan().tile_rows % kTileGrain != 0;
-    }
-    if (program_.result(matrix).keep || is_read(matrix, last_, program_.step_count())) {
-      stage.target = GlobalTile::of(program_.matrix(matrix));
-      stage.target_step = plan().tile_rows * stage.target.stride;
-    }
-  }
-
-  // Largest first, each as low as it goes among those alive at the same time. Returns the floats in all.
-  int64_t place_buffers() {
-    std::vector<Buffer*> waiting, placed;
-    for (Buffer& buffer : buffers_) waiting.push_back(&buffer);
-    std::stable_sort(waiting.begin(), waiting.end(), [](Buffer* a, Buffer* b) { return a->size > b->size; });
-    int64_t total = 0;
-    for (Buffer* buffer : waiting) {
-      for (const Buffer* other : placed) {
-        if (other->last_phase < buffer->first_phase || buffer->last_phase < other->first_phase) continue;
-        if (buffer->offset + buffer->size <= other->offset) break;
-        buffer->offset = larger(buffer->offset, other->offset + other->size);
-      }
-      const auto lies_higher = [&](const Buffer* other) { return other->offset > buffer->offset; };
-      placed.insert(std::find_if(placed.begin(), placed.end(), lies_higher), buffer);
-      total = larger(total, buffer->offset + buffer->size);
-    }
-    return total;
-  }
-
-  void schedule_loads() {
-    const auto first_of = [&](int later) {
-      return later <= phase() ? first_load_of_phase_[later] : static_cast<int>(loads_.size());
-    };
-    std::copy(loads_.begin(), loads_.end(), plan().loads);
-    int next = 1;
-    plan().first_loads = first_of(next);
-    for (Stage& stage : plan().stages) {
-      if (!stage.opens_phase) continue;
-      stage.first_load = first_of(next);
-      stage.last_load = first_of(++next);
-    }
-  }
-
-  void resolve_tiles() {
-    const auto resolve = [&](SharedTile& tile) {
-      if (tile) tile.offset = static_cast<int>(buffers_[tile.offset].offset);
-    };
-    for (Load& load : plan().loads) resolve(load.copy.target);
-    for (Stage& stage : plan().stages) {
-      auto& [bias, addend, gate, activation, gate_activation] = stage.epilogue;
-      for (SharedTile* tile : {&stage.input, &stage.output, &stage.weights, &bias, &addend, &gate}) {
-        resolve(*tile);
-      }
-    }
-  }
-
-  const Program& program_;
-  const int first_, last_;
-  std::vector<int> buffer_of_, first_load_of_phase_;
-  std::vector<Buffer> buffers_;
-  std::vector<Load> loads_;
-  FusedRun run_{};
-};
-
-// Steps from `first` up to `last`, with about one tile a multiprocessor if that fits.
-inline std::optional<FusedRun> plan_steps(const Stream& stream, const Program& program, int first, int last) {
-  const auto filters = [](const Step& step) { return is_filter(step.kind); };
-  const bool has_filter = std::any_of(program.steps.begin() + first, program.steps.begin() + last, filters);
-  const int64_t unit = has_filter ? program.window : kPatchRows;
-  if (unit > 2 * kMostTileRows || program.rows() / unit > INT32_MAX) return std::nullopt;
-  for (int index = first; index < last; ++index) {
-    if (program.weight_extent(program.steps[index]).size() > kMostFusedWeights) return std::nullopt;
-  }
-  const int64_t share = ceil_div(program.rows(), stream.processors());
-  const int64_t wanted = larger<int64_t>(share, kPatchRows);
-  int64_t units = larger<int64_t>(1, smaller(ceil_div(wanted, unit), kMostTileRows / unit));
-  for (;; units = ceil_div(units, 2)) {
-    FusedPlanner planner(program, first, last, static_cast<int>(units * unit));
-    if (auto run = planner.fit(stream.raw().max_shared_bytes, stream.processors())) return run;
-    // Smaller tiles would spend their time loading weights.
-    if (units == 1 || units * unit <= kPatchRows) return std::nullopt;
-  }
-}
-
-// The longest run from step `first` that fits in shared memory, if any does.
-inline std::optional<FusedRun> plan_run(const Stream& stream, const Program& program, int first) {
-  for (int last = smaller(program.step_count(), first + kMostStages); last > first; --last) {
-    if (auto run = plan_steps(stream, program, first, last)) return run;
-  }
-  return std::nullopt;
-}
 
 }  // namespace wl::nn

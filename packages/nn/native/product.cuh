@@ -94,7 +94,7 @@ class Patch {
     WL_UNROLL
     for (int i = 0; i < (kLeftTransposed ? 2 : kShareRows); ++i) {
       if constexpr (kLeftTransposed) {
-        const Quad rows = *reinterpret_cast<const Quad*>(left + i * 4 * a_stride);
+        const Quad rows = load_quad(left + i * 4 * a_stride);
         WL_UNROLL
         for (int row = 0; row < kShareRows; ++row) factors.left[row / 2][row % 2 + 2 * i] = rows.at[row];
       } else {

@@ -21,7 +21,7 @@ WL_DEVICE void add_slabs_kernel(const float* slabs, int64_t slab_size, int count
   for (int turn = 0; turn < kTurns; ++turn) {
     const int slab = turn * kSlabGroups + group;
     if (slab < count && index < size) {
-      terms[turn] = *reinterpret_cast<const Quad*>(slabs + slab * slab_size + index);
+      terms[turn] = load_quad(slabs + slab * slab_size + index);
     }
   }
   WL_UNROLL

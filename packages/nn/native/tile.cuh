@@ -15,15 +15,19 @@ struct __align__(16) Quad {
   WL_HD Quad operator*(const Quad& other) const {
     return {{at[0] * other.at[0], at[1] * other.at[1], at[2] * other.at[2], at[3] * other.at[3]}};
   }
-  // By value, so that it is loaded in one piece.
-  WL_HD void operator+=(const Quad other) {
+  WL_HD void operator+=(const Quad& other) {
     WL_UNROLL
     for (int i = 0; i < 4; ++i) at[i] += other.at[i];
   }
 };
 
-WL_DEVICE Quad& quad_at(float* address) {
-  return *reinterpret_cast<Quad*>(address);
+WL_DEVICE Quad load_quad(const float* address) {
+  const float4 value = *reinterpret_cast<const float4*>(address);
+  return {{value.x, value.y, value.z, value.w}};
+}
+
+WL_DEVICE void store_quad(float* address, const Quad& quad) {
+  *reinterpret_cast<float4*>(address) = make_float4(quad.at[0], quad.at[1], quad.at[2], quad.at[3]);
 }
 
 // A thread's share of a result: the same four columns of up to four evenly spaced rows.
@@ -62,13 +66,13 @@ struct SharedTile {
   WL_DEVICE float* at(int row, int col) const {
     return ptx::dynamic_shared<float>() + (offset + row * stride + col);
   }
-  WL_DEVICE Quad read(const float* address, int) const { return *reinterpret_cast<const Quad*>(address); }
+  WL_DEVICE Quad read(const float* address, int) const { return load_quad(address); }
 
   WL_DEVICE void store(const Share& share) const {
     float* first = at(share.row, share.col);
     WL_UNROLL
     for (int i = 0; i < kShareRows; ++i) {
-      if (i < share.count) quad_at(first + i * share.row_step * stride) = share.sums[i];
+      if (i < share.count) store_quad(first + i * share.row_step * stride, share.sums[i]);
     }
   }
 };
@@ -97,7 +101,7 @@ struct GlobalTile {
   WL_HD GlobalTile from_row(int64_t row) const { return moved(row * stride); }
 
   WL_DEVICE Quad read(const float* address, int col) const {
-    if (aligned && col < cols) return *reinterpret_cast<const Quad*>(address);
+    if (aligned && col < cols) return load_quad(address);
     Quad quad;
     WL_UNROLL
     for (int i = 0; i < 4; ++i) quad.at[i] = col + i < cols ? address[i] : 0;
@@ -112,7 +116,7 @@ struct GlobalTile {
     if (aligned) {
       WL_UNROLL
       for (int i = 0; i < kShareRows; ++i) {
-        if (i < share.count && share.row_of(i) < rows) quad_at(first + i * step) = share.sums[i];
+        if (i < share.count && share.row_of(i) < rows) store_quad(first + i * step, share.sums[i]);
       }
       return;
     }

@@ -60,7 +60,7 @@ const latestDays = new WeakMap<Calendar, TradingDay>();
 
 /** Whether a day's span holds a time. */
 export function holds(day: TradingDay, time: Instant): boolean {
-  return time.since(day.start) >= 0 && time.since(day.end) < 0;
+  return !time.isBefore(day.start) && time.isBefore(day.end);
 }
 
 /** The trading day that a time belongs to. */

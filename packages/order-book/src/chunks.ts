@@ -96,6 +96,23 @@ function createChunk(series: number, offset: number, count: number): SnapshotChu
   };
 }
 
+/** Levels are copied two at a time, which halves the cost. This is the number of pairs on a side. */
+const PAIRS = LEVELS / 2;
+const NO_CHUNK = createChunk(0, 0, 0);
+
+function pairsOf(column: Int32Array | Float32Array): BigInt64Array {
+  return new BigInt64Array(column.buffer);
+}
+
+function levelPairsOf(chunk: SnapshotChunk): Record<`${'bid' | 'ask'}${'Price' | 'Size'}`, BigInt64Array> {
+  return {
+    bidPrice: pairsOf(chunk.bidPrice),
+    askPrice: pairsOf(chunk.askPrice),
+    bidSize: pairsOf(chunk.bidSize),
+    askSize: pairsOf(chunk.askSize),
+  };
+}
+
 /** Chunks on their way to the caller, and those that it has done with. */
 interface ChunkQueue {
   /** Snapshots in every chunk but a series' last. */
@@ -110,6 +127,8 @@ class ChunkWriter implements SeriesSink {
   private readonly hash = new Hash();
   /** The latest prices, in ticks. */
   private readonly ticks = new Int32Array(SLOTS);
+  private readonly tickPairs = pairsOf(this.ticks);
+  private pairs = levelPairsOf(NO_CHUNK);
   private priceVersion = -1;
   private written = 0;
   private chunk: SnapshotChunk | undefined;
@@ -128,7 +147,7 @@ class ChunkWriter implements SeriesSink {
   add(snapshot: Snapshot): void {
     const chunk = this.chunk ?? this.startChunk();
     const row = this.written++ - chunk.offset;
-    this.writeLevels(snapshot, chunk, row);
+    this.writeLevels(snapshot, row);
     snapshot.time.store(this.timeHalves, row);
     snapshot.until.store(this.untilHalves, row);
     chunk.day[row] = snapshot.day;
@@ -145,20 +164,18 @@ class ChunkWriter implements SeriesSink {
     if (`${this.hash}` !== this.series.tally.hash) throw changedData(this.book);
   }
 
-  private writeLevels(snapshot: Snapshot, chunk: SnapshotChunk, row: number): void {
+  private writeLevels(snapshot: Snapshot, row: number): void {
     if (snapshot.priceVersion !== this.priceVersion) this.reprice(snapshot);
-    const { ticks } = this;
-    const { size } = snapshot.levels;
-    const { bidPrice, askPrice, bidSize, askSize } = chunk;
-    for (
-      let level = 0, from = snapshot.row * SLOTS, at = row * LEVELS;
-      level < LEVELS;
-      level++, from++, at++
-    ) {
-      bidPrice[at] = ticks[level];
-      askPrice[at] = ticks[LEVELS + level];
-      bidSize[at] = size[from];
-      askSize[at] = size[LEVELS + from];
+    const { tickPairs } = this;
+    const { sizePairs } = snapshot.levels;
+    const { bidPrice, askPrice, bidSize, askSize } = this.pairs;
+    const from = snapshot.row * 2 * PAIRS;
+    const to = row * PAIRS;
+    for (let pair = 0; pair < PAIRS; pair++) {
+      bidPrice[to + pair] = tickPairs[pair];
+      askPrice[to + pair] = tickPairs[PAIRS + pair];
+      bidSize[to + pair] = sizePairs[from + pair];
+      askSize[to + pair] = sizePairs[from + PAIRS + pair];
     }
   }
 
@@ -181,6 +198,7 @@ class ChunkWriter implements SeriesSink {
     this.chunk = used
       ? { ...used, series: this.series.id, offset: this.written }
       : createChunk(this.series.id, this.written, Math.min(left, size));
+    this.pairs = levelPairsOf(this.chunk);
     this.timeHalves = new Uint32Array(this.chunk.time.buffer);
     this.untilHalves = new Uint32Array(this.chunk.until.buffer);
     return this.chunk;

@@ -13,7 +13,10 @@ export function utcDay(high: number, low: number): number {
   return Math.floor((high * 2 ** 16 + (low >>> 16)) / (86_400e9 / 2 ** 16));
 }
 
-/** An exact time held in two plain numbers, so that comparing rows allocates nothing. */
+/**
+ * An exact time from 1970 on, held in two plain numbers so that comparing rows allocates nothing. They are the bits
+ * of its unsigned halves as signed integers, which are the quickest kind to keep in an object.
+ */
 export class Instant {
   high = 0;
   low = 0;
@@ -29,8 +32,8 @@ export class Instant {
   }
 
   set(high: number, low: number): this {
-    this.high = high;
-    this.low = low;
+    this.high = high | 0;
+    this.low = low | 0;
     return this;
   }
 
@@ -40,12 +43,16 @@ export class Instant {
 
   /** Nanoseconds after `other`. The sign is always right, and the value is exact up to 104 days. */
   since(other: Instant): number {
-    return (this.high - other.high) * HIGH + (this.low - other.low);
+    return ((this.high >>> 0) - (other.high >>> 0)) * HIGH + ((this.low >>> 0) - (other.low >>> 0));
+  }
+
+  isBefore(other: Instant): boolean {
+    return this.high === other.high ? this.low >>> 0 < other.low >>> 0 : this.high >>> 0 < other.high >>> 0;
   }
 
   /** Moves on by a whole number of nanoseconds. */
   advance(nanoseconds: number): this {
-    const low = this.low + nanoseconds;
+    const low = (this.low >>> 0) + nanoseconds;
     const carry = Math.floor(low / HIGH);
     return this.set(this.high + carry, low - carry * HIGH);
   }
@@ -57,7 +64,7 @@ export class Instant {
   }
 
   toBigInt(): bigint {
-    return (BigInt(this.high) << 32n) + BigInt(this.low);
+    return (BigInt(this.high >>> 0) << 32n) + BigInt(this.low >>> 0);
   }
 }
 

@@ -143,12 +143,14 @@ describe('compression', () => {
   });
 
   test('records may straddle the pieces that a file is read in', async () => {
-    const bytes = dbn(records(7000));
-    const { fingerprint } = await survey([fileOf(csv(records(7000)))]);
+    const bytes = dbn(records(13_000));
+    const { fingerprint } = await survey([fileOf(csv(records(13_000)))]);
     for (const stored of [bytes, zstdFrame(bytes), gzipSync(bytes, { level: 1 })]) {
       expect((await survey([fileOf(stored)])).fingerprint).toBe(fingerprint);
       const { files } = await inspect([fileOf(stored)]);
-      expect(files).toMatchObject([{ rows: 7000, snapshots: 7000, lastTime: String(record(6999).time) }]);
+      expect(files).toMatchObject([
+        { rows: 13_000, snapshots: 13_000, lastTime: String(record(12_999).time) },
+      ]);
     }
   });
 

@@ -109,3 +109,9 @@ test('reused chunks hold what new ones do', async () => {
   expect(kept).toHaveLength(0);
   expect(buffers.size).toBeLessThan(chunks);
 });
+
+test('bounds beyond the times that rows can have select everything', async () => {
+  const market = syntheticMarket({ rows: 100 });
+  expect((await survey([market], { from: '1960-01-01T00:00Z', to: 2n ** 64n + 5n })).snapshots).toBe(100);
+  expect((await survey([market], { from: -1n, to: '2999-01-01T00:00Z' })).snapshots).toBe(100);
+});

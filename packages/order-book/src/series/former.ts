@@ -41,26 +41,27 @@ export class SeriesFormer {
 
   take(batch: RowBatch): void {
     const { time, selection } = this;
+    const { count, book, books, timeHalves, event, tradeVolume } = batch;
     const source = this.sourceNames.length - 1;
     const levels = this.readyLevels?.get(batch) ?? this.findLevels(batch);
     const borrowers: Snapshot[] = [];
-    for (let row = 0; row < batch.count; row++) {
+    for (let row = 0; row < count; row++) {
       this.sourceRows++;
-      const index = batch.book[row];
+      const index = book[row];
       const track = this.sourceTracks[index] ?? this.findTrack(batch, index);
       track.rows++;
-      time.set(batch.timeHalves[2 * row + 1], batch.timeHalves[2 * row]);
-      if (time.high > 0x7fffffff) throw this.fault('the time is before 1970. Mend or remove the row.');
+      time.set(timeHalves[2 * row + 1], timeHalves[2 * row]);
+      if (time.high < 0) throw this.fault('the time is before 1970. Mend or remove the row.');
       const day = track.selected ? track.dayAt(time) : 0;
       if (!track.selected || !selection.hasTime(time, day)) {
         track.dropped.unselected++;
         continue;
       }
-      if (track.source >= 0 && time.since(track.pending.time) <= 0) this.checkOrder(track, batch, row);
-      if (track.source !== source) this.checkAlias(track, batch.books[index]);
+      if (track.source >= 0 && !track.pending.time.isBefore(time)) this.checkOrder(track, batch, row);
+      if (track.source !== source) this.checkAlias(track, books[index]);
       if (track.book.isUnnamed && track.source >= 0) this.checkIdHolds(track, day);
       track.advance(time, day);
-      track.note(batch.event[row], batch.tradeVolume[row], batch.books[index].contract);
+      track.note(event[row], tradeVolume[row], books[index].contract);
       track.source = source;
       const { pending } = track;
       if (!pending.isBorrowing) borrowers.push(pending);
@@ -110,7 +111,7 @@ export class SeriesFormer {
     const other = this.byInstrument.get(book.instrument) ?? track;
     this.byInstrument.set(book.instrument, track);
     const isOther = other !== track && other.source !== this.sourceNames.length - 1;
-    if (isOther && (isAlias(book) || isAlias(other.book)) && this.time.since(other.pending.time) < 0) {
+    if (isOther && (isAlias(book) || isAlias(other.book)) && this.time.isBefore(other.pending.time)) {
       throw this.overlap(other, `the same instrument as ${book.symbol}`);
     }
   }

@@ -4,21 +4,48 @@ import { Hash } from './hash.ts';
 /** Whether a row's book can be used, is dropped, or holds something that is no price or no size. */
 export const SHAPE = { whole: 0, oneSided: 1, crossed: 2, invalid: 3 } as const;
 
-/** By book, modulo its length: the ladder that the book's next row most likely has. */
-const likelyLadders = new Int32Array(256);
+/** What follows from twenty prices, and so holds for every row that has them. */
+class Ladder {
+  /** A row that has it, or -1. */
+  row = -1;
+  index = 0;
+  shape: number = SHAPE.whole;
+  /** Bit k is set if slot k is a missing level. */
+  gaps = 0;
+  readonly hash = new Hash();
+}
 
-function findShape(price: Float64Array, start: number): number {
-  const asks = start + LEVELS;
-  let crossed = price[start] > price[asks];
-  for (let slot = start; slot < start + SLOTS; slot++) {
-    if (Math.abs(price[slot]) > Number.MAX_VALUE) return SHAPE.invalid;
+/** By book, modulo its length: the ladder that the book's next row most likely has. */
+const likelyLadders = Array.from({ length: 64 }, () => new Ladder());
+
+/** Read as unsigned words, all floats from here up are infinite, NaN, negative or -0. */
+const INFINITY_BITS = 0x7f800000;
+const MINUS_ZERO_BITS = 0x80000000 | 0;
+
+function wordsOf(column: Float32Array | Float64Array): Int32Array {
+  return new Int32Array(column.buffer, column.byteOffset, column.byteLength / 4);
+}
+
+function haveSamePrices(price: Float64Array, row: number, { row: other, gaps }: Ladder): boolean {
+  for (let slot = 0, at = row * SLOTS, there = other * SLOTS; slot < SLOTS; slot++) {
+    const given = price[at + slot];
+    if (given !== price[there + slot] && !((gaps >> slot) & 1 && Number.isNaN(given))) return false;
   }
-  for (let level = 1; level < LEVELS; level++) {
-    if (price[start + level] > price[start + level - 1]) crossed = true;
-    if (price[asks + level] < price[asks + level - 1]) crossed = true;
+  return true;
+}
+
+/** Copies a row's sizes, with 0 at the gaps. Says whether every one was a size. */
+function copySizes(from: Int32Array, to: Int32Array, row: number, gaps: number): boolean {
+  let sized = true;
+  for (let slot = 0, at = row * SLOTS; slot < SLOTS; slot++) {
+    let bits = (gaps >> slot) & 1 ? 0 : from[at + slot];
+    if (bits >>> 0 >= INFINITY_BITS) {
+      sized &&= bits === MINUS_ZERO_BITS;
+      bits = 0;
+    }
+    to[at + slot] = bits;
   }
-  if (Number.isNaN(price[start]) || Number.isNaN(price[asks])) return SHAPE.oneSided;
-  return crossed ? SHAPE.crossed : SHAPE.whole;
+  return sized;
 }
 
 /**
@@ -30,6 +57,8 @@ export class Levels {
   readonly price: Float64Array;
   /** Twenty sizes a row, 0 at a missing level. */
   readonly size: Float32Array;
+  /** The same memory two sizes at a time, which is quicker to copy. */
+  readonly sizePairs: BigInt64Array;
   /** Each row's ladder. */
   readonly ladder: Int32Array;
   /** Two words a row: the hash of its prices and sizes. */
@@ -44,6 +73,7 @@ export class Levels {
     const after = (column: ArrayBufferView): number => column.byteOffset + column.byteLength;
     this.price = new Float64Array(memory, 0, capacity * SLOTS);
     this.size = new Float32Array(memory, after(this.price), capacity * SLOTS);
+    this.sizePairs = new BigInt64Array(memory, after(this.price), capacity * LEVELS);
     this.ladder = new Int32Array(memory, after(this.size), capacity);
     this.hash = new Int32Array(memory, after(this.ladder), 2 * capacity);
     this.shape = new Uint8Array(memory, after(this.hash), capacity);
@@ -56,33 +86,26 @@ export class Levels {
 
   /** Works out the levels of every row of a batch. */
   fill(batch: RowBatch): void {
-    const { price, size } = this;
-    const priceWords = new Int32Array(price.buffer, price.byteOffset, 2 * price.length);
-    const sizeWords = new Int32Array(size.buffer, size.byteOffset, size.length);
-    const ladderHashes = new Int32Array(2 * batch.count);
-    const ladderShapes = new Uint8Array(batch.count);
+    const [priceWords, sizeWords, givenSizes] = [this.price, this.size, batch.size].map(wordsOf);
     const hash = new Hash();
     let ladders = 0;
+    for (const ladder of likelyLadders) ladder.row = -1;
     for (let row = 0; row < batch.count; row++) {
-      const guess = batch.book[row] % likelyLadders.length;
-      let ladder = likelyLadders[guess];
-      if (ladder >= ladders || !this.hasLadder(batch, row, ladder)) {
-        ladder = ladders++;
-        likelyLadders[guess] = ladder;
-        this.takePrices(batch, row, ladder);
-        ladderShapes[ladder] = findShape(price, ladder * SLOTS);
-        hash.resume(1, 2);
-        hash.add(priceWords, 2 * ladder * SLOTS, 2 * SLOTS);
-        ladderHashes[2 * ladder] = hash.low;
-        ladderHashes[2 * ladder + 1] = hash.high;
+      const ladder = likelyLadders[batch.book[row] % likelyLadders.length];
+      if (ladder.row < 0 || !haveSamePrices(batch.price, row, ladder)) {
+        ladder.row = row;
+        ladder.index = ladders++;
+        this.takePrices(batch.price, ladder);
+        ladder.hash.resume(1, 2);
+        ladder.hash.add(priceWords, 2 * ladder.index * SLOTS, 2 * SLOTS);
       }
-      const sized = this.takeSizes(batch, row);
-      hash.resume(ladderHashes[2 * ladder], ladderHashes[2 * ladder + 1]);
+      const sized = copySizes(givenSizes, sizeWords, row, ladder.gaps);
+      hash.resume(ladder.hash.low, ladder.hash.high);
       hash.add(sizeWords, row * SLOTS, SLOTS);
       this.hash[2 * row] = hash.low;
       this.hash[2 * row + 1] = hash.high;
-      this.ladder[row] = ladder;
-      this.shape[row] = sized ? ladderShapes[ladder] : SHAPE.invalid;
+      this.ladder[row] = ladder.index;
+      this.shape[row] = sized ? ladder.shape : SHAPE.invalid;
     }
   }
 
@@ -98,36 +121,33 @@ export class Levels {
     this.shape[0] = other.shape[row];
   }
 
-  /** Whether a row's prices make a ladder that is already there. */
-  private hasLadder({ price: rowPrice }: RowBatch, row: number, ladder: number): boolean {
+  /** Fills in a new ladder from its row. */
+  private takePrices(given: Float64Array, ladder: Ladder): void {
     const { price } = this;
-    for (let slot = 0, at = row * SLOTS, rung = ladder * SLOTS; slot < SLOTS; slot++, at++, rung++) {
-      if (rowPrice[at] === price[rung]) continue;
-      if (!Number.isNaN(rowPrice[at]) || slot % LEVELS === 0 || price[rung] !== price[rung - 1]) return false;
+    const from = ladder.row * SLOTS;
+    const to = ladder.index * SLOTS;
+    let gaps = 0;
+    let crossed = given[from] > given[from + LEVELS];
+    let infinite = false;
+    for (let best = 0; best < SLOTS; best += LEVELS) {
+      const outward = best === 0 ? -1 : 1;
+      let above = given[from + best];
+      for (let slot = best; slot < best + LEVELS; slot++) {
+        const here = given[from + slot];
+        if (Number.isNaN(here)) gaps |= 1 << slot;
+        else {
+          if (outward * (here - above) < 0) crossed = true;
+          if (Math.abs(here) > Number.MAX_VALUE) infinite = true;
+          above = here;
+        }
+        // Equal books must have equal bits, so -0 becomes 0.
+        price[to + slot] = above + 0;
+      }
     }
-    return true;
-  }
-
-  private takePrices({ price: rowPrice }: RowBatch, row: number, ladder: number): void {
-    const { price } = this;
-    for (let slot = 0, at = row * SLOTS, rung = ladder * SLOTS; slot < SLOTS; slot++, at++, rung++) {
-      // Equal books must have equal bits, so -0 becomes 0.
-      if (Number.isNaN(rowPrice[at]) && slot % LEVELS > 0) price[rung] = price[rung - 1];
-      else price[rung] = rowPrice[at] + 0;
-    }
-  }
-
-  /** Says whether every one was a size. */
-  private takeSizes({ price: rowPrice, size: rowSize }: RowBatch, row: number): boolean {
-    const { size } = this;
-    let sized = true;
-    for (let at = row * SLOTS, end = at + SLOTS; at < end; at++) {
-      const amount = rowSize[at];
-      if (Number.isNaN(rowPrice[at]) || amount === 0) size[at] = 0;
-      else if (amount > 0 && amount <= Number.MAX_VALUE) size[at] = amount;
-      else sized = false;
-    }
-    return sized;
+    ladder.gaps = gaps;
+    if (infinite) ladder.shape = SHAPE.invalid;
+    else if (gaps & (1 | (1 << LEVELS))) ladder.shape = SHAPE.oneSided;
+    else ladder.shape = crossed ? SHAPE.crossed : SHAPE.whole;
   }
 }
 

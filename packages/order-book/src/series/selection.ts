@@ -36,6 +36,12 @@ function parseBound(name: string, value: string | bigint | undefined): Bound {
   }
 }
 
+/** A bound may lie outside the times that a row can have. */
+function nearestInstant(time: bigint): Instant {
+  if (time < 0n) return new Instant();
+  return Instant.of(time > LAST_TIME ? LAST_TIME + 1n : time);
+}
+
 /** The checked form of {@link SelectionOptions}. */
 export class Selection {
   /** Nanoseconds without a snapshot that end a series. */
@@ -58,8 +64,8 @@ export class Selection {
     this.bounded = from !== undefined || to !== undefined;
     this.firstDay = first.day ?? 0;
     this.lastDay = last.day ?? 99_999_999;
-    this.start = Instant.of(first.time ?? 0n);
-    this.end = Instant.of(last.time ?? LAST_TIME + 1n);
+    this.start = nearestInstant(first.time ?? 0n);
+    this.end = nearestInstant(last.time ?? LAST_TIME + 1n);
     if (this.firstDay > this.lastDay || this.end.since(this.start) <= 0) {
       throw new InputError(
         `Nothing lies between "from" ${from} and "to" ${to}. Make "from" the earlier one.`,
@@ -79,7 +85,7 @@ export class Selection {
   hasTime(time: Instant, day: number): boolean {
     if (!this.bounded) return true;
     return (
-      day >= this.firstDay && day <= this.lastDay && time.since(this.start) >= 0 && time.since(this.end) < 0
+      day >= this.firstDay && day <= this.lastDay && !time.isBefore(this.start) && time.isBefore(this.end)
     );
   }
 

@@ -4,8 +4,8 @@ import type { Hash } from './hash.ts';
 import { Levels } from './levels.ts';
 
 /** What is hashed of a snapshot. The first word is a float. */
-const words = new Int32Array(8);
-const floats = new Float32Array(words.buffer);
+const WORDS = new Int32Array(8);
+const FLOATS = new Float32Array(WORDS.buffer);
 
 /** A book at one time, with the trades made at that time. Each book reuses one of these for all its rows. */
 export class Snapshot {
@@ -49,14 +49,14 @@ export class Snapshot {
   /** Adds all that a series keeps of this snapshot to a hash. */
   addTo(hash: Hash): void {
     const { levels, row, time, until } = this;
-    floats[0] = this.tradeVolume;
-    words[1] = 2 * this.day + (this.isTrade ? 1 : 0);
-    words[2] = levels.hash[2 * row];
-    words[3] = levels.hash[2 * row + 1];
-    words[4] = time.low;
-    words[5] = time.high;
-    words[6] = until.low;
-    words[7] = until.high;
-    hash.add(words, 0, 8);
+    FLOATS[0] = this.tradeVolume;
+    WORDS[1] = 2 * this.day + (this.isTrade ? 1 : 0);
+    WORDS[2] = levels.hash[2 * row];
+    WORDS[3] = levels.hash[2 * row + 1];
+    WORDS[4] = time.low;
+    WORDS[5] = time.high;
+    WORDS[6] = until.low;
+    WORDS[7] = until.high;
+    hash.add(WORDS, 0, 8);
   }
 }

@@ -32,7 +32,7 @@ export async function* decodeOnThreads(
 ): AsyncGenerator<RowBatch> {
   const count = Math.max(1, Math.min(MOST_LEVEL_THREADS, availableParallelism() - 2));
   const books: Book[] = [];
-  const ring = Array.from({ length: 2 * count + 4 }, allocateSlot);
+  const ring = Array.from({ length: count + 4 }, allocateSlot);
   const slots = ring.map((memory) => openSlot(memory, books));
   for (const { batch, levels } of slots) ready.set(batch, levels);
 

@@ -67,10 +67,11 @@ class DbnEncoder {
     if (this.buffers.reverse()[0].length < length) this.buffers[0] = Buffer.alloc(length);
     const bytes = this.buffers[0].subarray(0, length);
     const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+    const words = new Int32Array(bytes.buffer, bytes.byteOffset, length / 4);
     for (let row = 0; row < batch.count; row++) {
       this.rows++;
       this.encodeEvent(view, batch, row);
-      this.encodeLevels(view, batch, row);
+      this.encodeLevels(words, batch, row);
     }
     yield bytes;
   }
@@ -112,13 +113,13 @@ class DbnEncoder {
     }
     view.setInt32(at + RECORD.price, -1, true);
     view.setInt32(at + RECORD.price + 4, NO_PRICE_HIGH, true);
-    this.setSize(view, at + RECORD.size, Math.abs(volume));
+    view.setUint32(at + RECORD.size, this.wholeSize(Math.abs(volume)), true);
     view.setUint8(at + RECORD.action, event === EVENT.trade ? ACTION.trade : otherAction);
     view.setUint8(at + RECORD.side, volume === 0 ? SIDE.none : aggressor);
     view.setUint8(at + RECORD.flags, LAST_IN_EVENT);
   }
 
-  private encodeLevels(view: DataView, { price, size }: RowBatch, row: number): void {
+  private encodeLevels(words: Int32Array, { price, size }: RowBatch, row: number): void {
     const { prices, units } = this;
     const first = row * SLOTS;
     for (let slot = 0; slot < SLOTS; slot++) {
@@ -127,15 +128,15 @@ class DbnEncoder {
         this.findUnits(slot);
       }
     }
-    for (let bid = 0; bid < LEVELS; bid++) {
-      const at = row * MBP10_BYTES + RECORD.levels + bid * LEVEL.bytes;
+    let at = (row * MBP10_BYTES + RECORD.levels) >> 2;
+    for (let bid = 0; bid < LEVELS; bid++, at += LEVEL.bytes / 4) {
       const ask = bid + LEVELS;
-      view.setInt32(at + LEVEL.bidPrice, units[2 * bid], true);
-      view.setInt32(at + LEVEL.bidPrice + 4, units[2 * bid + 1], true);
-      view.setInt32(at + LEVEL.askPrice, units[2 * ask], true);
-      view.setInt32(at + LEVEL.askPrice + 4, units[2 * ask + 1], true);
-      this.setSize(view, at + LEVEL.bidSize, size[first + bid]);
-      this.setSize(view, at + LEVEL.askSize, size[first + ask]);
+      words[at + LEVEL.bidPrice / 4] = units[2 * bid];
+      words[at + LEVEL.bidPrice / 4 + 1] = units[2 * bid + 1];
+      words[at + LEVEL.askPrice / 4] = units[2 * ask];
+      words[at + LEVEL.askPrice / 4 + 1] = units[2 * ask + 1];
+      words[at + LEVEL.bidSize / 4] = this.wholeSize(size[first + bid]);
+      words[at + LEVEL.askSize / 4] = this.wholeSize(size[first + ask]);
     }
   }
 
@@ -160,9 +161,9 @@ class DbnEncoder {
     return units;
   }
 
-  private setSize(view: DataView, at: number, size: number): void {
+  private wholeSize(size: number): number {
     if (size >>> 0 !== size) throw this.cannotHold(`the size ${size}: it keeps whole numbers of 32 bits`);
-    view.setUint32(at, size, true);
+    return size;
   }
 }
 

@@ -24,10 +24,10 @@ import {
 import { decodeLevels } from './dbn-levels.ts';
 import { setEvent } from './event.ts';
 
-const PIECE_BYTES = 1 << 20;
+const PIECE_BYTES = 2 << 20;
 
 /** Rows in a batch: a little over what one piece of the file holds. */
-export const BATCH_ROWS = 3072;
+export const BATCH_ROWS = 6144;
 
 /** The most bytes that a batch's records span. */
 export const BATCH_BYTES = BATCH_ROWS * MBP10_BYTES;

@@ -59,7 +59,7 @@ describe('reads like a clean file', () => {
     ['another time zone', withTimes((cell) => cell.replace('T13', ' 09').replace('Z', '-04:00'))],
   ])('%s', (_, contents) => expectSameData(fileOf(contents), fileOf(dbn(rows))));
 
-  test.each(['07/23/2024', '23/07/2024'])('%s, which has one reading', (date) => {
+  test.each(['07/23/2024', '23/07/2024', '7/23/24', '23.07.24'])('%s, which has one reading', (date) => {
     return expectSameData(fileOf(withDate(date)), fileOf(withDate('2024-07-23')));
   });
 
@@ -98,6 +98,7 @@ describe('is refused, with the cause', () => {
     ['times cut to hundredths', withTimes((cell) => cell.slice(0, 22)), /lost their nanoseconds/],
     ['times with no date', withTimes((cell) => cell.slice(14, 21)), /not a time with a date/],
     ['raw prices as 2.34E+11', joinTable(mapColumns(/_px_/, scientific, raw)), /"2.34E\+11" was rounded/],
+    ['23/07/24, whose year may be first', withDate('23/07/24'), /Write the date as/],
     ['03/07/2024', withDate('03/07/2024'), /day or the month first/],
     [
       '1.000 with nothing to tell by',

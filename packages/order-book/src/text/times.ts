@@ -9,6 +9,7 @@ const DATE_FORMATS = [
   'yyyy-M-d',
   'yyyyMMdd',
   'd-M-yyyy',
+  'd-M-yy',
   'd-MMM-yyyy',
   'd-MMMM-yyyy',
   'MMM-d-yyyy',
@@ -28,7 +29,7 @@ export function parseDate(text: string): DateTime {
     .replace(/[\s,./-]+/g, '-')
     .replace(/-$/, '');
   // Only the day comes first in dates written with dots.
-  const formats = text.includes('.') ? DATE_FORMATS : [...DATE_FORMATS, 'M-d-yyyy'];
+  const formats = text.includes('.') ? DATE_FORMATS : [...DATE_FORMATS, 'M-d-yyyy', 'M-d-yy', 'yy-M-d'];
   const readings = formats
     .map((format) => DateTime.fromFormat(dashed, format, { zone: 'UTC', locale: 'en-US' }))
     .filter((date) => date.isValid);

@@ -44,6 +44,21 @@ function market(seed, rows, skill) {
   return { ...book(scores.slice(0, rows), moves), times: times(rows) };
 }
 
+/** A random walk, with a forecast that it will return to its recent average. Its rows fill one stretch of time. */
+function randomWalk(seed, rows, chanceOfMove = 1) {
+  const { uniform } = seeded(seed);
+  const mids = [];
+  const scores = [];
+  for (let row = 0, mid = 0, average = 0; row < rows; row++) {
+    if (uniform() < chanceOfMove) mid += uniform() < 0.5 ? 1 : -1;
+    average += (mid - average) / 256;
+    mids.push(mid);
+    scores.push(average - mid);
+  }
+  const moves = mids.map((mid, row) => mids[row + 50] - mid);
+  return { ...book(scores, moves), times: times(rows, Math.floor(1e9 / rows)) };
+}
+
 const blocksOf = (books) =>
   measureDirection(
     books,
@@ -157,6 +172,36 @@ describe('signal', () => {
     const folds = [5, 6, 7].map((seed) => blocksOf([market(seed, 8000, 0.5)]));
     expect(folds.map((fold) => estimateAuc(fold, evidence).signal)).toEqual([false, false, false]);
     expect(estimateAuc(joinBlocks(folds), evidence)).toMatchObject({ signal: true, blocks: 24 });
+  });
+
+  test('folds shorter than a block are not a block each', () => {
+    const folds = Array.from({ length: 24 }, (_, seed) => blocksOf([market(seed + 1, 250, 0.5)]));
+    expect(estimateAuc(joinBlocks(folds), evidence)).toMatchObject({ tooShort: true, blocks: 6 });
+  });
+
+  test('short folds of a random walk flatter the AUC, but give no signal', () => {
+    const folds = Array.from({ length: 100 }, (_, seed) => blocksOf([randomWalk(seed + 1, 1000)]));
+    const estimate = estimateAuc(joinBlocks(folds), evidence);
+    expect(estimate.auc - 0.5).toBeGreaterThan(4 * estimate.aucDeviation);
+    expect(estimate).toMatchObject({ signal: false, unconfirmed: true, tooShort: false });
+  });
+
+  test('nor do thin random walks beside a busy one', () => {
+    const thin = Array.from({ length: 60 }, (_, seed) => randomWalk(seed + 2, 600));
+    const estimate = judge(randomWalk(1, 60_000), ...thin);
+    expect(estimate.auc).toBeGreaterThan(0.53);
+    expect(estimate.signal).toBe(false);
+  });
+
+  test('a busy book that never moves lends no blocks to a thin one, and a few stray rows take few away', () => {
+    expect(judge(randomWalk(1, 60_000, 0), randomWalk(2, 2100)).blocks).toBeLessThanOrEqual(4);
+    expect(judge(randomWalk(1, 60_500), randomWalk(2, 100)).blocks).toBe(60);
+  });
+
+  test('skill is a signal however the forecasts are offset', () => {
+    const each = market(3, 20_000, 0.5);
+    const probabilities = each.probabilities.map((value) => value + 10);
+    expect(judge({ ...each, probabilities })).toMatchObject({ signal: true, unconfirmed: false });
   });
 
   test('a block is at least ten horizons long', () => {

@@ -3,7 +3,7 @@ import { configSchema } from '../src/config/schema.ts';
 import { reachVerdict } from '../src/run/verdict.ts';
 import { FLAT } from '../src/statistics/performance.ts';
 
-function run({ seed = 1, trades = true, net = 50, gateBlocks = 30 } = {}) {
+function run({ seed = 1, trades = true, net = 50, gateBlocks = 30, netDeviation = 5 } = {}) {
   const learnedPolicy = {
     ...FLAT,
     net,
@@ -11,14 +11,23 @@ function run({ seed = 1, trades = true, net = 50, gateBlocks = 30 } = {}) {
     spreadCost: 10,
     trades: 80,
     units: 100,
-    netDeviation: 5,
+    netDeviation,
     blocks: 30,
   };
   return { seed, gate: { trades, blocks: gateBlocks }, learnedPolicy, policy: trades ? learnedPolicy : FLAT };
 }
 
-function verdict({ signal = true, blocks = 40, runs = [run()], missingFolds = [], settings = {} }) {
-  const horizons = [{ horizon: 10, auc: 0.7, baselineAuc: 0.6, signal, blocks, tooShort: blocks < 20 }];
+function verdict({
+  signal = true,
+  blocks = 40,
+  runs = [run()],
+  missingFolds = [],
+  settings = {},
+  score = {},
+}) {
+  const horizons = [
+    { horizon: 10, auc: 0.7, baselineAuc: 0.6, signal, blocks, tooShort: blocks < 20, ...score },
+  ];
   const reached = reachVerdict({ config: configSchema.parse(settings), horizons, runs, missingFolds });
   return { ...reached, text: [reached.headline, ...reached.details].join(' ') };
 }
@@ -36,6 +45,17 @@ test.each([
   [{ runs: [run({ trades: false, gateBlocks: 19 })] }, false, /too short to tell whether it survives costs/],
   [{ signal: false }, false, /^No signal was found\./],
   [{ signal: false, blocks: 19 }, false, /^The data is too short to tell\..*19 blocks/],
+  [
+    { signal: false, score: { unconfirmed: true } },
+    false,
+    /^No signal was found\. No signal is claimed.*flatter/,
+  ],
+  [
+    { signal: false, score: { baselineSignal: true } },
+    false,
+    /^The forecaster found no signal, but logistic/,
+  ],
+  [{ runs: [run(), run({ net: 900, netDeviation: null })] }, false, /no clear profit.*tell from luck/],
   [{ missingFolds: [1, 2] }, true, /partial result: folds 1 and 2/],
   [{ settings: { data: { synthetic: 'planted' } } }, true, /The data is synthetic/],
 ])('verdict %#', (findings, survivesCosts, words) => {

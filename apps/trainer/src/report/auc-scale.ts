@@ -3,8 +3,9 @@ import type { HorizonScore } from '../run/results.ts';
 import { badge, type Content, html, type Markup } from './html.ts';
 
 /** What a horizon's figures come to, in a word or two. */
-export function signalBadge({ signal, tooShort }: HorizonScore): Markup {
+export function signalBadge({ signal, tooShort, unconfirmed }: HorizonScore): Markup {
   if (tooShort) return badge('too short to tell', false);
+  if (unconfirmed) return badge('unconfirmed', false);
   return badge(signal ? 'signal' : 'no signal', signal);
 }
 

@@ -12,6 +12,8 @@ import type { ModelInfo, Split, TrialOutcome } from './contract.ts';
 export interface HorizonScore extends AucEstimate {
   readonly horizon: number;
   readonly baselineAuc: number | null;
+  /** Whether logistic regression passes the same test of signal. */
+  readonly baselineSignal: boolean;
 }
 
 /** Which book. `name` is unique, and is for display. */

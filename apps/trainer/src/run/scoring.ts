@@ -39,9 +39,8 @@ export function judgeHorizons(
   config: Config,
 ): HorizonScore[] {
   return config.horizons.map((horizon, column) => {
-    const { counts, scores } = baseline[column];
-    const baselineAuc = sum(counts) > 0 ? sum(scores) / sum(counts) : null;
-    return { horizon, ...estimateAuc(blocks[column], config.evidence), baselineAuc };
+    const { auc: baselineAuc, signal: baselineSignal } = estimateAuc(baseline[column], config.evidence);
+    return { horizon, ...estimateAuc(blocks[column], config.evidence), baselineAuc, baselineSignal };
   });
 }
 

@@ -1,6 +1,7 @@
 import type { Config, Evidence } from '../config/schema.ts';
 import { amount, count, decimal, list, plural, signed } from '../format.ts';
-import { addTotals, breakEvenFee, isClear, type Totals } from '../statistics/accounts.ts';
+import { addTotals, breakEvenFee, type Totals } from '../statistics/accounts.ts';
+import { isClear } from '../statistics/bootstrap.ts';
 import { sum } from '../statistics/describe.ts';
 import type { HorizonScore, ModelScore, Verdict } from './results.ts';
 
@@ -24,7 +25,8 @@ function walks({ runs, config }: Findings, which: 'policy' | 'learnedPolicy'): W
   const walk = (seed: number): Walk => {
     const folds = runs.filter((run) => run.seed === seed).map((run) => run[which]);
     const totals = addTotals(folds);
-    const deviation = Math.hypot(...folds.map((fold) => fold.netDeviation ?? 0));
+    // A fold too short for a deviation is one draw, and as uncertain as it is large.
+    const deviation = Math.hypot(...folds.map((fold) => fold.netDeviation ?? fold.net));
     const blocks = sum(folds.map((fold) => (fold.netDeviation === null ? 0 : fold.blocks)));
     return { ...totals, clear: isClear(totals.net, deviation, blocks, config.evidence) };
   };
@@ -43,7 +45,9 @@ function at(horizons: readonly HorizonScore[]): string {
 function describeSignal(horizons: readonly HorizonScore[], { deviations, minBlocks }: Evidence): string[] {
   const found = horizons.filter((score) => score.signal);
   const short = horizons.filter((score) => score.tooShort);
-  const absent = horizons.filter((score) => !score.signal && !score.tooShort);
+  const unconfirmed = horizons.filter((score) => score.unconfirmed);
+  const absent = horizons.filter((score) => !score.signal && !score.tooShort && !score.unconfirmed);
+  const missed = horizons.filter((score) => score.baselineSignal && !score.signal);
   const figures = (scores: readonly HorizonScore[], key: 'auc' | 'baselineAuc'): string =>
     scores.map((score) => decimal(score[key])).join(' / ');
   const aucs = (scores: readonly HorizonScore[]): string =>
@@ -56,8 +60,17 @@ function describeSignal(horizons: readonly HorizonScore[], { deviations, minBloc
   }
   if (absent.length > 0) {
     sentences.push(
-      `There is no signal ${at(absent)}: ${aucs(absent)}, which is not ${deviations} deviations above chance.`,
+      `The forecaster has no signal ${at(absent)}: ${aucs(absent)}, which is not ${deviations} deviations above chance.`,
     );
+  }
+  if (unconfirmed.length > 0) {
+    sentences.push(
+      `No signal is claimed ${at(unconfirmed)}: ${aucs(unconfirmed)}, but bets on the forecasts did not clearly win. ` +
+        'Short books and folds can flatter an AUC.',
+    );
+  }
+  if (missed.length > 0) {
+    sentences.push(`Logistic regression does find one ${at(missed)}.`);
   }
   if (short.length > 0) {
     const blocks = plural(Math.max(...short.map((score) => score.blocks)), 'block');
@@ -136,6 +149,8 @@ export function reachVerdict(findings: Findings): Verdict {
 
   let headline = 'There is a signal, but no clear profit after costs.';
   if (horizons.every((score) => score.tooShort)) headline = 'The data is too short to tell.';
+  else if (!signal && horizons.some((score) => score.baselineSignal))
+    headline = 'The forecaster found no signal, but logistic regression did.';
   else if (!signal) headline = 'No signal was found.';
   else if (survivesCosts && config.fee === 0)
     headline = 'There is a signal, and it survives the spread, before fees.';

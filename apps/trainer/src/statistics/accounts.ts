@@ -1,7 +1,7 @@
 import type { Evidence } from '../config/schema.ts';
 import type { BookDecisions, Gate } from '../run/contract.ts';
 import { addByBlock, cutBlocks } from './blocks.ts';
-import { bootstrap } from './bootstrap.ts';
+import { deviationOfSum, isClear } from './bootstrap.ts';
 import { sum } from './describe.ts';
 
 /** One book's backtest in money: price units, for one unit traded. */
@@ -98,18 +98,11 @@ export function resultsByBlock(ledgers: readonly Ledger[], size: number): [numbe
   return [counts, nets, squares];
 }
 
-/** Whether `excess` stands enough deviations above zero, over enough blocks, to be believed. */
-export function isClear(excess: number, deviation: number | null, blocks: number, rules: Evidence): boolean {
-  return (
-    blocks >= rules.minBlocks && deviation !== null && excess > 0 && excess >= rules.deviations * deviation
-  );
-}
-
 /** Judges a backtest's profit by the rules of evidence. */
 export function policyGate(books: readonly BookDecisions[], fee: number, rules: Evidence): Gate {
   const ledgers = books.map((book) => account(book, fee));
   const [, nets] = resultsByBlock(ledgers, rules.blockDecisions);
   const net = sum(ledgers.map((ledger) => ledger.totals.net));
-  const deviation = bootstrap([nets], ([total]) => total, rules.resamples)?.deviation ?? null;
+  const deviation = deviationOfSum(nets, rules.resamples);
   return { trades: isClear(net, deviation, nets.length, rules), net, deviation, blocks: nets.length };
 }

@@ -1,5 +1,5 @@
 /** One column of a row-major matrix. */
-export interface Column {
+interface Column {
   readonly values: Float32Array;
   /** Columns in the matrix. */
   readonly stride: number;
@@ -16,8 +16,13 @@ export interface Ranking {
 
 const SIGN = 0x8000_0000;
 
-/** Sorts rows by score. A row whose move is 0 or NaN has no direction, and is left out. */
-export function rank(scores: Column, moves: Column): Ranking {
+/** Whether the mid rose or fell: the move is neither 0 nor NaN. */
+export function hasDirection(move: number): boolean {
+  return move > 0 || move < 0;
+}
+
+/** Sorts the rows that have a direction by their score. */
+function rank(scores: Column, moves: Column): Ranking {
   const rows = moves.values.length / moves.stride;
   const bits = new Uint32Array(scores.values.buffer, scores.values.byteOffset, scores.values.length);
   const packed = new BigUint64Array(rows);
@@ -26,7 +31,7 @@ export function rank(scores: Column, moves: Column): Ranking {
   let ups = 0;
   for (let row = 0; row < rows; row++) {
     const move = moves.values[row * moves.stride + moves.offset];
-    if (!(move > 0 || move < 0)) continue;
+    if (!hasDirection(move)) continue;
     const rose = move > 0 ? 1 : 0;
     const score = bits[row * scores.stride + scores.offset];
     words[2 * moved] = 2 * row + rose;

@@ -1,5 +1,8 @@
+/** A block that has its size, but is still tied to the next, grows by this part of its size at a time. */
+const GROWTH_STEPS = 10;
+
 /** The first index at or after `from` whose time is not before `time`. */
-export function firstAtOrAfter(times: BigInt64Array, time: bigint, from = 0): number {
+function firstAtOrAfter(times: BigInt64Array, time: bigint, from: number): number {
   let low = from;
   let high = times.length;
   while (low < high) {
@@ -37,33 +40,65 @@ function advance(books: readonly BigInt64Array[], cursors: readonly number[], ro
 /** Spans of time that cut several books together. */
 export interface Blocks {
   readonly count: number;
+  /** The same, but a fraction if all the rows together do not fill one block. */
+  readonly whole: number;
   /** For each book, the row at which each block ends. */
   readonly ends: readonly (readonly number[])[];
 }
 
+/** Rows whose labels look ahead. Those near a block's end tie it to the next, so they must be few in it. */
+export interface Lookahead {
+  readonly horizon: number;
+  /** The rows that a block needs for each one that looks past its end. */
+  readonly multiple: number;
+  /** What a row of each book counts for. */
+  readonly weights: readonly number[];
+}
+
+/** A span's rows, over those that it needs on account of its lookahead. */
+function independence(starts: readonly number[], ends: readonly number[], lookahead: Lookahead): number {
+  let rows = 0;
+  let needed = 0;
+  for (const [book, weight] of lookahead.weights.entries()) {
+    const own = ends[book] - starts[book];
+    rows += weight * own;
+    needed += weight * (lookahead.multiple * Math.min(own, lookahead.horizon));
+  }
+  return needed > 0 ? rows / needed : 1;
+}
+
 /**
  * Cuts books, given as their rows' times, into common spans. A span closes once its typical row's book has `size` rows
- * in it, so copies of a book add no blocks, and a few stray rows of a thin book take none away. A short remainder joins
- * the last span.
+ * in it, so copies of a book add no blocks, and a few stray rows of a thin book take none away. With a lookahead it
+ * goes on until few of its rows look past its end. A short remainder joins the last span.
  */
-export function cutBlocks(books: readonly BigInt64Array[], size: number): Blocks {
+export function cutBlocks(books: readonly BigInt64Array[], size: number, lookahead?: Lookahead): Blocks {
   const lengths = books.map((times) => times.length);
   const unfinished = (cursors: readonly number[]): boolean =>
     cursors.some((row, book) => row < lengths[book]);
+  const fullness = (from: readonly number[], to: readonly number[]): number =>
+    Math.min(1, typicalCount(from, to) / size, lookahead ? independence(from, to, lookahead) : 1);
   const edges: number[][] = [];
   let starts = books.map(() => 0);
+  let filled = 0;
   while (unfinished(starts)) {
     let ends = starts;
-    let missing = size;
-    while (missing > 0 && unfinished(ends)) {
-      ends = advance(books, ends, missing);
-      missing = Math.ceil(size - typicalCount(starts, ends));
+    for (filled = 0; filled < 1 && unfinished(ends); filled = fullness(starts, ends)) {
+      const missing = Math.ceil(size - typicalCount(starts, ends));
+      ends = advance(books, ends, missing > 0 ? missing : Math.ceil(size / GROWTH_STEPS));
     }
-    if (missing > 0) edges.pop();
+    if (filled < 1 && edges.length > 0) {
+      edges.pop();
+      filled = 1;
+    }
     edges.push(ends);
     starts = ends;
   }
-  return { count: edges.length, ends: books.map((_, book) => edges.map((edge) => edge[book])) };
+  return {
+    count: edges.length,
+    whole: filled < 1 ? filled : edges.length,
+    ends: books.map((_, book) => edges.map((edge) => edge[book])),
+  };
 }
 
 /** Adds each of a book's row values to its block's total. */

@@ -1,3 +1,4 @@
+import type { Evidence } from '../config/schema.ts';
 import { quantile, standardDeviation } from './describe.ts';
 
 /** More blocks than this sharpen no deviation, and only cost time. */
@@ -56,6 +57,18 @@ export function bootstrap(
     deviation: standardDeviation(results) * Math.sqrt(blocks / (blocks - 1)),
     interval: [quantile(results, 0.025), quantile(results, 0.975)],
   };
+}
+
+/** The deviation of a sum over blocks; null with under two. */
+export function deviationOfSum(blocks: readonly number[], resamples: number): number | null {
+  return bootstrap([blocks], ([total]) => total, resamples)?.deviation ?? null;
+}
+
+/** Whether `excess` stands enough deviations above zero, over enough blocks, to be believed. */
+export function isClear(excess: number, deviation: number | null, blocks: number, rules: Evidence): boolean {
+  return (
+    blocks >= rules.minBlocks && deviation !== null && excess > 0 && excess >= rules.deviations * deviation
+  );
 }
 
 function sumAt(column: Float64Array, indices: Uint32Array): number {

@@ -1,4 +1,4 @@
-import type { DirectionRows } from './auc.ts';
+import { type DirectionRows, hasDirection } from './auc.ts';
 
 const BINS = 20;
 
@@ -16,7 +16,7 @@ export function calibrate(book: DirectionRows, horizons: number, horizon: number
   const bins = Array.from({ length: BINS }, () => ({ rows: 0, forecasts: 0, rises: 0 }));
   for (let at = horizon; at < book.moves.length; at += horizons) {
     const move = book.moves[at];
-    if (!(move > 0 || move < 0)) continue;
+    if (!hasDirection(move)) continue;
     const probability = book.probabilities[at];
     const bin = bins[Math.min(BINS - 1, Math.floor(probability * BINS))];
     bin.rows++;

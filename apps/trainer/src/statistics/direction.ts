@@ -1,6 +1,6 @@
 import type { Config } from '../config/schema.ts';
 import type { BookRows } from '../run/contract.ts';
-import { rankHorizon } from './auc.ts';
+import { hasDirection } from './auc.ts';
 import { addByBlock, type Blocks, cutBlocks } from './blocks.ts';
 import { type AucBlocks, emptyBlocks, type RowScores, scoreRows } from './signal.ts';
 
@@ -14,6 +14,14 @@ export interface DirectionBlocks {
 function addRows(totals: AucBlocks, ends: Blocks['ends'][number], rows: RowScores): void {
   addByBlock(totals.counts, ends, rows.counts);
   addByBlock(totals.scores, ends, rows.scores);
+  addByBlock(totals.bets, ends, rows.bets);
+}
+
+/** The share of a book's rows that count in its AUC at one horizon. */
+function movedShare({ times, moves }: BookRows, horizons: number, column: number): number {
+  let moved = 0;
+  for (let at = column; at < moves.length; at += horizons) if (hasDirection(moves[at])) moved++;
+  return moved / Math.max(1, times.length);
 }
 
 /** Ranks each book's forecasts against its moves, one book and horizon at a time. */
@@ -26,13 +34,13 @@ export function measureDirection(
   const allTimes = books.map((book) => book.times);
   for (const [column, horizon] of horizons.entries()) {
     const size = Math.max(evidence.blockRows, evidence.blockHorizons * horizon);
-    const common = cutBlocks(allTimes, size);
-    const together = emptyBlocks(common.count);
+    const weights = books.map((book) => movedShare(book, horizons.length, column));
+    const common = cutBlocks(allTimes, size, { horizon, multiple: evidence.blockHorizons, weights });
+    const together = emptyBlocks(common);
     for (const [book, { times, moves }] of books.entries()) {
-      const ranking = rankHorizon({ probabilities: probabilities[book], moves }, horizons.length, column);
-      const rows = scoreRows(ranking, times.length);
+      const rows = scoreRows({ probabilities: probabilities[book], moves }, horizons.length, column);
       const own = cutBlocks([times], size);
-      const alone = emptyBlocks(own.count);
+      const alone = emptyBlocks(own);
       addRows(alone, own.ends[0], rows);
       addRows(together, common.ends[book], rows);
       result.books[book].push(alone);

@@ -1,6 +1,6 @@
 import type { Evidence } from '../config/schema.ts';
 import { addTotals, breakEvenFee, type Ledger, resultsByBlock, type Totals } from './accounts.ts';
-import { bootstrap } from './bootstrap.ts';
+import { bootstrap, deviationOfSum } from './bootstrap.ts';
 import { mean, standardDeviation, sum } from './describe.ts';
 
 const TRADING_DAYS_A_YEAR = 252;
@@ -102,7 +102,7 @@ export function measurePerformance(ledgers: readonly Ledger[], rules: Evidence):
   const [, nets] = byBlock;
   return {
     ...totals,
-    netDeviation: bootstrap([nets], ([total]) => total, rules.resamples)?.deviation ?? null,
+    netDeviation: deviationOfSum(nets, rules.resamples),
     blocks: nets.length,
     maxDrawdown: maxDrawdown(inTimeOrder(ledgers)),
     sharpe: sharpe(dailyResults(ledgers), byBlock, rules),

@@ -16,8 +16,9 @@ export function modelCells({ horizons, gate, policy }: ModelScore): string[] {
   return [aucs(horizons), gate.trades ? 'trades' : 'flat', signed(net), signed(gross), count(trades)];
 }
 
-function signalWord({ signal, tooShort }: HorizonScore): string {
+function signalWord({ signal, tooShort, unconfirmed }: HorizonScore): string {
   if (tooShort) return 'too short';
+  if (unconfirmed) return 'unconfirmed';
   return signal ? 'yes' : 'no';
 }
 

@@ -1,3 +1,5 @@
+import type { HorizonScore } from './run/results.ts';
+
 const whole = new Intl.NumberFormat('en-US', { maximumFractionDigits: 0 });
 const significant = new Intl.NumberFormat('en-US', { maximumSignificantDigits: 3 });
 const cents = new Intl.NumberFormat('en-US', { minimumFractionDigits: 2, maximumFractionDigits: 2 });
@@ -19,6 +21,11 @@ export function plural(value: number, noun: string): string {
 /** Three decimals, for AUCs and ratios. */
 export function decimal(value: number | null): string {
   return value?.toFixed(3) ?? UNKNOWN;
+}
+
+/** One figure at each horizon, as "0.731 / 0.728 / 0.680". */
+export function aucs(horizons: readonly HorizonScore[], key: 'auc' | 'baselineAuc' = 'auc'): string {
+  return horizons.map((score) => decimal(score[key])).join(' / ');
 }
 
 /** An interval as "0.701 to 0.742". */

@@ -1,4 +1,4 @@
-import { copyFileSync, readFileSync, writeFileSync } from 'node:fs';
+import { copyFileSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { beforeAll, describe, expect, test } from 'vitest';
 import type { Summary } from '../src/run/results.ts';
 import { aucWithinBooks } from '../src/statistics/auc.ts';
@@ -69,7 +69,8 @@ describe('evaluate', () => {
     expect(unseen.map(figures)).toEqual(summary.runs.map(figures));
     expect(seen[0].rows + unseen[0].rows).toBe(2 * (5000 - 50));
     expect(unseen.map((run) => run.part)).toEqual(['test', 'test']);
-    expect(stdout).toContain('overlaps training');
+    expect(stdout).toMatch(/^overlaps training +0 +all .* not a test$/m);
+    expect(stdout).toMatch(/^test +0 +ABC +1,500 .* too short$/m);
   });
 
   test('scores a later day of another symbol, and writes CSV in which its name stays text', async () => {
@@ -143,10 +144,30 @@ describe('predict', () => {
   });
 
   test.each([
+    'summary.json',
+    'fold-0/result.json',
+    'fold-0/seed-2/metrics.jsonl',
+    'fold-0/seed-2/model.safetensors',
+  ])("will not write over a run's %s", async (name) => {
+    const file = path(`run/${name}`);
+    const before = readFileSync(file);
+    expectFailure(await warpline('predict', day, '--model', model(1), '--output', file), 2, /would be lost/);
+    expect(readFileSync(file)).toEqual(before);
+  });
+
+  test.each([
     ['missing', () => path('missing.safetensors')],
     ['not safetensors', () => day],
     ['a checkpoint', () => path('run/fold-0/seed-1/checkpoint.safetensors')],
   ])('refuses a model that is %s', async (_, file) => {
     expectFailure(await warpline('predict', day, '--model', file()), 2, file());
   });
+});
+
+test('when the files have moved, evaluate and resume ask for them', async () => {
+  renameSync(day, path('moved.csv'));
+  const asks = /day.csv, which the run was trained on, is no longer there.\nName its files/;
+  expectFailure(await warpline('evaluate', '--models-dir', path('run')), 2, asks);
+  expectFailure(await warpline('train', '--resume', '--out', path('run')), 2, asks);
+  renameSync(path('moved.csv'), day);
 });

@@ -134,7 +134,7 @@ test('data with too few blocks is called too short', async () => {
 
 test('divergence stops the run, says why, and keeps a model', async () => {
   const wild = ['--set', 'forecaster.learningRate=1e30', '--out', path('wild')];
-  expectFailure(await warpline('train', ...small, ...wild), 1, /diverged/i);
+  expectFailure(await warpline('train', ...small, ...wild), 1, /diverged.*\n.*still untrained/i);
   await succeed('evaluate', '--models-dir', path('wild'));
 });
 
@@ -152,6 +152,7 @@ describe('bad usage gets a short message and exit code 2, and leaves no folder',
     ['an unknown flag', ['--epochs', 3], /unknown option '--epochs'/],
     ['a word for a number', ['--steps', 'many'], /--steps.*whole number/],
     ['a negative fee', ['--fee', '-1'], /--fee.*0 or more/],
+    ['an absurd fee', ['--fee', '1e300'], /--fee/],
     ['no trials', ['--trials', 0], /--trials/],
     ['an unknown device', ['--device', 'tpu'], /--device.*auto, cpu, cuda/],
     ['a GPU that is not there', ['--device', 'cuda:99'], /cuda:99/],

@@ -2,17 +2,23 @@ import { readdir, stat } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { differences } from '../config/compare.ts';
 import { UsageError } from '../errors.ts';
-import { count } from '../format.ts';
 import { readModelInfo } from '../model/file.ts';
 import { type Evaluation, evaluateModels, type SavedModel } from '../run/evaluation.ts';
 import { unlessMissing } from '../run/files.ts';
-import { CHECKPOINT_FILE, RUN_FILES } from '../run/folder.ts';
-import { aucs, MODEL_HEADINGS, modelCells } from '../terminal/results.ts';
-import { print, table } from '../terminal/text.ts';
+import { CHECKPOINT_FILE } from '../run/folder.ts';
+import { describeEvaluation } from '../terminal/evaluation.ts';
+import { print } from '../terminal/text.ts';
 import type { SelectionFlags } from './flags.ts';
 import { checkOutput, csvLine, writeOutput } from './output.ts';
 import type { Session } from './program.ts';
-import { configForFiles, deviceName, loadSubject, openChosenDevice, surveyData } from './subject.ts';
+import {
+  configForFiles,
+  deviceName,
+  loadSubject,
+  openChosenDevice,
+  requireSavedFiles,
+  surveyData,
+} from './subject.ts';
 
 interface EvaluateFlags extends SelectionFlags {
   readonly modelsDir: string;
@@ -64,30 +70,6 @@ function toCsv({ runs }: Evaluation): string {
   return [head, ...rows].map((row) => `${csvLine(row)}\n`).join('');
 }
 
-function describe({ runs, folds, synthetic }: Evaluation, fee: number): string[] {
-  const models = table(
-    ['Rows', 'Count', 'Fold', 'Seed', ...MODEL_HEADINGS],
-    runs.map((run) => [run.part, count(run.rows), run.fold, run.seed, ...modelCells(run)]),
-  );
-  const ensembles = table(
-    ['Rows', 'Fold', 'AUC of all trials', 'Logistic'],
-    folds.map(({ part, fold, ensemble }) => [
-      part,
-      fold,
-      aucs(ensemble.horizons),
-      aucs(ensemble.horizons, 'baselineAuc'),
-    ]),
-  );
-  const notes = [`Net results are in price units, ${fee === 0 ? 'before fees' : 'after fees'}.`];
-  if (runs.some((run) => run.overlapsTraining)) {
-    notes.push(
-      'Rows that overlap training lie in the time that the model learned from: their figures flatter it.',
-    );
-  }
-  if (synthetic !== null) notes.push(`The data is synthetic (${synthetic}).`);
-  return [models, ensembles, notes.join('\n')];
-}
-
 /** `warpline evaluate`. */
 export async function evaluate(
   files: readonly string[],
@@ -101,8 +83,8 @@ export async function evaluate(
   const models = await findModels(flags.modelsDir);
   const [{ info }] = models;
   const config = configForFiles(info.config, files, flags);
-  const runFiles = RUN_FILES.map((name) => join(flags.modelsDir, name));
-  await checkOutput(flags.output, [...models.map(({ path }) => path), ...runFiles, ...config.data.files]);
+  await checkOutput(flags.output, config.data.files);
+  if (ownTestRows) requireSavedFiles(config);
 
   using device = openChosenDevice(config);
   const survey = await surveyData(config, session);
@@ -123,5 +105,5 @@ export async function evaluate(
       : `${JSON.stringify(evaluation, null, 2)}\n`;
     await writeOutput(flags.output, text);
   }
-  print(...describe(evaluation, config.fee));
+  print(...describeEvaluation(evaluation, config.fee));
 }

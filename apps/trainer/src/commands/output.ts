@@ -5,8 +5,9 @@ import { pipeline } from 'node:stream/promises';
 import { stringify } from 'csv-stringify/sync';
 import { UsageError } from '../errors.ts';
 import { makeFolder, unlessMissing, writeAtomically } from '../run/files.ts';
+import { isRunFile } from '../run/folder.ts';
 
-/** Refuses an `--output` that is a folder, or one of the files that the command reads. */
+/** Refuses an `--output` that is a folder, a model, a run's own file, or one of the files that the command reads. */
 export async function checkOutput(output: string | undefined, inputs: readonly string[]): Promise<void> {
   if (output === '') throw new UsageError('--output is empty. Give it a file name.');
   const target = output && (await unlessMissing(stat(output), undefined));
@@ -17,6 +18,9 @@ export async function checkOutput(output: string | undefined, inputs: readonly s
     if (source?.ino === target.ino && source.dev === target.dev) {
       throw new UsageError(`${output} is one of this command's inputs. Give --output another name.`);
     }
+  }
+  if (target.isFile() && isRunFile(await realpath(output))) {
+    throw new UsageError(`${output} was written by training, and would be lost. Give --output another name.`);
   }
 }
 

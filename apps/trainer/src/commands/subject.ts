@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { type Device, type DeviceChoice, DeviceError, openDevice } from '@warpline/cuda-core';
 import { LEFT_OUT_REASONS, type Survey, survey, syntheticMarket } from '@warpline/order-book';
 import { resolveConfig } from '../config/load.ts';
@@ -35,6 +36,15 @@ export function configForFiles(
   const unselected = files.length > 0 ? { symbols: [], from: undefined, to: undefined } : {};
   const settings = { ...saved, device: 'auto', data: { ...saved.data, ...unselected } };
   return resolveConfig([{ settings, describe: (key) => `The model's ${key}` }, flagLayer(files, flags)]);
+}
+
+/** Checks the files that a run or a model remembers. The user did not type them, so a bare "not found" would puzzle. */
+export function requireSavedFiles({ data }: Config): void {
+  const missing = data.files.find((file) => !existsSync(file));
+  if (missing === undefined) return;
+  throw new UsageError(
+    `${missing}, which the run was trained on, is no longer there.\nName its files or folders where they are now.`,
+  );
 }
 
 function sayFew(

@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import { formatTime } from '@warpline/order-book';
 import { formatConfig, type Layer, readConfigFile, resolveConfig } from '../config/load.ts';
 import type { Config } from '../config/schema.ts';
@@ -14,7 +15,7 @@ import { describeSummary } from '../terminal/results.ts';
 import { print } from '../terminal/text.ts';
 import { flagLayer, type SettingFlags } from './flags.ts';
 import type { Session } from './program.ts';
-import { deviceName, loadSubject, openChosenDevice, surveyData } from './subject.ts';
+import { deviceName, loadSubject, openChosenDevice, requireSavedFiles, surveyData } from './subject.ts';
 
 interface TrainFlags extends SettingFlags {
   readonly out?: string;
@@ -39,9 +40,13 @@ async function gatherConfig(files: readonly string[], flags: TrainFlags, folder:
   const base: Layer[] = [];
   const saved = flags.resume ? await folder.manifest() : undefined;
   if (flags.config !== undefined) base.push(await readConfigFile(flags.config));
-  else if (saved)
+  else if (saved) {
     base.push({ settings: saved.config, describe: (key) => `${folder.file('run.json')}: ${key}` });
-  return resolveConfig([...base, ...(flags.set ?? []), flagLayer(files, flags)]);
+  }
+  const config = resolveConfig([...base, ...(flags.set ?? []), flagLayer(files, flags)]);
+  if (isDeepStrictEqual(config.data.files, saved?.config.data.files) && !flags.printConfig)
+    requireSavedFiles(config);
+  return config;
 }
 
 function chooseFolds({ folds }: Config, fold: number | undefined): number[] {

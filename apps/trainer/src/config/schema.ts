@@ -186,7 +186,7 @@ export const configSchema = z.strictObject({
     .transform((horizons) => [...new Set(horizons)].sort((a, b) => a - b))
     .default([10, 30, 100]),
   /** In price units, for each unit traded. */
-  fee: nonNegative().default(0),
+  fee: nonNegative().max(1e9).default(0),
   /** Milliseconds from a decision to its fill. */
   latency: nonNegative().max(3_600_000).default(1),
   /** The least time between checkpoints. It changes no result. */

@@ -1,5 +1,5 @@
 import type { Config } from '../config/schema.ts';
-import { amount, count, decimal, interval, percent, plural, signed, UNKNOWN } from '../format.ts';
+import { amount, aucs, count, decimal, interval, percent, plural, signed, UNKNOWN } from '../format.ts';
 import type { EnsembleScore, FoldResult } from '../run/results.ts';
 import type { Curve, Sharpe } from '../statistics/performance.ts';
 import { aucScale, signalBadge } from './auc-scale.ts';
@@ -101,10 +101,9 @@ function resultCharts({ models, curves }: FoldResult, book: number): Markup[] {
 /** One book's test rows in one fold. */
 export function renderBook(fold: FoldResult, index: number, open: boolean, config: Config): Markup {
   const book = fold.ensemble.books[index];
-  const aucs = book.horizons.map((score) => decimal(score.auc)).join(' / ');
   return panel(
     book.name,
-    `${plural(book.rows, 'test row')}, tick ${book.tick}, AUC ${aucs}`,
+    `${plural(book.rows, 'test row')}, tick ${book.tick}, AUC ${aucs(book.horizons)}`,
     open,
     html`<h3>Forecast</h3>
       ${forecastTable(book)}

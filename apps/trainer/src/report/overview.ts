@@ -1,5 +1,5 @@
 import type { Config } from '../config/schema.ts';
-import { clock, count, decimal, interval, list, plural, signed } from '../format.ts';
+import { aucs, clock, count, decimal, interval, list, plural, signed } from '../format.ts';
 import type { HorizonScore, Summary } from '../run/results.ts';
 import { aucScale, SCALE_KEY, signalBadge } from './auc-scale.ts';
 import { badge, html, type Markup, table } from './html.ts';
@@ -60,7 +60,7 @@ export function renderOverview(summary: Summary, config: Config): Markup {
       name,
       count(horizons[0].movedRows),
       ...aucCells(horizons),
-      horizons.map((score) => decimal(score.baselineAuc)).join(' / '),
+      aucs(horizons, 'baselineAuc'),
     ]),
   );
   const runs = table(

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { readdir, stat } from 'node:fs/promises';
-import { join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { differences, selectionDifferences } from '../config/compare.ts';
 import { formatConfig } from '../config/load.ts';
 import type { Config } from '../config/schema.ts';
@@ -23,7 +23,21 @@ const LOCK = '.warpline-lock';
 export const CHECKPOINT_FILE = 'checkpoint.safetensors';
 
 /** The files at the top of a run's folder. */
-export const RUN_FILES = ['run.json', 'config.toml', 'metrics.jsonl', 'summary.json', 'report.html'] as const;
+const RUN_FILES = ['run.json', 'config.toml', 'metrics.jsonl', 'summary.json', 'report.html'] as const;
+
+/** The names of a run's files, by how many folders below its top they lie. */
+const FILES_BY_DEPTH: readonly (readonly string[])[] = [
+  RUN_FILES,
+  ['result.json'],
+  ['metrics.jsonl', 'outcome.json'],
+];
+
+/** Whether a path is that of weights, wherever they lie, or of another file that a run keeps in its folder. */
+export function isRunFile(path: string): boolean {
+  const isKeptAt = (names: readonly string[], depth: number): boolean =>
+    names.includes(basename(path)) && existsSync(join(dirname(path), '../'.repeat(depth), 'run.json'));
+  return path.endsWith('.safetensors') || FILES_BY_DEPTH.some(isKeptAt);
+}
 
 /** How a process means to use a folder. */
 export interface Intent {

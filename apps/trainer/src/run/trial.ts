@@ -126,9 +126,10 @@ class Trial {
   async #giveUp(phase: Phase, cause: Error): Promise<never> {
     await this.#save(NEVER_TRADES);
     const step = overallStep(phase, this.progress.steps[phase], this.progress);
+    const untrained = this.progress.best.forecaster === 0 ? ', which is still untrained,' : '';
     throw new RunError(
-      `Training diverged by step ${count(step)}: ${cause.message}.\nThe last good model is in ` +
-        `${this.request.modelPath}. Lower forecaster.learningRate or policy.learningRate, and train again.`,
+      `Training diverged by step ${count(step)}: ${cause.message}.\nThe last good model${untrained} is in ` +
+        `${this.request.modelPath}. Lower forecaster.learningRate or policy.learningRate, and train into a new folder.`,
     );
   }
 }

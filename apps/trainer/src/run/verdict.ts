@@ -1,5 +1,5 @@
 import type { Config, Evidence } from '../config/schema.ts';
-import { amount, count, decimal, list, plural, signed } from '../format.ts';
+import { amount, aucs, count, list, plural, signed } from '../format.ts';
 import { addTotals, breakEvenFee, type Totals } from '../statistics/accounts.ts';
 import { isClear } from '../statistics/bootstrap.ts';
 import { sum } from '../statistics/describe.ts';
@@ -48,24 +48,22 @@ function describeSignal(horizons: readonly HorizonScore[], { deviations, minBloc
   const unconfirmed = horizons.filter((score) => score.unconfirmed);
   const absent = horizons.filter((score) => !score.signal && !score.tooShort && !score.unconfirmed);
   const missed = horizons.filter((score) => score.baselineSignal && !score.signal);
-  const figures = (scores: readonly HorizonScore[], key: 'auc' | 'baselineAuc'): string =>
-    scores.map((score) => decimal(score[key])).join(' / ');
-  const aucs = (scores: readonly HorizonScore[]): string =>
-    `test AUC is ${figures(scores, 'auc')} (logistic regression: ${figures(scores, 'baselineAuc')})`;
+  const figures = (scores: readonly HorizonScore[]): string =>
+    `test AUC is ${aucs(scores)} (logistic regression: ${aucs(scores, 'baselineAuc')})`;
   const sentences: string[] = [];
   if (found.length > 0) {
     sentences.push(
-      `The direction of the mid can be forecast ${at(found)}: ${aucs(found)}, over ${deviations} deviations above chance.`,
+      `The direction of the mid can be forecast ${at(found)}: ${figures(found)}, over ${deviations} deviations above chance.`,
     );
   }
   if (absent.length > 0) {
     sentences.push(
-      `The forecaster has no signal ${at(absent)}: ${aucs(absent)}, which is not ${deviations} deviations above chance.`,
+      `The forecaster has no signal ${at(absent)}: ${figures(absent)}, which is not ${deviations} deviations above chance.`,
     );
   }
   if (unconfirmed.length > 0) {
     sentences.push(
-      `No signal is claimed ${at(unconfirmed)}: ${aucs(unconfirmed)}, but bets on the forecasts did not clearly win. ` +
+      `No signal is claimed ${at(unconfirmed)}: ${figures(unconfirmed)}, but bets on the forecasts did not clearly win. ` +
         'Short books and folds can flatter an AUC.',
     );
   }

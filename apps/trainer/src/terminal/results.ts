@@ -1,11 +1,6 @@
-import { count, decimal, interval, signed } from '../format.ts';
+import { aucs, count, decimal, interval, signed } from '../format.ts';
 import type { HorizonScore, ModelScore, Summary } from '../run/results.ts';
 import { table } from './text.ts';
-
-/** One figure at each horizon, as "0.731 / 0.728 / 0.680". */
-export function aucs(horizons: readonly HorizonScore[], key: 'auc' | 'baselineAuc' = 'auc'): string {
-  return horizons.map((score) => decimal(score[key])).join(' / ');
-}
 
 /** The headings of `modelCells`. */
 export const MODEL_HEADINGS = ['AUC', 'Policy', 'Net', 'Gross', 'Trades'];
@@ -47,15 +42,21 @@ function horizonTable({ horizons, spread, runs }: Summary): string {
   );
 }
 
+/** The headings of `forecastCells`. */
+export const FORECAST_HEADINGS = ['AUC', 'Logistic', 'Signal'];
+
+/** A forecast's AUCs, the baseline's, and whether they are a signal. */
+export function forecastCells(horizons: readonly HorizonScore[]): string[] {
+  const signal = horizons.every((score) => score.tooShort)
+    ? 'too short'
+    : horizons.map(signalWord).join(' / ');
+  return [aucs(horizons), aucs(horizons, 'baselineAuc'), signal];
+}
+
 function bookTable({ books }: Summary): string {
   return table(
-    ['Book', 'Test AUC', 'Logistic', 'Signal'],
-    books.map(({ name, horizons }) => [
-      name,
-      aucs(horizons),
-      aucs(horizons, 'baselineAuc'),
-      horizons.every((score) => score.tooShort) ? 'too short' : horizons.map(signalWord).join(' / '),
-    ]),
+    ['Book', ...FORECAST_HEADINGS],
+    books.map(({ name, horizons }) => [name, ...forecastCells(horizons)]),
   );
 }
 

@@ -1,6 +1,7 @@
 // Writes a large synthetic DBN file, then loads and trains on it as `warpline train` does.
 //
 //   tsx apps/trainer/bench/scale.ts [--rows 20000000] [--device auto] [--steps 2000] [--file made-before.dbn]
+
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -8,8 +9,8 @@ import { parseArgs } from 'node:util';
 import { type DeviceChoice, openDevice } from '@warpline/cuda-core';
 import { survey, syntheticMarket, writeDbn } from '@warpline/order-book';
 import { configSchema } from '../src/config/schema.ts';
-import type { MetricsRow } from '../src/run/contract.ts';
 import { openDataSet } from '../src/run/data-set.ts';
+import type { MetricsRow } from '../src/training/metrics-row.ts';
 
 const LEAST_ROWS_A_SECOND = 1e6;
 const MOST_BYTES_A_SNAPSHOT = 600;

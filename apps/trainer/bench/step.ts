@@ -4,8 +4,8 @@ import type { Prepared, Workload } from '@warpline/testing/bench';
 import { configSchema } from '../src/config/schema.ts';
 import { loadSnapshots } from '../src/data/load.ts';
 import { Agent } from '../src/model/agent.ts';
-import { Fold } from '../src/run/fold.ts';
 import { forecasterStep, policyStep, refillReplay } from '../src/step.ts';
+import { Fold } from '../src/training/fold.ts';
 
 /** An agent with default settings, on the planted market, ready for its first step. */
 export async function defaultAgent(device: Device): Promise<Agent> {

@@ -1,8 +1,8 @@
 import { describeDevices, expectClose } from '@warpline/testing';
 import { test } from 'vitest';
 import { Agent } from '../src/model/agent.ts';
-import { Fold } from '../src/run/fold.ts';
 import { forecasterStep, refillReplay } from '../src/step.ts';
+import { Fold } from '../src/training/fold.ts';
 import { loadRows, smallSettings, untidyRows } from './support/markets.ts';
 
 const [BATCH, WINDOW, HEADS] = [6, 8, 32];

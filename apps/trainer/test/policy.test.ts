@@ -6,10 +6,10 @@ import { Agent } from '../src/model/agent.ts';
 import { Decider } from '../src/model/decider.ts';
 import { MirroredScorer } from '../src/model/mirror.ts';
 import { Scorer } from '../src/model/scorer.ts';
-import { Backtest } from '../src/run/backtest.ts';
-import { Fold } from '../src/run/fold.ts';
+import { Backtest } from '../src/scoring/backtest.ts';
 import { account } from '../src/statistics/accounts.ts';
 import { forecasterStep, policyStep, refillReplay } from '../src/step.ts';
+import { Fold } from '../src/training/fold.ts';
 import { loadRows, OPENING, plainSeries, smallSettings, untidyRows } from './support/markets.ts';
 import { referenceFill } from './support/reference.ts';
 

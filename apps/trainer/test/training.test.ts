@@ -9,10 +9,10 @@ import { RunError, UsageError } from '../src/errors.ts';
 import { Agent } from '../src/model/agent.ts';
 import { readModelInfo } from '../src/model/file.ts';
 import { openDataSet } from '../src/run/data-set.ts';
-import { Fold } from '../src/run/fold.ts';
 import { netResult } from '../src/statistics/accounts.ts';
 import { aucWithinBooks } from '../src/statistics/auc.ts';
 import { forecasterStep, policyStep, refillReplay } from '../src/step.ts';
+import { Fold } from '../src/training/fold.ts';
 import { smallSettings, surveyRows, surveySynthetic, untidyRows } from './support/markets.ts';
 
 function requestFor(overrides = {}) {

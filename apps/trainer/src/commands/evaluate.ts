@@ -3,9 +3,9 @@ import { basename, join } from 'node:path';
 import { differences } from '../config/compare.ts';
 import { UsageError } from '../errors.ts';
 import { readModelInfo } from '../model/file.ts';
-import { type Evaluation, evaluateModels, type SavedModel } from '../run/evaluation.ts';
 import { unlessMissing } from '../run/files.ts';
 import { CHECKPOINT_FILE } from '../run/folder.ts';
+import { type Evaluation, evaluateModels, type ModelFile } from '../scoring/evaluation.ts';
 import { describeEvaluation } from '../terminal/evaluation.ts';
 import { print } from '../terminal/text.ts';
 import type { SelectionFlags } from './flags.ts';
@@ -27,10 +27,10 @@ interface EvaluateFlags extends SelectionFlags {
 }
 
 /** The models in a folder and below it, by fold and seed. They must come from one run. */
-async function findModels(folder: string): Promise<SavedModel[]> {
+async function findModels(folder: string): Promise<ModelFile[]> {
   const isFolder = (await unlessMissing(stat(folder), undefined))?.isDirectory();
   const names = isFolder ? await readdir(folder, { recursive: true }) : [];
-  const models: SavedModel[] = [];
+  const models: ModelFile[] = [];
   for (const name of names.filter(
     (each) => each.endsWith('.safetensors') && basename(each) !== CHECKPOINT_FILE,
   )) {

@@ -2,7 +2,7 @@ import { pipeline } from 'node:stream/promises';
 import { formatTime, type Survey } from '@warpline/order-book';
 import { count, plural } from '../format.ts';
 import { readModelInfo } from '../model/file.ts';
-import type { Model, Predictions } from '../run/contract.ts';
+import type { Predictions, SavedModel } from '../scoring/saved-model.ts';
 import type { SelectionFlags } from './flags.ts';
 import { checkOutput, csvLine, writeOutput } from './output.ts';
 import type { Session } from './program.ts';
@@ -25,7 +25,11 @@ function formatRow({ times, probabilities, positions }: Predictions, row: number
   return `${line},${positions[row]}\n`;
 }
 
-async function* csv(model: Model, survey: Survey, { progress, signal }: Session): AsyncGenerator<string> {
+async function* csv(
+  model: SavedModel,
+  survey: Survey,
+  { progress, signal }: Session,
+): AsyncGenerator<string> {
   const columns = model.info.config.horizons.map((horizon) => `p_up_${horizon}`);
   yield `${csvLine(['time', 'symbol', 'venue', ...columns, 'position'])}\n`;
   const books = new Map(survey.books.map(({ id, symbol, venue }) => [id, csvLine([symbol, venue])]));

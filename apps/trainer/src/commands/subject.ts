@@ -6,7 +6,7 @@ import type { Config } from '../config/schema.ts';
 import { UsageError } from '../errors.ts';
 import { plural } from '../format.ts';
 import { openDataSet } from '../run/data-set.ts';
-import type { Subject } from '../run/scoring.ts';
+import type { Subject } from '../scoring/score-fold.ts';
 import { flagLayer, type SelectionFlags } from './flags.ts';
 import type { Session } from './program.ts';
 

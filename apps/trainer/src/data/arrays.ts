@@ -14,3 +14,13 @@ export function joinArrays<Joined extends NumberArray>(
   }
   return joined;
 }
+
+/** One field of several records, end to end. */
+export function joinField<Field extends string, Item extends Record<Field, NumberArray>>(
+  Kind: new (length: number) => Item[Field],
+  records: readonly Item[],
+  field: Field,
+): Item[Field] {
+  const parts = records.map((record) => record[field]);
+  return joinArrays(Kind, parts);
+}

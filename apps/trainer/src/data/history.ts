@@ -1,7 +1,17 @@
-import type { BookRows } from '../run/contract.ts';
-import { joinArrays } from './arrays.ts';
+import { joinField } from './arrays.ts';
 import type { Snapshots } from './snapshots.ts';
 import { byBook, type Span } from './spans.ts';
+
+/** One book's rows in a range, in time order, with warm-up left out. Matrices have a column for each horizon. */
+export interface BookRows {
+  /** The survey's id. */
+  readonly book: number;
+  readonly times: BigInt64Array;
+  /** mid[t + h] - mid[t] in ticks; NaN where t + h leaves the series or the range. */
+  readonly moves: Float32Array;
+  /** In ticks. */
+  readonly spreads: Float32Array;
+}
 
 /** The best bids and asks of consecutive rows, on the host. Prices are in ticks. */
 export interface Quotes {
@@ -38,17 +48,8 @@ export async function readHistory(snapshots: Snapshots, spans: readonly Span[]):
   for (const span of spans) parts.push(await readSpan(snapshots, span));
   return byBook(snapshots.survey, spans, parts).map((own, book) => ({
     book,
-    times: joinArrays(
-      BigInt64Array,
-      own.map((part) => part.times),
-    ),
-    moves: joinArrays(
-      Float32Array,
-      own.map((part) => part.moves),
-    ),
-    spreads: joinArrays(
-      Float32Array,
-      own.map((part) => part.spreads),
-    ),
+    times: joinField(BigInt64Array, own, 'times'),
+    moves: joinField(Float32Array, own, 'moves'),
+    spreads: joinField(Float32Array, own, 'spreads'),
   }));
 }

@@ -1,8 +1,8 @@
 import type { Survey } from '@warpline/order-book';
 import type { Config } from '../config/schema.ts';
 import { addon } from '../native.ts';
-import type { TimeRange } from '../run/contract.ts';
 import type { Snapshots } from './snapshots.ts';
+import type { TimeRange } from './splits.ts';
 
 const runFindSpans = addon.operation('findSpans');
 

@@ -1,6 +1,29 @@
-import type { Survey } from '@warpline/order-book';
+import { formatTime, type Survey } from '@warpline/order-book';
 import type { Config } from '../config/schema.ts';
-import type { Split, TimeRange } from '../run/contract.ts';
+
+/** Nanoseconds since the epoch: `from` is included and `to` is not. */
+export interface TimeRange {
+  readonly from: bigint;
+  readonly to: bigint;
+}
+
+/** A range of time as ISO text: `from` is included and `to` is not. */
+export interface Period {
+  readonly from: string;
+  readonly to: string;
+}
+
+/** One walk-forward fold. */
+export interface Split {
+  readonly train: TimeRange;
+  readonly validation: TimeRange;
+  readonly test: TimeRange;
+}
+
+/** A range as ISO text. */
+export function periodOf({ from, to }: TimeRange): Period {
+  return { from: formatTime(from), to: formatTime(to) };
+}
 
 /** The share of all snapshots that comes before a fold's test rows. */
 function shareBefore({ split, folds }: Config, fold: number): number {

@@ -1,8 +1,10 @@
 import { readStateHeader, StateFileError, saveState } from '@warpline/cuda-core';
 import { z } from 'zod';
-import { configSchema } from '../config/schema.ts';
+import { type Config, configSchema } from '../config/schema.ts';
+import type { Split } from '../data/splits.ts';
 import { UsageError } from '../errors.ts';
-import type { ModelInfo } from '../run/contract.ts';
+import type { Gate } from '../statistics/accounts.ts';
+import type { Phase } from '../training/schedule.ts';
 import type { Weights } from './weights.ts';
 
 /** The key in a file's metadata that makes it a model. It changes with the format. */
@@ -20,6 +22,20 @@ const description = z.object({
   chosenSteps: z.object({ forecaster: z.int(), policy: z.int() }),
   gate: z.object({ trades: z.boolean(), net: z.number(), deviation: z.number().nullable(), blocks: z.int() }),
 });
+
+/** What a model file says of itself, beside its weights and scaling. */
+export interface ModelInfo {
+  readonly config: Config;
+  readonly fold: number;
+  readonly seed: number;
+  readonly split: Split;
+  /** The survey's fingerprint of the data that it was trained on. */
+  readonly fingerprint: string;
+  readonly weightsSha256: string;
+  /** The steps whose weights were kept, numbered as in the metrics. */
+  readonly chosenSteps: Readonly<Record<Phase, number>>;
+  readonly gate: Gate;
+}
 
 /** Writes a model file: safetensors, with its settings and its history as JSON in the metadata. */
 export async function saveModel(

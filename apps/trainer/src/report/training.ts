@@ -1,8 +1,8 @@
 import type { Config } from '../config/schema.ts';
 import { amount, count, plural, signed } from '../format.ts';
-import type { MetricsRow } from '../run/contract.ts';
 import type { ModelScore } from '../run/results.ts';
 import { sum } from '../statistics/describe.ts';
+import type { MetricsRow } from '../training/metrics-row.ts';
 import { type Chart, figure, type Line } from './chart.ts';
 import { html, type Markup, panel } from './html.ts';
 

@@ -1,13 +1,23 @@
 import type { Device } from '@warpline/cuda-core';
 import type { PassOptions, Survey } from '@warpline/order-book';
 import type { Config } from '../config/schema.ts';
-import { readHistory } from '../data/history.ts';
+import { type BookRows, readHistory } from '../data/history.ts';
 import { loadSnapshots } from '../data/load.ts';
 import { findSpans } from '../data/spans.ts';
-import type { DataSet } from './contract.ts';
-import { Fold, requireTrainable } from './fold.ts';
-import { SavedModel } from './saved-model.ts';
-import { trainTrial } from './trial.ts';
+import type { Split, TimeRange } from '../data/splits.ts';
+import { SavedModel } from '../scoring/saved-model.ts';
+import { Fold, requireTrainable } from '../training/fold.ts';
+import { type TrialOutcome, type TrialRequest, trainTrial } from '../training/trial.ts';
+
+/** Features and labels on a device, uploaded once for all folds and trials. */
+export interface DataSet {
+  rows(range: TimeRange): Promise<BookRows[]>;
+  /** Throws a `UsageError` if the split has too few rows to train on. */
+  requireTrainable(split: Split): void;
+  train(request: TrialRequest): Promise<TrialOutcome>;
+  loadModel(path: string): Promise<SavedModel>;
+  dispose(): void;
+}
 
 /** Loads the data once, for every fold and trial. */
 export async function openDataSet(

@@ -1,5 +1,5 @@
 import { appendFile, open, readFile } from 'node:fs/promises';
-import type { MetricsRow } from './contract.ts';
+import type { MetricsRow } from '../training/metrics-row.ts';
 import { unlessMissing } from './files.ts';
 
 /** The lines that were written to their end. */

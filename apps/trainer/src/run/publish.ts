@@ -1,12 +1,12 @@
 import { readFile } from 'node:fs/promises';
 import { UsageError } from '../errors.ts';
 import { renderReport } from '../report/report.ts';
-import type { MetricsRow } from './contract.ts';
+import { summarise } from '../scoring/summary.ts';
+import type { MetricsRow } from '../training/metrics-row.ts';
 import { writeAtomically, writeJson } from './files.ts';
 import type { RunFolder } from './folder.ts';
 import { readMetrics } from './metrics-log.ts';
 import type { Summary } from './results.ts';
-import { summarise } from './summary.ts';
 
 async function* contents(paths: readonly string[]): AsyncGenerator<string> {
   for (const path of paths) yield await readFile(path, 'utf8');

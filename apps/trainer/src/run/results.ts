@@ -1,12 +1,14 @@
 import type { Survey } from '@warpline/order-book';
 import type { Config } from '../config/schema.ts';
+import type { Period, Split } from '../data/splits.ts';
+import type { ModelInfo } from '../model/file.ts';
 import type { CalibrationBin } from '../statistics/calibration.ts';
 import type { Spread } from '../statistics/describe.ts';
 import type { DirectionBlocks } from '../statistics/direction.ts';
 import type { HorizonFacts } from '../statistics/horizon-facts.ts';
 import type { Curve, Performance } from '../statistics/performance.ts';
 import type { AucEstimate } from '../statistics/signal.ts';
-import type { ModelInfo, Split, TrialOutcome } from './contract.ts';
+import type { TrialOutcome } from '../training/trial.ts';
 
 /** A forecast's AUC at one horizon, beside logistic regression's on the same rows. */
 export interface HorizonScore extends AucEstimate {
@@ -57,12 +59,6 @@ export interface FoldScore {
   readonly curves: Curve[][];
   /** Kept so that folds can be judged together without their rows. */
   readonly blocks: { readonly ensemble: DirectionBlocks; readonly baseline: DirectionBlocks };
-}
-
-/** A range of time as ISO text: `from` is included and `to` is not. */
-export interface Period {
-  readonly from: string;
-  readonly to: string;
 }
 
 /** A finished fold's result.json. */

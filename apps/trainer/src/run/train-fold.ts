@@ -1,12 +1,12 @@
 import { existsSync } from 'node:fs';
-import { formatTime } from '@warpline/order-book';
+import { periodOf, type Split } from '../data/splits.ts';
+import { type Subject, scoreFold } from '../scoring/score-fold.ts';
 import type { Progress } from '../terminal/progress.ts';
-import type { MetricsRow, Split, TimeRange } from './contract.ts';
+import type { MetricsRow } from '../training/metrics-row.ts';
 import { makeFolder, readJson, removeTemporaries, writeAtomically, writeJson } from './files.ts';
 import type { RunFolder } from './folder.ts';
 import { MetricsLog } from './metrics-log.ts';
-import type { FoldResult, Period } from './results.ts';
-import { type Subject, scoreFold } from './scoring.ts';
+import type { FoldResult } from './results.ts';
 
 /** What the folds of one process share. */
 export interface Run extends Subject {
@@ -19,11 +19,6 @@ export interface Run extends Subject {
 
 type Outcome = FoldResult['outcomes'][number];
 
-/** A range as ISO text. */
-export function periodOf({ from, to }: TimeRange): Period {
-  return { from: formatTime(from), to: formatTime(to) };
-}
-
 function describeStep(rows: readonly MetricsRow[]): string {
   const { phase, step, loss, validationAuc, validationNet } = rows[rows.length - 1];
   const parts = [`${phase} step ${step}`];
@@ -34,7 +29,7 @@ function describeStep(rows: readonly MetricsRow[]): string {
   return parts.join(', ');
 }
 
-async function trainTrial(run: Run, fold: number, seed: number): Promise<Outcome> {
+async function finishTrial(run: Run, fold: number, seed: number): Promise<Outcome> {
   const paths = run.folder.trial(fold, seed);
   const finished = await readJson<Outcome>(paths.outcome);
   if (finished !== undefined && existsSync(paths.model)) return finished;
@@ -70,7 +65,7 @@ export async function trainFold(run: Run, fold: number, split: Split): Promise<v
     const outcomes: Outcome[] = [];
     for (const seed of seeds) {
       signal.throwIfAborted();
-      outcomes.push(await trainTrial(run, fold, seed));
+      outcomes.push(await finishTrial(run, fold, seed));
     }
     run.progress.say(`Fold ${fold}: scoring its test rows`);
     const models = seeds.map((seed) => folder.trial(fold, seed).model);

@@ -1,8 +1,37 @@
 import type { Evidence } from '../config/schema.ts';
-import type { BookDecisions, Gate } from '../run/contract.ts';
 import { addByBlock, cutBlocks } from './blocks.ts';
 import { deviationOfSum, isClear } from './bootstrap.ts';
 import { sum } from './describe.ts';
+
+/** Whether a policy's profit on the second half of validation was clear enough to trade on. */
+export interface Gate {
+  readonly trades: boolean;
+  /** In price units, after costs. */
+  readonly net: number;
+  /** Null with under two blocks. */
+  readonly deviation: number | null;
+  readonly blocks: number;
+}
+
+/**
+ * One book's backtest, in time order. Each series starts flat, and its last entry closes it: position 0, move 0.
+ * A decision that could not fill repeats the position before it.
+ */
+export interface BookDecisions {
+  /** The survey's id. */
+  readonly book: number;
+  /** In price units. */
+  readonly tick: number;
+  readonly times: BigInt64Array;
+  /** Trading days, as YYYYMMDD. */
+  readonly days: Int32Array;
+  /** After the fill: -1, 0 or 1. */
+  readonly positions: Int8Array;
+  /** The mid's change from this fill to the next, in ticks. */
+  readonly moves: Float32Array;
+  /** At the fill, in ticks. */
+  readonly spreads: Float32Array;
+}
 
 /** One book's backtest in money: price units, for one unit traded. */
 export interface Ledger {

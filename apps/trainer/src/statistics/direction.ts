@@ -1,5 +1,5 @@
 import type { Config } from '../config/schema.ts';
-import type { BookRows } from '../run/contract.ts';
+import type { BookRows } from '../data/history.ts';
 import { hasDirection } from './auc.ts';
 import { addByBlock, type Blocks, cutBlocks } from './blocks.ts';
 import { type AucBlocks, emptyBlocks, type RowScores, scoreRows } from './signal.ts';

@@ -1,4 +1,4 @@
-import type { BookRows } from '../run/contract.ts';
+import type { BookRows } from '../data/history.ts';
 import { median } from './describe.ts';
 
 /** The median length is taken on at most this many rows, evenly spaced. */

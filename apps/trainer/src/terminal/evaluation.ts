@@ -1,5 +1,5 @@
 import { byName, count } from '../format.ts';
-import type { Evaluation } from '../run/evaluation.ts';
+import type { Evaluation } from '../scoring/evaluation.ts';
 import { FORECAST_HEADINGS, forecastCells, MODEL_HEADINGS, modelCells } from './results.ts';
 import { table } from './text.ts';
 

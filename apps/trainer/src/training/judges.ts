@@ -1,18 +1,18 @@
 import { type Owned, Resource } from '@warpline/cuda-core';
-import { readHistory } from '../data/history.ts';
+import { type BookRows, readHistory } from '../data/history.ts';
 import type { Snapshots } from '../data/snapshots.ts';
 import { findSpans, type Span, thinSpans } from '../data/spans.ts';
-import { halveValidation } from '../data/splits.ts';
+import { halveValidation, type TimeRange } from '../data/splits.ts';
 import type { Agent } from '../model/agent.ts';
 import { Decider } from '../model/decider.ts';
 import { MirroredScorer } from '../model/mirror.ts';
-import { netResult, policyGate } from '../statistics/accounts.ts';
+import { Backtest } from '../scoring/backtest.ts';
+import { scoreBooks } from '../scoring/saved-model.ts';
+import { type Gate, netResult, policyGate } from '../statistics/accounts.ts';
 import { aucWithinBooks } from '../statistics/auc.ts';
 import { sum } from '../statistics/describe.ts';
-import { Backtest } from './backtest.ts';
-import type { BookRows, Gate, MetricsRow, TimeRange } from './contract.ts';
 import type { Fold } from './fold.ts';
-import { scoreBooks } from './saved-model.ts';
+import type { MetricsRow } from './metrics-row.ts';
 
 /** How the present weights do on validation rows. */
 export interface Judgement {

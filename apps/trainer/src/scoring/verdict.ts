@@ -1,9 +1,9 @@
 import type { Config, Evidence } from '../config/schema.ts';
 import { amount, aucs, count, list, plural, signed } from '../format.ts';
+import type { HorizonScore, ModelScore, Verdict } from '../run/results.ts';
 import { addTotals, breakEvenFee, type Totals } from '../statistics/accounts.ts';
 import { isClear } from '../statistics/bootstrap.ts';
 import { sum } from '../statistics/describe.ts';
-import type { HorizonScore, ModelScore, Verdict } from './results.ts';
 
 /** What a verdict rests on. */
 export interface Findings {

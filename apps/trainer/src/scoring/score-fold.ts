@@ -1,5 +1,16 @@
 import type { Survey } from '@warpline/order-book';
 import type { Config } from '../config/schema.ts';
+import type { BookRows } from '../data/history.ts';
+import type { TimeRange } from '../data/splits.ts';
+import type { DataSet } from '../run/data-set.ts';
+import type {
+  BookLabel,
+  EnsembleScore,
+  Figures,
+  FoldScore,
+  HorizonScore,
+  ModelScore,
+} from '../run/results.ts';
 import { account } from '../statistics/accounts.ts';
 import { calibrate } from '../statistics/calibration.ts';
 import { sum } from '../statistics/describe.ts';
@@ -7,8 +18,7 @@ import { type DirectionBlocks, measureDirection } from '../statistics/direction.
 import { describeHorizon } from '../statistics/horizon-facts.ts';
 import { type Curve, FLAT, measurePerformance, traceCurve } from '../statistics/performance.ts';
 import { type AucBlocks, estimateAuc } from '../statistics/signal.ts';
-import type { BookRows, DataSet, Model, TimeRange } from './contract.ts';
-import type { BookLabel, EnsembleScore, Figures, FoldScore, HorizonScore, ModelScore } from './results.ts';
+import type { SavedModel } from './saved-model.ts';
 
 /** A data set, with what is known of it. */
 export interface Subject {
@@ -18,7 +28,7 @@ export interface Subject {
 }
 
 /** The rows that a fold's models are all scored on. */
-interface Bench {
+interface TestRows {
   readonly config: Config;
   readonly range: TimeRange;
   readonly books: readonly BookRows[];
@@ -44,27 +54,27 @@ export function judgeHorizons(
   });
 }
 
-async function openBench({ dataSet, survey, config }: Subject, range: TimeRange): Promise<Bench> {
+async function readTestRows({ dataSet, survey, config }: Subject, range: TimeRange): Promise<TestRows> {
   const all = await dataSet.rows(range);
   const present = <T>(perBook: readonly T[]): T[] => perBook.filter((_, book) => all[book].times.length > 0);
   return { config, range, books: present(all), labels: present(survey.books).map(labelOf), present };
 }
 
 async function scoreModel(
-  bench: Bench,
-  model: Model,
+  test: TestRows,
+  model: SavedModel,
   blocks: DirectionBlocks,
   baseline: DirectionBlocks,
 ): Promise<[ModelScore, Curve[]]> {
-  const { config } = bench;
+  const { config } = test;
   const { fold, seed, weightsSha256, chosenSteps, gate } = model.info;
-  const ledgers = bench.present(await model.backtest(bench.range)).map((book) => account(book, config.fee));
+  const ledgers = test.present(await model.backtest(test.range)).map((book) => account(book, config.fee));
   const policies = (books: typeof ledgers): Omit<Figures, 'horizons'> => {
     const learnedPolicy = measurePerformance(books, config.evidence);
     return { policy: gate.trades ? learnedPolicy : FLAT, learnedPolicy };
   };
   const horizons = judgeHorizons(blocks.together, baseline.together, config);
-  const books = bench.labels.map((label, book) => ({
+  const books = test.labels.map((label, book) => ({
     ...label,
     horizons: judgeHorizons(blocks.books[book], baseline.books[book], config),
     ...policies([ledgers[book]]),
@@ -74,7 +84,7 @@ async function scoreModel(
 }
 
 function scoreEnsemble(
-  { config, books, labels }: Bench,
+  { config, books, labels }: TestRows,
   probabilities: readonly Float32Array[],
   { ensemble, baseline }: FoldScore['blocks'],
 ): EnsembleScore {
@@ -106,7 +116,11 @@ function includeInMean(means: readonly Float32Array[], next: readonly Float32Arr
   }
 }
 
-async function withModel<T>(dataSet: DataSet, path: string, use: (model: Model) => Promise<T>): Promise<T> {
+async function withModel<T>(
+  dataSet: DataSet,
+  path: string,
+  use: (model: SavedModel) => Promise<T>,
+): Promise<T> {
   const model = await dataSet.loadModel(path);
   try {
     return await use(model);
@@ -125,28 +139,28 @@ export async function scoreFold(
   range: TimeRange,
   signal: AbortSignal,
 ): Promise<FoldScore> {
-  const bench = await openBench(subject, range);
+  const test = await readTestRows(subject, range);
   const measure = (forecast: readonly Float32Array[]): DirectionBlocks =>
-    measureDirection(bench.books, forecast, bench.config);
+    measureDirection(test.books, forecast, test.config);
   const baseline = await withModel(subject.dataSet, paths[0], async (model) =>
-    measure(bench.present(await model.scoreBaseline(range))),
+    measure(test.present(await model.scoreBaseline(range))),
   );
-  const mean = bench.books.map((book) => new Float32Array(book.moves.length));
+  const mean = test.books.map((book) => new Float32Array(book.moves.length));
   const scored: { blocks: DirectionBlocks; score: ModelScore; curves: Curve[] }[] = [];
   for (const path of paths) {
     signal.throwIfAborted();
     await withModel(subject.dataSet, path, async (model) => {
-      const forecast = bench.present(await model.score(range));
+      const forecast = test.present(await model.score(range));
       includeInMean(mean, forecast, scored.length + 1);
       const blocks = measure(forecast);
-      const [score, curves] = await scoreModel(bench, model, blocks, baseline);
+      const [score, curves] = await scoreModel(test, model, blocks, baseline);
       scored.push({ blocks, score, curves });
     });
   }
   const blocks = { ensemble: paths.length === 1 ? scored[0].blocks : measure(mean), baseline };
   return {
     models: scored.map((trial) => trial.score),
-    ensemble: scoreEnsemble(bench, mean, blocks),
+    ensemble: scoreEnsemble(test, mean, blocks),
     curves: scored.map((trial) => trial.curves),
     blocks,
   };

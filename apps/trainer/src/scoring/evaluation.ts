@@ -1,12 +1,12 @@
 import type { Survey } from '@warpline/order-book';
-import type { ModelInfo, TimeRange } from './contract.ts';
-import type { EnsembleScore, FoldScore, HorizonScore, ModelScore, Period } from './results.ts';
-import { type Subject, scoreFold } from './scoring.ts';
+import { type Period, periodOf, type TimeRange } from '../data/splits.ts';
+import type { ModelInfo } from '../model/file.ts';
+import type { EnsembleScore, FoldScore, HorizonScore, ModelScore } from '../run/results.ts';
+import { type Subject, scoreFold } from './score-fold.ts';
 import { poolFolds } from './summary.ts';
-import { periodOf } from './train-fold.ts';
 
 /** A model file, with what it says of itself. */
-export interface SavedModel {
+export interface ModelFile {
   readonly path: string;
   readonly info: ModelInfo;
 }
@@ -48,7 +48,7 @@ function partsAround({ split, fingerprint }: ModelInfo, survey: Survey): [Part['
 /** Scores one run's models, fold by fold: on their own test rows, or on all of other data. */
 export async function evaluateModels(
   subject: Subject,
-  models: readonly SavedModel[],
+  models: readonly ModelFile[],
   ownTestRows: boolean,
   signal: AbortSignal,
 ): Promise<Omit<Evaluation, 'device'>> {

@@ -1,8 +1,10 @@
 import type { Config } from '../config/schema.ts';
-import type { Phase } from './contract.ts';
+
+/** The forecaster learns first, beside a Q-network; then it is frozen and the policy learns alone. */
+export type Phase = 'forecaster' | 'policy';
 
 /** How far a trial has come. With the agent's tensors, it is all that a checkpoint holds. */
-export interface Progress {
+export interface TrialProgress {
   phase: Phase | 'done';
   /** Steps taken in each phase. */
   readonly steps: Record<Phase, number>;
@@ -16,7 +18,7 @@ export interface Progress {
 }
 
 /** A trial that has taken no step. */
-export function startingProgress(): Progress {
+export function startingProgress(): TrialProgress {
   return {
     phase: 'forecaster',
     steps: { forecaster: 0, policy: 0 },
@@ -28,7 +30,7 @@ export function startingProgress(): Progress {
 }
 
 /** The step at which a phase ends, unless it scores better before then. */
-export function lastStep(config: Config, phase: Phase, { steps, best }: Progress): number {
+export function lastStep(config: Config, phase: Phase, { steps, best }: TrialProgress): number {
   const uncapped =
     phase === 'forecaster'
       ? best.forecaster + Math.max(config.validation.patience, best.forecaster)
@@ -37,7 +39,7 @@ export function lastStep(config: Config, phase: Phase, { steps, best }: Progress
 }
 
 /** The next step of a phase to be scored. Its last always is. */
-export function nextScoredStep(config: Config, phase: Phase, progress: Progress): number {
+export function nextScoredStep(config: Config, phase: Phase, progress: TrialProgress): number {
   const { every, growth } = config.validation;
   const { scored } = progress;
   const gap =
@@ -46,6 +48,6 @@ export function nextScoredStep(config: Config, phase: Phase, progress: Progress)
 }
 
 /** A phase's step as the metrics number it: on through both phases. */
-export function overallStep(phase: Phase, step: number, { steps }: Progress): number {
+export function overallStep(phase: Phase, step: number, { steps }: TrialProgress): number {
   return phase === 'policy' ? steps.forecaster + step : step;
 }

@@ -3,16 +3,28 @@ import type { Series } from '@warpline/order-book';
 import { joinArrays } from '../data/arrays.ts';
 import type { Snapshots } from '../data/snapshots.ts';
 import { byBook, findSpans, leadRows, type Span } from '../data/spans.ts';
+import type { TimeRange } from '../data/splits.ts';
 import { Decider } from '../model/decider.ts';
-import { readingModel, readModelInfo } from '../model/file.ts';
+import { type ModelInfo, readingModel, readModelInfo } from '../model/file.ts';
 import { MirroredScorer } from '../model/mirror.ts';
 import { Scorer } from '../model/scorer.ts';
 import { Weights } from '../model/weights.ts';
+import type { BookDecisions } from '../statistics/accounts.ts';
 import { Backtest, decisionRows } from './backtest.ts';
-import type { BookDecisions, Model, ModelInfo, Predictions, TimeRange } from './contract.ts';
 
 /** Snapshots that `predict` gives at a time. */
 const PREDICTED_ROWS = 61_440;
+
+/** Consecutive snapshots of one series. */
+export interface Predictions {
+  /** The survey's id. */
+  readonly book: number;
+  readonly times: BigInt64Array;
+  /** The chance of a rise, with a column for each horizon; NaN during warm-up. */
+  readonly probabilities: Float32Array;
+  /** The chosen policy's latest decision, from this row and earlier ones alone. */
+  readonly positions: Int8Array;
+}
 
 /** A scorer's forecasts of some spans, for each of the survey's books. */
 export async function scoreBooks(
@@ -23,8 +35,8 @@ export async function scoreBooks(
   return byBook(survey, spans, await scorer.score(spans)).map((own) => joinArrays(Float32Array, own));
 }
 
-/** A model file, loaded beside a data set. */
-export class SavedModel extends Resource implements Model {
+/** A model file, loaded beside a data set. Lists have an entry for each of the survey's books, in its order. */
+export class SavedModel extends Resource {
   readonly #weights: Weights;
 
   private constructor(
@@ -47,22 +59,26 @@ export class SavedModel extends Resource implements Model {
     }
   }
 
+  /** The chance of a rise, laid out as `BookRows.moves`. */
   async score(range: TimeRange): Promise<Float32Array[]> {
     using scorer = new MirroredScorer(this.snapshots, this.#weights.forecaster, this.#weights.scaling);
     return await scoreBooks(this.snapshots, scorer, findSpans(this.snapshots, range));
   }
 
+  /** The same from logistic regression, which is fitted once a fold and saved in each of its models. */
   async scoreBaseline(range: TimeRange): Promise<Float32Array[]> {
     using scorer = new Scorer(this.snapshots, this.#weights.baseline, this.#weights.scaling);
     return await scoreBooks(this.snapshots, scorer, findSpans(this.snapshots, range));
   }
 
+  /** What the learned policy does, whether or not it passed the gate. */
   async backtest(range: TimeRange): Promise<BookDecisions[]> {
     using decider = new Decider(this.snapshots, this.#weights);
     const backtest = await Backtest.open(this.snapshots, findSpans(this.snapshots, range));
     return await backtest.run(decider);
   }
 
+  /** Every snapshot of the data set, series by series. */
   async *predict(): AsyncIterable<Predictions> {
     using scorer = new MirroredScorer(this.snapshots, this.#weights.forecaster, this.#weights.scaling);
     using decider = new Decider(this.snapshots, this.#weights);

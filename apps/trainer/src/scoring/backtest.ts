@@ -1,9 +1,9 @@
-import { joinArrays } from '../data/arrays.ts';
+import { joinField } from '../data/arrays.ts';
 import { readQuotes } from '../data/history.ts';
 import type { Snapshots } from '../data/snapshots.ts';
 import { byBook, type Span } from '../data/spans.ts';
 import type { Choices, Decider } from '../model/decider.ts';
-import type { BookDecisions } from './contract.ts';
+import type { BookDecisions } from '../statistics/accounts.ts';
 
 /** One span's decisions as the market saw them, whatever is decided. The last entry closes the position. */
 interface Stretch extends Omit<BookDecisions, 'book' | 'tick' | 'positions'> {
@@ -62,36 +62,16 @@ export class Backtest {
   /** What a policy does in each of the survey's books. It starts each span flat. */
   async run(decider: Pick<Decider, 'decide'>): Promise<BookDecisions[]> {
     const { survey } = this.snapshots;
-    const choose = await decider.decide(
-      joinArrays(
-        Int32Array,
-        this.stretches.map(({ rows }) => rows),
-      ),
-    );
+    const choose = await decider.decide(joinField(Int32Array, this.stretches, 'rows'));
     const traded = this.#trade(choose);
     return byBook(survey, this.spans, traded).map((own, book) => ({
       book,
       tick: survey.books[book].tick,
-      times: joinArrays(
-        BigInt64Array,
-        own.map((part) => part.times),
-      ),
-      days: joinArrays(
-        Int32Array,
-        own.map((part) => part.days),
-      ),
-      positions: joinArrays(
-        Int8Array,
-        own.map((part) => part.positions),
-      ),
-      moves: joinArrays(
-        Float32Array,
-        own.map((part) => part.moves),
-      ),
-      spreads: joinArrays(
-        Float32Array,
-        own.map((part) => part.spreads),
-      ),
+      times: joinField(BigInt64Array, own, 'times'),
+      days: joinField(Int32Array, own, 'days'),
+      positions: joinField(Int8Array, own, 'positions'),
+      moves: joinField(Float32Array, own, 'moves'),
+      spreads: joinField(Float32Array, own, 'spreads'),
     }));
   }
 

@@ -2,14 +2,13 @@ import { Resource, type Tensor } from '@warpline/cuda-core';
 import { fitPositiveWeights, fitScaling } from '../data/fitting.ts';
 import type { Snapshots } from '../data/snapshots.ts';
 import { findSpans, leadRows, type Rows, type Span } from '../data/spans.ts';
-import { splitFold } from '../data/splits.ts';
+import { type Split, splitFold } from '../data/splits.ts';
 import { UsageError } from '../errors.ts';
 import { count } from '../format.ts';
 import type { FoldFit } from '../model/agent.ts';
 import { Weights } from '../model/weights.ts';
 import { rowsPerExample, usableRows } from '../model/windows.ts';
 import { fitBaseline } from './baseline.ts';
-import type { Split } from './contract.ts';
 
 /** Throws a `UsageError` unless a split has an example to learn from, and a label to validate and to test on. */
 export function requireTrainable(snapshots: Snapshots, split: Split): void {

@@ -2,18 +2,18 @@ import { existsSync } from 'node:fs';
 import { loadState, StateFileError, saveState } from '@warpline/cuda-core';
 import { UsageError } from '../errors.ts';
 import type { Agent } from '../model/agent.ts';
-import type { Progress } from './schedule.ts';
+import type { TrialProgress } from './schedule.ts';
 
 /** The key in a file's metadata that makes it a checkpoint. It changes with the format. */
 const CHECKPOINT_KEY = 'checkpoint.1';
 
 /** Replaces a checkpoint, whole or not at all. */
-export async function saveCheckpoint(path: string, agent: Agent, progress: Progress): Promise<void> {
+export async function saveCheckpoint(path: string, agent: Agent, progress: TrialProgress): Promise<void> {
   await saveState(path, agent, { metadata: { [CHECKPOINT_KEY]: JSON.stringify(progress) } });
 }
 
 /** Puts an agent back as a checkpoint has it, and says how far it had come. Undefined if there is no such file. */
-export async function loadCheckpoint(path: string, agent: Agent): Promise<Progress | undefined> {
+export async function loadCheckpoint(path: string, agent: Agent): Promise<TrialProgress | undefined> {
   if (!existsSync(path)) return undefined;
   try {
     const { metadata } = await loadState(path, agent);

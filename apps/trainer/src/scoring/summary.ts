@@ -1,9 +1,9 @@
 import type { Config } from '../config/schema.ts';
 import { byName } from '../format.ts';
+import type { FoldResult, FoldScore, HorizonScore, Manifest, Summary } from '../run/results.ts';
 import { spreadOf } from '../statistics/describe.ts';
 import { type AucBlocks, joinBlocks } from '../statistics/signal.ts';
-import type { FoldResult, FoldScore, HorizonScore, Manifest, Summary } from './results.ts';
-import { judgeHorizons, labelOf } from './scoring.ts';
+import { judgeHorizons, labelOf } from './score-fold.ts';
 import { reachVerdict } from './verdict.ts';
 
 type Forecaster = keyof FoldScore['blocks'];

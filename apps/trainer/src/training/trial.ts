@@ -5,13 +5,20 @@ import { count } from '../format.ts';
 import { Agent } from '../model/agent.ts';
 import { saveModel } from '../model/file.ts';
 import { RING_STEPS } from '../model/gauges.ts';
+import type { Gate } from '../statistics/accounts.ts';
 import { forecasterStep, policyStep, refillReplay } from '../step.ts';
 import { loadCheckpoint, saveCheckpoint } from './checkpoint.ts';
-import type { Gate, MetricsRow, Phase, TrialOutcome, TrialRequest } from './contract.ts';
 import type { Fold } from './fold.ts';
 import { ForecasterJudge, type Judge, judgeChosenPolicy, PolicyJudge } from './judges.ts';
-import { summarise } from './metrics-row.ts';
-import { lastStep, nextScoredStep, overallStep, type Progress, startingProgress } from './schedule.ts';
+import { type MetricsRow, metricsRow } from './metrics-row.ts';
+import {
+  lastStep,
+  nextScoredStep,
+  overallStep,
+  type Phase,
+  startingProgress,
+  type TrialProgress,
+} from './schedule.ts';
 
 const PHASES = {
   forecaster: { step: forecasterStep, Judge: ForecasterJudge, next: 'policy' },
@@ -19,6 +26,31 @@ const PHASES = {
 } as const;
 
 const NEVER_TRADES: Gate = { trades: false, net: 0, deviation: null, blocks: 0 };
+
+/** One fold and seed to train. */
+export interface TrialRequest {
+  readonly fold: number;
+  readonly seed: number;
+  /** Written at the end, or with the last good weights before a divergence throws a `RunError`. */
+  readonly modelPath: string;
+  /**
+   * Training goes on from this file if it exists. It is written at the first validation after each
+   * `checkpointSeconds`, at the end of each phase, and on abort.
+   */
+  readonly checkpointPath: string;
+  /** On abort, training writes a checkpoint and throws the signal's reason. */
+  readonly signal: AbortSignal;
+  /** Awaited before any checkpoint that follows these rows. After a resume, rows past the checkpoint come again. */
+  onMetrics(rows: readonly MetricsRow[]): Promise<void>;
+}
+
+/** How a trial went. */
+export interface TrialOutcome {
+  /** Steps taken in each phase. */
+  readonly steps: Readonly<Record<Phase, number>>;
+  /** The mean time of a first-phase step, with validation left out. */
+  readonly stepMicroseconds: number;
+}
 
 /** Training has produced numbers that are not finite. The message says where. */
 class Divergence extends Error {}
@@ -32,7 +64,7 @@ class Trial {
     private readonly fold: Fold,
     private readonly agent: Agent,
     private readonly request: TrialRequest,
-    private readonly progress: Progress,
+    private readonly progress: TrialProgress,
   ) {}
 
   async run(): Promise<TrialOutcome> {
@@ -79,7 +111,7 @@ class Trial {
     progress.steps[phase] += steps;
     const readings = await agent.gauges.drain(steps);
     if (phase === 'forecaster') progress.microseconds += end.microsecondsSince(start);
-    const row = summarise(
+    const row = metricsRow(
       this.snapshots.config,
       phase,
       overallStep(phase, progress.steps[phase], progress),

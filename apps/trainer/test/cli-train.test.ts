@@ -60,6 +60,12 @@ describe('two folds of two trials on the planted market', () => {
     expect(summary.horizons[0]).toMatchObject({ auc: expect.closeTo(auc, 9), blocks: a.blocks + b.blocks });
   });
 
+  test('are judged together by evaluate too', async () => {
+    const { stdout } = await succeed('evaluate', '--models-dir', path('full'));
+    const aucs = summary.horizons.map(({ auc }) => auc.toFixed(3)).join(' / ');
+    expect(stdout).toMatch(new RegExp(`^test +all +all +3,600 +${aucs} .* yes / yes$`, 'm'));
+  });
+
   test('log health in both phases of every run', () => {
     const rows = resultsOf(path('full')).metrics.trimEnd().split('\n').map(JSON.parse);
     expect(new Set(rows.map(({ fold, seed, phase }) => `${fold} ${seed} ${phase}`)).size).toBe(8);

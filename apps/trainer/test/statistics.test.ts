@@ -309,6 +309,13 @@ describe('backtests', () => {
     expect(measure(decisions([0, 0], [1, 1])).sharpe).toBeNull();
   });
 
+  test("one lucky trade's Sharpe interval reaches zero", () => {
+    const { ratio, interval } = measure(
+      holding(Array.from({ length: 600 }, (_, at) => (at === 7 ? 9 : 0))),
+    ).sharpe;
+    expect([ratio > 0, interval[0]]).toEqual([true, 0]);
+  });
+
   test('the gate passes a steady profit, but not luck, a short record, fees that eat it, or no trades', () => {
     const { uniform } = seeded(5);
     const steady = Array.from({ length: 400 }, () => 1 + 2 * (uniform() - 0.5));

@@ -96,8 +96,9 @@ function describeResult(opening: string, sorted: readonly Walk[], fee: number): 
   const sentences = [`${opening} ${result} in ${plural(middle.trades, 'trade')}.`, ...weigh(middle)];
   if (sorted.length > 1) {
     const range = `${signed(sorted[0].net)} to ${signed(sorted[sorted.length - 1].net)}`;
+    const which = sorted.length === 2 ? 'worse' : 'middle one';
     sentences.push(
-      `These figures are from the middle one of ${sorted.length} trials, which range from ${range}.`,
+      `These figures are from the ${which} of ${sorted.length} trials, which range from ${range}.`,
     );
   }
   return sentences.join(' ');

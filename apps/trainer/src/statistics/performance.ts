@@ -88,10 +88,12 @@ function sharpe(days: readonly number[], byBlock: readonly number[][], rules: Ev
   }
   const ratio = ratioFromSums(byBlock.map(sum));
   if (!Number.isFinite(ratio)) return null;
+  // A draw that misses every trade earns nothing. Left out, it would let one lucky trade seem certain.
+  const drawnRatio = (sums: readonly number[]): number => ratioFromSums(sums) || 0;
   return {
     basis: 'decision',
     ratio,
-    interval: bootstrap(byBlock, ratioFromSums, rules.resamples)?.interval ?? null,
+    interval: bootstrap(byBlock, drawnRatio, rules.resamples)?.interval ?? null,
   };
 }
 

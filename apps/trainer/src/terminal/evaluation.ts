@@ -1,10 +1,11 @@
 import { byName, count } from '../format.ts';
 import type { Evaluation } from '../scoring/evaluation.ts';
+import { sum } from '../statistics/describe.ts';
 import { FORECAST_HEADINGS, forecastCells, MODEL_HEADINGS, modelCells } from './results.ts';
 import { table } from './text.ts';
 
 /** Each fold's ensemble on each part of the rows: all books together, and then each by itself. */
-function forecastTable({ folds }: Evaluation): string {
+function forecastTable({ folds, horizons: pooled }: Evaluation): string {
   const byBook = folds.some(({ ensemble }) => ensemble.books.length > 1);
   const rows = folds.flatMap(({ part, fold, overlapsTraining, ensemble }) => {
     const books = byBook
@@ -15,6 +16,16 @@ function forecastTable({ folds }: Evaluation): string {
       return [part, fold, name, count(rows), auc, baseline, overlapsTraining ? 'not a test' : signal];
     });
   });
+  const tested = folds.filter(({ part }) => part === 'test');
+  if (pooled !== undefined && tested.length > 1) {
+    rows.unshift([
+      'test',
+      'all',
+      'all',
+      count(sum(tested.map((fold) => fold.rows))),
+      ...forecastCells(pooled),
+    ]);
+  }
   return table(['Rows', 'Fold', 'Book', 'Count', ...FORECAST_HEADINGS], rows);
 }
 

@@ -82,3 +82,10 @@ describe('doctor', () => {
     expect(code).toBe(1);
   });
 });
+
+test('inspect tells a copy from more data', async () => {
+  const files = ['one.csv', 'two.csv'].map((name) => tardisFile(path(name), ['ABC'], { rows: 300 }));
+  const { stdout } = await succeed('inspect', ...files);
+  expect(stdout).toMatch(/two.csv\nthe same rows as .*one.csv, which is read in its place/);
+  expect(stdout.match(/300 snapshots/g)).toHaveLength(1);
+});

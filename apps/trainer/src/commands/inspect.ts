@@ -20,7 +20,9 @@ function describeFile({
   snapshots,
   books,
   dropped,
+  copyOf,
 }: Inspection['files'][number]): string[] {
+  if (copyOf) return [`${name}\nthe same rows as ${copyOf}, which is read in its place`];
   const heading = `${name}\n${format}: ${plural(rows, 'row')}, which give ${plural(snapshots, 'snapshot')}`;
   const bookTable = table(
     ['Book', 'Rows', 'Snapshots', 'Series', 'Tick', 'From (UTC)', 'To (UTC)', 'Left out'],

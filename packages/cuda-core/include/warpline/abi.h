@@ -46,7 +46,6 @@ typedef struct wl_stream {
   int32_t capability;  // 90 for sm_90; at most 89 on a device opened as portable
   int32_t processors;  // multiprocessors, or CPU threads
   int32_t max_shared_bytes;
-  int32_t overlap_launches;
   void* cuda_stream;
   void* scratch;       // WL_SCRATCH_BYTES, undefined at the start of a task
   uint32_t* counters;  // WL_COUNTERS of them, zero at the start of a task and to be left so

@@ -36,7 +36,6 @@ class CudaBackend final : public Backend {
     common_.capability = portable ? smaller(capability, 89) : capability;
     common_.processors = attribute(cudaDevAttrMultiProcessorCount);
     common_.max_shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
-    common_.overlap_launches = 1;
     reserve_lanes(1);
     staging_ = allocate_pinned_memory(kStagingBytes);
     earliest_fault_ = allocate_device_memory(sizeof(uint64_t));

@@ -1,10 +1,10 @@
-// pnpm bench [--device cpu] [--threads N] [--only REGEX] [--json FILE] [--python PROGRAM] [--no-peer]
+// pnpm bench [--device cpu] [--threads N] [--only REGEX] [--json FILE] [--python PROGRAM] [--no-peer] [--jobs N]
 // Checks each workload, times it, then times PyTorch on the same work.
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { dirname, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
-import { type Device, type DeviceChoice, diagnose, openDevice } from '@warpline/cuda-core';
+import { type Device, type DeviceChoice, diagnose, expectInteger, openDevice } from '@warpline/cuda-core';
 import { measure, type Workload } from '@warpline/testing/bench';
 import { hostLoops } from './from-javascript.ts';
 import { findPeer, type PeerResult, timePeer } from './peer.ts';
@@ -32,6 +32,8 @@ const { values: flags } = parseArgs({
     only: { type: 'string', default: '' },
     json: { type: 'string', default: 'runs/bench.json' },
     python: { type: 'string', default: 'python3' },
+    // Peers that compile at once. More is quicker, but disturbs the compiler's own tuning.
+    jobs: { type: 'string', default: '1' },
     peer: { type: 'boolean', default: true },
   },
 });
@@ -79,7 +81,7 @@ async function timePyTorch(
     python: flags.python,
     device,
     threads,
-    jobs: availableParallelism(),
+    jobs: expectInteger('--jobs', Number(flags.jobs), { min: 1 }),
   });
   for (const [id, result] of results) {
     if (!('error' in result)) continue;

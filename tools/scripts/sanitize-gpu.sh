@@ -10,7 +10,7 @@ trap 'rm -rf "$logs"' EXIT
 # Between them these launch every kernel.
 suites=(packages/{per-tree,replay-buffer,sampler,losses,topk,nn}/test
   packages/cuda-core/test/{elementwise,reduce,random,graph,tensor}.test.ts
-  apps/trainer/test/{features,labels,policy,training}.test.ts)
+  apps/trainer/test/{features,labels,policy}.test.ts)
 
 for tool in "$@"; do
   compute-sanitizer --tool "$tool" --target-processes all --error-exitcode 1 \

@@ -17,6 +17,7 @@ import type { BetaSchedule, Field, Fields, NStepOptions, ReplayOptions, Sequence
 
 const MOST_FIELDS = addon.constant('mostFields');
 const MOST_ELEMENTS_IN_DRAW = addon.constant('mostElementsInDraw');
+const END_NAMES = /^(is_?)?(dones?|terminals?|terminated|terminations?)$/i;
 const SHARE = { min: 0, max: 1 };
 
 /** A field with its defaults filled in. */
@@ -138,6 +139,18 @@ function flagOf(
   return isFollowed ? fields.find(({ name, size }) => name === flag && size === 1)?.name : undefined;
 }
 
+// A field such as `done` may mean either flag, and ignoring it would run returns across episodes.
+function expectEndsNamed({ fields, nStep, length, terminated, truncated }: Layout): void {
+  if (terminated !== undefined || (nStep === undefined && length === undefined)) return;
+  const unnamed = fields.find(({ name, size }) => size === 1 && name !== truncated && END_NAMES.test(name));
+  if (unnamed === undefined) return;
+  const option = nStep === undefined ? 'sequence' : 'nStep';
+  throw new ArgumentError(
+    `ReplayBuffer: the field '${unnamed.name}' looks like an episode's end, but draws would run past it. ` +
+      `Name it as ${option}.terminated or ${option}.truncated, or rename it if it is neither`,
+  );
+}
+
 function lengthOf(sequence: SequenceOptions, steps: number): number {
   const { length } = expectOptions('ReplayBuffer: sequence', sequence, ['length', 'terminated', 'truncated']);
   return expectInteger('ReplayBuffer: sequence.length', length, { min: 1, max: steps });
@@ -152,7 +165,7 @@ export function layoutOf(options: ReplayOptions): Layout {
   if (capacity % envs !== 0) refuse('ReplayBuffer: capacity', `a multiple of envs (${envs})`, capacity);
   const length = sequence === undefined ? undefined : lengthOf(sequence, capacity / envs);
   const fields = fieldsOf(options.fields, length ?? 1);
-  return {
+  const layout = {
     capacity,
     envs,
     fields,
@@ -162,4 +175,6 @@ export function layoutOf(options: ReplayOptions): Layout {
     terminated: flagOf('terminated', fields, options),
     truncated: flagOf('truncated', fields, options),
   };
+  expectEndsNamed(layout);
+  return layout;
 }

@@ -59,6 +59,24 @@ describeRuns('steps', (device, run) => {
     expect(firstReturn(NEVER, SECOND, 3, unnamed)).toEqual([2, 0.25, 12]);
   });
 
+  test.each(['done', 'dones', 'isTerminal', 'Terminated'])('a field called %s is never ignored', (name) => {
+    const own = { reward: fields.reward, next: fields.next, [name]: { dtype: 'u8' } };
+    const unnamed = { n: 3, gamma: 0.5, reward: 'reward', next: 'next' };
+    const create = (options) => new ReplayBuffer(device, { capacity: 8, fields: own, ...options });
+    expect(() => create({ nStep: unnamed })).toThrow(new RegExp(`'${name}'.*nStep.terminated`));
+    expect(() => create({ sequence: { length: 2 } })).toThrow(/sequence.terminated/);
+    expect(create({}).capacity).toBe(8);
+    for (const [flag, discount] of [
+      ['terminated', 0],
+      ['truncated', 0.25],
+    ]) {
+      const buffer = create({ nStep: { ...unnamed, [flag]: name } });
+      buffer.add({ reward: [1, 2, 4], next: [11, 12, 13], [name]: SECOND });
+      const { returns, discounts } = gather(buffer, [0]).readSync();
+      expect([returns[0], discounts[0]]).toEqual([2, discount]);
+    }
+  });
+
   test.each([false, true])('sequences never cross the write cursor (prioritized: %s)', (prioritized) => {
     const buffer = filled(6, { capacity: 4, prioritized, sequence: { length: 3 } });
     const ids = sample(buffer, 200).fields.id.readSync();

@@ -43,7 +43,7 @@ function smallValues(device: Device, seed: number, count: number): Float32Array 
 }
 
 /** How many Q-learning updates, of one transition each, bring a table of values close to the true ones. */
-export function updatesToLearn(device: Device, states: number, seed: number, byPriority: boolean): number {
+function updatesToLearn(device: Device, states: number, seed: number, byPriority: boolean): number {
   const transitions = allTransitions(states);
   const prioritized = byPriority && { alpha: 1, epsilon: 1e-4 };
   using buffer = new ReplayBuffer(device, { capacity: transitions.length, seed, fields, prioritized });

@@ -15,7 +15,7 @@ const MOST_STEPS = 20_000;
 const TEST_EPISODES = 100;
 
 /** CartPole counts as solved from this mean return over 100 episodes. */
-export const SOLVED = 475;
+const SOLVED = 475;
 
 const fields = {
   obs: { dtype: 'f32', shape: [OBSERVED] },

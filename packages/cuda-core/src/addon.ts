@@ -8,7 +8,9 @@ const ABI = 1;
 
 /** A package's native part, and what it was built for. */
 export interface AddonInfo {
+  /** The npm package that it belongs to. */
   readonly name: string;
+  /** That package's version. */
   readonly version: string;
   /** Compute capabilities, such as 90. None means that it was built without CUDA. */
   readonly architectures: readonly number[];

@@ -18,9 +18,13 @@ export function refuse(label: string, expected: string, value: unknown): never {
 
 /** Bounds on a number: `min` and `max` are allowed values, `above` and `below` are not. */
 export interface Bounds {
+  /** The least value allowed. */
   readonly min?: number;
+  /** The greatest value allowed. */
   readonly max?: number;
+  /** Values must be greater than this. */
   readonly above?: number;
+  /** Values must be less than this. */
   readonly below?: number;
 }
 

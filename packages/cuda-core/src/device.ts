@@ -20,9 +20,10 @@ function synchronous(call: string, callback: () => unknown): () => void {
 
 /** A GPU or the CPU, with one stream of work. Calls enqueue in order; reads and `synchronize` wait. */
 export class Device extends Resource {
+  /** Which back end runs its work. */
   readonly kind: 'cuda' | 'cpu';
   /** What `openDevice` takes to choose it again: `cpu` or `cuda:N`. */
-  readonly id: string;
+  readonly id: 'cpu' | `cuda:${number}`;
   /** The model of the GPU or processor. */
   readonly name: string;
   /** @internal */
@@ -31,7 +32,7 @@ export class Device extends Resource {
   readonly #pinned = new Set<WeakRef<PinnedTensor>>();
 
   /** @internal */
-  constructor(id: string, name: string, handle: Handle) {
+  constructor(id: Device['id'], name: string, handle: Handle) {
     super();
     if (!handle) throw new ArgumentError('Open a device with openDevice()');
     this.kind = id === 'cpu' ? 'cpu' : 'cuda';

@@ -6,10 +6,13 @@ import { type CudaSurvey, native } from './native.ts';
 export interface GpuInfo {
   /** What `openDevice` takes. */
   readonly id: `cuda:${number}`;
+  /** The model, as the driver gives it. */
   readonly name: string;
   /** Its compute capability: 90 for 9.0. */
   readonly capability: number;
+  /** Its streaming multiprocessors. */
   readonly processors: number;
+  /** All its memory, used or free. */
   readonly memoryBytes: number;
   /** Why the loaded packages cannot run on it, and the remedy. */
   readonly problem?: string;
@@ -19,7 +22,9 @@ export interface GpuInfo {
 export interface Diagnosis {
   /** The newest CUDA that the driver supports, such as `13.0`. Absent if there is no driver. */
   readonly driver?: string;
+  /** The GPUs that the driver lists. */
   readonly gpus: readonly GpuInfo[];
+  /** The native parts loaded so far. */
   readonly addons: readonly AddonInfo[];
   /** Why a GPU that is there cannot be reached, and the remedy. */
   readonly problem?: string;

@@ -1,13 +1,22 @@
 /** The typed array that holds each dtype on the host. 16-bit floats travel as their bits. */
 export interface ArrayOfDType {
+  /** Single precision. */
   f32: Float32Array;
+  /** Double precision. */
   f64: Float64Array;
+  /** The bits of bfloat16: the range of f32, with 8 bits of precision. */
   bf16: Uint16Array;
+  /** The bits of IEEE half precision. */
   f16: Uint16Array;
+  /** Signed, 32 bits. */
   i32: Int32Array;
+  /** Unsigned, 32 bits. */
   u32: Uint32Array;
+  /** Signed, 64 bits, as bigints. */
   i64: BigInt64Array;
+  /** Unsigned, 64 bits, as bigints. */
   u64: BigUint64Array;
+  /** Bytes, flags and pixels. */
   u8: Uint8Array;
 }
 

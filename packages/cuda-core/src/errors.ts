@@ -1,40 +1,48 @@
 /** The base of every error that Warpline throws on purpose. */
 export class WarplineError extends Error {
+  /** The name of the class. */
   override readonly name: string = 'WarplineError';
 }
 
 /** A wrong type, shape, dtype, device or value, seen at the call. Nothing was changed. */
 export class ArgumentError extends WarplineError {
+  /** The name of the class. */
   override readonly name: string = 'ArgumentError';
 }
 
 /** A use of something that has been disposed. */
 export class DisposedError extends WarplineError {
+  /** The name of the class. */
   override readonly name: string = 'DisposedError';
 }
 
 /** A wait, an allocation or host data inside `capture` or `fork`. */
 export class CaptureError extends WarplineError {
+  /** The name of the class. */
   override readonly name: string = 'CaptureError';
 }
 
 /** A bad value that only the device saw, reported by the next wait or read. The device stays usable. */
 export class DeviceFault extends WarplineError {
+  /** The name of the class. */
   override readonly name: string = 'DeviceFault';
 }
 
 /** An allocation that did not fit. The device stays usable. */
 export class OutOfMemoryError extends WarplineError {
+  /** The name of the class. */
   override readonly name: string = 'OutOfMemoryError';
 }
 
 /** A problem with the driver, the GPU or the installed binaries. */
 export class DeviceError extends WarplineError {
+  /** The name of the class. */
   override readonly name: string = 'DeviceError';
 }
 
 /** A state file that is damaged, or that belongs to something else. Nothing was changed. */
 export class StateFileError extends WarplineError {
+  /** The name of the class. */
   override readonly name: string = 'StateFileError';
 }
 

@@ -6,6 +6,7 @@ import { Resource } from './resource.ts';
 
 /** Captured work. It keeps alive all the memory that it touches. */
 export class Graph extends Resource {
+  /** The device that it launches on. */
   readonly device: Device;
   readonly #handle: Handle;
 
@@ -46,6 +47,7 @@ const EAGER_MILLISECONDS = 2;
 
 /** A point in a device's stream, to wait for without waiting for later work, or to time from. */
 export class DeviceEvent extends Resource {
+  /** The device that recorded it. */
   readonly device: Device;
   readonly #handle: Handle;
 

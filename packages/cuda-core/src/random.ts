@@ -34,6 +34,7 @@ function keyOf(seed: Seed, purpose: string | undefined): bigint {
 
 /** A Philox4x32-10 generator. It counts its calls on the device, so each run of a graph draws anew. */
 export class Random extends Resource implements Stateful {
+  /** The device whose tensors it fills. */
   readonly device: Device;
   /** The key, then the number of calls so far. Kernels take it as a `wl::RandomState`. */
   readonly counter: Tensor<'u64'>;

@@ -2,6 +2,7 @@ import { DisposedError } from './errors.ts';
 
 /** Something that holds device memory. Disposing of it twice is harmless. */
 export interface Owned extends Disposable {
+  /** Lets go of the memory. Queued work and graphs keep what they still use. */
   dispose(): void;
 }
 
@@ -21,6 +22,7 @@ export abstract class Resource implements Owned {
     for (const child of children.reverse()) child.dispose();
   }
 
+  /** Calls `dispose()` at the end of a `using` block. */
   [Symbol.dispose](): void {
     this.dispose();
   }

@@ -31,8 +31,11 @@ export function allocate(device: Device, dtype: DType, shape: readonly number[],
 
 /** An array in a device's memory. Its last axis is contiguous, and its rows lie one stride apart. */
 export class Tensor<D extends DType = DType> implements Owned {
+  /** The device that holds its memory. */
   readonly device: Device;
+  /** The type of its elements. */
   readonly dtype: D;
+  /** The length of each axis. Empty for a scalar. */
   readonly shape: readonly number[];
   /** The number of elements. */
   readonly size: number;
@@ -142,6 +145,7 @@ export class Tensor<D extends DType = DType> implements Owned {
     native.disposeTensor(this.handle, !this.#isView);
   }
 
+  /** Calls `dispose()` at the end of a `using` block. */
   [Symbol.dispose](): void {
     this.dispose();
   }
@@ -206,11 +210,15 @@ export class PinnedTensor<D extends DType = DType> extends Tensor<D> {
 
 /** What an operation asks of a tensor. In a shape, `null` is any length. */
 export interface TensorExpectation<D extends DType = DType> {
+  /** The dtype, or a list of those allowed. */
   readonly dtype?: D | readonly D[];
+  /** The length of each axis. */
   readonly shape?: readonly (number | null)[];
   /** The number of elements, in any shape. */
   readonly size?: number;
+  /** The device that it must be on. */
   readonly device?: Device;
+  /** When true, a view with gaps between its rows is refused. */
   readonly contiguous?: boolean;
 }
 

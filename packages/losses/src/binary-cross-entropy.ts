@@ -4,6 +4,7 @@ import { MASKED_LOSS_OPTIONS, type MaskedLossOptions, type NativeTerm, Samples }
 
 /** The arguments of `binaryCrossEntropy`. */
 export interface BinaryCrossEntropyOptions extends MaskedLossOptions {
+  /** The scores before the sigmoid. */
   readonly logits: Tensor<'f32'>;
   /** From 0 to 1, in the shape of `logits`. NaN masks an element. */
   readonly labels: Tensor<'f32'>;

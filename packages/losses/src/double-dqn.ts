@@ -11,7 +11,9 @@ export interface DoubleDqnOptions extends LossOptions {
   readonly nextQ: Tensor<'f32'>;
   /** The target network's values of the next state, which price that action. */
   readonly nextTargetQ: Tensor<'f32'>;
+  /** The action taken in each sample, as a column of `q`. */
   readonly actions: Tensor<'i32'>;
+  /** Each sample's reward, or its n-step return. */
   readonly rewards: Tensor<'f32'>;
   /** One for each sample, with 0 where an episode terminated, or one number for all. */
   readonly discounts: number | Tensor<'f32'>;

@@ -4,6 +4,7 @@ import { MASKED_LOSS_OPTIONS, type MaskedLossOptions, type NativeTerm, Samples }
 
 /** The arguments of `huber`. */
 export interface HuberOptions extends MaskedLossOptions {
+  /** The values that the gradient is by. */
   readonly predictions: Tensor<'f32'>;
   /** In the shape of `predictions`. NaN masks an element. */
   readonly targets: Tensor<'f32'>;

@@ -8,8 +8,11 @@ const run = addon.operation('regimeWeights');
 export interface RegimeWeightsOptions {
   /** [..., 3]: each sample's shares of the trending, ranging and volatile regimes. */
   readonly regimes: Tensor<'f32'>;
+  /** The weight of a wholly trending sample. */
   readonly trending?: number | Tensor<'f32'>;
+  /** The weight of a wholly ranging sample. */
   readonly ranging?: number | Tensor<'f32'>;
+  /** The weight of a wholly volatile sample. */
   readonly volatile?: number | Tensor<'f32'>;
   /** One element a sample. */
   readonly output: Tensor<'f32'>;

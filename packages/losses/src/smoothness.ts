@@ -13,6 +13,7 @@ import { FLOAT_RANGE, LOSS_OPTIONS, type LossOptions, type NativeTerm, Samples }
 export interface SmoothnessOptions extends LossOptions {
   /** [K, B, H] for K steps of time. Give either these or `logits`; the gradient is by whichever is given. */
   readonly probabilities?: Tensor<'f32'>;
+  /** The scores before the sigmoid, in place of `probabilities`. */
   readonly logits?: Tensor<'f32'>;
   /** The weight of each of the H columns, or one number for all. */
   readonly lambda: number | Tensor<'f32'>;

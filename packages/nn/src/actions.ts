@@ -54,6 +54,7 @@ export class EpsilonGreedy extends Resource implements Stateful {
   readonly #epsilon: object;
   readonly #random: Random;
 
+  /** Makes a policy with a generator of its own. */
   constructor(device: Device, options: EpsilonGreedyOptions) {
     super();
     expectDevice('EpsilonGreedy: device', device);

@@ -16,7 +16,9 @@ const runStep = addon.operation('AdamW.step');
 
 /** A Network, or any weights with their gradients. */
 export interface Trainable {
+  /** Changed in place by each step. */
   readonly weights: Tensor<'f32'>;
+  /** One for each weight, read by each step. */
   readonly gradients: Tensor<'f32'>;
 }
 
@@ -70,6 +72,7 @@ export class AdamW extends Resource implements Stateful {
   readonly #betas: Record<string, number>;
   readonly #arguments: Record<string, unknown>;
 
+  /** Allocates both moments for `model`'s weights, at zero. */
   constructor(model: Trainable, options: AdamWOptions = {}) {
     super();
     const weights = expectTensor('AdamW: weights', model?.weights, { dtype: 'f32', contiguous: true });

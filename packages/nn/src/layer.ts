@@ -5,6 +5,7 @@ export type Shape = readonly number[];
 
 /** One learnt tensor of a layer. */
 export interface Parameter {
+  /** The length of each axis. */
   readonly shape: Shape;
   /** It starts uniform in plus or minus this. By default 0. */
   readonly bound?: number;
@@ -12,7 +13,9 @@ export interface Parameter {
 
 /** What a layer's forward pass is given. Both tensors have the same leading axes, and may be views. */
 export interface ForwardPass {
+  /** What the layer before gave. */
   readonly input: Tensor<'f32'>;
+  /** What the forward pass writes. */
   readonly output: Tensor<'f32'>;
   /** Its parameters, by the names it gave. */
   readonly weights: Readonly<Record<string, Tensor<'f32'>>>;
@@ -22,8 +25,11 @@ export interface ForwardPass {
 
 /** What a layer's backward pass is given. It overwrites `inputGrad` and `gradients`. */
 export interface BackwardPass extends ForwardPass {
+  /** The gradient by `output`. */
   readonly outputGrad: Tensor<'f32'>;
+  /** Receives the gradient by `input`. */
   readonly inputGrad: Tensor<'f32'>;
+  /** Receive the gradients by the layer's parameters, by name. */
   readonly gradients: Readonly<Record<string, Tensor<'f32'>>>;
 }
 
@@ -33,8 +39,11 @@ export interface CustomLayer {
   readonly name?: string;
   /** The length of its output's last axis. By default that of its input. */
   outputs?(inputs: number): number;
+  /** The tensors that it learns, by name, for an input of this width. None by default. */
   parameters?(inputs: number): Readonly<Record<string, Parameter>>;
+  /** Enqueues the work that fills `pass.output`. It must be capturable. */
   forward(pass: ForwardPass): void;
+  /** Enqueues the work that fills `pass.inputGrad` and `pass.gradients`. It must be capturable. */
   backward(pass: BackwardPass): void;
   /**
    * Promises that each output is its input or zero, and that only kept inputs get gradient. After a ReLU its

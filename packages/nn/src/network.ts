@@ -35,9 +35,13 @@ export interface NetworkOptions {
 
 /** Layers with their weights. `bind` attaches it to an input; any number of passes share the weights. */
 export class Network extends Resource implements Stateful {
+  /** The device that holds the weights. */
   readonly device: Device;
+  /** The length of an input's last axis. */
   readonly inputs: number;
+  /** The length of an output's last axis. */
   readonly outputs: number;
+  /** The precision asked of its matrix products. */
   readonly precision: Precision;
   /** All parameters, in the order of the layers. */
   readonly weights: Tensor<'f32'>;
@@ -50,6 +54,7 @@ export class Network extends Resource implements Stateful {
   readonly #layer: Layer;
   readonly #chain: Chain;
 
+  /** Allocates the weights of `layer`, and draws their first values from the seed. */
   constructor(device: Device, layer: Layer, options: NetworkOptions) {
     super();
     const known = ['inputs', 'seed', 'precision'] as const;

@@ -82,7 +82,9 @@ function leadingPart(values: readonly Matrix[], batch: number | undefined): read
 
 /** A network bound to one input tensor, with memory of its own for all that lies between. */
 export class Pass<Kept extends string = string> extends Resource {
+  /** The bound tensor. Write to it, then call `forward()`. */
   readonly input: Tensor<'f32'>;
+  /** What `forward()` fills. */
   readonly output: Tensor<'f32'>;
   /** The outputs of the layers named in `keep`. */
   readonly activations: Readonly<Record<Kept, Tensor<'f32'>>>;

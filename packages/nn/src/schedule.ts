@@ -12,8 +12,11 @@ import {
 
 /** A value that moves from `from`, on the first step, to `to`, after `steps` steps, and stays there. */
 export interface Ramp {
+  /** The value that the move starts at. */
   readonly from: number;
+  /** The value that it ends at. */
   readonly to: number;
+  /** How many steps the move takes, after any warm-up. */
   readonly steps: number;
   /** By default `linear`. `cosine` is half a wave. */
   readonly curve?: 'linear' | 'cosine';

@@ -48,6 +48,7 @@ export class TargetUpdate extends Resource implements Stateful {
   readonly steps: Tensor<'u32'>;
   readonly #arguments: Record<string, unknown>;
 
+  /** Makes `options.network` follow `live`. */
   constructor(live: Network, options: TargetOptions) {
     super();
     const target = encodeTarget('TargetUpdate: options', options, live);

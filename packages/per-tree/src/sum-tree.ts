@@ -40,21 +40,28 @@ export interface SampleOptions {
 
 /** A tree's memory, for a kernel of your own that takes a `per_tree::Storage` from native/tree.h. */
 export interface TreeStorage {
+  /** The priorities, which are the lowest level. */
   readonly leaves: Tensor<'f32'>;
+  /** The stored sums above them. */
   readonly sums: Tensor<'f64'>;
+  /** The number of slots. */
   readonly capacity: number;
 }
 
 /** A priority for each slot, and draws of slots in proportion to it. Every priority starts at 0. */
 export class SumTree extends Resource implements Stateful {
+  /** The device that holds the tree. */
   readonly device: Device;
+  /** The number of slots. */
   readonly capacity: number;
   /** Every slot's priority. After writing to it yourself, call `rebuild()`. */
   readonly priorities: Tensor<'f32'>;
+  /** Its memory, for kernels of your own. */
   readonly storage: TreeStorage;
   readonly #random: Random;
   readonly #total: Tensor<'f64'>;
 
+  /** Allocates a tree of `options.capacity` empty slots. */
   constructor(device: Device, options: SumTreeOptions) {
     super();
     this.device = expectDevice('SumTree: device', device);

@@ -25,12 +25,19 @@ export interface BatchOptions<F extends Fields> {
 
 /** A batch on the host, from `batch.read()`. Give it to `updatePriorities` whenever the errors are ready. */
 export interface BatchRows<F extends Fields = Fields, N = undefined, S = undefined> {
+  /** Each field's values, flat, one draw after another. */
   readonly fields: { readonly [Name in keyof F]: TypedArray<F[Name]['dtype']> };
+  /** The slot of each draw. */
   readonly indices: Int32Array;
+  /** The importance weight of each draw. */
   readonly weights: Float32Array;
+  /** With `nStep`: the discounted sums of rewards. */
   readonly returns: With<N, Float32Array>;
+  /** With `nStep`: what to multiply the next state's value by. */
   readonly discounts: With<N, Float32Array>;
+  /** With `sequence`: the real steps of each draw. */
   readonly lengths: With<S, Int32Array>;
+  /** With `sequence`: 1 on real steps, and 0 after an episode's end. */
   readonly mask: With<S, Float32Array>;
 }
 
@@ -85,6 +92,7 @@ function targetsOf(
 export class Batch<F extends Fields = Fields, N = undefined, S = undefined> extends Resource {
   /** The number of draws. */
   readonly size: number;
+  /** Each field as [size, ...], or [size, length, ...] with `sequence`. */
   readonly fields: { readonly [Name in keyof F]: Tensor<F[Name]['dtype']> };
   /** Each draw's slot. */
   readonly indices: Tensor<'i32'>;

@@ -2,6 +2,7 @@ import type { DType, Seed } from '@warpline/cuda-core';
 
 /** One named part of a row. */
 export interface Field {
+  /** The type of its elements, as added and as gathered. */
   readonly dtype: DType;
   /** Of one row. A scalar by default. */
   readonly shape?: readonly number[];
@@ -34,8 +35,11 @@ export interface PriorityOptions {
 
 /** Returns over up to `n` steps. The other keys name the fields involved. */
 export interface NStepOptions<Name extends string = string> {
+  /** The most rewards that a return sums. */
   readonly n: number;
+  /** The discount for one step, from 0 to 1. */
   readonly gamma: number;
+  /** The scalar field that holds a step's reward. */
   readonly reward: Name;
   /** Not zero on a step after which nothing follows. */
   readonly terminated?: Name;
@@ -47,8 +51,11 @@ export interface NStepOptions<Name extends string = string> {
 
 /** Each draw is up to `length` steps of one episode. The flags default to those of `nStep`. */
 export interface SequenceOptions<Name extends string = string> {
+  /** The steps in a draw. */
   readonly length: number;
+  /** Not zero on a step after which nothing follows. */
   readonly terminated?: Name;
+  /** Not zero on a step after which the episode was cut off. */
   readonly truncated?: Name;
 }
 
@@ -56,6 +63,7 @@ export interface SequenceOptions<Name extends string = string> {
 export interface ReplayOptions<F extends Fields = Fields, N = NStepOptions, S = SequenceOptions> {
   /** The rows of all environments together: a multiple of `envs`, below 2^31. */
   readonly capacity: number;
+  /** The parts of a row, by name. The types of `add` and of batches follow from them. */
   readonly fields: F;
   /** Chooses the draws. 0 by default. */
   readonly seed?: Seed;
@@ -63,6 +71,8 @@ export interface ReplayOptions<F extends Fields = Fields, N = NStepOptions, S = 
   readonly envs?: number;
   /** Draws by priority instead of uniformly. `true` takes every default. */
   readonly prioritized?: boolean | PriorityOptions;
+  /** Gives batches `returns` and `discounts` over several steps. */
   readonly nStep?: N & NStepOptions<NoInfer<keyof F> & string>;
+  /** Draws runs of steps instead of single rows. */
   readonly sequence?: S & SequenceOptions<NoInfer<keyof F> & string>;
 }

@@ -29,6 +29,7 @@ export interface DiversityOptions {
 
 /** Options of `ReplayBuffer.updatePriorities`. */
 export interface UpdateOptions {
+  /** Raises the priority of unusual actions while health is low. */
   readonly diversity?: DiversityOptions;
 }
 

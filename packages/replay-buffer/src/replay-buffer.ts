@@ -37,8 +37,11 @@ export class ReplayBuffer<
   extends Resource
   implements Stateful
 {
+  /** The device that holds the rows. */
   readonly device: Device;
+  /** The most rows held, over all environments. */
   readonly capacity: number;
+  /** The rows in each added step. */
   readonly envs: number;
   /** The stored priorities of a prioritized buffer, to read: `tree.priorities`, `tree.total()`. */
   readonly tree: SumTree | undefined;
@@ -49,6 +52,7 @@ export class ReplayBuffer<
   readonly #ring: { counters: Tensor<'u64'>; capacity: number; envs: number; length: number };
   readonly #priorities: { tree: TreeStorage; largest: Tensor<'f32'> } | undefined;
 
+  /** Allocates room for every row at once. The buffer starts empty. */
   constructor(device: Device, options: ReplayOptions<F, N, S>) {
     super();
     this.device = expectDevice('ReplayBuffer: device', device);

@@ -33,6 +33,7 @@ const STAGING_BYTES = 2 ** 24;
 export interface DataSetOptions<F extends Fields, T extends Tables> {
   /** The rows of each series. In every field, the series lie one after another. */
   readonly lengths: ArrayLike<number>;
+  /** By name: a tensor of shape [rows, ...] to borrow, or a layout to allocate. */
   readonly fields: F;
   /** Values with one row a series, such as base rates. They are borrowed. */
   readonly tables?: T;
@@ -76,6 +77,7 @@ function bytesOf(records: ArrayBufferView | ArrayBuffer): Uint8Array {
 
 /** Many series of rows with named fields, in a device's memory. Borrowed tensors are never copied or disposed. */
 export class DataSet<F extends Fields = Fields, T extends Tables = Tables> extends Resource {
+  /** The device that holds the rows. */
   readonly device: Device;
   /** The rows of each series. */
   readonly lengths: readonly number[];
@@ -85,12 +87,14 @@ export class DataSet<F extends Fields = Fields, T extends Tables = Tables> exten
   readonly rows: number;
   /** Each field as a tensor of shape [rows, ...]. */
   readonly fields: TensorsOf<F>;
+  /** The borrowed tensors with one row a series. */
   readonly tables: T;
   /** @internal */
   readonly deviceStarts: Tensor<'i64'>;
   readonly #layouts = new Map<string, FieldLayout>();
   readonly #recordBytes: number | undefined;
 
+  /** Borrows the fields given as tensors, and allocates the others as zeros. */
   constructor(device: Device, options: DataSetOptions<F, T>) {
     super();
     this.device = expectDevice('DataSet: device', device);

@@ -15,6 +15,7 @@ import {
 
 /** A field that the data set allocates, to be filled by `writeColumns` or `writeRecords`. */
 export interface FieldLayout {
+  /** The type of its elements. */
   readonly dtype: DType;
   /** The shape of one row's value. By default, one element. */
   readonly shape?: readonly number[];

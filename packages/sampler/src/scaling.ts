@@ -6,6 +6,7 @@ import { rowShapeOf } from './fields.ts';
 export interface Scaling {
   /** One value for each element of a row. Both are read when the call runs, so graphs see a change. */
   readonly shift: Tensor<'f32'>;
+  /** Multiplies each element once `shift` has been subtracted. */
   readonly scale: Tensor<'f32'>;
   /** Limits the result to ±clip. */
   readonly clip?: number;

@@ -68,15 +68,20 @@ function sameShape(a: readonly number[], b: readonly number[]): boolean {
 
 /** Fetches windows that the caller chooses. A `WindowSampler` also draws them. */
 export class WindowReader<F extends Fields = Fields, T extends Tables = Tables> extends Resource {
+  /** The data set that it reads. */
   readonly data: DataSet<F, T>;
+  /** The rows of a window. */
   readonly length: number;
+  /** The rows from a window to its next window. */
   readonly nextOffset: number;
+  /** Whether a batch's first axis counts windows or time. */
   readonly layout: Layout;
   /** What `createBatch` makes anchors of: i32, unless a series has over 2^31 rows. */
   readonly anchorDType: 'i32' | 'i64';
   readonly #className: string;
   readonly #scalings: Map<string, Scaling>;
 
+  /** Reads from `data`, which it does not own. */
   constructor(data: DataSet<F, T>, options: WindowOptions<NoInfer<F>>) {
     super();
     const call = new.target === WindowReader ? 'WindowReader' : 'WindowSampler';

@@ -41,6 +41,7 @@ export interface SamplerOptions<F extends Fields = Fields> extends WindowOptions
 export interface Coverage {
   /** The number of different windows. */
   readonly windows: number;
+  /** How many of them lie in each series. */
   readonly windowsPerSeries: readonly number[];
   /** The series that have allowed rows, but too few in one range, and so are never drawn. */
   readonly tooShort: readonly number[];
@@ -53,13 +54,17 @@ export class WindowSampler<F extends Fields = Fields, T extends Tables = Tables>
   extends WindowReader<F, T>
   implements Stateful
 {
+  /** The rows that must follow a next window. */
   readonly lookahead: number;
+  /** Whether windows or series are equally likely. */
   readonly weighting: 'windows' | 'series';
+  /** The most ranges that `setRanges` has room for. */
   readonly maxRanges: number;
   readonly #rowsNeeded: number;
   // Distribution in native/anchors.h.
   readonly #distribution: { counter: Tensor<'u64'>; buckets: Tensor<'i64'>; bucketCount: Tensor<'i64'> };
 
+  /** Draws from `data`, which it does not own. Throws if no window fits. */
   constructor(data: DataSet<F, T>, options: SamplerOptions<NoInfer<F>>) {
     super(data, expectOptions('WindowSampler: options', options, SAMPLER_OPTIONS));
     const { lookahead = 0, weighting = 'windows', ranges = [{}], seed = 0 } = options;

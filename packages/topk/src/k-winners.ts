@@ -38,7 +38,9 @@ export interface KWinnersOptions {
 
 /** The tensors of a forward pass, both [..., units]. */
 export interface KWinnersForward {
+  /** The scores that compete. */
   readonly input: Tensor<'f32'>;
+  /** Receives the winners' scores, and zeros. */
   readonly output: Tensor<'f32'>;
   /** Moves the duty cycles toward this batch's. By default false. */
   readonly training?: boolean;
@@ -48,7 +50,9 @@ export interface KWinnersForward {
 export interface KWinnersBackward {
   /** What the forward pass wrote. */
   readonly output: Tensor<'f32'>;
+  /** The gradient by that output. */
   readonly outputGrad: Tensor<'f32'>;
+  /** Receives the gradient by the input. It may be `outputGrad`. */
   readonly inputGrad: Tensor<'f32'>;
 }
 
@@ -57,10 +61,15 @@ export interface KWinnersBackward {
  * `score × exp(boostStrength × (k / units - duty))`. It is also a layer for `@warpline/nn`.
  */
 export class KWinners extends Resource implements Stateful {
+  /** The device that holds the duty cycles. */
   readonly device: Device;
+  /** The length of a row. */
   readonly units: number;
+  /** The winners in each row. */
   readonly k: number;
+  /** How much a unit that seldom wins is favoured. 0 is no boosting. */
   readonly boostStrength: number;
+  /** About how many training calls a duty cycle remembers. */
   readonly period: number;
   /** Tells a network that each output is its input or zero. */
   readonly selects = true;
@@ -71,6 +80,7 @@ export class KWinners extends Resource implements Stateful {
   readonly #calls: Tensor<'u32'>;
   readonly #tracksDuty: boolean;
 
+  /** Starts every duty cycle at `k / units`. */
   constructor(device: Device, options: KWinnersOptions) {
     super();
     this.device = expectDevice('KWinners: device', device);

@@ -9,6 +9,7 @@ import type { Setting, Stateful } from './stateful.ts';
 
 /** What a state file says about itself. */
 export interface StateHeader {
+  /** The dtype and shape of each stored tensor, by name. */
   readonly tensors: Readonly<Record<string, { readonly dtype: DType; readonly shape: readonly number[] }>>;
   /** The `settings()` of what was saved. */
   readonly settings: Readonly<Record<string, Setting>>;

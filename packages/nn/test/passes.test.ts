@@ -81,14 +81,16 @@ describeRuns('forward and backward', (device, run) => {
   });
 });
 
-describeDevices('gradients', (device) => {
+describeRuns('gradients', (device, run) => {
   it.each(SMALL)('match central differences for %s', (_, specs, shape) => {
     const { net, input } = build(device, specs, shape, 'f32');
     const pass = net.bind(input);
     const outputGrad = seeded(2).floats(pass.outputGrad.size);
     pass.outputGrad.write(outputGrad);
-    pass.forward();
-    pass.backward();
+    run(() => {
+      pass.forward();
+      pass.backward();
+    });
     const weights = Float64Array.from(net.weights.readSync());
     const values = { data: Float64Array.from(input.readSync()), cols: net.inputs };
     const lossWith = (index, change) => {
@@ -106,8 +108,10 @@ describeDevices('gradients', (device) => {
     const pass = net.bind(input);
     writeOutputGrad(net, forecaster(), pass);
     const [first, second] = [1, 2].map(() => {
-      pass.forward();
-      pass.backward();
+      run(() => {
+        pass.forward();
+        pass.backward();
+      });
       return net.gradients.readSync();
     });
     expectSame(second, first);

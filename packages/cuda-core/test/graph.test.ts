@@ -114,22 +114,26 @@ describeRuns(
   'fork',
   (device, run) => {
     test('nested branches follow earlier work, have their own scratch memory, and join', async () => {
-      const values = seeded(1).integers(4 * 20_000, 100);
-      const [given, source] = [device.from(values, [4, 20_000]), device.tensor('i32', [4, 20_000])];
+      const [given, source] = [device.tensor('i32', [4, 20_000]), device.tensor('i32', [4, 20_000])];
       const [parts, total] = [device.tensor('i32', [4]), device.tensor('i32', [])];
       const part = (row) => () => sum(source.rows(row, row + 1), parts.rows(row, row + 1));
-      run(() => {
-        fill(source, 0);
-        fill(parts, 0);
-        copy(given, source);
-        device.fork(
-          () => device.fork(part(0), part(1)),
-          part(2),
-          () => device.fork(() => {}, part(3)),
-        );
-        sum(parts, total);
-      }, 5);
-      expect((await total.read())[0]).toBe(values.reduce((a, b) => a + b));
+      // New values each time, so that a partial sum left in scratch memory cannot pass for a fresh one.
+      for (const times of [1, 2, 3]) {
+        const values = seeded(times).integers(given.size, 100);
+        given.write(values);
+        run(() => {
+          fill(source, 0);
+          fill(parts, 0);
+          copy(given, source);
+          device.fork(
+            () => device.fork(part(0), part(1)),
+            part(2),
+            () => device.fork(() => {}, part(3)),
+          );
+          sum(parts, total);
+        }, times);
+        expect((await total.read())[0]).toBe(values.reduce((a, b) => a + b));
+      }
     });
 
     test('counters in branches advance once a run', async () => {

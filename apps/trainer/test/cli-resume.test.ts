@@ -1,4 +1,5 @@
-import { copyFileSync, existsSync, readdirSync, readFileSync } from 'node:fs';
+import { copyFileSync, cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, expect, test } from 'vitest';
 import {
@@ -90,6 +91,18 @@ test('other settings and other data are refused by name, but moved data is not',
     code: 0,
     stderr: expect.stringContaining('already finished'),
   });
+});
+
+test.each([
+  ['run.json', '"fee": 0', '"fee": 1'],
+  ['fold-0/result.json', '"signal":false', '"signal":true'],
+  ['fold-1/seed-2/metrics.jsonl', /[^\n]*\n$/, ''],
+])('an edit to %s is refused by name, and the report stays as it was', async (file, before, after) => {
+  const folder = path(`edited-${basename(file)}`);
+  cpSync(path('unbroken'), folder, { recursive: true });
+  writeFileSync(join(folder, file), readFileSync(join(folder, file), 'utf8').replace(before, after));
+  expectFailure(await warpline('report', folder), 2, new RegExp(`${file} is damaged`));
+  expect(resultsOf(folder)).toEqual(resultsOf(path('unbroken')));
 });
 
 test('a fold that is being trained is refused to a second process', async () => {

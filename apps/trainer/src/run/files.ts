@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
-import { mkdir, open, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { mkdir, open, readdir, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { errorCode, UsageError } from '../errors.ts';
+import { errorCode } from '../errors.ts';
 
 /** Writes under a temporary name, flushes, then renames: the file is whole or as it was, whenever the process dies. */
 export async function writeAtomically(path: string, text: string | AsyncIterable<string>): Promise<void> {
@@ -35,11 +35,6 @@ export async function makeFolder(path: string): Promise<void> {
   await makeLastFolder(path);
 }
 
-/** Writes indented JSON, atomically. */
-export function writeJson(path: string, value: unknown): Promise<void> {
-  return writeAtomically(path, `${JSON.stringify(value, null, 2)}\n`);
-}
-
 /** Gives `fallback` in place of an error that says the path is not there. */
 export async function unlessMissing<T, F>(attempt: Promise<T>, fallback: F): Promise<T | F> {
   try {
@@ -47,18 +42,6 @@ export async function unlessMissing<T, F>(attempt: Promise<T>, fallback: F): Pro
   } catch (error) {
     if (errorCode(error) === 'ENOENT') return fallback;
     throw error;
-  }
-}
-
-/** Reads JSON that a run wrote, or undefined if it has not yet. */
-export async function readJson<T>(path: string): Promise<T | undefined> {
-  const text = await unlessMissing(readFile(path, 'utf8'), undefined);
-  try {
-    return text === undefined ? undefined : JSON.parse(text);
-  } catch {
-    throw new UsageError(
-      `${path} is damaged: it is not JSON. Restore it, or train again into another folder.`,
-    );
   }
 }
 

@@ -5,16 +5,9 @@ import { differences, selectionDifferences } from '../config/compare.ts';
 import { formatConfig } from '../config/load.ts';
 import type { Config } from '../config/schema.ts';
 import { UsageError } from '../errors.ts';
-import {
-  isTemporary,
-  makeFolder,
-  readJson,
-  removeTemporaries,
-  unlessMissing,
-  writeAtomically,
-  writeJson,
-} from './files.ts';
+import { isTemporary, makeFolder, removeTemporaries, unlessMissing, writeAtomically } from './files.ts';
 import { type Lock, tryLock, withLock } from './lock.ts';
+import { readRecord, writeRecord } from './records.ts';
 import type { FoldResult, Manifest } from './results.ts';
 
 const LOCK = '.warpline-lock';
@@ -87,8 +80,8 @@ export class RunFolder {
     if ((await unlessMissing(stat(this.path), undefined))?.isDirectory() === false) {
       throw new UsageError(`${this.path} is a file. Give a folder.`);
     }
-    const manifest = await readJson<Manifest>(this.file('run.json'));
-    if (manifest !== undefined && manifest?.format !== 1) {
+    const manifest = await readRecord<Manifest>(this.file('run.json'));
+    if (manifest !== undefined && manifest.format !== 1) {
       throw new UsageError(
         `${this.file('run.json')} is not a run that this version wrote. Use another folder.`,
       );
@@ -100,7 +93,7 @@ export class RunFolder {
   async results({ config }: Manifest): Promise<FoldResult[]> {
     const results: FoldResult[] = [];
     for (let fold = 0; fold < config.folds; fold++) {
-      const result = await readJson<FoldResult>(this.result(fold));
+      const result = await readRecord<FoldResult>(this.result(fold));
       if (result !== undefined) results.push(result);
     }
     return results;
@@ -137,7 +130,7 @@ export class RunFolder {
     await makeFolder(this.path);
     await this.exclusively(signal, async () => {
       const saved = await this.check(manifest.config, manifest.backend, intent);
-      if (saved === undefined) await writeJson(this.file('run.json'), manifest);
+      if (saved === undefined) await writeRecord(this.file('run.json'), manifest);
       else requireSameData(this.path, saved, manifest);
       await removeTemporaries(this.path);
       if (!existsSync(this.file('config.toml'))) {

@@ -1,15 +1,18 @@
 import { appendFile, open, readFile } from 'node:fs/promises';
 import type { MetricsRow } from '../training/metrics-row.ts';
 import { unlessMissing } from './files.ts';
+import { checksumOf, damaged, parseObject } from './records.ts';
 
 /** The lines that were written to their end. */
-async function wholeLines(path: string): Promise<string[]> {
-  return (await unlessMissing(readFile(path, 'utf8'), '')).split('\n').slice(0, -1);
+function wholeLines(text: string): string[] {
+  return text.split('\n').slice(0, -1);
 }
 
-/** Reads a finished trial's metrics. */
-export async function readMetrics(path: string): Promise<MetricsRow[]> {
-  return (await wholeLines(path)).map((line) => JSON.parse(line));
+/** Reads a finished trial's metrics, which must be as the trial left them. */
+export async function readMetrics(path: string, checksum: string): Promise<MetricsRow[]> {
+  const text = await readFile(path, 'utf8');
+  if (checksumOf(text) !== checksum) throw damaged(path);
+  return wholeLines(text).map((line) => JSON.parse(line));
 }
 
 /** One trial's metrics.jsonl. After a resume it ends as an unbroken run's would. */
@@ -29,9 +32,17 @@ export class MetricsLog {
     await appendFile(this.path, text, { flush: true });
   }
 
+  /** What `readMetrics` needs, once the trial is finished. */
+  async checksum(): Promise<string> {
+    return checksumOf(await readFile(this.path, 'utf8'));
+  }
+
   /** Drops what an earlier process logged after its last checkpoint. */
   private async rewindTo(step: number): Promise<void> {
-    const kept = (await wholeLines(this.path)).filter((line) => JSON.parse(line).step < step);
+    const lines = wholeLines(await unlessMissing(readFile(this.path, 'utf8'), ''));
+    const steps = lines.map((line) => parseObject(this.path, line).step);
+    if (!steps.every(Number.isInteger)) throw damaged(this.path);
+    const kept = lines.filter((_, index) => Number(steps[index]) < step);
     const file = await open(this.path, 'a');
     await file
       .truncate(kept.reduce((bytes, line) => bytes + Buffer.byteLength(line) + 1, 0))

@@ -3,7 +3,7 @@ import { UsageError } from '../errors.ts';
 import { renderReport } from '../report/report.ts';
 import { summarise } from '../scoring/summary.ts';
 import type { MetricsRow } from '../training/metrics-row.ts';
-import { writeAtomically, writeJson } from './files.ts';
+import { writeAtomically } from './files.ts';
 import type { RunFolder } from './folder.ts';
 import { readMetrics } from './metrics-log.ts';
 import type { Summary } from './results.ts';
@@ -29,9 +29,10 @@ export async function publish(folder: RunFolder, signal: AbortSignal): Promise<S
     const summary = summarise(manifest, folds);
     const logs = summary.runs.map(({ fold, seed }) => folder.trial(fold, seed).metrics);
     const metrics: MetricsRow[][] = [];
-    for (const log of logs) metrics.push(await readMetrics(log));
+    for (const [index, log] of logs.entries())
+      metrics.push(await readMetrics(log, summary.runs[index].metricsSha256));
     await writeAtomically(folder.file('metrics.jsonl'), contents(logs));
-    await writeJson(folder.file('summary.json'), summary);
+    await writeAtomically(folder.file('summary.json'), `${JSON.stringify(summary, null, 2)}\n`);
     const page = await renderReport({ config: manifest.config, summary, folds, metrics });
     await writeAtomically(folder.file('report.html'), page);
     return summary;

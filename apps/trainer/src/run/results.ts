@@ -66,7 +66,7 @@ export interface FoldResult extends FoldScore {
   readonly fold: number;
   readonly split: Readonly<Record<keyof Split, Period>>;
   /** In the order of `models`. */
-  readonly outcomes: (TrialOutcome & { readonly device: string })[];
+  readonly outcomes: (TrialOutcome & { readonly device: string; readonly metricsSha256: string })[];
 }
 
 /** What a run read, and what it left out. */

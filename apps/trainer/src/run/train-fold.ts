@@ -3,9 +3,10 @@ import { periodOf, type Split } from '../data/splits.ts';
 import { type Subject, scoreFold } from '../scoring/score-fold.ts';
 import type { Progress } from '../terminal/progress.ts';
 import type { MetricsRow } from '../training/metrics-row.ts';
-import { makeFolder, readJson, removeTemporaries, writeAtomically, writeJson } from './files.ts';
+import { makeFolder, removeTemporaries } from './files.ts';
 import type { RunFolder } from './folder.ts';
 import { MetricsLog } from './metrics-log.ts';
+import { readRecord, writeRecord } from './records.ts';
 import type { FoldResult } from './results.ts';
 
 /** What the folds of one process share. */
@@ -31,7 +32,7 @@ function describeStep(rows: readonly MetricsRow[]): string {
 
 async function finishTrial(run: Run, fold: number, seed: number): Promise<Outcome> {
   const paths = run.folder.trial(fold, seed);
-  const finished = await readJson<Outcome>(paths.outcome);
+  const finished = await readRecord<Outcome>(paths.outcome);
   if (finished !== undefined && existsSync(paths.model)) return finished;
 
   await makeFolder(paths.folder);
@@ -50,8 +51,8 @@ async function finishTrial(run: Run, fold: number, seed: number): Promise<Outcom
       if (rows.length > 0) run.progress.update(`${title}: ${describeStep(rows)}`);
     },
   });
-  const outcome = { ...trained, device: run.device };
-  await writeJson(paths.outcome, outcome);
+  const outcome = { ...trained, device: run.device, metricsSha256: await log.checksum() };
+  await writeRecord(paths.outcome, outcome);
   return outcome;
 }
 
@@ -79,7 +80,7 @@ export async function trainFold(run: Run, fold: number, split: Split): Promise<v
       outcomes,
       ...(await scoreFold(run, models, split.test, signal)),
     };
-    await writeAtomically(folder.result(fold), JSON.stringify(result));
+    await writeRecord(folder.result(fold), result, 0);
   } finally {
     await lock.release();
   }

@@ -24,6 +24,9 @@ const NO_ROOM = /no space left on device|disk quota exceeded|file too large/i;
 
 const PATH_FAULTS: Readonly<Record<string, string>> = {
   EACCES: 'permission denied. Check its owner, or choose another path.',
+  EPERM: 'permission denied. Check its owner, or choose another path.',
+  ENAMETOOLONG: 'the name is too long. Choose a shorter one.',
+  ELOOP: 'its symbolic links form a loop. Check the path.',
   EROFS: 'the file system is read-only. Choose another path.',
   ENOENT: 'no such file or folder. Check the path.',
   ENOTDIR: 'a part of the path is a file, not a folder. Check the path.',

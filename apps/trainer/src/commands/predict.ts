@@ -1,5 +1,6 @@
 import { pipeline } from 'node:stream/promises';
 import { formatTime, type Survey } from '@warpline/order-book';
+import { UsageError } from '../errors.ts';
 import { count, plural } from '../format.ts';
 import { readModelInfo } from '../model/file.ts';
 import type { Predictions, SavedModel } from '../scoring/saved-model.ts';
@@ -52,6 +53,7 @@ export async function predict(
   flags: PredictFlags,
   session: Session,
 ): Promise<void> {
+  if (flags.model === '') throw new UsageError('--model is empty. Give it a model file from a run.');
   const config = configForFiles((await readModelInfo(flags.model)).config, files, flags);
   await checkOutput(flags.output, [flags.model, ...files]);
   using device = openChosenDevice(config);

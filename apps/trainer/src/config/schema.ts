@@ -1,10 +1,11 @@
 import { z } from 'zod';
 
 const count = (most: number, least = 1): z.ZodInt => z.int().min(least).max(most);
-const positive = (): z.ZodNumber => z.number().positive();
-const nonNegative = (): z.ZodNumber => z.number().min(0);
-const share = (): z.ZodNumber => z.number().min(0).max(1);
-const rate = (): z.ZodNumber => z.number().positive().max(1);
+// Kernels take these as f32, in which they must not round to zero or, once multiplied, to infinity.
+const positive = (most = 1e6): z.ZodNumber => z.number().min(1e-30).max(most);
+const nonNegative = (most = 1e6): z.ZodNumber => z.number().min(0).max(most);
+const share = (): z.ZodNumber => nonNegative(1);
+const rate = (): z.ZodNumber => positive(1);
 
 const MAX_STEPS = 100_000_000;
 const MAX_SPAN = 1_000_000;
@@ -30,7 +31,7 @@ const data = z.strictObject({
   from: moment.optional(),
   to: moment.optional(),
   /** A pause this long ends a series. */
-  pauseMinutes: positive().default(30),
+  pauseMinutes: z.number().positive().default(30),
   /** Snapshots at the start of a series that only warm the averages up. */
   warmup: count(MAX_SPAN, 0).default(256),
 });
@@ -58,7 +59,7 @@ const features = z.strictObject({
 });
 
 const labels = z.strictObject({
-  maxPositiveWeight: z.number().min(1).default(10),
+  maxPositiveWeight: positive().min(1).default(10),
   /** Forward-return bins on each side of zero. */
   returnBins: count(100).default(5),
   /** Bins in one unit of volatility. */
@@ -66,7 +67,7 @@ const labels = z.strictObject({
 });
 
 const optimizer = {
-  learningRate: positive().default(1e-3),
+  learningRate: positive(1e30).default(1e-3),
   weightDecay: nonNegative().default(0.1),
   clipNorm: positive().default(1),
 };
@@ -79,12 +80,12 @@ const forecaster = z
     width: count(MAX_UNITS).default(64),
     hidden: count(MAX_UNITS).default(128),
     winners: count(MAX_UNITS).default(32),
-    boostStrength: nonNegative().default(0),
+    boostStrength: nonNegative(80).default(0),
     boostPeriod: count(MAX_STEPS).default(1000),
     /** The least rate at which the averaged weights follow the live ones. */
     averaging: rate().default(0.02),
     /** The share of a forecast that comes from the book with its sides exchanged. */
-    mirror: z.number().min(0).max(0.5).default(0.25),
+    mirror: nonNegative(0.5).default(0.25),
     ...optimizer,
   })
   .refine(({ winners, hidden }) => winners <= hidden, 'winners must not exceed hidden');
@@ -120,7 +121,7 @@ const policy = z.strictObject({
 const baseline = z.strictObject({
   batch: count(MAX_BATCH).default(2048),
   steps: count(MAX_STEPS).default(1000),
-  learningRate: positive().default(0.02),
+  learningRate: positive(1e30).default(0.02),
 });
 
 const replay = z.strictObject({
@@ -186,11 +187,11 @@ export const configSchema = z.strictObject({
     .transform((horizons) => [...new Set(horizons)].sort((a, b) => a - b))
     .default([10, 30, 100]),
   /** In price units, for each unit traded. */
-  fee: nonNegative().max(1e9).default(0),
+  fee: nonNegative(1e9).default(0),
   /** Milliseconds from a decision to its fill. */
-  latency: nonNegative().max(3_600_000).default(1),
+  latency: nonNegative(3_600_000).default(1),
   /** The least time between checkpoints. It changes no result. */
-  checkpointSeconds: nonNegative().default(30),
+  checkpointSeconds: z.number().min(0).default(30),
   data: data.prefault({}),
   split: split.prefault({}),
   features: features.prefault({}),

@@ -14,7 +14,13 @@ target_include_directories(zstd PRIVATE ${zstd} node_modules/node-api-headers/in
 # Newer Node versions export a libzstd of their own, so ours must stay hidden.
 target_compile_definitions(zstd PRIVATE
   NAPI_VERSION=8 ZSTD_DISABLE_ASM ZSTD_TRACE=0 ZSTDLIB_VISIBLE= ZSTDERRORLIB_VISIBLE=)
-target_link_options(zstd PRIVATE $<IF:$<PLATFORM_ID:Darwin>,LINKER:-undefined$<COMMA>dynamic_lookup,-s>)
+if("$ENV{WARPLINE_VARIANT}" STREQUAL "sanitized")
+  string(APPEND platform -sanitized)
+  target_compile_options(zstd PRIVATE -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_link_options(zstd PRIVATE -fsanitize=address,undefined)
+else()
+  target_link_options(zstd PRIVATE $<IF:$<PLATFORM_ID:Darwin>,LINKER:-undefined$<COMMA>dynamic_lookup,-s>)
+endif()
 set_target_properties(zstd PROPERTIES
   PREFIX "" SUFFIX ".node" C_VISIBILITY_PRESET hidden
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/binaries/${platform})

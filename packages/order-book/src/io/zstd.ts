@@ -19,8 +19,9 @@ interface Addon {
 
 function loadAddon(file: string): Addon {
   const platform = `${process.platform}-${process.arch}`;
+  const variant = process.env.WARPLINE_VARIANT === 'sanitized' ? '-sanitized' : '';
   try {
-    return createRequire(import.meta.url)(`../binaries/${platform}/zstd.node`);
+    return createRequire(import.meta.url)(`../binaries/${platform}${variant}/zstd.node`);
   } catch {
     throw new InputError(
       `@warpline/order-book has no zstd decoder that loads on ${platform}. ` +

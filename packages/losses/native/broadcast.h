@@ -2,9 +2,8 @@
 // than the loss itself.
 #pragma once
 
+#include <warpline/divisor.h>
 #include <warpline/views.h>
-
-#include <bit>
 
 namespace wl::losses {
 
@@ -22,26 +21,11 @@ WL_HD T& entry_of(const Column<T>& column, Index row) {
   return column.data[uint64_t{row} * static_cast<Index>(column.stride)];
 }
 
-// A quotient from the high bits of a product with the divisor's reciprocal, rounded up.
-struct Reciprocal {
-  Index divisor, multiplier, shift;
-
-  static Reciprocal of(int64_t value) {
-    const Index divisor = larger<int64_t>(value, 1), shift = 31 + std::bit_width(divisor - 1);
-    return {divisor, static_cast<Index>(((uint64_t{1} << shift) - 1) / divisor + 1), shift};
-  }
-
-  WL_HD Index divide(Index number) const { return uint64_t{number} * multiplier >> shift; }
-  WL_HD Index remainder(Index number) const { return number - divide(number) * divisor; }
-};
-
 // Where a sample finds its entry, when each entry serves `repeat` samples in a row, over and over.
 struct Broadcast {
-  Reciprocal repeat, entries;
+  Divisor repeat, entries;
 
-  static Broadcast of(int64_t repeat, int64_t entries) {
-    return {Reciprocal::of(repeat), Reciprocal::of(entries)};
-  }
+  static Broadcast of(int64_t repeat, int64_t entries) { return {Divisor::of(repeat), Divisor::of(entries)}; }
 
   WL_HD Index operator()(Index row) const { return entries.remainder(repeat.divide(row)); }
 };

@@ -97,7 +97,7 @@ WL_DEVICE void hand_in(const Plan& plan, const TiledTerm& term, Index index,
 // The last warps take the first columns, since the first warps have terms to add up.
 WL_DEVICE void finish_column_means(const Plan& plan, const TiledTerm& term) {
   if (term.loss.kind != Kind::smoothness || !term.loss.smoothness.raw) return;
-  const Index count = term.tiling.row_tiles.divisor;
+  const Index count = term.tiling.row_tiles.value;
   WL_KEEP_LOOP
   for (Index col = kWarps - 1 - warp_index(); col < term.tiling.cols; col += kWarps) {
     const float mean = plan.partials.take_sum(term.first_partial + term.tiling.tiles + col * count, count);
@@ -223,7 +223,7 @@ void launch_terms(const Stream& stream, const Term* begin, const Term* end, floa
       plan.has_sums |= term->samples.loss || term->samples.counts_labels || column_means_of(*term) > 0;
       plan.has_column_means |= column_means_of(*term) > 0;
       counters += term->samples.counts_labels ? 2 : 0;
-      partials += tiling.tiles + column_means_of(*term) * tiling.row_tiles.divisor;
+      partials += tiling.tiles + column_means_of(*term) * tiling.row_tiles.value;
     }
     blocks += tiling.tiles;
   }

@@ -25,7 +25,7 @@ struct Smoothness : ElementWise {
   Optional<Span<const float>> lambdas;
   Optional<Span<float>> raw;
   WL_FIELDS(step_rows, sequence_rows, from_logits, lambda, lambdas, raw)
-  Reciprocal sequence;
+  Divisor sequence;
 
   // At either end of time, the missing neighbour is the row itself: a change of 0.
   struct Row {
@@ -45,7 +45,7 @@ struct Smoothness : ElementWise {
             "lambda and raw must have one element a column");
   }
 
-  void prepare() { sequence = Reciprocal::of(sequence_rows); }
+  void prepare() { sequence = Divisor::of(sequence_rows); }
 
   WL_HD float column_weight(Index col) const { return lambdas ? lambdas[col] : lambda; }
   WL_HD float* column_means() const { return raw.data; }
@@ -53,7 +53,7 @@ struct Smoothness : ElementWise {
   WL_HD Row row(const Samples& samples, Index index) const {
     const Index within = sequence.remainder(index), step = step_rows;
     const Index before = within >= step ? index - step : index;
-    const Index after = within + step < sequence.divisor ? index + step : index;
+    const Index after = within + step < sequence.value ? index + step : index;
     return {row_of(samples.input, before), row_of(samples.input, index), row_of(samples.input, after),
             samples.weight_of(index), samples.weight_of(after)};
   }

@@ -14,7 +14,7 @@ inline constexpr int kRowsInFlight = 2;
 // one column of a band of columns, and steps down its rows.
 struct Tiling {
   Index rows, cols, tile_rows, tile_cols, tiles, row_step;
-  Reciprocal row_tiles, band_cols;
+  Divisor row_tiles, band_cols;
 
   static Tiling of(Index rows, Index cols, Index tile_rows, Index tile_cols) {
     const Index row_tiles = larger<int64_t>(ceil_div(rows, tile_rows), 1),
@@ -26,8 +26,8 @@ struct Tiling {
             tile_cols,
             tiles,
             kThreads / band_cols,
-            Reciprocal::of(row_tiles),
-            Reciprocal::of(band_cols)};
+            Divisor::of(row_tiles),
+            Divisor::of(band_cols)};
   }
 };
 
@@ -37,7 +37,7 @@ struct Tile {
   Index own_row, own_col;  // this thread's place in a band
 
   WL_DEVICE Tile(const Tiling& tiling, Index index)
-      : row_tiles(tiling.row_tiles.divisor), band_cols(tiling.band_cols.divisor), row_step(tiling.row_step) {
+      : row_tiles(tiling.row_tiles.value), band_cols(tiling.band_cols.value), row_step(tiling.row_step) {
     row_tile = tiling.row_tiles.remainder(index);
     first_row = row_tile * tiling.tile_rows;
     end_row = smaller(tiling.rows, first_row + tiling.tile_rows);

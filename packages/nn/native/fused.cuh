@@ -124,7 +124,7 @@ class FusedTile {
 
   WL_DEVICE static Place place_of(const Stage& stage, int index) {
     const int line = stage.across.divide(index);
-    return {line, index - line * stage.across.value};
+    return {line, static_cast<int>(stage.across.remainder(index))};
   }
 
   template <Form form>
@@ -149,7 +149,7 @@ class FusedTile {
   WL_DEVICE Share filter(const Stage& stage, int turn) const {
     const Place place = place_of(stage, turn * kWarp + lane_index());
     const int span = plan_.windows.divide(place.line), start = span * kFilterSpan, col = place.across * 4;
-    const int first = (place.line - span * plan_.windows.value) * plan_.window;
+    const int first = plan_.windows.remainder(place.line) * plan_.window;
     const Walk walk(plan_.window, start, stage.kind == StepKind::filter);
     Share share{{}, first + walk.row, walk.direction, walk.length, col};
     correlate<SharedTile>({stage.weights, 0, col, stage.lags},

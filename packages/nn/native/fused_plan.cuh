@@ -3,23 +3,14 @@
 // memory is copied in while the phase before runs, into space that is no longer needed.
 #pragma once
 
+#include <warpline/divisor.h>
+
 #include "filter.h"
 #include "product.cuh"
 
 namespace wl::nn {
 
 inline constexpr int kMostStages = 12, kMostLoads = 32, kMostTileRows = 128, kMostFusedWeights = 1 << 16;
-
-// Division by a multiplication. It is exact while dividend × divisor is under 2^31.
-struct Divisor {
-  int value;
-  uint32_t inverse;
-
-  static Divisor of(int value) { return {value, static_cast<uint32_t>((uint64_t{1} << 31) / value + 1)}; }
-  WL_HD int divide(int dividend) const {
-    return static_cast<int>(uint64_t{inverse} * static_cast<uint32_t>(dividend) >> 31);
-  }
-};
 
 // A Step, placed.
 struct Stage {

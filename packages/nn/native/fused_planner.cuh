@@ -16,7 +16,7 @@ class FusedPlanner {
     plan().tiles = static_cast<unsigned>(ceil_div(program.rows(), tile_rows));
     plan().tile_rows = tile_rows;
     plan().window = static_cast<int>(program.window);
-    plan().windows = Divisor::of(larger(1, tile_rows / plan().window));
+    plan().windows = Divisor::of(tile_rows / plan().window);
   }
 
   std::optional<FusedRun> fit(int64_t shared_bytes, int processors) {

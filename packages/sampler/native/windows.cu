@@ -1,6 +1,7 @@
 // A tile is a few windows of the batch. Each field's part of a tile is cut into pieces, and a warp moves a
 // piece: each lane takes one column of one window at a few rows, starts all its loads, then stores them. So
 // every field is in flight at once, and a small batch waits for memory only once.
+#include <warpline/divisor.h>
 #include <warpline/parallel.h>
 
 #include <algorithm>
@@ -27,21 +28,6 @@ constexpr double kCachedBytes = 8 << 20;
 WL_HD constexpr int rows_per_lane(size_t unit_bytes) {
   return unit_bytes == 16 ? 4 : 8;
 }
-
-// Divides numbers below 2^31 with a multiplication (Granlund and Montgomery, 1994).
-struct Divisor {
-  uint32_t value, multiplier, shift;
-
-  static Divisor of(uint32_t value) {
-    uint32_t shift = 0;
-    while (uint64_t{1} << shift < value) ++shift;
-    return {value, static_cast<uint32_t>((((uint64_t{1} << shift) - value) << 32) / value + 1), shift};
-  }
-
-  WL_DEVICE uint32_t divide(uint32_t number) const {
-    return (__umulhi(number, multiplier) + number) >> shift;
-  }
-};
 
 // A unit is what one load moves: the most bytes, up to 16, that every address of the copy is aligned to.
 struct TiledCopy : Copy {

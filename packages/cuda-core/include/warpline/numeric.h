@@ -12,7 +12,7 @@
 namespace wl {
 
 template <class To, class From>
-WL_HD To bit_cast(const From& value) {
+WL_HD To bit_cast(From value) {
   static_assert(sizeof(To) == sizeof(From));
   To result;
   memcpy(&result, &value, sizeof result);

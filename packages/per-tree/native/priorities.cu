@@ -13,16 +13,32 @@ struct CheckedLeaf {
 };
 
 #ifdef WL_CUDA_SOURCE
+// Finite and without a sign bit, so the rebuild would leave them as they are.
+WL_DEVICE bool are_sound(const Eight<float>& leaves) {
+  uint32_t largest = 0;
+  WL_UNROLL
+  for (const float leaf : leaves.values) largest = wl::larger(largest, wl::bit_cast<uint32_t>(leaf));
+  return largest < wl::bit_cast<uint32_t>(wl::kInfinity);
+}
+
+// A block for each subtree.
 template <int threads>
 WL_DEVICE void rebuild_kernel(const Tree& tree, const Rebuild& rebuild, const wl::Faults& faults) {
-  rewrite_in_block<threads>(tree, {0, tree.capacity}, CheckedLeaf{rebuild, faults}, blockIdx.x, gridDim.x);
+  const int32_t from = blockIdx.x << tree.subtree_bits;
+  const int32_t to = wl::smaller<uint32_t>(tree.capacity, (blockIdx.x + 1) << tree.subtree_bits) - 1;
+  const int32_t whole_octets = rebuild.priorities ? 0 : (to + 1) / kOctet;
+  refresh_above<threads>(tree, from, to, [&](int32_t index) {
+    if (index < whole_octets) {
+      const Eight<float> leaves = tree.leaf_octet(index);
+      if (are_sound(leaves)) return Octet(leaves.values).total;
+    }
+    return rewrite_octet(tree, index, CheckedLeaf{rebuild, faults});
+  });
 }
 
 template <int threads>
 void launch_rebuild(const wl::Stream& stream, const Tree& tree, const Rebuild& rebuild) {
-  constexpr int kResidentBlocks = 1024 / threads;
-  wl::launch<rebuild_kernel<threads>, threads, kResidentBlocks>(stream, {tree.subtrees()}, tree, rebuild,
-                                                                stream.faults());
+  wl::launch<rebuild_kernel<threads>, threads>(stream, {tree.subtrees()}, tree, rebuild, stream.faults());
 }
 #endif
 
@@ -40,9 +56,10 @@ void rebuild(const wl::Stream& stream, const Rebuild& arguments) {
   const Tree tree = arguments.tree.on(stream);
 #ifdef WL_CUDA_SOURCE
   if (stream.is_cuda()) {
-    const bool small_subtrees = tree.subtree_bits <= 10;
-    return small_subtrees ? launch_rebuild<128>(stream, tree, arguments)
-                          : launch_rebuild<512>(stream, tree, arguments);
+    if (tree.subtree_bits <= 8) return launch_rebuild<32>(stream, tree, arguments);
+    if (tree.subtree_bits <= 11) return launch_rebuild<256>(stream, tree, arguments);
+    // Two such blocks fit in a multiprocessor's registers, so an H100 takes all 256 subtrees at once.
+    return launch_rebuild<768>(stream, tree, arguments);
   }
 #endif
   const wl::Faults faults = stream.faults();

@@ -32,4 +32,20 @@ WL_DEVICE void refresh(const Tree& tree, int level, const Crew& crew, int32_t co
   refresh(tree, level, crew, count, node_at, [&](int32_t index) { return tree.octet(level, index).total; });
 }
 
+// Every sum above the slots `from` to `to` of one subtree. For every thread of a block; the first `threads`
+// do the work.
+template <int threads, class SumOfLeaves>
+WL_DEVICE void refresh_above(const Tree& tree, int32_t from, int32_t to, const SumOfLeaves& sum_of_leaves) {
+  const Crew crew{static_cast<int32_t>(threadIdx.x), threads};
+  const auto refresh_level = [&](int level, const auto&... sum_of_octet) {
+    const int32_t first_node = tree.levels[level].node_of(from);
+    const int32_t count = threadIdx.x < threads ? tree.levels[level].node_of(to) - first_node + 1 : 0;
+    refresh(
+        tree, level, crew, count, [&](int32_t item) { return first_node + item; }, sum_of_octet...);
+    __syncthreads();
+  };
+  refresh_level(0, sum_of_leaves);
+  for (int level = 1; level < tree.top; ++level) refresh_level(level);
+}
+
 }  // namespace per_tree

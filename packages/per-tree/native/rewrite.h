@@ -84,25 +84,13 @@ inline int blocks_to_rewrite(const Tree& tree, int64_t count) {
 template <int threads, class Rule>
 WL_DEVICE void rewrite_in_block(const Tree& tree, const Run& run, const Rule& rule, unsigned block,
                                 unsigned blocks) {
-  const Crew crew{static_cast<int32_t>(threadIdx.x), threads};
   run.each_part(tree.capacity, [&](int32_t first, int32_t last) {
     const unsigned first_subtree = first >> tree.subtree_bits, last_subtree = last >> tree.subtree_bits;
     unsigned subtree = first_subtree + (block + blocks - first_subtree % blocks) % blocks;
     for (; subtree <= last_subtree; subtree += blocks) {
       const int32_t from = wl::larger<int32_t>(first, subtree << tree.subtree_bits);
       const int32_t to = wl::smaller<uint32_t>(last, ((subtree + 1) << tree.subtree_bits) - 1);
-      for (int level = 0; level < wl::larger(tree.top, 1); ++level) {
-        const int32_t first_node = tree.levels[level].node_of(from);
-        const int32_t count = threadIdx.x < threads ? tree.levels[level].node_of(to) - first_node + 1 : 0;
-        const auto node_at = [&](int32_t item) { return first_node + item; };
-        if (level == 0) {
-          refresh(tree, 0, crew, count, node_at,
-                  [&](int32_t index) { return rewrite_octet(tree, index, rule); });
-        } else {
-          refresh(tree, level, crew, count, node_at);
-        }
-        __syncthreads();
-      }
+      refresh_above<threads>(tree, from, to, [&](int32_t index) { return rewrite_octet(tree, index, rule); });
     }
   });
 }

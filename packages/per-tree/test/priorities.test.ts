@@ -85,6 +85,22 @@ describeRuns(
       expectSame(total.readSync(), [3]);
     });
 
+    test.each([100, 70_001, 600_003])('rebuild finds each bad priority among %i good ones', (capacity) => {
+      const model = exactPriorities(seeded(capacity), capacity);
+      const [tree, written] = [new SumTree(device, { capacity }), Float32Array.from(model)];
+      // Each in an octet of its own, and the last in one that is cut short.
+      const bad = { 8: NaN, 23: -1, 42: Infinity, 61: -0, [capacity - 1]: -Infinity };
+      for (const [slot, value] of Object.entries(bad)) [written[slot], model[slot]] = [value, 0];
+      tree.priorities.write(written);
+      run(() => tree.rebuild());
+      expect(() => device.synchronizeSync()).toThrow(/SumTree.rebuild.*\b8\b/);
+      expectSame(
+        new Uint32Array(tree.priorities.readSync().buffer),
+        new Uint32Array(Float32Array.from(model).buffer),
+      );
+      expect(tree.totalSync()).toBe(totalOf(model));
+    });
+
     test.each([1, 2, 7, 9, 256, 257, 1000, 4097, 65_536, 65_537, 150_001])(
       'random changes to %i slots match a plain model',
       (capacity) => {

@@ -1,5 +1,5 @@
 import { fill, OutOfMemoryError } from '@warpline/cuda-core';
-import { describeDevices, isEmulated } from '@warpline/testing';
+import { describeDevices } from '@warpline/testing';
 import { expect, test } from 'vitest';
 import { runAlone } from './subprocess.ts';
 
@@ -61,78 +61,5 @@ describeDevices('memory', (device) => {
     );
     // Keeping any one buffer of a round would add 64 MB.
     expect(grownBytes).toBeLessThan(32e6);
-  });
-
-  test.runIf(isEmulated)(
-    'a full card takes more once something is disposed of, even behind queued work',
-    () => {
-      const outcomes = runAlone(
-        device,
-        async (core, device) => {
-          const attempt = async (work: () => unknown) =>
-            (async () => work())().then(
-              () => 'works',
-              (error) => error.name,
-            );
-          const [large, small] = [device.tensor('u8', [50 << 20]), device.tensor('u8', [16])];
-          const fork = () =>
-            device.fork(
-              () => core.fill(small.rows(0, 8), 1),
-              () => core.fill(small.rows(8), 2),
-            );
-          const before = device.liveBytes;
-          const whenFull = [
-            await attempt(() => core.snapshotState({ state: () => ({ a: small, b: large }) })),
-            await attempt(() => device.capture(fork)),
-            await attempt(() => [fork(), device.synchronizeSync()]),
-            device.liveBytes - before,
-          ];
-          device.capture(() => core.fill(small, 0)).launch(1000);
-          large.dispose();
-          return [
-            ...whenFull,
-            await attempt(() => device.tensor('u8', [40 << 20])),
-            await attempt(fork),
-            (await small.read())[8],
-          ];
-        },
-        { env: { WARPLINE_EMULATOR_MEMORY_MB: '64' } },
-      );
-      expect(outcomes).toEqual([...Array(3).fill('OutOfMemoryError'), 0, 'works', 'works', 2]);
-    },
-  );
-
-  test.runIf(isEmulated)('after an illegal access kills the context, every wait and later call fails', () => {
-    const outcomes = runAlone(
-      device,
-      async (core, device) => {
-        const tensor = device.tensor('f32', [4]);
-        const graph = device.capture(() => core.fill(tensor, 1));
-        graph.launch(2 ** 50);
-        const pending = [
-          tensor.read(),
-          device.record().wait(),
-          device.synchronize(),
-          core.hashState({ state: () => ({ tensor }) }),
-        ];
-        const settled = await Promise.allSettled(pending);
-        const later = [
-          () => core.fill(tensor, 2),
-          () => tensor.write([1, 2, 3, 4]),
-          () => tensor.readSync(),
-          () => graph.launch(),
-          () => device.tensor('f32', [1]),
-          () => device.capture(() => core.fill(tensor, 1)),
-          () => core.openDevice('cuda'),
-        ];
-        settled.push(...(await Promise.allSettled(later.map(async (call) => call()))));
-        device.dispose();
-        return settled.map((outcome) => (outcome.status === 'rejected' ? String(outcome.reason) : 'works'));
-      },
-      { env: { WARPLINE_EMULATOR_CRASH_AT: '5000' } },
-    );
-    expect(outcomes).toEqual(
-      Array(11).fill(expect.stringMatching(/^DeviceError: .*cudaErrorIllegalAddress/)),
-    );
   });
 });

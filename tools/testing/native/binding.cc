@@ -1,0 +1,7 @@
+#include <warpline/binding.h>
+
+#include "faulty.h"
+
+WL_ADDON(addon) {
+  addon.operation<faulty>("faulty");
+}

@@ -12,10 +12,28 @@ suites=(packages/{per-tree,replay-buffer,sampler,losses,topk,nn}/test
   packages/cuda-core/test/{elementwise,reduce,random,graph,tensor}.test.ts
   apps/trainer/test/{features,labels,policy}.test.ts)
 
+sanitize() {
+  local options=(--tool "$1" --target-processes all --error-exitcode 1)
+  # Otherwise initcheck can miss writes to memory that was allocated while the GPU was busy (docs/development.md).
+  [ "$1" != initcheck ] || options+=(--force-blocking-launches)
+  compute-sanitizer "${options[@]}" "${@:2}"
+}
+
+check() {
+  # A clean run proves nothing unless the tool, with these options, can see a flaw.
+  sanitize "$1" node tools/scripts/run-faulty-kernel.js "$1" > "$logs/$1.faulty" 2>&1
+  if ! grep -q 'faulty_kernel' "$logs/$1.faulty"; then
+    cat "$logs/$1.faulty"
+    echo "$1 did not report a kernel that is wrong on purpose"
+    return 1
+  fi
+  sanitize "$1" node node_modules/vitest/vitest.mjs run "${suites[@]}" --exclude '**/*.large.test.ts' \
+    --maxWorkers "$workers"
+}
+
+workers=$(($(nproc) / $# + 1))
 for tool in "$@"; do
-  compute-sanitizer --tool "$tool" --target-processes all --error-exitcode 1 \
-    node node_modules/vitest/vitest.mjs run "${suites[@]}" --exclude '**/*.large.test.ts' \
-    --maxWorkers "$(($(nproc) / $# + 1))" > "$logs/$tool" 2>&1 &
+  check "$tool" > "$logs/$tool" 2>&1 &
   runs+=($!)
 done
 

@@ -32,7 +32,7 @@ const { values: flags } = parseArgs({
     only: { type: 'string', default: '' },
     json: { type: 'string', default: 'runs/bench.json' },
     python: { type: 'string', default: 'python3' },
-    // Peers that compile at once. More is quicker, but disturbs the compiler's own tuning.
+    // Peers that compile at once. More is quicker, but they share the GPU while the compiler tunes them.
     jobs: { type: 'string', default: '1' },
     peer: { type: 'boolean', default: true },
   },

@@ -24,12 +24,23 @@ type IntegerDType = keyof typeof INTEGER_RANGES;
 /** A whole number from 0 to 2^64 - 1. */
 export type Seed = number | bigint;
 
-function keyOf(seed: Seed, purpose: string | undefined): bigint {
-  const key = typeof seed === 'bigint' ? seed : BigInt(expectInteger('seed', seed, { min: 0 }));
-  if (key !== BigInt.asUintN(64, key)) refuse('seed', 'from 0 to 2^64 - 1', seed);
-  if (purpose === undefined) return key;
-  if (typeof purpose !== 'string') refuse('Random: purpose', 'a string', purpose);
-  return key ^ createHash('sha256').update(purpose).digest().readBigUInt64LE();
+const hash64 = (text: string): bigint => createHash('sha256').update(text).digest().readBigUInt64LE();
+
+const unseededCounts = new WeakMap<Device, Map<string | undefined, number>>();
+
+// Counted per purpose, so that adding a buffer to a program does not change its networks' weights.
+// Hashed, so that it does not coincide with a small seed that the user chose for another object.
+function nextDefaultSeed(device: Device, purpose: string | undefined): bigint {
+  const counts = unseededCounts.get(device) ?? new Map<string | undefined, number>();
+  const index = counts.get(purpose) ?? 0;
+  unseededCounts.set(device, counts.set(purpose, index + 1));
+  return hash64(`default seed ${index}`);
+}
+
+function expectSeed(seed: Seed): bigint {
+  const value = typeof seed === 'bigint' ? seed : BigInt(expectInteger('seed', seed, { min: 0 }));
+  if (value !== BigInt.asUintN(64, value)) refuse('seed', 'from 0 to 2^64 - 1', seed);
+  return value;
 }
 
 /** A Philox4x32-10 generator. It counts its calls on the device, so each run of a graph draws anew. */
@@ -39,11 +50,17 @@ export class Random extends Resource implements Stateful {
   /** The key, then the number of calls so far. Kernels take it as a `wl::RandomState`. */
   readonly counter: Tensor<'u64'>;
 
-  /** Generators with one seed and different purposes are independent. */
-  constructor(device: Device, seed: Seed = 0, purpose?: string) {
+  /**
+   * Generators with the same seed and different purposes are independent. Without a seed, each generator gets a
+   * stream of its own, which depends only on how many unseeded ones of its purpose the device has had before.
+   */
+  constructor(device: Device, seed?: Seed, purpose?: string) {
     super();
     this.device = expectDevice('Random: device', device);
-    this.counter = this.own(device.from(new BigUint64Array([keyOf(seed, purpose), 0n])));
+    if (purpose !== undefined && typeof purpose !== 'string') refuse('Random: purpose', 'a string', purpose);
+    const base = seed === undefined ? nextDefaultSeed(device, purpose) : expectSeed(seed);
+    const key = purpose === undefined ? base : base ^ hash64(purpose);
+    this.counter = this.own(device.from(new BigUint64Array([key, 0n])));
   }
 
   /** Fills with raw bits: four words for each value of Philox's counter, from `firstBlock` on. */

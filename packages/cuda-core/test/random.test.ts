@@ -8,6 +8,34 @@ function histogram(values, cells, cellOf) {
   return counts;
 }
 
+const keyOf = (...args) => new Random(...args).counter.readSync()[0];
+
+test('generators without a seed differ from each other and from those with small seeds', () => {
+  using device = openDevice('cpu');
+  const keys = [undefined, 'a', 'b'].flatMap((purpose) =>
+    Array.from({ length: 50 }, (_, seed) => [
+      keyOf(device, seed, purpose),
+      keyOf(device, undefined, purpose),
+    ]),
+  );
+  expect(new Set(keys.flat()).size).toBe(300);
+});
+
+test('a default stream depends only on the earlier unseeded generators of its device and purpose', () => {
+  using one = openDevice('cpu');
+  using other = openDevice('cpu');
+  const expected = [keyOf(one, undefined, 'a'), keyOf(one, undefined, 'a')];
+  const first = keyOf(other, undefined, 'a');
+  keyOf(other, 3, 'a');
+  keyOf(other, undefined, 'b');
+  expect([first, keyOf(other, undefined, 'a')]).toEqual(expected);
+});
+
+test('a seed gives the key that it gave in version 0.1', () => {
+  using device = openDevice('cpu');
+  expect([keyOf(device, 0), keyOf(device, 7), keyOf(device, 7, 'a')]).toEqual([0n, 7n, 0xcabd1bca128197cdn]);
+});
+
 describeRuns('Random', (device, run) => {
   // Random123's known answers.
   test.each([

@@ -2,7 +2,7 @@
 import { copy, type Device } from '@warpline/cuda-core';
 import { expectSame, median } from '@warpline/testing/bench';
 import { defaultAgent } from '../apps/trainer/bench/step.ts';
-import { forecasterStep } from '../apps/trainer/src/step.ts';
+import { forecasterStep } from '../apps/trainer/src/train/step.ts';
 import { setUp } from '../packages/replay-buffer/bench/transitions.ts';
 
 /** Something that JavaScript does over and over. `measure` checks it, then gives microseconds a time. */

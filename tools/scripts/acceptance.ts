@@ -9,8 +9,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { parseArgs, promisify } from 'node:util';
-import type { HorizonScore, Summary } from '../../apps/trainer/src/run/results.ts';
-import { spreadOf } from '../../apps/trainer/src/statistics/describe.ts';
+import type { HorizonScore, Summary } from '../../apps/trainer/src/evaluate/results.ts';
+import { minMedianMax } from '../../apps/trainer/src/stats/describe.ts';
 
 const CLI = fileURLToPath(new URL('../../apps/trainer/dist/cli.js', import.meta.url));
 const GOOG = join(process.env.WARPLINE_DATA ?? '', 'lobster/LOBSTER_SampleFile_GOOG_2012-06-21_10.zip');
@@ -80,14 +80,14 @@ async function goog(): Promise<void> {
     note(`seed ${seed}: ${aucs(horizons)} at step ${chosenSteps.forecaster}, ${policy}`);
   }
   const medians = horizons.map(
-    (_, column) => spreadOf(runs.map((run) => run.horizons[column].auc))?.median ?? 0,
+    (_, column) => minMedianMax(runs.map((run) => run.horizons[column].auc))?.median ?? 0,
   );
   const enough = medians.every((median, column) => median >= LEAST_MEDIAN_AUC[column]);
   check(`the median AUC of five seeds is at least ${show(LEAST_MEDIAN_AUC)}`, enough, show(medians));
   note(`logistic regression ${show(horizons.map((score) => score.baselineAuc))}`);
   note(`ensemble ${aucs(horizons)}, against boosted trees' ${show(BOOSTED_TREES_AUC)}`);
 
-  const step = spreadOf(runs.map((run) => run.stepMicroseconds))?.median ?? Number.NaN;
+  const step = minMedianMax(runs.map((run) => run.stepMicroseconds))?.median ?? Number.NaN;
   const { backend } = JSON.parse(readFileSync(join(out, 'goog', 'run.json'), 'utf8'));
   const seen = `${step.toFixed(0)} µs`;
   if (backend === 'cpu') note(`a step takes ${seen}`);

@@ -8,9 +8,9 @@ import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { type DeviceChoice, openDevice } from '@warpline/cuda-core';
 import { survey, syntheticMarket, writeDbn } from '@warpline/order-book';
+import { openDataSet } from '../src/cli/data-set.ts';
 import { configSchema } from '../src/config/schema.ts';
-import { openDataSet } from '../src/run/data-set.ts';
-import type { MetricsRow } from '../src/training/metrics-row.ts';
+import type { MetricsRow } from '../src/train/metrics-row.ts';
 
 const LEAST_ROWS_A_SECOND = 1e6;
 const MOST_BYTES_A_SNAPSHOT = 600;

@@ -2,10 +2,10 @@ import type { Device } from '@warpline/cuda-core';
 import { survey, syntheticMarket } from '@warpline/order-book';
 import type { Prepared, Workload } from '@warpline/testing/bench';
 import { configSchema } from '../src/config/schema.ts';
-import { loadSnapshots } from '../src/data/load.ts';
-import { Agent } from '../src/model/agent.ts';
-import { forecasterStep, policyStep, refillReplay } from '../src/step.ts';
-import { Fold } from '../src/training/fold.ts';
+import { loadSnapshots } from '../src/dataset/load.ts';
+import { Agent } from '../src/train/agent.ts';
+import { Fold } from '../src/train/fold.ts';
+import { forecasterStep, policyStep, refillReplay } from '../src/train/step.ts';
 
 /** An agent with default settings, on the planted market, ready for its first step. */
 export async function defaultAgent(device: Device): Promise<Agent> {
@@ -22,7 +22,7 @@ const CHECKED_STEPS = 50;
 /** What a step should lower, as the last one left it. */
 type Shortfall = (agent: Agent) => Promise<number>;
 
-const directionLoss: Shortfall = async ({ gauges }) => (await gauges.of('direction').read())[0];
+const directionLoss: Shortfall = async ({ metrics }) => (await metrics.of('direction').read())[0];
 
 const moneyLost: Shortfall = async ({ actor }) =>
   (await actor.transitions.reward.read()).reduce((total, reward) => total - reward, 0);

@@ -1,5 +1,5 @@
 import type Plot from 'uplot';
-import type { Chart, Line } from '../src/report/chart.ts';
+import type { Chart, Line } from '../src/report/html/chart.ts';
 
 /** The page holds the library just before this script. */
 declare const uPlot: typeof Plot;

@@ -1,4 +1,4 @@
-import type { HorizonScore } from './run/results.ts';
+import type { HorizonScore } from './evaluate/results.ts';
 
 const whole = new Intl.NumberFormat('en-US', { maximumFractionDigits: 0 });
 const significant = new Intl.NumberFormat('en-US', { maximumSignificantDigits: 3 });

@@ -1,7 +1,7 @@
 import { copyFileSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { beforeAll, describe, expect, test } from 'vitest';
-import type { Summary } from '../src/run/results.ts';
-import { aucWithinBooks } from '../src/statistics/auc.ts';
+import type { Summary } from '../src/evaluate/results.ts';
+import { aucWithinBooks } from '../src/stats/auc.ts';
 import { expectFailure, readJson, smallConfig, succeed, warpline } from './support/cli.ts';
 import { scratch } from './support/scratch.ts';
 import { tardisFile } from './support/tardis.ts';

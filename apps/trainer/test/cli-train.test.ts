@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { beforeAll, describe, expect, test } from 'vitest';
-import type { Summary } from '../src/run/results.ts';
+import type { Summary } from '../src/evaluate/results.ts';
 import {
   CLI,
   expectFailure,

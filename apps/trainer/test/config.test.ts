@@ -1,6 +1,6 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { flagLayer, milliseconds, setting } from '../src/commands/flags.ts';
+import { flagLayer, milliseconds, setting } from '../src/cli/flags.ts';
 import { differences } from '../src/config/compare.ts';
 import { formatConfig, readConfigFile, resolveConfig } from '../src/config/load.ts';
 import { flatten } from '../src/config/table.ts';

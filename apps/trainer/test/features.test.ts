@@ -1,12 +1,12 @@
 import { describeDevices, expectClose, expectSame } from '@warpline/testing';
 import { expect, test } from 'vitest';
-import { fitScaling } from '../src/data/fitting.ts';
-import { loadSnapshots } from '../src/data/load.ts';
-import { requireRoom } from '../src/data/sizing.ts';
-import { bytesPerSnapshot } from '../src/data/snapshots.ts';
-import { findSpans } from '../src/data/spans.ts';
-import { splitFold } from '../src/data/splits.ts';
+import { fitScaling } from '../src/dataset/fitting.ts';
+import { loadSnapshots } from '../src/dataset/load.ts';
+import { bytesPerSnapshot } from '../src/dataset/snapshots.ts';
+import { findSpans } from '../src/dataset/spans.ts';
+import { splitFold } from '../src/dataset/splits.ts';
 import { UsageError } from '../src/errors.ts';
+import { requireRoom } from '../src/train/memory.ts';
 import {
   loadRows,
   OPENING,

@@ -2,10 +2,10 @@ import { spawnSync } from 'node:child_process';
 import { appendFileSync, mkdirSync, readdirSync, readFileSync, utimesSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { describe, expect, test } from 'vitest';
-import { csvLine } from '../src/commands/output.ts';
-import { writeAtomically } from '../src/run/files.ts';
-import { tryLock } from '../src/run/lock.ts';
-import { MetricsLog } from '../src/run/metrics-log.ts';
+import { csvLine } from '../src/cli/output.ts';
+import { writeAtomically } from '../src/store/files.ts';
+import { tryLock } from '../src/store/lock.ts';
+import { MetricsLog } from '../src/store/metrics-log.ts';
 import { scratch } from './support/scratch.ts';
 
 const path = scratch();

@@ -1,9 +1,9 @@
 import { describeDevices, expectClose, expectSame } from '@warpline/testing';
 import { expect, test } from 'vitest';
-import { fitPositiveWeights } from '../src/data/fitting.ts';
-import { readHistory } from '../src/data/history.ts';
-import { findSpans, rowsIn, thinSpans } from '../src/data/spans.ts';
-import { halveValidation, splitFold } from '../src/data/splits.ts';
+import { readHistory } from '../src/dataset/book-rows.ts';
+import { fitPositiveWeights } from '../src/dataset/fitting.ts';
+import { findSpans, rowsIn, thinSpans } from '../src/dataset/spans.ts';
+import { halveValidation, splitFold } from '../src/dataset/splits.ts';
 import {
   loadRows,
   OPENING,

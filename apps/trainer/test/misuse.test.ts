@@ -3,7 +3,7 @@ import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { InvalidArgumentError } from 'commander';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { setting } from '../src/commands/flags.ts';
+import { setting } from '../src/cli/flags.ts';
 import { resolveConfig } from '../src/config/load.ts';
 import { UsageError } from '../src/errors.ts';
 import { CLI, marketFile, smallConfig, start } from './support/cli.ts';

@@ -1,8 +1,8 @@
 import { describeDevices, expectClose } from '@warpline/testing';
 import { test } from 'vitest';
-import { Agent } from '../src/model/agent.ts';
-import { forecasterStep, refillReplay } from '../src/step.ts';
-import { Fold } from '../src/training/fold.ts';
+import { Agent } from '../src/train/agent.ts';
+import { Fold } from '../src/train/fold.ts';
+import { forecasterStep, refillReplay } from '../src/train/step.ts';
 import { loadRows, smallSettings, untidyRows } from './support/markets.ts';
 
 const [BATCH, WINDOW, HEADS] = [6, 8, 32];
@@ -67,7 +67,7 @@ describeDevices("the forecaster's objective", (device) => {
     using agent = new Agent(snapshots, fold, 1);
     refillReplay(agent);
     device.capture(() => forecasterStep(agent)).launch(10);
-    const reading = (await agent.gauges.drain(10)).at(-1);
+    const reading = (await agent.metrics.drain(10)).at(-1);
 
     const batch = {};
     for (const name of ['labels', 'weights', 'bins', 'positiveWeights'])

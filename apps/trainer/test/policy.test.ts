@@ -1,15 +1,15 @@
 import { fill } from '@warpline/cuda-core';
 import { describeDevices, expectClose, expectDistribution, expectSame, seeded } from '@warpline/testing';
 import { expect, test } from 'vitest';
-import { findSpans } from '../src/data/spans.ts';
-import { Agent } from '../src/model/agent.ts';
-import { Decider } from '../src/model/decider.ts';
-import { MirroredScorer } from '../src/model/mirror.ts';
-import { Scorer } from '../src/model/scorer.ts';
-import { Backtest } from '../src/scoring/backtest.ts';
-import { account } from '../src/statistics/accounts.ts';
-import { forecasterStep, policyStep, refillReplay } from '../src/step.ts';
-import { Fold } from '../src/training/fold.ts';
+import { findSpans } from '../src/dataset/spans.ts';
+import { Backtest } from '../src/evaluate/backtest.ts';
+import { MirroredPredictor } from '../src/model/mirror.ts';
+import { PolicyRunner } from '../src/model/policy-runner.ts';
+import { Predictor } from '../src/model/predictor.ts';
+import { account } from '../src/stats/pnl.ts';
+import { Agent } from '../src/train/agent.ts';
+import { Fold } from '../src/train/fold.ts';
+import { forecasterStep, policyStep, refillReplay } from '../src/train/step.ts';
 import { loadRows, OPENING, plainSeries, smallSettings, untidyRows } from './support/markets.ts';
 import { referenceFill } from './support/reference.ts';
 
@@ -72,12 +72,14 @@ describeDevices('the policy', (device) => {
     const allTerms = cut(await snapshots.columns.terms.read(), 4).map(String);
     const drawn = cut(await agent.windows.terms.read(), 4).map((terms) => allTerms.indexOf(String(terms)));
     const { forecaster, scaling } = agent.chosen;
-    using scorer = new Scorer(snapshots, forecaster, scaling);
+    using predictor = new Predictor(snapshots, forecaster, scaling);
     for (const [states, offset] of [
       [state, 0],
       [next, 5],
     ]) {
-      const scores = await scorer.score(drawn.map((row) => ({ from: row + offset, to: row + offset + 1 })));
+      const scores = await predictor.score(
+        drawn.map((row) => ({ from: row + offset, to: row + offset + 1 })),
+      );
       const logits = await states.columns(LOGITS, QUOTED).read();
       const probabilities = logits.map((logit) => 1 / (1 + Math.exp(-logit)));
       expectClose(
@@ -89,8 +91,8 @@ describeDevices('the policy', (device) => {
       expectSame(await states.columns(QUOTED, FLAGS).read(), quoted);
     }
 
-    using decider = new Decider(snapshots, { scaling, forecaster, policy: agent.live.policy });
-    const choose = await decider.decide(Int32Array.from(drawn));
+    using runner = new PolicyRunner(snapshots, { scaling, forecaster, policy: agent.live.policy });
+    const choose = await runner.decide(Int32Array.from(drawn));
     const held = cut(await state.columns(FLAGS, FLAGS + 3).read(), 3).map((flags) => flags.indexOf(1) - 1);
     expectSame(
       await action.read(),
@@ -113,9 +115,9 @@ describeDevices('the policy', (device) => {
       (
         await new Kind(data, agent.forecaster.averaged, agent.chosen.scaling).score([{ from: 50, to: 800 }])
       )[0];
-    const [rises, falls] = [await scoreWith(Scorer, snapshots), await scoreWith(Scorer, mirrored)];
+    const [rises, falls] = [await scoreWith(Predictor, snapshots), await scoreWith(Predictor, mirrored)];
     const expected = rises.map((rise, at) => 0.7 * rise + 0.3 * (1 - falls[at]));
-    expectClose(await scoreWith(MirroredScorer, snapshots), expected, { absolute: 5e-4 });
+    expectClose(await scoreWith(MirroredPredictor, snapshots), expected, { absolute: 5e-4 });
     expect(rises.some((rise, at) => Math.abs(rise - expected[at]) > 0.02)).toBe(true);
   });
 
@@ -154,7 +156,7 @@ describeDevices('the policy', (device) => {
 
   test('a collapse lowers health and starts the diversity boost, within one graph', async () => {
     const { agent } = await prepare({ health: { span: 10 }, policy: { learningRate: 1e-12 } });
-    const { learner, gauges } = agent;
+    const { learner, metrics } = agent;
     using graph = device.capture(() => policyStep(agent));
 
     // The last step's stored priorities, over what its errors alone would give.
@@ -165,12 +167,12 @@ describeDevices('the policy', (device) => {
     }
 
     graph.launch(3);
-    expect((await gauges.drain(3)).at(-1).health).toBeCloseTo(1);
+    expect((await metrics.drain(3)).at(-1).health).toBeCloseTo(1);
     expectClose(await boosts(), new Array(32).fill(1), { relative: 1e-4 });
 
     fill(agent.live.policy.weights, 0);
     graph.launch(5);
-    const readings = await gauges.drain(5);
+    const readings = await metrics.drain(5);
     expectClose(
       readings.map(({ health }) => health),
       [1, 2, 3, 4, 5].map((steps) => 0.9 ** steps),

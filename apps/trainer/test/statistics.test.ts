@@ -2,15 +2,15 @@ import { seeded } from '@warpline/testing';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { configSchema } from '../src/config/schema.ts';
-import { account, breakEvenFee, policyGate } from '../src/statistics/accounts.ts';
-import { aucWithinBooks } from '../src/statistics/auc.ts';
-import { cutBlocks } from '../src/statistics/blocks.ts';
-import { calibrate } from '../src/statistics/calibration.ts';
-import { mean, standardDeviation } from '../src/statistics/describe.ts';
-import { measureDirection } from '../src/statistics/direction.ts';
-import { describeHorizon } from '../src/statistics/horizon-facts.ts';
-import { measurePerformance, traceCurve } from '../src/statistics/performance.ts';
-import { estimateAuc, joinBlocks } from '../src/statistics/signal.ts';
+import { aucWithinBooks } from '../src/stats/auc.ts';
+import { cutBlocks } from '../src/stats/blocks.ts';
+import { calibrate } from '../src/stats/calibration.ts';
+import { mean, standardDeviation } from '../src/stats/describe.ts';
+import { measureDirection } from '../src/stats/direction.ts';
+import { describeHorizon } from '../src/stats/horizon.ts';
+import { measurePerformance, traceCurve } from '../src/stats/performance.ts';
+import { account, breakEvenFee, policyGate } from '../src/stats/pnl.ts';
+import { estimateAuc, joinBlocks } from '../src/stats/signal.ts';
 
 const { evidence } = configSchema.parse({});
 
@@ -44,7 +44,7 @@ function market(seed, rows, skill) {
   return { ...book(scores.slice(0, rows), moves), times: times(rows) };
 }
 
-/** A random walk, with a forecast that it will return to its recent average. Its rows fill one stretch of time. */
+/** A random walk, with a forecast that it will return to its recent average. Its rows fill one segment of time. */
 function randomWalk(seed, rows, chanceOfMove = 1) {
   const { uniform } = seeded(seed);
   const mids = [];

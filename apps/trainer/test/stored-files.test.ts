@@ -4,8 +4,8 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { describeDevices, expectClose, temporaryFolder } from '@warpline/testing';
 import { expect, test } from 'vitest';
+import { openDataSet } from '../src/cli/data-set.ts';
 import { readModelInfo } from '../src/model/file.ts';
-import { openDataSet } from '../src/run/data-set.ts';
 import { surveyRows, untidyRows } from './support/markets.ts';
 
 const stored = (name) => fileURLToPath(new URL(`fixtures/${name}`, import.meta.url));

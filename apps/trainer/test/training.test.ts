@@ -3,16 +3,16 @@ import { join } from 'node:path';
 import { hashState, openDevice } from '@warpline/cuda-core';
 import { describeDevices, expectClose, expectSame, temporaryFolder } from '@warpline/testing';
 import { expect, test } from 'vitest';
-import { loadSnapshots } from '../src/data/load.ts';
-import { splitFold } from '../src/data/splits.ts';
+import { openDataSet } from '../src/cli/data-set.ts';
+import { loadSnapshots } from '../src/dataset/load.ts';
+import { splitFold } from '../src/dataset/splits.ts';
 import { RunError, UsageError } from '../src/errors.ts';
-import { Agent } from '../src/model/agent.ts';
 import { readModelInfo } from '../src/model/file.ts';
-import { openDataSet } from '../src/run/data-set.ts';
-import { netResult } from '../src/statistics/accounts.ts';
-import { aucWithinBooks } from '../src/statistics/auc.ts';
-import { forecasterStep, policyStep, refillReplay } from '../src/step.ts';
-import { Fold } from '../src/training/fold.ts';
+import { aucWithinBooks } from '../src/stats/auc.ts';
+import { netResult } from '../src/stats/pnl.ts';
+import { Agent } from '../src/train/agent.ts';
+import { Fold } from '../src/train/fold.ts';
+import { forecasterStep, policyStep, refillReplay } from '../src/train/step.ts';
 import { smallSettings, surveyRows, surveySynthetic, untidyRows } from './support/markets.ts';
 
 function requestFor(overrides = {}) {

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { configSchema } from '../src/config/schema.ts';
-import { reachVerdict } from '../src/scoring/verdict.ts';
-import { FLAT } from '../src/statistics/performance.ts';
+import { reachVerdict } from '../src/evaluate/verdict.ts';
+import { FLAT } from '../src/stats/performance.ts';
 
 function run({ seed = 1, trades = true, net = 50, gateBlocks = 30, netDeviation = 5 } = {}) {
   const learnedPolicy = {

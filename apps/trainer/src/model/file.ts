@@ -1,10 +1,10 @@
 import { readStateHeader, StateFileError, saveState } from '@warpline/cuda-core';
 import { z } from 'zod';
 import { type Config, configSchema } from '../config/schema.ts';
-import type { Split } from '../data/splits.ts';
+import type { Split } from '../dataset/splits.ts';
 import { UsageError } from '../errors.ts';
-import type { Gate } from '../statistics/accounts.ts';
-import type { Phase } from '../training/schedule.ts';
+import type { Gate } from '../stats/pnl.ts';
+import type { Phase } from '../train/schedule.ts';
 import type { Weights } from './weights.ts';
 
 /** The key in a file's metadata that makes it a model. It changes with the format. */

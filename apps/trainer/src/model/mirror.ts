@@ -1,10 +1,10 @@
 import { Resource, type Tensor } from '@warpline/cuda-core';
 import type { Network } from '@warpline/nn';
 import type { Scaling } from '@warpline/sampler';
-import { FEATURES, type Snapshots } from '../data/snapshots.ts';
-import type { Rows } from '../data/spans.ts';
+import { FEATURES, type Snapshots } from '../dataset/snapshots.ts';
+import type { Rows } from '../dataset/spans.ts';
 import { EMBEDDING } from './networks.ts';
-import { Scorer } from './scorer.ts';
+import { Predictor } from './predictor.ts';
 
 type Image = readonly [columns: number, offset: number, sign: number];
 
@@ -33,12 +33,12 @@ const MIRROR = IMAGES.flatMap((image) => new Array<Image>(image[0]).fill(image))
  * Gives a forecaster's chance of a rise, blended with its chance of a fall in the mirrored book. What it has
  * learnt of the market says the same both ways. What it has learnt of the training rows' own drift does not.
  */
-export class MirroredScorer extends Resource {
+export class MirroredPredictor extends Resource {
   readonly #share: number;
   readonly #twin: Network;
   readonly #twinScaling: Scaling;
-  readonly #direct: Scorer;
-  readonly #mirrored: Scorer;
+  readonly #direct: Predictor;
+  readonly #mirrored: Predictor;
 
   constructor(
     snapshots: Snapshots,
@@ -50,11 +50,11 @@ export class MirroredScorer extends Resource {
     this.#share = snapshots.config.forecaster.mirror;
     this.#twin = this.own(forecaster.clone());
     this.#twinScaling = { shift: vector(), scale: vector(), clip: scaling.clip };
-    this.#direct = this.own(new Scorer(snapshots, forecaster, scaling));
-    this.#mirrored = this.own(new Scorer(snapshots, this.#twin, this.#twinScaling));
+    this.#direct = this.own(new Predictor(snapshots, forecaster, scaling));
+    this.#mirrored = this.own(new Predictor(snapshots, this.#twin, this.#twinScaling));
   }
 
-  /** As `Scorer.score`. */
+  /** As `Predictor.score`. */
   async score(spans: readonly Rows[]): Promise<Float32Array[]> {
     const scores = await this.#direct.score(spans);
     if (this.#share === 0) return scores;

@@ -2,7 +2,7 @@ import type { Device } from '@warpline/cuda-core';
 import { causalFilter, dense, Network, residual, sequential } from '@warpline/nn';
 import type { KWinners } from '@warpline/topk';
 import type { Config } from '../config/schema.ts';
-import { FEATURES, LABEL_GROUPS } from '../data/snapshots.ts';
+import { FEATURES, LABEL_GROUPS } from '../dataset/snapshots.ts';
 
 /** Short, flat and long: the positions, and so the actions. Each is numbered one above its size. */
 export const POSITIONS = 3;

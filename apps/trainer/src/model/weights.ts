@@ -3,7 +3,7 @@ import type { Network } from '@warpline/nn';
 import type { Scaling } from '@warpline/sampler';
 import { KWinners } from '@warpline/topk';
 import type { Config } from '../config/schema.ts';
-import { FEATURES } from '../data/snapshots.ts';
+import { FEATURES } from '../dataset/snapshots.ts';
 import { createBaseline, createForecaster, createPolicy } from './networks.ts';
 
 /** All that a model has learnt, and so all the tensors of its file. */

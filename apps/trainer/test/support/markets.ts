@@ -1,7 +1,7 @@
 import { fromRows, survey, syntheticMarket } from '@warpline/order-book';
 import { seeded } from '@warpline/testing';
 import { configSchema } from '../../src/config/schema.ts';
-import { loadSnapshots } from '../../src/data/load.ts';
+import { loadSnapshots } from '../../src/dataset/load.ts';
 
 export const OPENING = 1_719_980_600_000_000_000n;
 

@@ -1,0 +1,99 @@
+import { existsSync } from 'node:fs';
+import { type Device, type DeviceChoice, DeviceError, openDevice } from '@warpline/cuda-core';
+import { LEFT_OUT_REASONS, type Survey, survey, syntheticMarket } from '@warpline/order-book';
+import { resolveConfig } from '../config/load.ts';
+import type { Config } from '../config/schema.ts';
+import { UsageError } from '../errors.ts';
+import type { Subject } from '../evaluate/score-fold.ts';
+import { plural } from '../format.ts';
+import { openDataSet } from './data-set.ts';
+import { flagLayer, type SelectionFlags } from './flags.ts';
+import type { Session } from './program.ts';
+
+const MAX_NAMED = 5;
+
+/** Opens the device that a config names. */
+export function openChosenDevice(config: Config): Device {
+  try {
+    return openDevice(config.device as DeviceChoice);
+  } catch (error) {
+    if (!(error instanceof DeviceError)) throw error;
+    throw new UsageError(`${error.message}.\nThe flag is --device, and "warpline doctor" tells more.`);
+  }
+}
+
+/** A device as results name it, such as "cuda:0 (NVIDIA H100)". */
+export function deviceName({ id, name }: Device): string {
+  return `${id} (${name})`;
+}
+
+/** A model's settings, pointed at the files and device on the command line. With no files, its own data stays. */
+export function configForFiles(
+  saved: Config,
+  files: readonly string[],
+  flags: SelectionFlags & { readonly device?: string },
+): Config {
+  const unselected = files.length > 0 ? { symbols: [], from: undefined, to: undefined } : {};
+  const settings = { ...saved, device: 'auto', data: { ...saved.data, ...unselected } };
+  return resolveConfig([{ settings, describe: (key) => `The model's ${key}` }, flagLayer(files, flags)]);
+}
+
+/** Checks the files that a run or a model remembers. The user did not type them, so a bare "not found" would puzzle. */
+export function requireSavedFiles({ data }: Config): void {
+  const missing = data.files.find((file) => !existsSync(file));
+  if (missing === undefined) return;
+  throw new UsageError(
+    `${missing}, which the run was trained on, is no longer there.\nName its files or folders where they are now.`,
+  );
+}
+
+function sayFew(
+  progress: Session['progress'],
+  verb: string,
+  items: readonly { name: string; reason: string }[],
+): void {
+  for (const { name, reason } of items.slice(0, MAX_NAMED)) progress.say(`${verb} ${name}: ${reason}`);
+  if (items.length > MAX_NAMED)
+    progress.say(`${verb} ${items.length - MAX_NAMED} more: "warpline inspect" lists all`);
+}
+
+/** Reads the data once, to learn its books and series. */
+export async function surveyData({ data, seed }: Config, { progress, signal }: Session): Promise<Survey> {
+  const { files, synthetic, syntheticRows, syntheticSeed = seed, symbols, from, to } = data;
+  const inputs = synthetic
+    ? [syntheticMarket({ kind: synthetic, seed: syntheticSeed, rows: syntheticRows })]
+    : files;
+  const found = await survey(inputs, {
+    symbols: symbols.length > 0 ? symbols : undefined,
+    from,
+    to,
+    pauseMinutes: data.pauseMinutes,
+    minSeriesSnapshots: data.warmup + 1,
+    signal,
+    onProgress: progress.reading,
+  });
+  const source = synthetic ? `a synthetic market (${synthetic})` : plural(found.files.length, 'file');
+  progress.say(
+    `Found ${plural(found.snapshots, 'snapshot')} of ${plural(found.books.length, 'book')} in ${source}`,
+  );
+  sayFew(progress, 'Skipped', found.skipped);
+  sayFew(
+    progress,
+    'Left out',
+    found.leftOut.map(({ name, reason }) => ({ name, reason: LEFT_OUT_REASONS[reason] })),
+  );
+  return found;
+}
+
+/** Loads surveyed data onto a device, which owns it from then on. */
+export async function loadSubject(
+  device: Device,
+  found: Survey,
+  config: Config,
+  session: Session,
+): Promise<Subject> {
+  const reading = { signal: session.signal, onProgress: session.progress.reading };
+  const dataSet = await openDataSet(device, found, config, reading);
+  session.progress.say(`Loaded onto ${deviceName(device)}`);
+  return { dataSet, survey: found, config };
+}

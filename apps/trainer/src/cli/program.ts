@@ -1,0 +1,102 @@
+import { createRequire } from 'node:module';
+import { Command, Option } from 'commander';
+import type { Progress } from '../report/terminal/progress.ts';
+import { decimalNumber, milliseconds, setting, wholeNumber, wholeNumbers, withSelection } from './flags.ts';
+
+/** What every command is given. */
+export interface Session {
+  readonly progress: Progress;
+  /** Aborted by Ctrl-C. */
+  readonly signal: AbortSignal;
+}
+
+const deviceOption = (): Option => new Option('--device <name>', 'auto (the default), cuda, cuda:N or cpu');
+
+function defineTrain(command: Command): Command {
+  command
+    .description('train on order-book files, test, and give a verdict')
+    .argument('[files...]', 'files or folders; with none, a synthetic market')
+    .option('--out <folder>', "the run's folder (default: a new one under runs/)")
+    .addOption(new Option('--synthetic <kind>', 'the market to make up').choices(['planted', 'random-walk']));
+  return withSelection(command)
+    .addOption(deviceOption())
+    .option('--seed <n>', "the first trial's seed (default: 1)", wholeNumber)
+    .option('--steps <n>', 'a cap on the steps of each phase', wholeNumber)
+    .option('--horizons <list>', 'how many snapshots ahead to forecast (default: 10,30,100)', wholeNumbers)
+    .option('--fee <price>', 'in price units, for each unit traded (default: 0)', decimalNumber)
+    .option('--latency <time>', 'from a decision to its fill (default: 1ms)', milliseconds)
+    .option('--folds <n>', 'walk-forward folds (default: 1)', wholeNumber)
+    .option('--fold <n>', 'train only this fold, counted from 0', wholeNumber)
+    .option('--trials <n>', 'seeds to train in each fold (default: 1)', wholeNumber)
+    .option('--config <file>', 'settings in TOML; flags override them')
+    .option('--set <key=value>', 'any one setting, as in TOML (repeatable)', setting)
+    .option('--print-config', 'print every setting as TOML, and stop')
+    .option('--resume', 'go on with the run in --out, or start it if there is none');
+}
+
+function defineEvaluate(command: Command): Command {
+  command
+    .description('score saved models, on their own test rows or on other files')
+    .argument('[files...]', "files or folders; with none, the models' own test rows")
+    .requiredOption('--models-dir <folder>', "a run's folder, or any folder of one run's models")
+    .option('--output <file>', 'write all figures as JSON, or the main ones as CSV if it ends in .csv');
+  return withSelection(command).addOption(deviceOption());
+}
+
+function definePredict(command: Command): Command {
+  command
+    .description('write a CSV row for each snapshot: probabilities and position')
+    .argument('<files...>', 'files or folders')
+    .requiredOption('--model <file>', 'a model.safetensors from a run')
+    .option('--output <file>', 'the CSV file to write (default: stdout)');
+  return withSelection(command).addOption(deviceOption());
+}
+
+function defineInspect(command: Command): Command {
+  command
+    .description('tell what is in files, and what would be dropped and why')
+    .argument('<files...>', 'files or folders')
+    .option('--json', 'print JSON');
+  return withSelection(command);
+}
+
+/** The command line. Each command loads only when it runs, so that `doctor` works when the addons do not. */
+export function createProgram(session: Session): Command {
+  const { version } = createRequire(import.meta.url)('../package.json');
+  const program = new Command('warpline')
+    .description('Is there a signal in these order books, and does it survive costs?')
+    .version(version)
+    .exitOverride()
+    .configureOutput({
+      outputError: (text) => {
+        const cause = text
+          .replace(/^error: /, '')
+          .trim()
+          .replaceAll('\n', ' ');
+        session.progress.say(`warpline: ${cause}\nAdd --help to see the usage.`);
+      },
+    });
+
+  defineTrain(program.command('train')).action(async (files, flags) =>
+    (await import('./train.ts')).train(files, flags, session),
+  );
+  defineEvaluate(program.command('evaluate')).action(async (files, flags) =>
+    (await import('./evaluate.ts')).evaluate(files, flags, session),
+  );
+  definePredict(program.command('predict')).action(async (files, flags) =>
+    (await import('./predict.ts')).predict(files, flags, session),
+  );
+  defineInspect(program.command('inspect')).action(async (files, flags) =>
+    (await import('./inspect.ts')).inspect(files, flags, session),
+  );
+  program
+    .command('report')
+    .description("write a run's report.html and summary.json again")
+    .argument('<folder>', "the run's folder")
+    .action(async (folder) => (await import('./report.ts')).report(folder, session));
+  program
+    .command('doctor')
+    .description('check Node, the driver, the GPUs and the addons, and say how to mend what is wrong')
+    .action(async () => (await import('./doctor.ts')).doctor());
+  return program;
+}

@@ -1,0 +1,112 @@
+import { randomBytes } from 'node:crypto';
+import { join } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
+import { formatTime } from '@warpline/order-book';
+import { formatConfig, type Layer, readConfigFile, resolveConfig } from '../config/load.ts';
+import type { Config } from '../config/schema.ts';
+import { splitFold } from '../dataset/splits.ts';
+import { UsageError } from '../errors.ts';
+import type { DataDescription } from '../evaluate/results.ts';
+import { labelOf, type Subject } from '../evaluate/score-fold.ts';
+import { publish } from '../report/publish.ts';
+import { describeSummary } from '../report/terminal/results.ts';
+import { print } from '../report/terminal/text.ts';
+import { RunFolder } from '../store/folder.ts';
+import { flagLayer, type SettingFlags } from './flags.ts';
+import { deviceName, loadSubject, openChosenDevice, requireSavedFiles, surveyData } from './inputs.ts';
+import type { Session } from './program.ts';
+import { trainFold } from './train-fold.ts';
+
+interface TrainFlags extends SettingFlags {
+  readonly out?: string;
+  readonly fold?: number;
+  readonly config?: string;
+  readonly set?: Layer[];
+  readonly printConfig?: boolean;
+  readonly resume?: boolean;
+}
+
+function chooseFolder({ out, resume, fold }: TrainFlags): RunFolder {
+  if (out) return new RunFolder(out);
+  if (out === '' || resume || fold !== undefined) {
+    throw new UsageError("The run's folder must be named here. Add --out with a folder.");
+  }
+  const now = new Date().toISOString().slice(0, 19).replaceAll(':', '');
+  return new RunFolder(join('runs', `${now}-${randomBytes(2).toString('hex')}`));
+}
+
+/** Flags lie over the config file or, on a resume without one, over the run's own settings. */
+async function gatherConfig(files: readonly string[], flags: TrainFlags, folder: RunFolder): Promise<Config> {
+  const base: Layer[] = [];
+  const saved = flags.resume ? await folder.manifest() : undefined;
+  if (flags.config !== undefined) base.push(await readConfigFile(flags.config));
+  else if (saved) {
+    base.push({ settings: saved.config, describe: (key) => `${folder.file('run.json')}: ${key}` });
+  }
+  const config = resolveConfig([...base, ...(flags.set ?? []), flagLayer(files, flags)]);
+  if (isDeepStrictEqual(config.data.files, saved?.config.data.files) && !flags.printConfig)
+    requireSavedFiles(config);
+  return config;
+}
+
+function chooseFolds({ folds }: Config, fold: number | undefined): number[] {
+  if (fold === undefined) return Array.from({ length: folds }, (_, each) => each);
+  if (fold < folds) return [fold];
+  throw new UsageError(
+    `--fold ${fold} is not among folds 0 to ${folds - 1}. Count from 0, or raise --folds.`,
+  );
+}
+
+function describeData({ survey, config }: Subject): DataDescription {
+  const { fingerprint, rows, snapshots, dropped, files, leftOut, skipped } = survey;
+  return {
+    synthetic: config.data.synthetic ?? null,
+    fingerprint,
+    firstTime: formatTime(survey.firstTime),
+    lastTime: formatTime(survey.lastTime),
+    rows,
+    snapshots,
+    dropped,
+    files,
+    books: survey.books.map((book) => ({
+      ...labelOf(book),
+      rows: book.rows,
+      snapshots: book.snapshots,
+      dropped: book.dropped,
+    })),
+    leftOut,
+    skipped,
+  };
+}
+
+/** `warpline train`. Nothing is written until the flags, the folder and the data are all known to be good. */
+export async function train(files: readonly string[], flags: TrainFlags, session: Session): Promise<void> {
+  const { progress, signal } = session;
+  const folder = chooseFolder(flags);
+  const config = await gatherConfig(files, flags, folder);
+  if (flags.printConfig) return print(formatConfig(config).trimEnd());
+  const folds = chooseFolds(config, flags.fold);
+  const intent = { resume: flags.resume ?? false, fold: flags.fold };
+
+  using device = openChosenDevice(config);
+  await folder.check(config, device.kind, intent);
+  const subject = await loadSubject(device, await surveyData(config, session), config, session);
+  const splits = folds.map((fold) => splitFold(subject.survey, config, fold));
+  for (const split of splits) subject.dataSet.requireTrainable(split);
+  await folder.claim(
+    { format: 1, backend: device.kind, config, data: describeData(subject) },
+    intent,
+    signal,
+  );
+
+  const run = { ...subject, folder, device: deviceName(device), progress, signal };
+  try {
+    for (const [index, fold] of folds.entries()) await trainFold(run, fold, splits[index]);
+  } catch (error) {
+    if (error === signal.reason)
+      progress.say(`The run is saved in ${folder.path}. Add --resume to go on with it.`);
+    throw error;
+  }
+  const summary = await publish(folder, signal);
+  print(...describeSummary(summary), `Report: ${folder.file('report.html')}`);
+}

@@ -1,0 +1,74 @@
+import type { Survey } from '@warpline/order-book';
+import type { Config } from '../config/schema.ts';
+import { addon } from '../native.ts';
+import type { Snapshots } from './snapshots.ts';
+import type { TimeRange } from './splits.ts';
+
+const runFindSpans = addon.operation('findSpans');
+
+/** Rows in a piece of thinned validation. */
+const PIECE_ROWS = 4096;
+
+/** Consecutive rows, numbered through all series. `to` is not included. */
+export interface Rows {
+  readonly from: number;
+  readonly to: number;
+}
+
+/** Rows of one series. */
+export interface Span extends Rows {
+  readonly series: number;
+  /** Where the series, or the range of time, ends. Nothing may look this far ahead. */
+  readonly end: number;
+  /** An order sent before this row fills before the last row. */
+  readonly ordersEnd: number;
+}
+
+/** Rows that open a series without being scored: the averages warm up, and the first window fills. */
+export function warmupRows({ data, forecaster }: Config): number {
+  return Math.max(data.warmup, forecaster.window - 1);
+}
+
+/** The number of rows in some spans. */
+export function rowsIn(spans: readonly Rows[]): number {
+  return spans.reduce((rows, { from, to }) => rows + to - from, 0);
+}
+
+/** The rows of each series that has any in a range of time, with its lead left out. */
+export function findSpans(snapshots: Snapshots, range: TimeRange): Span[] {
+  const { device, survey, columns, series, latency, config } = snapshots;
+  using spans = device.tensor('i32', [survey.series.length, 3]);
+  runFindSpans({ ...range, series, times: columns.times, latency, warmup: warmupRows(config), spans });
+  const found = spans.readSync();
+  return survey.series
+    .map(({ id }) => {
+      const [from, to, ordersEnd] = found.subarray(3 * id);
+      return { series: id, from, to, end: to, ordersEnd };
+    })
+    .filter(({ from, to }) => from < to);
+}
+
+/** Cuts spans into pieces of at most `rows` rows. */
+export function cutSpans(spans: readonly Span[], rows: number): Span[] {
+  return spans.flatMap((span) =>
+    Array.from({ length: Math.ceil((span.to - span.from) / rows) }, (_, piece) => {
+      const from = span.from + piece * rows;
+      return { ...span, from, to: Math.min(from + rows, span.to) };
+    }),
+  );
+}
+
+/** The spans themselves if they have at most `rows` rows; otherwise evenly spread pieces with about that many. */
+export function thinSpans(spans: readonly Span[], rows: number): readonly Span[] {
+  const share = rows / rowsIn(spans);
+  if (share >= 1) return spans;
+  const pieces = cutSpans(spans, Math.min(PIECE_ROWS, rows));
+  return pieces.filter((_, index) => Math.floor(index * share) > Math.floor((index - 1) * share));
+}
+
+/** Sorts one item for each span into a list for each of the survey's books. */
+export function byBook<Item>(survey: Survey, spans: readonly Span[], items: readonly Item[]): Item[][] {
+  const books = survey.books.map((): Item[] => []);
+  for (const [index, { series }] of spans.entries()) books[survey.series[series].book].push(items[index]);
+  return books;
+}

@@ -1,0 +1,124 @@
+import { loadState, Resource } from '@warpline/cuda-core';
+import type { Series } from '@warpline/order-book';
+import { joinArrays } from '../dataset/arrays.ts';
+import type { Snapshots } from '../dataset/snapshots.ts';
+import { byBook, findSpans, type Span, warmupRows } from '../dataset/spans.ts';
+import type { TimeRange } from '../dataset/splits.ts';
+import { type ModelInfo, readingModel, readModelInfo } from '../model/file.ts';
+import { MirroredPredictor } from '../model/mirror.ts';
+import { PolicyRunner } from '../model/policy-runner.ts';
+import { Predictor } from '../model/predictor.ts';
+import { Weights } from '../model/weights.ts';
+import type { BookDecisions } from '../stats/pnl.ts';
+import { Backtest, decisionRows } from './backtest.ts';
+
+/** Snapshots that `predict` gives at a time. */
+const PREDICTED_ROWS = 61_440;
+
+/** Consecutive snapshots of one series. */
+export interface Predictions {
+  /** The survey's id. */
+  readonly book: number;
+  readonly times: BigInt64Array;
+  /** The chance of a rise, with a column for each horizon; NaN during warm-up. */
+  readonly probabilities: Float32Array;
+  /** The chosen policy's latest decision, from this row and earlier ones alone. */
+  readonly positions: Int8Array;
+}
+
+/** A predictor's forecasts of some spans, for each of the survey's books. */
+export async function scoreBooks(
+  { survey }: Snapshots,
+  predictor: Pick<Predictor, 'score'>,
+  spans: readonly Span[],
+): Promise<Float32Array[]> {
+  return byBook(survey, spans, await predictor.score(spans)).map((own) => joinArrays(Float32Array, own));
+}
+
+/** A model file, loaded beside a data set. Lists have an entry for each of the survey's books, in its order. */
+export class SavedModel extends Resource {
+  readonly #weights: Weights;
+
+  private constructor(
+    private readonly snapshots: Snapshots,
+    readonly info: ModelInfo,
+  ) {
+    super();
+    this.#weights = this.own(new Weights(snapshots.device, snapshots.config, info.seed));
+  }
+
+  /** The snapshots must have been made with the model's own settings. */
+  static async load(snapshots: Snapshots, path: string): Promise<SavedModel> {
+    const model = new SavedModel(snapshots, await readModelInfo(path));
+    try {
+      await readingModel(() => loadState(path, model.#weights));
+      return model;
+    } catch (error) {
+      model.dispose();
+      throw error;
+    }
+  }
+
+  /** The chance of a rise, laid out as `BookRows.moves`. */
+  async score(range: TimeRange): Promise<Float32Array[]> {
+    using predictor = new MirroredPredictor(this.snapshots, this.#weights.forecaster, this.#weights.scaling);
+    return await scoreBooks(this.snapshots, predictor, findSpans(this.snapshots, range));
+  }
+
+  /** The same from logistic regression, which is fitted once a fold and saved in each of its models. */
+  async scoreBaseline(range: TimeRange): Promise<Float32Array[]> {
+    using predictor = new Predictor(this.snapshots, this.#weights.baseline, this.#weights.scaling);
+    return await scoreBooks(this.snapshots, predictor, findSpans(this.snapshots, range));
+  }
+
+  /** What the learned policy does, whether or not it passed the gate. */
+  async backtest(range: TimeRange): Promise<BookDecisions[]> {
+    using runner = new PolicyRunner(this.snapshots, this.#weights);
+    const backtest = await Backtest.open(this.snapshots, findSpans(this.snapshots, range));
+    return await backtest.run(runner);
+  }
+
+  /** Every snapshot of the data set, series by series. */
+  async *predict(): AsyncIterable<Predictions> {
+    using predictor = new MirroredPredictor(this.snapshots, this.#weights.forecaster, this.#weights.scaling);
+    using runner = new PolicyRunner(this.snapshots, this.#weights);
+    for (const series of this.snapshots.survey.series) yield* this.#predictSeries(series, predictor, runner);
+  }
+
+  // Whether an order fills is not known when it is sent, so these positions assume that each does.
+  async *#predictSeries(
+    series: Series,
+    predictor: MirroredPredictor,
+    runner: PolicyRunner,
+  ): AsyncIterable<Predictions> {
+    const { columns, config } = this.snapshots;
+    const horizons = config.horizons.length;
+    const { interval } = config.policy;
+    const end = series.start + series.snapshots;
+    const warm = series.start + warmupRows(config);
+    let nextDecision = warm;
+    let held = 0;
+    for (let first = series.start; first < end; first += PREDICTED_ROWS) {
+      const to = Math.min(first + PREDICTED_ROWS, end);
+      const from = Math.min(Math.max(first, warm), to);
+      const probabilities = new Float32Array((to - first) * horizons).fill(Number.NaN);
+      const [scores] = await predictor.score([{ from, to }]);
+      probabilities.set(scores, (from - first) * horizons);
+
+      const positions = new Int8Array(to - first).fill(held);
+      const rows = decisionRows(nextDecision, this.info.gate.trades ? to : 0, interval);
+      const choose = await runner.decide(rows);
+      for (const [index, row] of rows.entries()) {
+        held = choose(index, held);
+        positions.fill(held, row - first, row - first + interval);
+      }
+      nextDecision += rows.length * interval;
+      yield {
+        book: series.book,
+        times: await columns.times.rows(first, to).read(),
+        probabilities,
+        positions,
+      };
+    }
+  }
+}

@@ -1,0 +1,114 @@
+import type { Config } from '../../config/schema.ts';
+import type { EnsembleScore, FoldResult } from '../../evaluate/results.ts';
+import { amount, aucs, count, decimal, interval, percent, plural, signed, UNKNOWN } from '../../format.ts';
+import type { Curve, Sharpe } from '../../stats/performance.ts';
+import { aucScale, signalBadge } from './auc-scale.ts';
+import { figure, type Line } from './chart.ts';
+import { badge, type Content, html, type Markup, panel, table } from './markup.ts';
+
+type Book = EnsembleScore['books'][number];
+
+/** A bin with fewer rows is mostly noise, and is not drawn. */
+const MIN_BIN_ROWS = 20;
+
+function forecastTable({ horizons }: Book): Markup {
+  return table(
+    [
+      'Horizon',
+      '',
+      'AUC',
+      '95% interval',
+      'Logistic',
+      '',
+      'Median length',
+      'Mid unchanged',
+      'Move over cost',
+    ],
+    horizons.map((score) => [
+      score.horizon,
+      aucScale(score, horizons),
+      decimal(score.auc),
+      interval(score.aucInterval),
+      decimal(score.baselineAuc),
+      signalBadge(score),
+      score.medianSeconds === null ? UNKNOWN : `${amount(score.medianSeconds)} s`,
+      percent(score.unchangedShare),
+      amount(score.moveOverCost),
+    ]),
+  );
+}
+
+function describeSharpe(sharpe: Sharpe | null): Content {
+  if (sharpe === null) return UNKNOWN;
+  if (sharpe.basis === 'day') {
+    return html`${sharpe.annualised.toFixed(2)} <small>a year, from ${plural(sharpe.days, 'day')}</small>`;
+  }
+  return html`${decimal(sharpe.ratio)} <small>a decision (${interval(sharpe.interval)})</small>`;
+}
+
+function policyTable({ models }: FoldResult, book: number, fee: number): Markup {
+  const net = fee === 0 ? 'Net, before fees' : 'Net';
+  return table(
+    ['Seed', 'Chosen', 'Before costs', net, 'Drawdown', 'Trades', 'Sharpe', 'Break-even fee'],
+    models.map(({ seed, gate, books }) => {
+      const result = books[book].learnedPolicy;
+      return [
+        seed,
+        badge(gate.trades ? 'trades' : 'flat instead', gate.trades),
+        signed(result.gross),
+        signed(result.net),
+        amount(result.maxDrawdown),
+        count(result.trades),
+        describeSharpe(result.sharpe),
+        amount(result.breakEvenFee),
+      ];
+    }),
+  );
+}
+
+function calibrationChart({ horizons }: Book): Markup {
+  const lines = horizons.map(({ horizon, calibration }, colour): Line => {
+    const bins = calibration.filter((bin) => bin.rows >= MIN_BIN_ROWS);
+    const [x, y] = [bins.map((bin) => bin.forecast), bins.map((bin) => bin.rose)];
+    return { label: `Horizon ${horizon}`, x, y, colour, style: 'dots' };
+  });
+  return figure('Calibration', 'how often the mid rose, by forecast', {
+    xLabel: 'Forecast',
+    lines: [...lines, { label: 'Perfect', x: [0, 1], y: [0, 1], colour: 'guide', style: 'dashed' }],
+    yRange: [0, 1],
+  });
+}
+
+function resultCharts({ models, curves }: FoldResult, book: number): Markup[] {
+  const lines = (pick: (curve: Curve) => number[], label: string, style?: Line['style']): Line[] =>
+    models.map(({ seed }, trial) => {
+      const curve = curves[trial][book];
+      const name = models.length > 1 ? `${label} ${seed}` : label;
+      return { label: name, x: curve.seconds, y: pick(curve), colour: trial, style };
+    });
+  return [
+    figure('Result', 'net, and dashed before costs', {
+      xLabel: 'Time',
+      lines: [...lines((curve) => curve.net, 'Net'), ...lines((curve) => curve.gross, 'Gross', 'dashed')],
+    }),
+    figure('Drawdown', 'the net result below its peak', {
+      xLabel: 'Time',
+      lines: lines((curve) => curve.drawdown.map((depth) => -depth), 'Drawdown', 'filled'),
+    }),
+  ];
+}
+
+/** One book's test rows in one fold. */
+export function renderBook(fold: FoldResult, index: number, open: boolean, config: Config): Markup {
+  const book = fold.ensemble.books[index];
+  return panel(
+    book.name,
+    `${plural(book.rows, 'test row')}, tick ${book.tick}, AUC ${aucs(book.horizons)}`,
+    open,
+    html`<h3>Forecast</h3>
+      ${forecastTable(book)}
+      <h3>Learned policy <small>in price units, whether or not it was chosen to trade</small></h3>
+      ${policyTable(fold, index, config.fee)}
+      <div class="charts">${calibrationChart(book)}${resultCharts(fold, index)}</div>`,
+  );
+}

@@ -1,0 +1,83 @@
+import type { Evidence } from '../config/schema.ts';
+import { quantile, standardDeviation } from './describe.ts';
+
+/** More blocks than this sharpen no deviation, and only cost time. */
+const MAX_BLOCKS = 2048;
+
+/** The spread of a statistic over resampled blocks. */
+export interface Uncertainty {
+  readonly deviation: number;
+  /** The central 95%. */
+  readonly interval: readonly [number, number];
+}
+
+/** Marsaglia's xorshift, from a fixed seed: equal blocks give equal figures. */
+function uniformDraws(): () => number {
+  let state = 123_456_789;
+  return () => {
+    state ^= state << 13;
+    state ^= state >>> 17;
+    state ^= state << 5;
+    return (state >>> 0) / 2 ** 32;
+  };
+}
+
+/** Adds neighbours together until at most `MAX_BLOCKS` are left. Longer blocks are only more independent. */
+function coarsen(column: readonly number[]): Float64Array {
+  const merged = new Float64Array(Math.min(column.length, MAX_BLOCKS));
+  for (const [block, total] of column.entries())
+    merged[Math.floor((block * merged.length) / column.length)] += total;
+  return merged;
+}
+
+/**
+ * Draws blocks with replacement. Each column holds one total a block, and `statistic` is given the columns' sums over
+ * the drawn blocks. Draws on which it is undefined (not finite) are left out. Null with under two blocks.
+ */
+export function bootstrap(
+  columns: readonly (readonly number[])[],
+  statistic: (sums: readonly number[]) => number,
+  resamples: number,
+): Uncertainty | null {
+  const totals = columns.map(coarsen);
+  const blocks = totals[0].length;
+  if (blocks < 2) return null;
+  const uniform = uniformDraws();
+  const drawn = new Uint32Array(blocks);
+  const results: number[] = [];
+  for (let resample = 0; resample < resamples; resample++) {
+    for (let draw = 0; draw < blocks; draw++) drawn[draw] = Math.floor(uniform() * blocks);
+    const result = statistic(totals.map((column) => sumAt(column, drawn)));
+    if (Number.isFinite(result)) results.push(result);
+  }
+  if (results.length < 2) return null;
+  results.sort((a, b) => a - b);
+  return {
+    // Resampling n blocks understates their variance by (n - 1) / n.
+    deviation: standardDeviation(results) * Math.sqrt(blocks / (blocks - 1)),
+    interval: [quantile(results, 0.025), quantile(results, 0.975)],
+  };
+}
+
+/** The deviation of a sum over blocks; null with under two. */
+export function standardErrorOfSum(blocks: readonly number[], resamples: number): number | null {
+  return bootstrap([blocks], ([total]) => total, resamples)?.deviation ?? null;
+}
+
+/** Whether `excess` stands enough deviations above zero, over enough blocks, to be believed. */
+export function isSignificant(
+  excess: number,
+  deviation: number | null,
+  blocks: number,
+  rules: Evidence,
+): boolean {
+  return (
+    blocks >= rules.minBlocks && deviation !== null && excess > 0 && excess >= rules.deviations * deviation
+  );
+}
+
+function sumAt(column: Float64Array, indices: Uint32Array): number {
+  let total = 0;
+  for (let draw = 0; draw < indices.length; draw++) total += column[indices[draw]];
+  return total;
+}

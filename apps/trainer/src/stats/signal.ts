@@ -1,0 +1,114 @@
+import type { Evidence } from '../config/schema.ts';
+import { areaUnderCurve, type DirectionRows, forEachPlacement, hasDirection, rankHorizon } from './auc.ts';
+import type { Blocks } from './blocks.ts';
+import { bootstrap, isSignificant, standardErrorOfSum } from './bootstrap.ts';
+import { sum } from './describe.ts';
+
+/**
+ * An AUC shared out over blocks of time, so that it is `sum(scores) / sum(counts)`. Each moved row scores its book's AUC
+ * plus its own first-order effect on it (Hájek's projection, as in DeLong's test). Resampling these totals then stands
+ * in for ranking every resample again, and folds pool by joining their lists.
+ */
+export interface AucBlocks {
+  /** Moved rows in each block. */
+  readonly counts: number[];
+  readonly scores: number[];
+  /** What betting on the forecasts won in each block. */
+  readonly bets: number[];
+  /** How many blocks these are worth: a fold shorter than a block is only a part of one. */
+  readonly whole: number;
+}
+
+/** Blocks with nothing in them yet. */
+export function emptyBlocks({ count, whole }: Blocks): AucBlocks {
+  const zeros = (): number[] => new Array(count).fill(0);
+  return { counts: zeros(), scores: zeros(), bets: zeros(), whole };
+}
+
+/** The blocks of several folds, as one list. */
+export function joinBlocks(parts: readonly AucBlocks[]): AucBlocks {
+  return {
+    counts: parts.flatMap((part) => part.counts),
+    scores: parts.flatMap((part) => part.scores),
+    bets: parts.flatMap((part) => part.bets),
+    whole: sum(parts.map((part) => part.whole)),
+  };
+}
+
+/** One book's share of an AUC, row by row. */
+export interface RowScores {
+  /** 1 where the row counts. */
+  readonly counts: Uint8Array;
+  readonly scores: Float64Array;
+  readonly bets: Float64Array;
+}
+
+/**
+ * Stakes each forecast, less the mean of the book's forecasts so far, on the direction that follows. An AUC also ranks
+ * a row against later ones, whose forecasts have seen its move: on a short random walk, "what rose will fall" scores
+ * well over 0.5. A stake knows only the past, so on a random walk it wins nothing on average, however short the book.
+ */
+function placeBets({ probabilities, moves }: DirectionRows, horizons: number, horizon: number): Float64Array {
+  const bets = new Float64Array(moves.length / horizons);
+  let mean = 0;
+  for (let row = 0, at = horizon; row < bets.length; row++, at += horizons) {
+    mean += (probabilities[at] - mean) / (row + 1);
+    if (hasDirection(moves[at])) bets[row] = (probabilities[at] - mean) * Math.sign(moves[at]);
+  }
+  return bets;
+}
+
+/** Shares a book's AUC out over its rows. A book that moved only one way has no AUC, and no row of it counts. */
+export function scoreRows(book: DirectionRows, horizons: number, horizon: number): RowScores {
+  // Even such a book is bet on: to leave it out would take hindsight.
+  const bets = placeBets(book, horizons, horizon);
+  const counts = new Uint8Array(bets.length);
+  const scores = new Float64Array(bets.length);
+  const ranking = rankHorizon(book, horizons, horizon);
+  const auc = areaUnderCurve(ranking);
+  if (auc === null) return { counts, scores, bets };
+  const { ups, downs } = ranking;
+  forEachPlacement(ranking, (row, rose, placement) => {
+    counts[row] = 1;
+    scores[row] = auc + ((placement - auc) * (ups + downs)) / (rose ? ups : downs);
+  });
+  return { counts, scores, bets };
+}
+
+/** An AUC and whether to believe it. Figures that cannot be taken are null. */
+export interface AucEstimate {
+  readonly auc: number | null;
+  readonly aucDeviation: number | null;
+  /** The central 95% of the block bootstrap. */
+  readonly aucInterval: readonly [number, number] | null;
+  readonly signal: boolean;
+  /** Whether there are too few blocks to claim a signal, whatever the AUC. */
+  readonly tooShort: boolean;
+  /** Whether the AUC is clear, but bets on the forecasts do not bear it out. That is no signal. */
+  readonly unconfirmed: boolean;
+  readonly movedRows: number;
+  /** Whole blocks in which the mid moved. */
+  readonly blocks: number;
+}
+
+/** Judges an AUC by the rules of evidence. */
+export function estimateAuc({ counts, scores, bets, whole }: AucBlocks, rules: Evidence): AucEstimate {
+  const filled = [counts, scores].map((column) => column.filter((_, block) => counts[block] > 0));
+  const blocks = Math.min(filled[0].length, Math.floor(whole));
+  const movedRows = sum(counts);
+  const auc = movedRows > 0 ? sum(scores) / movedRows : null;
+  const uncertainty = bootstrap(filled, ([count, score]) => score / count, rules.resamples);
+  const aucDeviation = uncertainty?.deviation ?? null;
+  const clear = auc !== null && isSignificant(auc - 0.5, aucDeviation, blocks, rules);
+  const signal = clear && isSignificant(sum(bets), standardErrorOfSum(bets, rules.resamples), blocks, rules);
+  return {
+    auc,
+    aucDeviation,
+    aucInterval: uncertainty && [Math.max(0, uncertainty.interval[0]), Math.min(1, uncertainty.interval[1])],
+    signal,
+    tooShort: blocks < rules.minBlocks,
+    unconfirmed: clear && !signal,
+    movedRows,
+    blocks,
+  };
+}

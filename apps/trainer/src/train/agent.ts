@@ -1,0 +1,63 @@
+import { combineState, copy, type Device, Resource, type Stateful, type Tensor } from '@warpline/cuda-core';
+import type { Snapshots } from '../dataset/snapshots.ts';
+import { bindForecastState, type ForecasterPasses } from '../model/forecast-state.ts';
+import { Weights } from '../model/weights.ts';
+import { Actor } from './actor.ts';
+import { Forecaster } from './forecaster.ts';
+import { Learner } from './learner.ts';
+import { StepMetrics } from './step-metrics.ts';
+import { type TrainingRows, Windows } from './windows.ts';
+
+/** What a fold gives to each of its trials. */
+export interface FoldFit extends TrainingRows {
+  /** Its scaling and its baseline are fitted. */
+  readonly weights: Weights;
+}
+
+/** Everything on the device that one trial learns with. step.ts says how the parts work together. */
+export class Agent extends Resource implements Stateful {
+  readonly device: Device;
+  /** The weights that are learning, and the best so far. */
+  readonly live: Weights;
+  readonly chosen: Weights;
+  readonly metrics: StepMetrics;
+  readonly windows: Windows;
+  readonly forecaster: Forecaster;
+  /** The chosen forecaster's passes, for the policy phase. */
+  readonly frozen: ForecasterPasses;
+  readonly actor: Actor;
+  readonly learner: Learner;
+  readonly #parts: Required<Stateful>;
+
+  constructor(snapshots: Snapshots, fold: FoldFit, seed: number) {
+    super();
+    const { device, config } = snapshots;
+    this.device = device;
+    this.live = this.own(new Weights(device, config, seed));
+    this.chosen = this.own(new Weights(device, config, seed));
+    copy(fold.weights.scaling.shift, this.chosen.scaling.shift);
+    copy(fold.weights.scaling.scale, this.chosen.scaling.scale);
+    this.chosen.baseline.copyFrom(fold.weights.baseline);
+
+    this.metrics = this.own(new StepMetrics(device, config));
+    this.windows = this.own(new Windows(snapshots, fold, this.chosen.scaling, seed));
+    this.forecaster = this.own(new Forecaster(this.live.forecaster, this.windows, this.metrics, config));
+    this.frozen = {
+      current: this.own(bindForecastState(this.chosen.forecaster, this.windows.features)),
+      next: this.own(bindForecastState(this.chosen.forecaster, this.windows.nextFeatures)),
+    };
+    this.actor = this.own(new Actor(this.live.policy, this.windows.terms, config, seed));
+    this.learner = this.own(new Learner(this.live.policy, this.metrics, config, seed));
+
+    const { chosen, metrics, windows, forecaster, actor, learner } = this;
+    this.#parts = combineState({ chosen, metrics, windows, forecaster, actor, learner });
+  }
+
+  state(): Record<string, Tensor> {
+    return this.#parts.state();
+  }
+
+  afterRestore(): void {
+    this.#parts.afterRestore();
+  }
+}

@@ -1,0 +1,73 @@
+import { combineState, Resource, type Stateful, type Tensor } from '@warpline/cuda-core';
+import { computeLosses, type LossTerm } from '@warpline/losses';
+import { AdamW, countNonFinite, type Network, newest, type Pass } from '@warpline/nn';
+import type { Config } from '../config/schema.ts';
+import { bindForecastState } from '../model/forecast-state.ts';
+import { HIDDEN } from '../model/networks.ts';
+import { lossTerms, smoothnessLambdas } from './objective.ts';
+import type { StepMetrics } from './step-metrics.ts';
+import type { Windows } from './windows.ts';
+
+/** A forecaster that learns from a batch of windows. */
+export class Forecaster extends Resource implements Stateful {
+  /** The passes over the windows, and over those one decision later. */
+  readonly current: Pass;
+  readonly next: Pass;
+  /** A moving average of the live weights. It is what is scored and kept. */
+  readonly averaged: Network;
+  readonly #live: Network;
+  readonly #optimizer: AdamW;
+  readonly #terms: LossTerm[];
+  readonly #nonFinite: Tensor<'f32'>;
+  readonly #boosts: boolean;
+
+  constructor(live: Network, windows: Windows, metrics: StepMetrics, config: Config) {
+    super();
+    const { learningRate, weightDecay, clipNorm, averaging } = config.forecaster;
+    this.#live = live;
+    this.averaged = this.own(live.clone());
+    this.current = this.own(live.bind(windows.features, { keep: [HIDDEN] }));
+    this.next = this.own(bindForecastState(live, windows.nextFeatures));
+    const target = { network: this.averaged, rate: averaging, average: true };
+    this.#optimizer = this.own(new AdamW(live, { learningRate, weightDecay, clipNorm, target }));
+    const lambda = this.own(windows.features.device.from(smoothnessLambdas(config)));
+    this.#terms = lossTerms(config, this.current, windows, lambda, metrics);
+    this.#nonFinite = metrics.of('nonFiniteForecasts');
+    this.#boosts = config.forecaster.boostStrength > 0;
+  }
+
+  /** Runs both passes, and takes the losses of the current one. */
+  forecast(): void {
+    const current = (): void => {
+      this.current.forward();
+      computeLosses(this.#terms);
+    };
+    const next = (): void => this.next.forward();
+    if (this.#boosts) {
+      // The current pass moves the duty cycles, which the next one reads.
+      next();
+      current();
+    } else {
+      this.#live.device.fork(current, next);
+    }
+  }
+
+  /** Takes the gradient of the losses. */
+  backward(): void {
+    this.current.backward();
+  }
+
+  /** Counts the newest rows' outputs that are not finite. Any other shows in the losses. */
+  inspect(): void {
+    countNonFinite(newest(this.current.output), { count: this.#nonFinite });
+  }
+
+  /** Clips the gradient, moves the live weights, and moves the averaged ones toward them. */
+  update(): void {
+    this.#optimizer.step();
+  }
+
+  state(): Record<string, Tensor> {
+    return combineState({ live: this.#live, averaged: this.averaged, optimizer: this.#optimizer }).state();
+  }
+}

@@ -1,0 +1,127 @@
+import { combineState, Resource, type Stateful, type Tensor } from '@warpline/cuda-core';
+import { doubleDqn } from '@warpline/losses';
+import { AdamW, type Network, type Pass } from '@warpline/nn';
+import { type Batch, ReplayBuffer } from '@warpline/replay-buffer';
+import type { Config } from '../config/schema.ts';
+import { HIDDEN, stateWidth } from '../model/networks.ts';
+import type { Transitions } from './actor.ts';
+import { HealthCheck } from './health.ts';
+import type { StepMetrics } from './step-metrics.ts';
+
+type Fields = {
+  state: { dtype: 'f32'; shape: [number] };
+  action: { dtype: 'i32' };
+  reward: { dtype: 'f32' };
+  next: { dtype: 'f32'; shape: [number] };
+};
+
+function createReplay(policy: Network, config: Config, seed: number): ReplayBuffer<Fields> {
+  const { capacity, alpha, epsilon, betaFrom, betaTo, betaSteps } = config.replay;
+  const state: Fields['state'] = { dtype: 'f32', shape: [stateWidth(config)] };
+  return new ReplayBuffer<Fields>(policy.weights.device, {
+    capacity,
+    seed,
+    fields: { state, action: { dtype: 'i32' }, reward: { dtype: 'f32' }, next: state },
+    prioritized: { alpha, epsilon, beta: { from: betaFrom, to: betaTo, steps: betaSteps } },
+  });
+}
+
+/** Double Q-learning from prioritized replay. */
+export class Learner extends Resource implements Stateful {
+  readonly replay: ReplayBuffer<Fields>;
+  readonly batch: Batch<Fields>;
+  /** Of the batch last learnt from. */
+  readonly tdErrors: Tensor<'f32'>;
+  readonly #online: Pass;
+  readonly #target: Pass;
+  readonly #optimizer: AdamW;
+  readonly #health: HealthCheck;
+  readonly #parts: Required<Stateful>;
+
+  constructor(
+    policy: Network,
+    private readonly metrics: StepMetrics,
+    private readonly config: Config,
+    seed: number,
+  ) {
+    super();
+    const { device } = policy.weights;
+    const size = config.replay.batch;
+    // One pass values the states and the next states together, and learns from the first half alone.
+    const states = this.own(device.tensor('f32', [2 * size, stateWidth(config)]));
+    const into = { state: states.rows(0, size), next: states.rows(size) };
+    this.replay = this.own(createReplay(policy, config, seed));
+    this.batch = this.own(this.replay.createBatch(size, { into }));
+    this.tdErrors = this.own(device.tensor('f32', [size]));
+
+    const follower = this.own(policy.clone());
+    this.#online = this.own(policy.bind(states, { backwardBatch: size, keep: [HIDDEN] }));
+    this.#target = this.own(follower.bind(into.next, { training: false }));
+    const { learningRate, weightDecay, clipNorm, targetRate } = config.policy;
+    const target = { network: follower, rate: targetRate };
+    this.#optimizer = this.own(new AdamW(policy, { learningRate, weightDecay, clipNorm, target }));
+
+    const { output, activations } = this.#online;
+    const hidden = activations[HIDDEN].rows(0, size);
+    this.#health = this.own(new HealthCheck(output.rows(0, size), hidden, metrics, config.health));
+    this.#parts = combineState({ policy, target: follower, optimizer: this.#optimizer, replay: this.replay });
+  }
+
+  /** Draws a batch by priority, and takes its loss and gradient. Health is checked on the same batch. */
+  learn(): void {
+    const { device } = this.tdErrors;
+    this.replay.sample(this.batch);
+    this.#online.forward();
+    device.fork(
+      () => {
+        this.#target.forward();
+        this.#takeLoss();
+        this.#online.backward();
+      },
+      () => this.#health.run(),
+    );
+  }
+
+  /** Gives the batch its new priorities, boosted for diversity while health is low. Then stores transitions. */
+  remember(transitions: Transitions): void {
+    const { boostBelow: below, boostStrength: strength } = this.config.replay;
+    const diversity = {
+      health: this.metrics.of('health'),
+      actions: this.batch.fields.action,
+      below,
+      strength,
+    };
+    this.replay.updatePriorities(this.batch, this.tdErrors, { diversity });
+    this.replay.add(transitions);
+  }
+
+  /** Clips the gradient, moves the policy, and moves its target toward it. */
+  update(): void {
+    this.#optimizer.step();
+  }
+
+  state(): Record<string, Tensor> {
+    return this.#parts.state();
+  }
+
+  afterRestore(): void {
+    this.#parts.afterRestore();
+  }
+
+  #takeLoss(): void {
+    const { fields, weights, size } = this.batch;
+    const { output, outputGrad } = this.#online;
+    doubleDqn({
+      q: output.rows(0, size),
+      nextQ: output.rows(size),
+      nextTargetQ: this.#target.output,
+      actions: fields.action,
+      rewards: fields.reward,
+      discounts: this.config.policy.gamma,
+      sampleWeights: weights,
+      gradient: outputGrad,
+      tdErrors: this.tdErrors,
+      loss: this.metrics.of('tdLoss'),
+    });
+  }
+}

@@ -1,0 +1,78 @@
+import type { Tensor } from '@warpline/cuda-core';
+import type { LossTerm } from '@warpline/losses';
+import { newest, type Pass } from '@warpline/nn';
+import type { Config } from '../config/schema.ts';
+import { groupOf, LABEL_GROUPS } from '../dataset/snapshots.ts';
+import { binCount } from '../model/networks.ts';
+import type { StepMetrics } from './step-metrics.ts';
+import type { Windows } from './windows.ts';
+
+/** The weight of smoothness at each horizon: a longer forecast should change more slowly. */
+export function smoothnessLambdas({ horizons, loss }: Config): Float32Array {
+  return Float32Array.from(horizons, (horizon) => (loss.smoothness * horizon) / horizons[0]);
+}
+
+/** The forecaster's losses. Each reads some of its heads, and writes their gradient. */
+export function lossTerms(
+  config: Config,
+  { output, outputGrad }: Pass,
+  windows: Windows,
+  lambda: Tensor<'f32'>,
+  metrics: StepMetrics,
+): LossTerm[] {
+  const horizons = config.horizons.length;
+  const [direction, profitable, size] = (['direction', 'profitable', 'size'] as const).map((group) => ({
+    heads: groupOf(output, group, horizons),
+    labels: groupOf(windows.labels, group, horizons),
+    common: {
+      gradient: groupOf(outputGrad, group, horizons),
+      sampleWeights: windows.weights,
+      weight: config.loss[group],
+      loss: metrics.of(group),
+    },
+  }));
+
+  const returnBins = config.horizons.map((_, horizon): LossTerm => {
+    const first = LABEL_GROUPS.size[1] * horizons + horizon * binCount(config);
+    const binsOf = (heads: Tensor<'f32'>): Tensor<'f32'> =>
+      newest(heads).columns(first, first + binCount(config));
+    return {
+      kind: 'softmaxCrossEntropy',
+      logits: binsOf(output),
+      labels: windows.bins.columns(horizon, horizon + 1),
+      gradient: binsOf(outputGrad),
+      sampleWeights: windows.newestWeights,
+      weight: config.loss.returnBin / horizons,
+      meanOver: 'all',
+      loss: metrics.returnBin(horizon),
+    };
+  });
+
+  return [
+    {
+      kind: 'smoothness',
+      logits: direction.heads,
+      layout: 'batch-major',
+      lambda,
+      gradient: direction.common.gradient,
+      loss: metrics.of('smoothness'),
+    },
+    {
+      kind: 'binaryCrossEntropy',
+      logits: direction.heads,
+      labels: direction.labels,
+      accumulate: true,
+      ...direction.common,
+    },
+    {
+      kind: 'binaryCrossEntropy',
+      logits: profitable.heads,
+      labels: profitable.labels,
+      positiveWeights: windows.positiveWeights.reshape([config.forecaster.batch, 1, 2 * horizons]),
+      meanOver: 'all',
+      ...profitable.common,
+    },
+    { kind: 'huber', predictions: size.heads, targets: size.labels, meanOver: 'all', ...size.common },
+    ...returnBins,
+  ];
+}

@@ -50,7 +50,7 @@ export class Agent extends Resource implements Stateful {
     this.learner = this.own(new Learner(this.live.policy, this.metrics, config, seed));
 
     const { chosen, metrics, windows, forecaster, actor, learner } = this;
-    this.#parts = combineState({ chosen, metrics, windows, forecaster, actor, learner });
+    this.#parts = combineState({ chosen, gauges: metrics, windows, forecaster, actor, learner });
   }
 
   state(): Record<string, Tensor> {

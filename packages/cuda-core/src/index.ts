@@ -44,5 +44,5 @@ export { hashState } from './state/hash.ts';
 export { loadState, readStateHeader, type StateHeader } from './state/load.ts';
 export { type SaveOptions, saveState } from './state/save.ts';
 export { StateSnapshot, snapshotState } from './state/snapshot.ts';
-export { combineState, type Setting, type Stateful } from './state/stateful.ts';
+export { combineState, type Setting, type Stateful, zeroIfAbsent } from './state/stateful.ts';
 export { expectTensor, PinnedTensor, Tensor, type TensorExpectation } from './tensor.ts';

@@ -25,6 +25,7 @@ import {
   saveState,
   snapshotState,
   type Tensor,
+  zeroIfAbsent,
 } from '@warpline/cuda-core';
 import { describeDevices, describeRuns, isEmulated, seeded, temporaryFolder } from '@warpline/testing';
 import { expect, test } from 'vitest';
@@ -101,6 +102,18 @@ describeDevices('state files', (device) => {
     const path = new URL('fixtures/state-1.safetensors', import.meta.url);
     await loadState(path, { state: () => tensors, settings: () => ({ width: 2 }) });
     expect([...tensors.weights.readSync(), ...tensors.steps.readSync()]).toEqual([1, -2, 0.5, 4, 2n ** 60n]);
+  });
+
+  test('a marked tensor that a file lacks becomes zeros, in a snapshot too, and no other may be lacking', async () => {
+    const path = join(temporaryFolder(), 'older.safetensors');
+    const one = (value) => device.from(Float32Array.of(value));
+    await saveState(path, combineState({ old: one(1) }));
+    await expect(loadState(path, combineState({ added: one(2), old: one(3) }))).rejects.toThrow(/added/);
+    const newer = combineState({ added: zeroIfAbsent(one(2)), old: one(3) });
+    for (const stateful of [snapshotState(newer), newer]) {
+      await loadState(path, stateful);
+      expect(Object.values(stateful.state()).map((tensor) => tensor.readSync()[0])).toEqual([0, 1]);
+    }
   });
 
   test('a graph goes on after a load as if it had never stopped', async () => {

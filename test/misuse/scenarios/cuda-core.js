@@ -80,7 +80,8 @@ export async function graphs({ use, device, core }) {
 }
 
 export async function state({ use, device, core }) {
-  const whole = use(core.combineState, { random: new core.Random(device), steps: device.tensor('i64', [2]) });
+  const steps = use(core.zeroIfAbsent, device.tensor('i64', [2]));
+  const whole = use(core.combineState, { random: new core.Random(device), steps });
   await use(core.hashState, whole);
   const snapshot = use(core.snapshotState, whole);
   for (const method of ['save', 'restore', 'state', 'settings']) use(snapshot, method);

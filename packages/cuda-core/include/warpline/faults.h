@@ -14,6 +14,9 @@ enum class Fault : uint32_t {
   label_out_of_range,
   gradient_not_finite,
   value_out_of_range,
+  target_is_nan,
+  storage_overflow,
+  td_error_not_finite,
 };
 
 // A fault's key, from the high bits down: its group (a call, or a whole fork), the task's place in the group,

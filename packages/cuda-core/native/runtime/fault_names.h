@@ -31,12 +31,18 @@ class FaultNames {
     const std::lock_guard lock(mutex_);
     const uint64_t id = (key >> kNameShift) % kNames;
     const int64_t element = (key >> kElementShift) & kNoElement;
-    return std::string(id < kNames - 1 ? names_.at(id) : "an operation") + ": " +
-           describe(static_cast<Fault>(key % kCauses)) +
-           (element == kNoElement ? "" : " (element " + std::to_string(element) + ")");
+    const auto cause = static_cast<Fault>(key % kCauses);
+    return std::string(id < kNames - 1 ? names_.at(id) : "an operation") + ": " + describe(cause) +
+           (element == kNoElement ? "" : " (" + unit_of(cause) + " " + std::to_string(element) + ")");
   }
 
  private:
+  // What the number in a fault counts.
+  static std::string unit_of(Fault cause) {
+    if (cause == Fault::td_error_not_finite) return "slot";
+    return cause == Fault::storage_overflow ? "row" : "element";
+  }
+
   static const char* describe(Fault cause) {
     switch (cause) {
       case Fault::index_out_of_range:
@@ -51,6 +57,12 @@ class FaultNames {
         return "a label is out of range";
       case Fault::gradient_not_finite:
         return "a gradient is NaN or infinite, so no weight was changed";
+      case Fault::target_is_nan:
+        return "a target is NaN, and maskNaN is not set";
+      case Fault::storage_overflow:
+        return "a value is too large for its field's 16-bit storage, and was clamped";
+      case Fault::td_error_not_finite:
+        return "a TD error is NaN or infinite";
       case Fault::value_out_of_range:
         break;
     }

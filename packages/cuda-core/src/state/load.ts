@@ -1,11 +1,12 @@
 import { constants, open } from 'node:fs/promises';
 import type { DType } from '../dtype.ts';
+import { fill } from '../elementwise.ts';
 import { StateFileError } from '../errors.ts';
 import { contentsOf } from './contents.ts';
 import { expectPath, explained, hashFile, type OpenFile, readExactly, transfer } from './file.ts';
 import { decodeHeader, decodeLength, type Header, LENGTH_BYTES } from './header.ts';
 import { findMismatch } from './mismatch.ts';
-import type { Setting, Stateful } from './stateful.ts';
+import { optionalTensors, type Setting, type Stateful } from './stateful.ts';
 
 /** What a state file says about itself. */
 export interface StateHeader {
@@ -58,18 +59,26 @@ export async function loadState(path: string | URL, stateful: Stateful): Promise
   const contents = contentsOf('loadState', stateful);
 
   async function restore(header: Header, file: OpenFile): Promise<void> {
-    const mismatch = findMismatch(header, contents);
+    const saved = new Set(header.entries.map((entry) => entry.name));
+    const absent = contents.entries.filter(
+      (entry) => optionalTensors.has(entry.tensor) && !saved.has(entry.name),
+    );
+    const expected = contents.entries.filter((entry) => !absent.includes(entry));
+    const mismatch = findMismatch(header, { ...contents, entries: expected });
     if (mismatch) throw new StateFileError(mismatch);
     if ((await hashFile(file, header.entries)) !== header.sha256) {
       throw new StateFileError('it is damaged: the checksum of its tensors does not match');
     }
     const entries = header.entries.map((entry, index) => ({
       ...entry,
-      tensor: contents.entries[index].tensor,
+      tensor: expected[index].tensor,
     }));
     const copied = contents.device && transfer('tensorsFromFile', contents.device, file, entries);
     // Enqueued in the same turn, so that no other work sees the tensors without what derives from them.
-    const derive = async (): Promise<void> => stateful.afterRestore?.();
+    const derive = async (): Promise<void> => {
+      for (const { tensor } of absent) fill(tensor, 0);
+      stateful.afterRestore?.();
+    };
     await Promise.all([copied, derive()]);
   }
 

@@ -2,7 +2,7 @@ import { copy } from '../elementwise.ts';
 import { Resource } from '../resource.ts';
 import { expectTensor, type Tensor } from '../tensor.ts';
 import { contentsOf } from './contents.ts';
-import type { Setting, Stateful } from './stateful.ts';
+import { optionalTensors, type Setting, type Stateful } from './stateful.ts';
 
 /** A copy of a state on its own device, to go back to. It can be hashed, saved and loaded like the original. */
 export class StateSnapshot extends Resource implements Stateful {
@@ -18,7 +18,9 @@ export class StateSnapshot extends Resource implements Stateful {
     this.#settings = settings;
     try {
       for (const { name, dtype, shape, tensor } of entries) {
-        this.#pairs.push({ name, original: tensor, kept: this.own(tensor.device.tensor(dtype, shape)) });
+        const kept = this.own(tensor.device.tensor(dtype, shape));
+        if (optionalTensors.has(tensor)) optionalTensors.add(kept);
+        this.#pairs.push({ name, original: tensor, kept });
       }
       this.save();
     } catch (error) {

@@ -1,6 +1,6 @@
 import { describeValue, refuse } from '../checks.ts';
 import { ArgumentError } from '../errors.ts';
-import { Tensor } from '../tensor.ts';
+import { expectTensor, Tensor } from '../tensor.ts';
 
 /** A value that JSON can hold. */
 export type Setting =
@@ -14,6 +14,18 @@ export interface Stateful {
   settings?(): Record<string, Setting>;
   /** Enqueues whatever derives from the state, such as a tree's sums. It must be capturable. */
   afterRestore?(): void;
+}
+
+/** @internal The tensors that `zeroIfAbsent` has marked. */
+export const optionalTensors: WeakSet<Tensor> = new WeakSet();
+
+/**
+ * Marks a tensor that older files of a state do not hold, and returns it. `loadState` accepts such a file, and
+ * fills the tensor with zeros. The mark is on the tensor, so it holds under any name and inside any other state.
+ */
+export function zeroIfAbsent<T extends Tensor>(tensor: T): T {
+  optionalTensors.add(expectTensor('zeroIfAbsent: tensor', tensor));
+  return tensor;
 }
 
 /** Returns the value if it has the methods of a `Stateful`. */

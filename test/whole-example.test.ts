@@ -155,6 +155,18 @@ describeRuns('packages together', (device, run) => {
     expectSame(net.parameterGradients['layer0.weight'].readSync(), [0, 12, 0]);
   });
 
+  test('training a network leaves the duty cycles of its clone alone', () => {
+    const winners = new KWinners(device, { units: 2, k: 1, boostStrength: 5 });
+    const net = new Network(device, winners, { inputs: 2 });
+    const target = net.clone();
+    const pass = net.bind(device.from(Float32Array.of(2, 1), [1, 2]));
+    run(() => pass.forward());
+    expectSame(winners.duty.readSync(), [1, 0]);
+    expect([...target.state()['layer0.duty'].readSync()]).toEqual([0.5, 0.5]);
+    run(() => target.copyFrom(net));
+    expect([...target.state()['layer0.duty'].readSync()]).toEqual([1, 0]);
+  });
+
   test('of several faults the earliest is reported, once', () => {
     const tree = new SumTree(device, { capacity: 2 });
     const slots = device.from(Int32Array.from({ length: 3000 }, (_, index) => (index < 777 ? 0 : 2)));

@@ -52,14 +52,29 @@ struct EpsilonGreedy {
 
   void check() const { greedy.check(); }
 
+  // -Infinity masks an action. NaN ranks below it, so it is not valid either.
+  WL_HD static bool is_valid(float value) { return value > -kInfinity; }
+
+  // The row must have a valid action.
+  WL_HD int32_t random_valid_action(int64_t row, const Draws& draws) const {
+    const float* values = greedy.values.row(row);
+    int32_t valid = 0;
+    for (int32_t col = 0; col < greedy.values.cols; ++col) valid += is_valid(values[col]);
+    uint64_t to_skip = draws.below(2 * row + 1, valid);
+    for (int32_t col = 0;; ++col) {
+      if (is_valid(values[col]) && to_skip-- == 0) return col;
+    }
+  }
+
   WL_HD void operator()(int64_t row, const Faults& faults) const {
     const Draws draws = counter.draws();
     const float share = epsilon.at(draws.call);
     if (!(share >= 0 && share <= 1)) faults.raise(Fault::value_out_of_range);
     const int32_t best = greedy.best_of(row);
-    const bool explores = share <= 1 && draws.uniform(2 * row) < share;
-    greedy.actions[row] =
-        explores ? static_cast<int32_t>(draws.below(2 * row + 1, greedy.values.cols)) : best;
+    const bool has_valid = is_valid(greedy.values(row, best));
+    if (!has_valid) faults.raise(Fault::nothing_to_draw, row);
+    const bool explores = has_valid && share <= 1 && draws.uniform(2 * row) < share;
+    greedy.actions[row] = explores ? random_valid_action(row, draws) : best;
   }
 
   WL_HD void finish() const { counter.advance(); }

@@ -34,7 +34,7 @@ WL_VECTORIZED void update_range(const AdamW optimizer, const StepFactors factors
 
 }  // namespace
 
-void adamw_on_cpu(const Stream& stream, const AdamW& optimizer) {
+bool adamw_on_cpu(const Stream& stream, const AdamW& optimizer) {
   const int64_t size = optimizer.weights.size;
   std::vector<double> parts(ceil_div(size, kGrain));
   stream.on_ranges(size, kGrain, [&](int64_t begin, int64_t end) {
@@ -42,9 +42,10 @@ void adamw_on_cpu(const Stream& stream, const AdamW& optimizer) {
   });
   const double squares = std::accumulate(parts.begin(), parts.end(), 0.0);
   const StepFactors factors = optimizer.clipped(optimizer.first_factors(), squares, true, stream.faults());
-  if (!factors.taken) return;
+  if (!factors.taken) return false;
   stream.on_ranges(size, kGrain,
                    [&](int64_t begin, int64_t end) { update_range(optimizer, factors, begin, end); });
+  return factors.moves_target();
 }
 
 }  // namespace wl::nn

@@ -11,6 +11,8 @@ struct StepFactors {
   float gradient_scale, decay, step_size, second_scale, target_rate;
   uint32_t done;  // steps before this one
   bool taken;
+
+  WL_HD bool moves_target() const { return taken && target_rate > 0; }
 };
 
 struct WeightState {
@@ -92,7 +94,19 @@ struct AdamW {
   WL_HD static float flushed(float moment) { return fabsf(moment) < 0x1p-120f ? 0 : moment; }
 };
 
-void adamw(const Stream& stream, const AdamW& optimizer);
-void adamw_on_cpu(const Stream& stream, const AdamW& optimizer);
+struct AdamWStep {
+  AdamW optimizer;
+  std::vector<StateCopy> layer_state;
+  WL_FIELDS(optimizer, layer_state)
+
+  void check() const {
+    optimizer.check();
+    check_state_copies(layer_state);
+  }
+};
+
+void adamw(const Stream& stream, const AdamWStep& step);
+// Returns whether it moved the target.
+bool adamw_on_cpu(const Stream& stream, const AdamW& optimizer);
 
 }  // namespace wl::nn

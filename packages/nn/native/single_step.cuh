@@ -155,8 +155,10 @@ WL_DEVICE void filter_weight_gradient_kernel(const GlobalStep& step) {
 
 template <Form form, bool tensor_cores = true>
 void launch_product(const Stream& stream, const GlobalStep& step, int64_t slabs, bool has_tensor_cores) {
-  if (tensor_cores && !has_tensor_cores) return launch_product<form, false>(stream, step, slabs, false);
   using Block = Square<form, tensor_cores>;
+  const bool fits = Block::kSharedBytes <= static_cast<size_t>(stream.raw().max_shared_bytes);
+  if (tensor_cores && !(has_tensor_cores && fits))
+    return launch_product<form, false>(stream, step, slabs, false);
   const int64_t squares =
       ceil_div(Block::height(step), Block::kSide) * ceil_div(step.target.cols, Block::kSide);
   launch<product_kernel<form, tensor_cores>, kStepThreads>(stream, {squares, slabs, Block::kSharedBytes},

@@ -4,6 +4,8 @@
 #include <warpline/stream.h>
 #include <warpline/views.h>
 
+#include <vector>
+
 namespace wl::nn {
 
 struct Target {
@@ -34,6 +36,23 @@ WL_HD uint32_t next_count(uint32_t count) {
   return count + (count != UINT32_MAX);
 }
 
+// One state tensor of a custom layer, in the live network and in the target network.
+struct StateCopy {
+  AnyInput source;
+  AnyOutput target;
+  WL_FIELDS(source, target)
+};
+
+inline void check_state_copies(const std::vector<StateCopy>& copies) {
+  for (const auto& [source, target] : copies) {
+    require(source.dtype == target.dtype && source.size() == target.size(),
+            "the target's layer state must have the dtypes and sizes of the network's");
+  }
+}
+
+// Makes the copies if `*is_due` is true when they run. It points to device memory on a GPU.
+void copy_layer_state(const Stream& stream, const std::vector<StateCopy>& copies, const bool* is_due);
+
 struct TargetUpdate {
   Span<const float> live;
   Target target;
@@ -49,10 +68,19 @@ struct TargetUpdate {
     const float rate = target.rate_at(next_count(steps[0]));
     if (rate > 0) target.weights[index] = follow(target.weights[index], live[index], rate);
   }
-
-  WL_HD void finish() const { steps[0] = next_count(steps[0]); }
 };
 
-void update_target(const Stream& stream, const TargetUpdate& update);
+struct TargetStep {
+  TargetUpdate update;
+  std::vector<StateCopy> layer_state;
+  WL_FIELDS(update, layer_state)
+
+  void check() const {
+    update.check();
+    check_state_copies(layer_state);
+  }
+};
+
+void update_target(const Stream& stream, const TargetStep& step);
 
 }  // namespace wl::nn

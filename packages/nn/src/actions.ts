@@ -45,11 +45,14 @@ export function argmax(values: Tensor<'f32'>, actions: Tensor<'i32'>, outputs: A
 export interface EpsilonGreedyOptions {
   /** The chance of a random action. A ramp moves on by one step for each `select`. */
   readonly epsilon: Schedule;
-  /** By default 0. */
+  /** By default each policy gets a random stream of its own. */
   readonly seed?: Seed;
 }
 
-/** Chooses each row's best action or, with chance epsilon, any of them evenly. Both back ends draw alike. */
+/**
+ * Chooses each row's best action or, with probability epsilon, a uniformly random valid one. An action valued
+ * -Infinity or NaN is not valid, and a row with no valid action raises a fault. The CPU and GPU draw the same.
+ */
 export class EpsilonGreedy extends Resource implements Stateful {
   readonly #epsilon: object;
   readonly #random: Random;
@@ -58,7 +61,7 @@ export class EpsilonGreedy extends Resource implements Stateful {
   constructor(device: Device, options: EpsilonGreedyOptions) {
     super();
     expectDevice('EpsilonGreedy: device', device);
-    const { epsilon, seed = 0 } = expectOptions('EpsilonGreedy: options', options, ['epsilon', 'seed']);
+    const { epsilon, seed } = expectOptions('EpsilonGreedy: options', options, ['epsilon', 'seed']);
     this.#epsilon = encodeSchedule('EpsilonGreedy: epsilon', epsilon, device, { min: 0, max: 1 });
     this.#random = this.own(new Random(device, seed, 'epsilon-greedy'));
   }

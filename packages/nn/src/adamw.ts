@@ -45,7 +45,7 @@ const KNOWN = ['learningRate', 'weightDecay', 'clipNorm', 'beta1', 'beta2', 'eps
 const [TINY, HUGE] = [1e-30, 1e30];
 
 function encodeOptions(model: Trainable, options: AdamWOptions, beta1: number, beta2: number): object {
-  const { learningRate = 1e-3, weightDecay = 0.01, epsilon = 1e-8, clipNorm = Infinity, target } = options;
+  const { learningRate = 1e-3, weightDecay = 0.01, epsilon = 1e-8, clipNorm = Infinity } = options;
   const { device } = model.weights;
   return {
     learningRate: encodeSchedule('AdamW: learningRate', learningRate, device, { min: 0, max: HUGE }),
@@ -56,7 +56,6 @@ function encodeOptions(model: Trainable, options: AdamWOptions, beta1: number, b
     secondRate: 1 - beta2,
     logBeta1: Math.log(beta1),
     logBeta2: Math.log(beta2),
-    target: target === undefined ? undefined : encodeTarget('AdamW: target', target, model),
   };
 }
 
@@ -89,6 +88,10 @@ export class AdamW extends Resource implements Stateful {
       beta2: expectNumber('AdamW: beta2', beta2, { min: 0, below: 1 }),
     };
     const encoded = encodeOptions(model, options, beta1, beta2);
+    const { target, layerState } =
+      options.target === undefined
+        ? { target: undefined, layerState: [] }
+        : encodeTarget('AdamW: target', options.target, model);
     const moments = this.own(device.tensor('f32', [2, weights.size]));
     const [firstMoments, secondMoments] = [0, 1].map((row) => moments.rows(row, row + 1).reshape(shape));
     this.steps = this.own(device.tensor('u32', [1]));
@@ -96,7 +99,7 @@ export class AdamW extends Resource implements Stateful {
     this.gradientNorm = this.own(device.tensor('f32', [1]));
     const { steps, skipped, gradientNorm } = this;
     this.#state = { firstMoments, secondMoments, steps, skipped, gradientNorm };
-    this.#arguments = { weights, gradients, ...this.#state, ...encoded };
+    this.#arguments = { optimizer: { weights, gradients, ...this.#state, ...encoded, target }, layerState };
   }
 
   /** Enqueues one step. If a gradient is not finite, it changes no weight or moment and raises a fault. */

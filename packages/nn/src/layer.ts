@@ -50,8 +50,13 @@ export interface CustomLayer {
    * backward pass is then part of its neighbours' launch, and `backward` is not called.
    */
   readonly selects?: boolean;
-  /** Running statistics, saved with the network. */
+  /** Tensors that are not learned by gradient descent, such as running statistics. They are saved with the network. */
   state?(): Record<string, Tensor>;
+  /**
+   * Returns a layer of the same class and name with state tensors of its own, for `Network.clone()`, which later
+   * calls its `dispose()` if it has one. Without this method, a clone swaps its state in and out around each call.
+   */
+  clone?(): CustomLayer;
   /** What gives the network's weights their meaning. A file saved with other settings is refused. */
   settings?(): Record<string, Setting>;
 }

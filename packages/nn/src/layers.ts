@@ -60,7 +60,7 @@ export function expectLayer(label: string, value: unknown): Layer {
   if (typeof layer?.forward !== 'function' || typeof layer.backward !== 'function') {
     return refuse(label, 'a layer, such as dense(8), or an object with forward and backward', value);
   }
-  for (const method of ['outputs', 'parameters', 'state'] as const) {
+  for (const method of ['outputs', 'parameters', 'state', 'clone'] as const) {
     if (layer[method] !== undefined && typeof layer[method] !== 'function') {
       refuse(`${label}'s ${method}`, 'a function', layer[method]);
     }
@@ -101,6 +101,15 @@ function group(kind: 'sequential' | 'residual', layers: readonly Layer[]): Built
     kind,
     layers: layers.map((layer, index) => expectLayer(`${kind}: layer ${index}`, layer)),
   });
+}
+
+/** The same structure, with each custom layer replaced. */
+export function replaceCustomLayers(layer: Layer, replace: (layer: CustomLayer) => CustomLayer): Layer {
+  if (!(layer instanceof BuiltInLayer)) return replace(layer);
+  const { description } = layer;
+  if (!('layers' in description)) return layer;
+  const layers = description.layers.map((inner) => replaceCustomLayers(inner, replace));
+  return group(description.kind, layers);
 }
 
 /** The layers, one after another. */

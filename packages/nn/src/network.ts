@@ -16,7 +16,8 @@ import {
   type Tensor,
 } from '@warpline/cuda-core';
 import { Chain, type Slot } from './chain.ts';
-import { expectLayer, type Layer, MOST_UNITS } from './layers.ts';
+import { ClonedLayers, layerState, stateCopies } from './layer-state.ts';
+import { expectLayer, type Layer, MOST_UNITS, replaceCustomLayers } from './layers.ts';
 import { type BindOptions, Pass } from './pass.ts';
 import { viewsOf } from './views.ts';
 
@@ -27,11 +28,14 @@ export type Precision = 'tf32' | 'f32';
 export interface NetworkOptions {
   /** The length of the input's last axis. */
   readonly inputs: number;
-  /** Of the first weights, which are the same on every device. By default 0. */
+  /** Seeds the initial weights, which are the same on every device. By default each network gets its own. */
   readonly seed?: Seed;
   /** By default `tf32`: tensor cores, which round the factors of each product to 11 bits. */
   readonly precision?: Precision;
 }
+
+/** A network's structure, for the rest of this package. */
+export let chainOf: (network: Network) => Chain;
 
 /** Layers with their weights. `bind` attaches it to an input; any number of passes share the weights. */
 export class Network extends Resource implements Stateful {
@@ -54,11 +58,15 @@ export class Network extends Resource implements Stateful {
   readonly #layer: Layer;
   readonly #chain: Chain;
 
+  static {
+    chainOf = (network): Chain => network.#chain;
+  }
+
   /** Allocates the weights of `layer`, and draws their first values from the seed. */
   constructor(device: Device, layer: Layer, options: NetworkOptions) {
     super();
     const known = ['inputs', 'seed', 'precision'] as const;
-    const { inputs, seed = 0, precision = 'tf32' } = expectOptions('Network: options', options, known);
+    const { inputs, seed, precision = 'tf32' } = expectOptions('Network: options', options, known);
     this.device = expectDevice('Network: device', device);
     this.inputs = expectInteger('Network: inputs', inputs, { min: 1, max: MOST_UNITS });
     this.precision = expectChoice('Network: precision', precision, ['tf32', 'f32']);
@@ -88,24 +96,34 @@ export class Network extends Resource implements Stateful {
     return new Pass({ chain: this.#chain, weights, gradients: this.gradients, tensorCores }, input, options);
   }
 
-  /** A network with a copy of the weights. Custom layers, with their running statistics, are shared. */
+  /** Returns an independent network, with a copy of the weights and of the custom layers' state. */
   clone(): Network {
     expectTensor('clone: the network', this.weights);
-    const twin = new Network(this.device, this.#layer, { inputs: this.inputs, precision: this.precision });
-    twin.copyFrom(this);
-    return twin;
+    const layers = new ClonedLayers();
+    let clone: Network | undefined;
+    try {
+      const layer = replaceCustomLayers(this.#layer, (custom) => layers.of(custom));
+      // With a seed, so that cloning does not change the weights of networks made later without one.
+      clone = new Network(this.device, layer, { inputs: this.inputs, precision: this.precision, seed: 0 });
+      clone.own(layers);
+      clone.copyFrom(this);
+      return clone;
+    } catch (error) {
+      clone?.dispose();
+      layers.dispose();
+      throw error;
+    }
   }
 
-  /** Enqueues a copy of the weights of a network with the same layers. */
+  /** Enqueues a copy of the weights and the custom layers' state from a network with the same layers. */
   copyFrom(source: Network): void {
-    if (expectTwin('copyFrom: source', source, this) !== this) copy(source.weights, this.weights);
+    if (expectTwin('copyFrom: source', source, this) === this) return;
+    copy(source.weights, this.weights);
+    for (const pair of stateCopies(source.#chain, this.#chain)) copy(pair.source, pair.target);
   }
 
   state(): Record<string, Tensor> {
-    const statistics = this.#chain.links.flatMap(({ name, layer }) =>
-      Object.entries(layer?.state?.() ?? {}).map(([key, tensor]) => [`${name}.${key}`, tensor]),
-    );
-    return { ...Object.fromEntries(statistics), ...this.parameters };
+    return { ...layerState(this.#chain), ...this.parameters };
   }
 
   settings(): Record<string, Setting> {
@@ -123,11 +141,20 @@ export class Network extends Resource implements Stateful {
   }
 }
 
+function describeState(network: Network): string {
+  const tensors = Object.entries(layerState(chainOf(network)));
+  return JSON.stringify(tensors.map(([name, { dtype, shape }]) => `${name}: ${dtype}[${shape}]`).sort());
+}
+
 /** Returns the value if it is a network with the same layers and device as `other`. */
 export function expectTwin(label: string, value: unknown, other: Network): Network {
   if (!(value instanceof Network)) return refuse(label, 'a Network', value);
   expectTensor(label, value.weights, { device: other.device });
   const [found, wanted] = [value, other].map((network) => JSON.stringify(network.settings().layers));
   if (found !== wanted) throw new ArgumentError(`${label} must have the layers ${wanted}, but has ${found}`);
+  const [foundState, wantedState] = [value, other].map(describeState);
+  if (foundState !== wantedState) {
+    throw new ArgumentError(`${label} must have the state ${wantedState}, but has ${foundState}`);
+  }
   return value;
 }

@@ -42,6 +42,55 @@ describeRuns('choosing actions', (device, run) => {
     expectSame(inputs[1].readSync(), actions.readSync());
   });
 
+  it('explores the valid actions only, evenly', () => {
+    const patterns = [
+      [0, 1, -Infinity],
+      [-Infinity, NaN, -3e38],
+      [Infinity, NaN, 2],
+    ];
+    const shares = [
+      [1, 3, 0],
+      [0, 0, 1],
+      [3, 0, 1],
+    ];
+    const values = device.from(new Float32Array(new Array(1000).fill(patterns).flat(2)), [3000, 3]);
+    const actions = device.tensor('i32', [3000]);
+    const policy = new EpsilonGreedy(device, { epsilon: 0.5, seed: 1 });
+    run(() => policy.select(values, actions));
+    const chosen = actions.readSync();
+    for (const [pattern, expected] of shares.entries()) {
+      expectDistribution(countsOf(chosen.filter((_, row) => row % 3 === pattern)), expected);
+    }
+  });
+
+  it('draws the actions that version 0.1.0 drew when none is masked', () => {
+    const [values, actions] = preferring(device, 16);
+    const policy = new EpsilonGreedy(device, { epsilon: 0.9, seed: 7 });
+    run(() => policy.select(values, actions));
+    expect(actions.readSync().join('')).toBe('2202110021010210');
+  });
+
+  it.each([0, 1])('faults on a row with no valid action, at epsilon %d', (epsilon) => {
+    const policy = new EpsilonGreedy(device, { epsilon });
+    const actions = device.tensor('i32', [2]);
+    for (const invalid of [-Infinity, NaN]) {
+      const values = device.from(Float32Array.of(-Infinity, 5, invalid, invalid), [2, 2]);
+      run(() => policy.select(values, actions));
+      expect(() => device.synchronizeSync()).toThrow(/EpsilonGreedy.select: .*element 1/);
+      expectSame(actions.readSync(), [1, 0]);
+    }
+  });
+
+  it('gives policies without a seed different draws', () => {
+    const [first, second] = [0, 1].map(() => {
+      const [values, actions] = preferring(device, 64);
+      const policy = new EpsilonGreedy(device, { epsilon: 1 });
+      run(() => policy.select(values, actions));
+      return actions.readSync();
+    });
+    expect(first).not.toEqual(second);
+  });
+
   it('follows a schedule', () => {
     const [values, actions] = preferring(device, 3000);
     const policy = new EpsilonGreedy(device, { epsilon: { from: 1, to: 0, steps: 2 } });

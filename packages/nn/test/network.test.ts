@@ -51,6 +51,17 @@ describeDevices('a network', (device) => {
     );
   });
 
+  it('gets distinct weights without a seed, in an order that cloning does not disturb', () => {
+    const [plain, withClone] = [false, true].map((clones) => {
+      using fresh = openDevice(device.id);
+      const first = new Network(fresh, layers, { inputs: 4 });
+      if (clones) first.clone();
+      return [first, new Network(fresh, layers, { inputs: 4 })].map((net) => net.weights.readSync());
+    });
+    expect(plain[0]).not.toEqual(plain[1]);
+    expect(withClone).toEqual(plain);
+  });
+
   it('names its parameters, and its custom layers’ state', () => {
     const duty = device.tensor('f32', [2]);
     const custom = { name: 'winners', forward() {}, backward() {}, state: () => ({ duty }) };

@@ -33,7 +33,7 @@ export interface SamplerOptions<F extends Fields = Fields> extends WindowOptions
   readonly ranges?: readonly Range[];
   /** Room for `setRanges`. By default four a series and at least 64, or as many as `ranges` needs. */
   readonly maxRanges?: number;
-  /** 0 by default. */
+  /** By default each sampler gets a random stream of its own. */
   readonly seed?: Seed;
 }
 
@@ -67,7 +67,7 @@ export class WindowSampler<F extends Fields = Fields, T extends Tables = Tables>
   /** Draws from `data`, which it does not own. Throws if no window fits. */
   constructor(data: DataSet<F, T>, options: SamplerOptions<NoInfer<F>>) {
     super(data, expectOptions('WindowSampler: options', options, SAMPLER_OPTIONS));
-    const { lookahead = 0, weighting = 'windows', ranges = [{}], seed = 0 } = options;
+    const { lookahead = 0, weighting = 'windows', ranges = [{}], seed } = options;
     this.lookahead = expectInteger('WindowSampler: lookahead', lookahead, { min: 0 });
     this.weighting = expectChoice('WindowSampler: weighting', weighting, ['windows', 'series']);
     this.#rowsNeeded = this.length + this.nextOffset + this.lookahead;

@@ -32,6 +32,12 @@ describeRuns('anchors', (device, run) => {
     expectDrawn(sampler, [1, 1, 1, 1, 0, 0, 0, 0, 0, 0]);
   });
 
+  test('samplers without a seed draw different windows', () => {
+    const data = numberedRows(device, [100]);
+    const [first, second] = [0, 1].map(() => draw(new WindowSampler(data, { length: 4 }), 32));
+    expect(first).not.toEqual(second);
+  });
+
   test('a series that is too short is never drawn, and is reported', async () => {
     const sampler = new WindowSampler(numberedRows(device, [3, 100]), { length: 8 });
     expectDrawn(

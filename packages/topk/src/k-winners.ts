@@ -1,4 +1,5 @@
 import {
+  copy,
   type Device,
   DisposedError,
   expectBoolean,
@@ -124,6 +125,17 @@ export class KWinners extends Resource implements Stateful {
     expectTensor('KWinners.backward: outputGrad', outputGrad, { dtype: 'f32', shape });
     expectTensor('KWinners.backward: inputGrad', inputGrad, { dtype: 'f32', shape });
     backward({ output, outputGrad, inputGrad });
+  }
+
+  /** Returns a layer with the same options and a copy of the duty cycles. */
+  clone(): KWinners {
+    if (this.disposed) throw new DisposedError('KWinners.clone: this KWinners has been disposed');
+    const { units, k, boostStrength, period } = this;
+    const clone = new KWinners(this.device, { units, k, boostStrength, period, trackDuty: this.#tracksDuty });
+    copy(this.duty, clone.duty);
+    copy(this.boosts, clone.boosts);
+    copy(this.#calls, clone.#calls);
+    return clone;
   }
 
   state(): Record<string, Tensor> {

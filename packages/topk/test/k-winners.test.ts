@@ -147,6 +147,16 @@ describeDevices('KWinners', (device) => {
     await expect(loadState(path, new KWinners(device, { ...options, k: 6 }))).rejects.toThrow(/Cannot load/);
   });
 
+  test('has clones that start equal and then train separately', async () => {
+    const layer = new KWinners(device, options);
+    train(layer, [1, 2]);
+    const [clone, atCloning] = [layer.clone(), await hashState(layer)];
+    train(layer, [3]);
+    expect(await hashState(clone)).toBe(atCloning);
+    train(clone, [3]);
+    expect(await hashState(clone)).toBe(await hashState(layer));
+  });
+
   test('has the gradient that central differences give', () => {
     const random = seeded(3);
     const [data, weights] = [random.floats(24, 0, 1), random.floats(24)];

@@ -22,6 +22,7 @@ export function training({ use, device, core, library }) {
 }
 
 export function customLayer({ use, device, core, library }) {
+  const seen = device.tensor('u32', [1]);
   const layer = {
     name: 'own',
     selects: false,
@@ -29,7 +30,7 @@ export function customLayer({ use, device, core, library }) {
     parameters: () => ({ gain: { shape: [1] } }),
     forward: ({ input, output }) => core.copy(input, output),
     backward: ({ outputGrad, inputGrad }) => core.copy(outputGrad, inputGrad),
-    state: () => ({}),
+    state: () => ({ seen }),
   };
   const network = use(library.Network, device, use(library.sequential, library.dense(4), layer), {
     inputs: 3,
@@ -38,6 +39,9 @@ export function customLayer({ use, device, core, library }) {
   use(pass, 'forward');
   use(pass, 'backward');
   use(network, 'state');
+  const clone = use(network, 'clone');
+  use(use(clone, 'bind', pass.input), 'forward');
+  use(use(library.TargetUpdate, network, { network: clone }), 'step');
 }
 
 export function optimizers({ use, device, library }) {

@@ -24,6 +24,7 @@ export function kWinners({ use, device, core, library }) {
   new core.Random(device).uniform(input);
   use(layer, 'forward', { input, output, training: true });
   use(layer, 'backward', { output, outputGrad, inputGrad });
+  use(layer, 'clone');
   use(layer, 'state');
   use(layer, 'settings');
 }

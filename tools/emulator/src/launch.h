@@ -28,7 +28,13 @@ cudaError_t set_attribute(const void* kernel, cudaFuncAttribute attribute, int v
   return cudaSuccess;
 }
 
+int max_cluster_blocks(const void* kernel) {
+  const std::lock_guard lock(limits_mutex);
+  return static_cast<int>(std::min<size_t>(kernel_limits[kernel].cluster_blocks, settings.cluster_blocks));
+}
+
 inline cudaError_t check_limits(const Launch& launch) {
+  const size_t cluster_blocks = max_cluster_blocks(launch.kernel);
   const std::lock_guard lock(limits_mutex);
   const KernelLimits& limits = kernel_limits[launch.kernel];
   const dim3 grid = launch.grid, block = launch.block, cluster = launch.cluster;
@@ -36,7 +42,7 @@ inline cudaError_t check_limits(const Launch& launch) {
   const bool block_fits = volume(block) > 0 && volume(block) <= 1024 && block.z <= 64;
   if (!grid_fits || !block_fits) return cudaErrorInvalidConfiguration;
   if (launch.shared_bytes > limits.shared_bytes) return cudaErrorInvalidValue;
-  if (volume(cluster) == 0 || volume(cluster) > limits.cluster_blocks) return cudaErrorInvalidClusterSize;
+  if (volume(cluster) == 0 || volume(cluster) > cluster_blocks) return cudaErrorInvalidClusterSize;
   if (grid.x % cluster.x || grid.y % cluster.y || grid.z % cluster.z) return cudaErrorInvalidClusterSize;
   return cudaSuccess;
 }

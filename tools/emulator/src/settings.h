@@ -30,6 +30,7 @@ inline const struct Settings {
   Order order = order_setting();
   uint64_t seed = number_setting("WARPLINE_EMULATOR_SEED", 1);
   uint64_t multiprocessors = number_setting("WARPLINE_EMULATOR_SMS", 4);
+  uint64_t cluster_blocks = number_setting("WARPLINE_EMULATOR_CLUSTER_BLOCKS", 16);
   uint64_t memory_bytes = number_setting("WARPLINE_EMULATOR_MEMORY_MB", 4096) << 20;
   uint64_t crash_at = number_setting("WARPLINE_EMULATOR_CRASH_AT", 0);
 } settings;

@@ -28,6 +28,7 @@ export async function fitBaseline(
     lookahead: Math.max(...config.horizons),
     ranges: training.map((span) => usableRows(snapshots, span)),
     scaling: { features: scaling },
+    seed: 0,
   });
   using batch = sampler.createBatch(size, { newest: ['features', 'labels'] });
   using pass = baseline.bind(batch.newest.features);

@@ -43,7 +43,7 @@ struct Grid {
   int64_t blocks = 1;
   int64_t blocks_y = 1;
   size_t shared_bytes = 0;
-  unsigned cluster = 1;  // blocks a cluster, along x; above 1 only where has_clusters
+  unsigned cluster = 1;  // blocks a cluster, along x; above 1 only if cluster_fits
 };
 
 namespace detail {
@@ -124,6 +124,23 @@ void launch(const Stream& stream, const Grid& grid, const Arguments&... argument
     cluster.val.clusterDim.y = cluster.val.clusterDim.z = 1;
   }
   check_cuda(cudaLaunchKernelEx(&config, entry, Packed(arguments...)));
+}
+
+// Whether the device can run `body` in clusters of grid.cluster blocks, up to the portable size of 8. Small
+// GPUs and MIG slices support clusters, but have too few multiprocessors for large ones. `Arguments` are the
+// types of the arguments that will be passed to `launch`.
+template <auto body, int threads, class... Arguments>
+bool cluster_fits(const Stream& stream, const Grid& grid) {
+  if (!has_clusters(stream)) return false;
+  cudaLaunchConfig_t config = {};
+  config.gridDim = dim3(static_cast<unsigned>(grid.blocks), static_cast<unsigned>(grid.blocks_y));
+  config.blockDim = dim3(threads);
+  config.dynamicSmemBytes = grid.shared_bytes;
+  config.stream = static_cast<cudaStream_t>(stream.raw().cuda_stream);
+  const auto entry = detail::kernel<body, threads, 0, detail::Packed<Arguments...>>;
+  int largest = 0;
+  check_cuda(cudaOccupancyMaxPotentialClusterSize(&largest, entry, &config));
+  return static_cast<int>(grid.cluster) <= largest;
 }
 
 }  // namespace wl

@@ -21,8 +21,7 @@ inline void select_by_length(const Stream& stream, const Selection& selection) {
   if (cols <= 4096) return select_medium_rows<256>(stream, selection);
   if (cols <= 8192) return select_medium_rows<512>(stream, selection);
   if (cols <= kLongestMediumRow) return select_medium_rows<1024>(stream, selection);
-  if (fits_cluster(stream, selection)) return select_cluster_rows(stream, selection);
-  select_long_rows(stream, selection);
+  if (!try_cluster_rows(stream, selection)) select_long_rows(stream, selection);
 }
 
 }  // namespace wl

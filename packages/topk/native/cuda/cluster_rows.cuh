@@ -53,25 +53,22 @@ WL_DEVICE void cluster_rows_kernel(const Selection& selection, bool k_threads_ho
   strip.write(quota >= own.tied ? reached : better | strip.first_of(tied, quota), earlier.winners(ties));
 }
 
-constexpr int64_t longest_cluster_row(int threads) {
-  return kMostClusterBlocks * threads * kClusterItems;
-}
-
-inline bool fits_cluster(const Stream& stream, const Selection& selection) {
-  const auto& scores = selection.scores;
-  return has_clusters(stream) && scores.cols <= longest_cluster_row(1024) && scores.rows <= UINT16_MAX;
-}
-
+// Returns false if a row needs a larger cluster than the device can run, as on a small GPU or a MIG slice.
 template <int threads>
-void launch_cluster_rows(const Stream& stream, const Selection& selection) {
+bool try_cluster_launch(const Stream& stream, const Selection& selection) {
   const unsigned blocks = ceil_div(selection.scores.cols, threads * kClusterItems);
-  launch<cluster_rows_kernel<threads>, threads>(stream, {blocks, selection.scores.rows, 0, blocks}, selection,
+  if (blocks > kMostClusterBlocks) return false;
+  const Grid grid = {blocks, selection.scores.rows, 0, blocks};
+  if (!cluster_fits<cluster_rows_kernel<threads>, threads, Selection, bool>(stream, grid)) return false;
+  launch<cluster_rows_kernel<threads>, threads>(stream, grid, selection,
                                                 do_k_threads_hold_columns(selection, kClusterItems));
+  return true;
 }
 
-inline void select_cluster_rows(const Stream& stream, const Selection& selection) {
-  if (selection.scores.cols <= longest_cluster_row(256)) return launch_cluster_rows<256>(stream, selection);
-  launch_cluster_rows<1024>(stream, selection);
+// Returns false, having launched nothing, if no cluster can take these rows.
+inline bool try_cluster_rows(const Stream& stream, const Selection& selection) {
+  if (selection.scores.rows > UINT16_MAX) return false;
+  return try_cluster_launch<256>(stream, selection) || try_cluster_launch<1024>(stream, selection);
 }
 
 }  // namespace wl

@@ -192,6 +192,7 @@ cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable);
 namespace emulator {
 
 cudaError_t set_attribute(const void* kernel, cudaFuncAttribute attribute, int value);
+int max_cluster_blocks(const void* kernel);
 cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, std::function<void()> thread);
 
 }  // namespace emulator
@@ -204,6 +205,12 @@ cudaError_t cudaFuncSetAttribute(Kernel* kernel, cudaFuncAttribute attribute, in
 template <class Kernel>
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Kernel*) {
   *attributes = {};
+  return cudaSuccess;
+}
+
+template <class Kernel>
+cudaError_t cudaOccupancyMaxPotentialClusterSize(int* blocks, Kernel* kernel, const cudaLaunchConfig_t*) {
+  *blocks = emulator::max_cluster_blocks(reinterpret_cast<const void*>(kernel));
   return cudaSuccess;
 }
 

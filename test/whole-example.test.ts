@@ -25,7 +25,7 @@ function loopOn(device: Device) {
   const [obs, reward] = [device.tensor('f32', [128]), device.tensor('f32', [1])];
   const [action, tdErrors] = [device.tensor('i32', [1]), device.tensor('f32', [256])];
   const random = new Random(device, 2);
-  const net = new Network(device, dense(2), { inputs: 128 });
+  const net = new Network(device, dense(2), { inputs: 128, seed: 0 });
   const pass = net.bind(batch.fields.obs);
   const adam = new AdamW(net, { weightDecay: 0 });
 

@@ -11,6 +11,7 @@ const drawUniform = addon.operation('Random.uniform');
 const drawNormal = addon.operation('Random.normal');
 const drawIntegers = addon.operation('Random.integers');
 
+const SAVED_COUNTERS = 64;
 const FLOAT_RANGE = { min: -3.4e38, max: 3.4e38 };
 const INTEGER_RANGES = {
   i32: { min: -(2 ** 31), max: 2 ** 31 },
@@ -49,6 +50,8 @@ export class Random extends Resource implements Stateful {
   readonly device: Device;
   /** The key, then the number of calls so far. Kernels take it as a `wl::RandomState`. */
   readonly counter: Tensor<'u64'>;
+  /** Rows in which an operation can keep a copy of `counter`, so that its backward pass repeats its draws. */
+  readonly savedCounters: Tensor<'u64'>;
 
   /**
    * Generators with the same seed and different purposes are independent. Without a seed, each generator gets a
@@ -61,6 +64,7 @@ export class Random extends Resource implements Stateful {
     const base = seed === undefined ? nextDefaultSeed(device, purpose) : expectSeed(seed);
     const key = purpose === undefined ? base : base ^ hash64(purpose);
     this.counter = this.own(device.from(new BigUint64Array([key, 0n])));
+    this.savedCounters = this.own(device.tensor('u64', [SAVED_COUNTERS, 2]));
   }
 
   /** Fills with raw bits: four words for each value of Philox's counter, from `firstBlock` on. */

@@ -17,6 +17,9 @@ enum class Fault : uint32_t {
   target_is_nan,
   storage_overflow,
   td_error_not_finite,
+  integer_overflow,
+  loop_limit,
+  function_threw,
 };
 
 // A fault's key, from the high bits down: its group (a call, or a whole fork), the task's place in the group,

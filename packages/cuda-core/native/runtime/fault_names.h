@@ -63,6 +63,12 @@ class FaultNames {
         return "a value is too large for its field's 16-bit storage, and was clamped";
       case Fault::td_error_not_finite:
         return "a TD error is NaN or infinite";
+      case Fault::integer_overflow:
+        return "an integer is too large for 64 bits or for its tensor, or is NaN";
+      case Fault::loop_limit:
+        return "the loops of one row ran past their limit";
+      case Fault::function_threw:
+        return "the function threw an error, or used a value that was undefined";
       case Fault::value_out_of_range:
         break;
     }

@@ -28,13 +28,20 @@ export interface SnapshotChunk {
   bidSize: Float32Array;
   /** Like `bidSize`. */
   askSize: Float32Array;
-  /** Nanoseconds since the Unix epoch, strictly rising within a series. */
+  /** When the snapshot was received, in nanoseconds since the Unix epoch, strictly rising within a series. */
   time: BigInt64Array;
   /**
    * When the book next changed. If that is before the next snapshot's time, a dropped book stood in between.
    * Before a pause or the end of the data, it is one nanosecond after `time`.
    */
   until: BigInt64Array;
+  /**
+   * Like `time`, by the exchange's clock. It never falls within a series, though it may repeat, and is never
+   * after `time`. Where the data has no exchange time, it equals `time`.
+   */
+  exchangeTime: BigInt64Array;
+  /** Like `until`, by the exchange's clock. It equals `exchangeTime` if the next event has the same time. */
+  exchangeUntil: BigInt64Array;
   /** The trading day, as YYYYMMDD. */
   day: Int32Array;
   /** Volume taken by buyers less volume taken by sellers. */
@@ -90,6 +97,8 @@ function createChunk(series: number, offset: number, count: number): SnapshotChu
     askSize: new Float32Array(count * LEVELS),
     time: new BigInt64Array(count),
     until: new BigInt64Array(count),
+    exchangeTime: new BigInt64Array(count),
+    exchangeUntil: new BigInt64Array(count),
     day: new Int32Array(count),
     tradeVolume: new Float32Array(count),
     isTrade: new Uint8Array(count),
@@ -113,6 +122,17 @@ function levelPairsOf(chunk: SnapshotChunk): Record<`${'bid' | 'ask'}${'Price' |
   };
 }
 
+function timeHalvesOf(
+  chunk: SnapshotChunk,
+): Record<'time' | 'until' | `exchange${'Time' | 'Until'}`, Uint32Array> {
+  return {
+    time: new Uint32Array(chunk.time.buffer),
+    until: new Uint32Array(chunk.until.buffer),
+    exchangeTime: new Uint32Array(chunk.exchangeTime.buffer),
+    exchangeUntil: new Uint32Array(chunk.exchangeUntil.buffer),
+  };
+}
+
 /** Chunks on their way to the caller, and those that it has done with. */
 interface ChunkQueue {
   /** Snapshots in every chunk but a series' last. */
@@ -125,6 +145,7 @@ class ChunkWriter implements SeriesSink {
   private readonly ticksPerUnit: number;
   private readonly referenceTicks: number;
   private readonly hash = new Hash();
+  private readonly exchangeHash = new Hash();
   /** The latest prices, in ticks. */
   private readonly ticks = new Int32Array(SLOTS);
   private readonly tickPairs = pairsOf(this.ticks);
@@ -132,8 +153,7 @@ class ChunkWriter implements SeriesSink {
   private priceVersion = -1;
   private written = 0;
   private chunk: SnapshotChunk | undefined;
-  private timeHalves: Uint32Array = new Uint32Array(0);
-  private untilHalves: Uint32Array = new Uint32Array(0);
+  private halves = timeHalvesOf(NO_CHUNK);
 
   constructor(
     private readonly series: PlannedSeries,
@@ -148,12 +168,15 @@ class ChunkWriter implements SeriesSink {
     const chunk = this.chunk ?? this.startChunk();
     const row = this.written++ - chunk.offset;
     this.writeLevels(snapshot, row);
-    snapshot.time.store(this.timeHalves, row);
-    snapshot.until.store(this.untilHalves, row);
+    const { halves } = this;
+    snapshot.time.store(halves.time, row);
+    snapshot.until.store(halves.until, row);
+    snapshot.exchangeTime.store(halves.exchangeTime, row);
+    snapshot.exchangeUntil.store(halves.exchangeUntil, row);
     chunk.day[row] = snapshot.day;
     chunk.tradeVolume[row] = snapshot.tradeVolume;
     chunk.isTrade[row] = snapshot.isTrade ? 1 : 0;
-    snapshot.addTo(this.hash);
+    snapshot.addTo(this.hash, this.exchangeHash);
     if (row + 1 === chunk.count) {
       this.queue.ready.push(chunk);
       this.chunk = undefined;
@@ -161,7 +184,8 @@ class ChunkWriter implements SeriesSink {
   }
 
   close(): void {
-    if (`${this.hash}` !== this.series.tally.hash) throw changedData(this.book);
+    const { hash, exchangeHash } = this.series.tally;
+    if (`${this.hash}` !== hash || `${this.exchangeHash}` !== exchangeHash) throw changedData(this.book);
   }
 
   private writeLevels(snapshot: Snapshot, row: number): void {
@@ -199,8 +223,7 @@ class ChunkWriter implements SeriesSink {
       ? { ...used, series: this.series.id, offset: this.written }
       : createChunk(this.series.id, this.written, Math.min(left, size));
     this.pairs = levelPairsOf(this.chunk);
-    this.timeHalves = new Uint32Array(this.chunk.time.buffer);
-    this.untilHalves = new Uint32Array(this.chunk.until.buffer);
+    this.halves = timeHalvesOf(this.chunk);
     return this.chunk;
   }
 }

@@ -24,7 +24,14 @@ async function deal(data: DataFile): Promise<void> {
       const slot = turn % slots.length;
       records.copy(slots[slot].records);
       slots[slot].offsets.set(offsets);
-      for (const column of ['book', 'timeHalves', 'event', 'tradeVolume'] as const) {
+      for (const column of [
+        'book',
+        'timeHalves',
+        'exchangeTimeHalves',
+        'flags',
+        'event',
+        'tradeVolume',
+      ] as const) {
         slots[slot].batch[column].set(batch[column]);
       }
       const { count, progress, books } = batch;

@@ -12,8 +12,10 @@ export type Level = readonly [price: number, size: number];
 export interface Row {
   symbol: string;
   venue?: string;
-  /** Nanoseconds since the Unix epoch. */
+  /** When the row was received, in nanoseconds since the Unix epoch. */
   time: bigint;
+  /** When it happened by the exchange's clock, if that is known. */
+  exchangeTime?: bigint;
   /** Best first. Any number of levels, of which ten are kept. */
   bids: readonly Level[];
   /** Best first, like the bids. */
@@ -24,6 +26,14 @@ export interface Row {
   event?: 'halt' | 'resume' | 'clear';
 }
 
+/** What {@link fromRows} cannot tell from the rows. */
+export interface RowOptions {
+  /** When trading days change. By default, at midnight UTC. */
+  calendar?: Calendar;
+  /** True if the rows show every change to the book. By default they count as samples. */
+  hasEveryEvent?: boolean;
+}
+
 function isSide(levels: readonly Level[]): boolean {
   return isListOf(
     levels,
@@ -31,12 +41,15 @@ function isSide(levels: readonly Level[]): boolean {
   );
 }
 
+function isTime(time: bigint): boolean {
+  return typeof time === 'bigint' && time >= 0n && time <= LAST_TIME;
+}
+
 function faultOf(row: Row): string | undefined {
   if (typeof row?.symbol !== 'string') return 'symbol must be a string';
   if (typeof (row.venue ?? '') !== 'string') return 'venue must be a string';
-  if (typeof row.time !== 'bigint' || row.time < 0n || row.time > LAST_TIME) {
-    return 'time must be a bigint of nanoseconds since 1970';
-  }
+  if (!isTime(row.time)) return 'time must be a bigint of nanoseconds since 1970';
+  if (!isTime(row.exchangeTime ?? 0n)) return 'exchangeTime must be a bigint of nanoseconds since 1970';
   if (!isSide(row.bids) || !isSide(row.asks)) {
     return 'bids and asks must be lists of [price, size], finite and with no negative size';
   }
@@ -51,6 +64,7 @@ function append(batch: RowBatch, row: Row, book: number): void {
   const index = batch.count++;
   batch.book[index] = book;
   batch.time[index] = row.time;
+  batch.exchangeTime[index] = row.exchangeTime ?? 0n;
   batch.event[index] = EVENT[row.event ?? (row.trade === undefined ? 'quote' : 'trade')];
   batch.tradeVolume[index] = row.trade ?? 0;
   for (let slot = 0; slot < SLOTS; slot++) {
@@ -67,12 +81,13 @@ function append(batch: RowBatch, row: Row, book: number): void {
 export function fromRows(
   name: string,
   rows: () => Iterable<Row> | AsyncIterable<Row>,
-  options: { calendar?: Calendar } = {},
+  options: RowOptions = {},
 ): RowSource {
   check(typeof name === 'string', 'name', 'a string', name);
   check(typeof rows === 'function', 'rows', 'a function that gives the rows', rows);
   checkOptions(options);
-  const { calendar } = options;
+  const { calendar, hasEveryEvent = false } = options;
+  check(typeof hasEveryEvent === 'boolean', 'hasEveryEvent', 'true or false', hasEveryEvent);
 
   async function* batches(): AsyncGenerator<RowBatch> {
     const books: Book[] = [];
@@ -100,5 +115,5 @@ export function fromRows(
     }
     yield batch;
   }
-  return { name, format: 'rows', batches };
+  return { name, format: 'rows', hasEveryEvent, batches };
 }

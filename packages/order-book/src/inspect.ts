@@ -110,7 +110,7 @@ function inspectBook(book: BookTally, name: string, reason: LeftOutReason | unde
     series: series.length,
     tick: ticks.tick || null,
     firstTime: selected ? String(track.firstTime.toBigInt()) : null,
-    lastTime: selected ? String(track.pending.time.toBigInt()) : null,
+    lastTime: selected ? String(track.lastTime.toBigInt()) : null,
     leftOut: selected ? (reason ?? null) : null,
   };
 }
@@ -131,7 +131,7 @@ function findOverlaps(readings: Reading[], nameOf: (book: Book) => string): Over
         file: source.name,
         book: nameOf(track.book),
         from: track.firstTime.toBigInt(),
-        to: track.pending.time.toBigInt(),
+        to: track.lastTime.toBigInt(),
         firstTrade: track.firstTrade,
         lastTrade: track.lastTrade,
       })),
@@ -160,7 +160,7 @@ function findOverlaps(readings: Reading[], nameOf: (book: Book) => string): Over
 export async function inspect(inputs: readonly Input[], options: SurveyOptions = {}): Promise<Inspection> {
   checkPassOptions(options);
   const selection = new Selection(options);
-  const tally = new Tally(options.minSeriesSnapshots);
+  const tally = new Tally(options);
   const { sources, skipped } = await openInputs(inputs);
   const { copies } = await orderSources(sources, options.signal);
   const pass = new Pass('inspect', sources, options);

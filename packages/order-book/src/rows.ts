@@ -10,6 +10,21 @@ export const SLOTS = 2 * LEVELS;
 /** What happened at a row. A `quote` is any change to the book that is none of the others. */
 export const EVENT = Object.freeze({ quote: 0, trade: 1, halt: 2, resume: 3, clear: 4 });
 
+/** The bits of a row's flags. A row with none is a whole exchange event, with a book and a time that can be trusted. */
+export const ROW_FLAG = Object.freeze({
+  /** More rows of the same exchange event follow, so this row's book is not final. */
+  partial: 1,
+  /** The row lacks the vendor's end-of-event mark. That makes it partial only in data that uses the mark. */
+  unmarked: 2,
+  /** The feed had a gap, so the book may be wrong. */
+  badBook: 4,
+  /** The receive time is inaccurate, so it may be out of order. */
+  badTime: 8,
+});
+
+/** The flags that say a row may not be the last of its event. */
+export const NOT_LAST = ROW_FLAG.partial | ROW_FLAG.unmarked;
+
 /** One symbol on one venue. */
 export interface Book {
   symbol: string;
@@ -35,10 +50,16 @@ export class RowBatch {
   progress = 0;
   /** Each row's index in `books`. */
   readonly book: Uint32Array;
-  /** Nanoseconds since the Unix epoch. */
+  /** When the row was received, in nanoseconds since the Unix epoch. */
   readonly time: BigInt64Array;
   /** The memory of `time` as low and high halves, for loops that cannot afford a BigInt a row. */
   readonly timeHalves: Uint32Array;
+  /** When the event happened by the exchange's clock, or 0 if that is not known. */
+  readonly exchangeTime: BigInt64Array;
+  /** The memory of `exchangeTime` as low and high halves. */
+  readonly exchangeTimeHalves: Uint32Array;
+  /** Any of the bits of {@link ROW_FLAG}. */
+  readonly flags: Uint8Array;
   /** One of {@link EVENT}. */
   readonly event: Uint8Array;
   /** A trade's size: positive if a buyer took it, negative if a seller did, 0 if that is unknown. */
@@ -67,17 +88,20 @@ export class RowBatch {
     const after = (column: ArrayBufferView): number => column.byteOffset + column.byteLength;
     this.time = new BigInt64Array(memory, 0, capacity);
     this.timeHalves = new Uint32Array(memory, 0, 2 * capacity);
-    this.price = new Float64Array(memory, after(this.time), capacity * SLOTS);
+    this.exchangeTime = new BigInt64Array(memory, after(this.time), capacity);
+    this.exchangeTimeHalves = new Uint32Array(memory, after(this.time), 2 * capacity);
+    this.price = new Float64Array(memory, after(this.exchangeTime), capacity * SLOTS);
     this.size = new Float32Array(memory, after(this.price), capacity * SLOTS);
     this.tradeVolume = new Float32Array(memory, after(this.size), capacity);
     this.book = new Uint32Array(memory, after(this.tradeVolume), capacity);
     this.event = new Uint8Array(memory, after(this.book), capacity);
+    this.flags = new Uint8Array(memory, after(this.event), capacity);
   }
 
   /** The memory that a batch of some capacity needs. */
   static bytesFor(capacity: number): number {
     check(Number.isInteger(capacity), 'capacity', 'a whole number', capacity);
-    return capacity * (8 + 12 * SLOTS + 4 + 4 + 1);
+    return capacity * (8 + 8 + 12 * SLOTS + 4 + 4 + 1 + 1);
   }
 }
 
@@ -89,6 +113,8 @@ export interface RowSource {
   readonly format: string;
   /** Its size, which weighs it against other sources in progress reports. */
   readonly bytes?: number;
+  /** True if the rows show every change to the book. By default they count as samples, with changes unseen between. */
+  readonly hasEveryEvent?: boolean;
   /** Streams the rows, each book's in time order. Every call must give the same rows. */
   batches(): AsyncIterable<RowBatch> | Iterable<RowBatch>;
 }

@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto';
 import { check } from './arguments.ts';
 import {
   type ChunkOptions,
@@ -7,6 +6,7 @@ import {
   readChunks,
   type SnapshotChunk,
 } from './chunks.ts';
+import { fingerprintOf } from './fingerprint.ts';
 import { openInputs } from './inputs/open.ts';
 import { orderSources } from './inputs/order.ts';
 import { checkPassOptions, Pass, type PassOptions } from './inputs/pass.ts';
@@ -56,6 +56,15 @@ export interface Series {
   lastDay: number;
   /** Its book's tick. */
   tick: number;
+  /**
+   * A whole multiple of `tick` that later rows cannot change: the step on which nine in ten opening snapshots lie.
+   * Those are the first `openingSnapshots` of this series and of each earlier series of its book.
+   */
+  openingTick: number;
+  /** Whether any snapshot's `exchangeTime` differs from its `time`. */
+  hasExchangeTimes: boolean;
+  /** Whether it shows every change to the book. If not, its snapshots are samples. */
+  hasEveryEvent: boolean;
   /** Its first best bid. A price is `referencePrice + ticks * tick`. */
   referencePrice: number;
   endedBy: SeriesEnd;
@@ -81,8 +90,10 @@ export interface Survey {
   /** Of the earliest and the latest snapshot, in nanoseconds since the Unix epoch. */
   firstTime: bigint;
   lastTime: bigint;
-  /** A hash of the snapshots. Formats, names, and how rows are split among files play no part in it. */
+  /** A versioned hash of the snapshots. Formats, names, and how rows are split among files play no part in it. */
   fingerprint: string;
+  /** Whether the rows' flags dropped any row, or joined rows with different times into one event. */
+  isChangedByFlags: boolean;
   /**
    * The time before which lies a share, from 0 to 1, of all snapshots. It is exact up to 262,144 snapshots, and
    * estimated from an even sample beyond that. A share of 1 gives `lastTime + 1n`.
@@ -97,6 +108,7 @@ function compareBooks(a: BookTally, b: BookTally): number {
   return (
     compareTimes(a.series[0].firstTime, b.series[0].firstTime) ||
     compareText(a.series.map(({ hash }) => hash).join(), b.series.map(({ hash }) => hash).join()) ||
+    compareText(a.series[0].exchangeHash, b.series[0].exchangeHash) ||
     compareText(bookKey(a.track.book), bookKey(b.track.book))
   );
 }
@@ -122,6 +134,9 @@ function listSeries(kept: BookTally[]): { series: Series[]; planned: ReadPlan['s
         firstDay,
         lastDay,
         tick,
+        openingTick: tally.openingTick || tick,
+        hasExchangeTimes: tally.hasExchangeTimes,
+        hasEveryEvent: tally.hasEveryEvent,
         referencePrice,
         endedBy,
       });
@@ -133,11 +148,8 @@ function listSeries(kept: BookTally[]): { series: Series[]; planned: ReadPlan['s
   return { series, planned };
 }
 
-function fingerprintOf(kept: BookTally[], stride: number): string {
-  // The stride bears on the cuts, and data with one fingerprint must be cut alike.
-  const hash = createHash('sha256').update(`stride ${stride}`);
-  for (const { series } of kept) hash.update(`book ${series.map((one) => `${one.snapshots}:${one.hash}`)}`);
-  return hash.digest('hex');
+function isChangedByFlags({ track: { hasSplitEvents, dropped } }: BookTally): boolean {
+  return hasSplitEvents || dropped.unfinishedEvent + dropped.badTime + dropped.badBook > 0;
 }
 
 function timeline(
@@ -189,7 +201,7 @@ function sortOut(
 export async function survey(inputs: readonly Input[], options: SurveyOptions = {}): Promise<Survey> {
   checkPassOptions(options);
   const selection = new Selection(options);
-  const tally = new Tally(options.minSeriesSnapshots);
+  const tally = new Tally(options);
   const { sources: given, paths, skipped } = await openInputs(inputs);
   const { sources, copies } = await orderSources(given, options.signal);
   for (const [copy, { name }] of copies)
@@ -220,6 +232,7 @@ export async function survey(inputs: readonly Input[], options: SurveyOptions = 
     series,
     ...timeline(kept, stride),
     fingerprint: fingerprintOf(kept, stride),
+    isChangedByFlags: tallies.some(isChangedByFlags),
     chunks: (passOptions = {}) => readChunks({ sources, selection, series: planned }, passOptions),
   };
 }

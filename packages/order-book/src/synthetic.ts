@@ -98,5 +98,10 @@ export function syntheticMarket(options: SyntheticOptions = {}): RowSource {
       yield batch;
     }
   }
-  return { name: `synthetic ${kind} market, seed ${seed}`, format: 'synthetic', batches };
+  return {
+    name: `synthetic ${kind} market, seed ${seed}`,
+    format: 'synthetic',
+    hasEveryEvent: true,
+    batches,
+  };
 }

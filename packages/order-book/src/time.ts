@@ -46,6 +46,10 @@ export class Instant {
     return ((this.high >>> 0) - (other.high >>> 0)) * HIGH + ((this.low >>> 0) - (other.low >>> 0));
   }
 
+  equals(other: Instant): boolean {
+    return this.low === other.low && this.high === other.high;
+  }
+
   isBefore(other: Instant): boolean {
     return this.high === other.high ? this.low >>> 0 < other.low >>> 0 : this.high >>> 0 < other.high >>> 0;
   }
@@ -55,6 +59,11 @@ export class Instant {
     const low = (this.low >>> 0) + nanoseconds;
     const carry = Math.floor(low / HIGH);
     return this.set(this.high + carry, low - carry * HIGH);
+  }
+
+  /** Reads element `index` of a 64-bit array seen as halves. */
+  load(halves: Uint32Array, index: number): this {
+    return this.set(halves[2 * index + 1], halves[2 * index]);
   }
 
   /** Writes itself as element `index` of a 64-bit array seen as halves. */

@@ -127,7 +127,7 @@ describe('refusals', () => {
       /line 251: .*one style/,
     ],
     ['an unclosed quote', withCell('symbol', '"AAPL'), /line 251: a quoted cell is not closed/],
-    ['a cell too many', withCell('symbol', 'AAPL,7'), /line 251: the row has 51 columns where 50/],
+    ['a cell too many', withCell('symbol', 'AAPL,7'), /line 251: the row has 52 columns where 51/],
     ['a cut row', csv(rows).slice(0, -100), /line 301: .*cut short/],
     ['a cut symbol', csv(rows).slice(0, -2), /line 301: .*cut short/],
     ['a cut JSON line', jsonLines(rows).slice(0, -100), /line 300: .*cut short/],

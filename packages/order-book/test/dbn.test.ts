@@ -28,6 +28,8 @@ test.each([1, 2, 3])('version %i gives exact times, ticks, sizes and trades', as
   expect(snapshots[7]).toEqual({
     series: 0,
     time: rows[7].time,
+    exchangeTime: rows[7].time - 170_003n,
+    exchangeUntil: rows[8].time - 170_003n,
     until: rows[8].time,
     day: 20240703,
     bids: [1, 0, -1, -2, -3, -4, -5, -5, -5, -5],

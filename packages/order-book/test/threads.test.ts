@@ -11,6 +11,7 @@ const rows = records(3000).map((row, index, all) => ({
   time: all[index - (index % 7 === 3 ? 3 : 0)].time,
   instrument: 38 + (index % 3),
   symbol: 'ABC'[index % 3],
+  flags: index % 11 === 5 ? 0 : 128 + (index % 97 === 50 ? 4 : 0),
 }));
 
 function largeFile() {

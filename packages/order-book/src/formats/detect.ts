@@ -73,7 +73,7 @@ function describeUnknown(top: string[]): string {
 export async function detectSource(file: DataFile, findSymbology: FindSymbology): Promise<RowSource> {
   // A version byte follows the magic, where a title that starts with "DBN" would have a letter.
   const start = await checkKind(file);
-  if (start.startsWith('DBN') && !/^DBN[\s -~]{5}/.test(start)) return dbnSource(file);
+  if (start.startsWith('DBN') && !/^DBN[\s -~]{5}/.test(start)) return dbnSource(file, start);
 
   const top = await topLines(file);
   if (isDatabentoJson(top)) return databentoJsonSource(file, top, findSymbology);

@@ -185,6 +185,7 @@ export async function lobsterSource(
     name: messages.name,
     format: 'lobster',
     bytes: books.size,
+    hasEveryEvent: true,
     batches: () => readTwins(new Twin(messages, messageLayout), new Twin(books, bookLayout), name),
   };
 }

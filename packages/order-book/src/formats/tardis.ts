@@ -1,7 +1,7 @@
 import type { DataFile } from '../io/file.ts';
 import { checkBookCount } from '../limits.ts';
 import { type Book, bookKey, LEVELS, type RowBatch, type RowSource, SLOTS } from '../rows.ts';
-import { type Layout, readCsv, requireColumn } from '../text/csv.ts';
+import { type Layout, optionalColumn, readCsv, requireColumn } from '../text/csv.ts';
 import type { Cursor } from '../text/cursor.ts';
 import { decodeTable, type RowDecoder } from '../text/table.ts';
 
@@ -9,6 +9,7 @@ interface Columns {
   exchange: number;
   symbol: number;
   time: number;
+  exchangeTime: number | undefined;
   levels: { slot: number; price: number; amount: number }[];
 }
 
@@ -23,7 +24,13 @@ function findColumns(layout: Layout, file: string): Columns {
       amount: column(`${side}[${level}].amount`),
     })),
   );
-  return { exchange: column('exchange'), symbol: column('symbol'), time: column('local_timestamp'), levels };
+  return {
+    exchange: column('exchange'),
+    symbol: column('symbol'),
+    time: column('local_timestamp'),
+    exchangeTime: optionalColumn(layout, 'timestamp', file),
+    levels,
+  };
 }
 
 class TardisDecoder implements RowDecoder {
@@ -42,6 +49,7 @@ class TardisDecoder implements RowDecoder {
     const { columns, cursor } = this;
     batch.book[row] = this.bookIndex();
     batch.time[row] = cursor.time(columns.time, 'microseconds');
+    batch.exchangeTime[row] = cursor.optionalTime(columns.exchangeTime, 'microseconds');
     batch.price.fill(Number.NaN, row * SLOTS, (row + 1) * SLOTS);
     for (const level of columns.levels) {
       const price = cursor.number(level.price);

@@ -27,10 +27,12 @@ async function readOpening(source: RowSource): Promise<Opening> {
   return { source, time: 0n, key: `no rows in ${source.name}` };
 }
 
-function columnsOf({ count, book, time, event, tradeVolume, price, size }: RowBatch): NodeJS.TypedArray[] {
+function columnsOf(batch: RowBatch): NodeJS.TypedArray[] {
+  const { count, book, time, exchangeTime, flags, event, tradeVolume, price, size } = batch;
   const prices = price.subarray(0, count * SLOTS);
   return [
-    ...[book, time, event].map((column) => column.subarray(0, count)),
+    ...[book, time, flags, event].map((column) => column.subarray(0, count)),
+    exchangeTime.subarray(0, count).map((given, row) => given || time[row]),
     tradeVolume.subarray(0, count).map((volume) => volume + 0),
     // NaN and zero each have several bit patterns, and an empty level's size means nothing.
     prices.map((value) => (Number.isNaN(value) ? Number.POSITIVE_INFINITY : value + 0)),
@@ -40,7 +42,7 @@ function columnsOf({ count, book, time, event, tradeVolume, price, size }: RowBa
 
 /** A hash of all of a source's rows. Each column has its own, so that the size of the batches plays no part. */
 async function digest(source: RowSource, signal: AbortSignal | undefined): Promise<string> {
-  const hashes = Array.from({ length: 6 }, () => createHash('sha256'));
+  const hashes = Array.from({ length: 8 }, () => createHash('sha256'));
   let books: RowBatch['books'] = [];
   for await (const batch of batchesOf(source)) {
     signal?.throwIfAborted();

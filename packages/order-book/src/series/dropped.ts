@@ -1,7 +1,10 @@
 /** Why a row may not become a snapshot, in words. Every such row is counted under exactly one of these. */
 export const DROP_REASONS = Object.freeze({
   unselected: 'outside the chosen symbols or times',
-  merged: 'merged into a later row with the same time',
+  merged: 'merged into a later row of the same event or time',
+  unfinishedEvent: 'in an event whose last row is missing',
+  badTime: 'receive time flagged as inaccurate and out of order',
+  badBook: 'book flagged as possibly wrong after a gap in the feed',
   oneSided: 'one or both sides of the book empty',
   crossed: 'book crossed, or its levels out of order',
   halted: 'trading halted',
@@ -14,9 +17,7 @@ export type Dropped = Record<keyof typeof DROP_REASONS, number>;
 
 /** The sum of some counts, which is all zeros for none. */
 export function sumDropped(parts: readonly Dropped[] = []): Dropped {
-  const sum = { unselected: 0, merged: 0, oneSided: 0, crossed: 0, halted: 0, shortSeries: 0, leftOut: 0 };
-  for (const reason of Object.keys(sum) as (keyof Dropped)[]) {
-    for (const part of parts) sum[reason] += part[reason];
-  }
-  return sum;
+  const reasons = Object.keys(DROP_REASONS) as (keyof Dropped)[];
+  const sums = reasons.map((reason) => [reason, parts.reduce((sum, part) => sum + part[reason], 0)]);
+  return Object.fromEntries(sums);
 }

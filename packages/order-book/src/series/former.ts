@@ -1,11 +1,23 @@
 import { formatCount, InputError } from '../errors.ts';
 import { checkBookCount } from '../limits.ts';
-import { type Book, bookKey, EVENT, isAlias, type RowBatch, type RowSource } from '../rows.ts';
+import {
+  type Book,
+  bookKey,
+  EVENT,
+  isAlias,
+  NOT_LAST,
+  ROW_FLAG,
+  type RowBatch,
+  type RowSource,
+} from '../rows.ts';
 import { formatTime, Instant } from '../time.ts';
 import { Levels, readyLevels, SHAPE } from './levels.ts';
 import type { Selection } from './selection.ts';
 import type { Snapshot } from './snapshot.ts';
 import { type OpenSeries, Track } from './track.ts';
+
+/** Nanoseconds that no event's rows span, and that no feed's delay reaches. */
+const LONGEST_DELAY = 1e9;
 
 /** A book's symbol, with its venue if it has one. */
 export function describeBook({ symbol, venue }: Book): string {
@@ -24,6 +36,10 @@ export class SeriesFormer {
   /** The track that last had each of the vendors' instruments. */
   private readonly byInstrument = new Map<string, Track>();
   private readonly time = new Instant();
+  private readonly exchangeTime = new Instant();
+  private hasEveryEvent = false;
+  /** Whether a row of the current source has ended an event. */
+  private marksEventEnds = false;
   private readyLevels: WeakMap<RowBatch, Levels> | undefined;
   private ownLevels = new Levels(0);
 
@@ -32,7 +48,10 @@ export class SeriesFormer {
     private readonly openSeries: OpenSeries,
   ) {}
 
-  startSource({ name, batches }: RowSource): void {
+  startSource({ name, batches, hasEveryEvent }: RowSource): void {
+    for (const track of this.sourceTracks) if (track) track.marksEventEnds ||= this.marksEventEnds;
+    this.marksEventEnds = false;
+    this.hasEveryEvent = hasEveryEvent === true;
     this.readyLevels = readyLevels.get(batches);
     this.sourceNames.push(name);
     this.sourceTracks = [];
@@ -50,25 +69,41 @@ export class SeriesFormer {
       const index = book[row];
       const track = this.sourceTracks[index] ?? this.findTrack(batch, index);
       track.rows++;
-      time.set(timeHalves[2 * row + 1], timeHalves[2 * row]);
+      const flags = batch.flags[row];
+      if ((flags & NOT_LAST) === 0) this.marksEventEnds = true;
+      time.load(timeHalves, row);
       if (time.high < 0) throw this.fault('the time is before 1970. Mend or remove the row.');
       const day = track.selected ? track.dayAt(time) : 0;
       if (!track.selected || !selection.hasTime(time, day)) {
         track.dropped.unselected++;
         continue;
       }
-      if (track.source >= 0 && !track.pending.time.isBefore(time)) this.checkOrder(track, batch, row);
-      if (track.source !== source) this.checkAlias(track, books[index]);
-      if (track.book.isUnnamed && track.source >= 0) this.checkIdHolds(track, day);
-      track.advance(time, day);
-      track.note(event[row], tradeVolume[row], books[index].contract);
-      track.source = source;
-      const { pending } = track;
-      if (!pending.isBorrowing) borrowers.push(pending);
-      pending.borrow(levels, row);
-      if (levels.shape[row] === SHAPE.invalid || !Number.isFinite(pending.tradeVolume)) {
+      const trade = event[row] === EVENT.trade ? tradeVolume[row] : 0;
+      if (levels.shape[row] === SHAPE.invalid || !Number.isFinite(trade)) {
         throw this.fault('a price or size is not finite, or a size is negative. Mend or remove the row.');
       }
+      if (track.source >= 0) {
+        if ((flags & ROW_FLAG.badTime || track.isLastTimeBad) && this.isMisplaced(track, batch, row)) {
+          track.dropped.badTime++;
+          track.openEvent.add(track.lastTime, event[row], trade, flags);
+          continue;
+        }
+        if (!track.lastTime.isBefore(time)) this.checkOrder(track, batch, row);
+        if (track.book.isUnnamed) this.checkIdHolds(track, day);
+      }
+      if (track.source !== source) this.checkAlias(track, books[index]);
+      track.moveTo(source, time, day, event[row] === EVENT.trade ? trade : Number.NaN, flags);
+      if (flags & NOT_LAST && this.isPartial(track, flags)) {
+        track.openEvent.add(time, event[row], trade, flags);
+        track.openEvent.rows++;
+        continue;
+      }
+      track.completeEvent(this.exchangeTimeOf(batch, row), day, flags, books[index].contract);
+      track.apply(event[row], trade);
+      const { pending } = track;
+      pending.hasEveryEvent &&= this.hasEveryEvent;
+      if (!pending.isBorrowing) borrowers.push(pending);
+      pending.borrow(levels, row);
     }
     for (const snapshot of borrowers) snapshot.keep();
   }
@@ -84,6 +119,32 @@ export class SeriesFormer {
 
   private fault(reason: string): InputError {
     return new InputError(reason, { file: this.sourceName, place: `row ${formatCount(this.sourceRows)}` });
+  }
+
+  /** A row's time at the exchange. The receive time stands in for one that is missing, or later than it. */
+  private exchangeTimeOf(batch: RowBatch, row: number): Instant {
+    const given = this.exchangeTime.load(batch.exchangeTimeHalves, row);
+    return given.high > 0 && given.isBefore(this.time) ? given : this.time;
+  }
+
+  /** Whether more rows of this row's event are to come. Only this row and earlier ones decide it. */
+  private isPartial(track: Track, flags: number): boolean {
+    if (flags & ROW_FLAG.partial || this.marksEventEnds) return true;
+    // A file may start inside an event. If no end comes soon, it is a file that never marks them.
+    const { isOpen, start } = track.openEvent;
+    if (isOpen && this.time.since(start) > LONGEST_DELAY) track.marksEventEnds = false;
+    return track.marksEventEnds;
+  }
+
+  /** Whether an inaccurate receive time, this row's or the last one's, leaves the row no place in its book's order. */
+  private isMisplaced(track: Track, batch: RowBatch, row: number): boolean {
+    const isFlagged = (batch.flags[row] & ROW_FLAG.badTime) !== 0;
+    if (this.time.isBefore(track.lastTime)) {
+      // Some files flag every row, and an overlap between two of those must still be refused.
+      return isFlagged !== track.isLastTimeBad || track.source === this.sourceNames.length - 1;
+    }
+    // To follow a time that has jumped ahead would cost all the good rows up to it.
+    return !track.isLastTimeBad && this.time.since(this.exchangeTimeOf(batch, row)) > LONGEST_DELAY;
   }
 
   private findLevels(batch: RowBatch): Levels {
@@ -111,7 +172,7 @@ export class SeriesFormer {
     const other = this.byInstrument.get(book.instrument) ?? track;
     this.byInstrument.set(book.instrument, track);
     const isOther = other !== track && other.source !== this.sourceNames.length - 1;
-    if (isOther && (isAlias(book) || isAlias(other.book)) && this.time.isBefore(other.pending.time)) {
+    if (isOther && (isAlias(book) || isAlias(other.book)) && this.time.isBefore(other.lastTime)) {
       throw this.overlap(other, `the same instrument as ${book.symbol}`);
     }
   }
@@ -129,23 +190,23 @@ export class SeriesFormer {
   /** Looks into a row that is no later than its book's last. */
   private checkOrder(track: Track, batch: RowBatch, row: number): void {
     const sameSource = track.source === this.sourceNames.length - 1;
-    if (this.time.since(track.pending.time) === 0) {
+    if (this.time.since(track.lastTime) === 0) {
       // Files may part in the middle of one time, but a trade on both sides of the cut would count twice.
       const repeatsTrade = batch.event[row] === EVENT.trade && batch.tradeVolume[row] === track.lastTrade;
       if (sameSource || !repeatsTrade) return;
     }
     if (!sameSource) throw this.overlap(track, 'it');
     const now = formatTime(this.time.toBigInt());
-    const last = formatTime(track.pending.time.toBigInt());
+    const last = formatTime(track.lastTime.toBigInt());
     throw this.fault(
       `time runs backwards for ${describeBook(track.book)}, from ${last} to ${now}. Keep rows in the vendor's order.`,
     );
   }
 
-  private overlap({ source, book, pending }: Track, here: string): InputError {
+  private overlap({ source, book, lastTime }: Track, here: string): InputError {
     return new InputError(
       `it overlaps ${this.sourceNames[source]}, which has ${describeBook(book)} up to ` +
-        `${formatTime(pending.time.toBigInt())}, while this file has ${here} from ` +
+        `${formatTime(lastTime.toBigInt())}, while this file has ${here} from ` +
         `${formatTime(this.time.toBigInt())}. Leave one of the two out.`,
       { file: this.sourceName },
     );

@@ -12,6 +12,9 @@ export class Snapshot {
   readonly time = new Instant();
   /** The time of the book's next state. */
   readonly until = new Instant();
+  /** The same two times by the exchange's clock. */
+  readonly exchangeTime = new Instant();
+  readonly exchangeUntil = new Instant();
   private readonly own = new Levels(1);
   /** Its prices and sizes are those of `row` here. They are copied only if it outlives their batch. */
   levels = this.own;
@@ -23,6 +26,9 @@ export class Snapshot {
   day = 0;
   tradeVolume = 0;
   isTrade = false;
+  isBadBook = false;
+  /** Whether all its rows came from sources that hold every event. */
+  hasEveryEvent = true;
 
   /** Whether its levels are still a batch's. */
   get isBorrowing(): boolean {
@@ -46,9 +52,9 @@ export class Snapshot {
     this.borrow(this.own, 0);
   }
 
-  /** Adds all that a series keeps of this snapshot to a hash. */
-  addTo(hash: Hash): void {
-    const { levels, row, time, until } = this;
+  /** Adds the book, the trades and the receive times to one hash, and the exchange's times to another. */
+  addTo(hash: Hash, exchangeHash: Hash): void {
+    const { levels, row, time, until, exchangeTime, exchangeUntil } = this;
     FLOATS[0] = this.tradeVolume;
     WORDS[1] = 2 * this.day + (this.isTrade ? 1 : 0);
     WORDS[2] = levels.hash[2 * row];
@@ -58,5 +64,11 @@ export class Snapshot {
     WORDS[6] = until.low;
     WORDS[7] = until.high;
     hash.add(WORDS, 0, 8);
+    if (exchangeTime.equals(time) && exchangeUntil.equals(until)) return;
+    WORDS[0] = exchangeTime.low;
+    WORDS[1] = exchangeTime.high;
+    WORDS[2] = exchangeUntil.low;
+    WORDS[3] = exchangeUntil.high;
+    exchangeHash.add(WORDS, 0, 6);
   }
 }

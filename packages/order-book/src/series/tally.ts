@@ -3,7 +3,9 @@ import { formatCount, InputError } from '../errors.ts';
 import { LIMITS } from '../limits.ts';
 import { LEVELS } from '../rows.ts';
 import { Instant } from '../time.ts';
+import type { SeriesOptions } from './books.ts';
 import { Hash } from './hash.ts';
+import { StepHistogram } from './opening-tick.ts';
 import type { Snapshot } from './snapshot.ts';
 import { TickFinder } from './tick.ts';
 import { TimeMarks } from './time-marks.ts';
@@ -23,7 +25,14 @@ export interface SeriesTally {
   /** The farthest that a best quote strays from that price. */
   reach: number;
   endedBy: SeriesEnd;
+  /** 0 if every opening price is 0. */
+  openingTick: number;
+  hasExchangeTimes: boolean;
+  hasEveryEvent: boolean;
+  /** Of its books, trades and receive times. */
   hash: string;
+  /** Of its exchange times. */
+  exchangeHash: string;
   marks: number[];
 }
 
@@ -33,6 +42,8 @@ export interface BookTally {
   series: SeriesTally[];
   snapshots: number;
   ticks: TickFinder;
+  /** Over the opening snapshots of its series so far. */
+  openingSteps: StepHistogram;
 }
 
 class SeriesCounter implements SeriesSink {
@@ -45,7 +56,12 @@ class SeriesCounter implements SeriesSink {
   private reach = 0;
   private priceVersion = -1;
   private readonly ticks = new TickFinder();
+  private readonly openingSteps = new StepHistogram();
+  private step = 0n;
+  private hasExchangeTimes = false;
+  private hasEveryEvent = true;
   private readonly hash = new Hash();
+  private readonly exchangeHash = new Hash();
   private readonly marks: number[];
 
   constructor(
@@ -66,13 +82,18 @@ class SeriesCounter implements SeriesSink {
     }
     this.last.copy(time);
     this.lastDay = day;
+    const isOpening = this.snapshots < this.tally.openingSnapshots;
     if (snapshot.priceVersion !== this.priceVersion) {
       this.priceVersion = snapshot.priceVersion;
       const below = this.referencePrice - price[priceStart];
       this.reach = Math.max(this.reach, below, price[priceStart + LEVELS] - this.referencePrice);
       this.ticks.add(price, priceStart);
+      if (isOpening) this.step = this.ticks.stepOf(price, priceStart);
     }
-    snapshot.addTo(this.hash);
+    if (isOpening) this.openingSteps.add(this.step);
+    this.hasExchangeTimes ||= !snapshot.exchangeTime.equals(time);
+    this.hasEveryEvent &&= snapshot.hasEveryEvent;
+    snapshot.addTo(this.hash, this.exchangeHash);
     this.tally.timeMarks.add(this.marks, this.snapshots++, time, this.first);
   }
 
@@ -86,10 +107,13 @@ class SeriesCounter implements SeriesSink {
       referencePrice,
       reach,
       endedBy,
+      hasExchangeTimes: this.hasExchangeTimes,
+      hasEveryEvent: this.hasEveryEvent,
       hash: `${this.hash}`,
+      exchangeHash: `${this.exchangeHash}`,
       marks,
     };
-    this.tally.record(this.track, series, this.ticks);
+    this.tally.record(this.track, series, this.ticks, this.openingSteps);
   }
 }
 
@@ -101,22 +125,39 @@ export class Tally {
   private readonly books = new Map<Track, BookTally>();
   private seriesCount = 0;
 
-  constructor(readonly minSeriesSnapshots = 1) {
-    const valid = Number.isSafeInteger(minSeriesSnapshots) && minSeriesSnapshots > 0;
-    check(valid, 'minSeriesSnapshots', 'a whole number above 0', minSeriesSnapshots);
+  readonly minSeriesSnapshots: number;
+  readonly openingSnapshots: number;
+
+  constructor({ minSeriesSnapshots = 1, openingSnapshots = 1000 }: SeriesOptions) {
+    for (const [name, count] of Object.entries({ minSeriesSnapshots, openingSnapshots })) {
+      check(Number.isSafeInteger(count) && count > 0, name, 'a whole number above 0', count);
+    }
+    this.minSeriesSnapshots = minSeriesSnapshots;
+    this.openingSnapshots = openingSnapshots;
   }
 
   readonly openSeries: OpenSeries = (track, ordinal) => new SeriesCounter(this, track, ordinal);
 
   /** What is known of a book. */
   of(track: Track): BookTally {
-    const book = this.books.get(track) ?? { track, series: [], snapshots: 0, ticks: new TickFinder() };
+    const book = this.books.get(track) ?? {
+      track,
+      series: [],
+      snapshots: 0,
+      ticks: new TickFinder(),
+      openingSteps: new StepHistogram(),
+    };
     this.books.set(track, book);
     return book;
   }
 
   /** Keeps a finished series, or drops it if it is too short. */
-  record(track: Track, series: SeriesTally, ticks: TickFinder): void {
+  record(
+    track: Track,
+    series: Omit<SeriesTally, 'openingTick'>,
+    ticks: TickFinder,
+    openingSteps: StepHistogram,
+  ): void {
     if (series.snapshots < this.minSeriesSnapshots) {
       track.dropped.shortSeries += series.snapshots;
       this.longestShort = Math.max(this.longestShort, series.snapshots);
@@ -128,7 +169,8 @@ export class Tally {
       throw new InputError(`${cause}. Select fewer symbols or days.`);
     }
     const book = this.of(track);
-    book.series.push(series);
+    book.openingSteps.merge(openingSteps);
+    book.series.push({ ...series, openingTick: book.openingSteps.commonStep() });
     book.snapshots += series.snapshots;
     book.ticks.merge(ticks);
   }

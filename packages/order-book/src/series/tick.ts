@@ -1,11 +1,13 @@
 import { decimalUnits, fromDecimalUnits } from '../decimal.ts';
 import { SLOTS } from '../rows.ts';
 
-const DECIMALS = 18;
+/** Exact steps are whole numbers of units of 10^-18. */
+export const DECIMALS = 18;
 /** Above what a few float operations add to a price, and below a step in its 14th digit. */
 const TOLERANCE = 4e-15;
 
-function greatestCommonDivisor(a: bigint, b: bigint): bigint {
+/** Euclid's algorithm. */
+export function greatestCommonDivisor(a: bigint, b: bigint): bigint {
   return b === 0n ? a : greatestCommonDivisor(b, a % b);
 }
 
@@ -27,6 +29,16 @@ export class TickFinder {
       // The tick can shrink only a few dozen times, so the exact path is rare.
       if (!onGrid && prices[slot] !== 0) this.divide(decimalUnits(Math.abs(prices[slot]), DECIMALS));
     }
+  }
+
+  /** The largest step, in units of 10^-18, that divides twenty prices that it has already taken in. */
+  stepOf(prices: Float64Array, start: number): bigint {
+    let ticks = 0;
+    for (let slot = start; slot < start + SLOTS && ticks !== 1; slot++) {
+      let other = Math.abs(toTicks(prices[slot], this.ticksPerUnit));
+      while (other > 0 && other < Number.POSITIVE_INFINITY) [ticks, other] = [other, ticks % other];
+    }
+    return ticks === 1 ? this.units : BigInt(ticks) * this.units;
   }
 
   /** Takes in all the prices that another has seen. */

@@ -1,8 +1,9 @@
 import { holds, type TradingDay, tradingDay, UTC } from '../calendar.ts';
-import { type Book, EVENT } from '../rows.ts';
+import { type Book, EVENT, ROW_FLAG } from '../rows.ts';
 import { Instant } from '../time.ts';
 import { type Dropped, sumDropped } from './dropped.ts';
 import { SHAPE } from './levels.ts';
+import { OpenEvent } from './open-event.ts';
 import { Snapshot } from './snapshot.ts';
 
 /** What ended a series: a long time without a snapshot, a halt, a book clear, a new contract, or the data's end. */
@@ -25,7 +26,15 @@ export class Track {
   readonly firstTime = new Instant();
   /** Its trading day. */
   firstDay = 0;
-  /** The snapshot being built. It is settled when a row with a later time arrives. */
+  /** The time of the latest selected row, and whether it was flagged as inaccurate. */
+  readonly lastTime = new Instant();
+  isLastTimeBad = false;
+  /** Whether the book's earlier sources marked the ends of events. */
+  marksEventEnds = false;
+  /** Whether an event was joined from rows with different receive times. */
+  hasSplitEvents = false;
+  readonly openEvent = new OpenEvent();
+  /** The snapshot being built. It is emitted when an event with a later time completes. */
   readonly pending = new Snapshot();
   /** The position, in reading order, of the source of the latest selected row, or -1 before any. */
   source = -1;
@@ -34,6 +43,7 @@ export class Track {
   /** The same for the first selected row. */
   firstTrade = Number.NaN;
 
+  private hasPending = false;
   private day: TradingDay | undefined;
   private contract: string | undefined;
   private haltedOnDay = 0;
@@ -59,35 +69,46 @@ export class Track {
     return this.day.date;
   }
 
-  /** Moves on to a row's time, which is no earlier than the last. The row's levels then go into `pending`. */
-  advance(time: Instant, day: number): void {
-    const { pending } = this;
+  /** Moves on to a selected row, whose time is no earlier than the last. `trade` is NaN unless it is a trade. */
+  moveTo(source: number, time: Instant, day: number, trade: number, flags: number): void {
     if (this.source < 0) {
       this.firstTime.copy(time);
       this.firstDay = day;
-    } else {
-      const gap = time.since(pending.time);
-      if (gap === 0) {
-        this.dropped.merged++;
-        return;
-      }
-      this.settle(gap < this.pause ? time : undefined);
-    }
-    pending.time.copy(time);
-    pending.day = day;
-    pending.tradeVolume = 0;
-    pending.isTrade = false;
+      this.firstTrade = trade;
+    } else if (this.openEvent.isOpen && time.since(this.lastTime) >= this.pause) this.abandonEvent();
+    this.source = source;
+    this.lastTime.copy(time);
+    this.lastTrade = trade;
+    this.isLastTimeBad = (flags & ROW_FLAG.badTime) !== 0;
   }
 
-  /** Notes what happened at the row just moved to. */
-  note(event: number, tradeVolume: number, contract: string | undefined): void {
-    const { pending } = this;
-    this.lastTrade = event === EVENT.trade ? tradeVolume : Number.NaN;
-    if (this.source < 0) this.firstTrade = this.lastTrade;
+  /** Completes an event at the row just moved to. The row's levels then go into `pending`. */
+  completeEvent(exchangeTime: Instant, day: number, flags: number, contract: string | undefined): void {
+    const { pending, lastTime: time } = this;
+    // Exchanges' times can step back a little, where several gateways stamp them.
+    const latest = exchangeTime.isBefore(pending.exchangeTime) ? pending.exchangeTime : exchangeTime;
+    if (this.hasPending && time.equals(pending.time)) this.dropped.merged++;
+    else {
+      if (this.hasPending) this.emitPending(time.since(pending.time) < this.pause ? time : undefined, latest);
+      this.hasPending = true;
+      pending.time.copy(time);
+      pending.day = day;
+      pending.tradeVolume = 0;
+      pending.isTrade = false;
+      pending.hasEveryEvent = true;
+    }
+    pending.exchangeTime.copy(latest);
+    pending.isBadBook = (flags & ROW_FLAG.badBook) !== 0;
     if (contract !== this.contract) {
       this.contract = contract;
       this.interruption = 'roll';
     }
+    if (this.openEvent.isOpen) this.joinOpenEvent();
+  }
+
+  /** Applies a trade, halt, resumption or clear to the pending snapshot. */
+  apply(event: number, tradeVolume: number): void {
+    const { pending } = this;
     if (event === EVENT.trade) {
       pending.tradeVolume += tradeVolume;
       pending.isTrade = true;
@@ -100,12 +121,28 @@ export class Track {
 
   /** Ends the book's data. */
   finish(): void {
-    if (this.source >= 0) this.settle(undefined);
+    this.abandonEvent();
+    if (this.hasPending) this.emitPending(undefined, this.pending.exchangeTime);
     this.endSeries('end');
   }
 
-  /** `next` is the time of the next row, unless a pause or the end of the data comes first. */
-  private settle(next: Instant | undefined): void {
+  private joinOpenEvent(): void {
+    const { openEvent, pending } = this;
+    this.dropped.merged += openEvent.rows;
+    this.hasSplitEvents ||= !openEvent.start.equals(pending.time);
+    pending.isBadBook ||= openEvent.isBadBook;
+    this.apply(openEvent.statusEvent, 0);
+    if (openEvent.isTrade) this.apply(EVENT.trade, openEvent.tradeVolume);
+    openEvent.reset();
+  }
+
+  private abandonEvent(): void {
+    this.dropped.unfinishedEvent += this.openEvent.rows;
+    this.openEvent.reset();
+  }
+
+  /** `next` is the time of the next event, unless a pause or the end of the data comes first. */
+  private emitPending(next: Instant | undefined, nextAtExchange: Instant): void {
     const { pending, dropped } = this;
     if (this.interruption) {
       this.endSeries(this.interruption);
@@ -113,13 +150,19 @@ export class Track {
     }
     const shape = pending.levels.shape[pending.row];
     if (this.haltedOnDay === pending.day) dropped.halted++;
+    else if (pending.isBadBook) dropped.badBook++;
     else if (shape === SHAPE.oneSided) dropped.oneSided++;
     else if (shape === SHAPE.crossed) dropped.crossed++;
     else {
       if (pending.time.since(this.lastKept) >= this.pause) this.endSeries('pause');
       this.lastKept.copy(pending.time);
-      if (next) pending.until.copy(next);
-      else pending.until.copy(pending.time).advance(1);
+      if (next) {
+        pending.until.copy(next);
+        pending.exchangeUntil.copy(nextAtExchange);
+      } else {
+        pending.until.copy(pending.time).advance(1);
+        pending.exchangeUntil.copy(pending.exchangeTime).advance(1);
+      }
       this.series ??= this.openSeries(this, this.seriesCount++);
       this.series.add(pending);
     }

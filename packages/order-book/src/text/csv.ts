@@ -62,6 +62,11 @@ export function requireColumn(layout: Layout, name: string, file: string): numbe
   );
 }
 
+/** The position of a column that may be absent. */
+export function optionalColumn(layout: Layout, name: string, file: string): number | undefined {
+  return layout.columns.includes(name) ? requireColumn(layout, name, file) : undefined;
+}
+
 function widthFault(cells: string[], { columns, openEnded }: Layout): string | undefined {
   const width = columns.length;
   if (cells.length === width) return undefined;

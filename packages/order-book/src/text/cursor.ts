@@ -1,7 +1,7 @@
 import { InputError, quote } from '../errors.ts';
 import type { Block, Layout } from './csv.ts';
 import { CellFault, type DecimalMark, findDecimalMark, parseNumber, USE_THE_ORIGINAL } from './numbers.ts';
-import { findTimeLoss, parseTime, type TimeUnit } from './times.ts';
+import { findTimeLoss, isMissingTime, parseTime, type TimeUnit } from './times.ts';
 
 const LARGEST_SIZE = 1e38; // Sizes are kept as 32-bit floats.
 
@@ -88,11 +88,16 @@ export class Cursor {
     return this.parse(column, (cell) => parseTime(cell, unit, this.mark));
   }
 
+  /** A time, or 0 if the column is absent or the cell stands for no time. */
+  optionalTime(column: number | undefined, unit: TimeUnit): bigint {
+    return column === undefined || isMissingTime(this.text(column)) ? 0n : this.time(column, unit);
+  }
+
   /** Refuses a file whose times, each of them readable, were made coarser by saving. */
   checkTimesAreWhole(column: number, unit: TimeUnit): void {
-    const times = this.mapSample(() => this.time(column, unit));
-    const cells = this.mapSample(() => this.text(column));
-    const loss = findTimeLoss(cells, times, unit);
+    const times = this.mapSample(() => this.optionalTime(column, unit)).filter((time) => time > 0n);
+    const cells = this.mapSample(() => this.text(column)).filter((cell) => !isMissingTime(cell));
+    const loss = cells.length > 0 && findTimeLoss(cells, times, unit);
     if (loss) {
       this.moveTo(this.sample, 0);
       throw this.fault(column, `shows that ${loss}. ${USE_THE_ORIGINAL}`);

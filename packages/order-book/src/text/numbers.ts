@@ -9,7 +9,8 @@ export type DecimalMark = '.' | ',' | undefined;
 
 const PLAIN = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
 const EITHER_WAY = /^[+-]?[1-9]\d{0,2}[.,]\d{3}$/;
-const MISSING = /^(nan|null|none|na|n\/a|#n\/a|<na>)?$/i;
+/** The ways that tools write a cell with no value. */
+export const MISSING = /^(nan|null|none|nat?|n\/a|#n\/a|<na>)?$/i;
 const GROUPED = {
   '.': /^[+-]?[1-9]\d{0,2}([,'’\s]\d{3})+(\.\d*)?$/,
   ',': /^[+-]?[1-9]\d{0,2}([.'’\s]\d{3})+(,\d*)?$/,

@@ -1,6 +1,6 @@
 import { DateTime } from 'luxon';
 import { LAST_TIME, SECOND } from '../time.ts';
-import { CellFault, type DecimalMark, isNumber, plainNumber, USE_THE_ORIGINAL } from './numbers.ts';
+import { CellFault, type DecimalMark, isNumber, MISSING, plainNumber, USE_THE_ORIGINAL } from './numbers.ts';
 
 /** What a format's integer times count. */
 export type TimeUnit = 'nanoseconds' | 'microseconds';
@@ -74,6 +74,14 @@ function parseCount(text: string, mark: DecimalMark): bigint {
     return BigInt(whole + decimals.slice(0, shift));
   }
   throw new CellFault(`lost its last digits when the file was saved. ${USE_THE_ORIGINAL}`);
+}
+
+/** A placeholder such as 0, the same as a date, and Databento's undefined time, 2^64 - 1, unsigned or signed. */
+const NO_TIME = /^(\d([.,]0*)?$|1970-01-01|18446744073709551615$|-1$)/;
+
+/** Whether a cell stands for no time. */
+export function isMissingTime(text: string): boolean {
+  return NO_TIME.test(text) || MISSING.test(text);
 }
 
 /** A cell that holds a count of `unit` since the epoch, or a date and time, as nanoseconds. */

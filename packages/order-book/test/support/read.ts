@@ -28,6 +28,8 @@ export async function load(inputs: Input | Input[], options?: SurveyOptions) {
         series: chunk.series,
         time: chunk.time[row],
         until: chunk.until[row],
+        exchangeTime: chunk.exchangeTime[row],
+        exchangeUntil: chunk.exchangeUntil[row],
         day: chunk.day[row],
         bids: levels(chunk.bidPrice),
         asks: levels(chunk.askPrice),

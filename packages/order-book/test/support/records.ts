@@ -6,6 +6,9 @@ export const OPEN = 1_720_013_400_000_000_123n;
 
 export interface Mbp10 {
   time: bigint;
+  /** By default, a little before `time`. */
+  eventTime?: bigint;
+  flags: number;
   /** Prices are in units of 1e-9. */
   bids: [bigint, number][];
   asks: [bigint, number][];
@@ -36,12 +39,15 @@ export function record(index: number, changes: Partial<Mbp10> = {}): Mbp10 {
     action: index % 5 === 2 ? 'T' : 'A',
     side: 'BAN'[index % 3],
     size: 5 + index,
+    flags: 130,
     ...changes,
   };
 }
 
 export const records = (count: number, changes: Partial<Mbp10> = {}) =>
   Array.from({ length: count }, (_, index) => record(index, changes));
+
+const eventTimeOf = (row: Pick<Mbp10, 'time' | 'eventTime'>) => row.eventTime ?? row.time - 170_003n;
 
 function word(value: number) {
   const bytes = Buffer.alloc(4);
@@ -89,11 +95,12 @@ export function dbnRecord(row: Mbp10, tsOut = false) {
   bytes[1] = 10;
   bytes.writeUInt16LE(row.publisher, 2);
   bytes.writeUInt32LE(row.instrument, 4);
-  // ts_event runs backwards, and the event's price is off the tick: neither may be used.
-  bytes.writeBigUInt64LE(OPEN - (row.time % 1000n), 8);
+  // The event's price is off the tick, and must not be used.
+  bytes.writeBigUInt64LE(eventTimeOf(row), 8);
   bytes.writeBigInt64LE(cents(23_400) + 5_000_000n, 16);
   bytes.writeUInt32LE(row.size, 24);
   bytes.write(`${row.action}${row.side}\0\0`, 28);
+  bytes[30] = row.flags;
   bytes.writeBigUInt64LE(row.time, 32);
   for (let level = 0; level < 10; level++) {
     for (const [side, levels] of [row.bids, row.asks].entries()) {
@@ -155,14 +162,14 @@ export function csvTable(rows: Mbp10[], prices: Style = 'pretty', times: Style =
   const time = TIME_STYLES[times];
   const levels = [...Array(10).keys()];
   const header = [
-    ...'ts_recv ts_event rtype publisher_id instrument_id action side price size'.split(' '),
+    ...'ts_recv ts_event rtype publisher_id instrument_id action side price size flags'.split(' '),
     ...levels.flatMap((level) => ['bid_px', 'ask_px', 'bid_sz', 'ask_sz'].map((name) => `${name}_0${level}`)),
     'symbol',
   ];
   const body = rows.map(({ bids, asks, ...row }) => [
     ...[
       time(row.time),
-      time(OPEN),
+      time(eventTimeOf(row)),
       10,
       row.publisher,
       row.instrument,
@@ -170,6 +177,7 @@ export function csvTable(rows: Mbp10[], prices: Style = 'pretty', times: Style =
       row.side,
       price(),
       row.size,
+      row.flags,
     ],
     ...levels.flatMap((at) => [
       price(bids[at]?.[0]),
@@ -189,9 +197,14 @@ export const csv = (...parameters: Parameters<typeof csvTable>) => joinTable(csv
 
 export function jsonLines(rows: Mbp10[], style: 'raw' | 'pretty' = 'raw') {
   const price = (units?: bigint) => PRICE_STYLES[style](units) || null;
-  const lines = rows.map(({ bids, asks, time, publisher, instrument, ...rest }) => ({
+  const lines = rows.map(({ bids, asks, time, eventTime, publisher, instrument, ...rest }) => ({
     ts_recv: TIME_STYLES[style](time),
-    hd: { ts_event: TIME_STYLES[style](OPEN), rtype: 10, publisher_id: publisher, instrument_id: instrument },
+    hd: {
+      ts_event: TIME_STYLES[style](eventTimeOf({ time, eventTime })),
+      rtype: 10,
+      publisher_id: publisher,
+      instrument_id: instrument,
+    },
     ...rest,
     levels: Array.from({ length: 10 }, (_, at) => ({
       bid_px: price(bids[at]?.[0]),

@@ -1,13 +1,14 @@
 import { InputError } from '../../errors.ts';
 import type { DataFile } from '../../io/file.ts';
 import { type Book, LEVELS, type RowBatch, type RowSource, SLOTS } from '../../rows.ts';
-import { type Block, type Layout, readCsv, requireColumn } from '../../text/csv.ts';
+import { type Block, type Layout, optionalColumn, readCsv, requireColumn } from '../../text/csv.ts';
 import type { Cursor } from '../../text/cursor.ts';
 import { isNumber, plainNumber } from '../../text/numbers.ts';
 import { decodeTable, type RowDecoder } from '../../text/table.ts';
+import { isMissingTime } from '../../text/times.ts';
 import { DatabentoBooks, inVendorCase } from './books.ts';
 import { ASK_FOR_MBP10 } from './dbn-header.ts';
-import { setEvent } from './event.ts';
+import { replaceReceiveTime, setEvent, toRowFlags } from './event.ts';
 import type { FindSymbology, Symbology } from './symbology.ts';
 
 /** 2^63 - 1, the raw form of an empty level, less room for a spreadsheet's rounding of it. */
@@ -25,6 +26,8 @@ export function levelColumns(field: 'px' | 'sz'): string[] {
 
 interface Columns {
   time: number;
+  exchangeTime: number | undefined;
+  flags: number | undefined;
   publisher: number;
   instrument: number;
   action: number;
@@ -39,12 +42,14 @@ function findColumns(layout: Layout, file: string): Columns {
   const column = (name: string): number => requireColumn(layout, name, file);
   return {
     time: column('ts_recv'),
+    exchangeTime: optionalColumn(layout, 'ts_event', file),
+    flags: optionalColumn(layout, 'flags', file),
     publisher: column('publisher_id'),
     instrument: column('instrument_id'),
     action: column('action'),
     side: column('side'),
     size: column('size'),
-    symbol: layout.columns.includes('symbol') ? column('symbol') : undefined,
+    symbol: optionalColumn(layout, 'symbol', file),
     prices: levelColumns('px').map(column),
     sizes: levelColumns('sz').map(column),
   };
@@ -82,9 +87,13 @@ class DatabentoDecoder implements RowDecoder {
 
   decode(batch: RowBatch, row: number): void {
     const { columns, cursor } = this;
-    batch.time[row] = cursor.time(columns.time, 'nanoseconds');
-    batch.book[row] = this.bookIndex(batch, row);
     const action = this.letter(columns.action, 'ACMRTFN');
+    const publisher = cursor.count(columns.publisher);
+    batch.flags[row] = toRowFlags(this.flags(), action, publisher);
+    batch.exchangeTime[row] = cursor.optionalTime(columns.exchangeTime, 'nanoseconds');
+    const isReplaced = isMissingTime(cursor.text(columns.time)) && replaceReceiveTime(batch, row);
+    if (!isReplaced) batch.time[row] = cursor.time(columns.time, 'nanoseconds');
+    batch.book[row] = this.bookIndex(batch, row, publisher);
     setEvent(batch, row, action, this.letter(columns.side, 'ABN'), cursor.count(columns.size));
     for (let slot = 0; slot < SLOTS; slot++) {
       const price = this.price(columns.prices[slot]);
@@ -105,10 +114,9 @@ class DatabentoDecoder implements RowDecoder {
     }
   }
 
-  private bookIndex(batch: RowBatch, row: number): number {
+  private bookIndex(batch: RowBatch, row: number, publisher: number): number {
     const { columns, cursor, directory } = this;
     const instrument = cursor.count(columns.instrument);
-    const publisher = cursor.count(columns.publisher);
     if (publisher > 0xffff) throw cursor.fault(columns.publisher, 'is too large. Mend or remove the line.');
     const symbol = columns.symbol === undefined ? '' : cursor.text(columns.symbol);
     const index = directory.find(instrument, publisher, batch.timeHalves, row);
@@ -128,6 +136,15 @@ class DatabentoDecoder implements RowDecoder {
       throw cursor.fault(columns.symbol, complaint);
     }
     return index;
+  }
+
+  /** The row's flags, or NaN if it has none. Older exports print the byte as signed. */
+  private flags(): number {
+    const { columns, cursor } = this;
+    if (columns.flags === undefined) return Number.NaN;
+    const flags = cursor.number(columns.flags);
+    if (Number.isNaN(flags) || (Number.isInteger(flags) && flags >= -128 && flags <= 255)) return flags;
+    throw cursor.fault(columns.flags, 'is not a whole number from 0 to 255. Mend or remove the line.');
   }
 
   private letter(column: number, allowed: string): number {
@@ -169,6 +186,7 @@ export function databentoTextSource(
     name,
     format,
     bytes: size,
+    hasEveryEvent: true,
     batches: () =>
       decodeTable(name, layout, blocks(), (cursor) => new DatabentoDecoder(name, columns, cursor, symbology)),
   };

@@ -68,5 +68,11 @@ export const PRICE_DECIMALS = 9;
 /** Character codes of actions. */
 export const ACTION = { add: 65, clear: 82, trade: 84 } as const;
 
+/** The bits of a record's flags that matter here: F_LAST, F_BAD_TS_RECV and F_MAYBE_BAD_BOOK. */
+export const FLAG = { last: 128, badReceiveTime: 8, maybeBadBook: 4 } as const;
+
+/** The dataset names that `writeDbn` gives to rows that hold every event, and to samples. */
+export const DATASET = { everyEvent: 'WARPLINE', samples: 'WARPLINE.SAMPLE' } as const;
+
 /** Character codes of a trade's aggressor. */
 export const SIDE = { sell: 65, buy: 66, none: 78 } as const;

@@ -16,6 +16,7 @@ import {
 import { HIGH } from '../../time.ts';
 import {
   ACTION,
+  DATASET,
   HEADER,
   LEVEL,
   MAPPING,
@@ -30,17 +31,17 @@ import {
   SYMBOL_WIDTH,
   SYMBOLOGY,
 } from './dbn-layout.ts';
+import { fromRowFlags } from './event.ts';
 import { publisherOf } from './publishers.ts';
 
-const LAST_IN_EVENT = 128;
 const LARGEST_PRICE = 9e9;
 
 /** A version 3 header that lists no symbols: they come in mapping records, as in a live capture. */
-function encodeHeader(): Buffer {
+function encodeHeader({ hasEveryEvent }: RowSource): Buffer {
   const header = Buffer.alloc(HEADER.symbols + 16);
   header.write('DBN\x03');
   header.writeUInt32LE(header.length - PRELUDE_BYTES, HEADER.length);
-  header.write('WARPLINE', HEADER.dataset);
+  header.write(hasEveryEvent ? DATASET.everyEvent : DATASET.samples, HEADER.dataset);
   header.writeUInt16LE(SCHEMA.mbp10, HEADER.schema);
   header.fill(0xff, HEADER.end, HEADER.end + 8);
   header[HEADER.symbologies] = SYMBOLOGY.rawSymbol;
@@ -107,8 +108,10 @@ class DbnEncoder {
     view.setUint8(at + RECORD.type, RECORD_TYPE.mbp10);
     view.setUint16(at + RECORD.publisher, this.publishers[batch.book[row]], true);
     view.setUint32(at + RECORD.instrument, batch.book[row] + 1, true);
+    const eventTimes =
+      batch.exchangeTimeHalves[2 * row + 1] > 0 ? batch.exchangeTimeHalves : batch.timeHalves;
     for (let half = 0; half < 2; half++) {
-      view.setUint32(at + RECORD.eventTime + 4 * half, batch.timeHalves[2 * row + half], true);
+      view.setUint32(at + RECORD.eventTime + 4 * half, eventTimes[2 * row + half], true);
       view.setUint32(at + RECORD.receiveTime + 4 * half, batch.timeHalves[2 * row + half], true);
     }
     view.setInt32(at + RECORD.price, -1, true);
@@ -116,7 +119,7 @@ class DbnEncoder {
     view.setUint32(at + RECORD.size, this.wholeSize(Math.abs(volume)), true);
     view.setUint8(at + RECORD.action, event === EVENT.trade ? ACTION.trade : otherAction);
     view.setUint8(at + RECORD.side, volume === 0 ? SIDE.none : aggressor);
-    view.setUint8(at + RECORD.flags, LAST_IN_EVENT);
+    view.setUint8(at + RECORD.flags, fromRowFlags(batch.flags[row]));
   }
 
   private encodeLevels(words: Int32Array, { price, size }: RowBatch, row: number): void {
@@ -195,7 +198,7 @@ export async function writeDbn(path: string, source: RowSource): Promise<void> {
 
   async function* encode(): AsyncGenerator<Buffer, void> {
     const encoder = new DbnEncoder(source.name);
-    yield encodeHeader();
+    yield encodeHeader(source);
     for await (const batch of batchesOf(source)) yield* encoder.encode(batch);
   }
 

@@ -22,7 +22,7 @@ import {
   SYMBOL_WIDTH,
 } from './dbn-layout.ts';
 import { decodeLevels } from './dbn-levels.ts';
-import { setEvent } from './event.ts';
+import { replaceReceiveTime, setEvent, toRowFlags } from './event.ts';
 
 const PIECE_BYTES = 2 << 20;
 
@@ -171,22 +171,32 @@ class DbnFramer {
     );
   }
 
+  /** Copies one of the record's times, or 0 if it is undefined. Says whether it was defined. */
+  private copyTime(offset: number, halves: Uint32Array, row: number): boolean {
+    const high = this.view.getInt32(this.start + offset + 4, true);
+    halves[2 * row] = high < 0 ? 0 : this.view.getUint32(this.start + offset, true);
+    halves[2 * row + 1] = Math.max(high, 0);
+    return high >= 0;
+  }
+
   private takeRow(header: DbnHeader): void {
     const { batch, books, view, start } = this;
     const row = batch.count;
-    const timeHigh = view.getInt32(start + RECORD.receiveTime + 4, true);
-    if (timeHigh < 0) throw damaged('the record has no valid ts_recv', this.location());
-    batch.timeHalves[2 * row] = view.getUint32(start + RECORD.receiveTime, true);
-    batch.timeHalves[2 * row + 1] = timeHigh;
-
     const instrument = view.getUint32(start + RECORD.instrument, true);
     const publisher = view.getUint16(start + RECORD.publisher, true);
+    const action = view.getUint8(start + RECORD.action);
+    batch.flags[row] = toRowFlags(view.getUint8(start + RECORD.flags), action, publisher);
+    this.copyTime(RECORD.eventTime, batch.exchangeTimeHalves, row);
+    if (!this.copyTime(RECORD.receiveTime, batch.timeHalves, row) && !replaceReceiveTime(batch, row)) {
+      throw damaged('the record has no valid ts_recv', this.location());
+    }
+
     batch.book[row] =
       books.find(instrument, publisher, batch.timeHalves, row) ??
       books.name(instrument, publisher, this.symbolOf(instrument, header));
 
     const size = view.getUint32(start + RECORD.size, true);
-    setEvent(batch, row, view.getUint8(start + RECORD.action), view.getUint8(start + RECORD.side), size);
+    setEvent(batch, row, action, view.getUint8(start + RECORD.side), size);
     if (row === 0) this.first = start;
     this.last = start + MBP10_BYTES;
     this.offsets[row] = start - this.first;

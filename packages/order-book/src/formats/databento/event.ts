@@ -1,5 +1,6 @@
-import { EVENT, type RowBatch } from '../../rows.ts';
-import { ACTION, SIDE } from './dbn-layout.ts';
+import { EVENT, NOT_LAST, ROW_FLAG, type RowBatch } from '../../rows.ts';
+import { ACTION, FLAG, SIDE } from './dbn-layout.ts';
+import { CME } from './publishers.ts';
 
 /** Sets a row's event and trade volume from the character codes of Databento's action and side. */
 export function setEvent(batch: RowBatch, row: number, action: number, side: number, size: number): void {
@@ -11,4 +12,36 @@ export function setEvent(batch: RowBatch, row: number, action: number, side: num
     batch.event[row] = action === ACTION.clear ? EVENT.clear : EVENT.quote;
     batch.tradeVolume[row] = 0;
   }
+}
+
+/**
+ * Databento's flags as a row's. `flags` is NaN where a file has none. A CME trade still shows the book from before
+ * it, so it is partial unless it is marked as last, even in a file without flags.
+ */
+export function toRowFlags(flags: number, action: number, publisher: number): number {
+  const problems =
+    (flags & FLAG.maybeBadBook ? ROW_FLAG.badBook : 0) | (flags & FLAG.badReceiveTime ? ROW_FLAG.badTime : 0);
+  if (flags & FLAG.last) return problems;
+  if (action === ACTION.trade && publisher === CME) return problems | ROW_FLAG.partial;
+  return Number.isNaN(flags) ? 0 : problems | ROW_FLAG.unmarked;
+}
+
+/** A row's flags as Databento's. */
+export function fromRowFlags(flags: number): number {
+  return (
+    (flags & NOT_LAST ? 0 : FLAG.last) |
+    (flags & ROW_FLAG.badBook ? FLAG.maybeBadBook : 0) |
+    (flags & ROW_FLAG.badTime ? FLAG.badReceiveTime : 0)
+  );
+}
+
+/**
+ * Gives the exchange's time to a row whose receive time is missing and flagged as bad, and says whether it could.
+ * Nobody saw the book that early, so the row joins the next event and is no snapshot itself.
+ */
+export function replaceReceiveTime(batch: RowBatch, row: number): boolean {
+  if (!(batch.flags[row] & ROW_FLAG.badTime) || batch.exchangeTime[row] <= 0n) return false;
+  batch.time[row] = batch.exchangeTime[row];
+  batch.flags[row] |= ROW_FLAG.partial;
+  return true;
 }

@@ -15,8 +15,8 @@ interface JsonRecord extends Fields {
   levels?: (Fields | null)[];
 }
 
-const HEADER_FIELDS = ['publisher_id', 'instrument_id'];
-const OWN_FIELDS = ['ts_recv', 'action', 'side', 'size', 'symbol'];
+const HEADER_FIELDS = ['ts_event', 'publisher_id', 'instrument_id'];
+const OWN_FIELDS = ['ts_recv', 'action', 'side', 'size', 'flags', 'symbol'];
 const LEVEL_FIELDS = ['bid_px', 'ask_px', 'bid_sz', 'ask_sz'];
 const LAYOUT: Layout = {
   delimiter: ',',
@@ -25,7 +25,7 @@ const LAYOUT: Layout = {
 };
 
 /** The vendor quotes 64-bit values. A tool that wrote them bare has digits that JSON.parse would round. */
-const BARE_INTEGER = /("(?:ts_recv|bid_px|ask_px)"\s*:\s*)(-?\d{16,})(?=\s*[,}])/g;
+const BARE_INTEGER = /("(?:ts_recv|ts_event|bid_px|ask_px)"\s*:\s*)(-?\d{16,})(?=\s*[,}])/g;
 
 function toCell(value: unknown): string {
   if (value === null || value === undefined) return '';

@@ -1,9 +1,12 @@
 import { type Calendar, NEW_YORK, UTC } from '../../calendar.ts';
 
+/** The publisher id of CME Globex. */
+export const CME = 1;
+
 /** The venues of the publishers that offer ten levels, by Databento's ids. */
 const VENUES = new Map([
   [0, ''],
-  [1, 'GLBX'],
+  [CME, 'GLBX'],
   [2, 'XNAS'],
   [3, 'XBOS'],
   [4, 'XPSX'],
@@ -32,7 +35,7 @@ const VENUES = new Map([
 
 // An evening start lies in the daily break, between one session's close and the next one's opening.
 const CALENDARS: [publishers: number[], Calendar][] = [
-  [[1], { timeZone: 'America/Chicago', eveningStart: 16.5 }],
+  [[CME], { timeZone: 'America/Chicago', eveningStart: 16.5 }],
   [[57, 84, 97, 98], { timeZone: 'America/New_York', eveningStart: 19 }],
   [[99, 100], { timeZone: 'Europe/London' }],
   [[58, 85, 101, 102, 103, 104], { timeZone: 'Europe/Berlin' }],

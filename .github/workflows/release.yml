@@ -11,6 +11,8 @@ concurrency: release
 permissions:
   contents: write
   pull-requests: write
+  # For trusted publishing: npm checks which workflow is running, and needs no stored token.
+  id-token: write
 
 jobs:
   release:
@@ -31,13 +33,12 @@ jobs:
       - uses: pnpm/action-setup@v4
       - uses: actions/setup-node@v4
         with:
-          node-version: 20
-          registry-url: https://registry.npmjs.org
+          # Trusted publishing needs npm 11.5.1 or later, which comes with this version.
+          node-version: 24.16
       - run: pnpm test
       - run: pnpm pack:all && pnpm test:packed
       - uses: changesets/action@v1
         with:
-          publish: pnpm changeset publish
+          publish: bash tools/scripts/publish.sh
         env:
           GITHUB_TOKEN: ${{ secrets.GITHUB_TOKEN }}
-          NODE_AUTH_TOKEN: ${{ secrets.NPM_TOKEN }}

@@ -10,13 +10,9 @@ import { findToolchain } from './toolchain.js';
 
 const require = createRequire(import.meta.url);
 
-function cmake(...args) {
-  const { status, error, stdout, stderr } = spawnSync('cmake', args, {
-    encoding: 'utf8',
-    maxBuffer: 2 ** 28,
-  });
+function cmake(args, stdout) {
+  const { status, error } = spawnSync('cmake', args, { stdio: ['ignore', stdout, 'inherit'] });
   if (error) throw new Error('cannot run cmake. Install CMake 3.22 or later, make and g++ 12 or later');
-  process.stderr.write(status === 0 ? stderr : stdout + stderr);
   if (status !== 0) throw new Error('the build failed');
 }
 
@@ -26,7 +22,7 @@ function build() {
   const folder = join('build', [variant || (nvcc ? `cuda-${nvcc}` : 'cpu'), ...architectures].join('-'));
   const headers = [require('node-api-headers').include_dir, dirname(require.resolve('node-addon-api'))];
   if (!existsSync('CMakeLists.txt')) throw new Error('there is no CMakeLists.txt in this folder');
-  cmake(
+  const configure = [
     '-B',
     folder,
     '--no-warn-unused-cli',
@@ -35,13 +31,10 @@ function build() {
     `-DWARPLINE_VARIANT=${variant}`,
     `-DWARPLINE_NODE=${process.execPath}`,
     `-DWARPLINE_NODE_HEADERS=${headers.join(';')}`,
-  );
-  cmake(
-    '--build',
-    folder,
-    '--parallel',
-    process.env.CMAKE_BUILD_PARALLEL_LEVEL ?? `${availableParallelism()}`,
-  );
+  ];
+  cmake(configure, 'ignore');
+  const jobs = process.env.CMAKE_BUILD_PARALLEL_LEVEL ?? `${availableParallelism()}`;
+  cmake(['--build', folder, '--parallel', jobs], 'inherit');
 
   const target = join('binaries', [process.platform, process.arch, variant].filter(Boolean).join('-'));
   mkdirSync(target, { recursive: true });

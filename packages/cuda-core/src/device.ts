@@ -28,8 +28,6 @@ export class Device extends Resource {
   readonly name: string;
   /** @internal */
   readonly handle: Handle;
-  // Weak, so that a forgotten one is still collected.
-  readonly #pinned = new Set<WeakRef<PinnedTensor>>();
 
   /** @internal */
   constructor(id: Device['id'], name: string, handle: Handle) {
@@ -83,10 +81,7 @@ export class Device extends Resource {
     expectChoice('pinned: dtype', dtype, DTYPES);
     const checked = expectShape('pinned: shape', shape);
     if (sizeOf(checked) > 2 ** 29) refuse('pinned: shape', 'of at most 2^29 elements', shape);
-    const tensor = new PinnedTensor(dtype, checked, allocate(this, dtype, checked, true));
-    for (const known of this.#pinned) if (known.deref()?.disposed ?? true) this.#pinned.delete(known);
-    this.#pinned.add(new WeakRef(tensor));
-    return tensor;
+    return new PinnedTensor(dtype, checked, allocate(this, dtype, checked, true));
   }
 
   /** Records the operations that `record` calls, without running them. It may not wait, allocate or write. */
@@ -94,7 +89,7 @@ export class Device extends Resource {
     return new Graph(this, native.capture(this.handle, synchronous('capture', record)));
   }
 
-  /** Runs each callback's operations on its own stream, then joins. None may write what another touches. */
+  /** Runs each callback's operations on its own stream, then joins them. Throws if two branches would race. */
   fork(...branches: (() => void)[]): void {
     native.fork(this.handle, ...branches.map((branch) => synchronous('fork', branch)));
   }
@@ -116,7 +111,6 @@ export class Device extends Resource {
 
   /** Cancels queued launches and frees everything on the device. Pending reads reject. */
   override dispose(): void {
-    for (const known of this.#pinned) known.deref()?.dispose();
     native.closeDevice(this.handle);
     super.dispose();
   }

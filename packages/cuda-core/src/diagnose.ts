@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { type AddonInfo, loadedAddons } from './addon.ts';
-import { type CudaSurvey, native } from './native.ts';
+import { type CudaProbe, native } from './native.ts';
 
 /** A GPU that the driver offers. */
 export interface GpuInfo {
@@ -30,14 +30,14 @@ export interface Diagnosis {
   readonly problem?: string;
 }
 
-const OLDEST_CAPABILITY = 75;
+const MIN_CAPABILITY = 75;
 const REBUILD = 'Put nvcc 13 on the PATH and build again, or install the published package';
 
 const majorOf = (version: number): number => Math.floor(version / 1000);
 const formatVersion = (version: number): string => `${majorOf(version)}.${(version % 1000) / 10}`;
 
-function findDriverProblem(survey: CudaSurvey, hasDeviceFile: boolean): string | undefined {
-  const { driverVersion, runtimeVersion, problem } = survey;
+function findDriverProblem(probe: CudaProbe, hasDeviceFile: boolean): string | undefined {
+  const { driverVersion, runtimeVersion, problem } = probe;
   if (driverVersion === 0) {
     if (!hasDeviceFile) return undefined;
     return 'There is an NVIDIA GPU, but its driver library (libcuda.so.1) is missing. Install driver 580 or later';
@@ -52,7 +52,7 @@ function findDriverProblem(survey: CudaSurvey, hasDeviceFile: boolean): string |
 }
 
 function findCardProblem(name: string, capability: number, addons: readonly AddonInfo[]): string | undefined {
-  if (capability < OLDEST_CAPABILITY) return `${name} is sm_${capability}, but Warpline needs sm_75 or later`;
+  if (capability < MIN_CAPABILITY) return `${name} is sm_${capability}, but Warpline needs sm_75 or later`;
   for (const { name: packageName, architectures } of addons) {
     if (architectures.length === 0) return `${packageName} was built without CUDA. ${REBUILD}`;
     // Machine code runs within its generation, and the newest target also comes as PTX, for any later card.
@@ -66,20 +66,30 @@ function findCardProblem(name: string, capability: number, addons: readonly Addo
 }
 
 /** @internal */
-export function interpretSurvey(survey: CudaSurvey, addons: AddonInfo[], hasDeviceFile: boolean): Diagnosis {
+export function interpretProbe(probe: CudaProbe, addons: AddonInfo[], hasDeviceFile: boolean): Diagnosis {
   return {
-    driver: survey.driverVersion === 0 ? undefined : formatVersion(survey.driverVersion),
-    gpus: survey.gpus.map((gpu, ordinal) => ({
+    driver: probe.driverVersion === 0 ? undefined : formatVersion(probe.driverVersion),
+    gpus: probe.gpus.map((gpu, ordinal) => ({
       id: `cuda:${ordinal}`,
       ...gpu,
       problem: findCardProblem(gpu.name, gpu.capability, addons),
     })),
     addons,
-    problem: findDriverProblem(survey, hasDeviceFile),
+    problem: findDriverProblem(probe, hasDeviceFile),
   };
+}
+
+/** @internal The GPU that a choice names, or else the first usable one, or else the first. */
+export function chooseOrdinal(choice: string, gpus: readonly GpuInfo[]): number {
+  const [, named] = choice.split(':');
+  if (named !== undefined) return Number(named);
+  return Math.max(
+    0,
+    gpus.findIndex((gpu) => gpu.problem === undefined),
+  );
 }
 
 /** Looks at the driver, the GPUs and the packages loaded so far. It opens no device. */
 export function diagnose(): Diagnosis {
-  return interpretSurvey(native.survey(), loadedAddons(), existsSync('/dev/nvidiactl'));
+  return interpretProbe(native.probe(), loadedAddons(), existsSync('/dev/nvidiactl'));
 }

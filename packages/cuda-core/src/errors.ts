@@ -16,7 +16,7 @@ export class DisposedError extends WarplineError {
   override readonly name: string = 'DisposedError';
 }
 
-/** A wait, an allocation or host data inside `capture` or `fork`. */
+/** A wait, an allocation or host data inside `capture` or `fork`, or a race between the branches of a fork. */
 export class CaptureError extends WarplineError {
   /** The name of the class. */
   override readonly name: string = 'CaptureError';

@@ -1,6 +1,7 @@
 import { setImmediate, setTimeout } from 'node:timers/promises';
 import { expectInteger, refuse } from './checks.ts';
 import type { Device } from './device.ts';
+import { ArgumentError } from './errors.ts';
 import { type Handle, native } from './native.ts';
 import { Resource } from './resource.ts';
 
@@ -19,26 +20,26 @@ export class Graph extends Resource {
 
   /** Enqueues `count` runs and returns at once. They equal making the captured calls `count` times. */
   launch(count = 1): void {
-    native.launch(this.#handle, expectInteger('launch: count', count, { min: 0 }));
+    native.launch(this.device.handle, this.#handle, expectInteger('launch: count', count, { min: 0 }));
   }
 
   /** Drops the runs that have not been handed to the device. None is left half done. */
   cancel(): void {
-    native.cancel(this.#handle);
+    native.cancel(this.device.handle, this.#handle);
   }
 
   /** How many runs have been handed to the device. After a `synchronize()`, how many are done. */
   get launches(): number {
-    return native.launches(this.#handle);
+    return native.launches(this.device.handle, this.#handle);
   }
 
   /** The names of the captured operations, in the order of their calls. */
   get operations(): string[] {
-    return native.operations(this.#handle);
+    return native.operations(this.device.handle, this.#handle);
   }
 
   override dispose(): void {
-    native.disposeGraph(this.#handle);
+    native.disposeGraph(this.device.handle, this.#handle);
     super.dispose();
   }
 }
@@ -60,7 +61,7 @@ export class DeviceEvent extends Resource {
 
   /** Whether all the work before it is done. */
   get reached(): boolean {
-    return native.eventReached(this.#handle);
+    return native.eventReached(this.device.handle, this.#handle);
   }
 
   /** Resolves once it is reached. Faults stay for the next read or `synchronize()`. */
@@ -74,11 +75,14 @@ export class DeviceEvent extends Resource {
   /** The time on the device from `start` to this event. Both must have been reached. */
   microsecondsSince(start: DeviceEvent): number {
     if (!(start instanceof DeviceEvent)) refuse('microsecondsSince: start', 'an event', start);
-    return native.microsecondsBetween(start.#handle, this.#handle);
+    if (start.device !== this.device) {
+      throw new ArgumentError('microsecondsSince: the events are on different devices');
+    }
+    return native.microsecondsBetween(this.device.handle, start.#handle, this.#handle);
   }
 
   override dispose(): void {
-    native.disposeEvent(this.#handle);
+    native.disposeEvent(this.device.handle, this.#handle);
     super.dispose();
   }
 }

@@ -5,7 +5,7 @@ import { rethrowNamed } from './errors.ts';
 /** An opaque native object. */
 export type Handle = { readonly __native: unique symbol };
 
-export interface CudaSurvey {
+export interface CudaProbe {
   driverVersion: number;
   runtimeVersion: number;
   problem: string;
@@ -16,7 +16,7 @@ type Layout = [dtype: number, rows: number, cols: number, stride: number];
 
 // native/node/*.cc
 interface Native {
-  survey(): CudaSurvey;
+  probe(): CudaProbe;
   openCpu(threads: number, reverseForks: boolean, memoryLimit: number): Handle;
   openCuda(ordinal: number, portable: boolean): Handle;
   closeDevice(device: Handle): void;
@@ -26,13 +26,13 @@ interface Native {
   synchronize(device: Handle): Promise<void>;
   synchronizeSync(device: Handle): void;
 
-  allocate(device: Handle, ...layout: [...Layout, pinned: boolean]): Handle;
-  view(tensor: Handle, ...layout: [...Layout, byteOffset: number]): Handle;
+  readonly tensorHandleBytes: number;
+  allocate(device: Handle, ...layout: [...Layout, pinned: boolean, handleMemory: ArrayBuffer]): Handle;
+  view(tensor: Handle, ...layout: [...Layout, byteOffset: number, handleMemory: ArrayBuffer]): Handle;
   disposeTensor(tensor: Handle, withItsViews: boolean): void;
   isLive(tensor: Handle): boolean;
   revision(tensor: Handle): number;
   mapPinned(tensor: Handle): ArrayBuffer;
-  detach(memory: ArrayBufferLike): void;
   write(tensor: Handle, source: TypedArray): void;
   read(tensor: Handle, target: TypedArray): Promise<void>;
   readSync(tensor: Handle, target: TypedArray): void;
@@ -44,15 +44,15 @@ interface Native {
   capture(device: Handle, record: () => void): Handle;
   fork(device: Handle, ...branches: (() => void)[]): void;
   isRecording(device: Handle): boolean;
-  launch(graph: Handle, count: number): void;
-  cancel(graph: Handle): void;
-  launches(graph: Handle): number;
-  operations(graph: Handle): string[];
-  disposeGraph(graph: Handle): void;
+  launch(device: Handle, graph: Handle, count: number): void;
+  cancel(device: Handle, graph: Handle): void;
+  launches(device: Handle, graph: Handle): number;
+  operations(device: Handle, graph: Handle): string[];
+  disposeGraph(device: Handle, graph: Handle): void;
   recordEvent(device: Handle): Handle;
-  eventReached(event: Handle): boolean;
-  microsecondsBetween(start: Handle, end: Handle): number;
-  disposeEvent(event: Handle): void;
+  eventReached(device: Handle, event: Handle): boolean;
+  microsecondsBetween(device: Handle, start: Handle, end: Handle): number;
+  disposeEvent(device: Handle, event: Handle): void;
 }
 
 const binary = loadExports(import.meta.url);

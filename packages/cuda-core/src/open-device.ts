@@ -1,11 +1,11 @@
 import { availableParallelism, cpus } from 'node:os';
 import { expectBoolean, expectInteger, expectOptions, refuse } from './checks.ts';
 import { Device } from './device.ts';
-import { diagnose } from './diagnose.ts';
+import { chooseOrdinal, diagnose } from './diagnose.ts';
 import { DeviceError } from './errors.ts';
 import { native } from './native.ts';
 
-/** Which device to open. `auto` is the first GPU, or the CPU where there is no GPU at all. */
+/** Which device to open. `cuda` is the first usable GPU. So is `auto`, unless there is no GPU: then the CPU. */
 export type DeviceChoice = 'auto' | 'cpu' | 'cuda' | `cuda:${number}`;
 
 /** Settings of a device. Each applies to one back end, and the other ignores it. */
@@ -46,7 +46,7 @@ export function openDevice(choice: DeviceChoice = 'auto', options: DeviceOptions
 
   const { driver, gpus, problem } = diagnose();
   if (choice === 'auto' && !problem && gpus.length === 0) return openCpu();
-  const ordinal = Number(choice.split(':')[1] ?? 0);
+  const ordinal = chooseOrdinal(choice, gpus);
   const gpu = gpus.at(ordinal);
   const obstacle = problem ?? gpu?.problem;
   if (gpu && !obstacle) return new Device(gpu.id, gpu.name, native.openCuda(ordinal, portable));

@@ -13,7 +13,10 @@ export interface Placement {
   readonly handle: Handle;
   readonly rowStride: number;
   readonly byteOffset: number;
-  readonly isView: boolean;
+  /** What `handle` points into. The garbage collector frees it, so a handle needs no native finalizer. */
+  readonly memory: ArrayBuffer;
+  /** For a view, the tensor that owns the elements, which must not be collected before it. */
+  readonly base?: Placement;
 }
 
 // CUDA copies from pinned memory when the stream gets there, not at the call.
@@ -24,9 +27,10 @@ const colsOf = (shape: readonly number[]): number => shape.at(-1) ?? 1;
 
 /** @internal */
 export function allocate(device: Device, dtype: DType, shape: readonly number[], pinned: boolean): Placement {
-  const cols = colsOf(shape);
-  const handle = native.allocate(device.handle, DTYPES.indexOf(dtype), rowsOf(shape), cols, cols, pinned);
-  return { device, handle, rowStride: cols, byteOffset: 0, isView: false };
+  const [rows, cols] = [rowsOf(shape), colsOf(shape)];
+  const memory = new ArrayBuffer(native.tensorHandleBytes);
+  const handle = native.allocate(device.handle, DTYPES.indexOf(dtype), rows, cols, cols, pinned, memory);
+  return { device, handle, memory, rowStride: cols, byteOffset: 0 };
 }
 
 /** An array in a device's memory. Its last axis is contiguous, and its rows lie one stride apart. */
@@ -43,8 +47,8 @@ export class Tensor<D extends DType = DType> implements Owned {
   readonly rowStride: number;
   /** @internal */
   readonly handle: Handle;
-  readonly #byteOffset: number;
-  readonly #isView: boolean;
+  /** @internal */
+  readonly placement: Placement;
 
   /** @internal */
   constructor(dtype: D, shape: readonly number[], placement: Placement) {
@@ -55,8 +59,7 @@ export class Tensor<D extends DType = DType> implements Owned {
     this.size = sizeOf(shape);
     this.rowStride = placement.rowStride;
     this.handle = placement.handle;
-    this.#byteOffset = placement.byteOffset;
-    this.#isView = placement.isView;
+    this.placement = placement;
   }
 
   /** The bytes that its elements take. */
@@ -109,7 +112,7 @@ export class Tensor<D extends DType = DType> implements Owned {
     const bytes = bytesPerElement(expectChoice('reinterpret: dtype', dtype, DTYPES));
     const scale = bytesPerElement(this.dtype) / bytes;
     const [cols, stride] = [colsOf(this.shape) * scale, this.rowStride * scale];
-    if (!Number.isInteger(cols) || !Number.isInteger(stride) || this.#byteOffset % bytes !== 0) {
+    if (!Number.isInteger(cols) || !Number.isInteger(stride) || this.placement.byteOffset % bytes !== 0) {
       throw new ArgumentError(
         `reinterpret: the rows of ${this} do not start and end on whole ${dtype} elements`,
       );
@@ -142,7 +145,7 @@ export class Tensor<D extends DType = DType> implements Owned {
 
   /** Ends this tensor and its views; on a view, that view alone. Queued work and graphs keep the memory. */
   dispose(): void {
-    native.disposeTensor(this.handle, !this.#isView);
+    native.disposeTensor(this.handle, !this.placement.base);
   }
 
   /** Calls `dispose()` at the end of a `using` block. */
@@ -169,9 +172,11 @@ export class Tensor<D extends DType = DType> implements Owned {
   #view<To extends DType>(dtype: To, shape: readonly number[], stride: number, offset: number): Tensor<To> {
     const [rows, cols] = [rowsOf(shape), colsOf(shape)];
     const rowStride = rows <= 1 || cols === 0 ? cols : stride;
-    const byteOffset = this.#byteOffset + offset * bytesPerElement(dtype);
-    const handle = native.view(this.handle, DTYPES.indexOf(dtype), rows, cols, rowStride, byteOffset);
-    return new Tensor(dtype, shape, { device: this.device, handle, rowStride, byteOffset, isView: true });
+    const byteOffset = this.placement.byteOffset + offset * bytesPerElement(dtype);
+    const memory = new ArrayBuffer(native.tensorHandleBytes);
+    const handle = native.view(this.handle, DTYPES.indexOf(dtype), rows, cols, rowStride, byteOffset, memory);
+    const base = this.placement.base ?? this.placement;
+    return new Tensor(dtype, shape, { device: this.device, handle, memory, rowStride, byteOffset, base });
   }
 
   #target(call: string, into: TypedArray<D> | undefined): TypedArray<D> {
@@ -200,11 +205,6 @@ export class PinnedTensor<D extends DType = DType> extends Tensor<D> {
     super(dtype, shape, placement);
     this.array = new (arrayClassOf(dtype))(native.mapPinned(this.handle));
     pinnedMemory.add(this.array.buffer);
-  }
-
-  override dispose(): void {
-    native.detach(this.array.buffer);
-    super.dispose();
   }
 }
 

@@ -6,14 +6,14 @@ import { pathToFileURL } from 'node:url';
 import { DeviceError, loadAddon, openDevice } from '@warpline/cuda-core';
 import { hasGpu, isEmulated, temporaryFolder } from '@warpline/testing';
 import { describe, expect, test } from 'vitest';
-import { interpretSurvey } from '../src/diagnose.ts';
+import { chooseOrdinal, interpretProbe } from '../src/diagnose.ts';
 
 const healthy = { driverVersion: 13000, runtimeVersion: 13000, problem: '', gpus: [] };
 const addon = (name, ...architectures) => ({ name, version: '1.0.0', architectures });
 
 describe('the diagnosis', () => {
   test('finds nothing wrong with a machine that has no GPU', () => {
-    expect(interpretSurvey({ ...healthy, driverVersion: 0 }, [], false)).toEqual({ gpus: [], addons: [] });
+    expect(interpretProbe({ ...healthy, driverVersion: 0 }, [], false)).toEqual({ gpus: [], addons: [] });
   });
 
   test.each([
@@ -24,8 +24,8 @@ describe('the diagnosis', () => {
     ],
     [{ runtimeVersion: 0, problem: 'it was built without CUDA' }, /built without CUDA. Put nvcc/],
     [{ problem: 'version mismatch' }, /does not start: version mismatch/],
-  ])('names the cause and remedy for %j', (survey, message) => {
-    expect(interpretSurvey({ ...healthy, ...survey }, [], true).problem).toMatch(message);
+  ])('names the cause and remedy for %j', (probe, message) => {
+    expect(interpretProbe({ ...healthy, ...probe }, [], true).problem).toMatch(message);
   });
 
   test.each([
@@ -37,7 +37,7 @@ describe('the diagnosis', () => {
     [130, [75, 120], /^$/],
   ])('judges an sm_%i card against a package built for %j', (capability, built, message) => {
     const gpus = [{ name: 'Card', capability, processors: 1, memoryBytes: 1 }];
-    const diagnosis = interpretSurvey({ ...healthy, gpus }, [addon('a', 75), addon('b', ...built)], true);
+    const diagnosis = interpretProbe({ ...healthy, gpus }, [addon('a', 75), addon('b', ...built)], true);
     expect(diagnosis.gpus[0].problem ?? '').toMatch(message);
   });
 });
@@ -46,6 +46,15 @@ describe('openDevice', () => {
   test('takes the GPU if there is one, and otherwise the CPU', () => {
     using device = openDevice();
     expect(device.id).toBe(hasGpu ? 'cuda:0' : 'cpu');
+  });
+
+  test('passes over a card that is too old, unless it is named or the only one', () => {
+    const cards = [61, 86, 90].map((capability) => ({ name: 'Card', capability }));
+    const { gpus } = interpretProbe({ ...healthy, gpus: cards }, [addon('a', 86)], true);
+    expect(['auto', 'cuda', 'cuda:0', 'cuda:2'].map((choice) => chooseOrdinal(choice, gpus))).toEqual([
+      1, 1, 0, 2,
+    ]);
+    expect(chooseOrdinal('auto', gpus.slice(0, 1))).toBe(0);
   });
 
   test('refuses a GPU that is not there', () => {

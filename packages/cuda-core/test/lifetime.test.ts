@@ -27,6 +27,17 @@ describeDevices('lifetimes', ({ id }) => {
     expect(device.liveBytes).toBe(0);
   });
 
+  test('a view keeps the memory of a forgotten tensor', async () => {
+    const view = (() =>
+      open()
+        .from(Float32Array.of(1, 2, 3, 4))
+        .rows(1)
+        .rows(1))();
+    await collectGarbage();
+    expect([...view.readSync()]).toEqual([3, 4]);
+    view.device.dispose();
+  });
+
   test('a graph keeps tensors that were collected or disposed of during its capture and its launches', async () => {
     using device = open();
     const total = device.tensor('f32', []);

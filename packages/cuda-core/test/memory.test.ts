@@ -38,6 +38,61 @@ describeDevices('memory', (device) => {
     },
   );
 
+  // AddressSanitizer reserves more address space than either limit allows.
+  test.runIf(device.kind === 'cpu' && process.env.WARPLINE_VARIANT !== 'sanitized').each(['-d', '-v'])(
+    'free memory is what is left under ulimit %s',
+    (flag) => {
+      const [before, after] = runAlone(
+        device,
+        (_, device) => [device.memory(), device.tensor('u8', [50e6]) && device.memory()],
+        { limits: `ulimit ${flag} 2000000` },
+      );
+      expect(before.total).toBe(2_048_000_000);
+      expect(before.free).toBeLessThan(before.total);
+      expect(before.free - after.free).toBeGreaterThanOrEqual(50e6);
+    },
+  );
+
+  test('a synchronous loop that disposes of what it makes does not grow', () => {
+    const growth = runAlone(
+      device,
+      (core, device) => {
+        const kept = device.tensor('f32', [8]);
+        const rounds = device.kind === 'cpu' ? 60_000 : 3000;
+        const loops: Record<string, [number, () => unknown]> = {
+          tensors: [rounds, () => device.tensor('f32', [8]).dispose()],
+          views: [60_000, () => kept.rows(1).rows(1).reinterpret('u32')],
+          reads: [rounds, () => kept.readSync()],
+          graphs: [rounds, () => device.capture(() => core.fill(kept, 1)).dispose()],
+          events: [rounds, () => device.record().dispose()],
+          pinned: [100, () => device.pinned('u8', [2 ** 18]).dispose()],
+        };
+        // V8's own heap grows and shrinks as it likes, so count what is live in it and what is outside it.
+        function bytesAfter(count: number, work: () => unknown) {
+          for (let round = 0; round < count; round++) {
+            work();
+            if (round % 5000 === 0) gc();
+          }
+          gc();
+          const { rss, heapTotal, heapUsed } = process.memoryUsage();
+          return rss - heapTotal + heapUsed;
+        }
+        return Object.entries(loops).map(([name, [count, work]]) => {
+          const warm = bytesAfter(count / 4, work);
+          return [name, bytesAfter(count, work) - warm];
+        });
+      },
+      {
+        env: {
+          ASAN_OPTIONS: `${process.env.ASAN_OPTIONS}:quarantine_size_mb=1`,
+          NODE_OPTIONS: '--max-semi-space-size=1',
+        },
+      },
+    );
+    // One native handle kept per round would add 12 MB.
+    expect(growth.filter(([, bytes]) => bytes > 6e6)).toEqual([]);
+  });
+
   test('the host holds no more after many rounds of every kind of call', () => {
     const grownBytes = runAlone(
       device,

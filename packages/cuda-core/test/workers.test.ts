@@ -37,7 +37,7 @@ describeDevices('worker threads', (device) => {
     for (const [output] of await Promise.all(outputs)) expect(JSON.parse(output)).toEqual(expected);
   });
 
-  test.each(['launching', 'reading', 'capturing', 'calling', 'failing'])(
+  test.each(['launching', 'reading', 'capturing', 'calling', 'failing', 'in readSync', 'in synchronizeSync'])(
     'can be terminated while %s',
     async (input) => {
       const busy: Program = async (core, device, activity) => {
@@ -49,6 +49,8 @@ describeDevices('worker threads', (device) => {
         const activities: Record<string, () => unknown> = {
           launching: () => [graph.launch(2 ** 50), device.synchronize()][1],
           reading: () => Promise.all(Array.from({ length: 100 }, () => tensor.read())),
+          'in readSync': () => [graph.launch(2 ** 50), tensor.readSync()],
+          'in synchronizeSync': () => [graph.launch(2 ** 50), device.synchronizeSync()],
           capturing: () => device.capture(record).operations,
           calling: () => [core.fill(tensor.rows(1), 3), device.memory(), device.record(), tensor.readSync()],
           failing: () => (async () => core.copy(tensor.rows(1), tensor.rows(0, 63)))().catch(() => {}),

@@ -1,5 +1,5 @@
 import { fill } from '@warpline/cuda-core';
-import { describeDevices, expectSame, isEmulated, seeded } from '@warpline/testing';
+import { describeDevices, expectSame, hasRoom, isEmulated, seeded } from '@warpline/testing';
 import { expect, it } from 'vitest';
 import {
   build,
@@ -65,9 +65,7 @@ describeDevices('larger passes', (device) => {
     }
   });
 
-  const hasRoom = device.kind === 'cuda' && device.memory().free > 20 * 2 ** 30;
-
-  it.runIf(hasRoom)('reach rows past 2^31 elements', () => {
+  it.runIf(device.kind === 'cuda' && hasRoom(device, 19))('reach rows past 2^31 elements', () => {
     const [rows, specs] = [2 ** 25 + 5, [{ dense: 2 }]];
     const { net, input: last } = build(device, specs, [5, 64]);
     using input = device.tensor('f32', [rows, 64]);

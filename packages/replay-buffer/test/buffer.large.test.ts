@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { hashState, loadState, saveState } from '@warpline/cuda-core';
 import { ReplayBuffer } from '@warpline/replay-buffer';
-import { describeDevices, expectSame, isEmulated, temporaryFolder } from '@warpline/testing';
+import { describeDevices, expectSame, hasRoom, isEmulated, temporaryFolder } from '@warpline/testing';
 import { expect, test } from 'vitest';
 import { range } from './helpers.ts';
 
@@ -34,7 +34,7 @@ describeDevices('large buffers', (device) => {
   });
 
   // It needs 4.5 GB of memory and as much disk, so it runs only when asked.
-  test.runIf(process.env.WARPLINE_TEST_HUGE)(
+  test.runIf(process.env.WARPLINE_TEST_HUGE && hasRoom(device, 5))(
     'rows past 4 GiB are added, drawn, saved and loaded',
     async () => {
       const [capacity, rows] = [160_000, 1000];

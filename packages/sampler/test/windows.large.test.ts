@@ -1,5 +1,5 @@
 import { DataSet, WindowSampler } from '@warpline/sampler';
-import { describeDevices, expectSame, isEmulated, seeded } from '@warpline/testing';
+import { describeDevices, expectSame, hasRoom, seeded } from '@warpline/testing';
 import { expect, test } from 'vitest';
 import { expectBatch, filled } from './reference.ts';
 
@@ -18,7 +18,7 @@ describeDevices('large windows', (device) => {
     expectBatch(sampler, batch);
   });
 
-  test.runIf(device.kind === 'cuda' && !isEmulated)('rows past 2^32 are reached', () => {
+  test.runIf(device.kind === 'cuda' && hasRoom(device, 4))('rows past 2^32 are reached', () => {
     const from = 2 ** 32 + 5;
     using data = new DataSet(device, { lengths: [from + 4], fields: { x: { dtype: 'u8' } } });
     data.writeColumns({ x: [1, 2, 3, 4] }, { row: from });

@@ -1,4 +1,4 @@
-import { describeDevices, isEmulated, seeded } from '@warpline/testing';
+import { describeDevices, hasRoom, isEmulated, seeded } from '@warpline/testing';
 import { topk } from '@warpline/topk';
 import { expect, test } from 'vitest';
 import { expectTopK, inputs } from './reference.ts';
@@ -38,9 +38,7 @@ describeDevices('topk on large inputs', (device) => {
     expectTopK(device, (work) => work(), { data, rows, k, sorted: rows < 100 });
   });
 
-  const hasRoom = device.kind === 'cuda' && device.memory().free > 2 ** 35;
-
-  test.runIf(hasRoom).each([
+  test.runIf(device.kind === 'cuda' && hasRoom(device, 31)).each([
     [2 ** 24 + 5, 128],
     [2 ** 20 + 5, 2048],
     [2, 2_000_000_000],

@@ -7,6 +7,11 @@ export const hasGpu: boolean = Boolean(process.env.WARPLINE_REQUIRE_GPU) || diag
 /** Whether `cuda` is the emulator, which runs kernels faithfully but hundreds of times slower. */
 export const isEmulated: boolean = process.env.WARPLINE_VARIANT === 'emulated';
 
+/** Whether a device has this many GiB free, and one more for the tests beside it. Ask before using over 4 GiB. */
+export function hasRoom(device: Device, gibibytes: number): boolean {
+  return !isEmulated && device.memory().free > (gibibytes + 1) * 2 ** 30;
+}
+
 // The emulated build's CPU back end is the ordinary one, already tested.
 const wanted = process.env.WARPLINE_TEST_DEVICES?.split(',') ?? (isEmulated ? ['cuda'] : ['cpu', 'cuda']);
 

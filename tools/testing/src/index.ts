@@ -1,4 +1,12 @@
-export { describeDevices, describeRuns, hasGpu, isEmulated, type Run, type Variants } from './devices.ts';
+export {
+  describeDevices,
+  describeRuns,
+  hasGpu,
+  hasRoom,
+  isEmulated,
+  type Run,
+  type Variants,
+} from './devices.ts';
 export { FAULTY_ADDON } from './faulty.ts';
 export { temporaryFolder } from './files.ts';
 export {

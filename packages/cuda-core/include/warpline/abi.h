@@ -1,4 +1,5 @@
-// All that crosses between addons. Plain C, so that they need not share a compiler or a standard library.
+// Everything that addons pass to each other. Plain C, so that they need not share a compiler or a standard
+// library.
 #pragma once
 
 #include <stddef.h>
@@ -48,7 +49,7 @@ typedef struct wl_stream {
   int32_t max_shared_bytes;
   void* cuda_stream;
   void* scratch;       // WL_SCRATCH_BYTES, undefined at the start of a task
-  uint32_t* counters;  // WL_COUNTERS of them, zero at the start of a task and to be left so
+  uint32_t* counters;  // WL_COUNTERS of them, zero at the start of a task, which must leave them zero
   wl_faults faults;
   void* pool;
   void (*parallel_for)(void* pool, int64_t count, void (*body)(void* context, int64_t index), void* context);

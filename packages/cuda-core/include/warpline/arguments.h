@@ -1,14 +1,15 @@
-// Fills an operation's argument struct from a JavaScript object, and checks all that types can say.
+// Fills an operation's argument struct from a JavaScript object, and makes the checks that its field types
+// imply.
 #pragma once
 
 #include <napi.h>
 
 #include <cctype>
-#include <numeric>
 #include <string>
 #include <vector>
 
 #include "error.h"
+#include "overlap.h"
 #include "philox.h"
 #include "views.h"
 
@@ -145,7 +146,8 @@ class ArgumentReader {
         if (!operands[first].written && !operands[second].written) continue;
         const wl_tensor &a = operands[first].handle->tensor, &b = operands[second].handle->tensor;
         const bool one_is_input = operands[first].written != operands[second].written;
-        if (!overlap(a, b) || (in_place && one_is_input && same_elements(a, b))) continue;
+        if (!overlap(Footprint::of(a), Footprint::of(b))) continue;
+        if (in_place && one_is_input && same_elements(a, b)) continue;
         refuse(operand_names[first], std::string("must not share memory with ") + operand_names[second]);
       }
     }
@@ -200,17 +202,6 @@ class ArgumentReader {
     return a.data == b.data && dtype_bytes(a.dtype) == dtype_bytes(b.dtype) &&
            a.rows * a.cols == b.rows * b.cols &&
            (both_contiguous || (a.cols == b.cols && a.stride == b.stride));
-  }
-
-  static bool overlap(const wl_tensor& a, const wl_tensor& b) {
-    if (a.rows * a.cols == 0 || b.rows * b.cols == 0) return false;
-    const int64_t gap = reinterpret_cast<intptr_t>(b.data) - reinterpret_cast<intptr_t>(a.data);
-    if (gap < 0) return overlap(b, a);
-    const int64_t width = a.cols * dtype_bytes(a.dtype), pitch = a.stride * dtype_bytes(a.dtype);
-    if (gap >= (a.rows - 1) * pitch + width) return false;
-    // Different columns of one tensor interleave without touching.
-    const int64_t period = b.rows > 1 ? std::gcd(pitch, b.stride * dtype_bytes(b.dtype)) : pitch;
-    return gap % period < width || gap % period + b.cols * dtype_bytes(b.dtype) > period;
   }
 
   static std::vector<std::string> camel_case_names(const char* list) {

@@ -4,7 +4,7 @@
 //
 // A launcher is `void scale(const wl::Stream&, const Arguments&)`. Its argument struct lists its members with
 // WL_FIELDS, and may have:
-//   void check() const               run at the call; wl::require all that memory safety rests on
+//   void check() const               run at the call; must wl::require whatever memory safety depends on
 //   static constexpr bool in_place   an output may be the very same view as an input
 #pragma once
 

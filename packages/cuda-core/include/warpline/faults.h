@@ -22,13 +22,13 @@ enum class Fault : uint32_t {
   function_threw,
 };
 
-// A fault's key, from the high bits down: its group (a call, or a whole fork), the task's place in the group,
-// the operation's name, the element and the cause. The first group to fault keeps the record, and within it
-// the smallest key wins, so timing never chooses.
+// A fault's key, from the high bits down: its group (a call, or a whole fork), the task's position in the
+// group, the operation's name, the element and the cause. The first group to fault keeps the record, and
+// within it the smallest key wins, so timing never chooses.
 namespace fault_key {
 inline constexpr uint64_t kNone = ~uint64_t{0};
-inline constexpr int kGroupShift = 50, kPlaceShift = 42, kNameShift = 32, kElementShift = 4;
-inline constexpr uint64_t kGroups = (1 << 14) - 1, kPlaces = 1 << 8, kNames = 1 << 10, kCauses = 1 << 4;
+inline constexpr int kGroupShift = 50, kPositionShift = 42, kNameShift = 32, kElementShift = 4;
+inline constexpr uint64_t kGroups = (1 << 14) - 1, kPositions = 1 << 8, kNames = 1 << 10, kCauses = 1 << 4;
 inline constexpr int64_t kNoElement = (1 << 28) - 1;
 }  // namespace fault_key
 

@@ -43,7 +43,7 @@ struct Grid {
   int64_t blocks = 1;
   int64_t blocks_y = 1;
   size_t shared_bytes = 0;
-  unsigned cluster = 1;  // blocks a cluster, along x; above 1 only if cluster_fits
+  unsigned cluster = 1;  // blocks per cluster, along x; above 1 only if cluster_fits
 };
 
 namespace detail {
@@ -77,7 +77,7 @@ struct Packed<Last> {
 template <auto body, int threads, int resident_blocks, class Arguments>
 __global__ void __launch_bounds__(threads, resident_blocks)
     kernel(const __grid_constant__ Arguments arguments) {
-  ptx::follow_earlier_kernels();
+  ptx::sync_grid_dependency();
   arguments.template call<body>();
 }
 
@@ -98,8 +98,8 @@ void launch(const Stream& stream, const Grid& grid, const Arguments&... argument
     // Always the same value, since threads share the attribute.
     cudaFuncAttributes known;
     check_cuda(cudaFuncGetAttributes(&known, entry));
-    const int most = stream.raw().max_shared_bytes - static_cast<int>(known.sharedSizeBytes);
-    check_cuda(cudaFuncSetAttribute(entry, cudaFuncAttributeMaxDynamicSharedMemorySize, most));
+    const int max_bytes = stream.raw().max_shared_bytes - static_cast<int>(known.sharedSizeBytes);
+    check_cuda(cudaFuncSetAttribute(entry, cudaFuncAttributeMaxDynamicSharedMemorySize, max_bytes));
   }
   if (grid.cluster > 8) {
     check_cuda(cudaFuncSetAttribute(entry, cudaFuncAttributeNonPortableClusterSizeAllowed, 1));

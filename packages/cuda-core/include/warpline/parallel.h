@@ -13,7 +13,7 @@ namespace wl {
 namespace detail {
 
 template <class Work>
-concept Finishes = requires(const Work& work) {
+concept HasFinish = requires(const Work& work) {
   work.finish();
 };
 
@@ -38,7 +38,7 @@ WL_DEVICE void for_kernel(int64_t count, const Work& work, const Faults& faults,
   for (int64_t index = int64_t{blockIdx.x} * kParallelThreads + threadIdx.x; index < count; index += step) {
     visit(work, index, faults);
   }
-  if constexpr (Finishes<Work>) {
+  if constexpr (HasFinish<Work>) {
     if (is_last_block(counter) && threadIdx.x == 0) work.finish();
   }
 }
@@ -77,16 +77,17 @@ WL_DEVICE void reduce_kernel(int64_t count, const Work& work, const Faults& faul
 }  // namespace detail
 
 // Calls work(index) or work(index, faults) for every index below count. If there is a work.finish(), it is
-// called once after them all, at no cost of a launch: the place to advance a counter.
-// `grain` is how many indices are worth a CPU thread's while.
+// called once after them all, in the same kernel, and is the place to advance a counter.
+// `grain` is the number of indices that a CPU thread takes at a time.
 template <class Work>
 void parallel_for(const Stream& stream, int64_t count, const Work& work, int64_t grain = 16384) {
   const Faults faults = stream.faults();
 #ifdef WL_CUDA_SOURCE
   if (stream.is_cuda()) {
     using namespace detail;
-    const int64_t most = Finishes<Work> ? stream.processors() * 8 : 1 << 20;
-    const int64_t blocks = larger<int64_t>(Finishes<Work>, smaller(ceil_div(count, kParallelThreads), most));
+    const int64_t max_blocks = HasFinish<Work> ? stream.processors() * 8 : 1 << 20;
+    const int64_t blocks =
+        larger<int64_t>(HasFinish<Work>, smaller(ceil_div(count, kParallelThreads), max_blocks));
     return launch<for_kernel<Work>, kParallelThreads>(stream, {blocks}, count, work, faults,
                                                       stream.counters());
   }
@@ -95,7 +96,7 @@ void parallel_for(const Stream& stream, int64_t count, const Work& work, int64_t
     const Work local = work;  // a copy cannot alias the outputs, so the loop can be vectorised
     for (int64_t index = begin; index < end; ++index) detail::visit(local, index, faults);
   });
-  if constexpr (detail::Finishes<Work>) work.finish();
+  if constexpr (detail::HasFinish<Work>) work.finish();
 }
 
 // Folds work(index) or work(index, faults) with work.combine(a, b), from work.identity(), and hands the
@@ -104,18 +105,18 @@ void parallel_for(const Stream& stream, int64_t count, const Work& work, int64_t
 template <class Work>
 void parallel_reduce(const Stream& stream, int64_t count, const Work& work, int64_t grain = 16384) {
   using Value = detail::ValueOf<Work>;
-  constexpr int64_t kMostPartials = 1024;
-  Value* partials = stream.scratch<Value>(kMostPartials);
+  constexpr int64_t kMaxPartials = 1024;
+  Value* partials = stream.scratch<Value>(kMaxPartials);
   const Faults faults = stream.faults();
 #ifdef WL_CUDA_SOURCE
   if (stream.is_cuda()) {
     using namespace detail;
-    const int64_t blocks = larger<int64_t>(1, smaller(ceil_div(count, kParallelThreads), kMostPartials));
+    const int64_t blocks = larger<int64_t>(1, smaller(ceil_div(count, kParallelThreads), kMaxPartials));
     return launch<reduce_kernel<Work>, kParallelThreads>(stream, {blocks}, count, work, faults,
                                                          stream.counters(), partials);
   }
 #endif
-  grain = larger(grain, ceil_div(count, kMostPartials));
+  grain = larger(grain, ceil_div(count, kMaxPartials));
   stream.on_ranges(count, grain, [&](int64_t begin, int64_t end) {
     const Work local = work;
     Value value = local.identity();

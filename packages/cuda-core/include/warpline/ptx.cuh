@@ -13,7 +13,7 @@ WL_DEVICE T* dynamic_shared() {
 }
 
 // Waits for the kernels before this one, then lets the next one be scheduled while this one runs.
-WL_DEVICE void follow_earlier_kernels() {
+WL_DEVICE void sync_grid_dependency() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
   asm volatile("griddepcontrol.launch_dependents;");

@@ -14,7 +14,7 @@ struct Span {
   WL_HD T& operator[](int64_t index) const { return data[index]; }
 };
 
-// One value a row: a contiguous tensor, or one column of a wider one.
+// One value per row: a contiguous tensor, or one column of a wider one.
 template <class T>
 struct Column {
   T* data = nullptr;

@@ -14,27 +14,39 @@ void close_devices(Environment* environment) {
   }
 }
 
-Napi::Value adopt(Napi::Env env, std::string name, bool cuda, std::unique_ptr<Backend> backend) {
-  std::unique_ptr<DeviceHandle> handle(
-      new DeviceHandle{std::make_shared<Device>(std::move(name), cuda, std::move(backend))});
+// Once a worker is being terminated, Node fails every call that could run JavaScript, such as this one.
+void throw_if_terminating(Napi::Env env) {
+  napi_value ignored;
+  if (napi_coerce_to_bool(env, env.Undefined(), &ignored) != napi_ok) {
+    throw Error(WL_DISPOSED, "the thread is being terminated");
+  }
+}
+
+Napi::Value wrap_device(Napi::Env env, std::string name, bool cuda, std::unique_ptr<Backend> backend) {
+  const auto device = std::make_shared<Device>(std::move(name), cuda, std::move(backend),
+                                               [env] { throw_if_terminating(env); });
   auto& devices = environment_of(env).devices;
-  std::erase_if(devices, [](const auto& device) { return device.expired(); });
-  devices.push_back(handle->device);
-  return wrap(env, std::move(handle));
+  std::erase_if(devices, [](const auto& known) { return known.expired(); });
+  devices.push_back(device);
+  const auto handle = Napi::External<DeviceHandle>::New(env, new DeviceHandle{device},
+                                                        [](Napi::Env, DeviceHandle* data) { delete data; });
+  handle.TypeTag(&DeviceHandle::kTag);
+  return handle;
 }
 
 Napi::Value open_cpu_device(Call call) {
-  return adopt(call.Env(), "cpu", false,
-               open_cpu(integer_of(call[0]), call[1].ToBoolean(), integer_of(call[2])));
+  return wrap_device(call.Env(), "cpu", false,
+                     open_cpu(integer_of(call[0]), call[1].ToBoolean(), integer_of(call[2])));
 }
 
 Napi::Value open_cuda_device(Call call) {
   const int ordinal = integer_of(call[0]);
-  return adopt(call.Env(), "cuda:" + std::to_string(ordinal), true, open_cuda(ordinal, call[1].ToBoolean()));
+  return wrap_device(call.Env(), "cuda:" + std::to_string(ordinal), true,
+                     open_cuda(ordinal, call[1].ToBoolean()));
 }
 
-Napi::Value survey(Call call) {
-  const CudaSurvey found = survey_cuda();
+Napi::Value probe(Call call) {
+  const CudaProbe found = probe_cuda();
   auto gpus = Napi::Array::New(call.Env());
   for (const Gpu& gpu : found.gpus) {
     auto entry = Napi::Object::New(call.Env());
@@ -53,7 +65,7 @@ Napi::Value survey(Call call) {
 }
 
 void close_device(Call call) {
-  device_of(call[0]).close();
+  device_of(call[0]).dispose();
 }
 
 void stop_threads(Call call) {
@@ -98,7 +110,7 @@ Napi::Promise promise_of(Napi::Env env, Device& device, std::function<void()> wo
   const auto deferred = Napi::Promise::Deferred::New(env);
   // Only a pending promise keeps the process alive.
   if (environment.pending_promises++ == 0) environment.completions.Ref(env);
-  device.post([&environment, deferred, work = std::move(work), deliver = std::move(deliver)] {
+  device.post_background([&environment, deferred, work = std::move(work), deliver = std::move(deliver)] {
     wl_error error = {};
     const wl_status status = catch_errors(&error, work);
     environment.completions.NonBlockingCall([=, &environment](Napi::Env env, Napi::Function) {
@@ -127,7 +139,7 @@ void export_devices(Napi::Object exports) {
 
   define<open_cpu_device>(exports, "openCpu");
   define<open_cuda_device>(exports, "openCuda");
-  define<survey>(exports, "survey");
+  define<probe>(exports, "probe");
   define<close_device>(exports, "closeDevice");
   define<stop_threads>(exports, "stopThreads");
   define<live_bytes>(exports, "liveBytes");

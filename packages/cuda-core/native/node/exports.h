@@ -1,9 +1,7 @@
 // What the core's hand-written bindings share. Only the core's own TypeScript calls them.
 #pragma once
 
-#include <warpline/binding.h>
-
-#include "../runtime/device.h"
+#include "handles.h"
 
 namespace wl {
 
@@ -33,32 +31,6 @@ void define(Napi::Object exports, const char* name) {
     }
   };
   exports.Set(name, Napi::Function::New(exports.Env(), guarded, name));
-}
-
-// Hands ownership to the garbage collector.
-template <class T>
-Napi::Value wrap(Napi::Env env, std::unique_ptr<T> owned, const napi_type_tag& tag = T::kTag) {
-  const auto external = Napi::External<T>::New(env, owned.get(), [](Napi::Env, T* data) { delete data; });
-  owned.release();
-  external.TypeTag(&tag);
-  return external;
-}
-
-template <class T>
-T& unwrap(Napi::Value value, const napi_type_tag& tag = T::kTag) {
-  require(value.IsExternal() && value.As<Napi::External<T>>().CheckTypeTag(&tag), "not a Warpline handle");
-  return *value.As<Napi::External<T>>().Data();
-}
-
-struct DeviceHandle {
-  static constexpr napi_type_tag kTag = {kTensorTag.lower, 1};
-  std::shared_ptr<Device> device;
-
-  ~DeviceHandle() { device->close(); }
-};
-
-inline Device& device_of(Napi::Value value) {
-  return *unwrap<DeviceHandle>(value).device;
 }
 
 inline int64_t integer_of(Napi::Value value) {

@@ -69,9 +69,9 @@ Napi::Value transfer(Call call) {
   const auto tensors = call[2].As<Napi::Array>(), positions = call[3].As<Napi::Array>();
   std::vector<Part> parts;
   for (uint32_t index = 0; index < tensors.Length(); ++index) {
-    const auto& tensor = unwrap<TensorHandle>(tensors.Get(index), kTensorTag);
+    const auto& tensor = tensor_of(tensors.Get(index));
     if (!tensor.live()) throw Error(WL_DISPOSED, "a tensor of the state has been disposed");
-    parts.push_back({tensor.storage->buffer, tensor.region(), integer_of(positions.Get(index))});
+    parts.push_back({tensor.buffer(), tensor.region(), integer_of(positions.Get(index))});
     if (!saving) ++parts.back().buffer->revision;
   }
   const auto work = [&device, parts, file = std::make_shared<File>(integer_of(call[1]))] {

@@ -4,36 +4,36 @@
 namespace wl {
 namespace {
 
-struct GraphHandle final : Child {
+struct GraphObject final : DeviceObject {
   static constexpr napi_type_tag kTag = {kTensorTag.lower, 2};
-  using Child::Child;
+  static constexpr const char* kName = "graph";
   std::shared_ptr<CompiledGraph> graph;
-
-  void dispose() override { graph.reset(); }
-
-  const std::shared_ptr<CompiledGraph>& live() const {
-    if (!graph) throw Error(WL_DISPOSED, "the graph has been disposed");
-    return graph;
-  }
+  Finalizer finalizer;
 };
 
-struct Event {
-  std::unique_ptr<Marker> marker;
+// An event whose recording may still be waiting in the device's queue.
+struct QueuedEvent {
+  std::unique_ptr<Event> event;
   std::atomic<bool> recorded = false;
+
+  bool reached() const { return recorded && event->reached(); }
 };
 
-struct EventHandle final : Child {
+struct EventObject final : DeviceObject {
   static constexpr napi_type_tag kTag = {kTensorTag.lower, 3};
-  using Child::Child;
-  std::shared_ptr<Event> event;
-
-  void dispose() override { event.reset(); }
-
-  bool reached() const {
-    if (!event) throw Error(WL_DISPOSED, "the event has been disposed");
-    return event->recorded && event->marker->reached();
-  }
+  static constexpr const char* kName = "event";
+  std::shared_ptr<QueuedEvent> queued;
+  Finalizer finalizer;
 };
+
+// Calls on a graph or an event take its device first.
+std::shared_ptr<CompiledGraph> graph_of(Call call) {
+  return live_object<GraphObject>(device_of(call[0]), call[1]).graph;
+}
+
+const QueuedEvent& event_of(Call call, size_t argument) {
+  return *live_object<EventObject>(device_of(call[0]), call[argument]).queued;
+}
 
 // A callback may dispose of the device, which drops what was being recorded.
 void call_back(Device& device, Napi::Value callback) {
@@ -59,9 +59,9 @@ Recording record(Device& device, const Body& body) {
 Napi::Value capture(Call call) {
   Device& device = device_of(call[0]);
   device.require_direct("capture()");
-  auto handle = std::make_unique<GraphHandle>(device.shared_from_this());
-  handle->graph = device.compile(record(device, [&] { call_back(device, call[1]); }));
-  return wrap(call.Env(), std::move(handle));
+  auto object = std::make_unique<GraphObject>();
+  object->graph = device.compile(record(device, [&] { call_back(device, call[1]); }));
+  return add_object(call.Env(), device, std::move(object));
 }
 
 void fork(Call call) {
@@ -76,11 +76,15 @@ void fork(Call call) {
         call_back(device, call[branch]);
       } catch (...) {
         // The capture around this fork may catch the error and go on.
-        if (recorder.active()) recorder.end_branch();
+        if (recorder.active()) {
+          recorder.end_branch();
+          recorder.end_fork();
+        }
         throw;
       }
       recorder.end_branch();
     }
+    recorder.end_fork();
   };
   recorder.active() ? record_branches() : device.run(record(device, record_branches));
 }
@@ -90,17 +94,17 @@ bool is_recording(Call call) {
 }
 
 void launch(Call call) {
-  const GraphHandle& handle = unwrap<GraphHandle>(call[0]);
-  handle.device->require_direct("launch()");
-  handle.device->launch(handle.live(), integer_of(call[1]));
+  Device& device = device_of(call[0]);
+  device.require_direct("launch()");
+  device.launch(graph_of(call), integer_of(call[2]));
 }
 
 void cancel(Call call) {
-  ++unwrap<GraphHandle>(call[0]).live()->cancellations;
+  ++graph_of(call)->cancellations;
 }
 
 double launches(Call call) {
-  return unwrap<GraphHandle>(call[0]).live()->launches;
+  return graph_of(call)->launches;
 }
 
 void list_operations(const Program& program, Napi::Array names) {
@@ -111,43 +115,42 @@ void list_operations(const Program& program, Napi::Array names) {
 }
 
 Napi::Value operations(Call call) {
-  const std::shared_ptr<CompiledGraph> graph = unwrap<GraphHandle>(call[0]).live();
+  const std::shared_ptr<CompiledGraph> graph = graph_of(call);
   auto names = Napi::Array::New(call.Env());
   list_operations(graph->recording->program, names);
   return names;
 }
 
-template <class Handle>
+template <class Object>
 void dispose(Call call) {
-  unwrap<Handle>(call[0]).dispose();
+  device_of(call[0]).dispose(id_of<Object>(call[1]));
 }
 
 Napi::Value record_event(Call call) {
   Device& device = device_of(call[0]);
   device.require_direct("record()");
-  auto handle = std::make_unique<EventHandle>(device.shared_from_this());
-  handle->event.reset(new Event{device.backend().create_marker()});
-  device.enqueue([event = handle->event] {
+  auto object = std::make_unique<EventObject>();
+  object->queued.reset(new QueuedEvent{device.backend().create_event()});
+  device.enqueue([queued = object->queued] {
     try {
-      event->marker->record();
+      queued->event->record();
     } catch (...) {
-      event->recorded = true;  // so that a waiter asks the dead device, and gets its error
+      queued->recorded = true;  // so that a waiter asks the failed device, and gets its error
       throw;
     }
-    event->recorded = true;
+    queued->recorded = true;
   });
-  return wrap(call.Env(), std::move(handle));
+  return add_object(call.Env(), device, std::move(object));
 }
 
 bool event_reached(Call call) {
-  return unwrap<EventHandle>(call[0]).reached();
+  return event_of(call, 1).reached();
 }
 
 double microseconds_between(Call call) {
-  const EventHandle &start = unwrap<EventHandle>(call[0]), &end = unwrap<EventHandle>(call[1]);
-  require(start.device == end.device, "microsecondsSince: the events are on different devices");
+  const QueuedEvent &start = event_of(call, 1), &end = event_of(call, 2);
   require(start.reached() && end.reached(), "microsecondsSince: wait for both events first");
-  return end.event->marker->microseconds_since(*start.event->marker);
+  return end.event->microseconds_since(*start.event);
 }
 
 }  // namespace
@@ -160,11 +163,11 @@ void export_graphs(Napi::Object exports) {
   define<cancel>(exports, "cancel");
   define<launches>(exports, "launches");
   define<operations>(exports, "operations");
-  define<dispose<GraphHandle>>(exports, "disposeGraph");
+  define<dispose<GraphObject>>(exports, "disposeGraph");
   define<record_event>(exports, "recordEvent");
   define<event_reached>(exports, "eventReached");
   define<microseconds_between>(exports, "microsecondsBetween");
-  define<dispose<EventHandle>>(exports, "disposeEvent");
+  define<dispose<EventObject>>(exports, "disposeEvent");
 }
 
 }  // namespace wl

@@ -4,44 +4,69 @@
 namespace wl {
 namespace {
 
-// Tells V8 what a forgotten tensor holds, so that it collects sooner.
-class ReportedStorage final : public Storage {
+// A pinned tensor's ArrayBuffer has its own reference to the memory, so that it is safe to keep the array
+// alone.
+struct Mapping {
+  std::shared_ptr<Buffer> buffer;
+};
+
+class TensorStorage final : public Storage {
  public:
-  ReportedStorage(Napi::Env env, std::shared_ptr<Buffer> held) : Storage(held->device), env_(env) {
+  Finalizer finalizer;
+
+  TensorStorage(Napi::Env env, std::shared_ptr<Buffer> held) : env_(env) {
     buffer = std::move(held);
-    report(buffer->bytes);
+    report_to_v8(buffer->bytes);
   }
 
-  ~ReportedStorage() override { dispose(); }
+  ~TensorStorage() override { report_to_v8(-static_cast<int64_t>(buffer->bytes)); }
 
-  void dispose() override {
-    if (buffer) report(-static_cast<int64_t>(buffer->bytes));
-    Storage::dispose();
+  Napi::ArrayBuffer map() {
+    using Owner = std::shared_ptr<Mapping>;
+    auto* owner = new Owner(new Mapping{buffer});
+    mapping_ = *owner;
+    const auto release = [](Napi::Env, void*, Owner* held) { delete held; };
+    const auto memory = Napi::ArrayBuffer::New(env_, buffer->data, buffer->bytes, release, owner);
+    mapped_ = Napi::Weak(memory);
+    return memory;
+  }
+
+  // Empties the array, after which its reference can go at once. If the user has transferred the ArrayBuffer,
+  // the memory is reachable through another one, and stays until that is collected.
+  void before_dispose() override {
+    if (mapped_.IsEmpty()) return;
+    Napi::ArrayBuffer memory = mapped_.Value();
+    if (memory.IsEmpty() || memory.IsDetached()) return;
+    memory.Detach();
+    if (const auto mapping = mapping_.lock()) mapping->buffer.reset();
   }
 
  private:
-  void report(int64_t change) {
+  // V8 collects forgotten tensors sooner if it knows what they hold.
+  void report_to_v8(int64_t change) {
     int64_t total;
     napi_adjust_external_memory(env_, change, &total);
   }
 
   napi_env env_;
+  Napi::Reference<Napi::ArrayBuffer> mapped_;
+  std::weak_ptr<Mapping> mapping_;
 };
 
-TensorHandle& any_tensor(Napi::Value value) {
-  return unwrap<TensorHandle>(value, kTensorTag);
-}
-
 TensorHandle& live_tensor(Napi::Value value, const char* call) {
-  TensorHandle& handle = any_tensor(value);
+  TensorHandle& handle = tensor_of(value);
   if (!handle.live()) throw Error(WL_DISPOSED, std::string(call) + ": the tensor has been disposed");
   return handle;
 }
 
 TensorHandle& tensor_for_transfer(Napi::Value value, const char* call) {
   TensorHandle& handle = live_tensor(value, call);
-  handle.storage->device->require_direct(call);
+  handle.owner().require_direct(call);
   return handle;
+}
+
+TensorStorage& storage_of(const TensorHandle& handle) {
+  return static_cast<TensorStorage&>(*handle.owner().find(handle.storage));
 }
 
 // The call's second to fifth arguments are the dtype, rows, cols and stride.
@@ -56,53 +81,51 @@ size_t extent_of(const wl_tensor& tensor) {
   return tensor.rows == 0 ? 0 : ((tensor.rows - 1) * tensor.stride + tensor.cols) * dtype_bytes(tensor.dtype);
 }
 
-Napi::Value wrap_tensor(Napi::Env env, wl_tensor tensor, std::shared_ptr<Storage> storage, size_t offset) {
-  const Buffer& buffer = *storage->buffer;
+// The handle is built in the ArrayBuffer that is the call's last argument, which the caller keeps alive.
+Napi::Value wrap_tensor(Call call, const Storage& storage, size_t offset) {
+  wl_tensor tensor = layout_of(call);
+  const Buffer& buffer = *storage.buffer;
   if (extent_of(tensor) == 0) offset = 0;
   require(offset <= buffer.bytes && extent_of(tensor) <= buffer.bytes - offset,
           "the view exceeds its tensor");
   tensor.data = static_cast<char*>(buffer.data) + offset;
-  const wl_handle shared{tensor, storage->device.get()};
-  return wrap(env, std::make_unique<TensorHandle>(TensorHandle{shared, std::move(storage)}), kTensorTag);
+  auto memory = call[call.Length() - 1].As<Napi::ArrayBuffer>();
+  require(memory.ByteLength() == sizeof(TensorHandle), "no room for a handle");
+  return make_handle(call.Env(), new (memory.Data()) TensorHandle{{tensor, storage.device}, storage.id},
+                     kTensorTag);
 }
 
 Napi::Value allocate(Call call) {
   Device& device = device_of(call[0]);
   device.require_direct("Allocation");
-  const wl_tensor tensor = layout_of(call);
-  auto buffer = device.allocate(extent_of(tensor), call[5].ToBoolean() ? Memory::pinned : Memory::device);
-  return wrap_tensor(call.Env(), tensor, std::make_shared<ReportedStorage>(call.Env(), std::move(buffer)), 0);
+  auto buffer =
+      device.allocate(extent_of(layout_of(call)), call[5].ToBoolean() ? Memory::pinned : Memory::device);
+  TensorStorage& storage = device.add(std::make_unique<TensorStorage>(call.Env(), std::move(buffer)));
+  const Napi::Value handle = wrap_tensor(call, storage, 0);
+  storage.finalizer.attach(handle, storage);
+  return handle;
 }
 
 Napi::Value view(Call call) {
-  return wrap_tensor(call.Env(), layout_of(call), live_tensor(call[0], "view").storage, integer_of(call[5]));
+  return wrap_tensor(call, storage_of(live_tensor(call[0], "view")), integer_of(call[5]));
 }
 
 void dispose(Call call) {
-  TensorHandle& handle = any_tensor(call[0]);
+  TensorHandle& handle = tensor_of(call[0]);
   handle.disposed = true;
-  if (call[1].ToBoolean()) handle.storage->dispose();
+  if (call[1].ToBoolean()) handle.owner().dispose(handle.storage);
 }
 
 bool is_live(Call call) {
-  return any_tensor(call[0]).live();
+  return tensor_of(call[0]).live();
 }
 
 double revision(Call call) {
-  return live_tensor(call[0], "revision").storage->buffer->revision;
+  return live_tensor(call[0], "revision").buffer()->revision;
 }
 
-// The ArrayBuffer has its own reference, so no way of keeping it can reach freed memory.
 Napi::Value map_pinned(Call call) {
-  using Reference = std::shared_ptr<Buffer>;
-  const Reference& buffer = live_tensor(call[0], "pinned()").storage->buffer;
-  const auto release = [](Napi::Env, void*, Reference* held) { delete held; };
-  return Napi::ArrayBuffer::New(call.Env(), buffer->data, buffer->bytes, release, new Reference(buffer));
-}
-
-void detach(Call call) {
-  auto memory = call[0].As<Napi::ArrayBuffer>();
-  if (!memory.IsDetached()) memory.Detach();
+  return storage_of(live_tensor(call[0], "pinned()")).map();
 }
 
 void* bytes_of(Napi::Value array, size_t expected) {
@@ -115,12 +138,12 @@ void* bytes_of(Napi::Value array, size_t expected) {
 
 void write(Call call) {
   const TensorHandle& handle = tensor_for_transfer(call[0], "write()");
-  handle.storage->device->write(handle, bytes_of(call[1], handle.region().bytes()));
+  handle.owner().write(handle, bytes_of(call[1], handle.region().bytes()));
 }
 
 void read_sync(Call call) {
   const TensorHandle& handle = tensor_for_transfer(call[0], "readSync()");
-  Device& device = *handle.storage->device;
+  Device& device = handle.owner();
   device.drain();
   device.finish(bytes_of(call[1], handle.region().bytes()), handle.region());
 }
@@ -133,7 +156,7 @@ Napi::Value read(Call call) {
   // A raw reference, because copies of the result function are destroyed on the device's thread.
   napi_ref array;
   napi_create_reference(call.Env(), call[1], 1, &array);
-  const auto fetch = [buffer = handle.storage->buffer, region, staged] {
+  const auto fetch = [buffer = handle.buffer(), region, staged] {
     buffer->device->finish(staged.get(), region);
   };
   const auto deliver = [array, staged, bytes = region.bytes()](Napi::Env env, bool succeeded) {
@@ -142,7 +165,7 @@ Napi::Value read(Call call) {
     napi_delete_reference(env, array);
     if (succeeded && bytes > 0) std::memcpy(bytes_of({env, target}, bytes), staged.get(), bytes);
   };
-  return promise_of(call.Env(), *handle.storage->device, fetch, deliver);
+  return promise_of(call.Env(), handle.owner(), fetch, deliver);
 }
 
 // JavaScript has no 16-bit float arrays to round with.
@@ -159,13 +182,13 @@ Napi::Value narrow(Call call) {
 }  // namespace
 
 void export_tensors(Napi::Object exports) {
+  exports.Set("tensorHandleBytes", sizeof(TensorHandle));
   define<allocate>(exports, "allocate");
   define<view>(exports, "view");
   define<dispose>(exports, "disposeTensor");
   define<is_live>(exports, "isLive");
   define<revision>(exports, "revision");
   define<map_pinned>(exports, "mapPinned");
-  define<detach>(exports, "detach");
   define<write>(exports, "write");
   define<read_sync>(exports, "readSync");
   define<read>(exports, "read");

@@ -27,11 +27,11 @@ struct Executable {
 };
 
 // A point in a stream.
-struct Marker {
-  virtual ~Marker() = default;
+struct Event {
+  virtual ~Event() = default;
   virtual void record() = 0;
   virtual bool reached() = 0;
-  virtual double microseconds_since(Marker& start) = 0;
+  virtual double microseconds_since(Event& start) = 0;
 };
 
 class Backend {
@@ -42,7 +42,7 @@ class Backend {
   virtual void* allocate(size_t bytes, Memory memory) = 0;  // null if there is no room
   virtual MemoryInfo memory_info() = 0;
   virtual std::unique_ptr<Executable> compile(std::shared_ptr<const Program> program) = 0;
-  virtual std::unique_ptr<Marker> create_marker() = 0;
+  virtual std::unique_ptr<Event> create_event() = 0;
 
   // These are called in stream order, by one thread at a time.
   virtual void release(void* data, Memory memory) noexcept = 0;
@@ -53,7 +53,7 @@ class Backend {
   virtual void run(const Task& task) = 0;
   virtual void run(const Program& program) = 0;
   // Keeps a long run of launches only a little ahead of the device, so that cancelling it takes effect.
-  virtual void keep_pace() = 0;
+  virtual void throttle() = 0;
   virtual void wait() = 0;
   // After a wait: the key of the earliest fault, which is then forgotten.
   virtual uint64_t take_fault() = 0;
@@ -65,13 +65,13 @@ struct Gpu {
   size_t memory_bytes;
 };
 
-struct CudaSurvey {
+struct CudaProbe {
   int driver_version = 0, runtime_version = 0;
   std::string problem;
   std::vector<Gpu> gpus;
 };
 
-CudaSurvey survey_cuda();
+CudaProbe probe_cuda();
 std::unique_ptr<Backend> open_cuda(int ordinal, bool portable);
 std::unique_ptr<Backend> open_cpu(int threads, bool reverse_forks, size_t memory_limit);
 

@@ -1,5 +1,6 @@
 // The CPU as a device: work is done by the time a call returns, and a graph is its list of tasks.
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -31,12 +32,20 @@ size_t reported_bytes(const char* path, const char* label, size_t fallback) {
   return fallback;
 }
 
-class CpuMarker final : public Marker {
+// What is left under a limit such as `ulimit -d`, whose present use /proc/self/status gives under `label`.
+MemoryInfo under_rlimit(int resource, const char* label) {
+  rlimit limit;
+  if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return {SIZE_MAX, SIZE_MAX};
+  const size_t used = reported_bytes("/proc/self/status", label, 0);
+  return {limit.rlim_cur - smaller<size_t>(limit.rlim_cur, used), limit.rlim_cur};
+}
+
+class CpuEvent final : public Event {
  public:
   void record() override { time_ = std::chrono::steady_clock::now(); }
   bool reached() override { return true; }
-  double microseconds_since(Marker& start) override {
-    return std::chrono::duration<double, std::micro>(time_ - static_cast<CpuMarker&>(start).time_).count();
+  double microseconds_since(Event& start) override {
+    return std::chrono::duration<double, std::micro>(time_ - static_cast<CpuEvent&>(start).time_).count();
   }
 
  private:
@@ -70,14 +79,16 @@ class CpuBackend final : public Backend {
   }
 
   void* allocate(size_t bytes, Memory memory) override {
-    // Linux promises more than it has, and kills the process that takes it at its word.
+    // Linux overcommits: malloc would succeed, and the process would be killed when it touched the memory.
     if (bytes > unchecked_bytes_) {
       const size_t free = memory_info().free;
       if (bytes > free) return nullptr;
       unchecked_bytes_ = bytes + smaller(kBytesBetweenChecks, free - bytes);
     }
     unchecked_bytes_ -= bytes;
-    void* data = allocate_aligned(bytes);
+    // Node keeps a small block for each pinned tensor until the event loop turns. Such blocks would settle
+    // beside aligned ones, which glibc could then never reuse.
+    void* data = memory == Memory::pinned ? std::malloc(bytes) : allocate_aligned(bytes);
     if (data && memory == Memory::device) untouched_bytes_ += bytes;
     return data;
   }
@@ -87,14 +98,19 @@ class CpuBackend final : public Backend {
     const size_t resident = reported_bytes("/proc/self/status", "VmRSS:", 0);
     const size_t available = reported_bytes("/proc/meminfo", "MemAvailable:", total);
     const size_t free = smaller(available, total - smaller(total, resident));
-    return {free - smaller<size_t>(free, untouched_bytes_), total};
+    MemoryInfo info{free - smaller<size_t>(free, untouched_bytes_), total};
+    for (const MemoryInfo limit :
+         {under_rlimit(RLIMIT_DATA, "VmData:"), under_rlimit(RLIMIT_AS, "VmSize:")}) {
+      info = {smaller(info.free, limit.free), smaller(info.total, limit.total)};
+    }
+    return info;
   }
 
   std::unique_ptr<Executable> compile(std::shared_ptr<const Program> program) override {
     return std::make_unique<CpuGraph>(*this, std::move(program));
   }
 
-  std::unique_ptr<Marker> create_marker() override { return std::make_unique<CpuMarker>(); }
+  std::unique_ptr<Event> create_event() override { return std::make_unique<CpuEvent>(); }
   void release(void* data, Memory) noexcept override { std::free(data); }
   void clear_new(void* data, size_t bytes) override {
     std::memset(data, 0, bytes);
@@ -129,7 +145,7 @@ class CpuBackend final : public Backend {
     }
   }
 
-  void keep_pace() override {}
+  void throttle() override {}
   void wait() override {}
   uint64_t take_fault() override { return std::exchange(earliest_fault_, fault_key::kNone); }
 

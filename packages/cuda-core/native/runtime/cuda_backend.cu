@@ -14,14 +14,14 @@ constexpr size_t kStagingBytes = 1 << 20;
 // The driver copies this much into its command buffer, without waiting for the stream.
 constexpr size_t kImmediateUploadBytes = 64 << 10;
 
-struct Route {
-  OwnedStream stream = create_stream();
-  OwnedEvent forked = create_event(), joined = create_event();
+struct StreamWithEvents {
+  OwnedStream stream = create_cuda_stream();
+  OwnedEvent forked = create_cuda_event(), joined = create_cuda_event();
 };
 
 // One branch's resources. Captures have streams of their own, so that they need not wait for the queue.
-struct Lane {
-  Route direct, captured;
+struct BranchResources {
+  StreamWithEvents direct, captured;
   DeviceMemory scratch = allocate_device_memory(WL_SCRATCH_BYTES);
   DeviceMemory counters = allocate_device_memory(WL_COUNTERS * sizeof(uint32_t));
 };
@@ -36,20 +36,20 @@ class CudaBackend final : public Backend {
     common_.capability = portable ? smaller(capability, 89) : capability;
     common_.processors = attribute(cudaDevAttrMultiProcessorCount);
     common_.max_shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
-    reserve_lanes(1);
+    reserve_branches(1);
     staging_ = allocate_pinned_memory(kStagingBytes);
     earliest_fault_ = allocate_device_memory(sizeof(uint64_t));
     fault_raised_ = allocate_pinned_memory(sizeof(uint32_t));
     common_.faults = {static_cast<uint64_t*>(earliest_fault_.get()),
                       static_cast<uint32_t*>(fault_raised_.get())};
-    forget_fault();
-    for (OwnedEvent& event : pace_) event = create_event();
+    clear_fault();
+    for (OwnedEvent& event : throttle_events_) event = create_cuda_event();
   }
 
   ~CudaBackend() override { cudaSetDevice(ordinal_); }
 
   void activate() const { check_cuda(cudaSetDevice(ordinal_)); }
-  cudaStream_t stream() const { return lanes_[0]->direct.stream.get(); }
+  cudaStream_t stream() const { return branches_[0]->direct.stream.get(); }
 
   void* allocate(size_t bytes, Memory memory) override {
     activate();
@@ -70,7 +70,7 @@ class CudaBackend final : public Backend {
   }
 
   std::unique_ptr<Executable> compile(std::shared_ptr<const Program> program) override;
-  std::unique_ptr<Marker> create_marker() override;
+  std::unique_ptr<Event> create_event() override;
 
   void release(void* data, Memory memory) noexcept override {
     cudaSetDevice(ordinal_);
@@ -102,19 +102,19 @@ class CudaBackend final : public Backend {
 
   void run(const Task& task) override {
     activate();
-    task.run(stream_of(*lanes_[0], &Lane::direct));
+    task.run(stream_of(*branches_[0], &BranchResources::direct));
   }
 
   void run(const Program& program) override {
     activate();
-    reserve_lanes(width_of(program));
-    enqueue(program, 0, &Lane::direct);
+    reserve_branches(streams_needed(program));
+    enqueue(program, 0, &BranchResources::direct);
   }
 
-  void keep_pace() override {
-    std::swap(pace_[0], pace_[1]);
-    check_cuda(cudaEventRecord(pace_[0].get(), stream()));
-    check_cuda(cudaEventSynchronize(pace_[1].get()));
+  void throttle() override {
+    std::swap(throttle_events_[0], throttle_events_[1]);
+    check_cuda(cudaEventRecord(throttle_events_[0].get(), stream()));
+    check_cuda(cudaEventSynchronize(throttle_events_[1].get()));
   }
 
   void wait() override { check_cuda(cudaStreamSynchronize(stream())); }
@@ -123,7 +123,7 @@ class CudaBackend final : public Backend {
     uint64_t key = fault_key::kNone;
     if (*static_cast<volatile uint32_t*>(common_.faults.raised) == 0) return key;
     download(&key, {earliest_fault_.get(), 1, sizeof key, sizeof key});
-    forget_fault();
+    clear_fault();
     return key;
   }
 
@@ -134,7 +134,7 @@ class CudaBackend final : public Backend {
     return value;
   }
 
-  void forget_fault() {
+  void clear_fault() {
     *common_.faults.raised = 0;
     check_cuda(cudaMemsetAsync(earliest_fault_.get(), 0xff, sizeof(uint64_t), stream()));
   }
@@ -145,40 +145,42 @@ class CudaBackend final : public Backend {
                                                    shape.rows, cudaMemcpyDefault, stream()));
   }
 
-  void reserve_lanes(int count) {
-    const std::lock_guard lock(lanes_mutex_);
+  void reserve_branches(int count) {
+    const std::lock_guard lock(branches_mutex_);
     for (int index = 0; index < count; ++index) {
-      if (lanes_[index]) continue;
-      lanes_[index] = std::make_unique<Lane>();
-      clear_new(lanes_[index]->counters.get(), WL_COUNTERS * sizeof(uint32_t));
+      if (branches_[index]) continue;
+      branches_[index] = std::make_unique<BranchResources>();
+      clear_new(branches_[index]->counters.get(), WL_COUNTERS * sizeof(uint32_t));
     }
   }
 
-  wl_stream stream_of(const Lane& lane, Route Lane::*route) const {
+  wl_stream stream_of(const BranchResources& branch, StreamWithEvents BranchResources::*mode) const {
     wl_stream stream = common_;
-    stream.cuda_stream = (lane.*route).stream.get();
-    stream.scratch = lane.scratch.get();
-    stream.counters = static_cast<uint32_t*>(lane.counters.get());
+    stream.cuda_stream = (branch.*mode).stream.get();
+    stream.scratch = branch.scratch.get();
+    stream.counters = static_cast<uint32_t*>(branch.counters.get());
     return stream;
   }
 
-  // A fork's first branch stays on its lane, and each later one starts past the lanes of those before it.
-  void enqueue(const Program& program, int lane, Route Lane::*route) {
-    const Route& own = (*lanes_[lane]).*route;
+  // A fork's first branch keeps the resources at `slot`. Each later one takes those after the branches before
+  // it.
+  void enqueue(const Program& program, int slot, StreamWithEvents BranchResources::*mode) {
+    const StreamWithEvents& own = (*branches_[slot]).*mode;
     for (const Step& step : program) {
-      if (step.task.launcher) step.task.run(stream_of(*lanes_[lane], route));
+      if (step.task.launcher) step.task.run(stream_of(*branches_[slot], mode));
       if (step.branches.empty()) continue;
-      std::vector<int> starts = {lane};
+      std::vector<int> starts = {slot};
       check_cuda(cudaEventRecord(own.forked.get(), own.stream.get()));
       for (size_t branch = 1; branch < step.branches.size(); ++branch) {
-        starts.push_back(starts.back() + width_of(step.branches[branch - 1]));
-        check_cuda(cudaStreamWaitEvent(((*lanes_[starts.back()]).*route).stream.get(), own.forked.get(), 0));
+        starts.push_back(starts.back() + streams_needed(step.branches[branch - 1]));
+        check_cuda(
+            cudaStreamWaitEvent(((*branches_[starts.back()]).*mode).stream.get(), own.forked.get(), 0));
       }
       for (size_t branch = 0; branch < starts.size(); ++branch) {
-        enqueue(step.branches[branch], starts[branch], route);
+        enqueue(step.branches[branch], starts[branch], mode);
       }
       for (size_t branch = 1; branch < starts.size(); ++branch) {
-        const Route& side = (*lanes_[starts[branch]]).*route;
+        const StreamWithEvents& side = (*branches_[starts[branch]]).*mode;
         check_cuda(cudaEventRecord(side.joined.get(), side.stream.get()));
         check_cuda(cudaStreamWaitEvent(own.stream.get(), side.joined.get(), 0));
       }
@@ -186,12 +188,12 @@ class CudaBackend final : public Backend {
   }
 
   OwnedGraph capture(const Program& program) {
-    const cudaStream_t origin = lanes_[0]->captured.stream.get();
+    const cudaStream_t origin = branches_[0]->captured.stream.get();
     const std::lock_guard lock(capture_mutex);
     cudaGraph_t graph = nullptr;
     check_cuda(cudaStreamBeginCapture(origin, cudaStreamCaptureModeThreadLocal));
     try {
-      enqueue(program, 0, &Lane::captured);
+      enqueue(program, 0, &BranchResources::captured);
     } catch (...) {
       if (cudaStreamEndCapture(origin, &graph) == cudaSuccess) cudaGraphDestroy(graph);
       throw;
@@ -202,11 +204,11 @@ class CudaBackend final : public Backend {
 
   const int ordinal_;
   wl_stream common_ = {};
-  std::mutex lanes_mutex_;
-  std::array<std::unique_ptr<Lane>, kMostStreams> lanes_;
+  std::mutex branches_mutex_;
+  std::array<std::unique_ptr<BranchResources>, kMaxStreams> branches_;
   PinnedMemory staging_, fault_raised_;
   DeviceMemory earliest_fault_;
-  OwnedEvent pace_[2];
+  OwnedEvent throttle_events_[2];
 };
 
 class CudaGraph final : public Executable {
@@ -227,33 +229,33 @@ class CudaGraph final : public Executable {
   OwnedExecutable executable_;
 };
 
-class CudaMarker final : public Marker {
+class CudaEvent final : public Event {
  public:
-  explicit CudaMarker(CudaBackend& backend) : backend_(backend) {}
+  explicit CudaEvent(CudaBackend& backend) : backend_(backend) {}
 
   void record() override { check_cuda(cudaEventRecord(event_.get(), backend_.stream())); }
   bool reached() override { return is_done(cudaEventQuery(event_.get())); }
-  double microseconds_since(Marker& start) override {
+  double microseconds_since(Event& start) override {
     float milliseconds;
     check_cuda(
-        cudaEventElapsedTime(&milliseconds, static_cast<CudaMarker&>(start).event_.get(), event_.get()));
+        cudaEventElapsedTime(&milliseconds, static_cast<CudaEvent&>(start).event_.get(), event_.get()));
     return milliseconds * 1000.0;
   }
 
  private:
   CudaBackend& backend_;
-  OwnedEvent event_ = create_event(cudaEventDefault);
+  OwnedEvent event_ = create_cuda_event(cudaEventDefault);
 };
 
 std::unique_ptr<Executable> CudaBackend::compile(std::shared_ptr<const Program> program) {
   activate();
-  reserve_lanes(width_of(*program));
+  reserve_branches(streams_needed(*program));
   return std::make_unique<CudaGraph>(*this, capture(*program).get());
 }
 
-std::unique_ptr<Marker> CudaBackend::create_marker() {
+std::unique_ptr<Event> CudaBackend::create_event() {
   activate();
-  return std::make_unique<CudaMarker>(*this);
+  return std::make_unique<CudaEvent>(*this);
 }
 
 }  // namespace

@@ -38,13 +38,13 @@ using OwnedExecutable = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 using DeviceMemory = Owned<void*, free_device_memory>;
 using PinnedMemory = Owned<void*, free_pinned_memory>;
 
-inline OwnedStream create_stream() {
+inline OwnedStream create_cuda_stream() {
   cudaStream_t stream;
   check_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
   return OwnedStream(stream);
 }
 
-inline OwnedEvent create_event(unsigned flags = cudaEventDisableTiming) {
+inline OwnedEvent create_cuda_event(unsigned flags = cudaEventDisableTiming) {
   cudaEvent_t event;
   check_cuda(cudaEventCreateWithFlags(&event, flags));
   return OwnedEvent(event);

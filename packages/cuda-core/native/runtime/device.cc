@@ -3,11 +3,13 @@
 #include <warpline/numeric.h>
 
 #include <cstring>
+#include <span>
 
 namespace wl {
 namespace {
 
-constexpr uint64_t kLaunchesBetweenPaces = 64;
+constexpr uint64_t kLaunchesPerThrottle = 64;
+constexpr size_t kMaxQueuedFrees = 16;
 
 std::string describe_bytes(size_t bytes) {
   char text[64];
@@ -15,8 +17,8 @@ std::string describe_bytes(size_t bytes) {
   return text;
 }
 
-void require_narrow(const Program& program) {
-  require(width_of(program) <= kMostStreams, "fork: at most 64 branches can run side by side");
+void require_enough_streams(const Program& program) {
+  require(streams_needed(program) <= kMaxStreams, "fork: at most 64 branches can run at the same time");
 }
 
 }  // namespace
@@ -25,22 +27,27 @@ Buffer::~Buffer() {
   device->release(*this);
 }
 
-Child::Child(std::shared_ptr<Device> owner) : device(std::move(owner)) {
-  device->children_.insert(this);
+Device& TensorHandle::owner() const {
+  return *static_cast<Device*>(device);
 }
 
-Child::~Child() {
-  device->children_.erase(this);
+bool TensorHandle::live() const {
+  return !disposed && owner().find(storage);
+}
+
+const std::shared_ptr<Buffer>& TensorHandle::buffer() const {
+  return static_cast<Storage*>(owner().find(storage))->buffer;
 }
 
 Region TensorHandle::region() const {
-  const size_t size = dtype_bytes(tensor.dtype), rows = tensor.rows, width = tensor.cols * size;
-  if (tensor.stride == tensor.cols) return {tensor.data, 1, rows * width, rows * width};
-  return {tensor.data, rows, width, tensor.stride * size};
+  const Footprint bytes = Footprint::of(tensor);
+  return {tensor.data, static_cast<size_t>(bytes.rows), static_cast<size_t>(bytes.width),
+          static_cast<size_t>(bytes.pitch)};
 }
 
-Device::Device(std::string name, bool cuda, std::unique_ptr<Backend> backend)
-    : name_(std::move(name)), backend_(std::move(backend)) {
+Device::Device(std::string name, bool cuda, std::unique_ptr<Backend> backend,
+               std::function<void()> check_interrupt)
+    : name_(std::move(name)), backend_(std::move(backend)), check_interrupt_(std::move(check_interrupt)) {
   is_cuda = cuda;
   id = name_.c_str();
   is_live = [](const wl_handle* handle) -> int32_t {
@@ -55,10 +62,25 @@ void Device::close() {
   if (closed_.exchange(true)) return;
   recorder_ = {};
   queue_.close();
-  for (Child* child : children_) child->dispose();
+  objects_.clear();
   stopped_ = true;
   // A pinned tensor's ArrayBuffer holds its memory until V8 lets go.
   if (pinned_buffers_ == 0) backend_.reset();
+}
+
+DeviceObject* Device::find(ObjectId id) const {
+  const auto found = objects_.find(id);
+  return found == objects_.end() ? nullptr : found->second.get();
+}
+
+void Device::dispose(ObjectId id) {
+  if (DeviceObject* object = find(id)) object->before_dispose();
+  remove(id);
+}
+
+void Device::dispose() {
+  for (const auto& [id, object] : objects_) object->before_dispose();
+  close();
 }
 
 void Device::stop_thread() {
@@ -80,6 +102,8 @@ void Device::require_direct(const char* call) const {
 }
 
 std::shared_ptr<Buffer> Device::allocate(size_t bytes, Memory memory) {
+  // A loop that allocates faster than the queue frees would otherwise fill the GPU.
+  if (queued_frees_ > kMaxQueuedFrees && background_jobs_ == 0) drain();
   const size_t allocated = larger<size_t>(bytes, 1);
   void* data = backend_->allocate(allocated, memory);
   if (!data) {
@@ -106,7 +130,11 @@ std::shared_ptr<Buffer> Device::allocate(size_t bytes, Memory memory) {
 void Device::release(const Buffer& buffer) {
   const bool pinned = buffer.memory == Memory::pinned;
   pinned ? --pinned_buffers_ : live_bytes_ -= buffer.bytes;
-  const auto free = [this, data = buffer.data, memory = buffer.memory] { backend_->release(data, memory); };
+  ++queued_frees_;
+  const auto free = [this, data = buffer.data, memory = buffer.memory] {
+    backend_->release(data, memory);
+    --queued_frees_;
+  };
   // Freeing GPU memory waits for the GPU.
   is_cuda ? queue_.post(free) : free();
   if (pinned && closed_ && stopped_ && pinned_buffers_ == 0) backend_.reset();
@@ -114,7 +142,7 @@ void Device::release(const Buffer& buffer) {
 
 void Device::write(const TensorHandle& target, const void* source) {
   const Region region = target.region();
-  const std::shared_ptr<Buffer>& buffer = target.storage->buffer;
+  const std::shared_ptr<Buffer>& buffer = target.buffer();
   ++buffer->revision;
   if (region.bytes() == 0) return;
   if (queue_.idle() && !backend_->upload_would_wait(region.bytes())) return backend_->upload(region, source);
@@ -133,33 +161,36 @@ void Device::accept(const wl_task& submitted) {
     throw Error(WL_CAPTURE, std::string(submitted.name) + ": its tensors are on another device (" + name_ +
                                 ") than the one whose capture() or fork() is open");
   }
-  if (!recorder_.in_fork()) fault_names_.begin_group();
-  task.fault_site = fault_names_.next_site(submitted.name);
+  if (!recorder_.in_fork()) fault_decoder_.begin_group();
+  task.fault_site = fault_decoder_.next_site(submitted.name);
   task.buffers.reserve(submitted.operand_count);
-  for (size_t index = 0; index < submitted.operand_count; ++index) {
-    const wl_operand& operand = submitted.operands[index];
-    const auto& buffer =
-        task.buffers.emplace_back(static_cast<const TensorHandle*>(operand.handle)->storage->buffer);
-    if (!operand.written) continue;
-    recorder_.active() ? recorder_.note_written(buffer.get()) : void(++buffer->revision);
+  std::vector<RaceCheck::Access> accesses;
+  for (const wl_operand& operand : std::span(submitted.operands, submitted.operand_count)) {
+    const auto& tensor = *static_cast<const TensorHandle*>(operand.handle);
+    Buffer* buffer = task.buffers.emplace_back(tensor.buffer()).get();
+    if (recorder_.active()) {
+      accesses.push_back({buffer, Footprint::of(tensor.tensor), operand.written != 0});
+    } else if (operand.written) {
+      ++buffer->revision;
+    }
   }
-  if (recorder_.active()) return recorder_.add(std::move(task));
+  if (recorder_.active()) return recorder_.add(std::move(task), accesses);
   enqueue([this, task = std::move(task)] { backend_->run(task); });
 }
 
 void Device::begin_fork() {
-  if (!recorder_.in_fork()) fault_names_.begin_group();
+  if (!recorder_.in_fork()) fault_decoder_.begin_group();
   recorder_.begin_fork();
 }
 
 void Device::run(Recording recording) {
-  require_narrow(recording.program);
+  require_enough_streams(recording.program);
   for (Buffer* buffer : recording.written) ++buffer->revision;
   enqueue([this, program = std::move(recording.program)] { backend_->run(program); });
 }
 
 std::shared_ptr<CompiledGraph> Device::compile(Recording recording) {
-  require_narrow(recording.program);
+  require_enough_streams(recording.program);
   const auto graph = std::make_shared<CompiledGraph>();
   graph->recording = std::make_shared<Recording>(std::move(recording));
   graph->executable = backend_->compile({graph->recording, &graph->recording->program});
@@ -173,19 +204,29 @@ void Device::launch(const std::shared_ptr<CompiledGraph>& graph, uint64_t count)
     for (uint64_t done = 0; done < count && !closed_ && graph->cancellations == cancellations;) {
       graph->executable->launch();
       ++graph->launches;
-      if (++done % kLaunchesBetweenPaces == 0) backend_->keep_pace();
+      if (++done % kLaunchesPerThrottle == 0) backend_->throttle();
     }
   };
-  count == 1 ? enqueue(std::move(work)) : post(std::move(work));
+  count == 1 ? enqueue(std::move(work)) : post_background(std::move(work));
+}
+
+void Device::run_queued(const Queue::Job& work) {
+  try {
+    work();
+  } catch (...) {
+    if (!queued_failure_) queued_failure_ = std::current_exception();
+  }
 }
 
 void Device::post(Queue::Job work) {
+  queue_.post([this, work = std::move(work)] { run_queued(work); });
+}
+
+void Device::post_background(Queue::Job work) {
+  ++background_jobs_;
   queue_.post([this, work = std::move(work)] {
-    try {
-      work();
-    } catch (...) {
-      if (!queued_failure_) queued_failure_ = std::current_exception();
-    }
+    run_queued(work);
+    --background_jobs_;
   });
 }
 
@@ -195,7 +236,7 @@ void Device::finish(void* target, const Region& source) {
   source.bytes() > 0 ? backend_->download(target, source) : backend_->wait();
   const uint64_t fault = backend_->take_fault();
   if (queued_failure_) std::rethrow_exception(std::exchange(queued_failure_, nullptr));
-  if (fault != fault_key::kNone) throw Error(WL_FAULT, fault_names_.describe(fault));
+  if (fault != fault_key::kNone) throw Error(WL_FAULT, fault_decoder_.describe(fault));
 }
 
 }  // namespace wl

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <exception>
-#include <unordered_set>
+#include <unordered_map>
 
 #include "backend.h"
-#include "fault_names.h"
+#include "fault_decoder.h"
 #include "queue.h"
 #include "recorder.h"
 
@@ -24,32 +24,36 @@ struct Buffer {
   ~Buffer();
 };
 
-// JavaScript's reference to a resource. dispose() drops it, and so does closing the device.
-class Child {
- public:
-  explicit Child(std::shared_ptr<Device> owner);
-  Child(const Child&) = delete;
-  virtual ~Child();
-  virtual void dispose() = 0;
+// Never reused on a device.
+using ObjectId = uintptr_t;
 
-  const std::shared_ptr<Device> device;
+// A tensor's storage, a graph or an event. Its device owns it until it is removed or the device is closed.
+struct DeviceObject {
+  Device* device = nullptr;
+  ObjectId id = 0;
+
+  virtual ~DeviceObject() = default;
+  // Called just before a dispose() deletes the object, but not when the garbage collector does.
+  virtual void before_dispose() {}
 };
 
-// Shared by a tensor and its views.
-struct Storage : Child {
-  using Child::Child;
+// The memory that a tensor shares with its views.
+struct Storage : DeviceObject {
   std::shared_ptr<Buffer> buffer;
-
-  void dispose() override { buffer.reset(); }
 };
 
+// A tensor or a view. It lives in memory that JavaScript frees, so it must need no destructor.
 struct TensorHandle : wl_handle {
-  std::shared_ptr<Storage> storage;
+  ObjectId storage;
   bool disposed = false;
 
-  bool live() const { return !disposed && storage->buffer; }
+  Device& owner() const;
+  bool live() const;
+  // Only for a live tensor.
+  const std::shared_ptr<Buffer>& buffer() const;
   Region region() const;
 };
+static_assert(std::is_trivially_destructible_v<TensorHandle>);
 
 // Members are destroyed last to first: the executable must go before the memory that it uses.
 struct CompiledGraph {
@@ -60,9 +64,11 @@ struct CompiledGraph {
 
 class Device : public wl_device, public std::enable_shared_from_this<Device> {
  public:
-  Device(std::string name, bool cuda, std::unique_ptr<Backend> backend);
+  // `check_interrupt` is called during a blocking wait, and throws if the JavaScript thread must stop.
+  Device(std::string name, bool cuda, std::unique_ptr<Backend> backend,
+         std::function<void()> check_interrupt);
 
-  // Cancels launches, waits for the rest, and disposes of every child.
+  // Cancels launches, waits for the rest, and deletes every object.
   void close();
   // Cancels launches and waits for the rest. Later work runs within its call, as exit handlers need.
   void stop_thread();
@@ -73,6 +79,22 @@ class Device : public wl_device, public std::enable_shared_from_this<Device> {
   Backend& backend() { return *backend_; }
   Recorder& recorder() { return recorder_; }
   size_t live_bytes() const { return live_bytes_; }
+
+  template <class Object>
+  Object& add(std::unique_ptr<Object> owned) {
+    Object& object = *owned;
+    object.device = this;
+    object.id = ++last_id_;
+    objects_.emplace(object.id, std::move(owned));
+    return object;
+  }
+
+  // Null once the object has been removed.
+  DeviceObject* find(ObjectId id) const;
+  void remove(ObjectId id) { objects_.erase(id); }
+  // As remove() and close(), but at the user's request.
+  void dispose(ObjectId id);
+  void dispose();
 
   std::shared_ptr<Buffer> allocate(size_t bytes, Memory memory);
   void write(const TensorHandle& target, const void* source);
@@ -88,25 +110,29 @@ class Device : public wl_device, public std::enable_shared_from_this<Device> {
     post(std::move(work));
   }
 
-  void post(Queue::Job work);
-  void drain() { queue_.drain(); }
+  // Queues work that may take any length of time, and so must never run on the JavaScript thread.
+  void post_background(Queue::Job work);
+  void drain() { queue_.drain(check_interrupt_); }
 
   // In stream order: waits for the device, copies `source` if there is one, and throws what has gone wrong.
   void finish(void* target = nullptr, const Region& source = {});
 
  private:
   friend Buffer;
-  friend Child;
 
+  void post(Queue::Job work);
+  void run_queued(const Queue::Job& work);
   void accept(const wl_task& submitted);
   void release(const Buffer& buffer);
 
   const std::string name_;
   std::unique_ptr<Backend> backend_;
+  const std::function<void()> check_interrupt_;
   Recorder recorder_;
-  FaultNames fault_names_;
-  std::unordered_set<Child*> children_;
-  std::atomic<size_t> live_bytes_ = 0, pinned_buffers_ = 0;
+  FaultDecoder fault_decoder_;
+  std::unordered_map<ObjectId, std::unique_ptr<DeviceObject>> objects_;
+  ObjectId last_id_ = 0;
+  std::atomic<size_t> live_bytes_ = 0, pinned_buffers_ = 0, queued_frees_ = 0, background_jobs_ = 0;
   std::atomic<bool> closed_ = false;
   bool stopped_ = false;
   std::exception_ptr queued_failure_;

@@ -36,16 +36,16 @@ struct Step {
 };
 
 // How many streams the program can keep busy at once.
-inline int width_of(const Program& program) {
+inline int streams_needed(const Program& program) {
   int widest = 1;
   for (const Step& step : program) {
     int width = 0;
-    for (const Program& branch : step.branches) width += width_of(branch);
+    for (const Program& branch : step.branches) width += streams_needed(branch);
     widest = larger(widest, width);
   }
   return widest;
 }
 
-inline constexpr int kMostStreams = 64;
+inline constexpr int kMaxStreams = 64;
 
 }  // namespace wl

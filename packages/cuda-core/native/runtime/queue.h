@@ -24,7 +24,7 @@ class Queue {
       lock.unlock();
       return job();
     }
-    if (!thread_.joinable()) thread_ = std::thread([this] { serve(); });
+    if (!thread_.joinable()) thread_ = std::thread([this] { run_loop(); });
     jobs_.push_back(std::move(job));
     ++unfinished_;
     lock.unlock();
@@ -34,10 +34,13 @@ class Queue {
   // While this holds, the JavaScript thread may do the queue's work itself: no other thread posts.
   bool idle() const { return unfinished_ == 0; }
 
-  void drain() {
+  // Waits until every job is done. Meanwhile it calls `poll` now and then, which may throw to end the wait.
+  void drain(const std::function<void()>& poll = {}) {
     if (idle() || spin_until([this] { return idle(); })) return;
     std::unique_lock lock(mutex_);
-    drained_.wait(lock, [this] { return idle(); });
+    while (!drained_.wait_for(lock, std::chrono::milliseconds(20), [this] { return idle(); })) {
+      if (poll) poll();
+    }
   }
 
   void close() {
@@ -51,7 +54,7 @@ class Queue {
   }
 
  private:
-  void serve() {
+  void run_loop() {
     for (;;) {
       spin_until([this] { return !idle(); });
       std::unique_lock lock(mutex_);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "program.h"
+#include "race_check.h"
 
 namespace wl {
 
@@ -22,13 +23,25 @@ class Recorder {
   bool in_fork() const { return open_.size() > 1; }
 
   void begin() { open_.emplace_back(); }
-  void add(Task task) { open_.back().push_back({std::move(task)}); }
-  void note_written(Buffer* buffer) { written_.insert(buffer); }
 
-  void begin_fork() { open_.back().emplace_back(); }
+  void add(Task task, const std::vector<RaceCheck::Access>& accesses) {
+    races_.add(task.name, accesses);
+    for (const RaceCheck::Access& access : accesses) {
+      if (access.written) written_.insert(access.buffer);
+    }
+    open_.back().push_back({std::move(task)});
+  }
+
+  void begin_fork() {
+    open_.back().emplace_back();
+    races_.begin_fork();
+  }
+
+  void end_fork() { races_.end_fork(); }
   void begin_branch() { open_.emplace_back(); }
 
   void end_branch() {
+    races_.end_branch();
     Program branch = pop();
     if (!branch.empty()) open_.back().back().branches.push_back(std::move(branch));
   }
@@ -44,6 +57,7 @@ class Recorder {
 
   std::vector<Program> open_;
   std::unordered_set<Buffer*> written_;
+  RaceCheck races_;
 };
 
 }  // namespace wl

@@ -8,8 +8,8 @@ namespace wl {
 // Waking a sleeping thread costs tens of microseconds, so poll for a moment first. Yielding between polls
 // leaves a busy machine's cores to others.
 template <class Ready>
-bool spin_until(const Ready& ready, std::chrono::microseconds patience = std::chrono::microseconds(100)) {
-  const auto deadline = std::chrono::steady_clock::now() + patience;
+bool spin_until(const Ready& ready, std::chrono::microseconds timeout = std::chrono::microseconds(100)) {
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
   do {
     for (int poll = 0; poll < 64; ++poll) {
       if (ready()) return true;

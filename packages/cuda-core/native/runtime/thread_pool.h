@@ -29,7 +29,7 @@ class ThreadPool {
       for (int64_t index = 0; index < count; ++index) body(context, index);
       return;
     }
-    while (static_cast<int>(workers_.size()) < threads_ - 1) workers_.emplace_back([this] { serve(); });
+    while (static_cast<int>(workers_.size()) < threads_ - 1) workers_.emplace_back([this] { run_loop(); });
     body_ = body;
     context_ = context;
     count_ = count;
@@ -53,7 +53,7 @@ class ThreadPool {
     if (done > 0) finished_ += done;
   }
 
-  void serve() {
+  void run_loop() {
     const auto wanted = [this] { return unclaimed_ > 0 || stopping_; };
     while (!stopping_) {
       work();

@@ -11,7 +11,7 @@ T* dynamic_shared() {
   return static_cast<T*>(emulator::dynamic_shared());
 }
 
-inline void follow_earlier_kernels() {
+inline void sync_grid_dependency() {
   emulator::note_dependency_wait();
 }
 

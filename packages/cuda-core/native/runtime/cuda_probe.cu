@@ -4,39 +4,39 @@
 #ifdef WL_CUDA_SOURCE
 #include <warpline/launch.cuh>
 
-wl::CudaSurvey wl::survey_cuda() {
-  CudaSurvey survey;
-  cudaDriverGetVersion(&survey.driver_version);
-  survey.runtime_version = CUDART_VERSION;
+wl::CudaProbe wl::probe_cuda() {
+  CudaProbe probe;
+  cudaDriverGetVersion(&probe.driver_version);
+  probe.runtime_version = CUDART_VERSION;
   try {
     int count = 0;
     const cudaError_t answer = cudaGetDeviceCount(&count);
-    if (survey.driver_version == 0 || answer == cudaErrorNoDevice) return survey;
+    if (probe.driver_version == 0 || answer == cudaErrorNoDevice) return probe;
     check_cuda(answer);
     for (int ordinal = 0; ordinal < count; ++ordinal) {
       cudaDeviceProp card;
       check_cuda(cudaGetDeviceProperties(&card, ordinal));
-      survey.gpus.push_back(
+      probe.gpus.push_back(
           {card.name, card.major * 10 + card.minor, card.multiProcessorCount, card.totalGlobalMem});
     }
   } catch (const Error& error) {
-    survey.problem = error.what();
+    probe.problem = error.what();
   }
-  return survey;
+  return probe;
 }
 #else
 #include <dlfcn.h>
 
-wl::CudaSurvey wl::survey_cuda() {
-  CudaSurvey survey;
+wl::CudaProbe wl::probe_cuda() {
+  CudaProbe probe;
   if (void* driver = dlopen("libcuda.so.1", RTLD_LAZY)) {
     const auto get_version = reinterpret_cast<int (*)(int*)>(dlsym(driver, "cuDriverGetVersion"));
     const auto initialise = reinterpret_cast<int (*)(unsigned)>(dlsym(driver, "cuInit"));
     constexpr int kNoDevice = 100;
-    if (get_version && initialise && get_version(&survey.driver_version) == 0 && initialise(0) != kNoDevice) {
-      survey.problem = "@warpline/cuda-core was built without CUDA";
+    if (get_version && initialise && get_version(&probe.driver_version) == 0 && initialise(0) != kNoDevice) {
+      probe.problem = "@warpline/cuda-core was built without CUDA";
     }
   }
-  return survey;
+  return probe;
 }
 #endif

@@ -10,11 +10,11 @@
 
 namespace wl {
 
-class FaultNames {
+class FaultDecoder {
  public:
   void begin_group() {
     group_ = (group_ + 1) % fault_key::kGroups;
-    place_ = 0;
+    position_ = 0;
   }
 
   uint64_t next_site(const char* name) {
@@ -22,7 +22,7 @@ class FaultNames {
     const std::lock_guard lock(mutex_);
     const uint64_t id = std::find(names_.begin(), names_.end(), name) - names_.begin();
     if (id == names_.size()) names_.push_back(name);
-    return group_ << kGroupShift | smaller(place_++, kPlaces - 1) << kPlaceShift |
+    return group_ << kGroupShift | smaller(position_++, kPositions - 1) << kPositionShift |
            smaller(id, kNames - 1) << kNameShift;
   }
 
@@ -77,7 +77,7 @@ class FaultNames {
 
   std::mutex mutex_;
   std::vector<const char*> names_;
-  uint64_t group_ = 0, place_ = 0;
+  uint64_t group_ = 0, position_ = 0;
 };
 
 }  // namespace wl

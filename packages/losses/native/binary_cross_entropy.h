@@ -50,7 +50,9 @@ struct BinaryCrossEntropy : ElementWise {
     const Sigmoid sigmoid(inputs.logit);
     const float positive = inputs.positive_weight * inputs.label, negative = 1 - inputs.label;
     const float wrong_side = inputs.logit >= 0 ? negative : positive;
-    const float loss = wrong_side * fabsf(inputs.logit) + (positive + negative) * log1p_of_unit(sigmoid.odds);
+    // A certain and correct prediction costs 0, not 0 times infinity.
+    const float margin = wrong_side == 0 ? 0 : fabsf(inputs.logit);
+    const float loss = wrong_side * margin + (positive + negative) * log1p_of_unit(sigmoid.odds);
     const float slope = negative * sigmoid.probability - positive * sigmoid.complement;
     const bool counts = (inputs.label >= 0) & (inputs.label <= 1);
     return {counts ? inputs.weight * loss : 0, counts ? inputs.weight * slope : 0};

@@ -14,7 +14,10 @@ WL_HD Point huber_point(float error, float delta) {
 struct Huber : ElementWise {
   Matrix<const float> targets;
   float delta;
-  WL_FIELDS(targets, delta)
+  bool masks_nan;
+  WL_FIELDS(targets, delta, masks_nan)
+
+  static constexpr Fault kBadLabelFault = Fault::target_is_nan;
 
   struct Row {
     const float *predictions, *targets;
@@ -31,6 +34,9 @@ struct Huber : ElementWise {
   }
 
   LabelBits label_bits() const { return LabelBits::of(targets.data, targets.stride, targets.cols); }
+  WL_HD bool has_bad_label(const Inputs& inputs) const {
+    return !masks_nan & (inputs.target != inputs.target);
+  }
 
   WL_HD Row row(const Samples& samples, Index index) const {
     return {row_of(samples.input, index), row_of(targets, index), samples.weight_of(index)};
@@ -42,7 +48,7 @@ struct Huber : ElementWise {
 
   WL_HD Point evaluate(const Inputs& inputs) const {
     const Point point = huber_point(inputs.prediction - inputs.target, delta);
-    const bool counts = inputs.target == inputs.target;
+    const bool counts = !masks_nan | (inputs.target == inputs.target);
     return {counts ? inputs.weight * point.loss : 0, counts ? inputs.weight * point.slope : 0};
   }
 };

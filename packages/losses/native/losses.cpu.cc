@@ -66,7 +66,7 @@ WL_VECTORIZED double run_packed(const Samples samples, const Loss loss, const Ra
         ++index;
         col = 0;
       }
-      if (loss.has_bad_label(inputs[at])) range.faults.raise(Fault::label_out_of_range, begin + at);
+      if (loss.has_bad_label(inputs[at])) range.faults.raise(Loss::kBadLabelFault, begin + at);
       if (range.column_sums) range.column_sums[col] += points[at].loss;
       sum += loss.column_weight(col) * points[at].loss;
       samples.store_gradient(index, col, range.scale * loss.column_weight(col) * points[at].slope);
@@ -116,16 +116,16 @@ double run_range(const Samples& samples, const Loss& loss, const Range& range) {
 }
 
 Softmax softmax_of(const float* logits, int64_t classes) {
-  float largest = -kInfinity;
-  for (int64_t col = 0; col < classes; ++col) largest = larger(largest, logits[col]);
+  Softmax softmax{-kInfinity, 0};
+  for (int64_t col = 0; col < classes; ++col) softmax.largest = larger(softmax.largest, logits[col]);
   double sum = 0;
   for (int64_t first = 0; first < classes; first += kChunk) {
     const int count = smaller<int64_t>(kChunk, classes - first);
     float powers[kChunk];
-    for (int at = 0; at < count; ++at) powers[at] = exp_of_negative(logits[first + at] - largest);
+    for (int at = 0; at < count; ++at) powers[at] = exp_of_negative(softmax.shifted(logits[first + at]));
     sum = std::accumulate(powers, powers + count, sum);
   }
-  return {largest, static_cast<float>(sum)};
+  return {softmax.largest, static_cast<float>(sum)};
 }
 
 WL_VECTORIZED double run_range(const Samples samples, const SoftmaxCrossEntropy loss, const Range range) {

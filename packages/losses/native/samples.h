@@ -110,6 +110,8 @@ WL_HD float share_of_each(int64_t count) {
 // Loading is apart from arithmetic so that a GPU thread has many loads in flight, and a CPU can vectorise.
 // The members here are the defaults of the rest.
 struct ElementWise {
+  static constexpr Fault kBadLabelFault = Fault::label_out_of_range;
+
   WL_HD float column_weight(int64_t) const { return 1; }
   // Where each column's own mean goes, if anywhere.
   WL_HD float* column_means() const { return nullptr; }

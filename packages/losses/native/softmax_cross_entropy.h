@@ -45,10 +45,13 @@ struct SoftmaxCrossEntropy {
 struct Softmax {
   float largest, sum;
 
-  WL_HD float loss(float logit_of_label) const { return logf(sum) + (largest - logit_of_label); }
+  // The logit less the largest. A logit of infinity is the largest, where subtracting would give NaN.
+  WL_HD float shifted(float logit) const { return logit == kInfinity ? 0 : logit - largest; }
+
+  WL_HD float loss(float logit_of_label) const { return logf(sum) - shifted(logit_of_label); }
 
   WL_HD float slope(float logit, bool is_label) const {
-    return quotient(exp_of_negative(logit - largest), sum) - (is_label ? 1.f : 0.f);
+    return quotient(exp_of_negative(shifted(logit)), sum) - (is_label ? 1.f : 0.f);
   }
 };
 

@@ -128,8 +128,7 @@ WL_DEVICE float run_column(const Samples& samples, const Loss& loss, const Tile&
       if (loss.has_bad_label(inputs[turn])) bad_row = smaller(bad_row, row);
     }
   }
-  if (bad_row < tile.end_row)
-    faults.raise(Fault::label_out_of_range, int64_t{bad_row} * samples.input.cols + col);
+  if (bad_row < tile.end_row) faults.raise(Loss::kBadLabelFault, int64_t{bad_row} * samples.input.cols + col);
   return sum;
 }
 
@@ -177,7 +176,7 @@ WL_DEVICE float run_tile(const Samples& samples, const SoftmaxCrossEntropy& loss
     softmax.largest = group_reduce(softmax.largest, lanes, Max{});
     WL_KEEP_LOOP
     for (Index col = lane; col < classes; col += lanes)
-      softmax.sum += exp_of_negative(logits[col] - softmax.largest);
+      softmax.sum += exp_of_negative(softmax.shifted(logits[col]));
     softmax.sum = group_reduce(softmax.sum, lanes, Add{});
     if (wanted != row) continue;
     const bool counts = loss.counts(label, row, classes, context.faults);

@@ -1,4 +1,4 @@
-import { expectNumber, expectOptions, type Tensor } from '@warpline/cuda-core';
+import { expectBoolean, expectNumber, expectOptions, type Tensor } from '@warpline/cuda-core';
 import { runAlone } from './run.ts';
 import { MASKED_LOSS_OPTIONS, type MaskedLossOptions, type NativeTerm, Samples } from './samples.ts';
 
@@ -6,13 +6,15 @@ import { MASKED_LOSS_OPTIONS, type MaskedLossOptions, type NativeTerm, Samples }
 export interface HuberOptions extends MaskedLossOptions {
   /** The values that the gradient is by. */
   readonly predictions: Tensor<'f32'>;
-  /** In the shape of `predictions`. NaN masks an element. */
+  /** In the shape of `predictions`. */
   readonly targets: Tensor<'f32'>;
   /** Where the loss turns from quadratic to linear: 1 by default. Infinity gives half the squared error. */
   readonly delta?: number;
+  /** Treats a NaN target as missing, as `meanOver: 'labelled'` also does. Otherwise it is a fault. */
+  readonly maskNaN?: boolean;
 }
 
-const KEYS = ['predictions', 'targets', 'delta', ...MASKED_LOSS_OPTIONS] as const;
+const KEYS = ['predictions', 'targets', 'delta', 'maskNaN', ...MASKED_LOSS_OPTIONS] as const;
 
 /** @internal */
 export function expectDelta(call: string, delta = 1): number {
@@ -21,11 +23,19 @@ export function expectDelta(call: string, delta = 1): number {
 
 /** @internal */
 export function describeHuber(call: string, options: HuberOptions): NativeTerm {
-  const { predictions, targets, delta } = expectOptions(`${call}: options`, options, KEYS);
+  const {
+    predictions,
+    targets,
+    delta,
+    meanOver,
+    maskNaN = meanOver === 'labelled',
+  } = expectOptions(`${call}: options`, options, KEYS);
   const samples = new Samples(call, 'predictions', predictions, 'element-wise');
+  const masksNan = expectBoolean(`${call}: maskNaN`, maskNaN);
+  const described = samples.describeMasked(options, predictions.size);
   return {
-    samples: samples.describeMasked(options, predictions.size),
-    huber: { targets: samples.matrix('targets', targets), delta: expectDelta(call, delta) },
+    samples: masksNan ? described : { ...described, countsLabels: false },
+    huber: { targets: samples.matrix('targets', targets), delta: expectDelta(call, delta), masksNan },
   };
 }
 

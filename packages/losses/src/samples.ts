@@ -1,4 +1,5 @@
 import {
+  ArgumentError,
   type DType,
   expectBoolean,
   expectChoice,
@@ -19,7 +20,7 @@ export interface LossOptions {
   readonly loss?: Tensor<'f32'>;
   /** Multiplies the loss and its gradient. A one-element tensor is read when the call runs. 1 by default. */
   readonly weight?: number | Tensor<'f32'>;
-  /** One for each sample, or broadcast as in NumPy. They multiply the terms of the mean, not its count. */
+  /** One for each sample, or broadcast as in NumPy if only one axis fits. They multiply the terms of the mean, not its count. */
   readonly sampleWeights?: Tensor<'f32'>;
 }
 
@@ -99,7 +100,7 @@ export class Samples {
   broadcastMatrix(name: string, value: unknown): { tensor: Tensor; repeat: number } {
     const label = `${this.#call}: ${name}`;
     const tensor = this.#withColumns(expectTensor(label, value, { dtype: 'f32', device: this.input.device }));
-    const repeat = this.#repeatOf(tensor.shape.slice(0, -1));
+    const repeat = this.#repeatOf(label, tensor.shape.slice(0, -1), [this.cols]);
     if (repeat !== undefined && tensor.shape.at(-1) === this.cols) return { tensor, repeat };
     return refuse(label, `of shape [${this.cols}], or with its rows broadcast to ${this.input}`, value);
   }
@@ -139,12 +140,12 @@ export class Samples {
     const label = `${this.#call}: sampleWeights`;
     const { shape } = expectTensor(label, value, { dtype: 'f32', device: this.input.device });
     const isColumn = shape.length === this.axes.length + 1 && shape.at(-1) === 1;
-    const repeat = this.#repeatOf(isColumn ? shape.slice(0, -1) : shape);
+    const repeat = this.#repeatOf(label, isColumn ? shape.slice(0, -1) : shape);
     return repeat ?? refuse(label, `of shape [${this.axes.join(', ')}], or broadcast to that`, value);
   }
 
   // How many samples in a row share an entry. The axes that are not broadcast must be neighbours.
-  #repeatOf(shape: readonly number[]): number | undefined {
+  #repeatOf(label: string, shape: readonly number[], columns: readonly number[] = []): number | undefined {
     const padded = [...this.axes.slice(shape.length).map(() => 1), ...shape].slice(
       -this.axes.length || Infinity,
     );
@@ -153,6 +154,21 @@ export class Samples {
     if (first < 0) return 1;
     const end = padded.findLastIndex((length) => length !== 1) + 1;
     const fits = padded.slice(first, end).every((length, axis) => length === this.axes[first + axis]);
-    return fits ? Math.max(1, sizeOf(this.axes.slice(end))) : undefined;
+    if (!fits) return undefined;
+    this.#expectOneAlignment(label, shape, columns);
+    return Math.max(1, sizeOf(this.axes.slice(end)));
+  }
+
+  // Broadcasting aligns the last axes. Where the lengths also fit earlier ones, the caller may have meant those.
+  #expectOneAlignment(label: string, shape: readonly number[], columns: readonly number[]): void {
+    const spare = this.axes.length - shape.length;
+    const placed = (offset: number): number[] => this.axes.map((_, axis) => shape[axis - offset] ?? 1);
+    for (let offset = 0; offset < spare; offset++) {
+      if (!placed(offset).every((length, axis) => length === 1 || length === this.axes[axis])) continue;
+      const [earlier, last] = [offset, spare].map((at) => `[${[...placed(at), ...columns].join(', ')}]`);
+      throw new ArgumentError(
+        `${label} could apply to more than one axis of ${this.input}. Reshape it to ${earlier} or ${last}`,
+      );
+    }
   }
 }

@@ -69,7 +69,14 @@ export class Problem {
 
   huber(meanOver = 'labelled', delta = 1.5) {
     const targets = this.matrix(() => this.masked(this.random.normal()));
-    const term = { kind: 'huber', predictions: this.input, targets: this.upload(targets), delta, meanOver };
+    const term = {
+      kind: 'huber',
+      predictions: this.input,
+      targets: this.upload(targets),
+      delta,
+      meanOver,
+      maskNaN: true,
+    };
     return this.caseOf(term, { targets, delta, meanOver });
   }
 

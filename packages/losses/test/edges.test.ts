@@ -43,10 +43,34 @@ describeRuns('known answers', (device, run) => {
     expectClose(bce(floats([30]), floats([1]))(), [Math.exp(-30), -Math.exp(-30)], { absolute: 0 });
   });
 
+  test('a certain prediction costs 0 if it is right, and infinity if it is wrong', () => {
+    const logits = floats([-Infinity, Infinity]);
+    const softmax = (label) => results(softmaxCrossEntropy, { logits, labels: integers([label]) }, logits)();
+    expectSame(bce(logits, floats([0, 1]))(), [0, 0, 0]);
+    expectSame(bce(logits, floats([1, 0]))(), [Infinity, -0.5, 0.5]);
+    expectSame(softmax(1), [0, 0, 0]);
+    expectSame(softmax(0), [Infinity, -1, 1]);
+    const steady = floats([Infinity, Infinity], [2, 1, 1]);
+    expectSame(results(smoothness, { logits: steady, lambda: 1 }, steady)(), [0, 0, 0]);
+  });
+
+  test.each([undefined, 'all'])('a NaN target of huber is a fault, and shows (meanOver: %s)', (meanOver) => {
+    const predictions = floats([1, 1]);
+    const outcome = results(huber, { predictions, targets: floats([0, Number.NaN]), meanOver }, predictions);
+    expect(() => device.synchronizeSync()).toThrow(/huber: a target is NaN.*maskNaN.*element 1/);
+    expectSame(outcome(), [Number.NaN, 0.5, Number.NaN]);
+  });
+
+  test.each([{ maskNaN: true }, { meanOver: 'labelled' }])('with %j it is a mask', (asked) => {
+    const predictions = floats([1, 1]);
+    const outcome = results(huber, { predictions, targets: floats([0, Number.NaN]), ...asked }, predictions);
+    expectSame(outcome(), [0.5, 1, 0]);
+  });
+
   test('with every label masked the loss is 0, whatever the input', () => {
     const [input, masks] = [floats([1, Number.NaN], [1, 2]), floats([Number.NaN, Number.NaN], [1, 2])];
     expectSame(bce(input, masks)(), [0, 0, 0]);
-    expectSame(results(huber, { predictions: input, targets: masks }, input)(), [0, 0, 0]);
+    expectSame(results(huber, { predictions: input, targets: masks, maskNaN: true }, input)(), [0, 0, 0]);
     expectSame(results(softmaxCrossEntropy, { logits: input, labels: integers([-1]) }, input)(), [0, 0, 0]);
   });
 
@@ -70,6 +94,8 @@ describeRuns('known answers', (device, run) => {
       results(smoothness, { logits: input.reshape([2, 1, 1]), lambda: 1 }, input.reshape([2, 1, 1])),
       results(doubleDqn, { ...td, q: input, nextQ: zeros }, input),
       results(doubleDqn, { ...td, q: zeros, nextQ: input }, input),
+      results(doubleDqn, { ...td, q: zeros, nextQ: zeros, nextTargetQ: input }, input),
+      results(doubleDqn, { ...td, q: zeros, nextQ: zeros, rewards: floats([Number.NaN]) }, input),
     ];
     for (const outcome of outcomes) expectSame(outcome().slice(0, 2), [Number.NaN, Number.NaN]);
   });
@@ -102,7 +128,11 @@ describeRuns('known answers', (device, run) => {
 
   test.each([
     [[], [2], [2, 2, 2, 2]],
-    [[2], [2, 4], [2, 4, 2, 4]],
+    [
+      [1, 2],
+      [2, 4],
+      [2, 4, 2, 4],
+    ],
     [
       [2, 1],
       [2, 4],
@@ -184,6 +214,26 @@ describeDevices('bad input', (device) => {
     binaryCrossEntropy({ logits: f32(4, 2, 3), labels: f32(4, 2, 3), loss: f32(1), ...more });
   const smooth = (more) => smoothness({ logits: f32(4, 2, 3), lambda: 1, loss: f32(1), ...more });
   const inPlace = (logits) => bce({ logits, gradient: logits });
+
+  test('weights that fit two axes are refused by every loss, and taken once they are reshaped', () => {
+    const [input, actions] = [f32(4, 4, 3), device.tensor('i32', [4, 4])];
+    const td = { q: input, nextQ: input, nextTargetQ: input, actions, rewards: f32(4, 4), discounts: 1 };
+    for (const [loss, options] of [
+      [binaryCrossEntropy, { logits: input, labels: input }],
+      [softmaxCrossEntropy, { logits: input, labels: actions }],
+      [huber, { predictions: input, targets: input }],
+      [smoothness, { logits: input, lambda: 1 }],
+      [doubleDqn, td],
+    ]) {
+      const weigh = (sampleWeights) => loss({ ...options, sampleWeights, loss: f32(1) });
+      expect(() => weigh(f32(4))).toThrow('Reshape it to [4, 1] or [1, 4]');
+      for (const weights of [f32(4, 1), f32(1, 4), f32(4, 4), f32(1)]) weigh(weights);
+    }
+    expect(() => bce({ logits: input, labels: input, positiveWeights: f32(4, 3) })).toThrow(
+      'Reshape it to [4, 1, 3] or [1, 4, 3]',
+    );
+    bce({ sampleWeights: f32(2) });
+  });
 
   test.each([
     ['logits must be f32', () => bce({ logits: device.tensor('f64', [4, 2, 3]) })],

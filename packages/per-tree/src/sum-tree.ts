@@ -26,7 +26,7 @@ const SPARE_SUMS = addon.constant('spareSums');
 export interface SumTreeOptions {
   /** The number of slots, from 1 to 2^31 - 1. */
   readonly capacity: number;
-  /** Chooses the draws of `sample`. 0 by default. */
+  /** Chooses the draws of `sample`. Without one, each tree on a device gets a stream of its own. */
   readonly seed?: Seed;
 }
 

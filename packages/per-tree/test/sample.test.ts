@@ -94,6 +94,22 @@ describeRuns('draws', (device, run) => {
     expect(sample(treeOf(model, 2), 20, {}, 3)).not.toEqual(third);
   });
 
+  test('trees without a seed draw differently', () => {
+    const [one, other] = [0, 1].map(() => {
+      const tree = new SumTree(device, { capacity: 100 });
+      tree.rebuild(device.from(new Float32Array(100).fill(1)));
+      return sample(tree, 16);
+    });
+    expect(one).not.toEqual(other);
+  });
+
+  test('a file of format version 1 loads, and draws what the tree that saved it drew next', async () => {
+    const tree = new SumTree(device, { capacity: 5 });
+    await loadState(new URL('fixtures/tree-v1.safetensors', import.meta.url), tree);
+    expectSame(tree.priorities.readSync(), [1, 0, 2, 3, 4]);
+    expectSame(sample(tree, 12, { stratified: false }), [2, 0, 3, 2, 3, 4, 4, 4, 3, 3, 4, 3]);
+  });
+
   test.each([5, 300, 70_001])(
     'a tree of %i slots, saved here and loaded on the CPU, goes on alike',
     async (capacity) => {

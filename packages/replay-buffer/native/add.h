@@ -1,4 +1,4 @@
-// Adds rows to the ring, and empties it.
+// The operations that change which rows the ring holds.
 #pragma once
 
 #include "fields.h"
@@ -17,41 +17,21 @@ struct Add {
     ring.check();
     check_fields(fields, ring, rows);
     wl::require(rows % ring.envs == 0, "needs a row for each environment");
-    wl::require(!keep || (keep.size == rows && ring.envs == 1),
-                "needs one keep flag a row, and one environment");
+    wl::require(!keep || keep.size == rows, "needs one keep flag per row");
     if (priorities) priorities.check(ring.capacity);
   }
 };
 
-// The arrival of `kept` rows.
-struct Arrival {
-  Position before;
-  int32_t kept;
+// Cuts off every environment's episode at its newest row.
+struct EndEpisodes {
+  Ring ring;
+  WL_FIELDS(ring)
 
-  // Where the kept row of this rank goes, unless later ones would overwrite it.
-  WL_HD int32_t slot_of(int32_t rank) const {
-    if (rank < kept - before.capacity) return kSkipRow;
-    return (static_cast<uint32_t>(before.cursor) + rank) % before.capacity;
-  }
-};
+  void check() const { ring.check(); }
 
-// The rule for the tree's leaves after an arrival. A row gets the largest priority once it can be drawn.
-struct Welcome {
-  Position after;
-  int32_t unripe, changed;
-  float largest;
-
-  WL_HD Welcome(const Arrival& arrival, int32_t unripe, float largest)
-      : after(arrival.before.after_adding(arrival.kept)),
-        unripe(unripe),
-        changed(wl::smaller<int64_t>(int64_t{arrival.kept} + unripe, after.size)),
-        largest(largest) {}
-
-  WL_HD int32_t first_slot() const { return after.slot_aged(wl::larger(changed, 1) - 1); }
-
-  WL_HD float operator()(int32_t slot, float held) const {
-    const int32_t age = after.age_of(slot);
-    return age >= changed ? held : age >= unripe ? largest : 0.0f;
+  WL_HD void operator()(int64_t age) const {
+    const Position now = ring.position();
+    if (age < now.size) ring.slot_flags[now.slot_aged(age)] |= kCutOff;
   }
 };
 
@@ -68,15 +48,19 @@ struct Clear {
   WL_HD void operator()(int64_t index) const {
     if (index < priorities.tree.leaves.size) priorities.tree.leaves[index] = 0;
     if (index < priorities.tree.sums.size) priorities.tree.sums[index] = 0;
+    if (index < ring.capacity) ring.slot_flags[index] = 0;
   }
 
   WL_HD void finish() const {
-    ring.counters[kCursor] = ring.counters[kSize] = ring.counters[kSamples] = 0;
-    if (priorities) priorities.largest[0] = 1;
+    ring.counters[kCursor] = ring.counters[kSize] = ring.counters[kSamples] = ring.counters[kGaps] = 0;
+    if (!priorities) return;
+    priorities.largest[0] = 1;
+    priorities.largest[1] = 0;
   }
 };
 
 void add(const wl::Stream& stream, const Add& arguments);
+void end_episodes(const wl::Stream& stream, const EndEpisodes& arguments);
 void clear(const wl::Stream& stream, const Clear& arguments);
 
 }  // namespace replay

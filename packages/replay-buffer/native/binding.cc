@@ -6,6 +6,7 @@
 
 WL_ADDON(addon) {
   addon.operation<replay::add>("ReplayBuffer.add");
+  addon.operation<replay::end_episodes>("ReplayBuffer.endEpisodes");
   addon.operation<replay::clear>("ReplayBuffer.clear");
   addon.operation<replay::sample>("ReplayBuffer.sample");
   addon.operation<replay::sample>("ReplayBuffer.gather");
@@ -14,4 +15,6 @@ WL_ADDON(addon) {
   addon.constant("mostElementsInDraw", replay::kMostElementsInDraw);
   addon.constant("counters", replay::kCounters);
   addon.constant("sizeCounter", replay::kSize);
+  addon.constant("gapCounter", replay::kGaps);
+  addon.constant("maxBoundaries", replay::kMaxBoundaries);
 }

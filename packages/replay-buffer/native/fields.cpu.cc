@@ -3,17 +3,23 @@
 namespace replay {
 namespace {
 
-template <class From, class To>
-void convert_row(const uint8_t* from, uint8_t* to, int64_t elements) {
-  for (int64_t index = 0; index < elements; ++index) {
-    reinterpret_cast<To*>(to)[index] = wl::convert<To>(reinterpret_cast<const From*>(from)[index]);
-  }
-}
-
+// Returns whether a value overflowed.
 template <class Half>
-void convert_row(Direction direction, const uint8_t* from, uint8_t* to, int64_t elements) {
-  if (direction == Direction::into_ring) return convert_row<float, Half>(from, to, elements);
-  convert_row<Half, float>(from, to, elements);
+bool convert_row(Direction direction, const uint8_t* from, uint8_t* to, int64_t elements) {
+  int overflows = 0;  // a count, since loops that fold a bool are not vectorised
+  if (direction == Direction::into_ring) {
+    for (int64_t index = 0; index < elements; ++index) {
+      bool overflowed = false;
+      reinterpret_cast<Half*>(to)[index] =
+          narrow<Half>(reinterpret_cast<const float*>(from)[index], overflowed);
+      overflows += overflowed;
+    }
+  } else {
+    for (int64_t index = 0; index < elements; ++index) {
+      reinterpret_cast<float*>(to)[index] = wl::widen(reinterpret_cast<const Half*>(from)[index]);
+    }
+  }
+  return overflows > 0;
 }
 
 // Rows lie far apart, so the processor cannot guess the next. Within a long row it can.
@@ -25,7 +31,7 @@ void prefetch_row(const FieldMove& move, int32_t slot) {
 }  // namespace
 
 WL_VECTORIZED void move_rows_on_cpu(Direction direction, const FieldMove& move, int64_t first_row,
-                                    const int32_t* slots, int count) {
+                                    const int32_t* slots, int count, const wl::Faults& faults) {
   const int64_t bytes = move.outer_row_bytes();
   const int ahead = direction == Direction::into_ring ? 0 : bytes <= 64 ? 32 : 8;
   for (int row = -ahead; row < count; ++row) {
@@ -38,15 +44,17 @@ WL_VECTORIZED void move_rows_on_cpu(Direction direction, const FieldMove& move, 
     }
     uint8_t* from = move.ring_row(slots[row]);
     if (direction == Direction::into_ring) std::swap(from, to);
+    bool overflowed = false;
     if (move.unit == Unit::four_bf16 || move.unit == Unit::one_bf16) {
-      convert_row<wl::bf16>(direction, from, to, bytes / sizeof(float));
+      overflowed = convert_row<wl::bf16>(direction, from, to, bytes / sizeof(float));
     } else if (move.unit == Unit::four_f16 || move.unit == Unit::one_f16) {
-      convert_row<wl::f16>(direction, from, to, bytes / sizeof(float));
+      overflowed = convert_row<wl::f16>(direction, from, to, bytes / sizeof(float));
     } else if (bytes == 4) {
       memcpy(to, from, 4);
     } else {
       memcpy(to, from, bytes);
     }
+    if (overflowed) faults.raise(wl::Fault::storage_overflow, first_row + row);
   }
 }
 

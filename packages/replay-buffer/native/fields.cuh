@@ -52,8 +52,9 @@ struct LaneUnits {
   uint8_t* targets[kUnitsPerLane];
   int32_t slots[kUnitsPerLane];
 
+  // Returns the first turn in which a value overflowed, or kUnitsPerLane.
   template <Direction direction, class Stored, class Outer, int count>
-  WL_DEVICE void move() const {
+  WL_DEVICE int move() const {
     using From = std::conditional_t<direction == Direction::into_ring, Outer, Stored>;
     using To = std::conditional_t<direction == Direction::into_ring, Stored, Outer>;
     Pack<From, count> loaded[kUnitsPerLane] = {};
@@ -61,25 +62,34 @@ struct LaneUnits {
     for (int turn = 0; turn < kUnitsPerLane; ++turn) {
       if (slots[turn] >= 0) loaded[turn] = *reinterpret_cast<const Pack<From, count>*>(sources[turn]);
     }
+    int first_overflow = kUnitsPerLane;
     WL_UNROLL
     for (int turn = 0; turn < kUnitsPerLane; ++turn) {
       Pack<To, count> converted;
+      bool overflowed = false;
       WL_UNROLL
-      for (int index = 0; index < count; ++index)
-        converted.values[index] = wl::convert<To>(loaded[turn].values[index]);
+      for (int index = 0; index < count; ++index) {
+        if constexpr (wl::is_half<To>) {
+          converted.values[index] = narrow<To>(loaded[turn].values[index], overflowed);
+        } else {
+          converted.values[index] = wl::convert<To>(loaded[turn].values[index]);
+        }
+      }
+      if (overflowed) first_overflow = wl::smaller(first_overflow, turn);
       if (slots[turn] != kSkipRow) *reinterpret_cast<Pack<To, count>*>(targets[turn]) = converted;
     }
+    return first_overflow;
   }
 
   template <Direction direction>
-  WL_DEVICE void move(Unit unit) const {
+  WL_DEVICE int move(Unit unit) const {
     if (unit == Unit::bytes_16) return move<direction, uint32_t, uint32_t, 4>();
     if (unit == Unit::bytes_4) return move<direction, uint32_t, uint32_t, 1>();
     if (unit == Unit::bytes_1) return move<direction, uint8_t, uint8_t, 1>();
     if (unit == Unit::four_bf16) return move<direction, wl::bf16, float, 4>();
     if (unit == Unit::one_bf16) return move<direction, wl::bf16, float, 1>();
     if (unit == Unit::four_f16) return move<direction, wl::f16, float, 4>();
-    move<direction, wl::f16, float, 1>();
+    return move<direction, wl::f16, float, 1>();
   }
 };
 
@@ -109,7 +119,7 @@ struct TaskCursor {
 // slot of the block's row, or kSkipRow or kZeroRow.
 template <Direction direction, class SlotOf>
 WL_DEVICE void move_rows(const FieldMoves& moves, TaskCursor cursor, int64_t first_row, uint32_t rows,
-                         const SlotOf& slot_of) {
+                         const SlotOf& slot_of, const wl::Faults& faults) {
   for (; cursor.field < moves.size; cursor.advance(moves)) {
     const FieldMove move = moves[cursor.field];
     const uint32_t first_unit = (cursor.task - move.first_task) * kUnitsPerTask;
@@ -126,7 +136,10 @@ WL_DEVICE void move_rows(const FieldMoves& moves, TaskCursor cursor, int64_t fir
       lane.sources[turn] = direction == Direction::into_ring ? outer : stored;
       lane.targets[turn] = direction == Direction::into_ring ? stored : outer;
     }
-    lane.move<direction>(move.unit);
+    if (const int turn = lane.move<direction>(move.unit); turn < kUnitsPerLane) {
+      const uint32_t row = move.row_of(first_unit + turn * wl::kWarp + wl::lane_index());
+      faults.raise(wl::Fault::storage_overflow, first_row + row);
+    }
   }
 }
 

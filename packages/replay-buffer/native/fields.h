@@ -18,6 +18,16 @@ enum class Unit : uint8_t { bytes_16, bytes_4, bytes_1, four_bf16, one_bf16, fou
 // Beside a slot: a row that is left alone, and one past the end of its sequence, which becomes zeros.
 inline constexpr int32_t kSkipRow = kNoSlot, kZeroRow = -2;
 
+// Rounds to 16 bits. A finite value that would become infinite is clamped instead, and sets `overflowed`.
+template <class Half>
+WL_HD Half narrow(float value, bool& overflowed) {
+  constexpr uint16_t kInfinityBits = std::is_same_v<Half, wl::f16> ? 0x7c00 : 0x7f80;
+  const uint16_t bits = wl::convert<Half>(value).bits;
+  const bool overflows = ((bits & 0x7fff) == kInfinityBits) & wl::is_finite(value);
+  overflowed |= overflows;
+  return {static_cast<uint16_t>(bits - overflows)};
+}
+
 struct FieldMove {
   uint8_t *ring, *outer;
   int64_t outer_pitch;  // in bytes
@@ -110,6 +120,6 @@ inline int64_t rows_per_thread(const FieldMoves& moves) {
 
 // Moves outer rows from `first_row` on to or from slots[0] to slots[count - 1].
 void move_rows_on_cpu(Direction direction, const FieldMove& move, int64_t first_row, const int32_t* slots,
-                      int count);
+                      int count, const wl::Faults& faults);
 
 }  // namespace replay

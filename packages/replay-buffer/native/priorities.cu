@@ -5,39 +5,51 @@
 namespace replay {
 namespace {
 
-// What an update needs of the whole batch. Health may be host memory, so several kernels share one reading.
-struct Boost {
-  double slope, mean_action;
-};
+// Without a summary, each failed row searches the batch for a finite error. That is too slow past this size.
+constexpr int64_t kMaxSearchedErrors = 4096;
 
-struct MeasureBoost {
-  Diversity diversity;
-  Boost* boost;
+// Health may be host memory, so several kernels share this one reading of it.
+struct Summarize {
+  UpdatePriorities update;
+  BatchSummary* summary;
 
-  WL_HD double identity() const { return 0; }
-  WL_HD double operator()(int64_t position) const { return diversity.action(position); }
-  WL_HD double combine(double a, double b) const { return a + b; }
-  WL_HD void finish(double sum) const { *boost = {diversity.slope(), sum / diversity.actions.size()}; }
+  struct Sums {
+    double actions;
+    int32_t finite_errors;
+  };
+
+  WL_HD Sums identity() const { return {0, 0}; }
+
+  WL_HD Sums operator()(int64_t position) const {
+    return {update.diversity ? update.diversity.action(position) : 0, update.has_finite_error(position)};
+  }
+
+  WL_HD Sums combine(const Sums& a, const Sums& b) const {
+    return {a.actions + b.actions, a.finite_errors + b.finite_errors};
+  }
+
+  WL_HD void finish(const Sums& sums) const {
+    const double slope = update.diversity ? update.diversity.slope() : 0;
+    *summary = {slope, sums.actions / update.indices.size, sums.finite_errors > 0};
+  }
 };
 
 struct Source {
   UpdatePriorities update;
-  const Boost* boost;  // null without diversity
+  const BatchSummary* summary;  // may be null
 
   WL_HD per_tree::Change read(int64_t position) const {
     return {update.indices[position], update.errors[position]};
   }
 
-  WL_HD PriorityChanges open() const {
-    return {update, boost ? boost->slope : 0, boost ? boost->mean_action : 0};
-  }
+  WL_HD PriorityChanges open() const { return {update, summary}; }
 
 #ifdef WL_CUDA_SOURCE
   WL_DEVICE PriorityChanges open_in_block() const {
     __shared__ double slope;
     const bool reads_health = update.diversity && threadIdx.x == 0;
     const double own_slope = reads_health ? update.diversity.slope() : 0;
-    PriorityChanges changes(update, 0, 0);
+    PriorityChanges changes(update, nullptr);
     if (reads_health) slope = own_slope;
     if (update.diversity && __syncthreads_or(own_slope != 0)) {
       double sum = 0;
@@ -57,12 +69,12 @@ struct Source {
 void update_priorities(const wl::Stream& stream, const UpdatePriorities& arguments) {
   const int64_t count = arguments.indices.size;
   Source source{arguments, nullptr};
-  if (arguments.diversity && !per_tree::updates_in_one_kernel(stream, count)) {
+  if (arguments.diversity ? !per_tree::updates_in_one_kernel(stream, count) : count > kMaxSearchedErrors) {
     // The reduction's partial sums start the scratch memory, so this ends it.
-    constexpr int64_t kRoom = wl::Stream::scratch_capacity<Boost>();
-    Boost* boost = stream.scratch<Boost>(kRoom) + kRoom - 1;
-    wl::parallel_reduce(stream, count, MeasureBoost{arguments.diversity, boost});
-    source.boost = boost;
+    constexpr int64_t kRoom = wl::Stream::scratch_capacity<BatchSummary>();
+    BatchSummary* summary = stream.scratch<BatchSummary>(kRoom) + kRoom - 1;
+    wl::parallel_reduce(stream, count, Summarize{arguments, summary});
+    source.summary = summary;
   }
   per_tree::update(stream, arguments.priorities.tree.on(stream), source, count);
 }

@@ -7,6 +7,7 @@
 namespace replay {
 
 inline constexpr double kLargestError = 1e6;
+inline constexpr float kSmallestPriority = 0x1p-126f;
 
 // While health is low, rows whose action is far from the batch's mean get more priority.
 struct Diversity {
@@ -46,6 +47,16 @@ struct UpdatePriorities {
     wl::require(diversity.actions.contiguous() || diversity.actions.cols == 1,
                 "actions must be contiguous or a single column");
   }
+
+  WL_HD bool has_finite_error(int64_t position) const {
+    return indices[position] != kNoSlot && wl::is_finite(errors[position]);
+  }
+};
+
+// What an update needs to know about the whole batch.
+struct BatchSummary {
+  double slope, mean_action;
+  bool has_finite_error;
 };
 
 // The changes of one update, as per_tree::update takes them.
@@ -54,15 +65,29 @@ struct PriorityChanges {
   Position now;
   uint64_t added_since;
   float largest;
+  bool has_gaps;
+  const BatchSummary* summary;  // may be null
   double slope, mean_action;
 
-  WL_HD PriorityChanges(const UpdatePriorities& update, double slope, double mean_action)
+  WL_HD PriorityChanges(const UpdatePriorities& update, const BatchSummary* summary)
       : update(update),
         now(update.ring.position()),
         added_since(now.written - update.stamp[0]),
         largest(update.priorities.largest[0]),
-        slope(slope),
-        mean_action(mean_action) {}
+        has_gaps(update.ring.gaps() > 0),
+        summary(summary),
+        slope(summary ? summary->slope : 0),
+        mean_action(summary ? summary->mean_action : 0) {}
+
+  // If no error is finite, the network is to blame and not the rows. Only a row that failed needs to know.
+  WL_HD bool whole_batch_failed() const {
+    if (summary) return !summary->has_finite_error;
+    WL_NO_UNROLL
+    for (int32_t position = 0; position < update.indices.size; ++position) {
+      if (update.has_finite_error(position)) return false;
+    }
+    return true;
+  }
 
   WL_HD double boost(int64_t position) const {
     return slope == 0 ? 1 : linear(slope, 1, fabs(update.diversity.action(position) - mean_action));
@@ -72,17 +97,25 @@ struct PriorityChanges {
     if (change.slot == kNoSlot) return false;
     const bool is_slot = change.slot >= 0 && change.slot < now.capacity;
     // The bound keeps the boosted priority within f32.
-    if (!is_slot || !wl::is_finite(change.value) || !(boost(position) < 1e32)) {
+    if (!is_slot || !(boost(position) < 1e32)) {
       faults.raise(is_slot ? wl::Fault::not_finite : wl::Fault::index_out_of_range, position);
       return false;
     }
+    if (!wl::is_finite(change.value)) {
+      faults.raise(wl::Fault::td_error_not_finite, change.slot);
+      if (whole_batch_failed()) return false;
+    }
+    if (has_gaps && update.ring.is_gap(change.slot)) return false;
     const int32_t age = now.age_of(change.slot);
     return static_cast<uint64_t>(age) >= added_since && age >= update.ring.unripe_rows() && age < now.size;
   }
 
+  // A row that failed gets the priority of an error of 0, but never 0 itself.
   WL_HD float priority(int64_t position, float error) const {
-    const double base = wl::smaller(fabs(double{error}) + update.epsilon, kLargestError);
-    return static_cast<float>(power(base, update.alpha) * boost(position));
+    const bool failed = !wl::is_finite(error);
+    const double base = wl::smaller((failed ? 0 : fabs(double{error})) + update.epsilon, kLargestError);
+    const float plain = power(base, update.alpha);
+    return failed ? wl::larger(plain, kSmallestPriority) : static_cast<float>(plain * boost(position));
   }
 
   WL_HD void stored(float priority) const {

@@ -2,15 +2,23 @@
 //
 // Rows arrive in time order, one for each environment in turn, and the capacity is a multiple of the number
 // of environments. So an environment's next step always lies `envs` slots further round the ring.
+// To keep it so, a row that `keep` leaves out of a step of several environments still takes its slot, as a
+// gap.
 #pragma once
 
 #include <per-tree/native/tree.h>
+
+#define WL_NO_UNROLL _Pragma("unroll 1")
 
 namespace replay {
 
 using per_tree::kNoSlot;
 
-enum Counter { kWritten, kCursor, kSize, kSamples, kCounters };
+enum Counter { kWritten, kCursor, kSize, kSamples, kGaps, kCounters };
+
+// The bits of a slot's flags.
+inline constexpr uint8_t kCutOff = 1;  // the environment's next row does not continue this one
+inline constexpr uint8_t kGap = 2;     // the slot holds no row
 
 // The ring at one moment.
 struct Position {
@@ -28,16 +36,17 @@ struct Position {
   }
 };
 
-template <class Word>
+template <class Word, class Byte>
 struct RingOf {
   wl::Span<Word> counters;
+  wl::Span<Byte> slot_flags;
   int32_t capacity, envs;
   int32_t length;  // of a sequence, in steps; 1 without sequences
-  WL_FIELDS(counters, capacity, envs, length)
+  WL_FIELDS(counters, slot_flags, capacity, envs, length)
 
   void check() const {
-    wl::require(counters.size == kCounters && capacity > 0 && envs > 0 && capacity % envs == 0 &&
-                    length > 0 && length <= capacity / envs,
+    wl::require(counters.size == kCounters && slot_flags.size == capacity && capacity > 0 && envs > 0 &&
+                    capacity % envs == 0 && length > 0 && length <= capacity / envs,
                 "needs the ring of a ReplayBuffer");
   }
 
@@ -49,6 +58,9 @@ struct RingOf {
     return {counters[kWritten], static_cast<int32_t>(wl::smaller<uint64_t>(counters[kCursor], capacity - 1)),
             static_cast<int32_t>(wl::smaller<uint64_t>(counters[kSize], capacity)), capacity};
   }
+
+  WL_HD uint64_t gaps() const { return envs > 1 ? counters[kGaps] : 0; }
+  WL_HD bool is_gap(int32_t slot) const { return slot_flags[slot] & kGap; }
 
   WL_HD void move_to(const Position& position) const {
     counters[kWritten] = position.written;
@@ -62,18 +74,18 @@ struct RingOf {
   }
 };
 
-using Ring = RingOf<uint64_t>;
-using ConstRing = RingOf<const uint64_t>;
+using Ring = RingOf<uint64_t, uint8_t>;
+using ConstRing = RingOf<const uint64_t, const uint8_t>;
 
 // What a prioritized buffer has beside its rows.
 struct Priorities {
   per_tree::Storage tree;
-  wl::Span<float> largest;  // of all that were stored
+  wl::Span<float> largest;  // that updates stored in this pass of the cursor round the ring, and in the last
   WL_FIELDS(tree, largest)
 
   void check(int32_t capacity) const {
     tree.check();
-    wl::require(tree.capacity == capacity && largest.size == 1, "needs the priorities of a ReplayBuffer");
+    wl::require(tree.capacity == capacity && largest.size == 2, "needs the priorities of a ReplayBuffer");
   }
 };
 

@@ -30,10 +30,10 @@ bool draw_by_priority(const wl::Stream& stream, const Choice& choice) {
 }
 
 bool draw_uniformly(const Choice& choice, const Position& now) {
-  if (choice.drawable_rows(now) <= 0) return false;
   const wl::Draws draws = choice.counter.draws();
   for (int64_t index = 0; index < choice.indices.size; ++index) {
     choice.indices[index] = choice.uniform_slot(now, draws, index);
+    if (choice.indices[index] < 0) return false;
     choice.weights[index] = 1;
   }
   return true;
@@ -60,20 +60,21 @@ Draw follow(const Choice& choice, const Position& now, int32_t slot) {
   const int32_t reach = choice.steps.reach(choice.ring, now, slot);
   for (int32_t step = 0; step < reach; ++step) {
     const int32_t later = choice.ring.steps_later(slot, step);
-    const bool terminated = Steps::is_set(choice.steps.terminated, later);
-    if (terminated || Steps::is_set(choice.steps.truncated, later)) return {slot, step + 1, terminated};
+    const bool terminated = choice.steps.is_terminated(later);
+    if (terminated || choice.steps.is_cut_off(choice.ring, later)) return {slot, step + 1, terminated};
   }
   return {slot, reach, false};
 }
 
-void gather(const Choice& choice, const FieldMoves& moves, const Position& now, int64_t begin, int64_t end) {
+void gather(const Choice& choice, const FieldMoves& moves, const Position& now, int64_t begin, int64_t end,
+            const wl::Faults& faults) {
   constexpr int kGroup = 256;
   int32_t slots[2][kGroup];  // of each row's first and last step
   int count = 0;
   int64_t first_row = begin * choice.ring.length;
   const auto flush = [&] {
     for (const FieldMove& move : moves) {
-      move_rows_on_cpu(Direction::out_of_ring, move, first_row, slots[move.from_last_step], count);
+      move_rows_on_cpu(Direction::out_of_ring, move, first_row, slots[move.from_last_step], count, faults);
     }
     first_row += std::exchange(count, 0);
   };
@@ -95,8 +96,9 @@ void sample_on_cpu(const wl::Stream& stream, const Choice& choice, const FieldMo
   const Position now = choice.ring.position();
   choice.stamp[0] = now.written;
   choose(stream, choice, now);
-  stream.on_ranges(choice.indices.size, wl::ceil_div(rows_per_thread(moves), choice.ring.length),
-                   [&](int64_t begin, int64_t end) { gather(choice, moves, now, begin, end); });
+  stream.on_ranges(
+      choice.indices.size, wl::ceil_div(rows_per_thread(moves), choice.ring.length),
+      [&](int64_t begin, int64_t end) { gather(choice, moves, now, begin, end, stream.faults()); });
 }
 
 }  // namespace replay

@@ -36,10 +36,10 @@ WL_DEVICE Draw follow(const Choice& choice, const Position& now, int32_t slot) {
   for (int64_t first = 0; first < reach; first += wl::kWarp) {
     const int32_t step = wl::smaller<int64_t>(first + wl::lane_index(), reach - 1);
     const int32_t later = choice.ring.steps_later(slot, step);
-    const bool terminated = Steps::is_set(choice.steps.terminated, later);
-    const bool truncated = Steps::is_set(choice.steps.truncated, later);
+    const bool terminated = choice.steps.is_terminated(later);
+    const bool cut_off = choice.steps.is_cut_off(choice.ring, later);
     const unsigned terminations = __ballot_sync(wl::kAllLanes, terminated);
-    const int end = __ffs(terminations | __ballot_sync(wl::kAllLanes, truncated));
+    const int end = __ffs(terminations | __ballot_sync(wl::kAllLanes, cut_off));
     if (end > 0) return {slot, static_cast<int32_t>(first + end), (terminations >> (end - 1) & 1) != 0};
   }
   return {slot, reach, false};
@@ -64,8 +64,8 @@ WL_DEVICE Pick pick(const Choice& choice, const Plan& plan, const wl::Draws& dra
         wl::lane_index() == 0 ? choice.given_slot(choice.ring.position(), index, faults) : 0;
     const int32_t slot = __shfl_sync(wl::kAllLanes, given, 0);
     return {slot, slot < 0 ? 0.0f : 1.0f};
-  } else if (const Position now = choice.ring.position(); choice.drawable_rows(now) > 0) {
-    return {choice.uniform_slot(now, draws, index), 1};
+  } else if (const int32_t slot = choice.uniform_slot(choice.ring.position(), draws, index); slot >= 0) {
+    return {slot, 1};
   }
   if (threadIdx.x == 0) faults.raise(wl::Fault::nothing_to_draw);
   return {};
@@ -119,7 +119,7 @@ WL_DEVICE void sample_kernel(const Choice& choice, const Plan& plan, const wl::F
     if (!follows_steps) return drawn[row].slot;
     return choice.steps.slot_of(choice.ring, drawn[row / length], row % length, from_last_step);
   };
-  move_rows<Direction::out_of_ring>(moves, tasks, first * length, rows, slot_of);
+  move_rows<Direction::out_of_ring>(moves, tasks, first * length, rows, slot_of, faults);
   if constexpr (follows_steps) {
     for (uint32_t row = blockIdx.y * kWorkers + threadIdx.x; row < rows; row += gridDim.y * kWorkers) {
       choice.steps.describe(choice.ring, drawn[row / length], first + row / length, row % length);

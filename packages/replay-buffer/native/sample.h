@@ -45,16 +45,36 @@ struct Choice {
     wl::require(by_priority.tree.capacity == ring.capacity, "needs the priorities of a ReplayBuffer");
   }
 
-  WL_HD int32_t drawable_rows(const Position& now) const { return now.size - ring.unripe_rows(); }
-
+  // kNoSlot if there is nothing to draw. A draw that lands in a gap is made again.
   WL_HD int32_t uniform_slot(const Position& now, const wl::Draws& draws, int64_t index) const {
-    return now.slot_aged(ring.unripe_rows() + static_cast<int32_t>(draws.below(index, drawable_rows(now))));
+    const uint64_t gaps = ring.gaps();
+    const int32_t youngest = ring.unripe_rows(), candidates = now.size - youngest;
+    if (candidates <= 0 || gaps >= static_cast<uint64_t>(now.size)) return kNoSlot;
+    // Attempts count in the bits above the index, below those that Draws::below uses.
+    const int64_t attempts = wl::smaller(candidates, 1 << 24);
+    for (int64_t attempt = 0; attempt < attempts; ++attempt) {
+      const int32_t slot = now.slot_aged(youngest + draws.below(attempt << 31 | index, candidates));
+      if (gaps == 0 || !ring.is_gap(slot)) return slot;
+    }
+    return slot_by_counting(now, draws, attempts << 31 | index);
+  }
+
+  // For a ring that is nearly all gaps: counts the rows, and takes one by its rank.
+  WL_HD int32_t slot_by_counting(const Position& now, const wl::Draws& draws, int64_t index) const {
+    int32_t rows = 0;
+    WL_NO_UNROLL
+    for (int32_t age = ring.unripe_rows(); age < now.size; ++age) rows += !ring.is_gap(now.slot_aged(age));
+    if (rows == 0) return kNoSlot;
+    int32_t rank = draws.below(index, rows), age = ring.unripe_rows();
+    WL_NO_UNROLL
+    while (ring.is_gap(now.slot_aged(age)) || rank-- > 0) ++age;
+    return now.slot_aged(age);
   }
 
   WL_HD int32_t given_slot(const Position& now, int64_t index, const wl::Faults& faults) const {
     const int32_t slot = given[index];
     const int32_t age = slot >= 0 && slot < now.capacity ? now.age_of(slot) : -1;
-    if (age >= ring.unripe_rows() && age < now.size) return slot;
+    if (age >= ring.unripe_rows() && age < now.size && !(ring.envs > 1 && ring.is_gap(slot))) return slot;
     faults.raise(wl::Fault::index_out_of_range, index);
     return kNoSlot;
   }

@@ -1,6 +1,8 @@
 // Follows one environment from a drawn slot, for sequences and n-step returns.
 #pragma once
 
+#include <algorithm>
+
 #include "fields.h"
 
 namespace replay {
@@ -26,19 +28,31 @@ struct Sequences {
   WL_FIELDS(lengths, mask)
 };
 
+// A field that shows where episodes are cut off.
+struct Boundary {
+  wl::AnyInput flags;
+  bool marks_start;  // set on an episode's first row, instead of its last
+  bool is_inverted;  // zero where it applies
+  WL_FIELDS(flags, marks_start, is_inverted)
+};
+
+inline constexpr int kMaxBoundaries = 4;
+
 struct Steps {
   int32_t n;  // 1 without n-step returns
-  wl::Optional<wl::AnyInput> terminated, truncated;
+  wl::Optional<wl::AnyInput> terminated;
+  wl::List<Boundary, kMaxBoundaries> boundaries;
   wl::Optional<Returns> n_step;
   wl::Optional<Sequences> sequences;
-  WL_FIELDS(n, terminated, truncated, n_step, sequences)
+  WL_FIELDS(n, terminated, boundaries, n_step, sequences)
 
   void check(const Ring& ring, int64_t draws) const {
     const auto is_column = [&](const wl::AnyInput& field) {
       return field.contiguous() && field.size() == ring.capacity;
     };
     const int64_t rows = draws * ring.length;
-    wl::require(n > 0 && (!terminated || is_column(terminated)) && (!truncated || is_column(truncated)) &&
+    wl::require(n > 0 && (!terminated || is_column(terminated)) &&
+                    std::ranges::all_of(boundaries, is_column, &Boundary::flags) &&
                     (!n_step || (is_column(n_step.rewards) && n_step.returns.size == rows &&
                                  n_step.discounts.size == rows)) &&
                     (!sequences || (sequences.lengths.size == draws && sequences.mask.size == rows)),
@@ -47,8 +61,21 @@ struct Steps {
 
   WL_HD bool are_followed() const { return n_step || sequences; }
 
-  static WL_HD bool is_set(const wl::Optional<wl::AnyInput>& flags, int32_t slot) {
-    return flags && wl::load_as<float>(flags.data, flags.dtype, slot) != 0;
+  static WL_HD bool is_set(const wl::AnyInput& flags, int32_t slot) {
+    return wl::load_as<float>(flags.data, flags.dtype, slot) != 0;
+  }
+
+  WL_HD bool is_terminated(int32_t slot) const { return terminated && is_set(terminated, slot); }
+
+  // Whether the episode stops at this row for any reason but a termination. At an environment's newest row
+  // the answer means nothing, and is not needed: a draw stops there anyway.
+  WL_HD bool is_cut_off(const Ring& ring, int32_t slot) const {
+    const uint8_t own_flags = ring.slot_flags[slot];
+    bool found = false;
+    for (const Boundary& boundary : boundaries) {
+      found |= is_set(boundary.flags, ring.steps_later(slot, boundary.marks_start)) != boundary.is_inverted;
+    }
+    return found | (own_flags & kCutOff);
   }
 
   // The most steps that a draw of this slot can use: those that it needs, up to the write cursor.

@@ -1,6 +1,5 @@
 // Checks a buffer's options, and fills in their defaults.
 import {
-  ArgumentError,
   DTYPES,
   type DType,
   expectArray,
@@ -13,11 +12,11 @@ import {
   sizeOf,
 } from '@warpline/cuda-core';
 import { addon } from './addon.ts';
+import { type EpisodeFlags, episodeFlagsOf, scalarName } from './episode-flags.ts';
 import type { BetaSchedule, Field, Fields, NStepOptions, ReplayOptions, SequenceOptions } from './options.ts';
 
 const MOST_FIELDS = addon.constant('mostFields');
 const MOST_ELEMENTS_IN_DRAW = addon.constant('mostElementsInDraw');
-const END_NAMES = /^(is_?)?(dones?|terminals?|terminated|terminations?)$/i;
 const SHARE = { min: 0, max: 1 };
 
 /** A field with its defaults filled in. */
@@ -38,7 +37,7 @@ export interface PriorityLayout {
 }
 
 /** A buffer's checked options. */
-export interface Layout {
+export interface Layout extends EpisodeFlags {
   readonly capacity: number;
   readonly envs: number;
   readonly fields: readonly FieldLayout[];
@@ -51,8 +50,6 @@ export interface Layout {
   };
   /** The steps in a sequence, if draws are sequences. */
   readonly length?: number;
-  readonly terminated?: string;
-  readonly truncated?: string;
 }
 
 function fieldOf(name: string, field: Field, length: number): FieldLayout {
@@ -101,13 +98,6 @@ function prioritiesOf(prioritized: ReplayOptions['prioritized']): PriorityLayout
   };
 }
 
-function scalarName(label: string, name: unknown, fields: readonly FieldLayout[]): string {
-  const field = fields.find((candidate) => candidate.name === name);
-  return field?.size === 1
-    ? field.name
-    : refuse(`ReplayBuffer: ${label}`, 'the name of a scalar field', name);
-}
-
 function nStepOf(nStep: NStepOptions, fields: readonly FieldLayout[]): Layout['nStep'] {
   const label = 'ReplayBuffer: nStep';
   const keys = ['n', 'gamma', 'reward', 'terminated', 'truncated', 'next'] as const;
@@ -121,34 +111,6 @@ function nStepOf(nStep: NStepOptions, fields: readonly FieldLayout[]): Layout['n
       expectChoice(`${label}.next`, name, names),
     ),
   };
-}
-
-function flagOf(
-  flag: 'terminated' | 'truncated',
-  fields: readonly FieldLayout[],
-  { nStep, sequence }: ReplayOptions,
-): string | undefined {
-  const [ofReturns, ofSequences] = [nStep?.[flag], sequence?.[flag]];
-  if (ofSequences !== undefined && ofReturns !== undefined && ofSequences !== ofReturns) {
-    throw new ArgumentError(`ReplayBuffer: nStep.${flag} and sequence.${flag} must name the same field`);
-  }
-  if (ofReturns !== undefined) return scalarName(`nStep.${flag}`, ofReturns, fields);
-  if (ofSequences !== undefined) return scalarName(`sequence.${flag}`, ofSequences, fields);
-  // Left unnamed, a field that is plainly the flag would let draws run across episodes without a word.
-  const isFollowed = nStep !== undefined || sequence !== undefined;
-  return isFollowed ? fields.find(({ name, size }) => name === flag && size === 1)?.name : undefined;
-}
-
-// A field such as `done` may mean either flag, and ignoring it would run returns across episodes.
-function expectEndsNamed({ fields, nStep, length, terminated, truncated }: Layout): void {
-  if (terminated !== undefined || (nStep === undefined && length === undefined)) return;
-  const unnamed = fields.find(({ name, size }) => size === 1 && name !== truncated && END_NAMES.test(name));
-  if (unnamed === undefined) return;
-  const option = nStep === undefined ? 'sequence' : 'nStep';
-  throw new ArgumentError(
-    `ReplayBuffer: the field '${unnamed.name}' looks like an episode's end, but draws would run past it. ` +
-      `Name it as ${option}.terminated or ${option}.truncated, or rename it if it is neither`,
-  );
 }
 
 function lengthOf(sequence: SequenceOptions, steps: number): number {
@@ -165,16 +127,13 @@ export function layoutOf(options: ReplayOptions): Layout {
   if (capacity % envs !== 0) refuse('ReplayBuffer: capacity', `a multiple of envs (${envs})`, capacity);
   const length = sequence === undefined ? undefined : lengthOf(sequence, capacity / envs);
   const fields = fieldsOf(options.fields, length ?? 1);
-  const layout = {
+  return {
     capacity,
     envs,
     fields,
     length,
     prioritized: prioritiesOf(options.prioritized),
     nStep: nStep === undefined ? undefined : nStepOf(nStep, fields),
-    terminated: flagOf('terminated', fields, options),
-    truncated: flagOf('truncated', fields, options),
+    ...episodeFlagsOf(fields, options),
   };
-  expectEndsNamed(layout);
-  return layout;
 }

@@ -65,7 +65,7 @@ export interface ReplayOptions<F extends Fields = Fields, N = NStepOptions, S = 
   readonly capacity: number;
   /** The parts of a row, by name. The types of `add` and of batches follow from them. */
   readonly fields: F;
-  /** Chooses the draws. 0 by default. */
+  /** Chooses the draws. Without one, each buffer on a device gets a stream of its own. */
   readonly seed?: Seed;
   /** How many environments each added step has a row for. 1 by default. */
   readonly envs?: number;

@@ -10,6 +10,7 @@ import {
   type Setting,
   type Stateful,
   Tensor,
+  zeroIfAbsent,
 } from '@warpline/cuda-core';
 import { SumTree, type TreeStorage } from '@warpline/per-tree';
 import { addon } from './addon.ts';
@@ -21,12 +22,16 @@ import { type AddOptions, inputsOf, type Rows } from './rows.ts';
 import { hostValues, Uploads, type Values } from './uploads.ts';
 
 const runAdd = addon.operation('ReplayBuffer.add');
+const runEndEpisodes = addon.operation('ReplayBuffer.endEpisodes');
 const runClear = addon.operation('ReplayBuffer.clear');
 const runSample = addon.operation('ReplayBuffer.sample');
 const runGather = addon.operation('ReplayBuffer.gather');
 const runUpdate = addon.operation('ReplayBuffer.updatePriorities');
 const COUNTERS = addon.constant('counters');
 const SIZE_COUNTER = addon.constant('sizeCounter');
+const GAP_COUNTER = addon.constant('gapCounter');
+
+const rowsHeld = (counters: BigUint64Array): number => Number(counters[SIZE_COUNTER] - counters[GAP_COUNTER]);
 
 /** A ring of rows with named fields, drawn uniformly or by priority. New rows replace the oldest. */
 export class ReplayBuffer<
@@ -49,8 +54,15 @@ export class ReplayBuffer<
   readonly #random: Random;
   readonly #uploads: Uploads;
   readonly #stored = new Map<string | undefined, Tensor>();
-  readonly #ring: { counters: Tensor<'u64'>; capacity: number; envs: number; length: number };
+  readonly #ring: {
+    counters: Tensor<'u64'>;
+    slotFlags: Tensor<'u8'>;
+    capacity: number;
+    envs: number;
+    length: number;
+  };
   readonly #priorities: { tree: TreeStorage; largest: Tensor<'f32'> } | undefined;
+  readonly #state: Record<string, Tensor>;
 
   /** Allocates room for every row at once. The buffer starts empty. */
   constructor(device: Device, options: ReplayOptions<F, N, S>) {
@@ -63,15 +75,23 @@ export class ReplayBuffer<
     try {
       this.#random = this.own(new Random(device, options.seed, 'replay-buffer'));
       this.#uploads = this.own(new Uploads(device));
-      this.#ring = { counters: this.own(device.tensor('u64', [COUNTERS])), capacity, envs, length };
+      this.#ring = {
+        counters: this.own(device.tensor('u64', [COUNTERS])),
+        slotFlags: this.own(device.tensor('u8', [capacity])),
+        capacity,
+        envs,
+        length,
+      };
       for (const { name, store, shape } of fields) {
         this.#stored.set(name, this.own(device.tensor(store, [capacity, ...shape])));
       }
-      this.tree = prioritized && this.own(new SumTree(device, { capacity }));
+      // The tree's own generator is never used, so it must not take one of the device's default streams.
+      this.tree = prioritized && this.own(new SumTree(device, { capacity, seed: 0 }));
       this.#priorities = this.tree && {
         tree: this.tree.storage,
-        largest: this.own(device.from(Float32Array.of(1))),
+        largest: this.own(device.from(Float32Array.of(1, 0))),
       };
+      this.#state = this.#nameState();
     } catch (error) {
       this.dispose();
       throw error;
@@ -86,7 +106,7 @@ export class ReplayBuffer<
 
   /**
    * Adds one row or many, oldest first: [rows, …], or [steps, envs, …] with several environments. They get the
-   * largest priority stored so far. Outside a capture, a field may also be a typed array, an array or a number.
+   * largest recent priority. Outside a capture, a field may also be a typed array, an array or a number.
    */
   add(rows: Rows<F>, options: AddOptions = {}): void {
     this.#expectLive('add');
@@ -105,6 +125,15 @@ export class ReplayBuffer<
         priorities: this.#priorities,
       });
     });
+  }
+
+  /**
+   * Cuts off every environment's episode at its newest row, as a truncation would. Call it when the environments
+   * start afresh, such as after loading a saved buffer, so that no return or sequence joins old rows to new ones.
+   */
+  endEpisodes(): void {
+    this.#expectLive('endEpisodes');
+    runEndEpisodes({ ring: this.#ring });
   }
 
   /** Fills the batch with new draws, their weights and their rows. With nothing to draw, it raises a fault. */
@@ -168,25 +197,17 @@ export class ReplayBuffer<
   /** The number of rows held, once earlier work is done. */
   size(): Promise<number> {
     this.#expectLive('size');
-    return this.#ring.counters.read().then((counters) => Number(counters[SIZE_COUNTER]));
+    return this.#ring.counters.read().then(rowsHeld);
   }
 
   /** As `size`, but blocks the event loop. */
   sizeSync(): number {
     this.#expectLive('sizeSync');
-    return Number(this.#ring.counters.readSync()[SIZE_COUNTER]);
+    return rowsHeld(this.#ring.counters.readSync());
   }
 
   state(): Record<string, Tensor> {
-    return {
-      ...Object.fromEntries([...this.#stored].map(([name, tensor]) => [`fields.${name}`, tensor])),
-      counters: this.#ring.counters,
-      random: this.#random.counter,
-      ...(this.#priorities && {
-        priorities: this.tree?.priorities,
-        largestPriority: this.#priorities.largest,
-      }),
-    };
+    return { ...this.#state };
   }
 
   /** What gives stored rows and priorities their meaning. Beta and `nStep` may differ from a saved buffer's. */
@@ -204,6 +225,23 @@ export class ReplayBuffer<
 
   afterRestore(): void {
     this.tree?.rebuild();
+  }
+
+  // Files saved by version 0.1 lack the tensors that are marked here.
+  #nameState(): Record<string, Tensor> {
+    const { counters, slotFlags } = this.#ring;
+    return {
+      ...Object.fromEntries([...this.#stored].map(([name, tensor]) => [`fields.${name}`, tensor])),
+      counters: counters.rows(0, GAP_COUNTER),
+      gaps: zeroIfAbsent(counters.rows(GAP_COUNTER)),
+      slotFlags: zeroIfAbsent(slotFlags),
+      random: this.#random.counter,
+      ...(this.#priorities && {
+        priorities: this.tree?.priorities,
+        largestPriority: this.#priorities.largest.rows(0, 1),
+        previousLargestPriority: zeroIfAbsent(this.#priorities.largest.rows(1)),
+      }),
+    };
   }
 
   #expectLive(call: string): void {
@@ -227,11 +265,17 @@ export class ReplayBuffer<
   #filling(call: string, batch: Batch<F, N, S>, source: object): Record<string, unknown> {
     const { stamp } = this.#originOf(call, batch);
     const { indices, weights, returns, discounts, lengths, mask } = batch;
-    const { fields, nStep, terminated, truncated } = this.#layout;
+    const { fields, nStep, terminated, boundaries } = this.#layout;
+    const endFlags = boundaries.filter(({ kind }) => kind !== 'start').map(({ name }) => name);
+    const ofLastStep = [terminated, ...endFlags, ...(nStep?.next ?? [])];
     const steps = {
       n: nStep?.n ?? 1,
       terminated: this.#stored.get(terminated),
-      truncated: this.#stored.get(truncated),
+      boundaries: boundaries.map(({ name, kind }) => ({
+        flags: this.#stored.get(name),
+        marksStart: kind === 'start',
+        isInverted: kind === 'continuation',
+      })),
       nStep: nStep && { rewards: this.#stored.get(nStep.reward), gamma: nStep.gamma, returns, discounts },
       sequences: lengths && { lengths, mask },
     };
@@ -240,7 +284,7 @@ export class ReplayBuffer<
       fields: fields.map(({ name }) => ({
         ring: this.#stored.get(name),
         outer: batch.fields[name],
-        fromLastStep: name === terminated || name === truncated || (nStep?.next.includes(name) ?? false),
+        fromLastStep: ofLastStep.includes(name),
       })),
     };
   }

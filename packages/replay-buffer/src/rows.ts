@@ -9,7 +9,7 @@ export type Rows<F extends Fields> = { readonly [Name in keyof F]: Tensor<F[Name
 
 /** Options of `ReplayBuffer.add`. */
 export interface AddOptions {
-  /** A flag for each row. Rows whose flag is 0 are left out. For one environment only. */
+  /** A flag for each row. A row whose flag is 0 is left out, and no return or sequence runs across it. */
   readonly keep?: Tensor<'u8'> | Values;
 }
 
@@ -86,11 +86,12 @@ export function inputsOf(
   }
   if (keep === undefined) return { count, inputs };
   const label = 'ReplayBuffer.add: keep';
-  if (envs > 1) throw new ArgumentError(`${label} needs envs to be 1, since environments advance together`);
   const flags =
     keep instanceof Tensor
       ? expectTensor(label, keep, { dtype: 'u8', device })
       : hostValues(label, 'u8', keep);
   if (elementsOf(flags) !== count) refuse(label, `${count} flags, one for each row`, keep);
+  const axes = flags.shape.filter((length) => length !== 1);
+  if (envs > 1 && axes.length > 1 && axes.at(-1) !== envs) refuse(label, `of shape [steps, ${envs}]`, keep);
   return { count, inputs: [...inputs, flags] };
 }

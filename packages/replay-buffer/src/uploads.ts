@@ -1,6 +1,7 @@
 // Brings an operation's host values to the device in one transfer.
 import { types } from 'node:util';
 import {
+  ArgumentError,
   arrayClassOf,
   CaptureError,
   type Device,
@@ -17,6 +18,13 @@ import { Arena } from './arena.ts';
 const MOST_AXES = 18;
 const MOST_KEPT_BYTES = 1 << 20;
 const MOST_KEPT_ARENAS = 8;
+
+/** The magnitude from which a number rounds to infinity. */
+const OVERFLOW_FROM: Partial<Record<DType, number>> = {
+  f32: 2 ** 128 - 2 ** 103,
+  bf16: 2 ** 128 - 2 ** 119,
+  f16: 65_520,
+};
 
 /** Values on the host: a number, a typed array, or arrays of these. */
 export type Values = number | bigint | boolean | ArrayLike<number> | ArrayLike<bigint> | readonly Values[];
@@ -49,7 +57,19 @@ function flatten(label: string, values: unknown, shape: readonly number[]): read
   return inner.length === 0 ? items : items.flatMap((item) => flatten(label, item, inner));
 }
 
-/** Converts as `toTypedArray` does: floats are rounded, and an integer that does not fit is an error. */
+// Rounding would silently make such a value infinite.
+function expectInRange(label: string, dtype: DType, values: readonly unknown[]): void {
+  const limit = OVERFLOW_FROM[dtype];
+  if (limit === undefined) return;
+  for (const value of values) {
+    const magnitude = Math.abs(Number(value));
+    if (magnitude >= limit && magnitude < Infinity) {
+      throw new ArgumentError(`${label} holds ${value}, which is too large for ${dtype}`);
+    }
+  }
+}
+
+/** Floats are rounded. A value that is too large for the dtype, or a fraction for an integer dtype, is an error. */
 export function hostValues(label: string, dtype: DType, values: unknown): HostValues {
   if (!isList(values) && !['number', 'bigint', 'boolean'].includes(typeof values)) {
     refuse(label, 'a tensor, a typed array, an array or a number', values);
@@ -57,7 +77,9 @@ export function hostValues(label: string, dtype: DType, values: unknown): HostVa
   const shape = shapeOf(values);
   const kind = types.isTypedArray(values) && values[Symbol.toStringTag].replace('Clamped', '');
   const flat = kind === arrayClassOf(dtype).name ? values : flatten(label, values, shape);
-  return { dtype, shape, array: toTypedArray(label, dtype, flat as TypedArray) };
+  const array = toTypedArray(label, dtype, flat as TypedArray);
+  if (Array.isArray(flat)) expectInRange(label, dtype, flat);
+  return { dtype, shape, array };
 }
 
 interface Stage {

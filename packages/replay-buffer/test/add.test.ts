@@ -1,11 +1,11 @@
 import { bytesPerElement, CaptureError, cast, DTYPES, sizeOf } from '@warpline/cuda-core';
 import { ReplayBuffer } from '@warpline/replay-buffer';
-import { describeDevices, describeRuns, expectSame, seeded } from '@warpline/testing';
+import { describeDevices, describeRuns, expectDistribution, expectSame, seeded } from '@warpline/testing';
 import { expect, test } from 'vitest';
 import { helpersFor, range } from './helpers.ts';
 
 describeRuns('add', (device, run) => {
-  const { integers, add, gather, filled } = helpersFor(device, run);
+  const { integers, add, gather, sample, filled } = helpersFor(device, run);
   const idsIn = (buffer, slots) => [...gather(buffer, slots).fields.id.readSync()];
 
   test('more rows than fit leave the newest, and the cursor after them', async () => {
@@ -80,7 +80,7 @@ describeRuns('add', (device, run) => {
     ['f16', 5],
   ])('%s storage of %i values rounds as cast does', (store, width) => {
     const values = seeded(width).floats(3 * width, -100, 100);
-    values.set([NaN, 1.00390625, 1e9, -1e-7]);
+    values.set([NaN, 1.00390625, 65_519, -1e-7, -Infinity]);
     const buffer = new ReplayBuffer(device, {
       capacity: 3,
       fields: { obs: { dtype: 'f32', shape: [width], store } },
@@ -91,6 +91,59 @@ describeRuns('add', (device, run) => {
     cast(narrow, obs);
     expectSame(gather(buffer, [0, 1, 2]).fields.obs.readSync(), obs.readSync());
     expect(buffer.state()['fields.obs'].dtype).toBe(store);
+  });
+
+  test.each([
+    ['f16', 4, 65_520, 65_504],
+    ['f16', 1, -1e9, -65_504],
+    ['bf16', 4, 3.4e38, 2 ** 128 - 2 ** 120],
+  ])(
+    'a value too large for %s storage is clamped, and a fault names its row',
+    (store, width, value, limit) => {
+      const buffer = new ReplayBuffer(device, {
+        capacity: 300,
+        fields: { obs: { dtype: 'f32', shape: [width], store } },
+      });
+      const values = new Float32Array(300 * width)
+        .fill(value, 277 * width, 277 * width + 1)
+        .fill(value, 290 * width);
+      const obs = device.from(values, [300, width]);
+      run(() => buffer.add({ obs }));
+      expect(() => device.synchronizeSync()).toThrow(/ReplayBuffer.add: a value is too large.*row 277/);
+      expect(gather(buffer, [277]).fields.obs.readSync()[0]).toBe(limit);
+      const keep = device.from(new Uint8Array(300).fill(1, 0, 277));
+      run(() => buffer.add({ obs }, { keep }));
+      expect(() => device.synchronizeSync()).not.toThrow();
+    },
+  );
+
+  test.each([
+    [false, [1, 0, 0, 1, 1, 1, 0, 1]],
+    [true, [1, 0, 0, 1, 1, 1, 0, 1]],
+    [false, range(40).map((row) => Number(row === 3 || row === 38))],
+  ])('the kept rows of several environments are drawn evenly (prioritized: %s)', (prioritized, flags) => {
+    const fields = { id: { dtype: 'i32' } };
+    const buffer = new ReplayBuffer(device, {
+      capacity: flags.length,
+      envs: 2,
+      seed: 1,
+      fields,
+      prioritized,
+    });
+    buffer.add({ id: range(flags.length) }, { keep: flags });
+    const kept = range(flags.length).filter((row) => flags[row]);
+    const ids = sample(buffer, 600).fields.id.readSync();
+    expect(new Set(ids)).toEqual(new Set(kept));
+    expectDistribution(
+      kept.map((row) => ids.filter((id) => id === row).length),
+      kept.map(() => 1),
+    );
+    expect(buffer.sizeSync()).toBe(kept.length);
+    gather(buffer, [1]);
+    expect(() => device.synchronizeSync()).toThrow(/ReplayBuffer.gather/);
+    buffer.add({ id: range(flags.length) }, { keep: flags.map(() => 0) });
+    sample(buffer, 1);
+    expect(() => device.synchronizeSync()).toThrow(/nothing to draw/);
   });
 
   test.each([0, 1])('rows come from and go to views of columns, from column %i', async (from) => {
@@ -138,12 +191,23 @@ describeDevices('add from the host', (device) => {
     });
   });
 
+  test.each([
+    ['f16', 65_520],
+    ['bf16', 3.4e38],
+    ['f32', -1e39],
+  ])('refuses a number that %s would make infinite', (dtype, value) => {
+    const buffer = new ReplayBuffer(device, { capacity: 2, fields: { value: { dtype } } });
+    expect(() => buffer.add({ value })).toThrow(`too large for ${dtype}`);
+    buffer.add({ value: Infinity });
+    expect(buffer.sizeSync()).toBe(1);
+  });
+
   test('is refused inside a capture', () => {
     const buffer = new ReplayBuffer(device, { capacity: 8, fields });
     expect(() => device.capture(() => buffer.add({ obs: [1, 2], time: 1, done: 0 }))).toThrow(CaptureError);
   });
 
-  test('holds on to no large upload, and a buffer takes at most 16 bytes a slot over its rows', () => {
+  test('holds on to no large upload, and a buffer takes a byte of flags and 5.2 of priorities per slot', () => {
     device.synchronizeSync();
     const before = device.liveBytes;
     const capacity = 300_000;
@@ -154,7 +218,7 @@ describeDevices('add from the host', (device) => {
     });
     buffer.add({ id: new Int32Array(capacity) });
     device.synchronizeSync();
-    expect(device.liveBytes - before).toBeLessThanOrEqual(capacity * (4 + 6));
+    expect(device.liveBytes - before).toBeLessThanOrEqual(capacity * (4 + 1 + 5.2));
     buffer.dispose();
     device.synchronizeSync();
     expect(device.liveBytes).toBeLessThanOrEqual(before);

@@ -74,8 +74,8 @@ describeDevices('wrong arguments', (device) => {
     const action = device.tensor('i32', [3, 2]);
     expectRefusal(() => buffer.add({ obs: device.tensor('f32', [2, 3, 3]), action }), /\[steps, 2, 3\]/);
     expectRefusal(
-      () => buffer.add({ obs: Array(6).fill(0), action: [0, 0] }, { keep: [1, 1] }),
-      /envs to be 1/,
+      () => buffer.add({ obs: Array(18).fill(0), action }, { keep: device.tensor('u8', [2, 3]) }),
+      /keep must be of shape \[steps, 2\]/,
     );
   });
 

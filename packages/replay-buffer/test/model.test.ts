@@ -34,6 +34,7 @@ const setups = {
     nStep: { ...nStep, n: 40 },
     ending: 0.01,
   },
+  'uniform sequences in 2 environments': { capacity: 14, envs: 2, nStep, sequence: { length: 3 } },
   sequences: { capacity: 23, sequence: { length: 5, ...flags } },
   'sequences as long as the ring': { capacity: 8, envs: 2, prioritized, sequence: { length: 4, ...flags } },
   'every option': { capacity: 520, envs: 4, prioritized, nStep, sequence: { length: 6 } },
@@ -107,7 +108,8 @@ describeRuns(
         const steps =
           random.below(6) === 0 ? random.below((2.5 * model.capacity) / model.envs) : random.below(30);
         const rows = Array.from({ length: steps * model.envs }, () => randomRow(random, ending));
-        const keep = model.envs === 1 && random.below(2) ? rows.map(() => random.below(3)) : undefined;
+        const odds = random.below(2) ? 3 : 30;
+        const keep = random.below(2) ? rows.map(() => random.below(odds)) : undefined;
         const tensors = {};
         for (const [name, { dtype, shape = [] }] of Object.entries(fields)) {
           tensors[name] = device.tensor(dtype, [steps, model.envs, ...shape]);
@@ -115,7 +117,7 @@ describeRuns(
         }
         const options = { keep: keep && device.from(Uint8Array.from(keep)) };
         run(() => buffer.add(tensors, options));
-        model.add(rows.filter((_, index) => keep?.[index] !== 0));
+        model.add(rows, keep);
       }
 
       function sample() {
@@ -168,7 +170,12 @@ describeRuns(
         model.clear();
       }
 
-      return [add, add, add, sample, sample, gather, update, update, update, sometimesClear];
+      function endEpisodes() {
+        run(() => buffer.endEpisodes());
+        model.endEpisodes();
+      }
+
+      return [endEpisodes, add, add, add, sample, sample, gather, update, update, update, sometimesClear];
     }
 
     test.each(Object.keys(setups))('%s', (name) => {

@@ -2,7 +2,8 @@
 
 export class Model {
   history = [];
-  largest = 1;
+  // The largest priority stored in each pass round the ring.
+  largest = [1];
   samples = 0;
 
   constructor({ capacity, envs = 1, prioritized, nStep, sequence }) {
@@ -10,7 +11,11 @@ export class Model {
   }
 
   get size() {
-    return Math.min(this.history.length, this.capacity);
+    return this.history.slice(-this.capacity).filter(({ isGap }) => !isGap).length;
+  }
+
+  get pass() {
+    return Math.floor(this.history.length / this.capacity);
   }
 
   // The row in a slot, if it starts a whole sequence.
@@ -18,7 +23,7 @@ export class Model {
     const laps = Math.floor((this.history.length - 1 - slot) / this.capacity);
     const row =
       laps >= 0 && slot >= 0 && slot < this.capacity ? this.history[slot + laps * this.capacity] : undefined;
-    return row && this.later(row, this.length - 1) ? row : undefined;
+    return row && !row.isGap && this.later(row, this.length - 1) ? row : undefined;
   }
 
   drawableSlots() {
@@ -33,13 +38,22 @@ export class Model {
     return Array.from({ length: this.capacity }, (_, slot) => this.drawable(slot)?.priority ?? 0);
   }
 
-  add(rows) {
-    for (const values of rows) this.history.push({ ...values, serial: this.history.length });
-    for (const slot of this.drawableSlots()) this.drawable(slot).priority ??= this.largest;
+  add(rows, keep) {
+    const entry = Math.max(this.largest[this.pass] ?? 0, this.largest[this.pass - 1] ?? 0) || 1;
+    for (const [index, values] of rows.entries()) {
+      const isGap = keep?.[index] === 0;
+      if (isGap) Object.assign(this.history.at(-this.envs) ?? {}, { isCutOff: true });
+      if (!isGap || this.envs > 1) this.history.push({ ...values, isGap, serial: this.history.length });
+    }
+    for (const slot of this.drawableSlots()) this.drawable(slot).priority ??= entry;
+  }
+
+  endEpisodes() {
+    for (const row of this.history.slice(-this.envs)) row.isCutOff = true;
   }
 
   clear() {
-    Object.assign(this, { history: [], largest: 1, samples: 0 });
+    Object.assign(this, { history: [], largest: [1], samples: 0 });
   }
 
   update(rows, errors, boosts) {
@@ -48,7 +62,8 @@ export class Model {
     for (const [index, row] of live) {
       row.priority = Math.min(Math.abs(errors[index]) + epsilon, 1e6) ** alpha * (boosts?.[index] ?? 1);
     }
-    for (const [, row] of live) this.largest = Math.max(this.largest, row.priority);
+    for (const [, row] of live)
+      this.largest[this.pass] = Math.max(this.largest[this.pass] ?? 0, row.priority);
   }
 
   weights(rows) {
@@ -63,7 +78,7 @@ export class Model {
   // Up to `most` steps from a row on, ending with its episode or with what has been written.
   episode(row, most) {
     const steps = [row];
-    for (let last = row; steps.length < most && !last.terminated && !last.truncated; ) {
+    for (let last = row; steps.length < most && !last.terminated && !last.truncated && !last.isCutOff; ) {
       last = this.later(last, 1);
       if (!last) break;
       steps.push(last);

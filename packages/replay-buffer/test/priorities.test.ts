@@ -103,11 +103,42 @@ describeRuns('priorities', (device, run) => {
     expect(stored(buffer)).toEqual([1, 7, 1, 5]);
   });
 
-  test.each([NaN, Infinity])('the error %f is a fault, and its row keeps its priority', (error) => {
-    const buffer = withErrors([2, 3]);
-    update(buffer, gather(buffer, [0, 1]), [error, 1]);
-    expect(() => device.synchronizeSync()).toThrow(/ReplayBuffer.updatePriorities/);
-    expect(stored(buffer)).toEqual([2, 1]);
+  test.each([NaN, Infinity])(
+    'the error %f is a fault that names its slot, and lowers its priority',
+    (error) => {
+      for (const [epsilon, lowest] of [
+        [0.25, 0.25],
+        [0, 2 ** -126],
+      ]) {
+        const buffer = withErrors([2, 3, 4], { alpha: 1, epsilon });
+        update(buffer, gather(buffer, [2, 1]), [error, 1]);
+        expect(() => device.synchronizeSync()).toThrow(/ReplayBuffer.updatePriorities: a TD error.*slot 2/);
+        expect(stored(buffer)).toEqual([2 + epsilon, 1 + epsilon, lowest]);
+      }
+    },
+  );
+
+  test.each([2, 1100, 4100])('if all %i errors fail, every row keeps its priority', (size) => {
+    const buffer = filled(size, { prioritized: { alpha: 1, epsilon: 0.5 } });
+    const [batch, errors] = [buffer.createBatch(size), Array(size).fill(NaN)];
+    buffer.gather(batch, range(size));
+    update(buffer, batch, errors);
+    expect(() => device.synchronizeSync()).toThrow(DeviceFault);
+    expectSame(stored(buffer), Array(size).fill(1));
+    update(buffer, batch, errors.with(-1, 2));
+    expect(() => device.synchronizeSync()).toThrow(DeviceFault);
+    expectSame(stored(buffer), Array(size).fill(0.5).with(-1, 2.5));
+  });
+
+  test('the entry priority forgets an outlier in the second pass after it was stored', () => {
+    const buffer = withErrors([1000, 2]);
+    const entries = range(5).map((id) => {
+      add(buffer, [id]);
+      const entry = stored(buffer)[id % 2];
+      update(buffer, gather(buffer, [id % 2]), [3]);
+      return entry;
+    });
+    expect(entries).toEqual([1000, 1000, 1000, 1000, 3]);
   });
 
   test('a NaN health or action, or a slot out of range, is a fault that changes nothing', () => {

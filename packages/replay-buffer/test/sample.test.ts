@@ -13,6 +13,15 @@ function countsOf(slots, capacity) {
 describeRuns('sample', (device, run) => {
   const { add, gather, sample, filled, withErrors } = helpersFor(device, run);
 
+  test('a seed draws the slots that it drew in version 0.1', () => {
+    expectSame(sample(filled(100), 8).indices.readSync(), [47, 10, 91, 39, 8, 38, 16, 15]);
+  });
+
+  test('buffers without a seed draw differently', () => {
+    const [one, other] = range(2).map(() => sample(filled(100, { seed: undefined }), 16).indices.readSync());
+    expect(one).not.toEqual(other);
+  });
+
   test('draws by priority, and weighs against the rarest', () => {
     const { indices, weights, fields } = sample(withErrors([1, 1, 2, 4]), 8).readSync();
     expectSame(indices, [0, 1, 2, 2, 3, 3, 3, 3]);

@@ -47,7 +47,7 @@ function loopOn(device) {
 }
 
 describeRuns('state', (device, run) => {
-  const { sample, filled } = helpersFor(device, run);
+  const { gather, sample, filled } = helpersFor(device, run);
 
   test.each([false, true])(
     'a full buffer loads full, and draws on alike (prioritized: %s)',
@@ -116,6 +116,38 @@ describeRuns('state', (device, run) => {
     expectClose(weights, [1, 1, 1, 0.5, 0.5, 0.5, 0.5]);
     buffer.add({ obs: [0, 0], id: 5 });
     expectSame(buffer.tree.priorities.readSync(), [1, 4, 1, 4]);
+  });
+
+  test('so does one with episodes, whatever the buffer held before, and endEpisodes() closes them', async () => {
+    const buffer = new ReplayBuffer(device, {
+      capacity: 8,
+      envs: 2,
+      fields: { reward: { dtype: 'f32' }, terminated: { dtype: 'u8' } },
+      prioritized: { alpha: 1, epsilon: 0 },
+      nStep: { n: 3, gamma: 1, reward: 'reward', next: [] },
+    });
+    buffer.add({ reward: [9, 9, 9, 9], terminated: [0, 0, 0, 0] }, { keep: [1, 0, 0, 1] });
+    // Two steps were added, with the rewards [1, 10] and [2, 20].
+    await loadState(new URL('fixtures/episodes-v1.safetensors', import.meta.url), buffer);
+    expect(await buffer.size()).toBe(4);
+    buffer.endEpisodes();
+    buffer.add({ reward: [100, 100], terminated: [0, 0] });
+    expectSame(gather(buffer, [0, 1, 2, 3]).returns.readSync(), [3, 30, 2, 20]);
+  });
+
+  test('gaps and cuts are saved, even by a buffer that has no n-step returns', async () => {
+    const path = join(temporaryFolder(), 'buffer.safetensors');
+    const options = { capacity: 8, envs: 2, fields: { reward: { dtype: 'f32' } } };
+    const saved = new ReplayBuffer(device, options);
+    saved.add({ reward: [1, 10, 2, 20, 4, 40] }, { keep: [1, 1, 0, 1, 1, 1] });
+    await saveState(path, saved);
+    const loaded = new ReplayBuffer(device, {
+      ...options,
+      nStep: { n: 3, gamma: 1, reward: 'reward', next: [] },
+    });
+    await loadState(path, loaded);
+    expect(await loaded.size()).toBe(5);
+    expectSame(gather(loaded, [0, 1]).returns.readSync(), [1, 70]);
   });
 
   test('a snapshot goes back, sums and all', () => {

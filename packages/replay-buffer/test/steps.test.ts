@@ -77,6 +77,43 @@ describeRuns('steps', (device, run) => {
     }
   });
 
+  test.each([
+    ...['timeout', 'time_outs', 'truncation', 'TimeLimit.truncated', 'done', 'is_last'].map((name) => [
+      name,
+      SECOND,
+    ]),
+    ['is_first', [1, 0, 1]],
+    ['episodeStarts', [0, 0, 1]],
+    ['not_done', [1, 0, 1]],
+  ])('beside terminated, a field called %s cuts off returns and sequences', (name, flags) => {
+    const buffer = new ReplayBuffer(device, {
+      capacity: 8,
+      fields: { ...fields, [name]: { dtype: 'f32' } },
+      nStep,
+      sequence: { length: 3 },
+    });
+    buffer.add({ reward: [1, 2, 4], next: [11, 12, 13], terminated: NEVER, truncated: NEVER, [name]: flags });
+    const batch = gather(buffer, [0]).readSync();
+    expect([batch.returns[0], batch.discounts[0], batch.fields.next[0], batch.lengths[0]]).toEqual([
+      2, 0.25, 12, 2,
+    ]);
+  });
+
+  test.each(['is_first', 'notDone'])('returns need more than a field called %s', (name) => {
+    const options = {
+      capacity: 8,
+      fields: { reward: fields.reward, next: fields.next, [name]: { dtype: 'u8' } },
+      nStep: { n: 3, gamma: 0.5, reward: 'reward', next: 'next' },
+    };
+    expect(() => new ReplayBuffer(device, options)).toThrow(/Add a 'terminated' field/);
+  });
+
+  test('a row left out at the start of a chunk cuts off the chunk before it', () => {
+    const buffer = filled(0, { capacity: 5000, sequence: { length: 3 } });
+    buffer.add({ id: range(4100) }, { keep: range(4100).map((row) => row !== 4096) });
+    expectSame(gather(buffer, [4094, 4096]).fields.id.readSync(), [4094, 4095, 0, 4097, 4098, 4099]);
+  });
+
   test.each([false, true])('sequences never cross the write cursor (prioritized: %s)', (prioritized) => {
     const buffer = filled(6, { capacity: 4, prioritized, sequence: { length: 3 } });
     const ids = sample(buffer, 200).fields.id.readSync();

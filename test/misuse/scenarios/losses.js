@@ -17,7 +17,7 @@ function termsOn(device) {
       meanOver: 'labelled',
     },
     softmaxCrossEntropy: { ...common(), logits: halves(6, 4), labels: classes(), weight: halves(1) },
-    huber: { ...common(), predictions: halves(6, 4), targets: halves(6, 4), delta: 1 },
+    huber: { ...common(), predictions: halves(6, 4), targets: halves(6, 4), delta: 1, maskNaN: true },
     smoothness: {
       gradient: halves(5, 6, 4),
       loss: halves(1),

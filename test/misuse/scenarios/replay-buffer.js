@@ -28,6 +28,8 @@ function episodes({ use, device, library }, options) {
   const buffer = use(library.ReplayBuffer, device, { capacity: 16, envs: 2, fields, ...options });
   const steps = Object.entries(fields).map(([name, { dtype }]) => [name, device.tensor(dtype, [11, 2])]);
   use(buffer, 'add', Object.fromEntries(steps));
+  use(buffer, 'endEpisodes');
+  use(buffer, 'add', { reward: [1, 2], next: [3, 4], done: [0, 0], cut: [0, 0] }, { keep: [0, 1] });
   const batch = use(buffer, 'createBatch', 4);
   use(buffer, 'sample', batch);
   use(buffer, 'gather', batch, batch.indices);

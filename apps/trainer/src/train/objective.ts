@@ -72,7 +72,14 @@ export function lossTerms(
       meanOver: 'all',
       ...profitable.common,
     },
-    { kind: 'huber', predictions: size.heads, targets: size.labels, meanOver: 'all', ...size.common },
+    {
+      kind: 'huber',
+      predictions: size.heads,
+      targets: size.labels,
+      maskNaN: true,
+      meanOver: 'all',
+      ...size.common,
+    },
     ...returnBins,
   ];
 }

@@ -1,0 +1,107 @@
+// Finds the fields that show where episodes end, whether the options name them or not.
+import { ArgumentError, refuse } from '@warpline/cuda-core';
+import { addon } from './addon.ts';
+import type { NStepOptions, SequenceOptions } from './options.ts';
+
+const MAX_BOUNDARIES = addon.constant('maxBoundaries');
+
+/** The usual names of flags, in lower case and without separators. */
+const USUAL_NAMES = {
+  /** Set on an episode's last row, which may or may not be a termination. */
+  end: /^((is|episode)?(dones?|terminals?|terminated|terminations?)|islast|episodeends?|endofepisode)$/,
+  /** Set on an episode's last row, which is not a termination. */
+  truncation: /^(is|timelimit)?(truncs?|truncateds?|truncations?|timeouts?|timedout|timelimit)$/,
+  /** Set on an episode's first row. */
+  start: /^(isfirst|isinit|(is)?episodestarts?)$/,
+  /** Zero on an episode's last row. */
+  continuation: /^((not|non)(dones?|terminals?|terminated)|continues?)$/,
+};
+
+type FlagKind = keyof typeof USUAL_NAMES;
+
+interface NamedField {
+  readonly name: string;
+  /** Elements in one row. */
+  readonly size: number;
+}
+
+interface FlagOptions {
+  readonly nStep?: NStepOptions;
+  readonly sequence?: SequenceOptions;
+}
+
+/** A field at which returns and sequences stop, though the discount stays. */
+export interface Boundary {
+  readonly name: string;
+  readonly kind: FlagKind;
+}
+
+/** The flags that returns and sequences obey. */
+export interface EpisodeFlags {
+  readonly terminated?: string;
+  readonly boundaries: readonly Boundary[];
+}
+
+/** Returns `name` if it names a field of one element. */
+export function scalarName(label: string, name: unknown, fields: readonly NamedField[]): string {
+  const field = fields.find((candidate) => candidate.name === name);
+  return field?.size === 1
+    ? field.name
+    : refuse(`ReplayBuffer: ${label}`, 'the name of a scalar field', name);
+}
+
+function namedFlag(
+  flag: 'terminated' | 'truncated',
+  fields: readonly NamedField[],
+  { nStep, sequence }: FlagOptions,
+): string | undefined {
+  const [ofReturns, ofSequences] = [nStep?.[flag], sequence?.[flag]];
+  if (ofSequences !== undefined && ofReturns !== undefined && ofSequences !== ofReturns) {
+    throw new ArgumentError(`ReplayBuffer: nStep.${flag} and sequence.${flag} must name the same field`);
+  }
+  if (ofReturns !== undefined) return scalarName(`nStep.${flag}`, ofReturns, fields);
+  if (ofSequences !== undefined) return scalarName(`sequence.${flag}`, ofSequences, fields);
+  return fields.find(({ name, size }) => name === flag && size === 1)?.name;
+}
+
+function kindOf(name: string): FlagKind | undefined {
+  const plain = name.toLowerCase().replace(/[^a-z0-9]/g, '');
+  return (Object.keys(USUAL_NAMES) as FlagKind[]).find((kind) => USUAL_NAMES[kind].test(plain));
+}
+
+// Without a `terminated` flag, nothing says whether the next state's value counts where an episode ends.
+function expectKnownEndings(boundaries: readonly Boundary[], { nStep }: FlagOptions): void {
+  const end = boundaries.find(({ kind }) => kind === 'end');
+  if (end) {
+    const option = nStep === undefined ? 'sequence' : 'nStep';
+    throw new ArgumentError(
+      `ReplayBuffer: the field '${end.name}' looks like the end of an episode, which may be a termination or a ` +
+        `truncation. Name it as ${option}.terminated or ${option}.truncated, or rename it if it is neither`,
+    );
+  }
+  if (nStep !== undefined && boundaries.length > 0 && boundaries.every(({ kind }) => kind !== 'truncation')) {
+    throw new ArgumentError(
+      `ReplayBuffer: the field '${boundaries[0].name}' shows where episodes end, but not whether they ` +
+        "terminated. Add a 'terminated' field that is 1 on a terminal step",
+    );
+  }
+}
+
+/** Throws an ArgumentError if the fields leave it open how an episode ended. */
+export function episodeFlagsOf(fields: readonly NamedField[], options: FlagOptions): EpisodeFlags {
+  if (options.nStep === undefined && options.sequence === undefined) return { boundaries: [] };
+  const terminated = namedFlag('terminated', fields, options);
+  const truncated = namedFlag('truncated', fields, options);
+  const boundaries = fields.flatMap(({ name, size }): Boundary[] => {
+    const kind = name === truncated ? 'truncation' : kindOf(name);
+    return kind && size === 1 && name !== terminated ? [{ name, kind }] : [];
+  });
+  if (terminated === undefined) expectKnownEndings(boundaries, options);
+  if (boundaries.length > MAX_BOUNDARIES) {
+    const names = boundaries.map(({ name }) => `'${name}'`).join(', ');
+    throw new ArgumentError(
+      `ReplayBuffer: at most ${MAX_BOUNDARIES} fields beside the terminated flag may mark episodes, but ${names} all do`,
+    );
+  }
+  return { terminated, boundaries };
+}

@@ -5,6 +5,18 @@ export class ArgumentError extends Error {
   override readonly name = 'ArgumentError';
 }
 
+/** Characters that can move a terminal's cursor, change its state, or reorder the text around them. */
+const UNPRINTABLE = /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
+
+/** Makes text safe for a terminal, by spelling out its control characters as `\x1b` or `\u202e`. Newlines too. */
+export function printable(text: string): string {
+  check(typeof text === 'string', 'text', 'a string', text);
+  return text.replace(UNPRINTABLE, (character) => {
+    const code = character.charCodeAt(0).toString(16);
+    return code.length > 2 ? `\\u${code.padStart(4, '0')}` : `\\x${code.padStart(2, '0')}`;
+  });
+}
+
 /** Any value, as a short line for a message. */
 export function show(value: unknown): string {
   return inspect(value, {
@@ -17,7 +29,7 @@ export function show(value: unknown): string {
 
 /** Throws unless an argument is valid, saying what it must be and what it was. */
 export function check(valid: boolean, name: string, expected: string, value: unknown): void {
-  if (!valid) throw new ArgumentError(`${name} must be ${expected}, not ${show(value)}`);
+  if (!valid) throw new ArgumentError(printable(`${name} must be ${expected}, not ${show(value)}`));
 }
 
 /** Throws unless options are an object. */

@@ -1,3 +1,5 @@
+import { printable } from './arguments.ts';
+
 /** Where in the input a fault lies. */
 export interface InputLocation {
   /** The file, or the name of a row source. */
@@ -18,10 +20,10 @@ export class InputError extends Error {
 
   constructor(reason: string, { file, place }: InputLocation = {}) {
     const location = [file, place].filter((part) => part !== undefined).join(', ');
-    super(location === '' ? reason : `${location}: ${reason}`);
+    super(printable(location === '' ? reason : `${location}: ${reason}`));
     this.file = file;
     this.place = place;
-    this.reason = reason;
+    this.reason = printable(reason);
   }
 }
 

@@ -1,8 +1,8 @@
 import { check, checkOptions, isIterable, isListOf } from './arguments.ts';
+import { BookList } from './book-list.ts';
 import type { Calendar } from './calendar.ts';
 import { InputError } from './errors.ts';
-import { checkBookCount } from './limits.ts';
-import { type Book, bookKey, EVENT, LEVELS, RowBatch, type RowSource, SLOTS } from './rows.ts';
+import { EVENT, LEVELS, RowBatch, type RowSource, SLOTS } from './rows.ts';
 import { LAST_TIME } from './time.ts';
 
 /** A price and the size on offer at it. */
@@ -90,9 +90,8 @@ export function fromRows(
   check(typeof hasEveryEvent === 'boolean', 'hasEveryEvent', 'true or false', hasEveryEvent);
 
   async function* batches(): AsyncGenerator<RowBatch> {
-    const books: Book[] = [];
-    const indices = new Map<string, number>();
-    const batch = new RowBatch(books);
+    const list = new BookList(name);
+    const batch = new RowBatch(list.books);
     let count = 0;
     const given = rows();
     check(isIterable(given), 'the result of rows()', 'iterable', given);
@@ -100,14 +99,7 @@ export function fromRows(
       count++;
       const fault = faultOf(row);
       if (fault) throw new InputError(`${fault}.`, { file: name, place: `row ${count}` });
-      const book = { symbol: row.symbol, venue: row.venue ?? '', calendar };
-      let index = indices.get(bookKey(book));
-      if (index === undefined) {
-        index = books.push(book) - 1;
-        indices.set(bookKey(book), index);
-        checkBookCount(books.length, name);
-      }
-      append(batch, row, index);
+      append(batch, row, list.indexOf({ symbol: row.symbol, venue: row.venue ?? '', calendar }));
       if (batch.count === batch.capacity) {
         yield batch;
         batch.count = 0;

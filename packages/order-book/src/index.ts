@@ -1,13 +1,13 @@
-export { ArgumentError } from './arguments.ts';
+export { ArgumentError, printable } from './arguments.ts';
 export type { Calendar } from './calendar.ts';
 export type { ChunkOptions, SnapshotChunk } from './chunks.ts';
 export { InputError, type InputLocation } from './errors.ts';
 export { compareFingerprint } from './fingerprint.ts';
 export { writeDbn } from './formats/databento/dbn-writer.ts';
 export { fromRows, type Level, type Row, type RowOptions } from './from-rows.ts';
-export { type OpenedInputs, openInputs } from './inputs/open.ts';
+export { type OpenedInputs, type OpenOptions, openInputs } from './inputs/open.ts';
 export type { PassOptions, Progress } from './inputs/pass.ts';
-export type { SkippedFile } from './inputs/walk.ts';
+export type { SkipEntry, SkippedFile } from './inputs/walk.ts';
 export { type InspectedBook, type InspectedFile, type Inspection, inspect, type Overlap } from './inspect.ts';
 export { LIMITS } from './limits.ts';
 export { type Book, EVENT, type Input, LEVELS, ROW_FLAG, RowBatch, type RowSource } from './rows.ts';

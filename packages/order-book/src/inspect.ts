@@ -161,7 +161,7 @@ export async function inspect(inputs: readonly Input[], options: SurveyOptions =
   checkPassOptions(options);
   const selection = new Selection(options);
   const tally = new Tally(options);
-  const { sources, skipped } = await openInputs(inputs);
+  const { sources, skipped } = await openInputs(inputs, options);
   const { copies } = await orderSources(sources, options.signal);
   const pass = new Pass('inspect', sources, options);
   const readings: Reading[] = [];

@@ -1,4 +1,4 @@
-import { formatCount, InputError } from './errors.ts';
+import { formatCount, InputError, quote } from './errors.ts';
 
 /** Input past any of these is refused as soon as it is met. */
 export const LIMITS = Object.freeze({
@@ -6,7 +6,21 @@ export const LIMITS = Object.freeze({
   lineLength: 1 << 20,
   /** Lines above a text file's first row of data. */
   titleLines: 100,
-  /** Bytes in a DBN header. */
+  /** Characters in those lines together. */
+  titleLength: 4 << 20,
+  /** Characters in a file's empty lines and repeated headers, plus 1,024 per row. A line counts as at least 32. */
+  fillerLength: 64 << 20,
+  /** How many times its size on disk a compressed file may expand to, once it is past `uncheckedBytes`. */
+  compressionRatio: 500,
+  /** Bytes that any compressed file may expand to. */
+  uncheckedBytes: 64 << 20,
+  /** Files and folders in one zip. */
+  zipEntries: 100_000,
+  /** Characters in a symbol or a venue. */
+  nameLength: 256,
+  /** Symbol mappings in a DBN header or a symbology.json. */
+  symbolMappings: 300_000,
+  /** Bytes in a DBN header or a symbology.json. */
   headerBytes: 64 << 20,
   /** Books in one file, and in all files together. */
   books: 100_000,
@@ -21,5 +35,42 @@ export function checkBookCount(count: number, file: string): void {
   if (count > LIMITS.books) {
     const reason = `more than ${formatCount(LIMITS.books)} books, which is the limit. Download fewer symbols.`;
     throw new InputError(reason, { file });
+  }
+}
+
+/** Refuses a symbol or venue that is too long. */
+export function checkName(name: string, file: string): void {
+  if (name.length > LIMITS.nameLength) {
+    const cause = `the symbol or venue ${quote(name)} is longer than ${LIMITS.nameLength} characters, which is the limit`;
+    throw new InputError(`${cause}. Shorten it.`, { file });
+  }
+}
+
+/** Refuses a file that expands as no market data does. */
+export function checkExpansion(expandedBytes: number, diskBytes: number, file: string): void {
+  if (expandedBytes > Math.max(LIMITS.uncheckedBytes, LIMITS.compressionRatio * diskBytes)) {
+    const cause = `it expands to more than ${LIMITS.compressionRatio} times its size, which is the limit`;
+    throw new InputError(`${cause}. If it really is market data, unpack it first.`, { file });
+  }
+}
+
+/** Limits the lines of a text file that hold no row, so that reading takes time in proportion to the rows. */
+export class FillerLimit {
+  private allowance: number = LIMITS.fillerLength;
+
+  constructor(private readonly file: string) {}
+
+  addRows(count: number): void {
+    this.allowance += 1024 * count;
+  }
+
+  addFiller(length: number, line: number): void {
+    this.allowance -= Math.max(32, length);
+    if (this.allowance >= 0) return;
+    const limit = `${formatCount(LIMITS.fillerLength / 32)} lines or ${LIMITS.fillerLength >> 20} MiB`;
+    throw new InputError(`the file has too many lines with no data: the limit is ${limit}. Remove them.`, {
+      file: this.file,
+      place: `line ${line}`,
+    });
   }
 }

@@ -105,6 +105,11 @@ export class RowBatch {
   }
 }
 
+/** A row's prices and sizes as text, equal for equal books. It is too slow to call on every row. */
+export function describeLevels({ price, size }: RowBatch, row: number): string {
+  return `${price.subarray(row * SLOTS, (row + 1) * SLOTS)} ${size.subarray(row * SLOTS, (row + 1) * SLOTS)}`;
+}
+
 /** A stream of order-book rows: what every reader gives, and how to supply your own. */
 export interface RowSource {
   /** Names the source in messages. */
@@ -115,8 +120,8 @@ export interface RowSource {
   readonly bytes?: number;
   /** True if the rows show every change to the book. By default they count as samples, with changes unseen between. */
   readonly hasEveryEvent?: boolean;
-  /** Streams the rows, each book's in time order. Every call must give the same rows. */
-  batches(): AsyncIterable<RowBatch> | Iterable<RowBatch>;
+  /** Streams the rows, each book's in time order. Every call must give the same rows. A source that can go long without a batch should heed `signal`. */
+  batches(signal?: AbortSignal): AsyncIterable<RowBatch> | Iterable<RowBatch>;
 }
 
 /** The path of a file, zip or folder, or a source of rows. */
@@ -128,8 +133,8 @@ export function isRowSource(source: RowSource): boolean {
 }
 
 /** Starts a reading of a source, which may be the user's, and checks that what it yields are batches. */
-export async function* batchesOf(source: RowSource): AsyncGenerator<RowBatch> {
-  const batches = source.batches();
+export async function* batchesOf(source: RowSource, signal?: AbortSignal): AsyncGenerator<RowBatch> {
+  const batches = source.batches(signal);
   check(isIterable(batches), `the result of batches() of ${source.name}`, 'iterable', batches);
   for await (const batch of batches) {
     const valid =

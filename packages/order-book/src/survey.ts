@@ -7,7 +7,7 @@ import {
   type SnapshotChunk,
 } from './chunks.ts';
 import { fingerprintOf } from './fingerprint.ts';
-import { openInputs } from './inputs/open.ts';
+import { type OpenOptions, openInputs } from './inputs/open.ts';
 import { orderSources } from './inputs/order.ts';
 import { checkPassOptions, Pass, type PassOptions } from './inputs/pass.ts';
 import { compareText, type SkippedFile } from './inputs/walk.ts';
@@ -24,7 +24,7 @@ import type { SeriesEnd } from './series/track.ts';
 import { compareTimes } from './time.ts';
 
 /** What to keep of the data, and how to watch it being read. */
-export interface SurveyOptions extends SeriesOptions, PassOptions {}
+export interface SurveyOptions extends SeriesOptions, PassOptions, OpenOptions {}
 
 /** A book that is used. */
 export interface SurveyedBook extends BookCounts {
@@ -202,7 +202,7 @@ export async function survey(inputs: readonly Input[], options: SurveyOptions = 
   checkPassOptions(options);
   const selection = new Selection(options);
   const tally = new Tally(options);
-  const { sources: given, paths, skipped } = await openInputs(inputs);
+  const { sources: given, paths, skipped } = await openInputs(inputs, options);
   const { sources, copies } = await orderSources(given, options.signal);
   for (const [copy, { name }] of copies)
     skipped.push({ name: copy.name, reason: `the same rows as ${name}` });

@@ -1,6 +1,15 @@
 import { symlinkSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { inspect, LIMITS, type Progress, RowBatch, survey, syntheticMarket } from '@warpline/order-book';
+import { gzipSync } from 'node:zlib';
+import {
+  inspect,
+  LIMITS,
+  openInputs,
+  type Progress,
+  RowBatch,
+  survey,
+  syntheticMarket,
+} from '@warpline/order-book';
 import { zipSync } from 'fflate';
 import { expect, test } from 'vitest';
 import { expectSameData, fileOf, folderOf, load, refusal } from './support/read.ts';
@@ -117,6 +126,40 @@ test.each([
   ['only metadata', { 'metadata.json': '{}' }, /no order-book files in/],
 ])('a folder with %s is refused', async (_, files, cause) =>
   expect(await refusal(folderOf(files))).toMatch(cause),
+);
+
+test('an empty archive is skipped and listed', async () => {
+  const emptyZstd = Buffer.from('28b52ffd2000010000', 'hex');
+  const data = await survey([
+    folderOf({ 'a.dbn': dbn(rows), 'b.csv.gz': gzipSync(''), 'c.json.zst': emptyZstd }),
+  ]);
+  expect(data.rows).toBe(60);
+  expect(data.skipped.map(({ name, reason }) => `${basename(name)}: ${reason}`)).toEqual([
+    expect.stringMatching(/^b.csv.gz: an empty archive/),
+    expect.stringMatching(/^c.json.zst: an empty archive/),
+  ]);
+  expect(await refusal(fileOf(gzipSync('')))).toMatch(/no order-book files .*apart from empty ones/);
+});
+
+test("a file of another format may be named like LOBSTER's", () =>
+  expectSameData(fileOf(csv(rows), 'AAPL_2024-07-03_orderbook_10.csv'), fileOf(dbn(rows))));
+
+test.each([survey, inspect, openInputs])(
+  'files and folders can be skipped by the caller: %#',
+  async (read) => {
+    const folder = folderOf({ 'a.dbn': dbn(rows), 'forecasts.csv': 'x', 'runs/one/results.json': '{}' });
+    const asked: string[] = [];
+    const { skipped } = await read([folder], {
+      async skip({ path, isFolder }) {
+        asked.push(`${basename(path)} ${isFolder}`);
+        return path.endsWith('.dbn') ? undefined : 'my own';
+      },
+    });
+    expect(asked).toEqual(['a.dbn false', 'forecasts.csv false', 'runs true']);
+    expect(skipped).toEqual(
+      ['forecasts.csv', 'runs'].map((name) => ({ name: join(folder, name), reason: 'my own' })),
+    );
+  },
 );
 
 test('a missing path is refused, with the parts of the message at hand', async () => {

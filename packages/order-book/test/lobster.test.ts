@@ -194,6 +194,45 @@ describe('saved by people', () => {
     await expectSameData(pair(save(messages), save(books)), pair(messages, books));
   });
 
+  const reorder = (header: string, lines: string[], order: number[]) =>
+    [header, ...lines].map((line) => order.map((column) => line.split(',')[column]).join());
+  const bookHeader = (names: string, first: number) =>
+    Array.from({ length: 10 }, (_, level) => names.replaceAll('#', `${level + first}`)).join();
+
+  test.each([
+    ['time,type,id,size,price,dir', [0, 1, 2, 4, 3, 5]],
+    ['Time (sec),Event Type,Order ID,Qty,Price,Direction', [5, 4, 3, 2, 1, 0]],
+    ['when,what,which,volume,px,way', [0, 1, 2, 4, 3, 5]],
+  ])('messages in the order of the header %s', (header, order) =>
+    expectSameData(pair(reorder(header, messages, order), books), pair(messages, books)),
+  );
+
+  test.each([
+    ['ask_p_#,ask_s_#,bid_p_#,bid_s_#', 1],
+    ['asks[#].price,asks[#].amount,bids[#].price,bids[#].amount', 0],
+    ['ASKp#,ASKs#,BIDp#,BIDs#', 1],
+    ['ap#,av#,bp#,bv#', 1],
+  ])('books in the order of the header %s', (names, first) => {
+    const reversed = reorder(bookHeader(names, first), books, [...Array(40).keys()].toReversed());
+    return expectSameData(pair(messages, reversed), pair(messages, books));
+  });
+
+  test('a header that moves a column and does not name the other is refused', async () => {
+    const moved = reorder('time,type,id,menge,price,dir', messages, [0, 1, 2, 4, 3, 5]);
+    expect(await refusal(pair(moved, books))).toMatch(/line 1: the header puts the columns in an order/);
+  });
+
+  test('names may lack the times of day', () => {
+    const short = (half: string) => `GOOG_2012-06-21_${half}_10.csv`;
+    const folder = folderOf({ [short('message')]: text(messages), [short('orderbook')]: text(books) });
+    return expectSameData(folder, pair(messages, books));
+  });
+
+  test('dense times cut to seconds are refused', async () => {
+    const dense = messages.map((_, row) => `${34200 + (row >> 2)},1,1,1,1,1`);
+    expect(await refusal(pair(dense, books))).toMatch(/times were rounded/);
+  });
+
   test('a seventh column is ignored', async () => {
     const named = messages.map((line, row) => `${line},${row % 2 ? 'null' : 'UBSS'}`);
     await expectSameData(pair(named, books), pair(messages, books));

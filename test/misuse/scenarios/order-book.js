@@ -13,23 +13,27 @@ export async function synthetic({ use, library }) {
 }
 
 export async function ownRows({ use, library }) {
-  const source = use(library.fromRows, 'mine', quotes, {});
+  const source = use(library.fromRows, 'mine', quotes, { hasEveryEvent: true });
   const data = await use(library.survey, [source], {
     symbols: ['A'],
     from: '1970-01-01',
     to: '1970-01-02',
     pauseMinutes: 5,
     minSeriesSnapshots: 1,
+    openingSnapshots: 2,
     keepAllBooks: true,
     onProgress() {},
     signal: new AbortController().signal,
   });
   use(library.formatTime, use(data, 'timeAt', 0.5));
+  const { fingerprint, isChangedByFlags } = data;
+  use(library.compareFingerprint, { fingerprint, isChangedByFlags }, fingerprint);
+  use(library.printable, 'A\n');
   await use(use(data, 'chunks', { onProgress() {} }), 'next');
 }
 
 export async function files({ use, library }) {
   await use(library.writeDbn, 'book.dbn', library.fromRows('mine', quotes));
-  await use(library.openInputs, ['book.dbn']);
+  await use(library.openInputs, ['book.dbn'], { skip() {} });
   await use(library.inspect, ['book.dbn'], { symbols: ['A'] });
 }

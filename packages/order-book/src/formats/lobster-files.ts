@@ -4,6 +4,13 @@ import type { DataFile } from '../io/file.ts';
 import { cellsOf, DELIMITERS, type Layout } from '../text/csv.ts';
 import { topLines } from '../text/lines.ts';
 import { isNumber } from '../text/numbers.ts';
+import {
+  bookColumn,
+  findPositions,
+  MESSAGE_COLUMNS,
+  readBookHeader,
+  readMessageHeader,
+} from './lobster-header.ts';
 
 /** What a LOBSTER file's name says. */
 export interface LobsterName {
@@ -17,16 +24,15 @@ export interface LobsterName {
   pair: string;
 }
 
-/** A layout, and the position of LOBSTER's own first column in it. */
+/** A layout, and where LOBSTER's own columns are in it. */
 export interface LobsterLayout extends Layout {
-  start: number;
+  /** The position in the file of each column, in LOBSTER's standard order. */
+  positions: number[];
 }
 
-const NAME = /^((.+)_(\d{4}-\d\d-\d\d)_\d+_\d+_)(message|orderbook)(_(\d+).*)$/i;
-const MESSAGE_COLUMNS = ['time', 'type', 'order id', 'size', 'price', 'direction'];
-const LEVEL_COLUMNS = ['ask price', 'ask size', 'bid price', 'bid size'];
+const NAME = /^((.+)_(\d{4}-\d\d-\d\d)(?:_\d+_\d+)?_)(message|orderbook)(_(\d+).*)$/i;
 
-/** Reads a name of the form TICKER_DATE_START_END_message_LEVELS.csv, or its `orderbook` twin. */
+/** Reads a name of the form TICKER_DATE_START_END_message_LEVELS.csv, or its `orderbook` twin. START_END is optional. */
 export function parseLobsterName(path: string): LobsterName | undefined {
   const match = NAME.exec(basename(path));
   if (!match) return undefined;
@@ -61,6 +67,11 @@ export function findNumericRow(
   return undefined;
 }
 
+/** An index counts from 0 or 1, or is blank. Failing that, it shows by the type not being second. */
+function hasIndex(message: string[]): boolean {
+  return message.length > 6 && (/^[01]?$/.test(message[0].trim()) || Number.parseFloat(message[1]) > 7);
+}
+
 /** Finds where one of the twins keeps its data, under any title or header and after any index column. */
 export async function findLobsterLayout(file: DataFile, half: LobsterName['half']): Promise<LobsterLayout> {
   const top = await topLines(file);
@@ -72,30 +83,31 @@ export async function findLobsterLayout(file: DataFile, half: LobsterName['half'
   const { delimiter, line, cells } = first;
   const location = { file: file.name, place: `line ${line + 1}` };
 
-  if (half === 'message') {
-    // An index counts from 0 or 1, or is blank. Failing that, it shows by the type not being second.
-    const indexed = cells.length > 6 && (/^[01]?$/.test(cells[0].trim()) || Number.parseFloat(cells[1]) > 7);
-    const columns = indexed ? ['index', ...MESSAGE_COLUMNS] : [...MESSAGE_COLUMNS];
-    if (cells.length < columns.length) {
-      throw new InputError(
-        `the row has ${cells.length} columns, and a message has 6. Mend the file.`,
-        location,
-      );
-    }
-    // Some files add the market participant, which may be blank on any row.
-    return { delimiter, linesAbove: line, columns, start: indexed ? 1 : 0, openEnded: true };
+  const above = cellsOf(top.slice(0, line).findLast((text) => /\w/.test(text)) ?? '', delimiter);
+  const isMessage = half === 'message';
+  const named = (isMessage ? readMessageHeader : readBookHeader)(above.length >= 4 ? above : []);
+  const start = isMessage ? Number(hasIndex(cells)) : cells.length % 4;
+  const count = isMessage ? MESSAGE_COLUMNS.length : cells.length - start;
+  if (isMessage ? cells.length < start + count : start > 1) {
+    const expected = isMessage ? 'a message has 6' : 'a book has 4 per level';
+    throw new InputError(`the row has ${cells.length} columns, and ${expected}. Mend the file.`, location);
   }
 
-  const start = cells.length % 4;
-  if (start > 1) {
+  // R writes no name above its index column.
+  if (start === 1 && named.length === cells.length - 1) named.unshift(undefined);
+  const positions = findPositions(named, count, start);
+  const width = (positions ?? []).reduce((most, position) => Math.max(most, position + 1), start + count);
+  if (!positions || width > cells.length) {
     throw new InputError(
-      `the row has ${cells.length} columns, and a book has 4 a level. Mend the file.`,
-      location,
+      "the header puts the columns in an order other than LOBSTER's, and does not name each one clearly. " +
+        `Name them ${isMessage ? MESSAGE_COLUMNS.join(', ') : 'ask price 1, ask size 1, bid price 1 and so on'}.`,
+      { file: file.name, place: `line ${line}` },
     );
   }
-  const columns = cells.map((_, position) => {
-    const own = position - start;
-    return own < 0 ? 'index' : `${LEVEL_COLUMNS[own % 4]} ${Math.floor(own / 4) + 1}`;
-  });
-  return { delimiter, linesAbove: line, columns, start };
+  const columns = Array<string>(width).fill('index');
+  for (const [column, position] of positions.entries()) {
+    columns[position] = isMessage ? MESSAGE_COLUMNS[column] : bookColumn(column);
+  }
+  // Some message files add the market participant, which may be blank on any row.
+  return { delimiter, linesAbove: line, columns, positions, openEnded: isMessage };
 }

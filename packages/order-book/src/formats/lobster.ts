@@ -81,7 +81,7 @@ class Twin {
 }
 
 function readSeconds({ cursor, layout }: Twin): number {
-  return cursor.parse(layout.start + COLUMN.time, (cell) => parseSeconds(cell, cursor.mark));
+  return cursor.parse(layout.positions[COLUMN.time], (cell) => parseSeconds(cell, cursor.mark));
 }
 
 /**
@@ -96,21 +96,21 @@ function checkSecondsAreWhole(messages: Twin): void {
   if (steps.some((digits) => looksRounded(times, 10n ** digits))) {
     cursor.moveTo(cursor.sample, 0);
     const complaint = `shows that the times were rounded when the file was saved. ${USE_THE_ORIGINAL}`;
-    throw cursor.fault(layout.start + COLUMN.time, complaint);
+    throw cursor.fault(layout.positions[COLUMN.time], complaint);
   }
 }
 
 function decodeEvent({ cursor, layout }: Twin, date: string, batch: RowBatch, row: number): void {
-  const { start } = layout;
-  const type = cursor.whole(start + COLUMN.type);
+  const { positions } = layout;
+  const type = cursor.whole(positions[COLUMN.type]);
   if (type < 1 || type > TYPE.halt) {
-    throw cursor.fault(start + COLUMN.type, 'is not an event type from 1 to 7. Mend or remove the line.');
+    throw cursor.fault(positions[COLUMN.type], 'is not an event type from 1 to 7. Mend or remove the line.');
   }
-  const size = cursor.count(start + COLUMN.size);
-  const price = cursor.number(start + COLUMN.price);
-  const direction = cursor.whole(start + COLUMN.direction);
+  const size = cursor.count(positions[COLUMN.size]);
+  const price = cursor.number(positions[COLUMN.price]);
+  const direction = cursor.whole(positions[COLUMN.direction]);
   if (type < TYPE.auction && Math.abs(direction) !== 1) {
-    throw cursor.fault(start + COLUMN.direction, 'is neither 1 nor -1. Mend or remove the line.');
+    throw cursor.fault(positions[COLUMN.direction], 'is neither 1 nor -1. Mend or remove the line.');
   }
 
   if (type === TYPE.halt) batch.event[row] = price === 1 ? EVENT.resume : EVENT.halt;
@@ -121,17 +121,18 @@ function decodeEvent({ cursor, layout }: Twin, date: string, batch: RowBatch, ro
 }
 
 function decodeLevels({ cursor, layout }: Twin, batch: RowBatch, row: number): void {
-  const pairs = Math.min(SLOTS, (layout.columns.length - layout.start) / 2);
+  const pairs = Math.min(SLOTS, layout.positions.length / 2);
   for (let pair = 0; pair < pairs; pair++) {
-    const column = layout.start + 2 * pair;
+    const column = layout.positions[2 * pair];
+    const sizeColumn = layout.positions[2 * pair + 1];
     const slot = row * SLOTS + (pair >> 1) + (pair % 2 === 0 ? LEVELS : 0);
     const price = cursor.number(column, EMPTY_LEVEL);
     const empty = Number.isNaN(price);
-    if (empty ? cursor.number(column + 1) > 0 && !isNumber(cursor.text(column)) : !Number.isInteger(price)) {
+    if (empty ? cursor.number(sizeColumn) > 0 && !isNumber(cursor.text(column)) : !Number.isInteger(price)) {
       throw cursor.fault(column, 'is not a whole number, the price times 10,000. Mend or remove the line.');
     }
     batch.price[slot] = price / PRICE_SCALE;
-    batch.size[slot] = empty ? 0 : cursor.count(column + 1);
+    batch.size[slot] = empty ? 0 : cursor.count(sizeColumn);
   }
 }
 
@@ -186,6 +187,11 @@ export async function lobsterSource(
     format: 'lobster',
     bytes: books.size,
     hasEveryEvent: true,
-    batches: () => readTwins(new Twin(messages, messageLayout), new Twin(books, bookLayout), name),
+    batches: (signal) =>
+      readTwins(
+        new Twin({ ...messages, signal }, messageLayout),
+        new Twin({ ...books, signal }, bookLayout),
+        name,
+      ),
   };
 }

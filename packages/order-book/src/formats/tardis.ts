@@ -1,6 +1,6 @@
+import { BookList } from '../book-list.ts';
 import type { DataFile } from '../io/file.ts';
-import { checkBookCount } from '../limits.ts';
-import { type Book, bookKey, LEVELS, type RowBatch, type RowSource, SLOTS } from '../rows.ts';
+import { type Book, LEVELS, type RowBatch, type RowSource, SLOTS } from '../rows.ts';
 import { type Layout, optionalColumn, readCsv, requireColumn } from '../text/csv.ts';
 import type { Cursor } from '../text/cursor.ts';
 import { decodeTable, type RowDecoder } from '../text/table.ts';
@@ -34,14 +34,16 @@ function findColumns(layout: Layout, file: string): Columns {
 }
 
 class TardisDecoder implements RowDecoder {
-  readonly books: Book[] = [];
-  private readonly indices = new Map<string, number>();
+  readonly books: Book[];
+  private readonly list: BookList;
 
   constructor(
-    private readonly file: string,
+    file: string,
     private readonly columns: Columns,
     private readonly cursor: Cursor,
   ) {
+    this.list = new BookList(file);
+    this.books = this.list.books;
     cursor.checkTimesAreWhole(columns.time, 'microseconds');
   }
 
@@ -67,14 +69,7 @@ class TardisDecoder implements RowDecoder {
   private bookIndex(): number {
     // These are the vendor's letter cases, which a saved copy may have lost.
     const symbol = this.name(this.columns.symbol).toUpperCase();
-    const book = { symbol, venue: this.name(this.columns.exchange).toLowerCase() };
-    let index = this.indices.get(bookKey(book));
-    if (index === undefined) {
-      index = this.books.push(book) - 1;
-      this.indices.set(bookKey(book), index);
-      checkBookCount(this.books.length, this.file);
-    }
-    return index;
+    return this.list.indexOf({ symbol, venue: this.name(this.columns.exchange).toLowerCase() });
   }
 
   private name(column: number): string {
@@ -92,7 +87,12 @@ export function tardisSource(file: DataFile, layout: Layout): RowSource {
     name,
     format: 'tardis',
     bytes: size,
-    batches: () =>
-      decodeTable(name, layout, readCsv(file, layout), (cursor) => new TardisDecoder(name, columns, cursor)),
+    batches: (signal) =>
+      decodeTable(
+        name,
+        layout,
+        readCsv({ ...file, signal }, layout),
+        (cursor) => new TardisDecoder(name, columns, cursor),
+      ),
   };
 }

@@ -5,10 +5,22 @@ import { InputError } from '../errors.ts';
 import { checkKind, detectSource } from '../formats/detect.ts';
 import { lobsterSource } from '../formats/lobster.ts';
 import { type LobsterName, parseLobsterName } from '../formats/lobster-files.ts';
-import type { DataFile } from '../io/file.ts';
+import { type DataFile, isEmptyArchive } from '../io/file.ts';
 import { type Input, isRowSource, type RowSource } from '../rows.ts';
+import { checkPassOptions } from './pass.ts';
 import { Symbologies } from './symbologies.ts';
-import { compareText, locate, type SkippedFile, Walk } from './walk.ts';
+import { compareText, locate, type SkipEntry, type SkippedFile, Walk } from './walk.ts';
+
+/** How to search for files. */
+export interface OpenOptions {
+  /** Asked about each file and folder found inside a folder. Its answer is the reason listed in `skipped`. */
+  skip?: SkipEntry;
+  /** Stops the search, which then rejects with the signal's reason. */
+  signal?: AbortSignal;
+}
+
+/** Tardis serves an empty gzip for a day with no data. */
+const EMPTY_DAY = 'an empty archive, for a period with no data';
 
 /** The sources that some inputs hold. */
 export interface OpenedInputs {
@@ -30,7 +42,11 @@ function pickTwin(name: LobsterName, paths: string[]): string | undefined {
 }
 
 /** Looks among the files given, then beside the file, then among those given from other folders. */
-async function findTwin(file: DataFile, name: LobsterName, given: Map<string, DataFile>): Promise<DataFile> {
+async function findTwin(
+  file: DataFile,
+  name: LobsterName,
+  given: Map<string, DataFile>,
+): Promise<DataFile | undefined> {
   const folder = dirname(file.name);
   const known = given.get(join(folder, name.twin)) ?? given.get(pickTwin(name, [...given.keys()]) ?? '');
   if (known) return known;
@@ -41,20 +57,22 @@ async function findTwin(file: DataFile, name: LobsterName, given: Map<string, Da
   const twin = beside
     ? await locate(beside)
     : [...given.values()].find((other) => basename(other.name) === name.twin);
-  if (typeof twin === 'object') return twin;
-  throw new InputError(
-    `LOBSTER files come in pairs, and ${name.twin} is missing. Put it in the same folder.`,
-    {
-      file: file.name,
-    },
-  );
+  return typeof twin === 'object' ? twin : undefined;
+}
+
+function missingTwin(file: DataFile, { twin }: LobsterName): InputError {
+  const reason = `LOBSTER files come in pairs, and ${twin} is missing. Put it in the same folder.`;
+  return new InputError(reason, { file: file.name });
 }
 
 /** Finds the files under some inputs, and a reader for each. A file named twice is opened once. */
-export async function openInputs(inputs: readonly Input[]): Promise<OpenedInputs> {
+export async function openInputs(inputs: readonly Input[], options: OpenOptions = {}): Promise<OpenedInputs> {
+  checkPassOptions(options);
+  const { skip, signal } = options;
+  check(skip === undefined || typeof skip === 'function', 'skip', 'a function', skip);
   const valid = isListOf(inputs, (input) => typeof input === 'string' || isRowSource(input));
   check(valid, 'inputs', 'an array of paths and row sources', inputs);
-  const walk = new Walk();
+  const walk = new Walk(skip, signal);
   const found: (DataFile | RowSource)[][] = [];
   for (const input of new Set(inputs))
     found.push(typeof input === 'string' ? await walk.filesAt(input) : [input]);
@@ -66,28 +84,40 @@ export async function openInputs(inputs: readonly Input[]): Promise<OpenedInputs
   const sources: RowSource[] = [];
   const symbologies = new Symbologies(walk.zipped);
   const paths = new Set([...given.values()].map(({ path }) => path));
-  for (const item of items) {
-    if ('batches' in item) {
-      sources.push(item);
-      continue;
+
+  async function openFile(file: DataFile): Promise<RowSource | undefined> {
+    const name = parseLobsterName(join(file.name));
+    const twin = name && (await findTwin(file, name, given));
+    if ((await isEmptyArchive(file)) && (!twin || (await isEmptyArchive(twin)))) {
+      walk.skip(file.name, EMPTY_DAY);
+      return undefined;
     }
-    const name = parseLobsterName(join(item.name));
-    if (!name) {
-      sources.push(await detectSource(item, () => symbologies.beside(item)));
-      continue;
+    if (!name || !twin) {
+      // A file of another format may happen to be named like LOBSTER's.
+      return detectSource(file, () => symbologies.beside(file)).catch((error) => {
+        throw name && error instanceof InputError ? missingTwin(file, name) : error;
+      });
     }
-    const twin = await findTwin(item, name, given);
     paths.add(twin.path);
-    const [messages, books] = name.half === 'message' ? [item, twin] : [twin, item];
-    if (!walk.isNew(`${messages.identity}\0${books.identity}`)) continue;
+    const [messages, books] = name.half === 'message' ? [file, twin] : [twin, file];
+    if (!walk.isNew(`${messages.identity}\0${books.identity}`)) return undefined;
     await checkKind(messages);
     await checkKind(books);
-    sources.push(await lobsterSource(messages, books, name));
+    return lobsterSource(messages, books, name);
+  }
+
+  for (const item of items) {
+    signal?.throwIfAborted();
+    const source = 'batches' in item ? item : await openFile(item);
+    if (source) sources.push(source);
   }
 
   if (sources.length === 0) {
     const where = inputs.length > 0 ? ` in ${inputs.join(', ')}` : '';
-    throw new InputError(`There are no order-book files${where}. Give DBN, CSV, JSON Lines or zip files.`);
+    const empty = walk.skipped.some(({ reason }) => reason === EMPTY_DAY) ? ', apart from empty ones' : '';
+    throw new InputError(
+      `There are no order-book files${where}${empty}. Give DBN, CSV, JSON Lines or zip files.`,
+    );
   }
   for (const { path } of symbologies.used) paths.add(path);
   const used = new Set(symbologies.used.map(({ name }) => join(name)));

@@ -18,8 +18,8 @@ interface Opening {
   key: string;
 }
 
-async function readOpening(source: RowSource): Promise<Opening> {
-  for await (const { count, time, books, book, price } of batchesOf(source)) {
+async function readOpening(source: RowSource, signal: AbortSignal | undefined): Promise<Opening> {
+  for await (const { count, time, books, book, price } of batchesOf(source, signal)) {
     if (count === 0) continue;
     const key = `${time[0]} ${books[book[0]]?.symbol} ${books[book[0]]?.venue} ${price.subarray(0, SLOTS)}`;
     return { source, time: time[0], key };
@@ -44,7 +44,7 @@ function columnsOf(batch: RowBatch): NodeJS.TypedArray[] {
 async function digest(source: RowSource, signal: AbortSignal | undefined): Promise<string> {
   const hashes = Array.from({ length: 8 }, () => createHash('sha256'));
   let books: RowBatch['books'] = [];
-  for await (const batch of batchesOf(source)) {
+  for await (const batch of batchesOf(source, signal)) {
     signal?.throwIfAborted();
     for (const [index, column] of columnsOf(batch).entries()) hashes[index].update(column);
     books = batch.books;
@@ -62,7 +62,7 @@ export async function orderSources(given: RowSource[], signal: AbortSignal | und
   const alike = new Map<string, number>();
   for (const source of given) {
     signal?.throwIfAborted();
-    const opening = await readOpening(source);
+    const opening = await readOpening(source, signal);
     openings.push(opening);
     alike.set(opening.key, (alike.get(opening.key) ?? 0) + 1);
   }

@@ -1,5 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import { check, checkOptions } from '../arguments.ts';
+import { sourceChecks } from '../checks/source-checks.ts';
 import { batchesOf, type RowBatch, type RowSource } from '../rows.ts';
 
 /** How far a pass over the data has come. */
@@ -50,12 +51,16 @@ export class Pass {
   async *read(source: RowSource): AsyncGenerator<RowBatch> {
     const weight = source.bytes || 1;
     this.options.signal?.throwIfAborted();
-    for await (const batch of batchesOf(source)) {
+    // The second pass compares its snapshots with the survey's, so it needs no checks of its own.
+    const checks = this.name === 'read' ? [] : sourceChecks(source);
+    for await (const batch of batchesOf(source, this.options.signal)) {
       this.rows += batch.count;
+      for (const rowCheck of checks) rowCheck.add(batch);
       yield batch;
       if (this.rows - this.reportedRows >= ROWS_BETWEEN_REPORTS)
         await this.report(source, weight * batch.progress);
     }
+    for (const rowCheck of checks) rowCheck.finish();
     this.done += weight;
     await this.report(source, 0);
   }

@@ -1,5 +1,6 @@
 import { readdir, realpath, stat } from 'node:fs/promises';
 import { basename, join } from 'node:path';
+import { check } from '../arguments.ts';
 import { InputError } from '../errors.ts';
 import { type DataFile, diskFile, readFault, signature } from '../io/file.ts';
 import { isZip, zipEntries } from '../io/zip.ts';
@@ -10,6 +11,12 @@ export interface SkippedFile {
   /** Why, in words. */
   reason: string;
 }
+
+/** Gives the reason to skip a file or folder that was found in a folder, or nothing to use it. */
+export type SkipEntry = (entry: {
+  path: string;
+  isFolder: boolean;
+}) => string | undefined | Promise<string | undefined>;
 
 const METADATA =
   /^(metadata|manifest|condition|symbology)( ?\(\d+\)| copy( \d+)?)?\.(json|csv)$|(readme|licen[cs]e)[^.]*(\.(txt|md))?$/i;
@@ -44,6 +51,11 @@ export class Walk {
   readonly zipped = new Map<string, DataFile>();
   private readonly seen = new Set<string>();
 
+  constructor(
+    private readonly skipEntry: SkipEntry | undefined,
+    private readonly signal: AbortSignal | undefined,
+  ) {}
+
   /** The data files at or under a path that the user gave. */
   async filesAt(path: string): Promise<DataFile[]> {
     // A shell pattern such as folder/* brings the vendor's metadata along.
@@ -60,6 +72,7 @@ export class Walk {
   }
 
   private async open(path: string, found: DataFile | string): Promise<DataFile[]> {
+    this.signal?.throwIfAborted();
     if (!this.isNew(typeof found === 'string' ? found : found.identity)) return [];
     if (typeof found === 'string') return this.openFolder(path);
     return isZip(await signature(found)) ? this.openZip(found) : [found];
@@ -74,7 +87,16 @@ export class Walk {
       if (HIDDEN.test(`${entry.name}/`)) continue;
       const child = join(path, entry.name);
       const target = entry.isSymbolicLink() ? await stat(child).catch(() => entry) : entry;
-      if (target.isDirectory() || this.isData(child)) files.push(await this.open(child, await locate(child)));
+      const isFolder = target.isDirectory();
+      const reason = await this.skipEntry?.({ path: child, isFolder });
+      check(
+        reason === undefined || typeof reason === 'string',
+        'the result of skip()',
+        'text or undefined',
+        reason,
+      );
+      if (reason !== undefined) this.skip(child, reason);
+      else if (isFolder || this.isData(child)) files.push(await this.open(child, await locate(child)));
     }
     return files.flat();
   }
@@ -102,7 +124,8 @@ export class Walk {
     return false;
   }
 
-  private skip(name: string, reason: string): [] {
+  /** Lists a file as skipped, once. */
+  skip(name: string, reason: string): [] {
     if (this.isNew(`skipped ${name}`)) this.skipped.push({ name, reason });
     return [];
   }

@@ -2,6 +2,7 @@ import { open } from 'node:fs/promises';
 import { pipeline } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import { InputError } from '../errors.ts';
+import { checkExpansion } from '../limits.ts';
 import { readAhead } from './read-ahead.ts';
 import { decompressZstd, isZstd } from './zstd.ts';
 
@@ -15,7 +16,11 @@ export interface DataFile {
   path: string;
   /** Bytes as stored. */
   size: number;
-  /** Streams those bytes, in pieces of about `pieceBytes`. A piece is good until the next is asked for. */
+  /** Bytes on disk, which are fewer if a zip compresses it. */
+  diskSize: number;
+  /** Stops the reading of its contents. */
+  signal?: AbortSignal;
+  /** Streams its stored bytes, in pieces of about `pieceBytes`. A piece is good until the next is asked for. */
   stored(pieceBytes: number): AsyncIterable<Buffer>;
 }
 
@@ -65,6 +70,7 @@ export function diskFile(name: string, realPath: string, size: number): DataFile
     identity: realPath,
     path: realPath,
     size,
+    diskSize: size,
     stored: (pieceBytes) => readAhead(readPieces(realPath, pieceBytes)),
   };
 }
@@ -78,13 +84,30 @@ async function readSignature(file: DataFile): Promise<Buffer> {
   }
 }
 
-const signatures = new WeakMap<DataFile, Buffer>();
+const signatures = new WeakMap<DataFile['stored'], Buffer>();
 
 /** The first few bytes of a file, as stored. They are read once. */
 export async function signature(file: DataFile): Promise<Buffer> {
-  const bytes = signatures.get(file) ?? Buffer.from((await readSignature(file)).subarray(0, 64));
-  signatures.set(file, bytes);
+  const bytes = signatures.get(file.stored) ?? Buffer.from((await readSignature(file)).subarray(0, 64));
+  signatures.set(file.stored, bytes);
   return bytes;
+}
+
+function isGzip(start: Buffer): boolean {
+  return start[0] === 0x1f && start[1] === 0x8b;
+}
+
+/** Whether a file is a whole gzip or zstd stream of nothing, which no broken download leaves behind. */
+export async function isEmptyArchive(file: DataFile): Promise<boolean> {
+  const magic = await signature(file);
+  if (file.size > 1024 || !(isGzip(magic) || isZstd(magic))) return false;
+  try {
+    for await (const { bytes } of contents(file, 1024)) if (bytes.length > 0) return false;
+    return true;
+  } catch {
+    // Format detection meets the same fault, and explains it better.
+    return false;
+  }
 }
 
 /** Streams a file's contents, undoing gzip or zstd. */
@@ -92,12 +115,14 @@ export async function* contents(file: DataFile, largestPiece: number): AsyncGene
   // A download may be thousands of small files, which have no use for large buffers.
   const pieceBytes = Math.min(largestPiece, 1024 + 16 * file.size);
   const magic = await signature(file);
-  const gzipped = magic[0] === 0x1f && magic[1] === 0x8b;
+  const gzipped = isGzip(magic);
   const compressed = gzipped || isZstd(magic);
   let read = 0;
+  let expanded = 0;
 
   async function* stored(): AsyncGenerator<Buffer> {
     for await (const bytes of file.stored(compressed ? pieceBytes / 4 : pieceBytes)) {
+      file.signal?.throwIfAborted();
       read += bytes.length;
       // The gzip stream queues its input, so it needs pieces of its own.
       yield gzipped ? Buffer.from(bytes) : bytes;
@@ -112,8 +137,14 @@ export async function* contents(file: DataFile, largestPiece: number): AsyncGene
     pieces = readAhead(decompressZstd(pieces, file.name, pieceBytes));
   }
   try {
-    for await (const bytes of pieces) yield { bytes, progress: Math.min(1, read / file.size) };
+    for await (const bytes of pieces) {
+      file.signal?.throwIfAborted();
+      expanded += bytes.length;
+      checkExpansion(expanded, file.diskSize, file.name);
+      yield { bytes, progress: Math.min(1, read / file.size) };
+    }
   } catch (error) {
+    file.signal?.throwIfAborted();
     throw readFault(error, file.name, `by byte ${read}`);
   }
 }

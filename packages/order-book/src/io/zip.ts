@@ -3,7 +3,8 @@ import type { Readable } from 'node:stream';
 import { promisify } from 'node:util';
 import { crc32 } from 'node:zlib';
 import yauzl, { type Entry, type Options, type ZipFile } from 'yauzl';
-import { InputError } from '../errors.ts';
+import { formatCount, InputError } from '../errors.ts';
+import { checkExpansion, LIMITS } from '../limits.ts';
 import type { DataFile } from './file.ts';
 
 const openZip = promisify<string, Options, ZipFile>(yauzl.open);
@@ -14,6 +15,7 @@ export function isZip(start: Buffer): boolean {
 }
 
 function zipFault(error: unknown, file: string): InputError {
+  if (error instanceof InputError) return error;
   const cause = `the zip is damaged or cut short (${(error as Error).message.split('. ')[0]})`;
   return new InputError(`${cause}. Download or copy it again.`, { file });
 }
@@ -46,8 +48,14 @@ async function* readEntry(archive: DataFile, entry: Entry, name: string): AsyncG
 export async function zipEntries(archive: DataFile): Promise<DataFile[]> {
   const files: DataFile[] = [];
   try {
-    const zip = await openZip(archive.path, {});
+    const zip = await openZip(archive.path, { lazyEntries: true });
+    if (zip.entryCount > LIMITS.zipEntries) {
+      zip.close();
+      const cause = `the zip has more than ${formatCount(LIMITS.zipEntries)} entries, which is the limit`;
+      throw new InputError(`${cause}. Unzip it first.`, { file: archive.name });
+    }
     zip.on('entry', (entry: Entry) => {
+      zip.readEntry();
       if (entry.fileName.endsWith('/')) return;
       const name = `${archive.name}/${entry.fileName}`;
       files.push({
@@ -55,12 +63,20 @@ export async function zipEntries(archive: DataFile): Promise<DataFile[]> {
         identity: `${archive.identity}/${entry.fileName}`,
         path: archive.path,
         size: entry.uncompressedSize,
+        diskSize: entry.compressedSize,
         stored: () => readEntry(archive, entry, name),
       });
     });
+    zip.readEntry();
     await once(zip, 'end');
   } catch (error) {
     throw zipFault(error, archive.name);
   }
+  // Entries can share their bytes, so each one's own ratio is not enough.
+  checkExpansion(
+    files.reduce((sum, { size }) => sum + size, 0),
+    archive.size,
+    archive.name,
+  );
   return files;
 }

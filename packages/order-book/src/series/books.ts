@@ -1,3 +1,4 @@
+import { printable } from '../arguments.ts';
 import type { Book } from '../rows.ts';
 import type { Dropped } from './dropped.ts';
 import { describeBook } from './former.ts';
@@ -19,7 +20,7 @@ export interface BookCounts {
   symbol: string;
   /** Empty when it is not known. */
   venue: string;
-  /** The symbol, with the venue where that is needed to tell books apart. */
+  /** The symbol, with the venue where that is needed to tell books apart. It is safe to print. */
   name: string;
   /** Rows in the data: the snapshots plus all those dropped. */
   rows: number;
@@ -32,7 +33,7 @@ export function bookNamer(books: readonly Book[]): (book: Book) => string {
   const venues = new Map<string, Set<string>>();
   for (const { symbol, venue } of books)
     venues.set(symbol, (venues.get(symbol) ?? new Set<string>()).add(venue));
-  return (book) => (venues.get(book.symbol)?.size === 1 ? book.symbol : describeBook(book));
+  return (book) => printable(venues.get(book.symbol)?.size === 1 ? book.symbol : describeBook(book));
 }
 
 /** A book's counts. If it is left out, its snapshots count as dropped. */

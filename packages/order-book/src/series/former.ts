@@ -1,5 +1,5 @@
 import { formatCount, InputError } from '../errors.ts';
-import { checkBookCount } from '../limits.ts';
+import { checkBookCount, checkName } from '../limits.ts';
 import {
   type Book,
   bookKey,
@@ -158,6 +158,7 @@ export class SeriesFormer {
     if (!book) throw this.fault(`the row is in book ${index}, but the batch lists ${batch.books.length}.`);
     let track = this.tracks.get(bookKey(book));
     if (!track) {
+      for (const name of [book.symbol, book.venue]) checkName(name, this.sourceName);
       track = new Track(book, this.selection.hasSymbol(book.symbol), this.selection.pause, this.openSeries);
       this.tracks.set(bookKey(book), track);
       checkBookCount(this.tracks.size, this.sourceName);

@@ -1,6 +1,7 @@
 import Papa from 'papaparse';
 import { InputError } from '../errors.ts';
 import type { DataFile } from '../io/file.ts';
+import { FillerLimit } from '../limits.ts';
 import { readLines } from './lines.ts';
 
 /** How a CSV file is laid out. */
@@ -85,6 +86,8 @@ export async function* readCsv(file: DataFile, layout: Layout): AsyncGenerator<B
   // Papa.parse would make a parser for each block, and those keep their rows alive until a full collection.
   const parser = new Papa.Parser({ delimiter, newline: '\n' });
 
+  const filler = new FillerLimit(file.name);
+
   function fault(reason: string, line: number): InputError {
     return new InputError(reason, { file: file.name, place: `line ${line}` });
   }
@@ -108,12 +111,16 @@ export async function* readCsv(file: DataFile, layout: Layout): AsyncGenerator<B
       if (quoted && (errors[0]?.row === index || cells.some((cell) => cell.includes('\n')))) {
         throw fault('a quoted cell is not closed on its line. Mend the quotes.', line);
       }
-      if (cells.every(isBlank) || isHeader(cells)) continue;
+      if (cells.every(isBlank) || isHeader(cells)) {
+        filler.addFiller(lines[skipped + index].length, line);
+        continue;
+      }
       const reason = widthFault(cells, layout);
       if (reason) throw fault(reason, line);
       block.rows.push(cells);
       block.lines.push(line);
     }
+    filler.addRows(block.rows.length);
     if (block.rows.length > 0) yield block;
   }
 }

@@ -48,9 +48,13 @@ export async function* readLines(file: DataFile): AsyncGenerator<Lines> {
 /** The lines at the top of a file, among which its header or first row must be. */
 export async function topLines(file: DataFile): Promise<string[]> {
   const top: string[] = [];
+  let length = 0;
   for await (const { lines } of readLines(file)) {
-    top.push(...lines.slice(0, LIMITS.titleLines + 1 - top.length));
-    if (top.length > LIMITS.titleLines) break;
+    for (const line of lines) {
+      top.push(line);
+      length += line.length;
+      if (top.length > LIMITS.titleLines || length > LIMITS.titleLength) return top;
+    }
   }
   return top;
 }

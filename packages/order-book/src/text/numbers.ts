@@ -4,10 +4,13 @@ export class CellFault extends Error {}
 /** The remedy for digits that are gone. */
 export const USE_THE_ORIGINAL = "Use the vendor's file, not a copy saved by a spreadsheet.";
 
-/** A file's decimal mark. Until it is known, `1,234` and `1.234` could each be two numbers. */
-export type DecimalMark = '.' | ',' | undefined;
+/**
+ * A file's decimal mark. While it is unknown, `1,234` and `1.234` could each be two numbers. Between commas a point
+ * is assumed, which settles `1.234` and leaves a quoted `1,234` open.
+ */
+export type DecimalMark = '.' | ',' | 'assumed point' | undefined;
 
-const PLAIN = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
+const PLAIN = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
 const EITHER_WAY = /^[+-]?[1-9]\d{0,2}[.,]\d{3}$/;
 /** The ways that tools write a cell with no value. */
 export const MISSING = /^(nan|null|none|nat?|n\/a|#n\/a|<na>)?$/i;
@@ -39,19 +42,21 @@ export function findDecimalMark(rows: string[][], delimiter: string): DecimalMar
       if (byPoint !== byComma) return byPoint ? '.' : ',';
     }
   }
-  return delimiter === ',' ? '.' : undefined;
+  const hasCommaNumbers = rows.some((cells) => cells.some((cell) => cell.includes(',') && isNumber(cell)));
+  return delimiter === ',' && !hasCommaNumbers ? 'assumed point' : undefined;
 }
 
 /** A cell's number in JavaScript's spelling, or empty text if the cell stands for no value. */
 export function plainNumber(cell: string, mark: DecimalMark): string {
   const text = cell.trim().replace('−', '-');
   if (MISSING.test(text)) return '';
-  if (mark === undefined && EITHER_WAY.test(text)) {
+  const known = mark === 'assumed point' ? (text.includes(',') ? undefined : '.') : mark;
+  if (known === undefined && EITHER_WAY.test(text)) {
     throw new CellFault(
-      'may hold a decimal mark or a thousands mark. Save the file without thousands marks.',
+      'may hold a decimal mark or a thousands mark. Save the file with decimal points and no thousands marks.',
     );
   }
-  const plain = mark ? respell(text, mark) : (respell(text, '.') ?? respell(text, ','));
+  const plain = known ? respell(text, known) : (respell(text, '.') ?? respell(text, ','));
   if (plain === undefined) throw new CellFault('is not a number. Mend or remove the line.');
   return plain;
 }
@@ -72,7 +77,12 @@ function parseSimple(cell: string, mark: DecimalMark): number {
   for (let index = 0; index < cell.length; index++) {
     const code = cell.charCodeAt(index);
     if (code >= 48 && code <= 57) digits = digits * 10 + (code - 48);
-    else if (code === 46 && mark === '.' && decimals === 0 && index < cell.length - 1) {
+    else if (
+      code === 46 &&
+      (mark === '.' || mark === 'assumed point') &&
+      decimals === 0 &&
+      index < cell.length - 1
+    ) {
       decimals = cell.length - 1 - index;
     } else return Number.NaN;
   }

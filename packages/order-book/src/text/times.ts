@@ -20,6 +20,7 @@ const DATE_FORMATS = [
 const CLOCK = /(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?/;
 const ZONE = /(?:z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?/;
 const DATE_TIME = new RegExp(`^(.{6,30}?)[t ]\\s*${CLOCK.source}\\s*([ap]m)?\\s*${ZONE.source}$`, 'i');
+const LONGEST_DATE_TIME = 100;
 const EARLIEST = 631_152_000n * SECOND; // 1990: an earlier time is a count of some other unit.
 
 /** A date in any spelling that can be read in only one way, as midnight UTC. */
@@ -50,7 +51,7 @@ let lastDate = { text: '', seconds: 0 };
 
 /** A date with a time of day, in UTC unless it has an offset. Gives nothing if the text has no time of day. */
 export function parseDateTime(text: string): bigint | undefined {
-  const match = DATE_TIME.exec(text);
+  const match = text.length <= LONGEST_DATE_TIME && DATE_TIME.exec(text);
   if (!match) return undefined;
   const [, date, hours, minutes, seconds = '0', decimals = '', half, sign, zoneHours, zoneMinutes] = match;
   if (Number(hours) > (half ? 12 : 23) || Number(minutes) > 59 || Number(seconds) > 59) {
@@ -116,12 +117,8 @@ function passedThroughFloats(cells: string[], times: bigint[]): boolean {
 
 /** Says how a file's first times show that saving cut them short, if they do. */
 export function findTimeLoss(cells: string[], times: bigint[], unit: TimeUnit): string | undefined {
-  if (!cells[0].includes(':')) {
-    if (looksRounded(times, 10_000n)) return `the ${unit} were cut to 15 digits when the file was saved`;
-    const floated = unit === 'nanoseconds' && passedThroughFloats(cells, times);
-    return floated ? 'the nanoseconds were held as floats, and lost their last digits' : undefined;
-  }
-  const coarse = cells.every((cell) => !/:\d\d[.,]\d{4}/.test(cell));
-  const collide = new Set(times).size < times.length;
-  return coarse && collide ? `the times lost their ${unit} when the file was saved` : undefined;
+  if (cells[0].includes(':')) return undefined;
+  if (looksRounded(times, 10_000n)) return `the ${unit} were cut to 15 digits when the file was saved`;
+  const floated = unit === 'nanoseconds' && passedThroughFloats(cells, times);
+  return floated ? 'the nanoseconds were held as floats, and lost their last digits' : undefined;
 }

@@ -227,3 +227,18 @@ export function zstdFrame(data: Buffer | string) {
   }
   return Buffer.concat(parts);
 }
+
+/** A Tardis book_snapshot file of the first five levels. */
+export function tardis(rows: Mbp10[]) {
+  const levels = [0, 1, 2, 3, 4];
+  const header = levels.map((at) =>
+    ['asks', 'bids'].map((side) => `${side}[${at}].price,${side}[${at}].amount`),
+  );
+  const lines = rows.map((row) => [
+    ...['venue', row.symbol, eventTimeOf(row) / 1000n, row.time / 1000n],
+    levels.map((at) =>
+      [row.asks[at], row.bids[at]].map(([price, size]) => [Number(nineDecimals(price)), size]),
+    ),
+  ]);
+  return `exchange,symbol,timestamp,local_timestamp,${header}\n${lines.join('\n')}\n`;
+}

@@ -1,4 +1,4 @@
-import { checkBookCount } from '../../limits.ts';
+import { BookList } from '../../book-list.ts';
 import type { Book } from '../../rows.ts';
 import { utcDay } from '../../time.ts';
 import { calendarOf, venueOf } from './publishers.ts';
@@ -13,17 +13,20 @@ export function inVendorCase(symbol: string): string {
 
 /** The books of one Databento file. Instrument ids hold for one UTC day, so books go by symbol. */
 export class DatabentoBooks {
-  readonly books: Book[] = [];
+  readonly books: Book[];
   /** The UTC day of the row being read, counted from 1970. */
   day = -1;
-  private readonly byName = new Map<string, number>();
+  private readonly list: BookList;
   private readonly byIdToday = new Map<number, number>();
   private readonly instrumentToday = new Map<string, number>();
   /** The last answer of `find`, since rows come in runs of one book. */
   private lastIds = Number.NaN;
   private lastIndex: number | undefined;
 
-  constructor(private readonly file: string) {}
+  constructor(file: string) {
+    this.list = new BookList(file);
+    this.books = this.list.books;
+  }
 
   /** The index of a row's book, if its ids have been named on that row's day. */
   find(instrument: number, publisher: number, timeHalves: Uint32Array, row: number): number | undefined {
@@ -42,28 +45,23 @@ export class DatabentoBooks {
 
   /** Names a pair of ids for the rest of the day, and gives the index of their book. */
   name(instrument: number, publisher: number, given: string | undefined): number {
-    let symbol = given || String(instrument);
+    // The copy lets go of the block of text that the symbol was cut from.
+    let symbol = structuredClone(given) || String(instrument);
     const owner = this.instrumentToday.get(`${publisher} ${symbol}`);
     // A parent symbol, such as ES.FUT, covers many instruments at once, which must stay apart.
     if (owner !== undefined && owner !== instrument) symbol = `${symbol} #${instrument}`;
     else this.instrumentToday.set(`${publisher} ${symbol}`, instrument);
 
     const contract = CONTINUOUS.test(symbol) ? String(instrument) : undefined;
-    const key = `${publisher} ${contract} ${symbol}`;
-    let index = this.byName.get(key);
-    if (index === undefined) {
-      index = this.books.length;
-      this.books.push({
-        symbol,
-        venue: venueOf(publisher),
-        calendar: calendarOf(publisher),
-        contract,
-        isUnnamed: !given,
-        instrument: `${publisher} ${instrument} ${this.day}`,
-      });
-      this.byName.set(key, index);
-      checkBookCount(this.books.length, this.file);
-    }
+    const book = {
+      symbol,
+      venue: venueOf(publisher),
+      calendar: calendarOf(publisher),
+      contract,
+      isUnnamed: !given,
+      instrument: `${publisher} ${instrument} ${this.day}`,
+    };
+    const index = this.list.indexOf(book, `${publisher} ${contract} ${symbol}`);
     this.byIdToday.set(instrument * 0x10000 + publisher, index);
     return index;
   }

@@ -177,7 +177,7 @@ export function databentoTextSource(
   file: DataFile,
   format: string,
   layout: Layout,
-  blocks: () => AsyncIterable<Block>,
+  blocks: (signal?: AbortSignal) => AsyncIterable<Block>,
   symbology: Symbology | undefined,
 ): RowSource {
   const { name, size } = file;
@@ -187,8 +187,13 @@ export function databentoTextSource(
     format,
     bytes: size,
     hasEveryEvent: true,
-    batches: () =>
-      decodeTable(name, layout, blocks(), (cursor) => new DatabentoDecoder(name, columns, cursor, symbology)),
+    batches: (signal) =>
+      decodeTable(
+        name,
+        layout,
+        blocks(signal),
+        (cursor) => new DatabentoDecoder(name, columns, cursor, symbology),
+      ),
   };
 }
 
@@ -210,5 +215,11 @@ export async function databentoCsvSource(
     throw new InputError(`${cause}. ${ASK_FOR_MBP10}`, { file: file.name });
   }
   const symbology = layout.columns.includes('symbol') ? undefined : await findSymbology();
-  return databentoTextSource(file, 'databento-csv', layout, () => readCsv(file, layout), symbology);
+  return databentoTextSource(
+    file,
+    'databento-csv',
+    layout,
+    (signal) => readCsv({ ...file, signal }, layout),
+    symbology,
+  );
 }

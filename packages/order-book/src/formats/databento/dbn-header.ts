@@ -72,7 +72,7 @@ function readMappings(bytes: Buffer, version: number, location: InputLocation): 
   take(takeWord());
   // The symbols asked for, those partly found, and those not found.
   for (let list = 0; list < 3; list++) take(takeWord() * width);
-  const symbology = new Symbology(askedById && !answeredById);
+  const symbology = new Symbology(location.file ?? '', askedById && !answeredById);
   for (let symbols = takeWord(); symbols > 0; symbols--) {
     const asked = takeSymbol();
     for (let intervals = takeWord(); intervals > 0; intervals--) {

@@ -15,7 +15,8 @@ export async function dbnSource(file: DataFile, start: string): Promise<RowSourc
   const onDisk = file.identity === file.path;
   const threaded = onDisk && file.size * (plain ? 1 : USUAL_COMPRESSION) >= WORTH_THREADS;
   const ready = new WeakMap<RowBatch, Levels>();
-  const batches = (): AsyncGenerator<RowBatch> => (threaded ? decodeOnThreads(file, ready) : decodeDbn(file));
+  const batches = (signal?: AbortSignal): AsyncGenerator<RowBatch> =>
+    threaded ? decodeOnThreads({ ...file, signal }, ready) : decodeDbn({ ...file, signal });
   readyLevels.set(batches, ready);
   const hasEveryEvent = !start.startsWith(DATASET.samples, HEADER.dataset);
   return { name: file.name, format: 'dbn', bytes: file.size, hasEveryEvent, batches };

@@ -27,9 +27,10 @@ function startThread(task: ThreadTask): Worker {
  * which work out their levels and hand them on to this thread. `ready` is told each batch's levels.
  */
 export async function* decodeOnThreads(
-  { name, path, size }: DataFile,
+  { name, path, size, signal }: DataFile,
   ready: WeakMap<RowBatch, Levels>,
 ): AsyncGenerator<RowBatch> {
+  signal?.throwIfAborted();
   const count = Math.max(1, Math.min(MOST_LEVEL_THREADS, availableParallelism() - 2));
   const books: Book[] = [];
   const ring = Array.from({ length: count + 4 }, allocateSlot);
@@ -42,7 +43,8 @@ export async function* decodeOnThreads(
   const threads = [dealer, ...levelThreads];
   const crash = new AbortController();
   for (const thread of threads) thread.on('error', (error) => crash.abort(error));
-  const inboxes = levelThreads.map((thread) => on(thread, 'message', { signal: crash.signal }));
+  const stop = signal ? AbortSignal.any([crash.signal, signal]) : crash.signal;
+  const inboxes = levelThreads.map((thread) => on(thread, 'message', { signal: stop }));
   try {
     for (let turn = 0; ; turn++) {
       const [report]: Report[] = (await inboxes[turn % count].next()).value;
@@ -58,6 +60,9 @@ export async function* decodeOnThreads(
       for (const thread of threads) thread.ref();
       dealer.postMessage('free');
     }
+  } catch (error) {
+    signal?.throwIfAborted();
+    throw error;
   } finally {
     for (const thread of threads) thread.ref();
     await Promise.all(threads.map((thread) => thread.terminate()));

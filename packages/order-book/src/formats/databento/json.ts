@@ -1,5 +1,6 @@
 import { InputError } from '../../errors.ts';
 import type { DataFile } from '../../io/file.ts';
+import { FillerLimit } from '../../limits.ts';
 import { LEVELS, type RowSource } from '../../rows.ts';
 import type { Block, Layout } from '../../text/csv.ts';
 import { readLines } from '../../text/lines.ts';
@@ -61,14 +62,17 @@ function toCells(text: string, file: string, line: number): string[] | undefined
 }
 
 async function* readRecords(file: DataFile, titleLines: number): AsyncGenerator<Block> {
+  const filler = new FillerLimit(file.name);
   let rows = 0;
   for await (const { lines, first, progress } of readLines(file)) {
     const block: Block = { rows: [], lines: [], progress };
     for (const [index, text] of lines.entries()) {
-      const cells =
-        first + index <= titleLines || text.trim() === ''
-          ? undefined
-          : toCells(text, file.name, first + index);
+      if (first + index <= titleLines || text.trim() === '') {
+        filler.addFiller(text.length, first + index);
+        continue;
+      }
+      filler.addRows(1);
+      const cells = toCells(text, file.name, first + index);
       if (!cells) continue;
       block.rows.push(cells);
       block.lines.push(first + index);
@@ -101,7 +105,7 @@ export async function databentoJsonSource(
     file,
     'databento-json',
     LAYOUT,
-    () => readRecords(file, countTitleLines(top)),
+    (signal) => readRecords({ ...file, signal }, countTitleLines(top)),
     symbology,
   );
 }

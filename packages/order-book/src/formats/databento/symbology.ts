@@ -1,6 +1,6 @@
 import { formatCount, InputError } from '../../errors.ts';
 import { contents, type DataFile } from '../../io/file.ts';
-import { LIMITS } from '../../limits.ts';
+import { checkName, LIMITS } from '../../limits.ts';
 
 /** The symbol that an instrument id has from one date up to, but not on, another. Dates are YYYYMMDD. */
 interface Mapping {
@@ -9,17 +9,31 @@ interface Mapping {
   to: number;
 }
 
+/** A mapping takes fewer commas and opening brackets than this. */
+const PUNCTUATION_PER_MAPPING = 7;
+
+function tooManyMappings(file: string): InputError {
+  const cause = `it has more than ${formatCount(LIMITS.symbolMappings)} symbol mappings, which is the limit`;
+  return new InputError(`${cause}. Download fewer symbols or days at a time.`, { file });
+}
+
 /** The symbols behind instrument ids, day by day. */
 export class Symbology {
   private readonly mappings = new Map<number, Mapping[]>();
+  private count = 0;
 
   /** `askedById` is whether the data was asked for by id, so that the symbols are the answers. */
-  constructor(private readonly askedById = false) {}
+  constructor(
+    private readonly file: string,
+    private readonly askedById: boolean,
+  ) {}
 
   /** Notes what something that was asked for stood for between two dates. */
   add(asked: string, answer: string, from: number, to: number): void {
+    if (++this.count > LIMITS.symbolMappings) throw tooManyMappings(this.file);
     const [id, symbol] = this.askedById ? [asked, answer] : [answer, asked];
     if (!/^\d+$/.test(id)) return;
+    checkName(symbol, this.file);
     const known = this.mappings.get(Number(id)) ?? [];
     known.push({ symbol, from, to });
     this.mappings.set(Number(id), known);
@@ -52,9 +66,9 @@ function dateOf(iso: string): number {
   return Number(iso.slice(0, 10).replaceAll('-', ''));
 }
 
-function parseSymbology(text: string): Symbology {
+function parseSymbology(text: string, file: string): Symbology {
   const { result, stype_in: askedBy, stype_out: answeredBy }: SymbologyJson = JSON.parse(text);
-  const symbology = new Symbology(askedBy === 'instrument_id' && answeredBy !== 'instrument_id');
+  const symbology = new Symbology(file, askedBy === 'instrument_id' && answeredBy !== 'instrument_id');
   for (const [asked, intervals] of Object.entries(result)) {
     for (const { d0, d1, s } of intervals) {
       if (!(dateOf(d0) <= dateOf(d1))) throw new RangeError('The dates are no interval.');
@@ -68,16 +82,22 @@ function parseSymbology(text: string): Symbology {
 export async function readSymbology(file: DataFile): Promise<Symbology> {
   const decoder = new TextDecoder();
   let text = '';
+  let punctuation = 0;
   for await (const { bytes } of contents(file, 1 << 20)) {
-    text += decoder.decode(bytes, { stream: true });
+    const piece = decoder.decode(bytes, { stream: true });
+    // Parsing takes memory by the value, not by the byte, so values are counted first.
+    punctuation += piece.match(/[,[{]/g)?.length ?? 0;
+    if (punctuation > PUNCTUATION_PER_MAPPING * LIMITS.symbolMappings) throw tooManyMappings(file.name);
+    text += piece;
     if (text.length > LIMITS.headerBytes) {
       const cause = `it is longer than ${formatCount(LIMITS.headerBytes)} bytes, which is the limit`;
       throw new InputError(`${cause}. Download the data with symbols mapped.`, { file: file.name });
     }
   }
   try {
-    return parseSymbology(text);
-  } catch {
+    return parseSymbology(text, file.name);
+  } catch (error) {
+    if (error instanceof InputError) throw error;
     throw new InputError("this is not Databento's symbology, or it is cut short. Download it again.", {
       file: file.name,
     });

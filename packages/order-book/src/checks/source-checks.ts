@@ -1,0 +1,15 @@
+import type { RowBatch, RowSource } from '../rows.ts';
+import { DuplicateRowsCheck } from './duplicate-rows.ts';
+import { Float32PricesCheck } from './float32-prices.ts';
+import { RoundedTimesCheck } from './rounded-times.ts';
+
+/** Looks for damage that no single row shows, and throws an `InputError` on finding it. */
+export interface SourceCheck {
+  add(batch: RowBatch): void;
+  finish(): void;
+}
+
+/** The checks for one reading of a source. On sound data, each stops looking after the first few rows. */
+export function sourceChecks({ name, format }: RowSource): SourceCheck[] {
+  return [new DuplicateRowsCheck(name), new Float32PricesCheck(name), new RoundedTimesCheck(name, format)];
+}

@@ -27,7 +27,7 @@ struct DoubleDqn {
   // The target network's value of the online network's choice. A NaN among the choices must not go unseen.
   WL_HD float next_value(Index row) const {
     float best = row_of(next_q, row)[0], value = row_of(next_target_q, row)[0];
-    WL_KEEP_LOOP
+    WL_NO_UNROLL
     for (Index action = 1; action < static_cast<Index>(next_q.cols); ++action) {
       const float candidate = row_of(next_q, row)[action], its_value = row_of(next_target_q, row)[action];
       const bool wins = candidate > best || candidate != candidate;
@@ -50,7 +50,7 @@ struct DoubleDqn {
     if (!is_action) faults.raise(Fault::index_out_of_range, row);
     if (td_errors) entry_of(td_errors, row) = td_error;
     const Point point = huber_point(-td_error, delta);
-    WL_KEEP_LOOP
+    WL_NO_UNROLL
     for (Index col = 0; col < choices; ++col) {
       samples.store_gradient(row, col, col == action ? scale * weight * point.slope : 0);
     }

@@ -18,7 +18,6 @@ namespace {
 constexpr int kTermsPerLaunch = 8;
 static_assert(kTermsPerLaunch <= kWarps, "each term needs a warp to add it up");
 constexpr int kResidentBlocks = 1024 / kThreads;
-constexpr int kMostTiles = (1 << LabelCounts::kTileBits) - 1;
 
 enum class Kind : int { binary_cross_entropy, huber, smoothness, softmax_cross_entropy, double_dqn };
 
@@ -52,7 +51,7 @@ struct Plan {
   bool adds_to_total, has_sums, has_column_means;
   bool is_alone;  // one block, which needs no partial sums
   uint32_t first_blocks[kTermsPerLaunch], block_ends[kTermsPerLaunch];  // all ones where there is no term
-  Partials partials;
+  PartialResults partials;
   Faults faults;
   float* total;
   TiledTerm terms[kTermsPerLaunch];
@@ -90,7 +89,7 @@ WL_DEVICE void hand_in(const Plan& plan, const TiledTerm& term, Index index,
   for (int warp = 0; warp < kWarps; ++warp) sum += thread_sums[warp * kWarp + lane_index()];
   sum = warp_reduce(sum);
   if (lane_index() != 0) return;
-  if (!plan.is_alone) return plan.partials.put(term.first_partial + index, sum);
+  if (!plan.is_alone) return plan.partials.post(term.first_partial + index, sum);
   if (term.samples.loss) term.samples.loss[0] = sum;
 }
 
@@ -98,7 +97,7 @@ WL_DEVICE void hand_in(const Plan& plan, const TiledTerm& term, Index index,
 WL_DEVICE void finish_column_means(const Plan& plan, const TiledTerm& term) {
   if (term.loss.kind != Kind::smoothness || !term.loss.smoothness.raw) return;
   const Index count = term.tiling.row_tiles.value;
-  WL_KEEP_LOOP
+  WL_NO_UNROLL
   for (Index col = kWarps - 1 - warp_index(); col < term.tiling.cols; col += kWarps) {
     const float mean = plan.partials.take_sum(term.first_partial + term.tiling.tiles + col * count, count);
     if (lane_index() == 0) term.loss.smoothness.raw[col] = mean;
@@ -112,16 +111,16 @@ WL_DEVICE void finish(const Plan& plan) {
     const float value = plan.partials.take_sum(term.first_partial, term.tiling.tiles);
     if (lane_index() == 0) values[warp_index()] = value;
     if (lane_index() == 0 && term.samples.loss) term.samples.loss[0] = value;
-    if (lane_index() == 0 && term.samples.counts_labels) term.counts.clear();
+    if (lane_index() == 0 && term.samples.counts_labels) term.counts.shared.clear();
   }
-  WL_KEEP_LOOP
+  WL_NO_UNROLL
   for (int slot = 0; plan.has_column_means && slot < plan.term_count; ++slot)
     finish_column_means(plan, plan.terms[slot]);
   if (!plan.total) return;
   __syncthreads();
   if (threadIdx.x != 0) return;
   float total = plan.adds_to_total ? *plan.total : 0;
-  WL_KEEP_LOOP
+  WL_NO_UNROLL
   for (int slot = 0; slot < plan.term_count; ++slot) total += values[slot];
   *plan.total = total;
 }
@@ -135,18 +134,19 @@ WL_DEVICE int reached(const uint32_t (&blocks)[kTermsPerLaunch]) {
 WL_DEVICE void losses_kernel(const Plan& plan) {
   __shared__ float thread_sums[kTermsPerLaunch][kThreads];
   const bool collected = plan.has_sums && !plan.is_alone;
-  const uint32_t entered = collected ? plan.partials.enter() : 0;
+  const uint32_t ticket =
+      collected && threadIdx.x == 0 ? plan.partials.take_ticket() : PartialResults::kNoTicket;
   const int first = reached(plan.block_ends), end = reached(plan.first_blocks);
   const Index index = blockIdx.x - plan.first_blocks[first];
   const Tile tile(plan.terms[first].tiling, index);
 
   // Counts go out first, so that they have arrived by the time a later term needs them.
-  WL_KEEP_LOOP
+  WL_NO_UNROLL
   for (int slot = first; slot < end; ++slot) {
     const TiledTerm& term = plan.terms[slot];
     if (term.samples.counts_labels) term.counts.post(tile);
   }
-  WL_KEEP_LOOP
+  WL_NO_UNROLL
   for (int slot = first; slot < end; ++slot) {
     thread_sums[slot][threadIdx.x] = run_term(plan, plan.terms[slot], tile);
     // Also orders this term's gradient before the next one's.
@@ -154,7 +154,7 @@ WL_DEVICE void losses_kernel(const Plan& plan) {
   }
   const int own_slot = first + warp_index();
   if (plan.has_sums && own_slot < end) hand_in(plan, plan.terms[own_slot], index, thread_sums[own_slot]);
-  if (collected && plan.partials.collects(entered)) finish(plan);
+  if (collected && plan.partials.is_collector(ticket)) finish(plan);
 }
 
 struct Chain {
@@ -199,7 +199,7 @@ Tiling tiling_of(const Chain& chain, int64_t tiles) {
 int64_t tiles_for(const Stream& stream, const Chain& chain, int64_t all_wanted, int64_t chains) {
   const int64_t room = larger<int64_t>(stream.processors() * kResidentBlocks - (chains - 1), 2 * chains);
   const int64_t share = all_wanted <= room ? chain.wanted_tiles : chain.wanted_tiles * room / all_wanted;
-  return std::clamp<int64_t>(share, 1, kMostTiles);
+  return std::clamp<int64_t>(share, 1, GridCount::kMaxBlocks);
 }
 
 void launch_terms(const Stream& stream, const Term* begin, const Term* end, float* total,
@@ -214,22 +214,21 @@ void launch_terms(const Stream& stream, const Term* begin, const Term* end, floa
   for (const Chain& chain : chains) {
     const Tiling tiling = tiling_of(chain, tiles_for(stream, chain, all_wanted, chains.size()));
     for (const Term* term = chain.begin; term != chain.end; ++term) {
-      const LabelCounts counts{reinterpret_cast<unsigned long long*>(stream.counters() + counters),
-                               term->label_bits()};
+      const LabelCounts counts{GridCount::in(stream, counters), term->label_bits()};
       const AnyLoss loss = term->visit([](const auto& loss) { return AnyLoss(loss); });
       plan.terms[plan.term_count] = {tiling, counts, static_cast<Index>(partials), term->samples, loss};
       plan.first_blocks[plan.term_count] = blocks;
       plan.block_ends[plan.term_count++] = blocks + tiling.tiles;
       plan.has_sums |= term->samples.loss || term->samples.counts_labels || column_means_of(*term) > 0;
       plan.has_column_means |= column_means_of(*term) > 0;
-      counters += term->samples.counts_labels ? 2 : 0;
+      counters += term->samples.counts_labels ? GridCount::kCounters : 0;
       partials += tiling.tiles + column_means_of(*term) * tiling.row_tiles.value;
     }
     blocks += tiling.tiles;
   }
   for (int slot = plan.term_count; slot < kTermsPerLaunch; ++slot)
     plan.first_blocks[slot] = plan.block_ends[slot] = ~0u;
-  plan.partials = Partials::in(stream, partials, counters);
+  plan.partials = PartialResults::in(stream, partials, counters);
   plan.is_alone = blocks == 1 && !total && counters == 0 && !plan.has_column_means;
   launch<losses_kernel, kThreads, kResidentBlocks>(stream, {blocks}, plan);
 }

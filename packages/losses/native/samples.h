@@ -6,9 +6,6 @@
 #include "broadcast.h"
 #include "functions.h"
 
-// A small launch runs most instructions once, and waits for each to be fetched: short code is quick code.
-#define WL_KEEP_LOOP _Pragma("unroll 1")
-
 namespace wl::losses {
 
 // A loss at one place, and its derivative there.

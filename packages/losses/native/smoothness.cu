@@ -5,7 +5,7 @@
 #include "smoothness.h"
 
 #ifdef WL_CUDA_SOURCE
-#include "partials.cuh"
+#include <warpline/partial_results.cuh>
 
 namespace wl::losses {
 namespace {
@@ -31,7 +31,7 @@ struct Walk {
   Scalar<float> weight;
   float* loss;
   Smoothness smoothness;
-  Partials partials;
+  PartialResults partials;
 };
 
 // Adds each lane's squared changes to `sums`.
@@ -43,7 +43,7 @@ WL_DEVICE void walk_stretch(const Walk& walk, int64_t place, const float (&scale
               start = input[begin * walk.step_lanes];
   Probability here[kLanes];
   float change[kLanes];
-  WL_KEEP_LOOP
+  WL_NO_UNROLL
   for (int64_t first = begin; first < end; first += kStepsInFlight) {
     Lanes after[kStepsInFlight], gradients[kStepsInFlight] = {};
     WL_UNROLL
@@ -78,24 +78,25 @@ WL_DEVICE void put_column_sums(const Walk& walk, int first_col, const float (&ow
   lanes[threadIdx.x] = {{own[0], own[1], own[2], own[3]}};
   __syncthreads();
   const int blocks = gridDim.x * gridDim.y, block = blockIdx.y * gridDim.x + blockIdx.x;
-  WL_KEEP_LOOP
+  WL_NO_UNROLL
   for (int offset = warp_index(); offset < walk.cols; offset += kWarps) {
     float sum = 0;
-    WL_KEEP_LOOP
+    WL_NO_UNROLL
     for (int at = offset + lane_index() * walk.cols; at < kThreads * kLanes; at += kWarp * walk.cols) {
       sum += lanes[at / kLanes].values[at % kLanes];
     }
     sum = warp_reduce(sum);
-    if (lane_index() == 0) walk.partials.put(int64_t{(first_col + offset) % walk.cols} * blocks + block, sum);
+    if (lane_index() == 0)
+      walk.partials.post(int64_t{(first_col + offset) % walk.cols} * blocks + block, sum);
   }
 }
 
 WL_DEVICE void finish(const Walk& walk, float weight, float lambda_of_lane) {
   __shared__ float means[kMostColumns];
   const int blocks = gridDim.x * gridDim.y;
-  WL_KEEP_LOOP
+  WL_NO_UNROLL
   for (int col = warp_index(); col < walk.cols; col += kWarps) {
-    const float mean = walk.partials.take_sum(int64_t{col} * blocks, blocks) * walk.share;
+    const float mean = walk.partials.take_sum(col * blocks, blocks) * walk.share;
     if (lane_index() == 0) means[col] = mean;
   }
   __syncthreads();
@@ -108,7 +109,8 @@ WL_DEVICE void finish(const Walk& walk, float weight, float lambda_of_lane) {
 
 WL_DEVICE void walk_kernel(const Walk& walk) {
   const bool has_sums = walk.loss || walk.smoothness.raw;
-  const uint32_t entered = has_sums ? walk.partials.enter() : 0;
+  const uint32_t ticket =
+      has_sums && threadIdx.x == 0 ? walk.partials.take_ticket() : PartialResults::kNoTicket;
   const int64_t place = int64_t{blockIdx.x} * kThreads + threadIdx.x;
   const int first_col = blockIdx.x % walk.cols * (kThreads * kLanes) % walk.cols;
   const float weight = walk.weight.value();
@@ -123,7 +125,7 @@ WL_DEVICE void walk_kernel(const Walk& walk) {
   if (place < walk.step_lanes) walk_stretch(walk, place, scales, sums);
   if (!has_sums) return;
   put_column_sums(walk, first_col, sums);
-  if (walk.partials.collects(entered)) finish(walk, weight, lambda_of_lane);
+  if (walk.partials.is_collector(ticket)) finish(walk, weight, lambda_of_lane);
 }
 
 }  // namespace
@@ -157,7 +159,7 @@ bool try_walking_smoothness(const Stream& stream, const Samples& samples, const 
                   samples.weight,
                   samples.loss.data,
                   smoothness,
-                  Partials::in(stream, partials)};
+                  PartialResults::in(stream, partials)};
   launch<walk_kernel, kThreads>(stream, grid, walk);
   return true;
 }

@@ -1,8 +1,9 @@
 // What one block does with its tile of a term. Each function returns this thread's share of the loss's sum.
 #pragma once
 
+#include <warpline/partial_results.cuh>
+
 #include "losses.h"
-#include "partials.cuh"
 
 namespace wl::losses {
 
@@ -56,7 +57,7 @@ struct Tile {
 struct Context {
   float share, scale;  // one over the mean's count, and that times the loss's weight
   Index first_column_partial;
-  const Partials& partials;
+  const PartialResults& partials;
   const Faults& faults;
 };
 
@@ -64,11 +65,11 @@ struct Context {
 WL_DEVICE int64_t count_labels(const LabelBits& labels, const Tile& tile) {
   const Index end_col = smaller(tile.end_col, labels.cols);
   int64_t count = 0;
-  WL_KEEP_LOOP
+  WL_NO_UNROLL
   for (Index first_col = tile.first_col; first_col < end_col; first_col += kThreads) {
     const Index col = first_col + tile.own_col;
     const bool takes_part = tile.own_row < tile.row_step && col < end_col;
-    WL_KEEP_LOOP
+    WL_NO_UNROLL
     for (Index first = tile.first_row; first < tile.end_row; first += kRowsInFlight * tile.row_step) {
       bool labelled[kRowsInFlight];
       WL_UNROLL
@@ -88,16 +89,16 @@ WL_DEVICE void put_column_sums(const Context& context, const Tile& tile, Index f
   __shared__ float sums[kThreads];
   sums[threadIdx.x] = own_sum;
   __syncthreads();
-  WL_KEEP_LOOP
+  WL_NO_UNROLL
   for (Index offset = warp_index(); offset < tile.band_cols && first_col + offset < tile.end_col;
        offset += kWarps) {
     float sum = 0;
-    WL_KEEP_LOOP
+    WL_NO_UNROLL
     for (Index row = lane_index(); row < tile.row_step; row += kWarp)
       sum += sums[row * tile.band_cols + offset];
     sum = warp_reduce(sum) * context.share;
     const Index index = context.first_column_partial + (first_col + offset) * tile.row_tiles + tile.row_tile;
-    if (lane_index() == 0) context.partials.put(index, sum);
+    if (lane_index() == 0) context.partials.post(index, sum);
   }
   __syncthreads();
 }
@@ -108,7 +109,7 @@ WL_DEVICE float run_column(const Samples& samples, const Loss& loss, const Tile&
                            const Faults& faults) {
   float sum = 0;
   Index bad_row = tile.end_row;
-  WL_KEEP_LOOP
+  WL_NO_UNROLL
   for (Index first = tile.start_in(col); first < tile.end_row; first += kRowsInFlight * tile.row_step) {
     typename Loss::Inputs inputs[kRowsInFlight];
     float earlier[kRowsInFlight];
@@ -135,7 +136,7 @@ WL_DEVICE float run_column(const Samples& samples, const Loss& loss, const Tile&
 template <IsElementWise Loss>
 WL_DEVICE float run_tile(const Samples& samples, const Loss& loss, const Tile& tile, const Context& context) {
   float sum = 0;
-  WL_KEEP_LOOP
+  WL_NO_UNROLL
   for (Index first_col = tile.first_col; first_col < tile.end_col; first_col += kThreads) {
     const Index col = first_col + tile.own_col;
     const float weight = loss.column_weight(smaller(col, tile.end_col - 1));
@@ -153,7 +154,7 @@ WL_HD int lane_bits_per_row(Index classes) {
 
 template <class Combine>
 WL_DEVICE float group_reduce(float value, int lanes, const Combine& combine) {
-  WL_KEEP_LOOP
+  WL_NO_UNROLL
   for (int mask = 1; mask < lanes; mask *= 2) value = combine(value, __shfl_xor_sync(kAllLanes, value, mask));
   return value;
 }
@@ -163,25 +164,25 @@ WL_DEVICE float run_tile(const Samples& samples, const SoftmaxCrossEntropy& loss
   const Index classes = samples.input.cols;
   const int bits = lane_bits_per_row(classes), lanes = 1 << bits, lane = threadIdx.x & (lanes - 1);
   float sum = 0;
-  WL_KEEP_LOOP
+  WL_NO_UNROLL
   for (Index first = tile.first_row; first < tile.end_row; first += kThreads >> bits) {
     // Groups past the end repeat the last row, because the whole warp must shuffle.
     const Index wanted = first + (threadIdx.x >> bits), row = smaller(wanted, tile.end_row - 1);
     const int32_t label = loss.label_of(row);
     const float *logits = row_of(samples.input, row), weight = samples.weight_of(row);
     Softmax softmax{-kInfinity, 0};
-    WL_KEEP_LOOP
+    WL_NO_UNROLL
     for (Index col = lane; col < classes; col += lanes)
       softmax.largest = larger(softmax.largest, logits[col]);
     softmax.largest = group_reduce(softmax.largest, lanes, Max{});
-    WL_KEEP_LOOP
+    WL_NO_UNROLL
     for (Index col = lane; col < classes; col += lanes)
       softmax.sum += exp_of_negative(softmax.shifted(logits[col]));
     softmax.sum = group_reduce(softmax.sum, lanes, Add{});
     if (wanted != row) continue;
     const bool counts = loss.counts(label, row, classes, context.faults);
     if (counts && lane == 0) sum += weight * softmax.loss(logits[label]);
-    WL_KEEP_LOOP
+    WL_NO_UNROLL
     for (Index col = lane; col < classes; col += lanes) {
       samples.store_gradient(
           row, col,
@@ -194,7 +195,7 @@ WL_DEVICE float run_tile(const Samples& samples, const SoftmaxCrossEntropy& loss
 WL_DEVICE float run_tile(const Samples& samples, const DoubleDqn& loss, const Tile& tile,
                          const Context& context) {
   float sum = 0;
-  WL_KEEP_LOOP
+  WL_NO_UNROLL
   for (Index row = tile.first_row + threadIdx.x; row < tile.end_row; row += kThreads) {
     sum += loss.run_row(samples, row, context.scale, context.faults);
   }

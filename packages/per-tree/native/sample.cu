@@ -3,7 +3,7 @@
 #include "sample.h"
 
 #ifdef WL_CUDA_SOURCE
-#include "clerk.cuh"
+#include "counter_warp.cuh"
 #include "descent.cuh"
 #endif
 
@@ -17,7 +17,7 @@ int64_t blocks_for(const wl::Stream& stream, int64_t draws) {
 }
 
 WL_DEVICE void sample_kernel(const Tree& tree, const Sample& sample, const Strata& strata,
-                             const wl::Faults& faults, uint32_t* arrivals) {
+                             const wl::Faults& faults, uint32_t* tickets) {
   const wl::Draws draws = sample.counter.draws();
   const WarpNode top(tree, tree.top, 0);
   int64_t index = int64_t{blockIdx.x} * kWorkerWarps + wl::warp_index();
@@ -27,8 +27,8 @@ WL_DEVICE void sample_kernel(const Tree& tree, const Sample& sample, const Strat
     return;
   }
   __syncthreads();
-  if (is_clerk()) {
-    if (is_last_clerk(arrivals, gridDim.x) && wl::lane_index() == 0) sample.counter[1] = draws.call + 1;
+  if (is_counter_warp()) {
+    if (is_counter_thread() && wl::arrives_last(tickets)) sample.counter[1] = draws.call + 1;
     return;
   }
   while (index < sample.indices.size) {
@@ -67,8 +67,8 @@ void sample(const wl::Stream& stream, const Sample& arguments) {
   const Strata strata = Strata::of(count, arguments.stratified);
 #ifdef WL_CUDA_SOURCE
   if (stream.is_cuda()) {
-    return wl::launch<sample_kernel, kWorkersAndClerk>(stream, {blocks_for(stream, count)}, tree, arguments,
-                                                       strata, stream.faults(), stream.counters());
+    return wl::launch<sample_kernel, kBlockThreads>(stream, {blocks_for(stream, count)}, tree, arguments,
+                                                    strata, stream.faults(), stream.counters());
   }
 #endif
   sample_on_cpu(stream, tree, arguments, strata);

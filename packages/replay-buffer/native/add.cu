@@ -18,15 +18,15 @@ namespace {
 constexpr int kMostCompactedRows = 4096;
 
 #ifdef WL_CUDA_SOURCE
-using per_tree::kWorkers, per_tree::kWorkersAndClerk;
+using per_tree::kWorkers, per_tree::kBlockThreads;
 
 // Returns how many rows are kept. `rank` becomes how many of them come before `own_row`, or kSkipRow.
 WL_DEVICE int32_t count_kept(const AddChunk& chunk, int32_t own_row, int32_t& rank) {
   int32_t kept = 0;
   for (int32_t row = threadIdx.x; row - static_cast<int>(threadIdx.x) < chunk.rows; row += kWorkers) {
     int32_t in_tile;
-    const int32_t flag = !per_tree::is_clerk() && row < chunk.rows && !chunk.is_left_out(row);
-    const int32_t earlier = wl::block_exclusive_sum<kWorkersAndClerk>(flag, in_tile);
+    const int32_t flag = !per_tree::is_counter_warp() && row < chunk.rows && !chunk.is_left_out(row);
+    const int32_t earlier = wl::block_exclusive_sum<kBlockThreads>(flag, in_tile);
     if (row == own_row) rank = flag ? kept + earlier : kSkipRow;
     kept += in_tile;
   }
@@ -34,7 +34,7 @@ WL_DEVICE int32_t count_kept(const AddChunk& chunk, int32_t own_row, int32_t& ra
 }
 
 // The first blocks rewrite the tree while the others copy.
-WL_DEVICE void add_kernel(const AddChunk& chunk, unsigned tree_blocks, int rows_per_block, uint32_t* arrivals,
+WL_DEVICE void add_kernel(const AddChunk& chunk, unsigned tree_blocks, int rows_per_block, uint32_t* tickets,
                           const wl::Faults& faults, const FieldMoves& moves) {
   __shared__ int32_t slots[kWorkers];
   const bool copies = blockIdx.x >= tree_blocks;
@@ -51,9 +51,8 @@ WL_DEVICE void add_kernel(const AddChunk& chunk, unsigned tree_blocks, int rows_
   if (has_row) slots[own_row - first] = chunk.is_left_out(own_row) ? kSkipRow : own_slot;
   __syncthreads();
 
-  if (per_tree::is_clerk()) {
-    const bool is_last = per_tree::is_last_clerk(arrivals, gridDim.x * gridDim.y);
-    if (is_last && wl::lane_index() == 0) chunk.advance(range);
+  if (per_tree::is_counter_warp()) {
+    if (per_tree::is_counter_thread() && wl::arrives_last(tickets)) chunk.advance(range);
   } else if (copies) {
     const auto slot_of = [&](uint32_t row, bool) { return slots[row]; };
     move_rows<Direction::into_ring>(moves, TaskCursor(moves), int64_t{chunk.first_row} + first, rows, slot_of,
@@ -74,9 +73,9 @@ void add_on_gpu(const wl::Stream& stream, const AddChunk& chunk, FieldMoves move
   const Division division = divide(stream, moves, chunk.rows, 1, kWorkers);
   const int64_t changed = int64_t{chunk.rows} + chunk.ring.unripe_rows();
   const unsigned tree_blocks = chunk.largest ? per_tree::blocks_to_rewrite(chunk.tree, changed) : 0;
-  wl::launch<add_kernel, kWorkersAndClerk>(stream, {tree_blocks + division.blocks, division.slices}, chunk,
-                                           tree_blocks, division.items_per_block, stream.counters(),
-                                           stream.faults(), moves);
+  wl::launch<add_kernel, kBlockThreads>(stream, {tree_blocks + division.blocks, division.slices}, chunk,
+                                        tree_blocks, division.items_per_block, stream.counters(),
+                                        stream.faults(), moves);
 }
 #endif
 

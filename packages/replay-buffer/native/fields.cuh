@@ -2,7 +2,7 @@
 // its warps take the tasks in turn. So in a small batch every field's loads are in flight at once.
 #pragma once
 
-#include <per-tree/native/clerk.cuh>
+#include <per-tree/native/counter_warp.cuh>
 
 #include "fields.h"
 

@@ -8,8 +8,6 @@
 
 #include <per-tree/native/tree.h>
 
-#define WL_NO_UNROLL _Pragma("unroll 1")
-
 namespace replay {
 
 using per_tree::kNoSlot;

@@ -13,7 +13,7 @@ namespace replay {
 namespace {
 
 #ifdef WL_CUDA_SOURCE
-using per_tree::kWorkers, per_tree::kWorkersAndClerk;
+using per_tree::kWorkers, per_tree::kBlockThreads;
 
 // What turns a batch's priorities into weights.
 struct Scale {
@@ -23,9 +23,9 @@ struct Scale {
 struct Plan {
   int draws_per_block;
   per_tree::Strata strata;
-  uint32_t* arrivals;
-  PriorityPost post;  // for a prioritized batch that is small enough
-  Scale* scale;       // for one that is not
+  wl::PartialResults posted;
+  bool posts_priorities;  // in a prioritized batch that is small enough
+  Scale* scale;           // for one that is not
   per_tree::Tree tree;
 };
 
@@ -71,7 +71,7 @@ WL_DEVICE Pick pick(const Choice& choice, const Plan& plan, const wl::Draws& dra
   return {};
 }
 
-// A warp makes each of the block's draws, then all gather their rows while the last clerk weighs the batch.
+// A warp makes each of the block's draws, then all gather their rows while one counter warp weighs the batch.
 // Blocks along y repeat the draws, and share rows that are too long for one block.
 template <bool follows_steps>
 WL_DEVICE void sample_kernel(const Choice& choice, const Plan& plan, const wl::Faults& faults,
@@ -80,15 +80,14 @@ WL_DEVICE void sample_kernel(const Choice& choice, const Plan& plan, const wl::F
   const wl::Draws draws = choice.counter.draws();
   const int64_t first = int64_t{blockIdx.x} * plan.draws_per_block;
   const int count = wl::smaller<int64_t>(plan.draws_per_block, choice.indices.size - first);
-  // A posted priority shows that its block has read the random counter, so such a block reports at once.
-  const bool posts = plan.post.words && blockIdx.y == 0;
-  const unsigned blocks = gridDim.x * gridDim.y;
-  bool is_last = false;
+  // A posted priority shows that its block has read the random counter, so such a block needs no fence.
+  const bool posts = plan.posts_priorities && blockIdx.y == 0;
+  uint32_t ticket = wl::PartialResults::kNoTicket;
   uint64_t samples = 0;
   float beta = 0;
-  if (per_tree::is_clerk()) {
+  if (per_tree::is_counter_warp()) {
     samples = choice.ring.counters[kSamples];
-    if (posts) is_last = per_tree::takes_last_ticket(plan.arrivals, blocks);
+    if (posts && per_tree::is_counter_thread()) ticket = plan.posted.take_ticket();
     if (first == 0 && blockIdx.y == 0 && wl::lane_index() == 0)
       choice.stamp[0] = choice.ring.counters[kWritten];
     if (choice.by_priority) beta = choice.by_priority.beta.after(samples);
@@ -96,7 +95,7 @@ WL_DEVICE void sample_kernel(const Choice& choice, const Plan& plan, const wl::F
     const int64_t index = first + wl::warp_index();
     const Pick picked = pick(choice, plan, draws, index, faults);
     if (wl::lane_index() == 0 && blockIdx.y == 0) {
-      if (posts) plan.post.post(index, picked.weight);
+      if (posts) plan.posted.post(index, picked.weight);
       if (!posts) choice.weights[index] = picked.weight;
       choice.indices[index] = picked.slot;
     }
@@ -106,9 +105,12 @@ WL_DEVICE void sample_kernel(const Choice& choice, const Plan& plan, const wl::F
   const TaskCursor tasks(moves);
   __syncthreads();
 
-  if (per_tree::is_clerk()) {
-    if (choice.given || !(posts ? is_last : per_tree::is_last_clerk(plan.arrivals, blocks))) return;
-    if (plan.post.words) plan.post.weigh(choice.weights, beta);
+  if (per_tree::is_counter_warp()) {
+    if (choice.given) return;
+    const bool is_last = per_tree::is_counter_thread() &&
+                         (posts ? plan.posted.is_last_ticket(ticket) : wl::arrives_last(plan.posted.counter));
+    if (!__any_sync(wl::kAllLanes, is_last)) return;
+    if (plan.posts_priorities) write_weights(plan.posted, choice.weights, beta);
     if (wl::lane_index() > 0 || drawn[0].slot < 0) return;
     if (plan.scale) plan.scale->beta = beta;
     return choice.advance(draws, samples);
@@ -151,10 +153,15 @@ void sample_on_gpu(const wl::Stream& stream, const Choice& choice, FieldMoves mo
   // Half of the warps are left free in a small batch, and have found their tasks by the time the slots come.
   const int most = count <= kMostPostedPriorities ? kWorkerWarps / 2 : kWorkerWarps;
   const Division division = divide(stream, moves, count, choice.ring.length, most);
-  Plan plan{division.items_per_block, per_tree::Strata::of(count, true), stream.counters(), {}, nullptr, {}};
+  Plan plan{division.items_per_block,
+            per_tree::Strata::of(count, true),
+            wl::PartialResults::in(stream, kMostPostedPriorities),
+            false,
+            nullptr,
+            {}};
   if (choice.by_priority) plan.tree = choice.by_priority.tree.on(stream);
   if (choice.by_priority && count <= kMostPostedPriorities) {
-    plan.post.words = plan.arrivals + wl::kWarp;  // on a cache line of their own
+    plan.posts_priorities = true;
   } else if (choice.by_priority) {
     // The reduction's partial results start the scratch memory, so this ends it.
     constexpr int64_t kRoom = wl::Stream::scratch_capacity<Scale>();
@@ -162,9 +169,9 @@ void sample_on_gpu(const wl::Stream& stream, const Choice& choice, FieldMoves mo
   }
   const wl::Grid grid{division.blocks, division.slices};
   if (choice.steps.are_followed()) {
-    wl::launch<sample_kernel<true>, kWorkersAndClerk>(stream, grid, choice, plan, stream.faults(), moves);
+    wl::launch<sample_kernel<true>, kBlockThreads>(stream, grid, choice, plan, stream.faults(), moves);
   } else {
-    wl::launch<sample_kernel<false>, kWorkersAndClerk>(stream, grid, choice, plan, stream.faults(), moves);
+    wl::launch<sample_kernel<false>, kBlockThreads>(stream, grid, choice, plan, stream.faults(), moves);
   }
   if (!plan.scale) return;
   wl::parallel_reduce(stream, count, FindLowest{choice.weights, plan.scale});

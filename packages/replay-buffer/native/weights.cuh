@@ -1,85 +1,67 @@
-// Weighs a batch within the kernel that draws it, although that needs the lowest priority of all its blocks.
-//
-// Each draw posts its priority to a word that is zero until then, so the word is its own signal and no fence
-// is needed. One warp collects them. It belongs to the last block to start, so all that it waits for is
-// running.
+// Computes importance weights in the kernel that draws the batch. They depend on the batch's lowest priority,
+// so each draw posts its priority as a partial result, and one warp collects them all.
 #pragma once
 
-#include <warpline/collectives.cuh>
+#include <warpline/partial_results.cuh>
 
 #include "sample.h"
 
 namespace replay {
 
 inline constexpr int kMostPostedPriorities = 1024;
-static_assert(wl::kWarp + kMostPostedPriorities <= WL_COUNTERS);
+static_assert(wl::PartialResults::kFirstWord + kMostPostedPriorities <= WL_COUNTERS,
+              "they must need no fence");
 
-struct Lower {
+struct Min {
   WL_HD float operator()(float a, float b) const { return fminf(a, b); }
 };
 
-struct PriorityPost {
-  volatile uint32_t* words;  // a stream's counters, which are zero before and after
+// As many priorities as a warp holds at once. Past the batch's end, lanes repeat its last and need no branch.
+struct PriorityTile {
+  static constexpr int kPerLane = 8, kSize = kPerLane * wl::kWarp;
+  int indices[kPerLane];
+  float priorities[kPerLane];
 
-  // With the sign bit, so that not even a priority of 0 is missed.
-  WL_DEVICE void post(int64_t index, float priority) const {
-    words[index] = wl::bit_cast<uint32_t>(priority) | 1u << 31;
+  WL_DEVICE PriorityTile(const wl::PartialResults& posted, int first, int count) {
+    WL_UNROLL
+    for (int item = 0; item < kPerLane; ++item) {
+      indices[item] = wl::smaller(first + item * wl::kWarp + wl::lane_index(), count - 1);
+    }
+    posted.wait(indices, priorities);
   }
 
-  // By one warp, once its own block has posted. With nothing to draw, the weights are 0.
-  WL_DEVICE void weigh(const wl::Span<float>& weights, float beta) const {
-    const int count = weights.size;
-    const Turn first_turn(words, 0, count);
-    float lowest = first_turn.lowest();
-    for (int first = Turn::kSize; first < count; first += Turn::kSize) {
-      lowest = fminf(lowest, Turn(words, first, count).lowest());
-    }
-    lowest = wl::warp_reduce(lowest, Lower{});
-    first_turn.finish(words, weights.data, lowest, beta);
-    for (int first = Turn::kSize; first < count; first += Turn::kSize) {
-      Turn(words, first, count).finish(words, weights.data, lowest, beta);
-    }
+  WL_DEVICE float lowest() const {
+    float found = priorities[0];
+    WL_UNROLL
+    for (const float priority : priorities) found = fminf(found, priority);
+    return found;
   }
 
- private:
-  // As many priorities as a warp holds at once. Past the batch's end, lanes repeat its last and need no
-  // branch.
-  struct Turn {
-    static constexpr int kPerLane = 8, kSize = kPerLane * wl::kWarp;
-    int indices[kPerLane];
-    float priorities[kPerLane];
-
-    WL_DEVICE Turn(const volatile uint32_t* words, int first, int count) {
-      uint32_t all;
-      do {
-        all = ~0u;
-        WL_UNROLL
-        for (int item = 0; item < kPerLane; ++item) {
-          indices[item] = wl::smaller(first + item * wl::kWarp + wl::lane_index(), count - 1);
-          const uint32_t word = words[indices[item]];
-          priorities[item] = fabsf(wl::bit_cast<float>(word));
-          all &= word;
-        }
-      } while (!__all_sync(wl::kAllLanes, all >> 31));
+  WL_DEVICE void finish(const wl::PartialResults& posted, float* weights, float lowest, float beta) const {
+    WL_UNROLL
+    for (const int index : indices) posted.clear(index);
+    WL_UNROLL
+    for (int item = 0; item < kPerLane; ++item) {
+      const float weight = weight_of(priorities[item], lowest, beta);
+      weights[indices[item]] = lowest > 0 ? weight : 0;
     }
-
-    WL_DEVICE float lowest() const {
-      float found = priorities[0];
-      WL_UNROLL
-      for (const float priority : priorities) found = fminf(found, priority);
-      return found;
-    }
-
-    WL_DEVICE void finish(volatile uint32_t* words, float* weights, float lowest, float beta) const {
-      WL_UNROLL
-      for (const int index : indices) const_cast<uint32_t*>(words)[index] = 0;
-      WL_UNROLL
-      for (int item = 0; item < kPerLane; ++item) {
-        const float weight = weight_of(priorities[item], lowest, beta);
-        weights[indices[item]] = lowest > 0 ? weight : 0;
-      }
-    }
-  };
+  }
 };
+
+// Call from one warp of the collector, once its own block has posted. With nothing to draw, the weights are
+// 0.
+WL_DEVICE void write_weights(const wl::PartialResults& posted, const wl::Span<float>& weights, float beta) {
+  const int count = weights.size;
+  const PriorityTile first_tile(posted, 0, count);
+  float lowest = first_tile.lowest();
+  for (int first = PriorityTile::kSize; first < count; first += PriorityTile::kSize) {
+    lowest = fminf(lowest, PriorityTile(posted, first, count).lowest());
+  }
+  lowest = wl::warp_reduce(lowest, Min{});
+  first_tile.finish(posted, weights.data, lowest, beta);
+  for (int first = PriorityTile::kSize; first < count; first += PriorityTile::kSize) {
+    PriorityTile(posted, first, count).finish(posted, weights.data, lowest, beta);
+  }
+}
 
 }  // namespace replay

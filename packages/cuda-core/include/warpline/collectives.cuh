@@ -3,6 +3,7 @@
 
 #include <warpline/ptx.cuh>
 
+#include "last_block.cuh"
 #include "numeric.h"
 
 namespace wl {
@@ -94,14 +95,6 @@ WL_DEVICE T block_exclusive_sum(T value, T& total) {
   const T before = __shfl_sync(kAllLanes, through - mine, warp_index());
   __syncthreads();
   return before + inclusive - value;
-}
-
-// True in the last of `blocks` blocks to get here, which then sees all that the others wrote before.
-// `counter` is one of the stream's, and is back at zero afterwards.
-WL_DEVICE bool is_last_block(uint32_t* counter, unsigned blocks = gridDim.x * gridDim.y) {
-  __syncthreads();
-  if (blocks == 1) return true;
-  return __syncthreads_or(threadIdx.x == 0 && ptx::increment_ordered(counter, blocks - 1) == blocks - 1);
 }
 
 }  // namespace wl

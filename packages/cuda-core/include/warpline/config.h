@@ -17,10 +17,13 @@
 #define WL_HD __host__ __device__ __forceinline__
 #define WL_DEVICE __device__ __forceinline__
 #define WL_UNROLL _Pragma("unroll")
+// A small launch runs most instructions once and waits for each to be fetched, so short code is quick code.
+#define WL_NO_UNROLL _Pragma("unroll 1")
 #else
 #define WL_HD inline
 #define WL_DEVICE inline
 #define WL_UNROLL
+#define WL_NO_UNROLL
 #endif
 
 // For hot loops in .cc files: one copy per instruction set, chosen at load time.

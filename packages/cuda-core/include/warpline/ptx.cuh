@@ -24,14 +24,6 @@ WL_DEVICE void prefetch_l2(const void* global) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
 }
 
-// atomicInc that releases this thread's earlier accesses and acquires for its later ones. Lighter than
-// fences.
-WL_DEVICE uint32_t increment_ordered(uint32_t* counter, uint32_t limit) {
-  uint32_t before;
-  asm volatile("atom.acq_rel.gpu.inc.u32 %0, [%1], %2;" : "=r"(before) : "l"(counter), "r"(limit) : "memory");
-  return before;
-}
-
 // Rounds to the nearest TF32, ties away from zero. Without it the tensor cores truncate.
 WL_DEVICE uint32_t to_tf32(float value) {
 #if __CUDA_ARCH__ >= 800

@@ -17,10 +17,6 @@ inline void sync_grid_dependency() {
 
 inline void prefetch_l2(const void*) {}
 
-inline uint32_t increment_ordered(uint32_t* counter, uint32_t limit) {
-  return atomicInc(counter, limit);
-}
-
 inline uint32_t to_tf32(float value) {
   const uint32_t half_unit = isfinite(value) ? 0x1000 : 0;
   return isnan(value) ? 0x7fffe000 : (__float_as_uint(value) + half_unit) & emulator::kTf32Bits;

@@ -38,7 +38,9 @@ export class Instant {
   }
 
   copy(other: Instant): this {
-    return this.set(other.high, other.low);
+    this.high = other.high;
+    this.low = other.low;
+    return this;
   }
 
   /** Nanoseconds after `other`. The sign is always right, and the value is exact up to 104 days. */
@@ -63,7 +65,9 @@ export class Instant {
 
   /** Reads element `index` of a 64-bit array seen as halves. */
   load(halves: Uint32Array, index: number): this {
-    return this.set(halves[2 * index + 1], halves[2 * index]);
+    this.low = halves[2 * index] | 0;
+    this.high = halves[2 * index + 1] | 0;
+    return this;
   }
 
   /** Writes itself as element `index` of a 64-bit array seen as halves. */

@@ -60,7 +60,7 @@ export class SeriesFormer {
 
   take(batch: RowBatch): void {
     const { time, selection } = this;
-    const { count, book, books, timeHalves, event, tradeVolume } = batch;
+    const { count, book, books, timeHalves, event, tradeVolume, flags: rowFlags } = batch;
     const source = this.sourceNames.length - 1;
     const levels = this.readyLevels?.get(batch) ?? this.findLevels(batch);
     const borrowers: Snapshot[] = [];
@@ -69,7 +69,7 @@ export class SeriesFormer {
       const index = book[row];
       const track = this.sourceTracks[index] ?? this.findTrack(batch, index);
       track.rows++;
-      const flags = batch.flags[row];
+      const flags = rowFlags[row];
       if ((flags & NOT_LAST) === 0) this.marksEventEnds = true;
       time.load(timeHalves, row);
       if (time.high < 0) throw this.fault('the time is before 1970. Mend or remove the row.');
@@ -99,7 +99,7 @@ export class SeriesFormer {
         continue;
       }
       track.completeEvent(this.exchangeTimeOf(batch, row), day, flags, books[index].contract);
-      track.apply(event[row], trade);
+      if (event[row] !== EVENT.quote) track.apply(event[row], trade);
       const { pending } = track;
       pending.hasEveryEvent &&= this.hasEveryEvent;
       if (!pending.isBorrowing) borrowers.push(pending);

@@ -85,7 +85,11 @@ export class Cursor {
   }
 
   time(column: number, unit: TimeUnit): bigint {
-    return this.parse(column, (cell) => parseTime(cell, unit, this.mark));
+    try {
+      return parseTime(this.cells[column], unit, this.mark);
+    } catch (error) {
+      throw this.located(error, column);
+    }
   }
 
   /** A time, or 0 if the column is absent or the cell stands for no time. */

@@ -21,6 +21,8 @@ const CLOCK = /(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?/;
 const ZONE = /(?:z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?/;
 const DATE_TIME = new RegExp(`^(.{6,30}?)[t ]\\s*${CLOCK.source}\\s*([ap]m)?\\s*${ZONE.source}$`, 'i');
 const LONGEST_DATE_TIME = 100;
+/** Counts from 2001 to 2255, which need no further checks. */
+const USUAL_COUNT = { nanoseconds: /^[1-8]\d{18}$/, microseconds: /^[1-8]\d{15}$/ };
 const EARLIEST = 631_152_000n * SECOND; // 1990: an earlier time is a count of some other unit.
 
 /** A date in any spelling that can be read in only one way, as midnight UTC. */
@@ -87,6 +89,7 @@ export function isMissingTime(text: string): boolean {
 
 /** A cell that holds a count of `unit` since the epoch, or a date and time, as nanoseconds. */
 export function parseTime(cell: string, unit: TimeUnit, mark: DecimalMark): bigint {
+  if (USUAL_COUNT[unit].test(cell)) return unit === 'microseconds' ? BigInt(cell) * 1000n : BigInt(cell);
   const text = cell.trim();
   const time =
     (text.includes(':') ? parseDateTime(text) : undefined) ??

@@ -1,6 +1,6 @@
 import { InputError } from '../../errors.ts';
 import type { DataFile } from '../../io/file.ts';
-import { type Book, LEVELS, type RowBatch, type RowSource, SLOTS } from '../../rows.ts';
+import { type Book, LEVELS, ROW_FLAG, type RowBatch, type RowSource, SLOTS } from '../../rows.ts';
 import { type Block, type Layout, optionalColumn, readCsv, requireColumn } from '../../text/csv.ts';
 import type { Cursor } from '../../text/cursor.ts';
 import { isNumber, plainNumber } from '../../text/numbers.ts';
@@ -91,7 +91,7 @@ class DatabentoDecoder implements RowDecoder {
     const publisher = cursor.count(columns.publisher);
     batch.flags[row] = toRowFlags(this.flags(), action, publisher);
     batch.exchangeTime[row] = cursor.optionalTime(columns.exchangeTime, 'nanoseconds');
-    const isReplaced = isMissingTime(cursor.text(columns.time)) && replaceReceiveTime(batch, row);
+    const isReplaced = batch.flags[row] & ROW_FLAG.badTime && isMissingTime(cursor.text(columns.time)) && replaceReceiveTime(batch, row);
     if (!isReplaced) batch.time[row] = cursor.time(columns.time, 'nanoseconds');
     batch.book[row] = this.bookIndex(batch, row, publisher);
     setEvent(batch, row, action, this.letter(columns.side, 'ABN'), cursor.count(columns.size));

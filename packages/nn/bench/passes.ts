@@ -1,6 +1,12 @@
 import { AdamW } from '@warpline/nn';
 import { expectClose, type Workload } from '@warpline/testing/bench';
-import { build, expectRight, forecaster, Q_NETWORK, writeOutputGrad } from '../test/support/networks.ts';
+import {
+  build,
+  expectMatchesReference,
+  forecaster,
+  Q_NETWORK,
+  writeOutputGrad,
+} from '../test/support/networks.ts';
 import type { Spec } from '../test/support/reference.ts';
 
 // A forward pass, a backward pass and AdamW with clipping and a target.
@@ -30,7 +36,7 @@ function training(
         check(): void {
           pass.forward();
           pass.backward();
-          expectRight(net, specs, pass);
+          expectMatchesReference(net, specs, pass);
           adam.step();
           const squares = net.gradients.readSync().reduce((total, gradient) => total + gradient ** 2, 0);
           expectClose(adam.gradientNorm.readSync(), [Math.sqrt(squares)]);

@@ -1,4 +1,4 @@
-// The best action of each row of values, or now and then a random one.
+// Greedy and epsilon-greedy action selection, with one thread per row of action values.
 #pragma once
 
 #include <warpline/philox.h>
@@ -16,7 +16,8 @@ struct Argmax {
 
   void check() const {
     require(values.cols > 0 && values.cols <= INT32_MAX, "values must have from 1 to 2^31 - 1 columns");
-    require(actions.size == values.rows && (!gaps || gaps.size == values.rows), "needs one output a row");
+    require(actions.size == values.rows && (!gaps || gaps.size == values.rows),
+            "actions and gaps must have one element per row");
   }
 
   // Ties go to the lower index, and NaN ranks lowest.
@@ -68,12 +69,12 @@ struct EpsilonGreedy {
 
   WL_HD void operator()(int64_t row, const Faults& faults) const {
     const Draws draws = counter.draws();
-    const float share = epsilon.at(draws.call);
-    if (!(share >= 0 && share <= 1)) faults.raise(Fault::value_out_of_range);
+    const float probability = epsilon.at(draws.call);
+    if (!(probability >= 0 && probability <= 1)) faults.raise(Fault::value_out_of_range);
     const int32_t best = greedy.best_of(row);
     const bool has_valid = is_valid(greedy.values(row, best));
     if (!has_valid) faults.raise(Fault::nothing_to_draw, row);
-    const bool explores = has_valid && share <= 1 && draws.uniform(2 * row) < share;
+    const bool explores = has_valid && probability <= 1 && draws.uniform(2 * row) < probability;
     greedy.actions[row] = explores ? random_valid_action(row, draws) : best;
   }
 

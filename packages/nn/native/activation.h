@@ -1,4 +1,5 @@
-// Activations. Each one's slope follows from its output, so a backward pass needs no other copy.
+// Activation functions. Each derivative is computed from the function's output, so the backward pass does not
+// need the pre-activation values.
 #pragma once
 
 #include <warpline/numeric.h>
@@ -14,23 +15,25 @@ constexpr auto names_of(Activation) {
   return std::array{"none", "relu", "leakyRelu", "tanh", "sigmoid"};
 }
 
-// Each keeps a NaN, so that a diverged network is seen. back() turns the gradient of an output into that of
-// its input.
+// Each function propagates NaN, so that a diverged network is noticed. backward() turns the gradient of the
+// output into the gradient of the input.
 struct Relu {
   WL_HD float operator()(float x) const { return x < 0 ? 0 : x; }
-  WL_HD float back(float output, float gradient) const { return output > 0 ? gradient : 0; }
+  WL_HD float backward(float output, float gradient) const { return output > 0 ? gradient : 0; }
 };
 
 struct LeakyRelu {
   static constexpr float kLeak = 0.01f;
 
   WL_HD float operator()(float x) const { return x < 0 ? kLeak * x : x; }
-  WL_HD float back(float output, float gradient) const { return output > 0 ? gradient : kLeak * gradient; }
+  WL_HD float backward(float output, float gradient) const {
+    return output > 0 ? gradient : kLeak * gradient;
+  }
 };
 
 struct Tanh {
   WL_HD float operator()(float x) const { return tanhf(x); }
-  WL_HD float back(float output, float gradient) const { return gradient * (1 - output * output); }
+  WL_HD float backward(float output, float gradient) const { return gradient * (1 - output * output); }
 };
 
 struct Sigmoid {
@@ -41,12 +44,12 @@ struct Sigmoid {
     return 1 / (1 + expf(-x));
 #endif
   }
-  WL_HD float back(float output, float gradient) const {
+  WL_HD float backward(float output, float gradient) const {
     return gradient * output * (1 - output);
   }
 };
 
-// Calls work(function) unless there is no activation, so that the choice is made outside its loop.
+// Calls work(function) unless the activation is `none`. This keeps the dispatch outside the caller's loop.
 template <class Work>
 WL_HD void with_activation(Activation activation, const Work& work) {
   if (activation == Activation::none) return;

@@ -8,7 +8,7 @@ namespace {
 
 constexpr int64_t kGrain = 32768;
 
-// In sixteen sums, whatever the width of the processor's vectors.
+// Always uses sixteen accumulators, so that the result does not depend on the processor's vector width.
 WL_VECTORIZED double sum_squares(const float* values, int64_t count) {
   constexpr int kSums = 16;
   double sums[kSums] = {};
@@ -20,15 +20,15 @@ WL_VECTORIZED double sum_squares(const float* values, int64_t count) {
   return std::accumulate(sums, sums + kSums, 0.0);
 }
 
-// The arguments are copies, which cannot alias what the loop writes.
-WL_VECTORIZED void update_range(const AdamW optimizer, const StepFactors factors, int64_t begin,
+// The arguments are passed by value, so that they cannot alias what the loop writes.
+WL_VECTORIZED void update_range(const AdamW optimizer, const StepScalars scalars, int64_t begin,
                                 int64_t end) {
 #pragma GCC ivdep
-  for (int64_t index = begin; index < end; ++index) optimizer.update(index, optimizer.read(index), factors);
-  if (factors.target_rate == 0) return;
+  for (int64_t index = begin; index < end; ++index) optimizer.update(index, optimizer.read(index), scalars);
+  if (scalars.target_rate == 0) return;
   const Span<float> target = optimizer.target.weights;
   for (int64_t index = begin; index < end; ++index) {
-    target[index] = follow(target[index], optimizer.weights[index], factors.target_rate);
+    target[index] = polyak_update(target[index], optimizer.weights[index], scalars.target_rate);
   }
 }
 
@@ -41,11 +41,11 @@ bool adamw_on_cpu(const Stream& stream, const AdamW& optimizer) {
     parts[begin / kGrain] = sum_squares(optimizer.gradients.data + begin, end - begin);
   });
   const double squares = std::accumulate(parts.begin(), parts.end(), 0.0);
-  const StepFactors factors = optimizer.clipped(optimizer.first_factors(), squares, true, stream.faults());
-  if (!factors.taken) return false;
+  const StepScalars scalars = optimizer.clipped(optimizer.initial_scalars(), squares, true, stream.faults());
+  if (!scalars.is_applied) return false;
   stream.on_ranges(size, kGrain,
-                   [&](int64_t begin, int64_t end) { update_range(optimizer, factors, begin, end); });
-  return factors.moves_target();
+                   [&](int64_t begin, int64_t end) { update_range(optimizer, scalars, begin, end); });
+  return scalars.moves_target();
 }
 
 }  // namespace wl::nn

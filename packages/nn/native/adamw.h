@@ -1,4 +1,5 @@
-// AdamW (Loshchilov and Hutter, 2019), after clipping by the global norm, and then the target's update.
+// AdamW (Loshchilov and Hutter, 2019), with global-norm gradient clipping before it and the target network's
+// update after it.
 #pragma once
 
 #include "schedule.h"
@@ -6,13 +7,13 @@
 
 namespace wl::nn {
 
-// What is the same for every weight in one step.
-struct StepFactors {
+// The values that all weights share in one step.
+struct StepScalars {
   float gradient_scale, decay, step_size, second_scale, target_rate;
   uint32_t done;  // steps before this one
-  bool taken;
+  bool is_applied;
 
-  WL_HD bool moves_target() const { return taken && target_rate > 0; }
+  WL_HD bool moves_target() const { return is_applied && target_rate > 0; }
 };
 
 struct WeightState {
@@ -25,23 +26,25 @@ struct AdamW {
   Span<uint32_t> steps, skipped;
   Span<float> gradient_norm;
   Schedule learning_rate;
-  // 1 - beta and log(beta) come from f64: near 1, an f32 beta would lose most of their digits.
-  float first_rate, second_rate, log_beta1, log_beta2;
+  // 1 - beta and log(beta) are computed in f64 by the caller. An f32 beta near 1 would lose most of their
+  // digits.
+  float one_minus_beta1, one_minus_beta2, log_beta1, log_beta2;
   float epsilon, weight_decay, clip_norm;
   Optional<Target> target;
   WL_FIELDS(weights, first_moments, second_moments, gradients, steps, skipped, gradient_norm, learning_rate,
-            first_rate, second_rate, log_beta1, log_beta2, epsilon, weight_decay, clip_norm, target)
+            one_minus_beta1, one_minus_beta2, log_beta1, log_beta2, epsilon, weight_decay, clip_norm, target)
 
   void check() const {
     require(first_moments.size == weights.size && second_moments.size == weights.size &&
                 gradients.size == weights.size,
-            "moments and gradients must be as many as weights");
-    require(steps.size == 1 && skipped.size == 1 && gradient_norm.size == 1, "counts must have one element");
+            "the moments and gradients must have one element per weight");
+    require(steps.size == 1 && skipped.size == 1 && gradient_norm.size == 1,
+            "steps, skipped and gradientNorm must each have one element");
     if (target) target.check(weights.size);
   }
 
-  // The part that does not wait for the gradients.
-  WL_HD StepFactors first_factors() const {
+  // The scalars that do not depend on the gradients.
+  WL_HD StepScalars initial_scalars() const {
     const uint32_t done = steps[0];
     const float rate = learning_rate.at(done), step = static_cast<float>(done) + 1;
     return {1,
@@ -53,24 +56,25 @@ struct AdamW {
             is_finite(rate) && rate >= 0};
   }
 
-  // `squares` is summed in f64, where no finite f32 gradients overflow. One caller `records` the outcome,
-  // once no other will read the step count.
-  WL_HD StepFactors clipped(StepFactors factors, double squares, bool records, const Faults& faults) const {
+  // Adds gradient clipping to the scalars, and decides whether the step is applied. `squares` is the squared
+  // gradient norm, summed in f64, where finite f32 gradients cannot overflow. Exactly one caller sets
+  // `records` to update the counters, and only after all others have read the step count.
+  WL_HD StepScalars clipped(StepScalars scalars, double squares, bool records, const Faults& faults) const {
     const float norm = static_cast<float>(sqrt(squares));
-    if (norm > clip_norm) factors.gradient_scale = clip_norm / norm;
-    // A square that overflowed would leave its second moment infinite for good.
-    const float largest = norm * factors.gradient_scale;
-    const Fault cause = factors.taken ? Fault::gradient_not_finite : Fault::value_out_of_range;
-    factors.taken = factors.taken && is_finite(largest * largest);
-    if (!records) return factors;
+    if (norm > clip_norm) scalars.gradient_scale = clip_norm / norm;
+    // A squared gradient that overflowed would leave its second moment infinite forever.
+    const float largest = norm * scalars.gradient_scale;
+    const Fault cause = scalars.is_applied ? Fault::gradient_not_finite : Fault::value_out_of_range;
+    scalars.is_applied = scalars.is_applied && is_finite(largest * largest);
+    if (!records) return scalars;
     gradient_norm[0] = norm;
-    if (factors.taken) {
-      steps[0] = next_count(factors.done);
+    if (scalars.is_applied) {
+      steps[0] = next_count(scalars.done);
     } else {
       skipped[0] = next_count(skipped[0]);
       faults.raise(cause);
     }
-    return factors;
+    return scalars;
   }
 
   WL_HD WeightState read(int64_t index) const {
@@ -78,19 +82,21 @@ struct AdamW {
   }
 
   // Returns the new weight.
-  WL_HD float update(int64_t index, const WeightState& old, const StepFactors& factors) const {
-    const float gradient = old.gradient * factors.gradient_scale;
-    const float first = flushed(old.first - first_rate * old.first + first_rate * gradient);
-    const float second = flushed(old.second - second_rate * old.second + second_rate * gradient * gradient);
-    const float change = factors.step_size * first / (sqrtf(second) * factors.second_scale + epsilon);
-    const float weight = old.weight * factors.decay - change;
+  WL_HD float update(int64_t index, const WeightState& old, const StepScalars& scalars) const {
+    const float gradient = old.gradient * scalars.gradient_scale;
+    const float first = flushed(old.first - one_minus_beta1 * old.first + one_minus_beta1 * gradient);
+    const float second =
+        flushed(old.second - one_minus_beta2 * old.second + one_minus_beta2 * gradient * gradient);
+    const float change = scalars.step_size * first / (sqrtf(second) * scalars.second_scale + epsilon);
+    const float weight = old.weight * scalars.decay - change;
     first_moments[index] = first;
     second_moments[index] = second;
     weights[index] = weight;
     return weight;
   }
 
-  // A dead unit's moments decay into the subnormal numbers and stay there, where processors are slow.
+  // Flushes tiny moments to zero. A dead unit's moments would otherwise decay to subnormal numbers and stay
+  // there, and arithmetic on subnormals is slow.
   WL_HD static float flushed(float moment) { return fabsf(moment) < 0x1p-120f ? 0 : moment; }
 };
 

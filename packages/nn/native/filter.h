@@ -1,30 +1,32 @@
-// The causal filter and both of its gradients are one correlation, along time, of some channels at once.
+// The causal filter (a depthwise causal 1-D convolution) and both of its gradients are the same operation: a
+// cross-correlation along time, vectorized over channels. The CPU and the GPU share this code.
 #pragma once
 
 #include <warpline/config.h>
 
 namespace wl::nn {
 
-// Positions worked on together, so that each row that is loaded serves several.
-inline constexpr int kFilterSpan = 4;
+// Each thread computes this many consecutive outputs, so that every row it loads is used several times.
+inline constexpr int kFilterChunk = 4;
 
-// Walks `length` rows of a tile, forward or backward, at one group of columns. Past the end it gives zeros.
+// Iterates over `length` rows of a tile, forward or backward, at one vector of columns. Past the end, next()
+// returns zeros.
 template <class Tile>
-class Cursor {
+class RowIterator {
  public:
   using Index = typename Tile::Index;
-  using Lanes = typename Tile::Lanes;
+  using Vector = typename Tile::Vector;
 
-  WL_HD Cursor(const Tile& tile, Index row, int col, int length, int direction = 1)
+  WL_HD RowIterator(const Tile& tile, Index row, int col, int length, int direction = 1)
       : tile_(tile), address_(tile.at(row, col)), step_(direction * tile.stride), col_(col), left_(length) {}
 
   WL_HD int left() const { return left_; }
-  WL_HD Lanes next() { return advance(left_ > 0); }
-  WL_HD Lanes next_within() { return advance(true); }
+  WL_HD Vector next() { return advance(left_ > 0); }
+  WL_HD Vector next_unchecked() { return advance(true); }
 
  private:
-  WL_HD Lanes advance(bool within) {
-    const Lanes lanes = within ? tile_.read(address_, col_) : Lanes{};
+  WL_HD Vector advance(bool within) {
+    const Vector lanes = within ? tile_.read(address_, col_) : Vector{};
     address_ += step_;
     --left_;
     return lanes;
@@ -36,11 +38,12 @@ class Cursor {
   int col_, left_;
 };
 
-// The rows of a window from position `start` on. The filter itself looks back, so it counts from the newest.
-struct Walk {
+// The rows of a window from position `start` on. The forward filter reads earlier rows, so it counts
+// positions backward from the newest row.
+struct WindowSlice {
   int row, direction, length;
 
-  WL_HD Walk(int window, int start, bool looks_back)
+  WL_HD WindowSlice(int window, int start, bool looks_back)
       : row(looks_back ? window - 1 - start : start),
         direction(looks_back ? -1 : 1),
         length(window - start) {}
@@ -48,35 +51,36 @@ struct Walk {
 
 // sums[i] += Σ over k of taps[k] × signal[i + k]
 template <class Tile>
-WL_HD void correlate(Cursor<Tile> taps, Cursor<Tile> signal, typename Tile::Lanes (&sums)[kFilterSpan]) {
+WL_HD void correlate(RowIterator<Tile> taps, RowIterator<Tile> signal,
+                     typename Tile::Vector (&sums)[kFilterChunk]) {
   int count = smaller(taps.left(), signal.left());
-  typename Tile::Lanes recent[kFilterSpan];
+  typename Tile::Vector recent[kFilterChunk];
   WL_UNROLL
-  for (int i = 0; i < kFilterSpan - 1; ++i) recent[i] = signal.next();
-  // With `turn` a constant, the signal's rows go round in registers without being moved.
-  const auto add_tap = [&](int turn) {
-    recent[(turn + kFilterSpan - 1) % kFilterSpan] = signal.next();
-    const auto tap = taps.next_within();
+  for (int i = 0; i < kFilterChunk - 1; ++i) recent[i] = signal.next();
+  // `recent` is a ring buffer. After unrolling, `iteration` is a constant, so the ring stays in registers.
+  const auto add_tap = [&](int iteration) {
+    recent[(iteration + kFilterChunk - 1) % kFilterChunk] = signal.next();
+    const auto tap = taps.next_unchecked();
     WL_UNROLL
-    for (int i = 0; i < kFilterSpan; ++i) sums[i] += tap * recent[(turn + i) % kFilterSpan];
+    for (int i = 0; i < kFilterChunk; ++i) sums[i] += tap * recent[(iteration + i) % kFilterChunk];
   };
 #pragma unroll 1
-  for (; count >= kFilterSpan; count -= kFilterSpan) {
+  for (; count >= kFilterChunk; count -= kFilterChunk) {
     WL_UNROLL
-    for (int turn = 0; turn < kFilterSpan; ++turn) add_tap(turn);
+    for (int iteration = 0; iteration < kFilterChunk; ++iteration) add_tap(iteration);
   }
 #pragma unroll 1
   for (; count > 0; --count) {
     add_tap(0);
     WL_UNROLL
-    for (int i = 0; i < kFilterSpan - 1; ++i) recent[i] = recent[i + 1];
+    for (int i = 0; i < kFilterChunk - 1; ++i) recent[i] = recent[i + 1];
   }
 }
 
-// What the input's rows from `begin` up to `end` add to the gradients of the lags from `start`.
+// Accumulates the weight gradient of the lags from `start` on, over the input rows from `begin` up to `end`.
 template <class Tile>
 WL_HD void correlate_rows(const Tile& input, const Tile& gradient, int64_t begin, int64_t end, int window,
-                          int col, int start, typename Tile::Lanes (&sums)[kFilterSpan]) {
+                          int col, int start, typename Tile::Vector (&sums)[kFilterChunk]) {
   for (int64_t row = begin; row < end;) {
     const int rest_of_window = static_cast<int>(window - row % window);
     const int taps = static_cast<int>(smaller<int64_t>(rest_of_window, end - row));

@@ -1,49 +1,53 @@
-// Consecutive steps laid out for one kernel, in which a block takes a tile of rows through them all without
-// leaving shared memory. Steps with no barrier between them form a phase. Whatever a phase reads from global
-// memory is copied in while the phase before runs, into space that is no longer needed.
+// The plan of one launch of the fused kernel, in which each block takes a tile of rows through several steps
+// while the activations stay in shared memory.
+//
+// Steps with no barrier between them form a phase. Whatever a phase reads from global memory is copied in
+// asynchronously during the previous phase, into shared memory that is no longer in use.
 #pragma once
 
 #include <warpline/divisor.h>
 
 #include "filter.h"
-#include "product.cuh"
+#include "matmul.cuh"
 
 namespace wl::nn {
 
-inline constexpr int kMostStages = 12, kMostLoads = 32, kMostTileRows = 128, kMostFusedWeights = 1 << 16;
+inline constexpr int kMaxStages = 12, kMaxLoads = 32, kMaxTileRows = 128, kMaxFusedWeights = 1 << 16;
 
-// A Step, placed.
+// A Step whose operands have been given addresses.
 struct Stage {
   SharedTile input, output, weights;
   Epilogue<SharedTile> epilogue;
-  GlobalTile target;    // a result that must reach memory, or the first slab of a weight gradient
-  int64_t target_step;  // floats from one tile's target, or one block's slab, to the next
-  float* bias_target;
+  GlobalTile destination;    // a result in global memory, or the first split-K partial
+  int64_t destination_step;  // floats from one tile's result, or one block's partial, to the next
+  float* bias_destination;
   int inputs, outputs, lags;
-  int turns;                  // warps' worth of shares
-  Divisor across;             // patches or quads in a row of the result
-  int first_load, last_load;  // to start, if it opens a phase
+  int iterations;             // warp iterations, each of 32 fragments
+  Divisor items_per_row;      // warp tiles or vectors per row of the result
+  int first_load, last_load;  // the loads to start, if it opens a phase
   StepKind kind;
   bool opens_phase, clears_padding;
-  // It is no weight gradient, each of its shares has all four rows, and it has no activation but ReLU.
-  bool is_regular;
+  // True if it is not a weight gradient, every fragment has all four rows, and its only activation is ReLU.
+  bool has_fast_epilogue;
 };
 
+// One asynchronous copy from global to shared memory.
 struct Load {
   TileCopy copy;
-  bool aligned, follows_rows;  // weights are the same for every tile
+  bool aligned, is_per_tile;  // activations differ per tile, and weights do not
 };
 
 struct FusedPlan {
-  int64_t rows, slab_size;
+  int64_t rows, partial_size;
   unsigned tiles;
   int tile_rows, window, stage_count;
-  Divisor windows;  // in a tile
-  int first_loads;  // how many the first phase needs
-  Stage stages[kMostStages];
-  Load loads[kMostLoads];
+  Divisor windows;  // per tile
+  int first_loads;  // the number of loads that the first phase needs
+  Stage stages[kMaxStages];
+  Load loads[kMaxLoads];
 };
 
+// A plan with its launch configuration. It covers the steps before `last_step`.
 struct FusedRun {
   FusedPlan plan;
   int last_step;

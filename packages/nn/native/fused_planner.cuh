@@ -1,4 +1,5 @@
-// Chooses which steps share a launch, the size of their tiles, and where each lies in shared memory.
+// Host code that decides which steps are fused into one launch, how many rows a tile has, and where each
+// buffer lies in shared memory.
 #pragma once
 
 #include <algorithm>
@@ -22,7 +23,7 @@ class FusedPlanner {
   std::optional<FusedRun> fit(int64_t shared_bytes, int processors) {
     size_grid(processors);
     for (int index = first_; index < last_; ++index) add_stage(index);
-    if (loads_.size() > kMostLoads) return std::nullopt;
+    if (loads_.size() > kMaxLoads) return std::nullopt;
     const int64_t needed = place_buffers() * sizeof(float);
     if (needed > shared_bytes) return std::nullopt;
     plan().stage_count = last_ - first_;
@@ -34,7 +35,8 @@ class FusedPlanner {
   }
 
  private:
-  // Until resolve_tiles(), a SharedTile's offset is the number of its buffer.
+  // A shared-memory allocation, live from its first phase to its last. Until resolve_tiles(), the offset of a
+  // SharedTile holds the index of its buffer.
   struct Buffer {
     int64_t size, offset;
     int stride, first_phase, last_phase;
@@ -45,10 +47,10 @@ class FusedPlanner {
 
   void size_grid(int processors) {
     run_.gradients = program_.gradient_range(first_, last_);
-    plan().slab_size = slab_size(run_.gradients);
+    plan().partial_size = partial_size(run_.gradients);
     run_.blocks = smaller<int64_t>(plan().tiles, 1 << 20);
-    if (plan().slab_size > 0) {
-      run_.blocks = program_.slabs_that_fit(smaller<int64_t>(plan().tiles, processors), plan().slab_size);
+    if (plan().partial_size > 0) {
+      run_.blocks = program_.splits_that_fit(smaller<int64_t>(plan().tiles, processors), plan().partial_size);
     }
   }
 
@@ -57,17 +59,17 @@ class FusedPlanner {
     return {static_cast<int>(buffers_.size()) - 1, stride};
   }
 
-  SharedTile load(const GlobalTile& source, int rows, int target_rows, int stride, bool follows_rows) {
-    const SharedTile tile = new_buffer(target_rows, stride, phase() - 1);
+  SharedTile load(const GlobalTile& source, int rows, int padded_rows, int stride, bool is_per_tile) {
+    const SharedTile tile = new_buffer(padded_rows, stride, phase() - 1);
     const TileCopy copy{source.data, source.stride,      rows, source.cols, tile,
-                        target_rows, padded(source.cols)};
-    loads_.push_back({copy, source.aligned, follows_rows});
+                        padded_rows, padded(source.cols)};
+    loads_.push_back({copy, source.aligned, is_per_tile});
     return tile;
   }
 
-  SharedTile load_weights(int64_t offset, int64_t rows, int64_t cols, int target_rows) {
+  SharedTile load_weights(int64_t offset, int64_t rows, int64_t cols, int padded_rows) {
     const GlobalTile source = GlobalTile::of(program_.weights.data + offset, cols, cols);
-    return load(source, static_cast<int>(rows), target_rows, weight_stride(cols), false);
+    return load(source, static_cast<int>(rows), padded_rows, weight_stride(cols), false);
   }
 
   SharedTile read(int matrix) {
@@ -83,11 +85,12 @@ class FusedPlanner {
 
   bool is_read(int matrix, int first, int last) const {
     return std::any_of(program_.steps.begin() + first, program_.steps.begin() + last, [&](const Step& step) {
-      return step.input == matrix || step.output == matrix || step.addend == matrix || step.gate == matrix;
+      return step.input == matrix || step.output == matrix || step.addend == matrix ||
+             step.saved_output == matrix;
     });
   }
 
-  // A layer's weight gradient runs beside its input gradient.
+  // A layer's weight gradient does not depend on its input gradient, so the two run without a barrier.
   bool needs_barrier(int index) const {
     if (index == first_ || !is_weight_gradient(program_.steps[index].kind)) return true;
     const Step& before = program_.steps[index - 1];
@@ -103,46 +106,47 @@ class FusedPlanner {
     stage.inputs = static_cast<int>(program_.matrix(step.input).cols);
     stage.outputs = static_cast<int>(program_.matrix(step.output).cols);
     stage.lags = static_cast<int>(step.lags);
-    count_shares(stage);
+    count_iterations(stage);
     stage.input = read(step.input);
     if (is_weight_gradient(step.kind)) {
-      add_gradient_targets(step, stage);
+      add_gradient_outputs(step, stage);
     } else {
       add_operands(step, stage);
       add_result(index, stage);
     }
-    stage.is_regular = is_regular(stage);
+    stage.has_fast_epilogue = has_fast_epilogue(stage);
   }
 
-  bool is_regular(const Stage& stage) {
+  bool has_fast_epilogue(const Stage& stage) {
     if (is_weight_gradient(stage.kind)) return false;
-    return plan().tile_rows % kPatchRows == 0 &&
-           (!is_filter(stage.kind) || plan().window % kFilterSpan == 0) &&
+    return plan().tile_rows % kWarpTileRows == 0 &&
+           (!is_filter(stage.kind) || plan().window % kFilterChunk == 0) &&
            stage.epilogue.activation <= Activation::relu &&
-           stage.epilogue.gate_activation <= Activation::relu;
+           stage.epilogue.backward_activation <= Activation::relu;
   }
 
-  void count_shares(Stage& stage) {
-    const int quads = padded(stage.outputs) / 4, rows = padded(plan().tile_rows);
-    const auto cut = [&](int64_t down, int across, int threads) {
-      stage.across = Divisor::of(across);
-      stage.turns = static_cast<int>(ceil_div(down * across * threads, kWarp));
+  void count_iterations(Stage& stage) {
+    const int vecs = padded(stage.outputs) / 4, rows = padded(plan().tile_rows);
+    const auto divide = [&](int64_t item_rows, int items_per_row, int threads) {
+      stage.items_per_row = Divisor::of(items_per_row);
+      stage.iterations = static_cast<int>(ceil_div(item_rows * items_per_row * threads, kWarp));
     };
-    if (stage.kind == StepKind::pointwise) return cut(rows / kShareRows, quads, 1);
+    if (stage.kind == StepKind::pointwise) return divide(rows / kFragmentRows, vecs, 1);
     if (stage.kind == StepKind::filter_weight_gradient)
-      return cut(ceil_div(stage.lags, kFilterSpan), quads, 2);
+      return divide(ceil_div(stage.lags, kFilterChunk), vecs, 2);
     if (is_filter(stage.kind))
-      return cut(ceil_div(plan().window, kFilterSpan) * plan().windows.value, quads, 1);
+      return divide(ceil_div(plan().window, kFilterChunk) * plan().windows.value, vecs, 1);
     const int height = stage.kind == StepKind::dense_weight_gradient ? stage.inputs : rows;
-    cut(ceil_div(height, kPatchRows), padded(stage.outputs) / kPatchCols, kWarp);
+    divide(ceil_div(height, kWarpTileRows), padded(stage.outputs) / kWarpTileCols, kWarp);
   }
 
-  void add_gradient_targets(const Step& step, Stage& stage) {
-    float* slab = program_.slab_memory(run_.gradients, run_.blocks);
+  void add_gradient_outputs(const Step& step, Stage& stage) {
+    float* partial = program_.first_partial(run_.gradients, run_.blocks);
     stage.output = read(step.output);
-    stage.target = GlobalTile::of(slab + (step.weights - run_.gradients.begin), stage.outputs, stage.outputs);
-    stage.target_step = plan().slab_size;
-    stage.bias_target = step.bias == kAbsent ? nullptr : slab + (step.bias - run_.gradients.begin);
+    stage.destination =
+        GlobalTile::of(partial + (step.weights - run_.gradients.begin), stage.outputs, stage.outputs);
+    stage.destination_step = plan().partial_size;
+    stage.bias_destination = step.bias == kAbsent ? nullptr : partial + (step.bias - run_.gradients.begin);
   }
 
   void add_operands(const Step& step, Stage& stage) {
@@ -152,7 +156,8 @@ class FusedPlanner {
     }
     const SharedTile bias =
         step.bias == kAbsent ? SharedTile{} : load_weights(step.bias, 1, stage.outputs, 1);
-    stage.epilogue = {bias, read(step.addend), read(step.gate), step.activation, step.gate_activation};
+    stage.epilogue = {bias, read(step.addend), read(step.saved_output), step.activation,
+                      step.backward_activation};
   }
 
   void add_result(int index, Stage& stage) {
@@ -160,15 +165,16 @@ class FusedPlanner {
     if (is_read(matrix, index + 1, last_)) {
       stage.output = new_buffer(padded(plan().tile_rows), activation_stride(stage.outputs), phase());
       buffer_of_[matrix] = stage.output.offset;
-      stage.clears_padding = is_filter(stage.kind) && plan().tile_rows % kTileGrain != 0;
+      stage.clears_padding = is_filter(stage.kind) && plan().tile_rows % kTileAlignment != 0;
     }
     if (program_.result(matrix).keep || is_read(matrix, last_, program_.step_count())) {
-      stage.target = GlobalTile::of(program_.matrix(matrix));
-      stage.target_step = plan().tile_rows * stage.target.stride;
+      stage.destination = GlobalTile::of(program_.matrix(matrix));
+      stage.destination_step = plan().tile_rows * stage.destination.stride;
     }
   }
 
-  // Largest first, each as low as it goes among those alive at the same time. Returns the floats in all.
+  // Greedy allocation: largest buffer first, each at the lowest offset that is free during its lifetime.
+  // Returns the total number of floats.
   int64_t place_buffers() {
     std::vector<Buffer*> waiting, placed;
     for (Buffer& buffer : buffers_) waiting.push_back(&buffer);
@@ -205,10 +211,10 @@ class FusedPlanner {
     const auto resolve = [&](SharedTile& tile) {
       if (tile) tile.offset = static_cast<int>(buffers_[tile.offset].offset);
     };
-    for (Load& load : plan().loads) resolve(load.copy.target);
+    for (Load& load : plan().loads) resolve(load.copy.destination);
     for (Stage& stage : plan().stages) {
-      auto& [bias, addend, gate, activation, gate_activation] = stage.epilogue;
-      for (SharedTile* tile : {&stage.input, &stage.output, &stage.weights, &bias, &addend, &gate}) {
+      auto& [bias, addend, saved_output, activation, backward_activation] = stage.epilogue;
+      for (SharedTile* tile : {&stage.input, &stage.output, &stage.weights, &bias, &addend, &saved_output}) {
         resolve(*tile);
       }
     }
@@ -222,29 +228,29 @@ class FusedPlanner {
   FusedRun run_{};
 };
 
-// Steps from `first` up to `last`, with about one tile a multiprocessor if that fits.
+// Plans the steps from `first` up to `last`, with about one tile per multiprocessor if such a tile fits.
 inline std::optional<FusedRun> plan_steps(const Stream& stream, const Program& program, int first, int last) {
   const auto filters = [](const Step& step) { return is_filter(step.kind); };
   const bool has_filter = std::any_of(program.steps.begin() + first, program.steps.begin() + last, filters);
-  const int64_t unit = has_filter ? program.window : kPatchRows;
-  if (unit > 2 * kMostTileRows || program.rows() / unit > INT32_MAX) return std::nullopt;
+  const int64_t unit = has_filter ? program.window : kWarpTileRows;
+  if (unit > 2 * kMaxTileRows || program.rows() / unit > INT32_MAX) return std::nullopt;
   for (int index = first; index < last; ++index) {
-    if (program.weight_extent(program.steps[index]).size() > kMostFusedWeights) return std::nullopt;
+    if (program.weight_extent(program.steps[index]).size() > kMaxFusedWeights) return std::nullopt;
   }
-  const int64_t share = ceil_div(program.rows(), stream.processors());
-  const int64_t wanted = larger<int64_t>(share, kPatchRows);
-  int64_t units = larger<int64_t>(1, smaller(ceil_div(wanted, unit), kMostTileRows / unit));
+  const int64_t rows_per_processor = ceil_div(program.rows(), stream.processors());
+  const int64_t wanted = larger<int64_t>(rows_per_processor, kWarpTileRows);
+  int64_t units = larger<int64_t>(1, smaller(ceil_div(wanted, unit), kMaxTileRows / unit));
   for (;; units = ceil_div(units, 2)) {
     FusedPlanner planner(program, first, last, static_cast<int>(units * unit));
     if (auto run = planner.fit(stream.raw().max_shared_bytes, stream.processors())) return run;
-    // Smaller tiles would spend their time loading weights.
-    if (units == 1 || units * unit <= kPatchRows) return std::nullopt;
+    // Even smaller tiles would spend most of their time loading weights.
+    if (units == 1 || units * unit <= kWarpTileRows) return std::nullopt;
   }
 }
 
-// The longest run from step `first` that fits in shared memory, if any does.
+// Plans the longest sequence of steps from `first` that fits in shared memory, if there is one.
 inline std::optional<FusedRun> plan_run(const Stream& stream, const Program& program, int first) {
-  for (int last = smaller(program.step_count(), first + kMostStages); last > first; --last) {
+  for (int last = smaller(program.step_count(), first + kMaxStages); last > first; --last) {
     if (auto run = plan_steps(stream, program, first, last)) return run;
   }
   return std::nullopt;

@@ -8,14 +8,14 @@
 
 namespace wl::nn {
 
-struct Findings {
+struct CountOutputs {
   Optional<AnyOutput> count;
   Optional<Matrix<uint8_t>> mask;
   WL_FIELDS(count, mask)
 
   void check(int64_t size) const {
     require(!count || count.size() == 1, "count must have one element");
-    require(!mask || mask.size() == size, "mask has the wrong size");
+    require(!mask || mask.size() == size, "mask must have one element per value or unit checked");
   }
 
   WL_HD int64_t mark(int64_t index, bool found) const {
@@ -32,21 +32,21 @@ struct Findings {
 
 struct CountNonFinite {
   Matrix<const float> values;
-  Findings findings;
-  WL_FIELDS(values, findings)
+  CountOutputs outputs;
+  WL_FIELDS(values, outputs)
 
-  void check() const { findings.check(values.size()); }
+  void check() const { outputs.check(values.size()); }
 };
 
 struct CountDead {
   Matrix<const float> values;
   float below;
-  Findings findings;
-  WL_FIELDS(values, below, findings)
+  CountOutputs outputs;
+  WL_FIELDS(values, below, outputs)
 
-  void check() const { findings.check(values.cols); }
+  void check() const { outputs.check(values.cols); }
 
-  // NaN is not small, and is left to the other count.
+  // NaN does not count as small. count_non_finite reports it.
   WL_HD bool is_small(int64_t row, int64_t col) const { return fabsf(values(row, col)) < below; }
 };
 

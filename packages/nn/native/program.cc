@@ -5,14 +5,17 @@ namespace {
 
 void check_matrices(const Program& program, const Step& step) {
   const auto exists = [&](int index) { return index >= 0 && index < program.matrix_count(); };
-  require(exists(step.input) && exists(step.output), "a step names no matrix");
-  require(is_weight_gradient(step.kind) || program.is_result(step.output), "a step writes a source");
+  require(exists(step.input) && exists(step.output), "a step refers to a matrix that does not exist");
+  require(is_weight_gradient(step.kind) || program.is_result(step.output),
+          "a step must not write to a source matrix");
   const int64_t cols = program.matrix(step.output).cols;
-  for (const int index : {step.addend, step.gate}) {
-    require(index == kAbsent || (exists(index) && program.matrix(index).cols == cols), "widths differ");
+  for (const int index : {step.addend, step.saved_output}) {
+    require(index == kAbsent || (exists(index) && program.matrix(index).cols == cols),
+            "a step's addend and saved output must be as wide as its output");
   }
   if (step.kind == StepKind::pointwise || is_filter(step.kind)) {
-    require(program.matrix(step.input).cols == cols, "widths differ");
+    require(program.matrix(step.input).cols == cols,
+            "a pointwise or filter step's input must be as wide as its output");
   }
 }
 
@@ -20,26 +23,29 @@ void check_weights(const Program& program, const Step& step) {
   const auto fits = [&](int64_t offset, int64_t size) {
     return offset >= 0 && size <= program.weights.size - offset;
   };
-  require(!is_filter(step.kind) || (step.lags > 0 && step.lags <= INT32_MAX), "a filter needs lags");
+  require(!is_filter(step.kind) || (step.lags > 0 && step.lags <= INT32_MAX),
+          "a filter must have from 1 to 2^31 - 1 lags");
   require(step.kind == StepKind::pointwise || fits(step.weights, program.weight_extent(step).size()),
-          "weights are out of range");
+          "a step's weights lie outside the weights tensor");
   require(step.bias == kAbsent || fits(step.bias, program.matrix(step.output).cols),
-          "a bias is out of range");
+          "a step's bias lies outside the weights tensor");
   require(
       step.bias == kAbsent || step.kind == StepKind::dense || step.kind == StepKind::dense_weight_gradient,
       "only a dense layer has a bias");
   require(!is_weight_gradient(step.kind) || program.gradients.size == program.weights.size,
-          "gradients must be as many as weights");
+          "there must be one gradient per weight");
 }
 
 }  // namespace
 
 void Program::check() const {
-  require(!sources.empty() && rows() > 0, "needs rows");
-  require(window > 0 && window <= INT32_MAX / 2 && rows() % window == 0, "rows must be whole windows");
+  require(!sources.empty() && rows() > 0, "the input must have at least one row");
+  require(window > 0 && window <= INT32_MAX / 2 && rows() % window == 0,
+          "the number of rows must be a multiple of the window length");
   for (int index = 0; index < matrix_count(); ++index) {
-    require(matrix(index).rows == rows(), "row counts differ");
-    require(matrix(index).cols > 0 && matrix(index).cols <= INT32_MAX / 2, "a width is out of range");
+    require(matrix(index).rows == rows(), "all matrices must have the same number of rows");
+    require(matrix(index).cols > 0 && matrix(index).cols <= INT32_MAX / 2,
+            "a matrix must have from 1 to 2^30 - 1 columns");
   }
   for (const Step& step : steps) {
     check_matrices(*this, step);

@@ -5,17 +5,17 @@
 
 #include "fused.cuh"
 #include "fused_planner.cuh"
-#include "single_step.cuh"
-#include "slabs.cuh"
+#include "split_k.cuh"
+#include "unfused.cuh"
 
 namespace wl::nn {
 namespace {
 
-// Two blocks fit on a multiprocessor, so that forked branches run side by side.
+// Registers are capped so that two blocks fit on a multiprocessor, which lets forked branches overlap.
 template <bool tensor_cores>
 void launch_fused(const Stream& stream, const FusedRun& run) {
-  launch<fused_kernel<tensor_cores>, kWorkers + kPorters, 2>(stream, {run.blocks, 1, run.shared_bytes},
-                                                             run.plan);
+  launch<fused_kernel<tensor_cores>, kComputeThreads + kLoaderThreads, 2>(
+      stream, {run.blocks, 1, run.shared_bytes}, run.plan);
 }
 
 void run_on_gpu(const Stream& stream, const Program& program) {
@@ -23,11 +23,11 @@ void run_on_gpu(const Stream& stream, const Program& program) {
   for (int step = 0; step < program.step_count();) {
     const std::optional<FusedRun> run = plan_run(stream, program, step);
     if (!run) {
-      launch_single_step(stream, program, program.steps[step++], tensor_cores);
+      launch_unfused(stream, program, program.steps[step++], tensor_cores);
       continue;
     }
     (tensor_cores ? launch_fused<true> : launch_fused<false>)(stream, *run);
-    add_slabs(stream, program, run->gradients, run->blocks);
+    reduce_partials(stream, program, run->gradients, run->blocks);
     step = run->last_step;
   }
 }

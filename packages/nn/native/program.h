@@ -1,5 +1,6 @@
-// A pass through a run of layers, forward or backward, as a list of steps over matrices with the same rows.
-// No step mixes rows of different windows, so a block or thread can take some windows through every step.
+// A Program is the forward or backward pass through consecutive built-in layers: a list of steps over
+// matrices that all have the same rows. No step mixes rows of different windows, so a GPU block or a CPU
+// thread can take a few windows through all steps on its own.
 #pragma once
 
 #include <warpline/stream.h>
@@ -11,7 +12,8 @@
 
 namespace wl::nn {
 
-// With x the step's input and W its weights, [inputs, outputs] for dense and [lags, channels] for a filter:
+// x is the step's input and W its weights: [inputs, outputs] for a dense layer, [lags, channels] for a
+// filter.
 enum class StepKind : uint8_t {
   pointwise,               // x
   dense,                   // x W
@@ -40,21 +42,23 @@ WL_HD bool is_filter(StepKind kind) {
 
 inline constexpr int kAbsent = -1;
 
-// output = activation(what the kind gives + bias + addend) × the slope of gate_activation at gate.
-// A weight gradient reads both input and output, and writes `gradients` at the places of weights and bias.
+// output = activation(result of `kind` + bias + addend) × derivative of backward_activation at saved_output
+//
+// A weight gradient reads both `input` and `output`, and writes to `gradients` at the offsets `weights` and
+// `bias`.
 struct Step {
   StepKind kind;
-  int input, output, addend,
-      gate;               // which matrix: the program's sources are numbered first, then its results
-  int64_t weights, bias;  // where in the flat weights
+  // Matrix indices. The program's sources come first, then its results.
+  int input, output, addend, saved_output;
+  int64_t weights, bias;  // offsets into the flat weights
   int64_t lags;
-  Activation activation, gate_activation;
-  WL_FIELDS(kind, input, output, addend, gate, weights, bias, lags, activation, gate_activation)
+  Activation activation, backward_activation;
+  WL_FIELDS(kind, input, output, addend, saved_output, weights, bias, lags, activation, backward_activation)
 };
 
 struct Result {
   Matrix<float> matrix;
-  bool keep;  // if not, only later steps want it, and it need not reach memory
+  bool keep;  // if false, only later steps read it, so it need not be written to global memory
   WL_FIELDS(matrix, keep)
 };
 
@@ -70,11 +74,12 @@ struct Range {
   int64_t size() const { return end - begin; }
 };
 
-// Weight gradients are summed over slabs of rows apart, and then the slabs are added in a fixed order.
-inline constexpr int64_t kMostSlabs = 132;
+// Weight gradients use split-K: the batch's rows are divided into splits, each split writes a partial
+// gradient, and the partials are then added in a fixed order.
+inline constexpr int64_t kMaxSplits = 132;
 
-// Rounded up, so that all slabs are aligned alike.
-inline int64_t slab_size(const Range& gradients) {
+// The floats in one partial, rounded up so that all partials have the same alignment.
+inline int64_t partial_size(const Range& gradients) {
   return ceil_div(gradients.size(), 4) * 4;
 }
 
@@ -96,7 +101,8 @@ struct Program {
   bool is_result(int index) const { return index >= static_cast<int>(sources.size()); }
   const Result& result(int index) const { return results[index - sources.size()]; }
 
-  // Writable for convenience: check() has seen that no step writes a source. Absent gives no data.
+  // The matrix with this index, which has no data for kAbsent. It is writable for convenience: check() has
+  // verified that no step writes a source.
   Matrix<float> matrix(int index) const {
     if (index == kAbsent) return {};
     if (is_result(index)) return result(index).matrix;
@@ -107,13 +113,14 @@ struct Program {
   Extent weight_extent(const Step& step) const;
   // The part of `gradients` that steps from `first` up to `last` write.
   Range gradient_range(int first, int last) const;
-  // How many of the wanted slabs of that size the workspace holds. A single one needs none.
-  int64_t slabs_that_fit(int64_t wanted, int64_t size) const {
-    return larger<int64_t>(1, smaller(smaller(wanted, kMostSlabs), workspace.size / size));
+  // How many of the wanted splits have room for their partials in the workspace. A single split needs no
+  // room.
+  int64_t splits_that_fit(int64_t wanted, int64_t size) const {
+    return larger<int64_t>(1, smaller(smaller(wanted, kMaxSplits), workspace.size / size));
   }
-  // Where the first slab of a range goes.
-  float* slab_memory(const Range& range, int64_t slabs) const {
-    return slabs == 1 ? gradients.data + range.begin : workspace.data;
+  // The address of the first partial. A single split writes straight to the gradients.
+  float* first_partial(const Range& range, int64_t splits) const {
+    return splits == 1 ? gradients.data + range.begin : workspace.data;
   }
 };
 

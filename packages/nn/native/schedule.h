@@ -1,6 +1,7 @@
-// A number that changes with a count kept on the device.
+// A learning-rate or epsilon schedule, which is evaluated on the device from a step counter.
 #pragma once
 
+#include <warpline/ramp.h>
 #include <warpline/views.h>
 
 #include <cmath>
@@ -10,18 +11,18 @@ namespace wl::nn {
 struct Schedule {
   Scalar<float> from;
   float to;
-  uint32_t steps, warmup;  // no steps: it stays at `from`
+  uint32_t steps, warmup;  // if steps is 0, the value stays at `from`
   bool cosine;
   WL_FIELDS(from, to, steps, warmup, cosine)
 
-  // Its value when `done` steps have been taken.
+  // The value after `done` steps.
   WL_HD float at(uint64_t done) const {
     const float start = from.value();
     if (done < warmup) return start * static_cast<float>(done + 1) / static_cast<float>(warmup);
     if (steps == 0) return start;
-    if (done - warmup >= steps) return to;
-    const float progress = static_cast<float>(done - warmup) / static_cast<float>(steps);
-    return start + (to - start) * (cosine ? 0.5f - 0.5f * cosf(3.14159265f * progress) : progress);
+    return Ramp<float>{start, to, steps}.at(done - warmup, [this](float progress) {
+      return cosine ? 0.5f - 0.5f * cosf(3.14159265f * progress) : progress;
+    });
   }
 };
 

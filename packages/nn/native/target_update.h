@@ -19,19 +19,19 @@ struct Target {
     require(weights.size == size && every > 0, "the target must have as many weights as the network");
   }
 
-  // How far step number `step`, counted from 1, moves it.
+  // The interpolation rate of step number `step`, counted from 1. It is 0 on steps that do not update.
   WL_HD float rate_at(uint32_t step) const {
     if (step % every != 0) return 0;
     return average ? larger(rate, 1.0f / static_cast<float>(step / every)) : rate;
   }
 };
 
-// A rate of 1 copies exactly, whatever the target held.
-WL_HD float follow(float target, float live, float rate) {
+// A rate of 1 copies exactly, even if the target held NaN or infinity.
+WL_HD float polyak_update(float target, float live, float rate) {
   return rate == 1 ? live : target + rate * (live - target);
 }
 
-// Counts stop at their largest value, since starting again from 0 would restart schedules.
+// Counters saturate, because wrapping around to 0 would restart the schedules.
 WL_HD uint32_t next_count(uint32_t count) {
   return count + (count != UINT32_MAX);
 }
@@ -66,7 +66,7 @@ struct TargetUpdate {
 
   WL_HD void operator()(int64_t index) const {
     const float rate = target.rate_at(next_count(steps[0]));
-    if (rate > 0) target.weights[index] = follow(target.weights[index], live[index], rate);
+    if (rate > 0) target.weights[index] = polyak_update(target.weights[index], live[index], rate);
   }
 };
 

@@ -1,4 +1,4 @@
-// Matrices as kernels see them: in shared or global memory, four columns at a time.
+// Matrix tiles in shared and global memory, which kernels access as vectors of four floats.
 #pragma once
 
 #include <warpline/collectives.cuh>
@@ -9,45 +9,45 @@
 
 namespace wl::nn {
 
-struct __align__(16) Quad {
+struct __align__(16) Vec4 {
   float at[4];
 
-  WL_HD Quad operator*(const Quad& other) const {
+  WL_HD Vec4 operator*(const Vec4& other) const {
     return {{at[0] * other.at[0], at[1] * other.at[1], at[2] * other.at[2], at[3] * other.at[3]}};
   }
-  WL_HD void operator+=(const Quad& other) {
+  WL_HD void operator+=(const Vec4& other) {
     WL_UNROLL
     for (int i = 0; i < 4; ++i) at[i] += other.at[i];
   }
 };
 
-WL_DEVICE Quad load_quad(const float* address) {
+WL_DEVICE Vec4 load_vec4(const float* address) {
   const float4 value = *reinterpret_cast<const float4*>(address);
   return {{value.x, value.y, value.z, value.w}};
 }
 
-WL_DEVICE void store_quad(float* address, const Quad& quad) {
-  *reinterpret_cast<float4*>(address) = make_float4(quad.at[0], quad.at[1], quad.at[2], quad.at[3]);
+WL_DEVICE void store_vec4(float* address, const Vec4& vec) {
+  *reinterpret_cast<float4*>(address) = make_float4(vec.at[0], vec.at[1], vec.at[2], vec.at[3]);
 }
 
-// A thread's share of a result: the same four columns of up to four evenly spaced rows.
-inline constexpr int kShareRows = kFilterSpan;
+// One thread's accumulators: the same four columns of up to four evenly spaced rows of a result.
+inline constexpr int kFragmentRows = kFilterChunk;
 
-struct Share {
-  Quad sums[kShareRows];
+struct ThreadFragment {
+  Vec4 sums[kFragmentRows];
   int row, row_step, count, col;
 
   WL_DEVICE int row_of(int i) const { return row + i * row_step; }
 };
 
 // In shared memory, rows and columns are padded to a multiple of this.
-inline constexpr int kTileGrain = 16;
+inline constexpr int kTileAlignment = 16;
 
 WL_HD constexpr int padded(int length) {
-  return (length + kTileGrain - 1) & -kTileGrain;
+  return (length + kTileAlignment - 1) & -kTileAlignment;
 }
 
-// Strides at which the loads of product.cuh meet no bank conflict.
+// These strides keep the loads in matmul.cuh free of shared-memory bank conflicts.
 WL_HD constexpr int activation_stride(int cols) {
   return padded(cols) + 8;
 }
@@ -58,7 +58,7 @@ WL_HD constexpr int weight_stride(int cols) {
 
 struct SharedTile {
   using Index = int;
-  using Lanes = Quad;
+  using Vector = Vec4;
 
   int offset = kAbsent, stride = 0;
 
@@ -66,21 +66,21 @@ struct SharedTile {
   WL_DEVICE float* at(int row, int col) const {
     return ptx::dynamic_shared<float>() + (offset + row * stride + col);
   }
-  WL_DEVICE Quad read(const float* address, int) const { return load_quad(address); }
+  WL_DEVICE Vec4 read(const float* address, int) const { return load_vec4(address); }
 
-  WL_DEVICE void store(const Share& share) const {
-    float* first = at(share.row, share.col);
+  WL_DEVICE void store(const ThreadFragment& fragment) const {
+    float* first = at(fragment.row, fragment.col);
     WL_UNROLL
-    for (int i = 0; i < kShareRows; ++i) {
-      if (i < share.count) store_quad(first + i * share.row_step * stride, share.sums[i]);
+    for (int i = 0; i < kFragmentRows; ++i) {
+      if (i < fragment.count) store_vec4(first + i * fragment.row_step * stride, fragment.sums[i]);
     }
   }
 };
 
-// Columns past the last read as zero, and are not written.
+// A matrix in global memory. Columns past the last one read as zero and are never written.
 struct GlobalTile {
   using Index = int64_t;
-  using Lanes = Quad;
+  using Vector = Vec4;
 
   float* data = nullptr;
   int64_t stride = 0;
@@ -88,7 +88,7 @@ struct GlobalTile {
   bool aligned = false;
 
   static GlobalTile of(const float* data, int64_t cols, int64_t stride) {
-    const bool aligned = is_aligned(data, sizeof(Quad)) && cols % 4 == 0 && stride % 4 == 0;
+    const bool aligned = is_aligned(data, sizeof(Vec4)) && cols % 4 == 0 && stride % 4 == 0;
     return {const_cast<float*>(data), stride, static_cast<int>(cols), aligned};
   }
   static GlobalTile of(const Matrix<float>& matrix) { return of(matrix.data, matrix.cols, matrix.stride); }
@@ -100,121 +100,123 @@ struct GlobalTile {
   }
   WL_HD GlobalTile from_row(int64_t row) const { return moved(row * stride); }
 
-  WL_DEVICE Quad read(const float* address, int col) const {
-    if (aligned && col < cols) return load_quad(address);
-    Quad quad;
+  WL_DEVICE Vec4 read(const float* address, int col) const {
+    if (aligned && col < cols) return load_vec4(address);
+    Vec4 vec;
     WL_UNROLL
-    for (int i = 0; i < 4; ++i) quad.at[i] = col + i < cols ? address[i] : 0;
-    return quad;
+    for (int i = 0; i < 4; ++i) vec.at[i] = col + i < cols ? address[i] : 0;
+    return vec;
   }
 
-  // Leaves out rows from `rows` on.
-  WL_DEVICE void store(const Share& share, int rows = INT32_MAX) const {
-    if (share.col >= cols) return;
-    float* first = at(share.row, share.col);
-    const int64_t step = share.row_step * stride;
+  // Skips the rows from `rows` on.
+  WL_DEVICE void store(const ThreadFragment& fragment, int rows = INT32_MAX) const {
+    if (fragment.col >= cols) return;
+    float* first = at(fragment.row, fragment.col);
+    const int64_t step = fragment.row_step * stride;
     if (aligned) {
       WL_UNROLL
-      for (int i = 0; i < kShareRows; ++i) {
-        if (i < share.count && share.row_of(i) < rows) store_quad(first + i * step, share.sums[i]);
+      for (int i = 0; i < kFragmentRows; ++i) {
+        if (i < fragment.count && fragment.row_of(i) < rows) store_vec4(first + i * step, fragment.sums[i]);
       }
       return;
     }
     WL_UNROLL
-    for (int i = 0; i < kShareRows; ++i) {
-      const int width = i < share.count && share.row_of(i) < rows ? cols - share.col : 0;
+    for (int i = 0; i < kFragmentRows; ++i) {
+      const int width = i < fragment.count && fragment.row_of(i) < rows ? cols - fragment.col : 0;
       WL_UNROLL
       for (int j = 0; j < 4; ++j) {
-        if (j < width) first[i * step + j] = share.sums[i].at[j];
+        if (j < width) first[i * step + j] = fragment.sums[i].at[j];
       }
     }
   }
 };
 
-// A tile's elements at a share's places, and zeros past its count.
+// Loads the elements of a tile at a fragment's positions, with zeros for rows past its count.
 template <class Tile>
-WL_DEVICE void load_share(const Tile& tile, const Share& share, Quad (&quads)[kShareRows]) {
-  Cursor<Tile> rows(tile, share.row, share.col, share.count, share.row_step);
+WL_DEVICE void load_fragment(const Tile& tile, const ThreadFragment& fragment, Vec4 (&vecs)[kFragmentRows]) {
+  RowIterator<Tile> rows(tile, fragment.row, fragment.col, fragment.count, fragment.row_step);
   WL_UNROLL
-  for (Quad& quad : quads) quad = rows.next();
+  for (Vec4& vec : vecs) vec = rows.next();
 }
 
 template <class Tile>
-WL_DEVICE void add_tile(const Tile& tile, Share& share) {
-  Quad terms[kShareRows];
-  load_share(tile, share, terms);
+WL_DEVICE void add_tile(const Tile& tile, ThreadFragment& fragment) {
+  Vec4 terms[kFragmentRows];
+  load_fragment(tile, fragment, terms);
   WL_UNROLL
-  for (int i = 0; i < kShareRows; ++i) share.sums[i] += terms[i];
+  for (int i = 0; i < kFragmentRows; ++i) fragment.sums[i] += terms[i];
 }
 
 template <class Function>
-WL_DEVICE void activate(const Function& function, Share& share) {
+WL_DEVICE void activate(const Function& function, ThreadFragment& fragment) {
   WL_UNROLL
-  for (int i = 0; i < 4 * kShareRows; ++i)
-    share.sums[i / 4].at[i % 4] = function(share.sums[i / 4].at[i % 4]);
+  for (int i = 0; i < 4 * kFragmentRows; ++i)
+    fragment.sums[i / 4].at[i % 4] = function(fragment.sums[i / 4].at[i % 4]);
 }
 
 template <class Function>
-WL_DEVICE void apply_slope(const Function& function, const Quad (&outputs)[kShareRows], Share& share) {
+WL_DEVICE void apply_derivative(const Function& function, const Vec4 (&outputs)[kFragmentRows],
+                                ThreadFragment& fragment) {
   WL_UNROLL
-  for (int i = 0; i < 4 * kShareRows; ++i) {
-    float& gradient = share.sums[i / 4].at[i % 4];
-    gradient = function.back(outputs[i / 4].at[i % 4], gradient);
+  for (int i = 0; i < 4 * kFragmentRows; ++i) {
+    float& gradient = fragment.sums[i / 4].at[i % 4];
+    gradient = function.backward(outputs[i / 4].at[i % 4], gradient);
   }
 }
 
-// What every step does to its sums: see Step. A product adds the bias itself.
+// What every step applies to its accumulators; see Step. The matrix multiplications add the bias themselves.
 template <class Tile>
 struct Epilogue {
-  Tile bias, addend, gate;
-  Activation activation, gate_activation;
+  Tile bias, addend, saved_output;
+  Activation activation, backward_activation;
 
-  WL_DEVICE Quad bias_at(int col) const { return bias ? bias.read(bias.at(0, col), col) : Quad{}; }
+  WL_DEVICE Vec4 bias_at(int col) const { return bias ? bias.read(bias.at(0, col), col) : Vec4{}; }
 
-  WL_DEVICE void operator()(Share& share) const {
-    if (addend) add_tile(addend, share);
-    with_activation(activation, [&](auto function) { activate(function, share); });
-    if (!gate) return;
-    Quad outputs[kShareRows];
-    load_share(gate, share, outputs);
-    with_activation(gate_activation, [&](auto function) { apply_slope(function, outputs, share); });
+  WL_DEVICE void operator()(ThreadFragment& fragment) const {
+    if (addend) add_tile(addend, fragment);
+    with_activation(activation, [&](auto function) { activate(function, fragment); });
+    if (!saved_output) return;
+    Vec4 outputs[kFragmentRows];
+    load_fragment(saved_output, fragment, outputs);
+    with_activation(backward_activation,
+                    [&](auto function) { apply_derivative(function, outputs, fragment); });
   }
 };
 
-// `rows` by `cols` of a global matrix, to go into a larger shared tile whose rest becomes zero.
+// A copy of `rows` by `cols` floats from global memory into a larger shared tile, whose remainder is zeroed.
 struct TileCopy {
   const float* source;
   int64_t stride;
   int rows, cols;
-  SharedTile target;
-  int target_rows, target_cols;
+  SharedTile destination;
+  int padded_rows, padded_cols;
 };
 
 template <int threads, int floats>
 WL_DEVICE void start_copy_by(const TileCopy& copy) {
-  // Sixteen lanes a row: half a warp reads 256 bytes in a piece, and no thread has to divide.
-  constexpr int kAcross = 16, kDown = threads / kAcross, kTurns = floats;
-  const int first_row = threadIdx.x % threads / kAcross;
-  if (first_row >= copy.target_rows) return;
+  // With sixteen lanes per row, a half-warp reads up to 256 contiguous bytes, and no thread needs a division.
+  constexpr int kLanesPerRow = 16, kRowsPerIteration = threads / kLanesPerRow, kIterations = floats;
+  const int first_row = threadIdx.x % threads / kLanesPerRow;
+  if (first_row >= copy.padded_rows) return;
 #pragma unroll 1
-  for (int col = threadIdx.x % kAcross * floats; col < copy.target_cols; col += kAcross * floats) {
+  for (int col = threadIdx.x % kLanesPerRow * floats; col < copy.padded_cols; col += kLanesPerRow * floats) {
     const float* source = copy.source + first_row * copy.stride + col;
-    float* target = copy.target.at(first_row, col);
+    float* destination = copy.destination.at(first_row, col);
     const int valid_rows = col < copy.cols ? copy.rows : 0;
 #pragma unroll 1
-    for (int row = first_row; row < copy.target_rows; row += kDown * kTurns) {
+    for (int row = first_row; row < copy.padded_rows; row += kRowsPerIteration * kIterations) {
       WL_UNROLL
-      for (int turn = 0; turn < kTurns; ++turn) {
-        const int next = row + turn * kDown;
-        if (next < copy.target_rows) ptx::copy_async<floats * 4>(target, source, next < valid_rows);
-        source += kDown * copy.stride;
-        target += kDown * copy.target.stride;
+      for (int iteration = 0; iteration < kIterations; ++iteration) {
+        const int next = row + iteration * kRowsPerIteration;
+        if (next < copy.padded_rows) ptx::copy_async<floats * 4>(destination, source, next < valid_rows);
+        source += kRowsPerIteration * copy.stride;
+        destination += kRowsPerIteration * copy.destination.stride;
       }
     }
   }
 }
 
-// Called by `threads` consecutive threads.
+// Starts an asynchronous copy. `threads` consecutive threads must call it together.
 template <int threads>
 WL_DEVICE void start_copy(const TileCopy& copy, bool aligned) {
   if (aligned) {

@@ -11,23 +11,36 @@ import {
   type Tensor,
 } from '@warpline/cuda-core';
 import { addon } from './addon.ts';
-import { encodeSchedule, type Schedule } from './schedule.ts';
+import { encodeSchedule, type NativeSchedule, type Schedule } from './schedule.ts';
 
-const runArgmax = addon.operation<object>('argmax');
-const runEpsilonGreedy = addon.operation('EpsilonGreedy.select');
+/** `Argmax` in native/actions.h. */
+interface NativeArgmax extends ActionOutputs {
+  readonly values: Tensor<'f32'>;
+  readonly actions: Tensor<'i32'>;
+}
 
-/** What else choosing actions can give. */
+/** `EpsilonGreedy` in native/actions.h. */
+interface NativeEpsilonGreedy {
+  readonly greedy: NativeArgmax;
+  readonly epsilon: NativeSchedule;
+  readonly counter: Tensor<'u64'>;
+}
+
+const runArgmax = addon.operation<NativeArgmax>('argmax');
+const runEpsilonGreedy = addon.operation<NativeEpsilonGreedy>('EpsilonGreedy.select');
+
+/** Optional outputs of `argmax` and `EpsilonGreedy.select`. */
 export interface ActionOutputs {
-  /** For each row, its best value less its second best; 0 where there is one action. */
+  /** Receives each row's best value minus its second best, or 0 if there is only one action. */
   readonly gaps?: Tensor<'f32'>;
 }
 
-function encodeChoice(
+function encodeArgmax(
   call: string,
   values: Tensor<'f32'>,
   actions: Tensor<'i32'>,
   outputs: ActionOutputs,
-): object {
+): NativeArgmax {
   const { shape, size, device } = expectTensor(`${call}: values`, values, { dtype: 'f32' });
   const rows = size / (shape.at(-1) || refuse(`${call}: values`, 'of shape [..., actions]', values));
   expectTensor(`${call}: actions`, actions, { dtype: 'i32', size: rows, device });
@@ -38,12 +51,12 @@ function encodeChoice(
 
 /** Writes the index of each row's greatest value. Ties go to the lower index, and NaN ranks lowest. */
 export function argmax(values: Tensor<'f32'>, actions: Tensor<'i32'>, outputs: ActionOutputs = {}): void {
-  runArgmax(encodeChoice('argmax', values, actions, outputs));
+  runArgmax(encodeArgmax('argmax', values, actions, outputs));
 }
 
-/** What `new EpsilonGreedy` takes. */
+/** Options of `EpsilonGreedy`. */
 export interface EpsilonGreedyOptions {
-  /** The chance of a random action. A ramp moves on by one step for each `select`. */
+  /** The probability of a random action. A schedule advances by one step per call of `select`. */
   readonly epsilon: Schedule;
   /** By default each policy gets a random stream of its own. */
   readonly seed?: Seed;
@@ -54,10 +67,10 @@ export interface EpsilonGreedyOptions {
  * -Infinity or NaN is not valid, and a row with no valid action raises a fault. The CPU and GPU draw the same.
  */
 export class EpsilonGreedy extends Resource implements Stateful {
-  readonly #epsilon: object;
+  readonly #epsilon: NativeSchedule;
   readonly #random: Random;
 
-  /** Makes a policy with a generator of its own. */
+  /** Creates a policy with its own random generator. */
   constructor(device: Device, options: EpsilonGreedyOptions) {
     super();
     expectDevice('EpsilonGreedy: device', device);
@@ -66,9 +79,9 @@ export class EpsilonGreedy extends Resource implements Stateful {
     this.#random = this.own(new Random(device, seed, 'epsilon-greedy'));
   }
 
-  /** Enqueues a choice for each row of `values`, whose shape is `[..., actions]`. */
+  /** Enqueues the choice of one action per row of `values`, whose shape is `[..., actions]`. */
   select(values: Tensor<'f32'>, actions: Tensor<'i32'>, outputs: ActionOutputs = {}): void {
-    const greedy = encodeChoice('EpsilonGreedy.select', values, actions, outputs);
+    const greedy = encodeArgmax('EpsilonGreedy.select', values, actions, outputs);
     runEpsilonGreedy({ greedy, epsilon: this.#epsilon, counter: this.#random.counter });
   }
 

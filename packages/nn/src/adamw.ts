@@ -9,42 +9,68 @@ import {
   type Tensor,
 } from '@warpline/cuda-core';
 import { addon } from './addon.ts';
-import { encodeSchedule, type Schedule } from './schedule.ts';
-import { encodeTarget, type TargetOptions } from './target-update.ts';
+import type { StateCopy } from './layer-state.ts';
+import { encodeSchedule, type NativeSchedule, type Schedule } from './schedule.ts';
+import { encodeTarget, type NativeTarget, type TargetOptions } from './target-update.ts';
 
-const runStep = addon.operation('AdamW.step');
+interface Hyperparameters {
+  readonly learningRate: NativeSchedule;
+  readonly weightDecay: number;
+  readonly epsilon: number;
+  readonly clipNorm: number;
+  readonly oneMinusBeta1: number;
+  readonly oneMinusBeta2: number;
+  readonly logBeta1: number;
+  readonly logBeta2: number;
+}
+
+type OptimizerState = Record<'firstMoments' | 'secondMoments' | 'gradientNorm', Tensor<'f32'>> &
+  Record<'steps' | 'skipped', Tensor<'u32'>>;
+
+/** `AdamWStep` in native/adamw.h. */
+interface NativeAdamWStep {
+  readonly optimizer: Trainable & OptimizerState & Hyperparameters & { target?: NativeTarget };
+  readonly layerState: readonly StateCopy[];
+}
+
+const runStep = addon.operation<NativeAdamWStep>('AdamW.step');
 
 /** A Network, or any weights with their gradients. */
 export interface Trainable {
-  /** Changed in place by each step. */
+  /** The weights, which each step updates in place. */
   readonly weights: Tensor<'f32'>;
-  /** One for each weight, read by each step. */
+  /** One gradient per weight, which each step reads. */
   readonly gradients: Tensor<'f32'>;
 }
 
-/** What `new AdamW` takes. */
+/** Options of `AdamW`. */
 export interface AdamWOptions {
-  /** By default 0.001. */
+  /** A number, a schedule or a one-element tensor. The default is 0.001. */
   readonly learningRate?: Schedule;
-  /** Each step multiplies every weight by `1 - learningRate × weightDecay`. By default 0.01. */
+  /** Each step multiplies every weight by `1 - learningRate × weightDecay`. The default is 0.01. */
   readonly weightDecay?: number;
-  /** Gradients whose norm, all together, is above this are scaled down to it. By default none are. */
+  /** Scales the gradients down if their global L2 norm exceeds this. By default there is no clipping. */
   readonly clipNorm?: number;
-  /** By default 0.9. */
+  /** The decay rate of the first moment. The default is 0.9. */
   readonly beta1?: number;
-  /** By default 0.999. */
+  /** The decay rate of the second moment. The default is 0.999. */
   readonly beta2?: number;
-  /** By default 1e-8. */
+  /** Added to the denominator of the update. The default is 1e-8. */
   readonly epsilon?: number;
-  /** A network that follows the new weights after each step. */
+  /** A target network to update after each step. */
   readonly target?: TargetOptions;
 }
 
 const KNOWN = ['learningRate', 'weightDecay', 'clipNorm', 'beta1', 'beta2', 'epsilon', 'target'] as const;
-// Safely inside what an f32 holds.
+// These bounds are safely within the range of f32.
 const [TINY, HUGE] = [1e-30, 1e30];
 
-function encodeOptions(model: Trainable, options: AdamWOptions, beta1: number, beta2: number): object {
+function encodeOptions(
+  model: Trainable,
+  options: AdamWOptions,
+  beta1: number,
+  beta2: number,
+): Hyperparameters {
   const { learningRate = 1e-3, weightDecay = 0.01, epsilon = 1e-8, clipNorm = Infinity } = options;
   const { device } = model.weights;
   return {
@@ -52,26 +78,29 @@ function encodeOptions(model: Trainable, options: AdamWOptions, beta1: number, b
     weightDecay: expectNumber('AdamW: weightDecay', weightDecay, { min: 0, max: HUGE }),
     epsilon: expectNumber('AdamW: epsilon', epsilon, { min: TINY, max: HUGE }),
     clipNorm: clipNorm === Infinity ? clipNorm : expectNumber('AdamW: clipNorm', clipNorm, { above: 0 }),
-    firstRate: 1 - beta1,
-    secondRate: 1 - beta2,
+    oneMinusBeta1: 1 - beta1,
+    oneMinusBeta2: 1 - beta2,
     logBeta1: Math.log(beta1),
     logBeta2: Math.log(beta2),
   };
 }
 
-/** Adam with decoupled weight decay. Its step count and schedule live on the device, so a graph can repeat it. */
+/**
+ * Adam with decoupled weight decay. The step count and the schedule are on the device, so `step` can be
+ * captured in a graph.
+ */
 export class AdamW extends Resource implements Stateful {
   /** How many steps have changed the weights. */
   readonly steps: Tensor<'u32'>;
-  /** How many steps were refused, each with a fault. */
+  /** How many steps were skipped because of a fault. */
   readonly skipped: Tensor<'u32'>;
   /** The norm of the last step's gradients, before clipping. */
   readonly gradientNorm: Tensor<'f32'>;
-  readonly #state: Record<string, Tensor>;
+  readonly #state: OptimizerState;
   readonly #betas: Record<string, number>;
-  readonly #arguments: Record<string, unknown>;
+  readonly #arguments: NativeAdamWStep;
 
-  /** Allocates both moments for `model`'s weights, at zero. */
+  /** Allocates the first and second moments for the weights of `model`, as zeros. */
   constructor(model: Trainable, options: AdamWOptions = {}) {
     super();
     const weights = expectTensor('AdamW: weights', model?.weights, { dtype: 'f32', contiguous: true });
@@ -107,7 +136,7 @@ export class AdamW extends Resource implements Stateful {
     runStep(this.#arguments);
   }
 
-  /** Enqueues the clearing of its moments and counts, which also starts its schedule again. */
+  /** Enqueues a reset of the moments and counters to zero, which also restarts the schedule. */
   reset(): void {
     for (const tensor of Object.values(this.#state)) fill(tensor, 0);
   }

@@ -1,122 +1,127 @@
 import type { Tensor } from '@warpline/cuda-core';
-import type { Chain, Link } from './chain.ts';
-import { placesOf } from './forward.ts';
+import { parameterOffsets } from './forward.ts';
 import type { Shape } from './layer.ts';
-import { Itinerary, type Step } from './program.ts';
+import type { LayerGraph, LayerNode } from './layer-graph.ts';
+import { PassPlan, type Step } from './program.ts';
 import { viewsOf } from './views.ts';
 
 type Matrix = Tensor<'f32'>;
 
-/** What a backward pass is planned from. */
+/** The tensors that a backward pass is planned from. */
 export interface BackwardRequest {
-  readonly chain: Chain;
+  readonly layerGraph: LayerGraph;
   readonly weights: Matrix;
   readonly gradients: Matrix;
-  /** The chain's values, cut to the rows that the pass covers. */
+  /** The values of the forward pass, limited to the rows that the backward pass covers. */
   readonly values: readonly Matrix[];
   readonly outputGrad: Matrix;
   readonly inputGrad?: Matrix;
   allocate(shape: Shape): Matrix;
 }
 
-// Walks the chain from its end. The gradient kept for a value is that of the sum inside the link that made
-// it, so an activation's slope is applied by whichever step finishes that gradient.
+// Visits the nodes from last to first. The gradient stored for a value is the gradient of its pre-activation,
+// so the step that completes a gradient also multiplies by the activation's derivative.
 class BackwardPlanner {
-  readonly itinerary = new Itinerary();
+  readonly plan = new PassPlan();
   readonly #request: BackwardRequest;
-  readonly #links: readonly Link[];
+  readonly #nodes: readonly LayerNode[];
   readonly #grads: Matrix[] = [];
 
   constructor(request: BackwardRequest) {
-    const { chain, inputGrad, outputGrad } = request;
+    const { layerGraph, inputGrad, outputGrad } = request;
     this.#request = request;
-    this.#links = chain.links;
-    const firstLearning = chain.links.findIndex(({ slots }) => Object.keys(slots).length > 0);
-    const lowest = inputGrad ? 0 : firstLearning;
+    this.#nodes = layerGraph.nodes;
+    const firstTrainable = layerGraph.nodes.findIndex(({ slices }) => Object.keys(slices).length > 0);
+    const lowest = inputGrad ? 0 : firstTrainable;
     if (lowest < 0) return;
-    this.#passOn(chain.links.length, outputGrad);
-    for (let index = chain.links.length - 1; index >= lowest; index--) {
-      this.#goBack(index, index > lowest || inputGrad !== undefined);
+    this.#propagate(layerGraph.nodes.length, outputGrad);
+    for (let index = layerGraph.nodes.length - 1; index >= lowest; index--) {
+      this.#planNode(index, index > lowest || inputGrad !== undefined);
     }
-    if (inputGrad) this.itinerary.keep(inputGrad);
+    if (inputGrad) this.plan.keep(inputGrad);
   }
 
-  #goBack(index: number, passesOn: boolean): void {
-    const link = this.#links[index];
-    const { kind } = link;
+  #planNode(index: number, propagates: boolean): void {
+    const node = this.#nodes[index];
+    const { kind } = node;
     const grad = this.#grads[index + 1];
-    if (this.#isAbsorbed(index)) {
+    if (this.#isFusedWithRelu(index)) {
       this.#grads[index] = grad;
     } else if (kind === 'custom') {
       const inputGrad = this.#callCustom(index);
-      if (passesOn) this.#passOn(index, inputGrad);
+      if (propagates) this.#propagate(index, inputGrad);
     } else if (kind === 'sum') {
-      this.#passOn(index, grad);
+      this.#propagate(index, grad);
     } else {
-      const { weights, bias, lags } = placesOf(link);
-      if (passesOn) this.#finish(index, { kind: `${kind}InputGradient`, input: grad, weights, lags });
+      const { weights, bias, lags } = parameterOffsets(node);
+      if (propagates) this.#finish(index, { kind: `${kind}InputGradient`, input: grad, weights, lags });
       const input = this.#request.values[index];
-      this.itinerary.step({ kind: `${kind}WeightGradient`, input, output: grad, weights, bias, lags });
+      this.plan.step({ kind: `${kind}WeightGradient`, input, output: grad, weights, bias, lags });
     }
   }
 
   #callCustom(index: number): Matrix {
     const { values, weights, gradients, allocate } = this.#request;
-    const { layer, slots } = this.#links[index];
+    const { layer, slices } = this.#nodes[index];
     const pass = {
       input: values[index],
       output: values[index + 1],
       outputGrad: this.#grads[index + 1],
       inputGrad: allocate(values[index].shape),
-      weights: viewsOf(weights, slots),
-      gradients: viewsOf(gradients, slots),
+      weights: viewsOf(weights, slices),
+      gradients: viewsOf(gradients, slices),
       training: true,
     };
-    this.itinerary.call(() => layer?.backward(pass), pass.outputGrad);
+    this.plan.call(() => layer?.backward(pass), pass.outputGrad);
     return pass.inputGrad;
   }
 
-  // After a ReLU, a selected unit has gradient just where the selection's output is positive.
-  #isAbsorbed(index: number): boolean {
-    const selects = this.#links[index]?.layer?.selects === true;
-    return selects && this.#links[index - 1]?.activation === 'relu' && this.#skipsFrom(index).length === 0;
+  // A selecting layer after a ReLU needs no backward call: a unit gets gradient exactly where the layer's
+  // output is positive, so the ReLU's derivative, taken at that output, covers both.
+  #isFusedWithRelu(index: number): boolean {
+    const selects = this.#nodes[index]?.layer?.selects === true;
+    return selects && this.#nodes[index - 1]?.activation === 'relu' && this.#skipsFrom(index).length === 0;
   }
 
-  /** The links that add this value to their outputs. */
+  /** The nodes that add this value to their outputs through a skip connection. */
   #skipsFrom(value: number): number[] {
-    return this.#links.flatMap(({ skip }, index) => (skip === value ? [index] : []));
+    return this.#nodes.flatMap(({ skip }, index) => (skip === value ? [index] : []));
   }
 
-  #slopeAt(value: number): Pick<Step, 'gate' | 'gateActivation'> {
-    const gateActivation = this.#isAbsorbed(value - 1) ? 'relu' : this.#links[value - 1]?.activation;
-    return value === 0 || gateActivation === 'none'
+  #derivativeAt(value: number): Pick<Step, 'savedOutput' | 'backwardActivation'> {
+    const backwardActivation = this.#isFusedWithRelu(value - 1) ? 'relu' : this.#nodes[value - 1]?.activation;
+    return value === 0 || backwardActivation === 'none'
       ? {}
-      : { gate: this.#request.values[value], gateActivation };
+      : { savedOutput: this.#request.values[value], backwardActivation };
   }
 
-  #passOn(value: number, grad: Matrix): void {
-    const isComplete = value > 0 && !this.#slopeAt(value).gate && this.#skipsFrom(value).length === 0;
+  #propagate(value: number, grad: Matrix): void {
+    const isComplete =
+      value > 0 && !this.#derivativeAt(value).savedOutput && this.#skipsFrom(value).length === 0;
     if (isComplete) this.#grads[value] = grad;
     else this.#finish(value, { kind: 'pointwise', input: grad });
   }
 
-  /** Adds the steps that make a value's gradient: `first`, then the skips' gradients and the slope. */
+  /**
+   * Adds the steps that compute a value's gradient: `first`, plus the gradients of any skip connections,
+   * times the activation's derivative.
+   */
   #finish(value: number, first: Omit<Step, 'output'>): void {
     const { values, inputGrad, allocate } = this.#request;
-    const addends = this.#skipsFrom(value).map((link) => this.#grads[link + 1]);
+    const addends = this.#skipsFrom(value).map((node) => this.#grads[node + 1]);
     let step = first;
     while (addends.length > 1) {
       const output = allocate(values[value].shape);
-      this.itinerary.step({ ...step, output, addend: addends.pop() });
+      this.plan.step({ ...step, output, addend: addends.pop() });
       step = { kind: 'pointwise', input: output };
     }
     const output = value === 0 && inputGrad ? inputGrad : allocate(values[value].shape);
-    this.itinerary.step({ ...step, output, addend: addends.pop(), ...this.#slopeAt(value) });
+    this.plan.step({ ...step, output, addend: addends.pop(), ...this.#derivativeAt(value) });
     this.#grads[value] = output;
   }
 }
 
-/** The work of a backward pass. */
-export function planBackward(request: BackwardRequest): Itinerary {
-  return new BackwardPlanner(request).itinerary;
+/** Plans a backward pass. */
+export function planBackward(request: BackwardRequest): PassPlan {
+  return new BackwardPlanner(request).plan;
 }

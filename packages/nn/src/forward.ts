@@ -1,14 +1,14 @@
 import type { Tensor } from '@warpline/cuda-core';
-import type { Chain, Link } from './chain.ts';
 import type { Shape } from './layer.ts';
-import { Itinerary, type Step } from './program.ts';
+import type { LayerGraph, LayerNode } from './layer-graph.ts';
+import { PassPlan, type Step } from './program.ts';
 import { newest, viewsOf } from './views.ts';
 
 type Matrix = Tensor<'f32'>;
 
-/** What a forward pass is planned from. */
+/** The tensors and options that a forward pass is planned from. */
 export interface ForwardRequest {
-  readonly chain: Chain;
+  readonly layerGraph: LayerGraph;
   readonly weights: Matrix;
   readonly input: Matrix;
   readonly output: Matrix;
@@ -17,46 +17,46 @@ export interface ForwardRequest {
   allocate(shape: Shape): Matrix;
 }
 
-/** Where a dense layer's or a filter's parameters lie. */
-export function placesOf({ kind, slots }: Link): Pick<Step, 'weights' | 'bias' | 'lags'> {
-  const lags = kind === 'filter' ? slots.weight.shape[0] : undefined;
-  return { weights: slots.weight?.offset, bias: slots.bias?.offset, lags };
+/** The offsets of a dense layer's or a filter's parameters in the flat weights. */
+export function parameterOffsets({ kind, slices }: LayerNode): Pick<Step, 'weights' | 'bias' | 'lags'> {
+  const lags = kind === 'filter' ? slices.weight.shape[0] : undefined;
+  return { weights: slices.weight?.offset, bias: slices.bias?.offset, lags };
 }
 
-/** The work of a forward pass, and a tensor for each value of the chain. */
-export function planForward(request: ForwardRequest): { itinerary: Itinerary; values: Matrix[] } {
-  const { chain, input, output, training, newestOnly } = request;
-  const itinerary = new Itinerary();
+/** Plans a forward pass, and returns the tensor that holds each value. */
+export function planForward(request: ForwardRequest): { plan: PassPlan; values: Matrix[] } {
+  const { layerGraph, input, output, training, newestOnly } = request;
+  const plan = new PassPlan();
   const values = [input];
-  const firstNarrowed = newestOnly
-    ? chain.links.findLastIndex(({ kind }) => kind === 'filter') + 1
+  const firstNewestOnly = newestOnly
+    ? layerGraph.nodes.findLastIndex(({ kind }) => kind === 'filter') + 1
     : Infinity;
 
-  function valueFor(link: number, value: number): Matrix {
-    if (link < firstNarrowed || value > firstNarrowed) return values[value];
-    itinerary.keep(values[value]);
+  function valueFor(node: number, value: number): Matrix {
+    if (node < firstNewestOnly || value > firstNewestOnly) return values[value];
+    plan.keep(values[value]);
     return newest(values[value]);
   }
 
-  for (const [index, link] of chain.links.entries()) {
-    const { kind, layer, activation, skip } = link;
+  for (const [index, node] of layerGraph.nodes.entries()) {
+    const { kind, layer, activation, skip } = node;
     const from = valueFor(index, index);
-    const isLast = index === chain.links.length - 1 && index + 1 !== firstNarrowed;
-    const to = isLast ? output : request.allocate([...from.shape.slice(0, -1), link.outputs]);
+    const isLast = index === layerGraph.nodes.length - 1 && index + 1 !== firstNewestOnly;
+    const to = isLast ? output : request.allocate([...from.shape.slice(0, -1), node.outputs]);
     values.push(to);
     if (kind === 'custom') {
-      const pass = { input: from, output: to, weights: viewsOf(request.weights, link.slots), training };
-      itinerary.call(() => layer?.forward(pass), from);
+      const pass = { input: from, output: to, weights: viewsOf(request.weights, node.slices), training };
+      plan.call(() => layer?.forward(pass), from);
     } else {
       const addend = skip === undefined ? undefined : valueFor(index, skip);
-      const step = { input: from, output: to, addend, activation, ...placesOf(link) };
-      itinerary.step({ kind: kind === 'sum' ? 'pointwise' : kind, ...step });
+      const step = { input: from, output: to, addend, activation, ...parameterOffsets(node) };
+      plan.step({ kind: kind === 'sum' ? 'pointwise' : kind, ...step });
     }
   }
-  if (firstNarrowed === chain.links.length) {
-    itinerary.step({ kind: 'pointwise', input: valueFor(firstNarrowed, firstNarrowed), output });
-    values[firstNarrowed] = output;
+  if (firstNewestOnly === layerGraph.nodes.length) {
+    plan.step({ kind: 'pointwise', input: valueFor(firstNewestOnly, firstNewestOnly), output });
+    values[firstNewestOnly] = output;
   }
-  itinerary.keep(output, ...(training ? values : []));
-  return { itinerary, values };
+  plan.keep(output, ...(training ? values : []));
+  return { plan, values };
 }

@@ -1,6 +1,6 @@
 export { type ActionOutputs, argmax, EpsilonGreedy, type EpsilonGreedyOptions } from './actions.ts';
 export { AdamW, type AdamWOptions, type Trainable } from './adamw.ts';
-export { countDead, countNonFinite, type DeadOptions, type Findings } from './health.ts';
+export { type CountOutputs, countDead, countNonFinite, type DeadOptions } from './health.ts';
 export type { BackwardPass, CustomLayer, ForwardPass, Parameter, Shape } from './layer.ts';
 export {
   type Activation,

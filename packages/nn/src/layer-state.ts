@@ -1,7 +1,7 @@
 // The state of custom layers, such as running statistics: how a clone gets its own, and how it is copied.
 import { ArgumentError, copy, type Owned, Resource, type Setting, type Tensor } from '@warpline/cuda-core';
-import type { Chain } from './chain.ts';
 import type { BackwardPass, CustomLayer, ForwardPass, Parameter } from './layer.ts';
+import type { LayerGraph } from './layer-graph.ts';
 import { expectLayer } from './layers.ts';
 
 /** A state tensor of one network, and its counterpart in another. */
@@ -109,19 +109,19 @@ export class ClonedLayers extends Resource {
 }
 
 /** The state of a network's custom layers, by names such as `layer1.duty`. */
-export function layerState({ links }: Chain): Record<string, Tensor> {
-  const entries = links.flatMap(({ name, layer }) =>
+export function layerState({ nodes }: LayerGraph): Record<string, Tensor> {
+  const entries = nodes.flatMap(({ name, layer }) =>
     Object.entries(stateOf(layer)).map(([key, tensor]) => [`${name}.${key}`, tensor]),
   );
   return Object.fromEntries(entries);
 }
 
 /** The copies that give `target` the layer state of `source`. Both have the same structure. */
-export function stateCopies(source: Chain, target: Chain): StateCopy[] {
+export function stateCopies(source: LayerGraph, target: LayerGraph): StateCopy[] {
   const sources = new Map<Tensor, Tensor>();
   const seen = new Set<CustomLayer | undefined>();
-  for (const [index, { layer }] of target.links.entries()) {
-    const counterpart = source.links[index].layer;
+  for (const [index, { layer }] of target.nodes.entries()) {
+    const counterpart = source.nodes[index].layer;
     if (layer === counterpart || seen.has(layer)) continue;
     seen.add(layer);
     const values = stateOf(counterpart);

@@ -1,26 +1,33 @@
-// The built-in layers are descriptions. A Network gives them weights, so one may serve many networks.
-import { expectBoolean, expectChoice, expectInteger, expectOptions, refuse } from '@warpline/cuda-core';
+// A built-in layer is only a description. The Network owns the weights, so many networks can share a layer.
+import {
+  ArgumentError,
+  expectBoolean,
+  expectChoice,
+  expectInteger,
+  expectOptions,
+  refuse,
+} from '@warpline/cuda-core';
 import type { CustomLayer } from './layer.ts';
 
 const ACTIVATIONS = ['none', 'relu', 'leakyRelu', 'tanh', 'sigmoid'] as const;
 
-/** The widest layer, and the most lags. */
-export const MOST_UNITS: number = 2 ** 24;
+/** The limit on a layer's width, and on a filter's lags. */
+export const MAX_UNITS: number = 2 ** 24;
 
-/** What a dense layer applies to its outputs. `leakyRelu` has slope 0.01 below zero. */
+/** The activation function of a dense layer. `leakyRelu` has slope 0.01 below zero. */
 export type Activation = (typeof ACTIVATIONS)[number];
 
-/** What every built-in layer takes. */
+/** Options of every built-in layer. */
 export interface LayerOptions {
-  /** Names its output and parameters. By default its position: `layer2`. */
+  /** Names the layer's output and parameters. The default is its position, such as `layer2`. */
   readonly name?: string;
 }
 
-/** What `dense` takes. */
+/** Options of `dense`. */
 export interface DenseOptions extends LayerOptions {
-  /** By default `none`. */
+  /** The activation function. The default is `none`. */
   readonly activation?: Activation;
-  /** By default true. */
+  /** Whether the layer has a bias. The default is true. */
   readonly bias?: boolean;
 }
 
@@ -69,34 +76,38 @@ export function expectLayer(label: string, value: unknown): Layer {
   return layer;
 }
 
-/** `activation(x W + b)` on the last axis. W is `[inputs, outputs]`; W and b start uniform in ±1/√inputs. */
+/**
+ * A fully connected layer: `activation(x W + b)` along the last axis. W has shape `[inputs, outputs]`. W and
+ * b start uniform in ±1/√inputs.
+ */
 export function dense(outputs: number, options: DenseOptions = {}): BuiltInLayer {
   const known = ['activation', 'bias', 'name'] as const;
   const { activation = 'none', bias = true, name } = expectOptions('dense: options', options, known);
   return new BuiltInLayer({
     kind: 'dense',
     name: expectName('dense: name', name),
-    outputs: expectInteger('dense: outputs', outputs, { min: 1, max: MOST_UNITS }),
+    outputs: expectInteger('dense: outputs', outputs, { min: 1, max: MAX_UNITS }),
     activation: expectChoice('dense: activation', activation, ACTIVATIONS),
     bias: expectBoolean('dense: bias', bias),
   });
 }
 
 /**
- * `y[t, c] = Σ W[lag, c] x[t - lag, c]` for lags from 0, on `[..., time, channels]`. Rows before a window's
- * first count as zero. W starts at zero, so the filter belongs inside a `residual`.
+ * A depthwise causal convolution over `[..., time, channels]`: `y[t, c] = Σ W[lag, c] x[t - lag, c]`, for
+ * lags from 0. Rows before the start of a window count as zero. W starts at zero, so use it inside a
+ * `residual`.
  */
 export function causalFilter(lags: number, options: LayerOptions = {}): BuiltInLayer {
   const { name } = expectOptions('causalFilter: options', options, ['name']);
   return new BuiltInLayer({
     kind: 'filter',
     name: expectName('causalFilter: name', name),
-    lags: expectInteger('causalFilter: lags', lags, { min: 1, max: MOST_UNITS }),
+    lags: expectInteger('causalFilter: lags', lags, { min: 1, max: MAX_UNITS }),
   });
 }
 
 function group(kind: 'sequential' | 'residual', layers: readonly Layer[]): BuiltInLayer {
-  if (layers.length === 0) refuse(`${kind}: the layers`, 'one or more', layers);
+  if (layers.length === 0) throw new ArgumentError(`${kind} needs at least one layer`);
   return new BuiltInLayer({
     kind,
     layers: layers.map((layer, index) => expectLayer(`${kind}: layer ${index}`, layer)),
@@ -112,12 +123,12 @@ export function replaceCustomLayers(layer: Layer, replace: (layer: CustomLayer) 
   return group(description.kind, layers);
 }
 
-/** The layers, one after another. */
+/** Applies the layers in order. */
 export function sequential(...layers: Layer[]): BuiltInLayer {
   return group('sequential', layers);
 }
 
-/** The input plus what the layers, one after another, make of it. They must keep its width. */
+/** A residual block: applies the layers in order and adds the input. They must preserve its width. */
 export function residual(...layers: Layer[]): BuiltInLayer {
   return group('residual', layers);
 }

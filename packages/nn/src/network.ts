@@ -15,29 +15,32 @@ import {
   type Stateful,
   type Tensor,
 } from '@warpline/cuda-core';
-import { Chain, type Slot } from './chain.ts';
+import { LayerGraph, type ParameterSlice } from './layer-graph.ts';
 import { ClonedLayers, layerState, stateCopies } from './layer-state.ts';
-import { expectLayer, type Layer, MOST_UNITS, replaceCustomLayers } from './layers.ts';
+import { expectLayer, type Layer, MAX_UNITS, replaceCustomLayers } from './layers.ts';
 import { type BindOptions, Pass } from './pass.ts';
 import { viewsOf } from './views.ts';
 
-/** How a GPU multiplies matrices. The CPU, and cards before sm_80, always use `f32`. */
+/** How a GPU multiplies matrices. The CPU, and GPUs before sm_80, always use `f32`. */
 export type Precision = 'tf32' | 'f32';
 
-/** What `new Network` takes. */
+/** Options of `Network`. */
 export interface NetworkOptions {
   /** The length of the input's last axis. */
   readonly inputs: number;
   /** Seeds the initial weights, which are the same on every device. By default each network gets its own. */
   readonly seed?: Seed;
-  /** By default `tf32`: tensor cores, which round the factors of each product to 11 bits. */
+  /** The default is `tf32`, which uses tensor cores and rounds their operands to 11 significant bits. */
   readonly precision?: Precision;
 }
 
 /** A network's structure, for the rest of this package. */
-export let chainOf: (network: Network) => Chain;
+export let layerGraphOf: (network: Network) => LayerGraph;
 
-/** Layers with their weights. `bind` attaches it to an input; any number of passes share the weights. */
+/**
+ * Layers together with their weights. `bind` attaches the network to an input, and all such passes share the
+ * weights.
+ */
 export class Network extends Resource implements Stateful {
   /** The device that holds the weights. */
   readonly device: Device;
@@ -45,46 +48,46 @@ export class Network extends Resource implements Stateful {
   readonly inputs: number;
   /** The length of an output's last axis. */
   readonly outputs: number;
-  /** The precision asked of its matrix products. */
+  /** The precision requested for matrix multiplications. */
   readonly precision: Precision;
   /** All parameters, in the order of the layers. */
   readonly weights: Tensor<'f32'>;
-  /** Laid out as `weights`. Each backward pass overwrites them. */
+  /** One gradient per weight, in the same order. Each backward pass overwrites them. */
   readonly gradients: Tensor<'f32'>;
   /** Views of `weights` by name, such as `layer0.weight` and `layer0.bias`. */
   readonly parameters: Readonly<Record<string, Tensor<'f32'>>>;
   /** Views of `gradients`, by the same names. */
   readonly parameterGradients: Readonly<Record<string, Tensor<'f32'>>>;
   readonly #layer: Layer;
-  readonly #chain: Chain;
+  readonly #layerGraph: LayerGraph;
 
   static {
-    chainOf = (network): Chain => network.#chain;
+    layerGraphOf = (network): LayerGraph => network.#layerGraph;
   }
 
-  /** Allocates the weights of `layer`, and draws their first values from the seed. */
+  /** Allocates and initializes the weights of `layer`. */
   constructor(device: Device, layer: Layer, options: NetworkOptions) {
     super();
     const known = ['inputs', 'seed', 'precision'] as const;
     const { inputs, seed, precision = 'tf32' } = expectOptions('Network: options', options, known);
     this.device = expectDevice('Network: device', device);
-    this.inputs = expectInteger('Network: inputs', inputs, { min: 1, max: MOST_UNITS });
+    this.inputs = expectInteger('Network: inputs', inputs, { min: 1, max: MAX_UNITS });
     this.precision = expectChoice('Network: precision', precision, ['tf32', 'f32']);
     this.#layer = expectLayer('Network: layer', layer);
-    this.#chain = new Chain(layer, inputs);
-    this.outputs = this.#chain.width();
+    this.#layerGraph = new LayerGraph(layer, inputs);
+    this.outputs = this.#layerGraph.width();
     using random = new Random(device, seed, 'network weights');
     try {
-      this.weights = this.own(device.tensor('f32', [this.#chain.size]));
-      this.gradients = this.own(device.tensor('f32', [this.#chain.size]));
+      this.weights = this.own(device.tensor('f32', [this.#layerGraph.size]));
+      this.gradients = this.own(device.tensor('f32', [this.#layerGraph.size]));
     } catch (error) {
       this.dispose();
       throw error;
     }
-    const slots = this.#slots();
-    this.parameters = Object.freeze(viewsOf(this.weights, slots));
-    this.parameterGradients = Object.freeze(viewsOf(this.gradients, slots));
-    for (const [name, { bound }] of Object.entries(slots)) {
+    const slices = this.#slices();
+    this.parameters = Object.freeze(viewsOf(this.weights, slices));
+    this.parameterGradients = Object.freeze(viewsOf(this.gradients, slices));
+    for (const [name, { bound }] of Object.entries(slices)) {
       if (bound > 0) random.uniform(this.parameters[name], { low: -bound, high: bound });
     }
   }
@@ -93,7 +96,11 @@ export class Network extends Resource implements Stateful {
   bind<const Kept extends string = never>(input: Tensor<'f32'>, options: BindOptions<Kept> = {}): Pass<Kept> {
     const weights = expectTensor<'f32'>('bind: the network', this.weights);
     const tensorCores = this.precision === 'tf32';
-    return new Pass({ chain: this.#chain, weights, gradients: this.gradients, tensorCores }, input, options);
+    return new Pass(
+      { layerGraph: this.#layerGraph, weights, gradients: this.gradients, tensorCores },
+      input,
+      options,
+    );
   }
 
   /** Returns an independent network, with a copy of the weights and of the custom layers' state. */
@@ -117,37 +124,37 @@ export class Network extends Resource implements Stateful {
 
   /** Enqueues a copy of the weights and the custom layers' state from a network with the same layers. */
   copyFrom(source: Network): void {
-    if (expectTwin('copyFrom: source', source, this) === this) return;
+    if (expectSameLayers('copyFrom: source', source, this) === this) return;
     copy(source.weights, this.weights);
-    for (const pair of stateCopies(source.#chain, this.#chain)) copy(pair.source, pair.target);
+    for (const pair of stateCopies(source.#layerGraph, this.#layerGraph)) copy(pair.source, pair.target);
   }
 
   state(): Record<string, Tensor> {
-    return { ...layerState(this.#chain), ...this.parameters };
+    return { ...layerState(this.#layerGraph), ...this.parameters };
   }
 
   settings(): Record<string, Setting> {
-    const custom = this.#chain.links.flatMap(({ name, layer }) =>
+    const custom = this.#layerGraph.nodes.flatMap(({ name, layer }) =>
       layer?.settings ? [[name, layer.settings()]] : [],
     );
-    return { layers: this.#chain.describe(), custom: Object.fromEntries(custom) };
+    return { layers: this.#layerGraph.describe(), custom: Object.fromEntries(custom) };
   }
 
-  #slots(): Record<string, Slot> {
-    const entries = this.#chain.links.flatMap(({ name, slots }) =>
-      Object.entries(slots).map(([key, slot]) => [`${name}.${key}`, slot]),
+  #slices(): Record<string, ParameterSlice> {
+    const entries = this.#layerGraph.nodes.flatMap(({ name, slices }) =>
+      Object.entries(slices).map(([key, slice]) => [`${name}.${key}`, slice]),
     );
     return Object.fromEntries(entries);
   }
 }
 
 function describeState(network: Network): string {
-  const tensors = Object.entries(layerState(chainOf(network)));
+  const tensors = Object.entries(layerState(layerGraphOf(network)));
   return JSON.stringify(tensors.map(([name, { dtype, shape }]) => `${name}: ${dtype}[${shape}]`).sort());
 }
 
 /** Returns the value if it is a network with the same layers and device as `other`. */
-export function expectTwin(label: string, value: unknown, other: Network): Network {
+export function expectSameLayers(label: string, value: unknown, other: Network): Network {
   if (!(value instanceof Network)) return refuse(label, 'a Network', value);
   expectTensor(label, value.weights, { device: other.device });
   const [found, wanted] = [value, other].map((network) => JSON.stringify(network.settings().layers));

@@ -1,31 +1,46 @@
-// Gathers consecutive steps into programs, each of which is one native call: see native/program.h.
+// Groups consecutive steps into programs. Each program is one native call; see native/program.h.
 import type { Tensor } from '@warpline/cuda-core';
 import type { Activation } from './layers.ts';
 
 type Matrix = Tensor<'f32'>;
 
-/** `output = activation(what the kind makes of input + bias + addend) × gateActivation's slope at gate`. */
+/**
+ * `output = activation(result of kind + bias + addend) × derivative of backwardActivation at savedOutput`.
+ */
 export interface Step {
   readonly kind: 'pointwise' | 'dense' | 'filter' | `${'dense' | 'filter'}${'Input' | 'Weight'}Gradient`;
   readonly input: Matrix;
-  /** A weight gradient reads this too: it is the gradient of the layer's output. */
+  /** For a weight gradient this is an input: the gradient of the layer's output. */
   readonly output: Matrix;
   readonly addend?: Matrix;
-  readonly gate?: Matrix;
+  readonly savedOutput?: Matrix;
   /** Offsets in the flat weights. */
   readonly weights?: number;
   readonly bias?: number;
   readonly lags?: number;
   readonly activation?: Activation;
-  readonly gateActivation?: Activation;
+  readonly backwardActivation?: Activation;
 }
 
-/** What all the programs of a pass share. */
-export interface Shared {
+/** The arguments that all programs of a pass share. */
+export interface SharedArguments {
   readonly weights: Matrix;
   readonly gradients?: Matrix;
   readonly workspace?: Matrix;
   readonly tensorCores: boolean;
+}
+
+/** `Step` in native/program.h. Its matrices are indices into the sources followed by the results. */
+type NativeStep = {
+  readonly [Key in keyof Step]-?: NonNullable<Step[Key]> extends Matrix ? number : Step[Key];
+};
+
+/** `Program` in native/program.h. */
+export interface NativeProgram extends SharedArguments {
+  readonly sources: readonly Matrix[];
+  readonly results: readonly { matrix: Matrix; keep: boolean }[];
+  readonly steps: readonly NativeStep[];
+  readonly window: number;
 }
 
 const ABSENT = -1;
@@ -34,13 +49,18 @@ const writtenBy = (step: Step): Matrix[] => (step.kind.endsWith('WeightGradient'
 
 function sourcesOf(steps: readonly Step[]): Matrix[] {
   const used = new Set(
-    steps.flatMap(({ input, output, addend, gate }) => [input, output, addend ?? [], gate ?? []]).flat(),
+    steps
+      .flatMap(({ input, output, addend, savedOutput }) => [input, output, addend ?? [], savedOutput ?? []])
+      .flat(),
   );
   for (const result of steps.flatMap(writtenBy)) used.delete(result);
   return [...used];
 }
 
-function encode(steps: readonly Step[], kept: ReadonlySet<Matrix>): object {
+function encode(
+  steps: readonly Step[],
+  kept: ReadonlySet<Matrix>,
+): Omit<NativeProgram, keyof SharedArguments> {
   const sources = sourcesOf(steps);
   const results = steps.flatMap(writtenBy);
   const matrices = [...sources, ...results];
@@ -54,22 +74,22 @@ function encode(steps: readonly Step[], kept: ReadonlySet<Matrix>): object {
       input: numberOf(step.input),
       output: numberOf(step.output),
       addend: numberOf(step.addend),
-      gate: numberOf(step.gate),
+      savedOutput: numberOf(step.savedOutput),
       weights: step.weights ?? ABSENT,
       bias: step.bias ?? ABSENT,
       lags: step.lags ?? 0,
       activation: step.activation ?? 'none',
-      gateActivation: step.gateActivation ?? 'none',
+      backwardActivation: step.backwardActivation ?? 'none',
     })),
   };
 }
 
-/** The steps and custom layers' calls of one direction, in order. */
-export class Itinerary {
+/** The steps and the calls of custom layers that make up a forward or a backward pass, in order. */
+export class PassPlan {
   readonly #parts: (Step[] | (() => void))[] = [];
   readonly #kept = new Set<Matrix>();
 
-  /** Adds a step to the last program, unless that has other rows. */
+  /** Adds a step to the last program, or starts a new program if the step works on different rows. */
   step(step: Step): void {
     const last = this.#parts.at(-1);
     const sameRows = Array.isArray(last) && last[0].input.shape.length === step.input.shape.length;
@@ -83,13 +103,13 @@ export class Itinerary {
     this.keep(...reads);
   }
 
-  /** Marks results that must reach memory. Those that a later program reads always do. */
+  /** Marks results that must be written to memory. Results that a later program reads are always written. */
   keep(...matrices: Matrix[]): void {
     for (const matrix of matrices) this.#kept.add(matrix);
   }
 
-  /** A function that enqueues it all. */
-  compile(run: (program: object) => void, shared: Shared): () => void {
+  /** Returns a function that enqueues the whole pass. */
+  compile(run: (program: NativeProgram) => void, shared: SharedArguments): () => void {
     this.keep(...this.#parts.filter((part) => Array.isArray(part)).flatMap(sourcesOf));
     const calls = this.#parts.map((part) => {
       if (!Array.isArray(part)) return part;

@@ -10,28 +10,42 @@ import {
   Tensor,
 } from '@warpline/cuda-core';
 
-/** A value that moves from `from`, on the first step, to `to`, after `steps` steps, and stays there. */
+/** A value that is annealed from `from` to `to` over `steps` steps, and then stays at `to`. */
 export interface Ramp {
-  /** The value that the move starts at. */
+  /** The first value after any warm-up. */
   readonly from: number;
-  /** The value that it ends at. */
+  /** The final value. */
   readonly to: number;
-  /** How many steps the move takes, after any warm-up. */
+  /** The length of the annealing, not counting the warm-up. */
   readonly steps: number;
-  /** By default `linear`. `cosine` is half a wave. */
+  /** The default is `linear`. `cosine` is cosine annealing, over half a period. */
   readonly curve?: 'linear' | 'cosine';
-  /** Steps that come first, in which the value rises evenly to `from`. By default none. */
+  /** The number of initial steps in which the value rises linearly to `from`. The default is 0. */
   readonly warmup?: number;
 }
 
 /** A constant, a ramp, or a one-element tensor that is read on every step. */
 export type Schedule = number | Ramp | Tensor<'f32'>;
 
-/** The largest step count. */
-export const MOST_STEPS: number = 2 ** 32 - 1;
+/** `Schedule` in native/schedule.h. */
+export interface NativeSchedule {
+  readonly from: number | Tensor<'f32'>;
+  readonly to: number;
+  readonly steps: number;
+  readonly warmup: number;
+  readonly cosine: boolean;
+}
 
-/** Checks a schedule, and returns it as native/schedule.h takes it. */
-export function encodeSchedule(label: string, schedule: Schedule, device: Device, bounds: Bounds): object {
+/** The largest step count. */
+export const MAX_STEPS: number = 2 ** 32 - 1;
+
+/** Checks a schedule, and converts it to its native form. */
+export function encodeSchedule(
+  label: string,
+  schedule: Schedule,
+  device: Device,
+  bounds: Bounds,
+): NativeSchedule {
   const constant = { to: 0, steps: 0, warmup: 0, cosine: false };
   if (typeof schedule === 'number') return { ...constant, from: expectNumber(label, schedule, bounds) };
   if (schedule instanceof Tensor) {
@@ -43,8 +57,8 @@ export function encodeSchedule(label: string, schedule: Schedule, device: Device
   return {
     from: expectNumber(`${label}.from`, from, bounds),
     to: expectNumber(`${label}.to`, to, bounds),
-    steps: expectInteger(`${label}.steps`, steps, { min: 1, max: MOST_STEPS }),
-    warmup: expectInteger(`${label}.warmup`, warmup, { min: 0, max: MOST_STEPS }),
+    steps: expectInteger(`${label}.steps`, steps, { min: 1, max: MAX_STEPS }),
+    warmup: expectInteger(`${label}.warmup`, warmup, { min: 0, max: MAX_STEPS }),
     cosine: expectChoice(`${label}.curve`, curve, ['linear', 'cosine']) === 'cosine',
   };
 }

@@ -1,5 +1,5 @@
 import { expectTensor, refuse, sizeOf, type Tensor } from '@warpline/cuda-core';
-import type { Slot } from './chain.ts';
+import type { ParameterSlice } from './layer-graph.ts';
 
 /** A view of the last row of each window: `[..., time, channels]` becomes `[..., channels]`. */
 export function newest(windows: Tensor<'f32'>): Tensor<'f32'> {
@@ -9,12 +9,12 @@ export function newest(windows: Tensor<'f32'>): Tensor<'f32'> {
   return windows.reshape([...shape.slice(0, -2), time * channels]).columns((time - 1) * channels);
 }
 
-/** Views of flat weights or gradients, one for each slot. */
+/** Views of the flat weights or gradients, one per parameter. */
 export function viewsOf(
   flat: Tensor<'f32'>,
-  slots: Readonly<Record<string, Slot>>,
+  slices: Readonly<Record<string, ParameterSlice>>,
 ): Record<string, Tensor<'f32'>> {
-  const views = Object.entries(slots).map(([key, { offset, shape }]) => [
+  const views = Object.entries(slices).map(([key, { offset, shape }]) => [
     key,
     flat.rows(offset, offset + sizeOf(shape)).reshape(shape),
   ]);

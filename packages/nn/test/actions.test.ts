@@ -35,10 +35,10 @@ describeRuns('choosing actions', (device, run) => {
     expectDistribution(countsOf(actions.readSync()), [0.1, 0.8, 0.1]);
 
     using cpu = openDevice('cpu');
-    const [twin, inputs] = [new EpsilonGreedy(cpu, { epsilon: 0.3, seed: 4 }), preferring(cpu, 6000)];
-    twin.select(...inputs);
+    const [onCpu, inputs] = [new EpsilonGreedy(cpu, { epsilon: 0.3, seed: 4 }), preferring(cpu, 6000)];
+    onCpu.select(...inputs);
     expect(inputs[1].readSync()).not.toEqual(actions.readSync());
-    twin.select(...inputs);
+    onCpu.select(...inputs);
     expectSame(inputs[1].readSync(), actions.readSync());
   });
 
@@ -48,7 +48,7 @@ describeRuns('choosing actions', (device, run) => {
       [-Infinity, NaN, -3e38],
       [Infinity, NaN, 2],
     ];
-    const shares = [
+    const frequencies = [
       [1, 3, 0],
       [0, 0, 1],
       [3, 0, 1],
@@ -58,7 +58,7 @@ describeRuns('choosing actions', (device, run) => {
     const policy = new EpsilonGreedy(device, { epsilon: 0.5, seed: 1 });
     run(() => policy.select(values, actions));
     const chosen = actions.readSync();
-    for (const [pattern, expected] of shares.entries()) {
+    for (const [pattern, expected] of frequencies.entries()) {
       expectDistribution(countsOf(chosen.filter((_, row) => row % 3 === pattern)), expected);
     }
   });
@@ -94,13 +94,13 @@ describeRuns('choosing actions', (device, run) => {
   it('follows a schedule', () => {
     const [values, actions] = preferring(device, 3000);
     const policy = new EpsilonGreedy(device, { epsilon: { from: 1, to: 0, steps: 2 } });
-    for (const shares of [
+    for (const frequencies of [
       [1, 1, 1],
       [1, 4, 1],
       [0, 1, 0],
     ]) {
       run(() => policy.select(values, actions));
-      expectDistribution(countsOf(actions.readSync()), shares);
+      expectDistribution(countsOf(actions.readSync()), frequencies);
     }
   });
 

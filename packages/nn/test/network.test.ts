@@ -80,12 +80,12 @@ describeDevices('a network', (device) => {
 
   it('has clones with weights of their own', () => {
     const net = new Network(device, layers, { inputs: 4, seed: 1 });
-    const [start, twin] = [net.weights.readSync(), net.clone()];
+    const [start, clone] = [net.weights.readSync(), net.clone()];
     net.weights.write(seeded(1).floats(start.length));
-    expectSame(twin.weights.readSync(), start);
-    twin.copyFrom(net);
-    expectSame(twin.weights.readSync(), net.weights.readSync());
-    expect(() => twin.copyFrom(new Network(device, layers, { inputs: 5 }))).toThrow(/must have the layers/);
+    expectSame(clone.weights.readSync(), start);
+    clone.copyFrom(net);
+    expectSame(clone.weights.readSync(), net.weights.readSync());
+    expect(() => clone.copyFrom(new Network(device, layers, { inputs: 5 }))).toThrow(/must have the layers/);
   });
 
   it.each([

@@ -3,8 +3,8 @@ import { describeDevices, expectSame, hasRoom, isEmulated, seeded } from '@warpl
 import { expect, it } from 'vitest';
 import {
   build,
+  expectMatchesReference,
   expectNear,
-  expectRight,
   forecaster,
   referenceFor,
   writeOutputGrad,
@@ -47,13 +47,13 @@ describeDevices('larger passes', (device) => {
     const shape = [1 + random.below(12), 1 + random.below(40), 1 + random.below(70)];
     const specs = randomSpecs(random, shape[2], 2);
     const { net, pass } = trainOnce(device, specs, shape, seed % 2 ? 'tf32' : 'f32');
-    expectNear(pass.inputGrad.readSync(), expectRight(net, specs, pass), seed % 2 ? 2e-3 : 2e-5);
+    expectNear(pass.inputGrad.readSync(), expectMatchesReference(net, specs, pass), seed % 2 ? 2e-3 : 2e-5);
   });
 
   it.skipIf(isEmulated)('match float64 at the trainer’s size, with the same bits on every launch', () => {
     const specs = forecaster({ keepFirst: 70, selects: true });
     const { net, pass } = trainOnce(device, specs, [256, 32, 64], 'tf32');
-    expectRight(net, specs, pass);
+    expectMatchesReference(net, specs, pass);
     const first = net.gradients.readSync();
     using graph = device.capture(() => {
       pass.forward();
@@ -74,10 +74,10 @@ describeDevices('larger passes', (device) => {
     fill(pass.outputGrad.rows(rows - 5), 1);
     pass.forward();
     pass.backward();
-    const { output, backward, gradients, share } = referenceFor(net, specs, last);
+    const { output, backward, gradients, tolerance } = referenceFor(net, specs, last);
     backward(new Float64Array(10).fill(1));
-    expectNear(pass.output.rows(rows - 5).readSync(), output, share);
-    expectNear(net.gradients.readSync(), gradients, share);
+    expectNear(pass.output.rows(rows - 5).readSync(), output, tolerance);
+    expectNear(net.gradients.readSync(), gradients, tolerance);
     expect(input.size).toBeGreaterThan(2 ** 31);
   });
 });

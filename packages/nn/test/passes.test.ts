@@ -3,8 +3,8 @@ import { describeDevices, describeRuns, expectSame, isEmulated, seeded } from '@
 import { describe, expect, it } from 'vitest';
 import {
   build,
+  expectMatchesReference,
   expectNear,
-  expectRight,
   forecaster,
   Q_NETWORK,
   referenceFor,
@@ -74,7 +74,7 @@ describeRuns('forward and backward', (device, run) => {
       });
       expectNear(
         pass.inputGrad.readSync(),
-        expectRight(net, specs, pass),
+        expectMatchesReference(net, specs, pass),
         precision === 'tf32' ? 2e-3 : 2e-5,
       );
     });
@@ -99,8 +99,8 @@ describeRuns('gradients', (device, run) => {
         .run(specs, values)[0]
         .data.reduce((loss, value, at) => loss + value * outputGrad[at], 0);
     };
-    const slopes = weights.map((_, index) => (lossWith(index, 1e-7) - lossWith(index, -1e-7)) / 2e-7);
-    expectNear(net.gradients.readSync(), slopes, 2e-5);
+    const differences = weights.map((_, index) => (lossWith(index, 1e-7) - lossWith(index, -1e-7)) / 2e-7);
+    expectNear(net.gradients.readSync(), differences, 2e-5);
   });
 
   it('are overwritten, with the same bits every time', () => {
@@ -115,7 +115,7 @@ describeRuns('gradients', (device, run) => {
       return net.gradients.readSync();
     });
     expectSame(second, first);
-    expectRight(net, forecaster(), pass);
+    expectMatchesReference(net, forecaster(), pass);
   });
 });
 

@@ -1,4 +1,4 @@
-// Where each window of a batch starts: drawn at random, or as the caller says.
+// Finds the anchor (the first row) of each window in a batch: drawn at random, or given by the caller.
 #pragma once
 
 #include <warpline/philox.h>
@@ -6,27 +6,27 @@
 
 namespace wl::sampler {
 
-// The windows of one allowed range: they start at `count` neighbouring rows of the data set.
-struct Run {
+// The windows of one allowed range. They start at `count` consecutive rows of the data set.
+struct WindowRange {
   int64_t series, first_row, count;
 };
 
-// A bucket of an alias table (Walker, 1977), as src/alias-table.ts lays it out. A draw costs one load,
-// however many series there are.
+// A bucket of an alias table (Walker, 1977), in the layout of src/alias-table.ts. A draw reads one bucket,
+// regardless of the number of series.
 struct alignas(16) Bucket {
-  uint64_t own_share;  // out of 2^64
+  uint64_t own_probability;  // the probability of `own`, times 2^64
   int64_t unused;
-  Run own, alias;
+  WindowRange own, alias;
 };
 
 struct Window {
-  int64_t row;  // its first, in the whole data set; negative for a window that must be skipped
+  int64_t row;  // its first row in the whole data set, or negative if the window must be skipped
   int64_t series;
 
   WL_HD bool valid() const { return row >= 0; }
 };
 
-struct Distribution {
+struct AliasSampler {
   RandomState counter;
   Span<const int64_t> buckets;
   Span<const int64_t> bucket_count;
@@ -36,15 +36,16 @@ struct Distribution {
 
   void check() const {
     require(bucket_count.size == 1 && capacity() > 0 && is_aligned(buckets.data, alignof(Bucket)),
-            "the table of ranges is malformed");
+            "the alias table is empty or misaligned");
   }
 
   WL_HD Window draw(const Draws& draws, int64_t index) const {
     const uint64_t count = smaller<uint64_t>(bucket_count[0], capacity());
     const Bits128 bits = draws.bits(index);
     const Bucket bucket = reinterpret_cast<const Bucket*>(buckets.data)[multiply_high(bits.low(), count)];
-    // A mask, not a choice, so that both runs are loaded along with the share, and not after it.
-    const uint64_t is_own = 0 - static_cast<uint64_t>(bits.low() * count < bucket.own_share);
+    // A bit mask instead of a branch, so that both ranges are loaded together with the probability and not
+    // after it.
+    const uint64_t is_own = 0 - static_cast<uint64_t>(bits.low() * count < bucket.own_probability);
     const auto blend = [&](uint64_t own, uint64_t alias) { return alias + ((own - alias) & is_own); };
     const uint64_t offset = below(draws, index, bits.high(), blend(bucket.own.count, bucket.alias.count));
     return {static_cast<int64_t>(blend(bucket.own.first_row, bucket.alias.first_row) + offset),
@@ -52,7 +53,8 @@ struct Distribution {
   }
 
  private:
-  // Lemire's method, with a first candidate that is already at hand.
+  // An unbiased integer below `bound` by Lemire's method. The first candidate reuses bits that were already
+  // drawn.
   WL_HD static uint64_t below(const Draws& draws, uint64_t index, uint64_t candidate, uint64_t bound) {
     const uint64_t remainder = candidate * bound;
     if (remainder >= bound || remainder >= (0 - bound) % bound) return multiply_high(candidate, bound);
@@ -63,9 +65,9 @@ struct Distribution {
 struct Anchors {
   int64_t batch_size;
   int64_t rows;                // of the data set
-  int64_t span;                // the rows that are read, from a window's first
+  int64_t span;                // how many rows are read, counted from a window's first
   Span<const int64_t> starts;  // the first row of each series, then the end of the last
-  Optional<Distribution> distribution;
+  Optional<AliasSampler> distribution;
   Optional<Span<int32_t>> drawn_series;
   Optional<AnyOutput> drawn_anchors;
   Optional<Span<const int32_t>> given_series;
@@ -76,16 +78,17 @@ struct Anchors {
   WL_HD int64_t series_count() const { return starts.size - 1; }
 
   void check() const {
-    require(batch_size > 0 && rows >= 0 && span > 0 && series_count() > 0, "the sizes are out of range");
+    require(batch_size > 0 && rows >= 0 && span > 0 && series_count() > 0,
+            "the batch, the window and the list of series must not be empty");
     if (distribution) distribution.check();
-    require(distribution || given_anchors, "needs anchors");
-    require(!drawn_series || drawn_series.size == batch_size, "series must have one element a window");
-    require(!given_series || given_series.size == batch_size, "series must have one element a window");
+    require(distribution || given_anchors, "anchors must be given when windows are not drawn at random");
+    require(!drawn_series || drawn_series.size == batch_size, "series must have one element per window");
+    require(!given_series || given_series.size == batch_size, "series must have one element per window");
     if (drawn_anchors) check_anchors(drawn_anchors);
     if (given_anchors) check_anchors(given_anchors);
   }
 
-  // The table is state that a file can replace, so even a drawn window is checked.
+  // Loading a state file can replace the alias table, so even a drawn window is bounds-checked.
   WL_HD Window draw(const Draws& draws, int64_t index, const Faults& faults) const {
     const Window window = distribution.draw(draws, index);
     if (has_series(window.series) && has_rows(window.row)) return window;
@@ -93,7 +96,7 @@ struct Anchors {
     return {-1, 0};
   }
 
-  WL_HD void report(int64_t index, const Window& window) const {
+  WL_HD void write_anchor(int64_t index, const Window& window) const {
     if (!window.valid()) return;
     if (drawn_series) drawn_series[index] = static_cast<int32_t>(window.series);
     if (!drawn_anchors) return;
@@ -127,7 +130,7 @@ struct Anchors {
   void check_anchors(const AnyMatrix<Byte>& anchors) const {
     require((anchors.dtype == WL_I32 || anchors.dtype == WL_I64) && anchors.contiguous() &&
                 anchors.size() == batch_size,
-            "anchors must be contiguous i32 or i64, one a window");
+            "anchors must be contiguous i32 or i64, with one element per window");
   }
 };
 

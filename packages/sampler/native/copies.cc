@@ -1,4 +1,4 @@
-// Checks what a call asks for, and turns it into copies of bytes.
+// Validates the requests of a call, and turns them into byte copies.
 #include "windows.h"
 
 namespace wl::sampler {
@@ -22,7 +22,7 @@ int64_t length_of(const Windows& windows, const Request& request) {
 void check_request(const Windows& windows, const Request& request) {
   const Anchors& anchors = windows.anchors;
   const int64_t length = length_of(windows, request), width = request.width;
-  require(width > 0 && width <= kMostWindowBytes / dtype_bytes(request.field.dtype) / length,
+  require(width > 0 && width <= kMaxWindowBytes / dtype_bytes(request.field.dtype) / length,
           "one window of a field must take at most 512 MiB");
   const bool is_table = request.part == Part::table;
   require(has_rows(request.field, is_table ? anchors.series_count() : anchors.rows, width),
@@ -34,13 +34,13 @@ void check_request(const Windows& windows, const Request& request) {
             "an output has the wrong dtype or shape");
   }
   require(!request.next_output || (!is_table && windows.length + windows.next_offset <= anchors.span),
-          "the next window lies outside the span");
+          "the next window lies outside the rows that are read");
   require(!request.scaling || (request.field.dtype == WL_F32 && request.scaling.shift.size == width &&
                                request.scaling.scale.size == width),
           "scaling needs an f32 field, and a shift and a scale for each of its columns");
 }
 
-Target target_of(const Windows& windows, const Request& request, const AnyOutput& output) {
+Destination destination_of(const Windows& windows, const Request& request, const AnyOutput& output) {
   const int64_t stride = row_stride(output, request.width);
   if (windows.time_major) return {output.data, stride, stride * windows.anchors.batch_size};
   return {output.data, stride * length_of(windows, request), stride};
@@ -51,7 +51,7 @@ Copy copy_of(const Windows& windows, const Request& request, const AnyOutput& ou
   const int64_t first_row = offset + (request.part == Part::newest ? windows.length - 1 : 0);
   copy.source_stride = row_stride(request.field, request.width);
   copy.source = request.field.data + first_row * copy.source_stride;
-  copy.first = target_of(windows, request, output);
+  copy.first = destination_of(windows, request, output);
   copy.shift = request.scaling.shift.data;
   copy.scale = request.scaling.scale.data;
   copy.clip = request.scaling.clip;
@@ -77,7 +77,7 @@ std::vector<Copy> Windows::copies() const {
     if (request.output) copies.push_back(copy_of(*this, request, request.output, 0));
     if (!request.next_output) continue;
     if (request.output && next_offset < length_of(*this, request)) {
-      copies.back().last = target_of(*this, request, request.next_output);
+      copies.back().last = destination_of(*this, request, request.next_output);
       copies.back().rows += next_offset;
     } else {
       copies.push_back(copy_of(*this, request, request.next_output, next_offset));

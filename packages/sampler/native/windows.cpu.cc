@@ -1,34 +1,35 @@
-// On the CPU, a thread places a few windows and asks for their memory, then copies them field by field.
+// On the CPU, each thread finds the anchors of a few windows, prefetches their rows, and then copies them
+// field by field.
 #include "windows.h"
 
 namespace wl::sampler {
 namespace {
 
-constexpr int kWindowsAhead = 8;
+constexpr int kPrefetchedWindows = 8;
 constexpr int64_t kCacheLine = 64;
-constexpr int64_t kPrefetchedBytes = 512;  // the processor follows a longer run on its own
+constexpr int64_t kPrefetchedBytes = 512;  // beyond this, the hardware prefetcher takes over
 constexpr int64_t kBytesPerRange = 256 << 10;
 
-WL_VECTORIZED void scale_rows(const Copy& copy, const uint8_t* source, uint8_t* target, int64_t stride) {
+WL_VECTORIZED void scale_rows(const Copy& copy, const uint8_t* source, uint8_t* destination, int64_t stride) {
   const uint32_t width = copy.row_bytes / sizeof(float);
   const float *shift = copy.shift, *scale = copy.scale, clip = copy.clip;
   for (uint32_t row = 0; row < copy.length; ++row) {
     const float* from = reinterpret_cast<const float*>(source + row * copy.source_stride);
-    float* to = reinterpret_cast<float*>(target + row * stride);
+    float* to = reinterpret_cast<float*>(destination + row * stride);
 #pragma GCC ivdep
-    for (uint32_t col = 0; col < width; ++col) to[col] = standardise(from[col], shift[col], scale[col], clip);
+    for (uint32_t col = 0; col < width; ++col) to[col] = standardize(from[col], shift[col], scale[col], clip);
   }
 }
 
-void copy_rows(const Copy& copy, const uint8_t* source, const Target& target, int64_t index) {
-  uint8_t* to = target.data + index * target.window_stride;
-  if (copy.shift) return scale_rows(copy, source, to, target.row_stride);
-  if (copy.source_stride == copy.row_bytes && target.row_stride == copy.row_bytes) {
+void copy_rows(const Copy& copy, const uint8_t* source, const Destination& destination, int64_t index) {
+  uint8_t* to = destination.data + index * destination.window_stride;
+  if (copy.shift) return scale_rows(copy, source, to, destination.row_stride);
+  if (copy.source_stride == copy.row_bytes && destination.row_stride == copy.row_bytes) {
     memcpy(to, source, size_t{copy.row_bytes} * copy.length);
     return;
   }
   for (uint32_t row = 0; row < copy.length; ++row) {
-    memcpy(to + row * target.row_stride, source + row * copy.source_stride, copy.row_bytes);
+    memcpy(to + row * destination.row_stride, source + row * copy.source_stride, copy.row_bytes);
   }
 }
 
@@ -44,19 +45,19 @@ void prefetch(const Copy& copy, const Window& window) {
   for (int64_t byte = 0; byte < bytes; byte += kCacheLine) __builtin_prefetch(copy.source_of(window) + byte);
 }
 
-Window place(const Anchors& anchors, int64_t index, const Faults& faults) {
+Window find_window(const Anchors& anchors, int64_t index, const Faults& faults) {
   if (!anchors.distribution) return anchors.look_up(index, faults);
   const Window window = anchors.draw(anchors.distribution.counter.draws(), index, faults);
-  anchors.report(index, window);
+  anchors.write_anchor(index, window);
   return window;
 }
 
 void copy_range(const Anchors& anchors, const std::vector<Copy>& copies, int64_t begin, int64_t end,
                 const Faults& faults) {
-  for (int64_t first = begin; first < end; first += kWindowsAhead) {
-    const int count = smaller<int64_t>(kWindowsAhead, end - first);
-    Window windows[kWindowsAhead];
-    for (int slot = 0; slot < count; ++slot) windows[slot] = place(anchors, first + slot, faults);
+  for (int64_t first = begin; first < end; first += kPrefetchedWindows) {
+    const int count = smaller<int64_t>(kPrefetchedWindows, end - first);
+    Window windows[kPrefetchedWindows];
+    for (int slot = 0; slot < count; ++slot) windows[slot] = find_window(anchors, first + slot, faults);
     for (const Copy& copy : copies) {
       for (int slot = 0; slot < count; ++slot) {
         if (windows[slot].valid()) prefetch(copy, windows[slot]);

@@ -8,8 +8,8 @@
 
 namespace wl::sampler {
 
-// Positions within one block's share of a field fit in 31 bits.
-inline constexpr int64_t kMostWindowBytes = int64_t{1} << 29;
+// This limit keeps offsets within one block's part of a field below 2^31.
+inline constexpr int64_t kMaxWindowBytes = int64_t{1} << 29;
 
 enum class Part { window, newest, table };
 
@@ -23,8 +23,8 @@ struct Scaling {
   WL_FIELDS(shift, scale, clip)
 };
 
-// Comparisons, not min and max, so that NaN stays NaN.
-WL_HD float standardise(float value, float shift, float scale, float clip) {
+// Uses comparisons instead of min and max, so that NaN stays NaN.
+WL_HD float standardize(float value, float shift, float scale, float clip) {
   const float scaled = (value - shift) * scale;
   return scaled > clip ? clip : scaled < -clip ? -clip : scaled;
 }
@@ -32,24 +32,25 @@ WL_HD float standardise(float value, float shift, float scale, float clip) {
 // A field, and the outputs that it goes to.
 struct Request {
   AnyInput field;
-  int64_t width;  // elements a row
+  int64_t width;  // elements per row
   Part part;
   Optional<AnyOutput> output, next_output;
   Optional<Scaling> scaling;
   WL_FIELDS(field, width, part, output, next_output, scaling)
 };
 
-// Strides count bytes.
-struct Target {
+// An output tensor. Its strides are in bytes.
+struct Destination {
   uint8_t* data;
   int64_t window_stride, row_stride;
 };
 
-// Rows that are read once, for a window and, where they overlap, for its next window too.
+// One field's rows for a window. If the next window overlaps it, the same copy serves both, so that shared
+// rows are read once.
 struct Copy {
   const uint8_t* source;  // the first row to read, for a window at row 0
   int64_t source_stride;
-  Target first, last;  // take the first and the last `length` rows; `last` may be null
+  Destination first, last;  // receive the first and the last `length` rows; `last` may be null
   const float *shift, *scale;
   float clip;
   uint32_t row_bytes, rows, length;

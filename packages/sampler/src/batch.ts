@@ -24,13 +24,13 @@ export interface Batch<F extends Fields = Fields, T extends Tables = Tables> {
 
 /** The fields that `createBatch` allocates in each part of a batch. */
 export interface Selection<F extends Fields = Fields, T extends Tables = Tables> {
-  /** Over every row of the window. */
+  /** The fields to read at every row of the window. */
   readonly window?: readonly (keyof F)[];
-  /** Over every row of the next window. */
+  /** The fields to read at every row of the next window. */
   readonly next?: readonly (keyof F)[];
-  /** At the window's last row. */
+  /** The fields to read at the window's last row. */
   readonly newest?: readonly (keyof F)[];
-  /** At the next window's last row. */
+  /** The fields to read at the next window's last row. */
   readonly nextNewest?: readonly (keyof F)[];
   /** Tables to look up by each window's series. */
   readonly tables?: readonly (keyof T)[];

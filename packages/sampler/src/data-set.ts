@@ -29,13 +29,13 @@ import {
 
 const STAGING_BYTES = 2 ** 24;
 
-/** What a data set holds. */
+/** Options of `DataSet`. */
 export interface DataSetOptions<F extends Fields, T extends Tables> {
-  /** The rows of each series. In every field, the series lie one after another. */
+  /** The number of rows in each series. Every field stores the series one after another. */
   readonly lengths: ArrayLike<number>;
   /** By name: a tensor of shape [rows, ...] to borrow, or a layout to allocate. */
   readonly fields: F;
-  /** Values with one row a series, such as base rates. They are borrowed. */
+  /** Tensors with one row per series, such as class base rates. They are borrowed. */
   readonly tables?: T;
   /** The size of a packed record, for fields that have an `offset`. */
   readonly recordBytes?: number;
@@ -43,16 +43,19 @@ export interface DataSetOptions<F extends Fields, T extends Tables> {
 
 /** Where a chunk of rows goes. */
 export interface Position {
-  /** Without it, `row` counts through the whole data set, and the chunk may run on into later series. */
+  /**
+   * The series to write to. If it is omitted, `row` counts from the start of the data set, and the chunk may
+   * continue into later series.
+   */
   readonly series?: number;
-  /** 0 by default. */
+  /** The first row to write. The default is 0. */
   readonly row?: number;
 }
 
 function expectLengths(lengths: ArrayLike<number>): readonly number[] {
   const list = types.isTypedArray(lengths) ? Array.prototype.slice.call(lengths) : (lengths as number[]);
   if (expectArray('DataSet: lengths', list, 'row counts').length === 0)
-    refuse('DataSet: lengths', 'of at least one series', lengths);
+    refuse('DataSet: lengths', 'a list of at least one row count', lengths);
   return Object.freeze(
     list.map((length, series) => expectInteger(`DataSet: lengths[${series}]`, length, { min: 0 })),
   );
@@ -79,15 +82,15 @@ function bytesOf(records: ArrayBufferView | ArrayBuffer): Uint8Array {
 export class DataSet<F extends Fields = Fields, T extends Tables = Tables> extends Resource {
   /** The device that holds the rows. */
   readonly device: Device;
-  /** The rows of each series. */
+  /** The number of rows in each series. */
   readonly lengths: readonly number[];
   /** The first row of each series, then the end of the last. */
   readonly starts: readonly number[];
-  /** The rows of all series together. */
+  /** The total number of rows. */
   readonly rows: number;
   /** Each field as a tensor of shape [rows, ...]. */
   readonly fields: TensorsOf<F>;
-  /** The borrowed tensors with one row a series. */
+  /** The borrowed tensors that have one row per series. */
   readonly tables: T;
   /** @internal */
   readonly deviceStarts: Tensor<'i64'>;
@@ -126,7 +129,9 @@ export class DataSet<F extends Fields = Fields, T extends Tables = Tables> exten
     }
   }
 
-  /** Uploads the same rows of some fields, each given in row-major order. */
+  /**
+   * Uploads a chunk of rows for some fields. Each field gives the same number of rows, in row-major order.
+   */
   writeColumns(
     columns: { readonly [Name in keyof F]?: HostData<F[Name]['dtype']> },
     position: Position = {},
@@ -141,10 +146,10 @@ export class DataSet<F extends Fields = Fields, T extends Tables = Tables> exten
       return { name, field, array, rows: array.length / width };
     });
     const count = chunks[0]?.rows ?? 0;
-    const odd = chunks.find(({ rows }) => rows !== count);
-    if (odd)
+    const mismatched = chunks.find(({ rows }) => rows !== count);
+    if (mismatched)
       throw new ArgumentError(
-        `writeColumns: ${chunks[0].name} has ${count} rows, but ${odd.name} has ${odd.rows}`,
+        `writeColumns: ${chunks[0].name} has ${count} rows, but ${mismatched.name} has ${mismatched.rows}`,
       );
     const first = this.#firstRow('writeColumns', position, count);
     for (const { field, array } of chunks) field.rows(first, first + count).write(array);
@@ -191,7 +196,9 @@ export class DataSet<F extends Fields = Fields, T extends Tables = Tables> exten
     const length = series === undefined ? this.rows : this.lengths[series];
     if (expectInteger(`${call}: row`, row, { min: 0 }) + count > length) {
       const place = series === undefined ? 'the data set' : `series ${series}`;
-      throw new ArgumentError(`${call}: ${count} rows from row ${row} do not fit the ${length} of ${place}`);
+      throw new ArgumentError(
+        `${call}: ${count} rows from row ${row} do not fit in ${place}, which has ${length} rows`,
+      );
     }
     return this.starts[series ?? 0] + row;
   }

@@ -49,8 +49,8 @@ export function rowBytesOf({ dtype, shape = [] }: FieldLayout): number {
   return sizeOf(shape) * bytesPerElement(dtype);
 }
 
-/** @internal A view of columns has one stride, so it cannot step over both rows and an inner axis. */
-export function expectEvenRows(label: string, tensor: Tensor, width: number): void {
+/** @internal A view of columns has only one stride, so all elements of a row must lie along its last axis. */
+export function expectUniformStride(label: string, tensor: Tensor, width: number): void {
   if (tensor.contiguous || tensor.shape.at(-1) === width) return;
   refuse(label, `contiguous, or a view whose last axis holds all ${width} elements of a row`, tensor);
 }
@@ -60,8 +60,8 @@ export function expectBorrowed(label: string, value: unknown, device: Device, ro
   const tensor = expectTensor(label, value, { device });
   if (tensor.shape[0] !== rows) refuse(label, `of shape [${rows}, ...]`, tensor);
   const width = sizeOf(rowShapeOf(tensor));
-  if (width === 0) refuse(label, 'of at least one element a row', tensor);
-  expectEvenRows(label, tensor, width);
+  if (width === 0) refuse(label, 'a tensor with at least one element per row', tensor);
+  expectUniformStride(label, tensor, width);
   return tensor;
 }
 
@@ -78,11 +78,15 @@ export function expectLayout(
     shape: expectShape(`${label}.shape`, shape),
   };
   const bytes = rowBytesOf(layout);
-  if (bytes === 0) refuse(`${label}.shape`, 'of at least one element', shape);
+  if (bytes === 0) refuse(`${label}.shape`, 'a shape with at least one element', shape);
   if (offset === undefined) return layout;
   if (recordBytes === undefined) refuse(`${label}.offset`, 'given together with recordBytes', offset);
   if (expectInteger(`${label}.offset`, offset, { min: 0 }) + bytes > recordBytes) {
-    refuse(`${label}.offset`, `such that its ${bytes} bytes lie within a record of ${recordBytes}`, offset);
+    refuse(
+      `${label}.offset`,
+      `small enough that the field's ${bytes} bytes fit in a record of ${recordBytes} bytes`,
+      offset,
+    );
   }
   return { ...layout, offset };
 }

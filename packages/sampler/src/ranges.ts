@@ -3,16 +3,19 @@ import type { DataSet } from './data-set.ts';
 
 /** Rows that windows may use: from `from` up to, but not including, `to`. */
 export interface Range {
-  /** Without it, rows count through the whole data set, and the range is cut at the end of each series. */
+  /**
+   * The series. If it is omitted, rows count from the start of the data set, and the range is split at the
+   * end of each series.
+   */
   readonly series?: number;
-  /** 0 by default. */
+  /** The first row. The default is 0. */
   readonly from?: number;
-  /** The end by default. */
+  /** The row after the last. The default is the end of the series or data set. */
   readonly to?: number;
 }
 
-/** @internal Rows of one series, counted through the whole data set. */
-export interface Stretch {
+/** @internal A range within one series, with rows counted from the start of the data set. */
+export interface SeriesRange {
   readonly series: number;
   readonly from: number;
   readonly to: number;
@@ -28,7 +31,7 @@ function seriesAt({ starts }: DataSet, row: number): number {
   return low;
 }
 
-function cutAtSeriesEnds(label: string, data: DataSet, range: Range): Stretch[] {
+function splitAtSeriesEnds(label: string, data: DataSet, range: Range): SeriesRange[] {
   const { series } = expectOptions(label, range, ['series', 'from', 'to']);
   if (series !== undefined) expectInteger(`${label}.series`, series, { min: 0, below: data.lengths.length });
   const length = series === undefined ? data.rows : data.lengths[series];
@@ -36,25 +39,25 @@ function cutAtSeriesEnds(label: string, data: DataSet, range: Range): Stretch[] 
   const { from = 0, to = length } = range;
   expectInteger(`${label}.from`, from, { min: 0, max: length });
   expectInteger(`${label}.to`, to, { min: from, max: length });
-  const stretches: Stretch[] = [];
+  const seriesRanges: SeriesRange[] = [];
   for (let row = start + from; row < start + to; ) {
     const owner = seriesAt(data, row);
     const end = Math.min(start + to, data.starts[owner + 1]);
-    stretches.push({ series: owner, from: row, to: end });
+    seriesRanges.push({ series: owner, from: row, to: end });
     row = end;
   }
-  return stretches;
+  return seriesRanges;
 }
 
-/** @internal In order of rows, so that the order of the ranges changes no draw. Empty ones are dropped. */
-export function toStretches(label: string, data: DataSet, ranges: readonly Range[]): Stretch[] {
-  const stretches = expectArray(label, ranges, '{ series, from, to }')
-    .flatMap((range, index) => cutAtSeriesEnds(`${label}[${index}]`, data, range))
+/** @internal Sorts the ranges by row, so that their order does not affect the draws, and drops empty ones. */
+export function toSeriesRanges(label: string, data: DataSet, ranges: readonly Range[]): SeriesRange[] {
+  const seriesRanges = expectArray(label, ranges, '{ series, from, to }')
+    .flatMap((range, index) => splitAtSeriesEnds(`${label}[${index}]`, data, range))
     .sort((a, b) => a.from - b.from);
-  const overlapping = stretches.find(({ from }, index) => index > 0 && from < stretches[index - 1].to);
+  const overlapping = seriesRanges.find(({ from }, index) => index > 0 && from < seriesRanges[index - 1].to);
   if (overlapping) {
     const { series, from } = overlapping;
     throw new ArgumentError(`${label} overlap, at row ${from - data.starts[series]} of series ${series}`);
   }
-  return stretches;
+  return seriesRanges;
 }

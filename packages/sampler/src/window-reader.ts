@@ -12,7 +12,7 @@ import {
   sizeOf,
   type Tensor,
 } from '@warpline/cuda-core';
-import { addon } from './addon.ts';
+import { type NativeRequest, type NativeWindows, runGather } from './addon.ts';
 import {
   type Batch,
   type Layout,
@@ -23,38 +23,28 @@ import {
   type Selection,
 } from './batch.ts';
 import { DataSet } from './data-set.ts';
-import { entriesOf, expectEvenRows, type Fields, rowShapeOf, type Tables } from './fields.ts';
+import { entriesOf, expectUniformStride, type Fields, rowShapeOf, type Tables } from './fields.ts';
 import { expectScalings, type Scaling } from './scaling.ts';
 
-const runGather = addon.operation('gather');
-
-const MOST_WINDOWS = 2 ** 28;
+const MAX_WINDOWS = 2 ** 28;
 const BATCH_KEYS: readonly (keyof Batch)[] = ['series', 'anchors', ...PART_NAMES];
 
-/** The form of the windows. */
+/** Options of `WindowReader`, which `WindowSampler` also takes. */
 export interface WindowOptions<F extends Fields = Fields> {
-  /** K, the rows of a window. */
+  /** K, the number of rows in a window. */
   readonly length: number;
-  /** The rows from a window to its next window: 1 by default. 0 means that there is no next window. */
+  /**
+   * How many rows later the next window starts. The default is 1, and 0 means that there is no next window.
+   */
   readonly nextOffset?: number;
-  /** 'batch-major' by default. */
+  /** The order of the batch and time axes. The default is 'batch-major'. */
   readonly layout?: Layout;
-  /** By field name. It applies to every part of a batch that takes the field. */
+  /** Scaling by field name. It applies wherever the field appears in a batch. */
   readonly scaling?: { readonly [Name in keyof F]?: Scaling };
 }
 
 /** @internal */
 export const WINDOW_OPTIONS = ['length', 'nextOffset', 'layout', 'scaling'] as const;
-
-// Request in native/windows.h.
-interface Request {
-  readonly field: Tensor;
-  readonly width: number;
-  readonly part: string;
-  readonly scaling: Scaling | undefined;
-  output?: Tensor;
-  nextOutput?: Tensor;
-}
 
 class BatchOwner extends Resource {
   keep(tensor: Tensor): Tensor {
@@ -70,16 +60,16 @@ function sameShape(a: readonly number[], b: readonly number[]): boolean {
 export class WindowReader<F extends Fields = Fields, T extends Tables = Tables> extends Resource {
   /** The data set that it reads. */
   readonly data: DataSet<F, T>;
-  /** The rows of a window. */
+  /** The number of rows in a window. */
   readonly length: number;
-  /** The rows from a window to its next window. */
+  /** How many rows later the next window starts. */
   readonly nextOffset: number;
   /** Whether a batch's first axis counts windows or time. */
   readonly layout: Layout;
-  /** What `createBatch` makes anchors of: i32, unless a series has over 2^31 rows. */
+  /** The dtype of the anchors that `createBatch` allocates: i32, unless a series has over 2^31 rows. */
   readonly anchorDType: 'i32' | 'i64';
   readonly #className: string;
-  readonly #scalings: Map<string, Scaling>;
+  readonly #scalings: Map<string, Required<Scaling>>;
 
   /** Reads from `data`, which it does not own. */
   constructor(data: DataSet<F, T>, options: WindowOptions<NoInfer<F>>) {
@@ -98,10 +88,13 @@ export class WindowReader<F extends Fields = Fields, T extends Tables = Tables> 
     this.#scalings = expectScalings(`${call}: scaling`, data as DataSet, scaling);
   }
 
-  /** Allocates a batch of `size` windows with the selected fields. Any object of that form serves as well. */
+  /**
+   * Allocates a batch of `size` windows with the selected fields. A plain object of your own tensors also
+   * works.
+   */
   createBatch<const S extends Selection<F, T>>(size: number, selection: S): OwnedBatch<F, T, S> {
     this.expectLive('createBatch');
-    expectInteger('createBatch: size', size, { min: 1, max: MOST_WINDOWS });
+    expectInteger('createBatch: size', size, { min: 1, max: MAX_WINDOWS });
     expectOptions('createBatch: selection', selection, PART_NAMES);
     const owner = new BatchOwner();
     const allocate = (dtype: DType, shape: number[]): Tensor =>
@@ -132,20 +125,20 @@ export class WindowReader<F extends Fields = Fields, T extends Tables = Tables> 
    * `series` may be left out. A window that leaves its series is a fault, and its outputs are unchanged.
    */
   gather(batch: Batch<F, T>): void {
-    const { anchors, ...rest } = this.describe('gather', batch);
+    const { anchors, ...rest } = this.encodeBatch('gather', batch);
     if (!batch.anchors) refuse('gather: batch.anchors', 'a tensor', batch.anchors);
     if (!batch.series && this.data.lengths.length > 1)
       refuse('gather: batch.series', 'a tensor', batch.series);
     runGather({ ...rest, anchors: { ...anchors, givenSeries: batch.series, givenAnchors: batch.anchors } });
   }
 
-  /** @internal Checks a batch, and gives the arguments of native/windows.h that do not depend on the call. */
-  protected describe(call: string, batch: Batch<F, T>): { anchors: object } & Record<string, unknown> {
+  /** @internal Checks a batch, and returns the native arguments that `sample` and `gather` share. */
+  protected encodeBatch(call: string, batch: Batch<F, T>): NativeWindows {
     this.expectLive(call);
     expectOptions(`${call}: batch`, batch, BATCH_KEYS);
     const { data, length, nextOffset } = this;
     const batchSize = expectInteger(`${call}: the batch's size`, this.#sizeOf(call, batch), {
-      max: MOST_WINDOWS,
+      max: MAX_WINDOWS,
     });
     const vector = { shape: [batchSize], device: data.device };
     if (batch.series !== undefined)
@@ -181,7 +174,8 @@ export class WindowReader<F extends Fields = Fields, T extends Tables = Tables> 
 
   #sizeOf(call: string, batch: Batch<F, T>): number {
     const sizeAlong = (label: string, tensor: unknown, axis: number): number =>
-      expectTensor(label, tensor).shape[axis] || refuse(label, 'shaped for at least one window', tensor);
+      expectTensor(label, tensor).shape[axis] ||
+      refuse(label, 'a tensor with room for at least one window', tensor);
     if (batch.anchors !== undefined) return sizeAlong(`${call}: anchors`, batch.anchors, 0);
     if (batch.series !== undefined) return sizeAlong(`${call}: series`, batch.series, 0);
     for (const part of PART_NAMES) {
@@ -198,8 +192,8 @@ export class WindowReader<F extends Fields = Fields, T extends Tables = Tables> 
   }
 
   // A field's window and next window share a request, so that the rows they have in common are read once.
-  #requests(call: string, batch: Batch<F, T>, size: number): Request[] {
-    const requests = new Map<string, Request>();
+  #requests(call: string, batch: Batch<F, T>, size: number): NativeRequest[] {
+    const requests = new Map<string, NativeRequest>();
     for (const part of PART_NAMES) {
       const { reads, isNext } = PARTS[part];
       const leading = this.#leadingAxes(part, size);
@@ -234,6 +228,6 @@ function expectOutput(label: string, value: unknown, field: Tensor, leading: num
   if (!sameShape(output.shape, shape) && !sameShape(output.shape, [...leading, width])) {
     refuse(label, `of shape [${shape.join(', ')}]`, output);
   }
-  expectEvenRows(label, output, width);
+  expectUniformStride(label, output, width);
   return output;
 }

@@ -11,33 +11,34 @@ import {
   type Stateful,
   type Tensor,
 } from '@warpline/cuda-core';
-import { addon } from './addon.ts';
-import { buildBuckets, type Run, runsOf, WORDS_PER_BUCKET } from './alias-table.ts';
+import { type NativeAliasSampler, runSample } from './addon.ts';
+import { buildBuckets, type WindowRange, WORDS_PER_BUCKET, windowRangesOf } from './alias-table.ts';
 import type { Batch } from './batch.ts';
 import type { DataSet } from './data-set.ts';
 import type { Fields, Tables } from './fields.ts';
-import { type Range, toStretches } from './ranges.ts';
+import { type Range, toSeriesRanges } from './ranges.ts';
 import { WINDOW_OPTIONS, type WindowOptions, WindowReader } from './window-reader.ts';
-
-const runSample = addon.operation('sample');
 
 const SAMPLER_OPTIONS = [...WINDOW_OPTIONS, 'lookahead', 'weighting', 'ranges', 'maxRanges', 'seed'] as const;
 
-/** Which windows are drawn, and how often. */
+/** Options of `WindowSampler`. */
 export interface SamplerOptions<F extends Fields = Fields> extends WindowOptions<F> {
-  /** Rows after the next window that must lie in the same range, such as a label's horizon. 0 by default. */
+  /** Rows after the next window that must lie in the same range, such as a label's horizon. The default is 0. */
   readonly lookahead?: number;
-  /** What is equally likely: every window (the default), or every series that has one. */
+  /** Whether every window is equally likely (the default), or every series that has a window. */
   readonly weighting?: 'windows' | 'series';
-  /** Every row by default. */
+  /** The rows that windows may use. The default is all rows. */
   readonly ranges?: readonly Range[];
-  /** Room for `setRanges`. By default four a series and at least 64, or as many as `ranges` needs. */
+  /**
+   * The most ranges that `setRanges` can take. The default is the largest of 64, four per series, and the
+   * number that `ranges` needs.
+   */
   readonly maxRanges?: number;
   /** By default each sampler gets a random stream of its own. */
   readonly seed?: Seed;
 }
 
-/** What can be drawn within the allowed ranges. */
+/** The windows that can be drawn within the allowed ranges. */
 export interface Coverage {
   /** The number of different windows. */
   readonly windows: number;
@@ -61,8 +62,7 @@ export class WindowSampler<F extends Fields = Fields, T extends Tables = Tables>
   /** The most ranges that `setRanges` has room for. */
   readonly maxRanges: number;
   readonly #rowsNeeded: number;
-  // Distribution in native/anchors.h.
-  readonly #distribution: { counter: Tensor<'u64'>; buckets: Tensor<'i64'>; bucketCount: Tensor<'i64'> };
+  readonly #distribution: NativeAliasSampler;
 
   /** Draws from `data`, which it does not own. Throws if no window fits. */
   constructor(data: DataSet<F, T>, options: SamplerOptions<NoInfer<F>>) {
@@ -71,16 +71,19 @@ export class WindowSampler<F extends Fields = Fields, T extends Tables = Tables>
     this.lookahead = expectInteger('WindowSampler: lookahead', lookahead, { min: 0 });
     this.weighting = expectChoice('WindowSampler: weighting', weighting, ['windows', 'series']);
     this.#rowsNeeded = this.length + this.nextOffset + this.lookahead;
-    const runs = this.#runsIn('WindowSampler', ranges);
-    const { maxRanges = Math.max(64, 4 * data.lengths.length, runs.length) } = options;
-    this.maxRanges = expectInteger('WindowSampler: maxRanges', maxRanges, { min: runs.length, max: 2 ** 26 });
+    const windowRanges = this.#windowRangesIn('WindowSampler', ranges);
+    const { maxRanges = Math.max(64, 4 * data.lengths.length, windowRanges.length) } = options;
+    this.maxRanges = expectInteger('WindowSampler: maxRanges', maxRanges, {
+      min: windowRanges.length,
+      max: 2 ** 26,
+    });
     try {
       this.#distribution = {
         counter: this.own(new Random(data.device, seed, 'windows')).counter,
         buckets: this.own(data.device.tensor('i64', [this.maxRanges, WORDS_PER_BUCKET])),
         bucketCount: this.own(data.device.tensor('i64', [1])),
       };
-      this.#allow(runs);
+      this.#uploadRanges(windowRanges);
     } catch (error) {
       this.dispose();
       throw error;
@@ -89,7 +92,7 @@ export class WindowSampler<F extends Fields = Fields, T extends Tables = Tables>
 
   /** Draws a batch, in one launch. */
   sample(batch: Batch<F, T>): void {
-    const { anchors, ...rest } = this.describe('sample', batch);
+    const { anchors, ...rest } = this.encodeBatch('sample', batch);
     if (this.anchorDType === 'i64' && batch.anchors?.dtype === 'i32') {
       refuse('sample: anchors', 'i64, since a series has over 2^31 rows', batch.anchors);
     }
@@ -104,21 +107,21 @@ export class WindowSampler<F extends Fields = Fields, T extends Tables = Tables>
   /** Replaces the allowed ranges, in stream order: graphs see the change. A window never spans two ranges. */
   setRanges(ranges: readonly Range[]): Coverage {
     this.expectLive('setRanges');
-    const runs = this.#runsIn('setRanges', ranges);
-    if (runs.length > this.maxRanges) {
+    const windowRanges = this.#windowRangesIn('setRanges', ranges);
+    if (windowRanges.length > this.maxRanges) {
       throw new ArgumentError(
-        `setRanges: there are ${runs.length} ranges, but maxRanges is ${this.maxRanges}`,
+        `setRanges: there are ${windowRanges.length} ranges, but maxRanges is ${this.maxRanges}`,
       );
     }
-    return this.#allow(runs);
+    return this.#uploadRanges(windowRanges);
   }
 
-  /** What the ranges in force allow, also after a restore. */
+  /** Reads the coverage of the current ranges from the device, so it is also right after loading a state. */
   async coverage(): Promise<Coverage> {
     this.expectLive('coverage');
     const { buckets, bucketCount } = this.#distribution;
     const [words, [count]] = await Promise.all([buckets.read(), bucketCount.read()]);
-    return this.#coverageOf(runsOf(words, Number(count)));
+    return this.#coverageOf(windowRangesOf(words, Number(count)));
   }
 
   /** The random counter and the allowed ranges. The data is not part of it. */
@@ -132,26 +135,26 @@ export class WindowSampler<F extends Fields = Fields, T extends Tables = Tables>
     return { length, nextOffset, lookahead, weighting, maxRanges, rows: this.data.rows, seriesLengths };
   }
 
-  #runsIn(call: string, ranges: readonly Range[]): Run[] {
-    const stretches = toStretches(`${call}: ranges`, this.data as DataSet, ranges);
-    const longest = stretches.reduce((most, { from, to }) => Math.max(most, to - from), 0);
+  #windowRangesIn(call: string, ranges: readonly Range[]): WindowRange[] {
+    const seriesRanges = toSeriesRanges(`${call}: ranges`, this.data as DataSet, ranges);
+    const longest = seriesRanges.reduce((most, { from, to }) => Math.max(most, to - from), 0);
     if (longest < this.#rowsNeeded) {
       throw new ArgumentError(
         `${call}: a window needs ${this.#rowsNeeded} rows (length ${this.length}, nextOffset ` +
           `${this.nextOffset}, lookahead ${this.lookahead}), but the longest series or range has ${longest}`,
       );
     }
-    return stretches.map(({ series, from, to }) => ({
+    return seriesRanges.map(({ series, from, to }) => ({
       series,
       firstRow: from,
       count: Math.max(0, to - from - this.#rowsNeeded + 1),
     }));
   }
 
-  #coverageOf(runs: readonly Run[]): Coverage {
+  #coverageOf(windowRanges: readonly WindowRange[]): Coverage {
     const windowsPerSeries = this.data.lengths.map(() => 0);
-    for (const { series, count } of runs) windowsPerSeries[series] += count;
-    const allowed = new Set(runs.map(({ series }) => series));
+    for (const { series, count } of windowRanges) windowsPerSeries[series] += count;
+    const allowed = new Set(windowRanges.map(({ series }) => series));
     return {
       windows: windowsPerSeries.reduce((sum, count) => sum + count, 0),
       windowsPerSeries,
@@ -160,13 +163,13 @@ export class WindowSampler<F extends Fields = Fields, T extends Tables = Tables>
     };
   }
 
-  #allow(runs: readonly Run[]): Coverage {
-    const coverage = this.#coverageOf(runs);
-    const weights = runs.map(({ series, count }) =>
+  #uploadRanges(windowRanges: readonly WindowRange[]): Coverage {
+    const coverage = this.#coverageOf(windowRanges);
+    const weights = windowRanges.map(({ series, count }) =>
       this.weighting === 'series' && count > 0 ? count / coverage.windowsPerSeries[series] : count,
     );
-    this.#distribution.buckets.write(buildBuckets(runs, weights, this.maxRanges));
-    this.#distribution.bucketCount.write([runs.length]);
+    this.#distribution.buckets.write(buildBuckets(windowRanges, weights, this.maxRanges));
+    this.#distribution.bucketCount.write([windowRanges.length]);
     return coverage;
   }
 }

@@ -129,10 +129,10 @@ describeRuns('anchors', (device, run) => {
 
     using other = openDevice('cpu', { threads: 1 });
     const drawnWith = (seed) => {
-      const twin = new WindowSampler(numberedRows(other, lengths), { length: 5, seed });
-      const larger = twin.createBatch(500, {});
-      for (let call = 0; call < 3; call++) twin.sample(larger);
-      return firstRows(twin, larger).subarray(0, 301);
+      const sameSeed = new WindowSampler(numberedRows(other, lengths), { length: 5, seed });
+      const larger = sameSeed.createBatch(500, {});
+      for (let call = 0; call < 3; call++) sameSeed.sample(larger);
+      return firstRows(sameSeed, larger).subarray(0, 301);
     };
     expect(firstRows(sampler, batch)).toEqual(drawnWith(9));
     expect(firstRows(sampler, batch)).not.toEqual(drawnWith(10));

@@ -57,7 +57,9 @@ describeDevices('DataSet', (device) => {
     data.writeColumns({ a: new Int32Array([1, 2, 3]), b: new Float32Array([1, 2, 3, 4, 5, 6]) });
     expect(() => data.writeColumns({ a: [0, 0], b: [0, 0] })).toThrow('a has 2 rows, but b has 1');
     expect(() => data.writeColumns({ a: [0], b: [0] })).toThrow('whole rows of 2 values');
-    expect(() => data.writeColumns({ a: [0, 0, 0] }, { series: 0 })).toThrow('do not fit the 2 of series 0');
+    expect(() => data.writeColumns({ a: [0, 0, 0] }, { series: 0 })).toThrow(
+      'do not fit in series 0, which has 2 rows',
+    );
     expect(() => data.writeColumns({ a: [0], c: [0] })).toThrow("unknown key 'c'");
     expectSame(data.fields.a.readSync(), [1, 2, 3, 4, 5]);
     expectSame(data.fields.b.readSync(), [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]);
@@ -104,7 +106,10 @@ describeDevices('DataSet', (device) => {
     ['fields.x must be a tensor, or a layout', () => dataSet({ fields: { x: new Float32Array(4) } })],
     ['same device', () => dataSet({ fields: { x: openDevice('cpu').tensor('f32', [4]) } })],
     ['tables.x must be of shape [1, ...]', () => dataSet({ tables: { x: f32(4) } })],
-    ['within a record of 8', () => dataSet({ fields: { x: { dtype: 'f64', offset: 1 } }, recordBytes: 8 })],
+    [
+      'fit in a record of 8 bytes',
+      () => dataSet({ fields: { x: { dtype: 'f64', offset: 1 } }, recordBytes: 8 }),
+    ],
     ['whole records of 8 bytes', () => dataSet({ recordBytes: 8 }).writeRecords(new Uint8Array(9))],
     ["unknown key 'lookAhead'", () => sampler({ lookAhead: 1 })],
     ["unknown key 'seed'", () => new WindowReader(pairs(), { length: 1, seed: 1 })],

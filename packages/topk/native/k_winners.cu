@@ -5,9 +5,9 @@
 namespace wl {
 namespace {
 
-// Passes the gradient of `width` neighbouring elements, which are one aligned access.
+// The backward pass for `width` neighbouring elements, with one aligned vector access per tensor.
 template <int width>
-struct PassGradient : KWinnersBackward {
+struct MaskGradient : KWinnersBackward {
   struct alignas(width * sizeof(float)) Pack {
     float elements[width];
   };
@@ -25,43 +25,44 @@ struct PassGradient : KWinnersBackward {
 };
 
 template <class T>
-bool has_whole_quads(const Matrix<T>& matrix) {
+bool is_vectorizable(const Matrix<T>& matrix) {
   return is_aligned(matrix.data, 4 * sizeof(T)) && matrix.cols % 4 == 0 && matrix.stride % 4 == 0;
 }
 
 #ifdef WL_CUDA_SOURCE
 constexpr int kDutyThreads = 512, kDutyWarps = kDutyThreads / kWarp;
 
-// The wins of a lane's column in the block's share of the rows. Only the first warp gets the total.
+// Counts the wins of each lane's column in this block's rows. Only the first warp gets the totals.
 WL_DEVICE int64_t count_wins(const Matrix<float>& output, int64_t column) {
-  __shared__ int64_t of_warp[kDutyWarps][kWarp];
+  __shared__ int64_t per_warp[kDutyWarps][kWarp];
   const int64_t rows = column < output.cols ? output.rows : 0;
   int64_t wins = 0;
 #pragma unroll 8
   for (int64_t row = blockIdx.y * kDutyWarps + warp_index(); row < rows; row += gridDim.y * kDutyWarps) {
     wins += was_kept(output(row, column));
   }
-  of_warp[warp_index()][lane_index()] = wins;
+  per_warp[warp_index()][lane_index()] = wins;
   __syncthreads();
-  for (int warp = 1; warp < kDutyWarps && warp_index() == 0; ++warp) wins += of_warp[warp][lane_index()];
+  for (int warp = 1; warp < kDutyWarps && warp_index() == 0; ++warp) wins += per_warp[warp][lane_index()];
   return wins;
 }
 
-// A block takes 32 columns. Where several share their rows, they add up in the counters after the first.
+// Updates the duty cycles, with 32 columns per block. If several blocks divide the rows, they add their wins
+// into the stream's counters from index 1 on, and the last block to finish applies the totals.
 WL_DEVICE void duty_kernel(const Matrix<float>& output, const DutyCycles& cycles, uint32_t* counters) {
   const int64_t column = int64_t{blockIdx.x} * kWarp + lane_index();
   const int64_t wins = count_wins(output, column);
-  const bool shares_rows = gridDim.y > 1;
+  const bool splits_rows = gridDim.y > 1;
   uint32_t* totals = counters + 1;
   if (warp_index() == 0 && column < output.cols) {
-    if (shares_rows) {
+    if (splits_rows) {
       atomicAdd(totals + column, static_cast<uint32_t>(wins));
     } else {
       cycles.update(column, wins, output.rows);
     }
   }
   if (!is_last_block(counters)) return;
-  for (int unit = threadIdx.x; shares_rows && unit < output.cols; unit += kDutyThreads) {
+  for (int unit = threadIdx.x; splits_rows && unit < output.cols; unit += kDutyThreads) {
     cycles.update(unit, atomicExch(totals + unit, 0u), output.rows);
   }
   __syncthreads();
@@ -71,8 +72,8 @@ WL_DEVICE void duty_kernel(const Matrix<float>& output, const DutyCycles& cycles
 void update_duty_on_gpu(const Stream& stream, const Matrix<float>& output, const DutyCycles& cycles) {
   const int64_t groups = ceil_div(output.cols, kWarp);
   const bool fits_counters = output.cols < WL_COUNTERS && output.rows <= UINT32_MAX;
-  const int64_t useful_shares = smaller(2 * stream.processors() / groups, output.rows / (8 * kDutyWarps));
-  const Grid grid = {groups, fits_counters ? larger<int64_t>(useful_shares, 1) : 1};
+  const int64_t useful_splits = smaller(2 * stream.processors() / groups, output.rows / (8 * kDutyWarps));
+  const Grid grid = {groups, fits_counters ? larger<int64_t>(useful_splits, 1) : 1};
   launch<duty_kernel, kDutyThreads>(stream, grid, output, cycles, stream.counters());
 }
 #endif
@@ -107,10 +108,10 @@ void k_winners_forward(const Stream& stream, const KWinnersForward& arguments) {
 
 void k_winners_backward(const Stream& stream, const KWinnersBackward& arguments) {
   const auto& [output, output_grad, input_grad] = arguments;
-  if (has_whole_quads(output) && has_whole_quads(output_grad) && has_whole_quads(input_grad)) {
-    return parallel_for(stream, output.size() / 4, PassGradient<4>{arguments});
+  if (is_vectorizable(output) && is_vectorizable(output_grad) && is_vectorizable(input_grad)) {
+    return parallel_for(stream, output.size() / 4, MaskGradient<4>{arguments});
   }
-  parallel_for(stream, output.size(), PassGradient<1>{arguments});
+  parallel_for(stream, output.size(), MaskGradient<1>{arguments});
 }
 
 }  // namespace wl

@@ -1,12 +1,13 @@
-// K-winners: each row keeps its k best scores, and columns that seldom win get a boost.
+// K-winners: each row keeps its k best scores, and units that seldom win get a boost. A unit's duty cycle is
+// the running fraction of rows in which it won.
 #pragma once
 
 #include "selection.h"
 
 namespace wl {
 
-// Library exponentials differ between the back ends in the last bit, which could change a winner. This is
-// (e^(x / 1024))^1024, from operations that round alike everywhere.
+// e^x with the same bits on the CPU and the GPU. Their library functions differ in the last bit, which could
+// change a winner. It computes (e^(x / 1024))^1024 from operations that round the same on both.
 WL_HD float portable_exp(double x) {
   double power = 1;
   WL_UNROLL
@@ -17,7 +18,7 @@ WL_HD float portable_exp(double x) {
 
 struct DutyCycles {
   Span<float> duty, boosts;
-  Span<uint32_t> calls;  // so far, but never more than the period
+  Span<uint32_t> calls;  // training calls so far, capped at the period
   uint32_t period;
   float strength, target;
   WL_FIELDS(duty, boosts, calls, period, strength, target)
@@ -25,8 +26,8 @@ struct DutyCycles {
   WL_HD uint32_t calls_with_this() const { return smaller(calls[0], period - 1) + 1; }
 
   WL_HD void update(int64_t column, int64_t wins, int64_t rows) const {
-    const float share = static_cast<float>(wins) / static_cast<float>(rows);
-    duty[column] += (share - duty[column]) / static_cast<float>(calls_with_this());
+    const float win_rate = static_cast<float>(wins) / static_cast<float>(rows);
+    duty[column] += (win_rate - duty[column]) / static_cast<float>(calls_with_this());
     if (strength != 0) boosts[column] = portable_exp(double{strength} * (target - duty[column]));
   }
 
@@ -37,7 +38,7 @@ struct KWinnersForward {
   Matrix<const float> input;
   Matrix<float> output;
   int32_t k;
-  // At most one of these: a training pass finds the boosts in `cycles`, which it writes.
+  // At most one of these is present. A training pass reads and updates the boosts through `cycles`.
   Optional<Span<const float>> boosts;
   Optional<DutyCycles> cycles;
   WL_FIELDS(input, output, k, boosts, cycles)
@@ -45,10 +46,10 @@ struct KWinnersForward {
   void check() const {
     require_selectable(input, k);
     require(has_shape(output, input.rows, input.cols), "output must have the shape of input");
-    require(!boosts || boosts.size == input.cols, "boosts must have one element a column");
+    require(!boosts || boosts.size == input.cols, "boosts must have one element per column");
     if (!cycles) return;
     require(cycles.duty.size == input.cols && cycles.boosts.size == input.cols && cycles.calls.size == 1,
-            "the duty cycles must have one element a column");
+            "the duty cycles must have one element per column");
   }
 
   const float* boosts_in_use() const {

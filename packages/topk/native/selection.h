@@ -1,4 +1,5 @@
-// Picking the k best of each row: the work that top-k and k-winners share.
+// Selecting the k best scores of each row, which top-k and k-winners share. The selected scores are called
+// winners.
 #pragma once
 
 #include <warpline/stream.h>
@@ -6,8 +7,8 @@
 
 namespace wl {
 
-// Scores are compared as unsigned keys, and the smallest key is the best. NaN has the worst, as does padding,
-// which therefore never wins: it also has the higher index.
+// Scores are mapped to unsigned radix keys, in which smaller is better. NaN and padding both get the worst
+// key. Padding still never wins, because ties go to the lower index.
 inline constexpr uint32_t kWorstKey = 0xffffffffu;
 
 WL_HD uint32_t key_of(float score) {
@@ -20,17 +21,18 @@ WL_HD uint32_t key_of(float score) {
   return negated ^ ((negated >> 31) | 0x80000000u);
 }
 
-// Ascending order of these is best first, with ties to the lower index.
-WL_HD uint64_t standing_of(float score, int32_t index) {
+// A 64-bit key whose ascending order is best first, with ties going to the lower index.
+WL_HD uint64_t sort_key_of(float score, int32_t index) {
   return uint64_t{key_of(score)} << 32 | index;
 }
 
-// A factor would move a negative score the wrong way.
+// Only positive scores are boosted, because a factor above 1 would make a negative score worse.
 WL_HD float boosted(float score, float boost) {
   return score > 0 ? score * boost : score;
 }
 
-// A winning zero is kept as -0. So the output alone tells who won, and the backward pass needs no memory.
+// A winning zero is written as -0, and a loser as +0. The output alone then tells which units won, so the
+// backward pass needs no mask.
 WL_HD float kept_value(float score, bool won) {
   return won ? -(0.0f - score) : 0.0f;
 }
@@ -39,26 +41,27 @@ WL_HD bool was_kept(float value) {
   return bit_cast<uint32_t>(value) != 0;
 }
 
-// The winners of a row are its keys below `key`, and the first `ties` of those equal to it.
-struct Cutoff {
+// The winners of a row are the keys below `key`, plus the first `ties` keys that equal it.
+struct Threshold {
   uint32_t key;
   int32_t ties;
 };
 
 inline constexpr int32_t kAllTies = INT32_MAX;
 
-// The keys below a cutoff's, and equal to it, in some part of a row.
+// How many keys in one part of a row are below the threshold, and how many equal it.
 struct PartCount {
   int32_t better, tied;
 
   WL_HD PartCount operator+(const PartCount& other) const {
     return {better + other.better, tied + other.tied};
   }
-  // For a part that starts the row.
+  // The number of winners, if this part begins at the start of the row.
   WL_HD int32_t winners(int32_t ties) const { return better + smaller(tied, ties); }
 };
 
-// Long rows find their cutoff digit by digit, from a histogram of the keys that match the digits so far.
+// The state of a radix select, which long rows use. Each pass finds one digit of the threshold, from a
+// histogram of the keys that match the digits found so far.
 struct RadixSearch {
   static constexpr int kDigitBits = 11, kBins = 1 << kDigitBits, kPasses = 3;
 
@@ -73,7 +76,8 @@ struct RadixSearch {
   }
 };
 
-// Whatever has no data is left out. Indices and values come in index order.
+// The arguments of a selection. Outputs with null data are skipped. Indices and values are written in index
+// order.
 struct Selection {
   Matrix<const float> scores;
   int32_t k = 0;
@@ -93,18 +97,19 @@ struct Selection {
   }
 };
 
-// Puts each row of `indices` best first. Then writes their scores to `values`, which may be the same memory.
-struct Ranking {
+// The arguments of a sort, which orders each row of `indices` best first and then writes their scores to
+// `values`. The two may be the same memory.
+struct WinnerSort {
   Matrix<const float> scores;
   Matrix<int32_t> indices;
   Matrix<float> values;
 };
 
 // Indices and counts are 32-bit, with room for padding.
-inline constexpr int64_t kLongestRow = 2'000'000'000;
+inline constexpr int64_t kMaxRowLength = 2'000'000'000;
 
 inline void require_selectable(const Matrix<const float>& scores, int32_t k) {
-  require(scores.cols <= kLongestRow, "a row must have at most 2,000,000,000 elements");
+  require(scores.cols <= kMaxRowLength, "a row must have at most 2,000,000,000 elements");
   require(k >= 0 && k <= scores.cols, "k must be from 0 to the length of a row");
 }
 
@@ -115,6 +120,6 @@ bool has_shape(const Matrix<T>& matrix, int64_t rows, int64_t cols) {
 
 void select_winners(const Stream& stream, const Selection& selection);
 void select_on_cpu(const Stream& stream, const Selection& selection);
-void rank_on_cpu(const Stream& stream, const Ranking& ranking);
+void sort_on_cpu(const Stream& stream, const WinnerSort& sort);
 
 }  // namespace wl

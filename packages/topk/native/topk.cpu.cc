@@ -1,5 +1,5 @@
-// Selection on the CPU. A row that fits in the cache is bisected with vector counts; a longer one
-// is searched with histograms, on all threads.
+// Selection on the CPU. For a row that fits in the cache, a binary search over keys finds the threshold,
+// using vectorized counts. A longer row uses a radix select on all threads.
 #include <algorithm>
 #include <atomic>
 
@@ -8,14 +8,14 @@
 namespace wl {
 namespace {
 
-constexpr int kLongestBisected = 16384, kStretch = 4096, kVector = 16, kMostParts = 256;
+constexpr int kMaxBisectedRow = 16384, kChunk = 4096, kVector = 16, kMaxParts = 256;
 constexpr int64_t kScoresPerTask = 32768;
 
 // The keys of up to `capacity` columns of a row, padded to whole vectors.
-template <int capacity = kStretch>
-class Stretch {
+template <int capacity = kChunk>
+class KeyChunk {
  public:
-  Stretch(const Selection& selection, int64_t row, int64_t start, int64_t end)
+  KeyChunk(const Selection& selection, int64_t row, int64_t start, int64_t end)
       : selection_(selection),
         row_(row),
         start_(start),
@@ -45,12 +45,12 @@ class Stretch {
     return count;
   }
 
-  // One step toward the largest key that has at most k keys below it.
-  Cutoff try_bit(const Cutoff& cutoff, uint32_t bit, int k) const {
-    const int left = k - count_below(cutoff.key | bit);
-    // Masks, because a branch here would be a coin toss.
+  // One step of the binary search for the largest key that has at most k keys below it.
+  Threshold try_bit(const Threshold& threshold, uint32_t bit, int k) const {
+    const int left = k - count_below(threshold.key | bit);
+    // Bit masks instead of a branch, which would be unpredictable.
     const int32_t too_many = left >> 31;
-    return {cutoff.key | (bit & ~too_many), (cutoff.ties & too_many) | (left & ~too_many)};
+    return {threshold.key | (bit & ~too_many), (threshold.ties & too_many) | (left & ~too_many)};
   }
 
   void count_digits(uint32_t prefix, int pass, int* histogram) const {
@@ -64,10 +64,11 @@ class Stretch {
                   [&](int index) { ++histogram[(keys_[index] - prefix) >> RadixSearch::shift(pass)]; });
   }
 
-  // Uses up the cutoff's ties, and counts the winners in `listed`.
-  void write(Cutoff& cutoff, int& listed) const {
-    const int ties_end = admit_ties(cutoff);
-    const auto wins = [this, ties_end, key = cutoff.key](int index) {
+  // Writes this chunk's winners. It subtracts the ties it used from the threshold, and advances `listed` by
+  // the number of indices written.
+  void write(Threshold& threshold, int& listed) const {
+    const int ties_end = take_ties(threshold);
+    const auto wins = [this, ties_end, key = threshold.key](int index) {
       return (keys_[index] < key) | ((keys_[index] == key) & (index < ties_end));
     };
     const float* scores = selection_.scores.row(row_) + start_;
@@ -81,7 +82,7 @@ class Stretch {
       for (int index = 0; index < length; ++index) kept[index] = kept_value(scores[index], wins(index));
     }
     if (!selection_.indices.data && !selection_.values.data) return;
-    each_in_range(0, cutoff.key, [&](int index) {
+    each_in_range(0, threshold.key, [&](int index) {
       if (!wins(index)) return;
       if (selection_.indices.data) selection_.indices(row_, listed) = start_ + index;
       if (selection_.values.data) selection_.values(row_, listed) = scores[index];
@@ -95,15 +96,15 @@ class Stretch {
   const int length_, padded_;
   alignas(64) uint32_t keys_[capacity];
 
-  // Returns the index before which ties win.
-  int admit_ties(Cutoff& cutoff) const {
+  // Returns the index before which tied keys win, and subtracts those ties from the threshold.
+  int take_ties(Threshold& threshold) const {
     int end = 0;
-    for (; cutoff.ties > 0 && end < length_; end += 2 * kVector) {
-      const int tied = count_equal(cutoff.key, end, end + 2 * kVector);
-      if (tied > cutoff.ties) break;
-      cutoff.ties -= tied;
+    for (; threshold.ties > 0 && end < length_; end += 2 * kVector) {
+      const int tied = count_equal(threshold.key, end, end + 2 * kVector);
+      if (tied > threshold.ties) break;
+      threshold.ties -= tied;
     }
-    for (; cutoff.ties > 0 && end < length_; ++end) cutoff.ties -= keys_[end] == cutoff.key;
+    for (; threshold.ties > 0 && end < length_; ++end) threshold.ties -= keys_[end] == threshold.key;
     return end;
   }
 
@@ -122,29 +123,29 @@ class Stretch {
   }
 };
 
-// A step waits for the count before it, so the rows of a group take turns to keep the core busy.
+// Each search step depends on the previous count, so several rows are interleaved to keep the core busy.
 template <int... member>
 void bisect_rows(const Selection& selection, int64_t first_row) {
-  using Row = Stretch<kLongestBisected / sizeof...(member)>;
+  using Row = KeyChunk<kMaxBisectedRow / sizeof...(member)>;
   const Row rows[] = {Row(selection, first_row + member, 0, selection.scores.cols)...};
-  Cutoff cutoffs[sizeof...(member)];
-  for (Cutoff& cutoff : cutoffs) cutoff = {0, selection.k};
-  for (uint32_t bit = 1u << 31; bit != 0 && (cutoffs[member].ties | ...) != 0; bit /= 2) {
-    ((cutoffs[member] = rows[member].try_bit(cutoffs[member], bit, selection.k)), ...);
+  Threshold thresholds[sizeof...(member)];
+  for (Threshold& threshold : thresholds) threshold = {0, selection.k};
+  for (uint32_t bit = 1u << 31; bit != 0 && (thresholds[member].ties | ...) != 0; bit /= 2) {
+    ((thresholds[member] = rows[member].try_bit(thresholds[member], bit, selection.k)), ...);
   }
   for (const int index : {member...}) {
     int listed = 0;
-    rows[index].write(cutoffs[index], listed);
+    rows[index].write(thresholds[index], listed);
   }
 }
 
 WL_VECTORIZED void select_short_rows(const Selection& selection, int64_t row, int64_t end) {
-  for (; selection.scores.cols <= kLongestBisected / 4 && row + 4 <= end; row += 4)
+  for (; selection.scores.cols <= kMaxBisectedRow / 4 && row + 4 <= end; row += 4)
     bisect_rows<0, 1, 2, 3>(selection, row);
   for (; row < end; ++row) bisect_rows<0>(selection, row);
 }
 
-// One thread's share of a long row.
+// One thread's part of a long row.
 struct Part {
   const Selection& selection;
   int64_t row, begin, end;
@@ -152,8 +153,8 @@ struct Part {
 
 WL_VECTORIZED void count_digits(const Part& part, uint32_t prefix, int pass, std::atomic<int>* totals) {
   int histogram[RadixSearch::kBins] = {};
-  for (int64_t start = part.begin; start < part.end; start += kStretch) {
-    Stretch(part.selection, part.row, start, part.end).count_digits(prefix, pass, histogram);
+  for (int64_t start = part.begin; start < part.end; start += kChunk) {
+    KeyChunk(part.selection, part.row, start, part.end).count_digits(prefix, pass, histogram);
   }
   for (int bin = 0; bin < RadixSearch::kBins; ++bin) {
     if (histogram[bin] > 0) totals[bin] += histogram[bin];
@@ -162,17 +163,17 @@ WL_VECTORIZED void count_digits(const Part& part, uint32_t prefix, int pass, std
 
 WL_VECTORIZED PartCount count_winners(const Part& part, uint32_t key) {
   PartCount count = {};
-  for (int64_t start = part.begin; start < part.end; start += kStretch) {
-    const Stretch stretch(part.selection, part.row, start, part.end);
-    count.better += stretch.count_below(key);
-    count.tied += stretch.count_equal(key);
+  for (int64_t start = part.begin; start < part.end; start += kChunk) {
+    const KeyChunk chunk(part.selection, part.row, start, part.end);
+    count.better += chunk.count_below(key);
+    count.tied += chunk.count_equal(key);
   }
   return count;
 }
 
-WL_VECTORIZED void write_winners(const Part& part, Cutoff cutoff, int listed) {
-  for (int64_t start = part.begin; start < part.end; start += kStretch) {
-    Stretch(part.selection, part.row, start, part.end).write(cutoff, listed);
+WL_VECTORIZED void write_winners(const Part& part, Threshold threshold, int listed) {
+  for (int64_t start = part.begin; start < part.end; start += kChunk) {
+    KeyChunk(part.selection, part.row, start, part.end).write(threshold, listed);
   }
 }
 
@@ -190,47 +191,46 @@ void select_long_row(const Stream& stream, const Selection& selection, int64_t r
     search = search.narrowed(pass, bin, before);
   }
 
-  PartCount earlier[kMostParts] = {};
+  PartCount earlier[kMaxParts] = {};
   if (parts > 1) {
     stream.on_threads(parts - 1,
                       [&](int64_t part) { earlier[part + 1] = count_winners(part_at(part), search.prefix); });
   }
   for (int part = 1; part < parts; ++part) earlier[part] = earlier[part] + earlier[part - 1];
   stream.on_threads(parts, [&](int64_t part) {
-    const Cutoff cutoff = {search.prefix, search.needed - earlier[part].tied};
-    write_winners(part_at(part), cutoff, earlier[part].winners(search.needed));
+    const Threshold threshold = {search.prefix, search.needed - earlier[part].tied};
+    write_winners(part_at(part), threshold, earlier[part].winners(search.needed));
   });
 }
 
-void rank_row(const Ranking& ranking, int64_t row) {
-  const float* scores = ranking.scores.row(row);
-  int32_t* indices = ranking.indices.row(row);
-  std::sort(indices, indices + ranking.indices.cols,
-            [&](int32_t a, int32_t b) { return standing_of(scores[a], a) < standing_of(scores[b], b); });
-  for (int64_t place = 0; place < ranking.values.cols; ++place)
-    ranking.values(row, place) = scores[indices[place]];
+void sort_row(const WinnerSort& sort, int64_t row) {
+  const float* scores = sort.scores.row(row);
+  int32_t* indices = sort.indices.row(row);
+  std::sort(indices, indices + sort.indices.cols,
+            [&](int32_t a, int32_t b) { return sort_key_of(scores[a], a) < sort_key_of(scores[b], b); });
+  for (int64_t position = 0; position < sort.values.cols; ++position)
+    sort.values(row, position) = scores[indices[position]];
 }
 
 }  // namespace
 
 void select_on_cpu(const Stream& stream, const Selection& selection) {
   const int64_t rows = selection.scores.rows, cols = selection.scores.cols;
-  if (cols <= kLongestBisected) {
+  if (cols <= kMaxBisectedRow) {
     return stream.on_ranges(rows, kScoresPerTask / cols,
                             [&](int64_t begin, int64_t end) { select_short_rows(selection, begin, end); });
   }
-  const int parts = smaller<int64_t>(ceil_div(cols, kScoresPerTask), kMostParts);
+  const int parts = smaller<int64_t>(ceil_div(cols, kScoresPerTask), kMaxParts);
   if (rows >= smaller(parts, stream.processors())) {
     return stream.on_threads(rows, [&](int64_t row) { select_long_row(stream, selection, row, 1); });
   }
   for (int64_t row = 0; row < rows; ++row) select_long_row(stream, selection, row, parts);
 }
 
-void rank_on_cpu(const Stream& stream, const Ranking& ranking) {
-  stream.on_ranges(ranking.indices.rows, ceil_div(4096, ranking.indices.cols),
-                   [&](int64_t begin, int64_t end) {
-                     for (int64_t row = begin; row < end; ++row) rank_row(ranking, row);
-                   });
+void sort_on_cpu(const Stream& stream, const WinnerSort& sort) {
+  stream.on_ranges(sort.indices.rows, ceil_div(4096, sort.indices.cols), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) sort_row(sort, row);
+  });
 }
 
 }  // namespace wl

@@ -3,8 +3,8 @@
 #include "topk.h"
 
 #ifdef WL_CUDA_SOURCE
-#include "cuda/ranking.cuh"
-#include "cuda/tournament.cuh"
+#include "cuda/bitonic_sort.cuh"
+#include "cuda/tile_filter.cuh"
 #endif
 
 namespace wl {
@@ -17,11 +17,11 @@ struct SelectNone : Selection {
   }
 };
 
-void rank_winners(const Stream& stream, const Ranking& ranking) {
+void sort_winners(const Stream& stream, const WinnerSort& sort) {
 #ifdef WL_CUDA_SOURCE
-  if (stream.is_cuda()) return rank_on_gpu(stream, ranking);
+  if (stream.is_cuda()) return sort_on_gpu(stream, sort);
 #endif
-  rank_on_cpu(stream, ranking);
+  sort_on_cpu(stream, sort);
 }
 
 }  // namespace
@@ -41,11 +41,11 @@ void topk(const Stream& stream, const TopK& arguments) {
   const bool has_list = indices.size() > 0 || values.size() > 0;
   if (!sorted || !has_list) return select_winners(stream, selection);
 
-  // Sorting needs the indices. Where the caller wants none, they wait in the memory of the values.
+  // Sorting needs the indices. If the caller did not ask for them, they are stored temporarily in `values`.
   selection.values = {};
   if (!indices) selection.indices = {reinterpret_cast<int32_t*>(values.data), values.rows, k, values.stride};
   select_winners(stream, selection);
-  rank_winners(stream, {scores, selection.indices, values});
+  sort_winners(stream, {scores, selection.indices, values});
 }
 
 }  // namespace wl

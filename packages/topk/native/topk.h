@@ -17,8 +17,8 @@ struct TopK {
   void check() const {
     require_selectable(scores, k);
     require(!mask || has_shape(mask, scores.rows, scores.cols), "mask must have the shape of scores");
-    require(!indices || has_shape(indices, scores.rows, k), "indices must have k elements a row");
-    require(!values || has_shape(values, scores.rows, k), "values must have k elements a row");
+    require(!indices || has_shape(indices, scores.rows, k), "indices must have k elements per row");
+    require(!values || has_shape(values, scores.rows, k), "values must have k elements per row");
   }
 };
 

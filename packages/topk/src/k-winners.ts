@@ -17,23 +17,42 @@ import {
 } from '@warpline/cuda-core';
 import { addon } from './addon.ts';
 
-const forward = addon.operation('KWinners.forward');
-const backward = addon.operation('KWinners.backward');
+/** `DutyCycles` in native/k_winners.h. */
+interface NativeDutyCycles {
+  readonly duty: Tensor<'f32'>;
+  readonly boosts: Tensor<'f32'>;
+  readonly calls: Tensor<'u32'>;
+  readonly period: number;
+  readonly strength: number;
+  readonly target: number;
+}
 
-// Past this a boost would leave the range of f32.
-const STRONGEST_BOOST = 80;
+/** `KWinnersForward` in native/k_winners.h. */
+interface NativeForward extends Omit<KWinnersForward, 'training'> {
+  readonly k: number;
+  readonly boosts?: Tensor<'f32'>;
+  readonly cycles?: NativeDutyCycles;
+}
 
-/** The sizes and rates of a `KWinners`. */
+const forward = addon.operation<NativeForward>('KWinners.forward');
+const backward = addon.operation<KWinnersBackward>('KWinners.backward');
+
+// With a greater strength, a boost factor could overflow f32.
+const MAX_BOOST_STRENGTH = 80;
+
+/** Options of `KWinners`. */
 export interface KWinnersOptions {
   /** The length of a row. */
   readonly units: number;
-  /** The winners in each row, from 0 to `units`. */
+  /** The number of winners per row, from 0 to `units`. */
   readonly k: number;
-  /** How much a unit that seldom wins is favoured, from 0 (the default: not at all) to 80. */
+  /** How strongly units that seldom win are favoured, from 0 (the default, no boosting) to 80. */
   readonly boostStrength?: number;
-  /** About how many training calls a duty cycle remembers. By default 1,000. */
+  /** The duty cycles are moving averages over about this many training calls. The default is 1,000. */
   readonly period?: number;
-  /** False leaves the duty cycles alone, which saves a launch. Boosting needs them. */
+  /**
+   * Set to false to skip updating the duty cycles, which saves a launch. Boosting needs the default, true.
+   */
   readonly trackDuty?: boolean;
 }
 
@@ -43,17 +62,17 @@ export interface KWinnersForward {
   readonly input: Tensor<'f32'>;
   /** Receives the winners' scores, and zeros. */
   readonly output: Tensor<'f32'>;
-  /** Moves the duty cycles toward this batch's. By default false. */
+  /** Whether to update the duty cycles from this batch. The default is false. */
   readonly training?: boolean;
 }
 
 /** The tensors of a backward pass, all of one shape. `inputGrad` may be `outputGrad` itself. */
 export interface KWinnersBackward {
-  /** What the forward pass wrote. */
+  /** The output of the forward pass. */
   readonly output: Tensor<'f32'>;
-  /** The gradient by that output. */
+  /** The gradient of the loss with respect to `output`. */
   readonly outputGrad: Tensor<'f32'>;
-  /** Receives the gradient by the input. It may be `outputGrad`. */
+  /** Receives the gradient with respect to the input. It may be `outputGrad`. */
   readonly inputGrad: Tensor<'f32'>;
 }
 
@@ -66,17 +85,22 @@ export class KWinners extends Resource implements Stateful {
   readonly device: Device;
   /** The length of a row. */
   readonly units: number;
-  /** The winners in each row. */
+  /** The number of winners per row. */
   readonly k: number;
   /** How much a unit that seldom wins is favoured. 0 is no boosting. */
   readonly boostStrength: number;
-  /** About how many training calls a duty cycle remembers. */
+  /** The duty cycles are moving averages over about this many training calls. */
   readonly period: number;
   /** Tells a network that each output is its input or zero. */
   readonly selects = true;
-  /** For reading: each unit's running share of the rows that it won. It starts at `k / units`. */
+  /**
+   * Each unit's duty cycle: the running fraction of rows in which it won, starting at `k / units`. Do not
+   * write to it.
+   */
   readonly duty: Tensor<'f32'>;
-  /** For reading: the factor that each unit's scores compete with. Training moves it with `duty`. */
+  /**
+   * The factor that multiplies each unit's positive scores, which follows from `duty`. Do not write to it.
+   */
   readonly boosts: Tensor<'f32'>;
   readonly #calls: Tensor<'u32'>;
   readonly #tracksDuty: boolean;
@@ -91,12 +115,12 @@ export class KWinners extends Resource implements Stateful {
     this.k = expectInteger('KWinners: k', k, { min: 0, max: units });
     this.boostStrength = expectNumber('KWinners: boostStrength', boostStrength, {
       min: 0,
-      max: STRONGEST_BOOST,
+      max: MAX_BOOST_STRENGTH,
     });
     this.period = expectInteger('KWinners: period', period, { min: 1, below: 2 ** 32 });
     this.#tracksDuty = expectBoolean('KWinners: trackDuty', trackDuty);
     if (boostStrength > 0 && !trackDuty)
-      refuse('KWinners: trackDuty', 'true where there is boosting', trackDuty);
+      refuse('KWinners: trackDuty', 'true when boostStrength is above 0', trackDuty);
     this.duty = this.own(device.tensor('f32', [units]));
     this.boosts = this.own(device.tensor('f32', [units]));
     this.#calls = this.own(device.tensor('u32', [1]));

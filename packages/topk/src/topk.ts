@@ -8,11 +8,18 @@ import {
 } from '@warpline/cuda-core';
 import { addon } from './addon.ts';
 
-const select = addon.operation('topk');
+/** `TopK` in native/topk.h. */
+interface NativeTopK extends TopKOutputs {
+  readonly scores: Tensor<'f32'>;
+  readonly k: number;
+  readonly sorted: boolean;
+}
 
-/** Where `topk` writes: any of the three tensors, and at least one. */
+const select = addon.operation<NativeTopK>('topk');
+
+/** The outputs of `topk`. Give at least one of the three tensors. */
 export interface TopKOutputs {
-  /** In the shape of the scores: 1 for a winner, 0 for the rest. */
+  /** Receives 1 for a winner and 0 for the rest. It has the shape of the scores. */
   readonly mask?: Tensor<'u8'>;
   /** The winners' columns, in the shape of the scores but with a last axis of k. */
   readonly indices?: Tensor<'i32'>;
@@ -28,7 +35,7 @@ export interface TopKOutputs {
  */
 export function topk(scores: Tensor<'f32'>, k: number, outputs: TopKOutputs): void {
   const { shape } = expectTensor('topk: scores', scores, { dtype: 'f32' });
-  if (shape.length === 0) refuse('topk: scores', 'of at least one axis', scores);
+  if (shape.length === 0) refuse('topk: scores', 'a tensor with at least one axis', scores);
   expectInteger('topk: k', k, { min: 0, max: shape.at(-1) });
   expectOptions('topk: outputs', outputs, ['mask', 'indices', 'values', 'sorted']);
   const { mask, indices, values, sorted = false } = outputs;

@@ -27,19 +27,19 @@ function reference(units: number, k: number, strength: number, period: number) {
   function train(data: Float32Array) {
     const rows = data.length / units;
     const won = new Uint8Array(data.length);
-    const shares = new Array(units).fill(0);
+    const winRates = new Array(units).fill(0);
     for (let row = 0; row < rows; row++) {
       const boosted = duty.map(
         (cycle, unit) => data[row * units + unit] * Math.exp(strength * (k / units - cycle)),
       );
       for (const unit of ranked(boosted).slice(0, k)) {
         won[row * units + unit] = 1;
-        shares[unit] += 1 / rows;
+        winRates[unit] += 1 / rows;
       }
     }
     calls++;
     for (let unit = 0; unit < units; unit++)
-      duty[unit] += (shares[unit] - duty[unit]) / Math.min(period, calls);
+      duty[unit] += (winRates[unit] - duty[unit]) / Math.min(period, calls);
     return won;
   }
   return { duty, train };

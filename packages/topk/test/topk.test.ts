@@ -105,7 +105,7 @@ describeDevices('topk beside the core', (device) => {
     const refusals: [() => void, RegExp][] = [
       [() => topk([1, 2] as never, 1, { mask }), /scores must be a tensor/],
       [() => topk(mask as never, 1, { mask }), /scores must be f32/],
-      [() => topk(device.tensor('f32', []), 1, { mask }), /scores must be of at least one axis/],
+      [() => topk(device.tensor('f32', []), 1, { mask }), /scores must be a tensor with at least one axis/],
       [() => topk(scores, 1.5, { mask }), /k must be a whole number/],
       [() => topk(scores, -1, { mask }), /k must be .* at least 0/],
       [() => topk(scores, 1, undefined as never), /outputs must be an object/],

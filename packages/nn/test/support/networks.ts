@@ -72,13 +72,13 @@ export function build(
 
 const usesTf32 = (net: Network): boolean => net.precision === 'tf32' && net.device.kind === 'cuda';
 
-/** Compares to within a share of the largest expected value. */
-export function expectNear(actual: ArrayLike<number>, expected: ArrayLike<number>, share: number): void {
+/** Compares with an absolute tolerance that is a fraction of the largest expected value. */
+export function expectNear(actual: ArrayLike<number>, expected: ArrayLike<number>, tolerance: number): void {
   const largest = Float64Array.from(expected).reduce((most, value) => Math.max(most, Math.abs(value)), 0);
-  expectClose(actual, expected, { relative: 0, absolute: share * largest });
+  expectClose(actual, expected, { relative: 0, absolute: tolerance * largest });
 }
 
-/** What the reference makes of an input, and how near the network must come. */
+/** The reference's results for an input, and the tolerance that the network must meet. */
 export function referenceFor(net: Network, specs: readonly Spec[], input: Tensor<'f32'>) {
   const reference = new Reference(net.weights.readSync(), input.shape.at(-2) ?? 1, usesTf32(net));
   const [output, backward] = reference.run(specs, {
@@ -90,11 +90,14 @@ export function referenceFor(net: Network, specs: readonly Spec[], input: Tensor
     backward,
     gradients: reference.gradients,
     rowsAtKinks: reference.rowsAtKinks,
-    share: usesTf32(net) ? 2e-3 : 2e-5,
+    tolerance: usesTf32(net) ? 2e-3 : 2e-5,
   };
 }
 
-/** Writes a random gradient of the output, but none in the few rows where it has no one right effect. */
+/**
+ * Writes a random output gradient. It is zero in rows where rounding could flip a ReLU, since those have no
+ * single right answer.
+ */
 export function writeOutputGrad(net: Network, specs: readonly Spec[], pass: Pass): void {
   const { rowsAtKinks } = referenceFor(net, specs, pass.input);
   const gradient = seeded(1).floats(pass.outputGrad.size);
@@ -103,15 +106,15 @@ export function writeOutputGrad(net: Network, specs: readonly Spec[], pass: Pass
 }
 
 /** Checks the output and each parameter's gradient, once both passes have run. Returns the input's gradient. */
-export function expectRight(net: Network, specs: readonly Spec[], pass: Pass): Float64Array {
-  const { output, backward, gradients, share } = referenceFor(net, specs, pass.input);
-  expectNear(pass.output.readSync(), output, share);
+export function expectMatchesReference(net: Network, specs: readonly Spec[], pass: Pass): Float64Array {
+  const { output, backward, gradients, tolerance } = referenceFor(net, specs, pass.input);
+  expectNear(pass.output.readSync(), output, tolerance);
   const outputGrad = new Float64Array(output.length);
   outputGrad.set(pass.outputGrad.readSync());
   const inputGrad = backward(outputGrad);
   let offset = 0;
   for (const gradient of Object.values(net.parameterGradients)) {
-    expectNear(gradient.readSync(), gradients.subarray(offset, offset + gradient.size), share);
+    expectNear(gradient.readSync(), gradients.subarray(offset, offset + gradient.size), tolerance);
     offset += gradient.size;
   }
   return inputGrad;

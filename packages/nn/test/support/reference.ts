@@ -32,7 +32,7 @@ function toTf32(values: Float64Array): Float64Array {
 
 export class Reference {
   readonly gradients: Float64Array;
-  /** Rows in which a ReLU's input is so near zero that rounding may decide its slope. */
+  /** Rows in which a ReLU's input is so near zero that rounding may decide its derivative. */
   readonly rowsAtKinks = new Set<number>();
   readonly #weights: Float64Array;
   readonly #window: number;
@@ -83,7 +83,7 @@ export class Reference {
     const [exact, weightGrad] = this.#take(inputs * outputs);
     const [bias, biasGrad] = this.#take(hasBias ? outputs : 0);
     const [x, weight] = [this.#round(input.data), this.#round(exact)];
-    const [apply, slope] = FUNCTIONS[activation];
+    const [apply, derivative] = FUNCTIONS[activation];
     const sums = new Float64Array(rows * outputs).map((_, index) => (hasBias ? bias[index % outputs] : 0));
     for (let row = 0; row < rows; row++) {
       for (let i = 0; i < inputs; i++) {
@@ -97,7 +97,7 @@ export class Reference {
       }
     }
     const backward: Backward = (grad) => {
-      const sumGrad = grad.map((value, index) => value * slope(sums[index]));
+      const sumGrad = grad.map((value, index) => value * derivative(sums[index]));
       if (hasBias) for (const [index, value] of sumGrad.entries()) biasGrad[index % outputs] += value;
       const [g, inputGrad] = [this.#round(sumGrad), new Float64Array(x.length)];
       for (let row = 0; row < rows; row++) {

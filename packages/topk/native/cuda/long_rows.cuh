@@ -1,21 +1,22 @@
-// Rows too long for one block. Each block takes a part of a row, and the end of a kernel is the barrier
-// between them: three histograms find the cutoff, one kernel counts each part's winners, and one writes them.
+// A multi-block radix select, for rows that are too long for one block or cluster. Each block takes one part
+// of a row, and kernel boundaries act as grid-wide barriers. Three histogram kernels find the threshold, one
+// kernel counts each part's winners, and one writes them.
 #pragma once
 
 #include <warpline/parallel.h>
 
-#include "strip.cuh"
+#include "register_tile.cuh"
 
 namespace wl {
 
-inline constexpr int kLongThreads = 256, kMostParts = 1024, kLongRowsAtOnce = 96;
-using LongStrip = Strip<kLongThreads, 8>;
+inline constexpr int kLongThreads = 256, kMaxParts = 1024, kLongRowsPerLaunch = 96;
+using LongTile = RegisterTile<kLongThreads, 8>;
 
 // One row's scratch memory.
 struct alignas(16) LongRow {
   int histograms[RadixSearch::kPasses][RadixSearch::kBins];
-  RadixSearch searches[RadixSearch::kPasses];  // what is known after each pass
-  PartCount parts[kMostParts];
+  RadixSearch searches[RadixSearch::kPasses];  // the state after each pass
+  PartCount parts[kMaxParts];
 };
 
 struct LongRows : Selection {
@@ -37,7 +38,7 @@ struct ClearHistograms {
   }
 };
 
-// Reads the digit off a finished pass's histogram. Every block does so for itself, which saves a launch.
+// Finds the next digit from the histogram of a finished pass. Every block repeats this, which saves a launch.
 WL_DEVICE RadixSearch search_after(const LongRows& rows, int pass) {
   constexpr int kPerThread = RadixSearch::kBins / kLongThreads;
   __shared__ RadixSearch found;
@@ -67,10 +68,10 @@ WL_DEVICE void count_digits_kernel(const LongRows& rows, int pass) {
   for (int bin = threadIdx.x; bin < RadixSearch::kBins; bin += kLongThreads) histogram[bin] = 0;
   __syncthreads();
   const uint32_t prefix = pass == 0 ? 0 : search_after(rows, pass - 1).prefix;
-  for (int64_t start = rows.begin(); start < rows.end(); start += LongStrip::kLength) {
-    const LongStrip strip(rows, blockIdx.y, start);
+  for (int64_t start = rows.begin(); start < rows.end(); start += LongTile::kLength) {
+    const LongTile tile(rows, blockIdx.y, start);
     WL_UNROLL
-    for (const uint32_t key : strip.keys) {
+    for (const uint32_t key : tile.keys) {
       const uint32_t offset = key - prefix;
       if (offset > RadixSearch::largest_offset(pass)) continue;
       atomicAdd(histogram + (offset >> RadixSearch::shift(pass)), 1);
@@ -85,10 +86,10 @@ WL_DEVICE void count_digits_kernel(const LongRows& rows, int pass) {
 WL_DEVICE void count_winners_kernel(const LongRows& rows) {
   const uint32_t key = search_after(rows, RadixSearch::kPasses - 1).prefix;
   PartCount count = {};
-  for (int64_t start = rows.begin(); start < rows.end(); start += LongStrip::kLength) {
-    const LongStrip strip(rows, blockIdx.y, start);
-    const ItemSet better = strip.below(key);
-    count = count + PartCount{__popc(better), __popc(strip.up_to(key) ^ better)};
+  for (int64_t start = rows.begin(); start < rows.end(); start += LongTile::kLength) {
+    const LongTile tile(rows, blockIdx.y, start);
+    const ItemMask better = tile.below(key);
+    count = count + PartCount{__popc(better), __popc(tile.at_most(key) ^ better)};
   }
   count = block_reduce<kLongThreads>(count);
   if (threadIdx.x == 0) rows.row().parts[blockIdx.x] = count;
@@ -103,21 +104,21 @@ WL_DEVICE void write_winners_kernel(const LongRows& rows) {
   earlier = block_reduce<kLongThreads>(earlier);
   int quota = ties - earlier.tied, listed = earlier.winners(ties);
   const bool has_ties = rows.row().parts[blockIdx.x].tied > 0;
-  for (int64_t start = rows.begin(); start < rows.end(); start += LongStrip::kLength) {
-    const LongStrip strip(rows, blockIdx.y, start);
-    ItemSet winners = strip.below(key);
-    if (has_ties && quota > 0) winners |= strip.first_of(strip.up_to(key) ^ winners, quota);
-    listed = strip.write(winners, listed);
+  for (int64_t start = rows.begin(); start < rows.end(); start += LongTile::kLength) {
+    const LongTile tile(rows, blockIdx.y, start);
+    ItemMask winners = tile.below(key);
+    if (has_ties && quota > 0) winners |= tile.first_n(tile.at_most(key) ^ winners, quota);
+    listed = tile.write(winners, listed);
   }
 }
 
 inline void select_long_rows(const Stream& stream, const Selection& selection) {
-  const int64_t strips = ceil_div(selection.scores.cols, LongStrip::kLength);
-  for (int64_t first = 0; first < selection.scores.rows; first += kLongRowsAtOnce) {
-    LongRows rows{selection.of_rows(first, kLongRowsAtOnce), stream.scratch<LongRow>(kLongRowsAtOnce)};
+  const int64_t tiles = ceil_div(selection.scores.cols, LongTile::kLength);
+  for (int64_t first = 0; first < selection.scores.rows; first += kLongRowsPerLaunch) {
+    LongRows rows{selection.of_rows(first, kLongRowsPerLaunch), stream.scratch<LongRow>(kLongRowsPerLaunch)};
     const int64_t count = rows.scores.rows;
-    const int64_t parts = smaller<int64_t>(ceil_div(stream.processors() * 6, count), kMostParts);
-    rows.part_length = ceil_div(strips, parts) * LongStrip::kLength;
+    const int64_t parts = smaller<int64_t>(ceil_div(stream.processors() * 6, count), kMaxParts);
+    rows.part_length = ceil_div(tiles, parts) * LongTile::kLength;
     const Grid grid = {ceil_div(rows.scores.cols, rows.part_length), count};
     parallel_for(stream, count * ClearHistograms::kPerRow, ClearHistograms{rows.scratch});
     for (int pass = 0; pass < RadixSearch::kPasses; ++pass) {

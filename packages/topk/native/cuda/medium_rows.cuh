@@ -1,9 +1,10 @@
-// Rows that fit in the registers of one block. Histograms narrow a range of keys until it ends at the k-th.
+// Selection with one block per row, for rows that fit in the block's registers. Each pass builds a histogram
+// over a range of keys and narrows the range to the bin that holds the k-th key.
 #pragma once
 
 #include <warpline/launch.cuh>
 
-#include "strip.cuh"
+#include "register_tile.cuh"
 
 namespace wl {
 
@@ -21,20 +22,22 @@ struct KeyRange {
   uint32_t low, high;
 };
 
-// From the best key to one that at least k keys reach. If k threads hold columns, the worst of their best
-// keys will do. That leaves most of the row out, and spreads the rest over the bins.
+// The initial range, from the best key to a key that at least k keys reach. If at least k threads hold
+// scores, the worst of the threads' best keys is such a key. That bound excludes most of the row, and spreads
+// the remaining keys over the bins.
 template <int threads, int items>
-WL_DEVICE KeyRange first_range(const Strip<threads, items>& strip, bool k_threads_hold_columns) {
-  __shared__ uint2 of_warp[threads / kWarp];
-  const uint32_t best = strip.gap_after(0);
-  const uint2 own = {warp_max(~best), warp_max(strip.is_padding() ? 0 : best)};
-  if (lane_index() == 0) of_warp[warp_index()] = own;
+WL_DEVICE KeyRange first_range(const RegisterTile<threads, items>& tile, bool k_threads_active) {
+  __shared__ uint2 per_warp[threads / kWarp];
+  const uint32_t best = tile.min_distance_from(0);
+  const uint2 own = {warp_max(~best), warp_max(tile.is_padding() ? 0 : best)};
+  if (lane_index() == 0) per_warp[warp_index()] = own;
   __syncthreads();
-  const uint2 other = of_warp[lane_index() % (threads / kWarp)];
+  const uint2 other = per_warp[lane_index() % (threads / kWarp)];
   const uint32_t low = ~warp_max(other.x), high = warp_max(other.y);
-  return {low, k_threads_hold_columns ? high : kWorstKey};
+  return {low, k_threads_active ? high : kWorstKey};
 }
 
+// A bin, with the number of keys before it and the number up to and including it.
 struct Bin {
   int index, before, through;
 };
@@ -43,7 +46,7 @@ struct alignas(16) LaneBins {
   int counts[kBinsPerLane];
 };
 
-// The bin in which the running count reaches `needed`, found by one warp.
+// One warp finds the bin in which the cumulative count reaches `needed`.
 WL_DEVICE Bin find_bin(LaneBins own, int needed) {
   auto& running = own.counts;
   WL_UNROLL
@@ -60,8 +63,8 @@ WL_DEVICE Bin find_bin(LaneBins own, int needed) {
           __shfl_sync(kAllLanes, in_earlier_lanes + found.through, owner)};
 }
 
-// Each pass has its own, so that none is cleared between barriers. Keys out of range go to a spare bin, so
-// that counting needs no branch.
+// Each pass has its own histogram, so none needs clearing between barriers. Keys out of range go to a spare
+// bin, so counting needs no branch.
 struct alignas(16) RangeHistogram {
   int bins[kRangeBins + 4];
 };
@@ -70,60 +73,61 @@ inline constexpr int kRangePasses = 32 / kRangeBits;
 
 template <int threads>
 WL_DEVICE void clear(RangeHistogram (&histograms)[kRangePasses]) {
-  constexpr int kQuads = kRangePasses * sizeof(RangeHistogram) / sizeof(int4);
+  constexpr int kVectors = kRangePasses * sizeof(RangeHistogram) / sizeof(int4);
   WL_UNROLL
-  for (int first = 0; first < kQuads; first += threads) {
-    if (first + threadIdx.x < kQuads) reinterpret_cast<int4*>(histograms)[first + threadIdx.x] = {};
+  for (int first = 0; first < kVectors; first += threads) {
+    if (first + threadIdx.x < kVectors) reinterpret_cast<int4*>(histograms)[first + threadIdx.x] = {};
   }
 }
 
-// How the blocks that share a row pool what they find. Here there is just one.
+// How the blocks that share a row synchronize and combine their results, when there is only one block.
 struct OneBlock {
   static WL_DEVICE void sync() { __syncthreads(); }
-  static WL_DEVICE KeyRange pool(const KeyRange& range) { return range; }
-  static WL_DEVICE LaneBins pool(LaneBins* bins) { return *bins; }
+  static WL_DEVICE KeyRange all_reduce(const KeyRange& range) { return range; }
+  static WL_DEVICE LaneBins all_reduce(LaneBins* bins) { return *bins; }
 };
 
-template <class Team, int threads>
-WL_DEVICE Bin agree_on_bin(RangeHistogram& histogram, int needed) {
+template <class Scope, int threads>
+WL_DEVICE Bin find_bin_for_block(RangeHistogram& histogram, int needed) {
   LaneBins* own = reinterpret_cast<LaneBins*>(histogram.bins) + lane_index();
-  Team::sync();
-  // A few warps each find it for themselves, which saves a barrier.
+  Scope::sync();
+  // In a small block every warp finds the bin for itself, which saves a barrier.
   if constexpr (threads <= 128) {
-    return find_bin(Team::pool(own), needed);
+    return find_bin(Scope::all_reduce(own), needed);
   } else {
-    __shared__ Bin agreed;
+    __shared__ Bin broadcast;
     if (warp_index() == 0) {
-      const Bin found = find_bin(Team::pool(own), needed);
-      if (lane_index() == 0) agreed = found;
+      const Bin found = find_bin(Scope::all_reduce(own), needed);
+      if (lane_index() == 0) broadcast = found;
     }
     __syncthreads();
-    return agreed;
+    return broadcast;
   }
 }
 
-template <class Team, int threads, int items>
-WL_DEVICE Cutoff find_cutoff(const Strip<threads, items>& strip, int needed, bool k_threads_hold_columns) {
+template <class Scope, int threads, int items>
+WL_DEVICE Threshold find_threshold(const RegisterTile<threads, items>& tile, int needed,
+                                   bool k_threads_active) {
   __shared__ RangeHistogram histograms[kRangePasses];
   clear<threads>(histograms);
-  const auto [low, high] = Team::pool(first_range(strip, k_threads_hold_columns));
+  const auto [low, high] = Scope::all_reduce(first_range(tile, k_threads_active));
   if (low == high) return {low, needed};
 
-  // A bin holds the keys that agree but for their last `shift` bits.
+  // A bin holds the keys that differ only in their last `shift` bits.
   int shift = larger(32 - kRangeBits - __clz(high - low), 0);
   if ((high >> shift) - (low >> shift) >= kRangeBins) ++shift;
   uint32_t first_bin = low >> shift;
 #pragma unroll 1
   for (RangeHistogram* histogram = histograms;; ++histogram) {
     // After the first pass, few threads have a key in range.
-    if (histogram == histograms ? !strip.is_padding()
-                                : strip.gap_after(first_bin << shift) >> shift < kRangeBins) {
+    if (histogram == histograms ? !tile.is_padding()
+                                : tile.min_distance_from(first_bin << shift) >> shift < kRangeBins) {
       WL_UNROLL
-      for (const uint32_t key : strip.keys) {
+      for (const uint32_t key : tile.keys) {
         atomicAdd(histogram->bins + smaller<uint32_t>((key >> shift) - first_bin, kRangeBins), 1);
       }
     }
-    const Bin bin = agree_on_bin<Team, threads>(*histogram, needed);
+    const Bin bin = find_bin_for_block<Scope, threads>(*histogram, needed);
     const uint32_t prefix = first_bin + bin.index;
     if (bin.through == needed) return {((prefix + 1) << shift) - 1, kAllTies};
     needed -= bin.before;
@@ -135,18 +139,18 @@ WL_DEVICE Cutoff find_cutoff(const Strip<threads, items>& strip, int needed, boo
 }
 
 template <int threads, int items>
-WL_DEVICE void medium_rows_kernel(const Selection& selection, bool k_threads_hold_columns) {
-  const Strip<threads, items> strip(selection, blockIdx.x);
-  Cutoff cutoff = find_cutoff<OneBlock>(strip, selection.k, k_threads_hold_columns);
-  ItemSet winners = strip.up_to(cutoff.key);
-  if (cutoff.ties != kAllTies) {
-    const ItemSet better = strip.below(cutoff.key);
-    winners = better | strip.first_of(winners ^ better, cutoff.ties);
+WL_DEVICE void medium_rows_kernel(const Selection& selection, bool k_threads_active) {
+  const RegisterTile<threads, items> tile(selection, blockIdx.x);
+  Threshold threshold = find_threshold<OneBlock>(tile, selection.k, k_threads_active);
+  ItemMask winners = tile.at_most(threshold.key);
+  if (threshold.ties != kAllTies) {
+    const ItemMask better = tile.below(threshold.key);
+    winners = better | tile.first_n(winners ^ better, threshold.ties);
   }
-  strip.write(winners);
+  tile.write(winners);
 }
 
-inline bool do_k_threads_hold_columns(const Selection& selection, int items) {
+inline bool has_k_active_threads(const Selection& selection, int items) {
   const int64_t cols = selection.scores.cols, per_warp = kWarp * items;
   return selection.k <= cols / per_warp * kWarp + smaller<int64_t>(ceil_div(cols % per_warp, 4), kWarp);
 }
@@ -154,7 +158,7 @@ inline bool do_k_threads_hold_columns(const Selection& selection, int items) {
 template <int threads, int items = 16>
 void select_medium_rows(const Stream& stream, const Selection& selection) {
   launch<medium_rows_kernel<threads, items>, threads>(stream, {selection.scores.rows}, selection,
-                                                      do_k_threads_hold_columns(selection, items));
+                                                      has_k_active_threads(selection, items));
 }
 
 }  // namespace wl

@@ -1,5 +1,5 @@
-// A register-blocked matrix product for one thread. Every element sums its terms in order, so the result is
-// the same however the work is cut.
+// A register-blocked matrix multiplication for one CPU thread. Every output element sums over k in order, so
+// the result does not depend on how the work is divided.
 #pragma once
 
 #include <warpline/views.h>
@@ -8,9 +8,9 @@
 
 namespace wl::nn {
 
-// What an instruction set's registers hold: `rows` by `vectors` sums of `lanes` floats each.
+// The accumulators that fit an instruction set's registers: `rows` by `vectors` vectors of `lanes` floats.
 template <int lanes, int rows, int vectors>
-struct Registers {
+struct RegisterBlock {
   static constexpr int kLanes = lanes, kRows = rows, kVectors = vectors;
   typedef float Vector __attribute__((vector_size(lanes * sizeof(float))));
 
@@ -25,29 +25,30 @@ struct Registers {
     return load(part);
   }
 
-  static void store(float* target, Vector vector, int64_t count = lanes) {
+  static void store(float* destination, Vector vector, int64_t count = lanes) {
     if (count >= lanes) [[likely]] {
-      std::memcpy(target, &vector, sizeof vector);
+      std::memcpy(destination, &vector, sizeof vector);
       return;
     }
     float part[lanes];
     store(part, vector);
-    std::memcpy(target, part, count * sizeof(float));
+    std::memcpy(destination, part, count * sizeof(float));
   }
 };
 
-// The left operand is read one number at a time, so it may as well be transposed.
-struct Strided {
+// The left operand is read one scalar at a time, so it can have any strides, including transposed ones.
+struct StridedMatrix {
   const float* data;
   int64_t row_step, term_step;
 
-  Strided from(int64_t row, int64_t term) const {
+  StridedMatrix from(int64_t row, int64_t term) const {
     return {data + row * row_step + term * term_step, row_step, term_step};
   }
 };
 
 template <class R, int rows, int vectors>
-void multiply_block(const Strided& a, const Matrix<const float>& b, float* c, int64_t c_stride, bool add) {
+void multiply_block(const StridedMatrix& a, const Matrix<const float>& b, float* c, int64_t c_stride,
+                    bool add) {
   typename R::Vector sums[rows][vectors];
 #pragma GCC unroll 32
   for (int i = 0; i < rows * vectors; ++i) {
@@ -70,9 +71,9 @@ void multiply_block(const Strided& a, const Matrix<const float>& b, float* c, in
   }
 }
 
-// `b` is at most `vectors` wide, and may be read up to a whole number of them.
+// `b` is at most `vectors` vectors wide. Its rows must be readable up to a whole number of vectors.
 template <class R, int vectors = R::kVectors>
-void multiply_panel(const Strided& a, const Matrix<const float>& b, const Matrix<float>& c, bool add) {
+void multiply_panel(const StridedMatrix& a, const Matrix<const float>& b, const Matrix<float>& c, bool add) {
   if constexpr (vectors > 1) {
     if (b.cols <= (vectors - 1) * R::kLanes) return multiply_panel<R, vectors - 1>(a, b, c, add);
   }
@@ -83,16 +84,17 @@ void multiply_panel(const Strided& a, const Matrix<const float>& b, const Matrix
   for (; row < c.rows; ++row) multiply_block<R, 1, vectors>(a.from(row, 0), b, c.row(row), c.stride, add);
 }
 
-// c = a b, or with `add` c += a b.
+// Computes c = a b, or c += a b if `add` is set.
 template <class R>
-void multiply(const Strided& a, const Matrix<const float>& b, const Matrix<float>& c, bool add) {
+void multiply(const StridedMatrix& a, const Matrix<const float>& b, const Matrix<float>& c, bool add) {
   constexpr int64_t kPanelCols = R::kVectors * R::kLanes, kPanelRows = 128;
   alignas(64) float packed[kPanelRows * kPanelCols];
   for (int64_t left = 0; left < b.cols; left += kPanelCols) {
     const int64_t cols = smaller(kPanelCols, b.cols - left);
     for (int64_t k = 0; k < b.rows; k += kPanelRows) {
       Matrix<const float> panel{b.row(k) + left, smaller(kPanelRows, b.rows - k), cols, b.stride};
-      // Packing keeps the panel in the first-level cache, and pads a ragged one.
+      // Packing keeps the panel in the L1 cache, and pads a panel whose width is not a whole number of
+      // vectors.
       if (cols % R::kLanes != 0 || (c.rows > 2 * R::kRows && b.stride > kPanelCols)) {
         for (int64_t row = 0; row < panel.rows; ++row) {
           for (int64_t col = 0; col < cols; col += R::kLanes) {

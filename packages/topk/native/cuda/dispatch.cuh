@@ -1,4 +1,4 @@
-// Chooses among the methods that look at every score.
+// Picks the selection kernel for a row length.
 #pragma once
 
 #include "cluster_rows.cuh"
@@ -8,7 +8,7 @@
 
 namespace wl {
 
-inline constexpr int64_t kLongestMediumRow = 16384;
+inline constexpr int64_t kMaxMediumRow = 16384;
 
 inline void select_by_length(const Stream& stream, const Selection& selection) {
   const int64_t cols = selection.scores.cols;
@@ -20,7 +20,7 @@ inline void select_by_length(const Stream& stream, const Selection& selection) {
   if (cols <= 2048) return select_medium_rows<128>(stream, selection);
   if (cols <= 4096) return select_medium_rows<256>(stream, selection);
   if (cols <= 8192) return select_medium_rows<512>(stream, selection);
-  if (cols <= kLongestMediumRow) return select_medium_rows<1024>(stream, selection);
+  if (cols <= kMaxMediumRow) return select_medium_rows<1024>(stream, selection);
   if (!try_cluster_rows(stream, selection)) select_long_rows(stream, selection);
 }
 

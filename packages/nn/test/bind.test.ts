@@ -4,8 +4,8 @@ import { describeDevices, describeRuns, expectSame } from '@warpline/testing';
 import { expect, it } from 'vitest';
 import {
   build,
+  expectMatchesReference,
   expectNear,
-  expectRight,
   forecaster,
   referenceFor,
   writeOutputGrad,
@@ -25,7 +25,7 @@ describeRuns(
         pass.forward();
         pass.backward();
       });
-      expectRight(net, FORECASTER, pass);
+      expectMatchesReference(net, FORECASTER, pass);
     });
 
     it('gives the same output and kept activations whether it trains or not', () => {
@@ -33,8 +33,8 @@ describeRuns(
       const passes = [true, false].map((training) => net.bind(input, { training, keep: ['layer1'] }));
       run(() => device.fork(...passes.map((pass) => () => pass.forward())));
       expectSame(passes[1].output.readSync(), passes[0].output.readSync());
-      const { output, share } = referenceFor(net, FORECASTER.slice(0, 2), input);
-      for (const pass of passes) expectNear(pass.activations.layer1.readSync(), output, share);
+      const { output, tolerance } = referenceFor(net, FORECASTER.slice(0, 2), input);
+      for (const pass of passes) expectNear(pass.activations.layer1.readSync(), output, tolerance);
     });
 
     it.each([
@@ -68,7 +68,7 @@ describeRuns(
         pass.forward();
         pass.backward();
       });
-      expectRight(net, specs, pass);
+      expectMatchesReference(net, specs, pass);
       expect(new Set([...target.columns(0, 3).readSync(), ...target.columns(7).readSync()])).toEqual(
         new Set([7]),
       );
@@ -81,7 +81,7 @@ describeDevices('a pass', (device) => {
   const input = device.tensor('f32', [4, 3]);
   const net = new Network(device, dense(2, { name: 'out' }), { inputs: 3 });
 
-  it('takes one call for each run of built-in layers, and absorbs a selection going backward', () => {
+  it('takes one call for each run of built-in layers, and fuses a selecting layer into the backward pass', () => {
     const built = build(device, FORECASTER, [2, 32, 64]);
     const pass = built.net.bind(built.input);
     expect(device.capture(() => pass.forward()).operations).toEqual([
@@ -106,28 +106,28 @@ describeDevices('a pass', (device) => {
 
   it.each([
     [() => net.bind(device.tensor('f32', [4, 2])), /input must be of shape \[\.\.\., 3\].*f32\[4, 2\]/],
-    [() => net.bind(device.tensor('f32', [0, 3])), /with some rows/],
+    [() => net.bind(device.tensor('f32', [0, 3])), /with at least one row/],
     [() => net.bind(device.tensor('f64', [4, 3])), /input must be f32/],
     [() => net.bind(input, { keep: ['hidden'] }), /one of 'out', but is 'hidden'/],
     [() => net.bind(input, { inference: true }), /unknown key 'inference'/],
     [() => net.bind(input, { backwardBatch: 5 }), /backwardBatch must be .* at most 4/],
-    [() => net.bind(input, { training: false, inputGrad: true }), /need a pass that trains/],
-    [() => net.bind(input, { training: true, newestOnly: true }), /cannot train/],
+    [() => net.bind(input, { training: false, inputGrad: true }), /need training: true/],
+    [() => net.bind(input, { training: true, newestOnly: true }), /cannot be combined with training/],
     [() => net.bind(input, { output: device.tensor('f32', [4, 3]) }), /output must be of shape \[4, 2\]/],
-    [() => net.bind(input, { output: input.columns(0, 2) }).forward(), /must not share memory/],
+    [() => net.bind(input, { output: input.columns(0, 2) }).forward(), /must not tolerance memory/],
     [() => net.bind(input, { training: false }).backward(), /bound with training: true/],
     [() => net.bind(input).inputGrad, /bound with inputGrad: true/],
     [
       () => new Network(device, causalFilter(2), { inputs: 3 }).bind(input.reshape([12]).rows(0, 3)),
       /time, 3/,
     ],
-    [() => new Network(device, residual(dense(2)), { inputs: 3 }), /must give 3 outputs.* gives 2/],
+    [() => new Network(device, residual(dense(2)), { inputs: 3 }), /must have 3 outputs.* has 2/],
     [
       () => new Network(device, sequential(dense(2), dense(2, { name: 'layer0' })), { inputs: 3 }),
       /two layers/,
     ],
     [() => sequential(dense(2), 5), /layer 1 must be a layer/],
-    [() => residual(), /one or more/],
+    [() => residual(), /needs at least one layer/],
     [() => dense(0), /outputs must be a whole number at least 1/],
     [() => dense(2, { activation: 'gelu' }), /activation must be one of/],
   ])('refuses misuse %#', (call, message) => {
@@ -138,13 +138,13 @@ describeDevices('a pass', (device) => {
   it('frees its memory, and cannot be used once it or its network is disposed', () => {
     device.synchronizeSync();
     const before = device.liveBytes;
-    const twin = net.clone();
-    const [pass, other] = [twin.bind(input), twin.bind(input)];
+    const clone = net.clone();
+    const [pass, other] = [clone.bind(input), clone.bind(input)];
     pass.dispose();
     expect(() => pass.forward()).toThrow(DisposedError);
-    twin.dispose();
+    clone.dispose();
     expect(() => other.forward()).toThrow(DisposedError);
-    expect(() => twin.bind(input)).toThrow(DisposedError);
+    expect(() => clone.bind(input)).toThrow(DisposedError);
     other.dispose();
     device.synchronizeSync();
     expect(device.liveBytes).toBeLessThanOrEqual(before);

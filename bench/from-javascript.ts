@@ -1,15 +1,16 @@
-// What a program pays on the wall clock, with JavaScript, the binding and the driver included.
+// Wall-clock benchmarks, which include the cost of JavaScript, the native binding and the driver.
 import { copy, type Device } from '@warpline/cuda-core';
 import { expectSame, median } from '@warpline/testing/bench';
 import { defaultAgent } from '../apps/trainer/bench/step.ts';
 import { forecasterStep } from '../apps/trainer/src/train/step.ts';
 import { setUp } from '../packages/replay-buffer/bench/transitions.ts';
 
-/** Something that JavaScript does over and over. `measure` checks it, then gives microseconds a time. */
+/**
+ * A loop that runs from JavaScript. `measure` checks its result, then returns the microseconds per iteration.
+ */
 export interface HostLoop {
   readonly id: string;
   readonly title: string;
-  readonly target?: number;
   measure(device: Device): Promise<number>;
 }
 
@@ -58,15 +59,15 @@ async function addOneAndReadBatch(device: Device): Promise<number> {
   const { buffer, batch } = setUp(device, { capacity: 2 ** 16, rows: 0 });
   const observation = new Float32Array(128).fill(3);
   const errors = new Float32Array(batch.size).fill(1);
-  async function turn(): Promise<Float32Array> {
+  async function iterate(): Promise<Float32Array> {
     buffer.add({ obs: observation, next: observation, action: 1, reward: 0.5, done: 0 });
     buffer.sample(batch);
     const rows = await batch.read();
     buffer.updatePriorities(rows, errors);
     return rows.fields.obs;
   }
-  expectSame(await turn(), new Float32Array(batch.size * 128).fill(3));
-  return wallClock(device, 300, turn);
+  expectSame(await iterate(), new Float32Array(batch.size * 128).fill(3));
+  return wallClock(device, 300, iterate);
 }
 
 async function launchTrainingSteps(device: Device): Promise<number> {
@@ -96,8 +97,7 @@ export const hostLoops: HostLoop[] = [
   },
   {
     id: 'javascript/training-step',
-    title: 'the default training step, one graph launch a step',
-    target: 125,
+    title: 'the default training step, one graph launch per step',
     measure: launchTrainingSteps,
   },
 ];

@@ -32,7 +32,8 @@ const { values: flags } = parseArgs({
     only: { type: 'string', default: '' },
     json: { type: 'string', default: 'runs/bench.json' },
     python: { type: 'string', default: 'python3' },
-    // Peers that compile at once. More is quicker, but they share the GPU while the compiler tunes them.
+    // How many PyTorch workloads compile at once. More is faster, but they then share the GPU during
+    // autotuning.
     jobs: { type: 'string', default: '1' },
     peer: { type: 'boolean', default: true },
   },
@@ -72,7 +73,7 @@ async function timePyTorch(
 ): Promise<{ version?: string; results?: Map<string, PeerResult> }> {
   const peer = findPeer(flags.python);
   if (!peer || (device === 'cuda' && !peer.cuda)) {
-    console.log(`${flags.python} has no PyTorch for ${device}, so these are Warpline's times alone.\n`);
+    console.log(`${flags.python} has no PyTorch for ${device}, so only Warpline is timed.\n`);
     return {};
   }
   console.error(`Compiling and timing PyTorch ${peer.version}`);
@@ -91,7 +92,7 @@ async function timePyTorch(
   return { version: peer.version, results };
 }
 
-// Open throughout, so that the GPU's context outlives each workload's own device.
+// This device stays open for the whole run, so that the CUDA context outlives each workload's own device.
 using device = open();
 const ours = await timeWarpline(device.kind);
 const peer = flags.peer
@@ -110,7 +111,7 @@ const machine = {
 
 const known = Object.entries(machine).filter(([, value]) => value !== undefined);
 console.log(`${known.map(([name, value]) => `${name}: ${value}`).join(', ')}\n`);
-console.log(formatResults(results, device.kind === 'cuda'));
+console.log(formatResults(results));
 mkdirSync(dirname(flags.json), { recursive: true });
 writeFileSync(flags.json, `${JSON.stringify({ ...machine, results }, null, 2)}\n`);
-console.log(`The same, as JSON: ${flags.json}`);
+console.log(`The results are also in ${flags.json}`);

@@ -1,4 +1,4 @@
-// Runs the PyTorch scripts in peer/.
+// Runs the peer: the PyTorch scripts in peer/, which do the same work for comparison.
 import { spawn, spawnSync } from 'node:child_process';
 import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
@@ -13,7 +13,7 @@ export interface Peer {
   readonly workloads: string[];
 }
 
-/** Microseconds for each way of doing a workload, or why there are none. */
+/** The microseconds of each PyTorch variant of a workload, or the error that stopped it. */
 export type PeerResult = { readonly variants: Record<string, number> } | { readonly error: string };
 
 /** Where and how the peer runs. */

@@ -1,12 +1,13 @@
-// Blind Cliffwalk (Schaul, Quan, Antonoglou and Silver, 2016). Only one of 2^n action sequences is rewarded, so
-// the few transitions that teach anything hide among thousands of falls. Drawing by priority finds them.
+// Blind Cliffwalk (Schaul, Quan, Antonoglou and Silver, 2016) shows why prioritized replay helps. Only one of
+// 2^n action sequences is rewarded, so the few informative transitions are outnumbered by thousands of
+// failures. Prioritized sampling finds them much sooner than uniform sampling.
 // Run it with: pnpm tsx examples/blind-cliffwalk.ts
 import { type Device, openDevice, Random } from '@warpline/cuda-core';
 import { ReplayBuffer } from '@warpline/replay-buffer';
 
-const STEP_SIZE = 0.25;
+const LEARNING_RATE = 0.25;
 const SOLVED_ERROR = 1e-3;
-const FALLEN = -1;
+const TERMINAL = -1;
 
 const fields = {
   state: { dtype: 'i32' },
@@ -17,32 +18,35 @@ const fields = {
 
 type Transition = Record<keyof typeof fields, number>;
 
-// It alternates, so that no action is good everywhere.
-const rightAction = (state: number): number => state % 2;
+// The correct action alternates between states, so that no action is good everywhere.
+const correctAction = (state: number): number => state % 2;
 
-// Every step of every sequence of actions.
+// The transitions of every possible sequence of actions.
 function allTransitions(states: number): Transition[] {
   const transitions: Transition[] = [];
   for (let sequence = 0; sequence < 2 ** states; sequence++) {
-    for (let state = 0; state !== FALLEN; ) {
+    for (let state = 0; state !== TERMINAL; ) {
       const action = (sequence >> state) & 1;
-      const [isRight, isLast] = [action === rightAction(state), state === states - 1];
-      const next: number = isRight && !isLast ? state + 1 : FALLEN;
-      transitions.push({ state, action, reward: Number(isRight && isLast), next });
+      const [isCorrect, isLast] = [action === correctAction(state), state === states - 1];
+      const next: number = isCorrect && !isLast ? state + 1 : TERMINAL;
+      transitions.push({ state, action, reward: Number(isCorrect && isLast), next });
       state = next;
     }
   }
   return transitions;
 }
 
-function smallValues(device: Device, seed: number, count: number): Float32Array {
+function initialQValues(device: Device, seed: number, count: number): Float32Array {
   using random = new Random(device, seed);
   using values = device.tensor('f32', [count]);
   random.normal(values, { deviation: 0.1 });
   return values.readSync();
 }
 
-/** How many Q-learning updates, of one transition each, bring a table of values close to the true ones. */
+/**
+ * Counts the single-transition Q-learning updates that it takes to bring the Q-table close to the true
+ * values.
+ */
 function updatesToLearn(device: Device, states: number, seed: number, byPriority: boolean): number {
   const transitions = allTransitions(states);
   const prioritized = byPriority && { alpha: 1, epsilon: 1e-4 };
@@ -51,12 +55,12 @@ function updatesToLearn(device: Device, states: number, seed: number, byPriority
   using batch = buffer.createBatch(1);
 
   const gamma = 1 - 1 / states;
-  const q = smallValues(device, seed, 2 * states);
-  const truth = q.map((_, cell) =>
-    cell % 2 === rightAction(cell >> 1) ? gamma ** (states - 1 - (cell >> 1)) : 0,
+  const q = initialQValues(device, seed, 2 * states);
+  const trueQ = q.map((_, cell) =>
+    cell % 2 === correctAction(cell >> 1) ? gamma ** (states - 1 - (cell >> 1)) : 0,
   );
   const meanSquaredError = (): number =>
-    q.reduce((sum, value, cell) => sum + (value - truth[cell]) ** 2, 0) / q.length;
+    q.reduce((sum, value, cell) => sum + (value - trueQ[cell]) ** 2, 0) / q.length;
 
   let updates = 0;
   for (; meanSquaredError() >= SOLVED_ERROR; updates++) {
@@ -64,15 +68,15 @@ function updatesToLearn(device: Device, states: number, seed: number, byPriority
     const rows = batch.readSync();
     const { state, action, reward, next } = rows.fields;
     const cell = 2 * state[0] + action[0];
-    const nextValue = next[0] === FALLEN ? 0 : Math.max(q[2 * next[0]], q[2 * next[0] + 1]);
+    const nextValue = next[0] === TERMINAL ? 0 : Math.max(q[2 * next[0]], q[2 * next[0] + 1]);
     const error = reward[0] + gamma * nextValue - q[cell];
-    q[cell] += STEP_SIZE * error;
+    q[cell] += LEARNING_RATE * error;
     if (byPriority) buffer.updatePriorities(rows, error);
   }
   return updates;
 }
 
-/** The median of `updatesToLearn` over ten seeds, for each way to draw. */
+/** The median of `updatesToLearn` over ten seeds, for uniform and for prioritized sampling. */
 export function compareReplay(device: Device, states: number): { uniform: number; prioritized: number } {
   function median(byPriority: boolean): number {
     const counts = Array.from({ length: 10 }, (_, seed) => updatesToLearn(device, states, seed, byPriority));
@@ -84,7 +88,7 @@ export function compareReplay(device: Device, states: number): { uniform: number
 
 if (process.argv[1] === import.meta.filename) {
   using device = openDevice();
-  console.log(`Updates until the values are learnt, median of ten seeds, on ${device.name}`);
+  console.log(`Updates until the Q-values converge, median of ten seeds, on ${device.name}`);
   for (const states of [6, 8, 10]) {
     const { uniform, prioritized } = compareReplay(device, states);
     const ratio = (uniform / prioritized).toFixed(1);

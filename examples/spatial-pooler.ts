@@ -1,5 +1,6 @@
 // A spatial pooler (Cui, Ahmad and Hawkins, 2017) turns noisy binary patterns into stable sparse codes. Its
-// inhibition step is KWinners, on the device; the synapses are plain arrays here, to keep the rule in sight.
+// inhibition step runs on the device, as KWinners. The synapses are plain arrays, so that the learning rule
+// is easy to read.
 // Run it with: pnpm tsx examples/spatial-pooler.ts
 import { type Device, openDevice, Random } from '@warpline/cuda-core';
 import { KWinners, topk } from '@warpline/topk';
@@ -9,13 +10,14 @@ const ACTIVE_BITS = 32;
 const PATTERNS = 32;
 const COLUMNS = 512;
 const WINNERS = 16;
-// Added to a pattern's 0s and 1s before its best bits are taken: about a third of them move.
+// The standard deviation of the noise that is added to a pattern's 0s and 1s before the top bits are taken.
+// About a third of the active bits then move.
 const NOISE = 0.45;
-const CONNECTED = 0.5;
-const STRENGTHEN = 0.05;
-const WEAKEN = 0.02;
+const CONNECTED_PERMANENCE = 0.5;
+const PERMANENCE_INCREMENT = 0.05;
+const PERMANENCE_DECREMENT = 0.02;
 
-/** How good a pooler's codes are. Each is a share, from 0 to 1. */
+/** The quality of a pooler's codes. Each measure is a fraction from 0 to 1. */
 export interface Quality {
   /** The winners that two noisy copies of one pattern have in common. */
   readonly stability: number;
@@ -64,11 +66,11 @@ class SpatialPooler {
     return inputs.map((_, row) => columns.filter((column) => kept[row * COLUMNS + column] > 0));
   }
 
-  /** Each winner grows toward the active bits, and away from the others. */
+  /** Hebbian learning: each winner strengthens its synapses to active bits, and weakens the others. */
   learn(inputs: Int32Array[]): void {
     for (const [row, winners] of this.encode(inputs, true).entries()) {
-      const changes = new Float32Array(INPUT_BITS).fill(-WEAKEN);
-      for (const bit of inputs[row]) changes[bit] = STRENGTHEN;
+      const changes = new Float32Array(INPUT_BITS).fill(-PERMANENCE_DECREMENT);
+      for (const bit of inputs[row]) changes[bit] = PERMANENCE_INCREMENT;
       for (const column of winners) {
         const synapses = this.#permanences.subarray(column * INPUT_BITS, (column + 1) * INPUT_BITS);
         synapses.set(synapses.map((permanence, bit) => Math.min(1, Math.max(0, permanence + changes[bit]))));
@@ -78,7 +80,8 @@ class SpatialPooler {
 
   #overlap(column: number, bits: Int32Array): number {
     let connected = 0;
-    for (const bit of bits) connected += Number(this.#permanences[column * INPUT_BITS + bit] >= CONNECTED);
+    for (const bit of bits)
+      connected += Number(this.#permanences[column * INPUT_BITS + bit] >= CONNECTED_PERMANENCE);
     return connected;
   }
 }
@@ -111,8 +114,8 @@ if (process.argv[1] === import.meta.filename) {
   };
   console.log(`${WINNERS} winners of ${COLUMNS} columns, on ${device.name}`);
   for (const [name, { stability, confusion, columnsUsed }] of Object.entries(runs)) {
-    const [same, different, used] = [stability, confusion, columnsUsed].map((share) =>
-      Math.round(100 * share),
+    const [same, different, used] = [stability, confusion, columnsUsed].map((fraction) =>
+      Math.round(100 * fraction),
     );
     console.log(`${name.padEnd(22)} stability ${same}%, confusion ${different}%, columns used ${used}%`);
   }

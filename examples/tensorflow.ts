@@ -1,6 +1,6 @@
-// The buffer feeding a model of another library. A TensorFlow.js network learns which of two arms pays more in
-// each situation. One transfer brings it a batch, and its errors go back as priorities later, when the
-// next batch has already been drawn.
+// Uses the replay buffer with a model from another library. A TensorFlow.js network learns a contextual
+// bandit: which of two arms pays more in each context. Each batch reaches it in one transfer. Its errors go
+// back as priorities one step later, after the next batch has been sampled.
 // Run it with: pnpm tsx examples/tensorflow.ts
 import * as tf from '@tensorflow/tfjs';
 import { type Device, openDevice, Random } from '@warpline/cuda-core';
@@ -12,14 +12,14 @@ const FEATURES = 2;
 const ARMS = 2;
 
 const fields = {
-  situation: { dtype: 'f32', shape: [FEATURES], store: 'f16' },
+  context: { dtype: 'f32', shape: [FEATURES], store: 'f16' },
   arm: { dtype: 'i32' },
   reward: { dtype: 'f32' },
 } as const;
 
-const payOf = ([x, y]: Float32Array, arm: number): number => (arm === 0 ? x * y : -x * y);
+const rewardOf = ([x, y]: Float32Array, arm: number): number => (arm === 0 ? x * y : -x * y);
 
-function randomSituations(random: Random, count: number): Float32Array[] {
+function randomContexts(random: Random, count: number): Float32Array[] {
   using values = random.device.tensor('f32', [count, FEATURES]);
   random.uniform(values, { low: -1, high: 1 });
   const flat = values.readSync();
@@ -39,10 +39,10 @@ function createModel(): tf.Sequential {
 
 // One step on the weighted squared error. Returns each row's error.
 function learn(model: tf.Sequential, optimizer: tf.Optimizer, rows: BatchRows<typeof fields>): Float32Array {
-  const { situation, arm, reward } = rows.fields;
+  const { context, arm, reward } = rows.fields;
   const errors = new Float32Array(BATCH);
   optimizer.minimize(() => {
-    const values = model.apply(tf.tensor2d(situation, [BATCH, FEATURES])) as tf.Tensor;
+    const values = model.apply(tf.tensor2d(context, [BATCH, FEATURES])) as tf.Tensor;
     const error = values
       .mul(tf.oneHot(tf.tensor1d(arm, 'int32'), ARMS))
       .sum(1)
@@ -53,13 +53,13 @@ function learn(model: tf.Sequential, optimizer: tf.Optimizer, rows: BatchRows<ty
   return errors;
 }
 
-function shareOfBestArms(model: tf.Sequential, situations: Float32Array[]): number {
-  const input = situations.map((situation) => [...situation]);
+function accuracy(model: tf.Sequential, contexts: Float32Array[]): number {
+  const input = contexts.map((context) => [...context]);
   const arms = tf.tidy(() => (model.predict(tf.tensor2d(input)) as tf.Tensor).argMax(1).dataSync());
-  return situations.filter((situation, row) => payOf(situation, arms[row]) > 0).length / situations.length;
+  return contexts.filter((context, row) => rewardOf(context, arms[row]) > 0).length / contexts.length;
 }
 
-/** The share of new situations in which the model picks the better arm, before and after training. */
+/** The fraction of unseen contexts in which the model picks the better arm, before and after training. */
 export async function trainBandit(device: Device, steps: number): Promise<{ before: number; after: number }> {
   using random = new Random(device, 1);
   using buffer = new ReplayBuffer(device, {
@@ -68,25 +68,25 @@ export async function trainBandit(device: Device, steps: number): Promise<{ befo
     fields,
     prioritized: { beta: { steps } },
   });
-  for (const [row, situation] of randomSituations(random, ROWS).entries()) {
+  for (const [row, context] of randomContexts(random, ROWS).entries()) {
     const arm = row % ARMS;
-    buffer.add({ situation, arm, reward: payOf(situation, arm) });
+    buffer.add({ context, arm, reward: rewardOf(context, arm) });
   }
 
   const [model, optimizer] = [createModel(), tf.train.adam(0.01)];
-  const unseen = randomSituations(random, 1000);
-  const before = shareOfBestArms(model, unseen);
+  const unseen = randomContexts(random, 1000);
+  const before = accuracy(model, unseen);
   using batch = buffer.createBatch(BATCH);
   buffer.sample(batch);
   let rows = await batch.read();
   for (let step = 0; step < steps; step++) {
     buffer.sample(batch);
-    const coming = batch.read();
-    // The batch has moved on, but `rows` remembers the slots that it came from.
+    const nextRows = batch.read();
+    // `batch` already holds the next sample, but `rows` still has the slots that it was read from.
     buffer.updatePriorities(rows, learn(model, optimizer, rows));
-    rows = await coming;
+    rows = await nextRows;
   }
-  return { before, after: shareOfBestArms(model, unseen) };
+  return { before, after: accuracy(model, unseen) };
 }
 
 if (process.argv[1] === import.meta.filename) {

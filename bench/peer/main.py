@@ -1,7 +1,7 @@
 """PyTorch's side of one workload: main.py DEVICE THREADS ID. With no arguments, it lists what it has.
 
-It checks every variant, prints a line, and times them when a line comes in. So many can compile at once, and
-each is still timed alone.
+It compiles and checks every variant, prints a line, and waits for a line on stdin before it times them. This
+lets several workloads compile at once, while each is still timed alone.
 """
 
 import json

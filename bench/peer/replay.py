@@ -1,4 +1,4 @@
-"""Prioritized sampling and replay. Unlike Warpline, these leave open which of two updates to a slot wins."""
+"""Prioritized sampling and replay. Unlike Warpline, these do not define which duplicate update wins."""
 
 import math
 
@@ -10,7 +10,7 @@ BATCH = 256
 
 
 class PrefixSums:
-    """No tree: one pass over all priorities for each batch. Few launches, so it wins when they are few."""
+    """One cumulative sum over all priorities per batch. It needs few launches, so it wins at small sizes."""
 
     def __init__(self, capacity):
         self.priorities = torch.empty(capacity).uniform_(0.01, 1)

@@ -35,12 +35,12 @@ def time_graph(run, calls, replays):
     with torch.cuda.graph(graph):
         for _ in range(calls):
             run()
-    marks = [torch.cuda.Event(enable_timing=True) for _ in range(replays + 1)]
-    for mark in marks:
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(replays + 1)]
+    for event in events:
         graph.replay()
-        mark.record()
+        event.record()
     torch.cuda.synchronize()
-    return statistics.median(start.elapsed_time(end) for start, end in zip(marks, marks[1:])) * 1000 / calls
+    return statistics.median(start.elapsed_time(end) for start, end in zip(events, events[1:])) * 1000 / calls
 
 
 def time_loop(run, calls, replays):

@@ -14,17 +14,17 @@ HORIZONS, BINS, STATE, CAPACITY = 3, 11, 72, 65_536
 
 
 class Network:
-    """Weights with a follower, and AdamW with clipping."""
+    """Weights with a target copy, and AdamW with clipping."""
 
     def __init__(self, layers, **others):
         self.weights = others
         for name, (inputs, outputs) in layers.items():
             self.weights[name] = (2 * torch.rand(outputs, inputs) - 1) / inputs**0.5
             self.weights[f"{name} bias"] = (2 * torch.rand(outputs) - 1) / inputs**0.5
-        self.follower = {name: weight.clone() for name, weight in self.weights.items()}
+        self.target = {name: weight.clone() for name, weight in self.weights.items()}
         self.moments = {name: (torch.zeros_like(w), torch.zeros_like(w)) for name, w in self.weights.items()}
 
-    def update(self, gradients, step, follow_rate):
+    def update(self, gradients, step, target_rate):
         norm = sum(gradient.square().sum() for gradient in gradients.values()).sqrt()
         scale = (1 / (norm + 1e-6)).clamp_max(1)
         for name, weight in self.weights.items():
@@ -33,7 +33,7 @@ class Network:
             square.lerp_(gradient.square(), 0.001)
             change = mean / (1 - 0.9**step) / ((square / (1 - 0.999**step)).sqrt() + 1e-8)
             weight.sub_(1e-3 * (change + 0.1 * weight))
-            self.follower[name].lerp_(weight, follow_rate)
+            self.target[name].lerp_(weight, target_rate)
 
 
 def dense(weights, name, x):
@@ -42,8 +42,8 @@ def dense(weights, name, x):
 
 def mix(weights, x):
     units = dense(weights, "expand", x).relu()
-    weakest = units.detach().topk(WINNERS, sorted=False).values.amin(-1, keepdim=True)
-    hidden = x + dense(weights, "contract", units * (units >= weakest))
+    threshold = units.detach().topk(WINNERS, sorted=False).values.amin(-1, keepdim=True)
+    hidden = x + dense(weights, "contract", units * (units >= threshold))
     return hidden, dense(weights, "heads", hidden)
 
 
@@ -66,13 +66,13 @@ def forecast_loss(weights, windows, labels, row_weights, bins, positive_weights,
     direction, profitable, size, _ = heads.split([3, 6, 6, HORIZONS * BINS], -1)
     moved, profits, sizes = labels.split([3, 6, 6], -1)
     known, by_row = ~moved.isnan(), row_weights[..., None]
-    surprise = F.binary_cross_entropy_with_logits(direction, moved.nan_to_num(), reduction="none")
-    odds = heads[:, -1, 15:].reshape(BATCH, HORIZONS, BINS).log_softmax(-1)
+    cross_entropy = F.binary_cross_entropy_with_logits(direction, moved.nan_to_num(), reduction="none")
+    log_probs = heads[:, -1, 15:].reshape(BATCH, HORIZONS, BINS).log_softmax(-1)
     losses = [
-        (surprise * known * by_row).sum() / known.sum().clamp_min(1),
+        (cross_entropy * known * by_row).sum() / known.sum().clamp_min(1),
         0.2 * F.binary_cross_entropy_with_logits(profitable, profits, by_row, pos_weight=positive_weights),
         0.2 * (F.huber_loss(size, sizes, reduction="none") * by_row).mean(),
-        -0.1 * (odds.gather(2, bins[..., None]) * by_row[:, -1:]).mean(),
+        -0.1 * (log_probs.gather(2, bins[..., None]) * by_row[:, -1:]).mean(),
         (direction.sigmoid().diff(dim=1).square().mean((0, 1)) * lambdas).sum(),
     ]
     return sum(losses), (torch.stack(losses), hidden[:, -1], heads)
@@ -83,11 +83,11 @@ def values_of(weights, states):
     return dense(weights, "values", units), units
 
 
-def td_loss(weights, target, states, actions, rewards, following, importance):
+def td_loss(weights, target, states, actions, rewards, next_states, importance):
     values, units = values_of(weights, states)
-    best = values_of(weights, following)[0].detach().argmax(1, keepdim=True)
-    goal = rewards + 0.9 * values_of(target, following)[0].gather(1, best)[:, 0]
-    errors = values.gather(1, actions[:, None])[:, 0] - goal
+    best = values_of(weights, next_states)[0].detach().argmax(1, keepdim=True)
+    td_target = rewards + 0.9 * values_of(target, next_states)[0].gather(1, best)[:, 0]
+    errors = values.gather(1, actions[:, None])[:, 0] - td_target
     loss = (F.huber_loss(errors, torch.zeros_like(errors), reduction="none") * importance).mean()
     return loss, (loss, errors, values, units)
 
@@ -116,8 +116,8 @@ class Trainer:
         self.forecaster = Network(layers, filter=torch.zeros(WINDOW, WIDTH))
         self.policy = Network({"hidden": (STATE, HIDDEN), "values": (HIDDEN, 3)})
         self.tree, self.largest = tree_kind(CAPACITY), torch.ones(())
-        states, following = torch.randn(CAPACITY, STATE), torch.randn(CAPACITY, STATE)
-        self.stored = [states, torch.randint(3, (CAPACITY,)), torch.randn(CAPACITY), following]
+        states, next_states = torch.randn(CAPACITY, STATE), torch.randn(CAPACITY, STATE)
+        self.stored = [states, torch.randint(3, (CAPACITY,)), torch.randn(CAPACITY), next_states]
         self.steps, self.health, self.ring = (
             torch.zeros(1, dtype=torch.int64),
             torch.ones(()),
@@ -134,8 +134,8 @@ class Trainer:
         greedy = values_of(self.policy.weights, states)[0].argmax(1)
         actions = torch.randint(3, (BATCH,), device=rows.device).where(torch.rand_like(gain) < 0.3, greedy)
         rewards = (actions - 1) * gain - (actions - positions).abs() * cost
-        outlook = forecast_newest(self.forecaster.weights, self.windows_at(rows + INTERVAL))
-        return states, actions, rewards, state_of(*outlook, next_quoted, actions)
+        next_forecast = forecast_newest(self.forecaster.weights, self.windows_at(rows + INTERVAL))
+        return states, actions, rewards, state_of(*next_forecast, next_quoted, actions)
 
     def learn_policy(self, step):
         slots = self.tree.sample()
@@ -144,7 +144,7 @@ class Trainer:
         batch = [field[slots] for field in self.stored]
         learn = torch.func.grad(td_loss, has_aux=True)
         gradients, (loss, errors, values, units) = learn(
-            self.policy.weights, self.policy.follower, *batch, importance
+            self.policy.weights, self.policy.target, *batch, importance
         )
 
         gap = (2 * values.amax(1) + values.amin(1) - values.sum(1)).mean()
@@ -167,7 +167,7 @@ class Trainer:
             self.forecaster.weights, *batch, self.positive_weights, self.lambdas
         )
         transitions = self.act(hidden, heads, rows)
-        policy_gradients, gauges = self.learn_policy(step)
+        policy_gradients, metrics = self.learn_policy(step)
 
         slots = (self.steps * BATCH + torch.arange(BATCH, device=step.device)) % CAPACITY
         for field, added in zip(self.stored, transitions):
@@ -177,7 +177,7 @@ class Trainer:
         self.forecaster.update(gradients, step, (1 / step).clamp_min(0.02))
         self.policy.update(policy_gradients, step, 0.02)
         non_finite = (~heads.isfinite()).sum().float()
-        self.ring[self.steps % len(self.ring)] = torch.cat([losses, gauges, non_finite[None]])
+        self.ring[self.steps % len(self.ring)] = torch.cat([losses, metrics, non_finite[None]])
         self.steps += 1
 
     def check(self, run):

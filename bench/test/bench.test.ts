@@ -29,15 +29,12 @@ test('a wrong result is never timed', async () => {
   await expect(measure(device, { id: 'a', title: 'a', prepare })).rejects.toThrow('wrong');
 });
 
-test("the table takes the peer's best variant, and marks misses", () => {
-  const usual = { id: 'a', title: 'usual', microseconds: 10, deviceBytes: 1, target: 9 };
-  const report = formatResults(
-    [
-      { ...usual, pytorch: { variants: { eager: 90, compiled: 40 } } },
-      { id: 'b', title: 'hard', microseconds: 31, deviceBytes: 1, hardCaseOf: 'a' },
-    ],
-    true,
-  );
-  expect(report).toContain('| usual | 10 | 9, missed | 40 | 4.0× |');
-  expect(report).toContain('| hard | 31 | 3.10×, missed |');
+test("the table takes the peer's best variant, and compares a hard case with its base case", () => {
+  const usual = { id: 'a', title: 'usual', microseconds: 10, deviceBytes: 1 };
+  const report = formatResults([
+    { ...usual, pytorch: { variants: { eager: 90, compiled: 40 } } },
+    { id: 'b', title: 'hard', microseconds: 31, deviceBytes: 1, hardCaseOf: 'a' },
+  ]);
+  expect(report).toContain('| usual | 10 | 40 | 4.0× |');
+  expect(report).toContain('| hard | 31 | 3.10× |');
 });

@@ -1,4 +1,4 @@
-// Times the workloads of some benchmark files, without peers: tsx tools/scripts/bench-file.ts FILE… [--only REGEX]
+// Times the workloads of some benchmark files, without PyTorch: tsx tools/scripts/bench-file.ts FILE… [--only REGEX]
 import { resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { type DeviceChoice, openDevice } from '@warpline/cuda-core';
@@ -16,9 +16,8 @@ for (const file of positionals) {
     if (workload.gpuOnly && device.kind === 'cpu') continue;
     try {
       const { microseconds, bytes } = await measure(device, workload);
-      const target = workload.target ? `  target ${workload.target}` : '';
       const bandwidth = bytes ? `  ${Math.round(bytes / microseconds / 1000)} GB/s` : '';
-      console.log(`${workload.id.padEnd(48)}${microseconds.toFixed(2).padStart(10)} µs${target}${bandwidth}`);
+      console.log(`${workload.id.padEnd(48)}${microseconds.toFixed(2).padStart(10)} µs${bandwidth}`);
     } catch (error) {
       console.log(`${workload.id} failed: ${error}`);
       process.exitCode = 1;

@@ -52,7 +52,6 @@ export const workloads: Workload[] = [
   {
     id: 'trainer/step',
     title: 'trainer: the whole default step',
-    target: 125,
     prepare: (device) => prepare(device, forecasterStep, directionLoss),
   },
   {

@@ -38,13 +38,11 @@ export const workloads: Workload[] = [
   {
     id: 'smoothness/32x256',
     title: 'losses: smoothness and its gradient, K 32, B 256, H 3',
-    target: 3.5,
     prepare: smoothnessOf(32, 256, 3),
   },
   {
     id: 'smoothness/256x65536',
     title: 'losses: smoothness and its gradient, K 256, B 65,536, H 3',
-    target: 240,
     gpuOnly: true,
     prepare: smoothnessOf(256, 65_536, 3),
   },

@@ -61,7 +61,7 @@ function prepareStep(device: Device, { capacity, batch = 256, shape, keepsShape 
   return { run, check };
 }
 
-function step(id: string, title: string, options: Step, more: Partial<Workload>): Workload {
+function step(id: string, title: string, options: Step, more: Partial<Workload> = {}): Workload {
   return {
     id: `tree/${id}`,
     title: `tree: ${title}`,
@@ -70,20 +70,14 @@ function step(id: string, title: string, options: Step, more: Partial<Workload>)
   };
 }
 
-function usualStep(power: number, target: number): Workload {
-  return step(
-    `step-2^${power}`,
-    `sample 256 + update 256, capacity 2^${power}`,
-    { capacity: 2 ** power },
-    { target },
-  );
+function usualStep(power: number): Workload {
+  return step(`step-2^${power}`, `sample 256 + update 256, capacity 2^${power}`, { capacity: 2 ** power });
 }
 
-function rebuild(power: number, target: number): Workload {
+function rebuild(power: number): Workload {
   return {
     id: `tree/rebuild-2^${power}`,
     title: `tree: rebuild from all leaves, 2^${power}`,
-    target,
     prepare(device) {
       const tree = randomTree(device, 2 ** power);
       const run = (): void => tree.rebuild();
@@ -101,11 +95,11 @@ const capacity = 2 ** 20;
 const [hard, tenTimes] = [{ hardCaseOf: USUAL }, { tenTimes: USUAL }];
 
 export const workloads: Workload[] = [
-  usualStep(15, 9),
-  usualStep(20, 11),
-  usualStep(24, 13),
-  rebuild(15, 4),
-  rebuild(24, 45),
+  usualStep(15),
+  usualStep(20),
+  usualStep(24),
+  rebuild(15),
+  rebuild(24),
   step(
     'one-heavy-slot',
     'a step where one slot holds nine tenths of the mass',

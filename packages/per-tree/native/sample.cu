@@ -32,7 +32,7 @@ WL_DEVICE void sample_kernel(const Tree& tree, const Sample& sample, const Strat
     return;
   }
   while (index < sample.indices.size) {
-    const Hit hit = descend(tree, top, rounded_product(share, top.total()));
+    const Hit hit = descend(tree, top, wl::rounded_product(share, top.total()));
     if (wl::lane_index() == 0) sample.store(index, hit.entry, static_cast<float>(hit.value));
     index += int64_t{gridDim.x} * kWorkerWarps;
     if (index < sample.indices.size) share = strata.share(draws, index);

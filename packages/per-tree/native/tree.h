@@ -7,6 +7,7 @@
 #pragma once
 
 #include <warpline/philox.h>
+#include <warpline/portable_math.h>
 #include <warpline/stream.h>
 
 #include <bit>
@@ -65,15 +66,6 @@ template <class T>
 struct alignas(16) Eight {
   T values[kOctet];
 };
-
-// A product that the compiler may not fuse with a later sum, as it would on a GPU alone.
-WL_HD double rounded_product(double a, double b) {
-#ifdef WL_DEVICE_PASS
-  return __dmul_rn(a, b);
-#else
-  return a * b;
-#endif
-}
 
 WL_HD bool accept_priority(float priority, const wl::Faults& faults, int64_t element) {
   if (priority >= 0 && priority < wl::kInfinity) return true;
@@ -194,7 +186,7 @@ struct Strata {
 
   WL_HD double share(const wl::Draws& draws, int64_t index) const {
     const double uniform = draws.uniform_double(index);
-    return width > 0 ? rounded_product(static_cast<double>(index) + uniform, width) : uniform;
+    return width > 0 ? wl::rounded_product(static_cast<double>(index) + uniform, width) : uniform;
   }
 };
 

@@ -50,7 +50,7 @@ function stepOn(setup: Setup): Prepared {
   return { run, check };
 }
 
-function step(id: string, title: string, sizes: Sizes, more: Partial<Workload>): Workload {
+function step(id: string, title: string, sizes: Sizes, more: Partial<Workload> = {}): Workload {
   return {
     id: `replay/${id}`,
     title: `replay: ${title}`,
@@ -90,12 +90,7 @@ const capacity = 2 ** 20;
 const [hard, tenTimes] = [{ hardCaseOf: USUAL }, { tenTimes: USUAL }];
 
 export const workloads: Workload[] = [
-  step(
-    'step-2^20',
-    'sample 256, weights, gather 2 × 128 f32 and 3 scalars, update; 2^20 rows',
-    { capacity },
-    { target: 13 },
-  ),
+  step('step-2^20', 'sample 256, weights, gather 2 × 128 f32 and 3 scalars, update; 2^20 rows', { capacity }),
   step('step-bf16', 'a step with observations stored as bf16', { capacity, store: 'bf16' }, {}),
   { id: 'replay/add-256', title: 'replay: add 256 rows', prepare: prepareAdd },
   {

@@ -24,7 +24,7 @@ struct Diversity {
   // What a unit of distance from the mean adds to the factor. NaN if health is.
   WL_HD double slope() const {
     const float now = health.value();
-    return now >= below ? 0 : per_tree::rounded_product(strength, 1.0 - now);
+    return now >= below ? 0 : wl::rounded_product(strength, 1.0 - now);
   }
 };
 
@@ -90,7 +90,7 @@ struct PriorityChanges {
   }
 
   WL_HD double boost(int64_t position) const {
-    return slope == 0 ? 1 : linear(slope, 1, fabs(update.diversity.action(position) - mean_action));
+    return slope == 0 ? 1 : wl::linear(slope, 1, fabs(update.diversity.action(position) - mean_action));
   }
 
   WL_HD bool accepts(const per_tree::Change& change, int64_t position, const wl::Faults& faults) const {

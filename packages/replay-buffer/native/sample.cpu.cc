@@ -24,7 +24,7 @@ bool draw_by_priority(const wl::Stream& stream, const Choice& choice) {
   per_tree::descend_on_cpu(stream, tree, count, mass_at, found);
   float* weights = choice.weights.data;
   const float lowest = *std::min_element(weights, weights + count);
-  const float beta = choice.by_priority.beta.after(choice.ring.counters[kSamples]);
+  const float beta = choice.by_priority.beta.at(choice.ring.counters[kSamples]);
   for (int64_t index = 0; index < count; ++index) weights[index] = weight_of(weights[index], lowest, beta);
   return true;
 }

@@ -56,7 +56,7 @@ WL_DEVICE Pick pick(const Choice& choice, const Plan& plan, const wl::Draws& dra
                     const wl::Faults& faults) {
   if (choice.by_priority) {
     const per_tree::WarpNode top(plan.tree, plan.tree.top, 0);
-    const double mass = per_tree::rounded_product(plan.strata.share(draws, index), top.total());
+    const double mass = wl::rounded_product(plan.strata.share(draws, index), top.total());
     const per_tree::Hit hit = per_tree::descend(plan.tree, top, mass);
     if (top.total() > 0) return {hit.entry, static_cast<float>(hit.value)};
   } else if (choice.given) {
@@ -90,7 +90,7 @@ WL_DEVICE void sample_kernel(const Choice& choice, const Plan& plan, const wl::F
     if (posts && per_tree::is_counter_thread()) ticket = plan.posted.take_ticket();
     if (first == 0 && blockIdx.y == 0 && wl::lane_index() == 0)
       choice.stamp[0] = choice.ring.counters[kWritten];
-    if (choice.by_priority) beta = choice.by_priority.beta.after(samples);
+    if (choice.by_priority) beta = choice.by_priority.beta.at(samples);
   } else if (wl::warp_index() < count) {
     const int64_t index = first + wl::warp_index();
     const Pick picked = pick(choice, plan, draws, index, faults);

@@ -1,22 +1,15 @@
 // Fills a batch: chooses its slots, weighs them and gathers their rows.
 #pragma once
 
+#include <warpline/ramp.h>
+
 #include "steps.h"
 
 namespace replay {
 
-struct Beta {
-  double from, to, steps;
-  WL_FIELDS(from, to, steps)
-
-  WL_HD float after(uint64_t samples) const {
-    return static_cast<float>(from + (to - from) * wl::smaller(1.0, static_cast<double>(samples) / steps));
-  }
-};
-
 struct ByPriority {
   per_tree::ConstStorage tree;
-  Beta beta;
+  wl::Ramp<double> beta;
   WL_FIELDS(tree, beta)
 };
 

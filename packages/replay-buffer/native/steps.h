@@ -105,7 +105,7 @@ struct Steps {
     for (int32_t later = step; later < step + count; ++later) {
       const int32_t slot = ring.steps_later(draw.slot, later);
       const double reward = wl::load_as<double>(n_step.rewards.data, n_step.rewards.dtype, slot);
-      sum += per_tree::rounded_product(discount, reward);
+      sum += wl::rounded_product(discount, reward);
       discount *= n_step.gamma;
     }
     const bool is_over = count <= 0 || (draw.terminated && step + count == draw.steps);

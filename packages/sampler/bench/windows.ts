@@ -61,7 +61,7 @@ function randomData(device: Device, rows: number, series: number, fields: Fields
   return data;
 }
 
-// The batch's first, middle and last windows, against the data set's own rows.
+// Compares the batch's first, middle and last windows with the data set's own rows.
 function checkBatch(sampler: WindowSampler, batch: Batch & { series: Tensor; anchors: Tensor }): void {
   const { data, length, nextOffset, layout } = sampler;
   const [series, anchors] = [batch.series.readSync(), batch.anchors.readSync()];
@@ -92,7 +92,7 @@ function windows({
   selection,
 }: Case): Workload['prepare'] {
   return (device): Prepared => {
-    // The CPU's figure is for a data set that a laptop can hold.
+    // The CPU gets a smaller data set, which fits in a laptop's memory.
     const data = randomData(device, device.kind === 'cpu' ? rows / 16 : rows, series, fields);
     const sampler = new WindowSampler(data, { length: 32, ...options });
     const parts = selection ?? { window: Object.keys(fields), next: Object.keys(fields) };
@@ -116,14 +116,11 @@ export const workloads: Workload[] = [
   {
     id: 'windows/256',
     title: 'sampler: 256 windows of 32 rows and their next windows, 11 fields of 272 bytes, 2^24 rows',
-    target: 5.5,
     prepare: windows({ size: 256 }),
   },
   {
     id: 'windows/16384',
     title: 'sampler: 16,384 windows of 32 rows and their next windows, 2^24 rows',
-    // Three quarters of an H100's copy bandwidth.
-    target: 190,
     gpuOnly: true,
     prepare: windows({ size: 16_384 }),
   },

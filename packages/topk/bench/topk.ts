@@ -43,11 +43,11 @@ function workload(id: string, job: Job, details: Partial<Workload> = {}): Worklo
   };
 }
 
-/** A usual case, then the same with every score equal, and with rows of an odd length. */
-function withHardCases(id: string, job: Job, target: number): Workload[] {
+/** A base case, plus two hard cases: all scores equal, and rows of an odd length. */
+function withHardCases(id: string, job: Job): Workload[] {
   const hard = { hardCaseOf: `topk/${id}` };
   return [
-    workload(id, job, { target }),
+    workload(id, job),
     workload(`${id}-equal`, { ...job, allEqual: true }, hard),
     workload(`${id}-odd`, { ...job, cols: job.cols + 1 }, hard),
   ];
@@ -57,13 +57,13 @@ const pooler: Job = { rows: 1, cols: 2048, k: 41, output: 'mask' };
 const short: Job = { rows: 8192, cols: 128, k: 16, output: 'mask' };
 const long: Job = { rows: 1, cols: 2 ** 24, k: 1024, output: 'indices' };
 
-/** Top-k at each length of row that has its own method. */
+/** Top-k at each row length that has its own algorithm. */
 export const workloads: Workload[] = [
-  ...withHardCases('41-of-2048', pooler, 4),
-  ...withHardCases('41-of-2048-x256', { ...pooler, rows: 256 }, 5),
-  ...withHardCases('41-of-2048-x16384', { ...pooler, rows: 16_384 }, 95),
-  ...withHardCases('16-of-128-x8192', short, 8),
-  ...withHardCases('1024-of-2^24', long, 100),
+  ...withHardCases('41-of-2048', pooler),
+  ...withHardCases('41-of-2048-x256', { ...pooler, rows: 256 }),
+  ...withHardCases('41-of-2048-x16384', { ...pooler, rows: 16_384 }),
+  ...withHardCases('16-of-128-x8192', short),
+  ...withHardCases('1024-of-2^24', long),
   workload('41-of-2048-x163840', { ...pooler, rows: 163_840 }, { tenTimes: 'topk/41-of-2048-x16384' }),
   workload('16-of-128-x81920', { ...short, rows: 81_920 }, { tenTimes: 'topk/16-of-128-x8192' }),
   workload('1024-of-10x2^24', { ...long, cols: 10 * 2 ** 24 }, { tenTimes: 'topk/1024-of-2^24' }),

@@ -2,19 +2,11 @@
 // the running fraction of rows in which it won.
 #pragma once
 
+#include <warpline/portable_math.h>
+
 #include "selection.h"
 
 namespace wl {
-
-// e^x with the same bits on the CPU and the GPU. Their library functions differ in the last bit, which could
-// change a winner. It computes (e^(x / 1024))^1024 from operations that round the same on both.
-WL_HD float portable_exp(double x) {
-  double power = 1;
-  WL_UNROLL
-  for (int term = 8; term > 0; --term) power = fma(power, x * (0x1p-10 / term), 1.0);
-  for (int squaring = 0; squaring < 10; ++squaring) power *= power;
-  return static_cast<float>(power);
-}
 
 struct DutyCycles {
   Span<float> duty, boosts;
@@ -28,7 +20,11 @@ struct DutyCycles {
   WL_HD void update(int64_t column, int64_t wins, int64_t rows) const {
     const float win_rate = static_cast<float>(wins) / static_cast<float>(rows);
     duty[column] += (win_rate - duty[column]) / static_cast<float>(calls_with_this());
-    if (strength != 0) boosts[column] = portable_exp(double{strength} * (target - duty[column]));
+    if (strength == 0) return;
+    // Portable, because a boost that differed in its last bit between the CPU and the GPU could change a
+    // winner.
+    const double exponent = double{strength} * (target - duty[column]);
+    boosts[column] = static_cast<float>(portable_exp2(rounded_product(exponent, 1 / kLn2)));
   }
 
   WL_HD void finish() const { calls[0] = calls_with_this(); }

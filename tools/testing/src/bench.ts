@@ -14,11 +14,9 @@ export interface Prepared {
 
 /** One row of the benchmark table. Each `bench/<operation>.ts` exports `workloads`. */
 export interface Workload {
-  /** A short key, shared with the PyTorch peer: `topk/41-of-2048`. */
+  /** A short key, shared with the PyTorch benchmarks: `topk/41-of-2048`. */
   readonly id: string;
   readonly title: string;
-  /** Microseconds to beat on an H100. */
-  readonly target?: number;
   /** For a hard input, or ten times the size: the id of the usual case that it is compared with. */
   readonly hardCaseOf?: string;
   readonly tenTimes?: string;
@@ -48,7 +46,7 @@ function timeGraph(device: Device, run: () => void, calls: number, replays: numb
   return median(marks.slice(1).map((mark, replay) => mark.microsecondsSince(marks[replay]))) / calls;
 }
 
-/** Microseconds a call: up to 200 calls in one graph, about 4 ms of them, and the median of 15 replays. */
+/** Microseconds per call: up to 200 calls in one graph, about 4 ms of them, and the median of 15 replays. */
 export function timeInGraph(device: Device, run: () => void): number {
   const estimate = timeGraph(device, run, 2, 3);
   return timeGraph(device, run, Math.max(2, Math.min(200, Math.round(4000 / estimate))), 15);

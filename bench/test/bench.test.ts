@@ -1,5 +1,5 @@
-import { execFileSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
+import { execFileSync, spawnSync } from 'node:child_process';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { openDevice } from '@warpline/cuda-core';
 import { temporaryFolder } from '@warpline/testing';
@@ -37,4 +37,26 @@ test("the table takes the peer's best variant, and compares a hard case with its
   ]);
   expect(report).toContain('| usual | 10 | 40 | 4.0× |');
   expect(report).toContain('| hard | 31 | 3.10× |');
+});
+
+test('a comparison fails on a workload that is slower or missing', () => {
+  const folder = temporaryFolder();
+  function compare(...runs: Record<string, number>[]) {
+    const paths = runs.map((times, index) => {
+      const results = Object.entries(times).map(([id, microseconds]) => ({ id, microseconds }));
+      const path = join(folder, `${index}.json`);
+      writeFileSync(path, JSON.stringify({ device: 'a GPU', results }));
+      return path;
+    });
+    return spawnSync(process.execPath, ['--import=tsx', 'bench/compare.ts', ...paths], { encoding: 'utf8' });
+  }
+  expect(compare({ a: 10 }, { a: 10.5 })).toMatchObject({
+    status: 0,
+    stdout: expect.stringContaining('| 1.05× |'),
+  });
+  expect(compare({ a: 10 }, { a: 12 })).toMatchObject({
+    status: 1,
+    stdout: expect.stringContaining('**1.20×**'),
+  });
+  expect(compare({ a: 10 }, {})).toMatchObject({ status: 1, stdout: expect.stringContaining('missing') });
 });

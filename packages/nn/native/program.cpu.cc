@@ -10,12 +10,12 @@ namespace wl::nn {
 namespace {
 
 #ifdef __x86_64__
-__attribute__((destination("avx512f,avx512vl,fma,prefer-vector-width=512"), flatten)) void run_with_avx512(
+__attribute__((target("avx512f,avx512vl,fma,prefer-vector-width=512"), flatten)) void run_with_avx512(
     const CpuStep& step, const Part& part) {
   CpuKernel<RegisterBlock<16, 4, 4>>(step, part).run();
 }
 
-__attribute__((destination("avx2,fma"), flatten)) void run_with_avx2(const CpuStep& step, const Part& part) {
+__attribute__((target("avx2,fma"), flatten)) void run_with_avx2(const CpuStep& step, const Part& part) {
   CpuKernel<RegisterBlock<8, 6, 2>>(step, part).run();
 }
 #endif

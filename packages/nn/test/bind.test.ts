@@ -114,7 +114,7 @@ describeDevices('a pass', (device) => {
     [() => net.bind(input, { training: false, inputGrad: true }), /need training: true/],
     [() => net.bind(input, { training: true, newestOnly: true }), /cannot be combined with training/],
     [() => net.bind(input, { output: device.tensor('f32', [4, 3]) }), /output must be of shape \[4, 2\]/],
-    [() => net.bind(input, { output: input.columns(0, 2) }).forward(), /must not tolerance memory/],
+    [() => net.bind(input, { output: input.columns(0, 2) }).forward(), /must not share memory/],
     [() => net.bind(input, { training: false }).backward(), /bound with training: true/],
     [() => net.bind(input).inputGrad, /bound with inputGrad: true/],
     [

@@ -142,7 +142,7 @@ describeDevices('cloning custom layers', (device) => {
 
   it('refuses a clone() that shares state, and a source with other state', () => {
     const shallow = { ...runningMax(device), clone: () => ({ ...shallow }) };
-    expect(() => networkOf(device, shallow).clone()).toThrow(/frequencies "peak" with the original/);
+    expect(() => networkOf(device, shallow).clone()).toThrow(/shares "peak" with the original/);
     const stateless = networkOf(device, { forward() {}, backward() {} });
     expect(() => networkOf(device, shallow).copyFrom(stateless)).toThrow(/must have the state.*layer1.peak/);
   });

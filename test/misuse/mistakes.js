@@ -3,15 +3,13 @@
 import * as core from '@warpline/cuda-core';
 import { isPlainObject, oddValuesFor } from './odd-values.js';
 
-const MOST_ITEMS = 3;
+const MAX_ITEMS = 3;
 
 function* walk(value, path = []) {
   if (path.length > 0) yield { path, value };
   if (!Array.isArray(value) && !isPlainObject(value)) return;
   const entries = Object.entries(value);
-  for (const [key, item] of Array.isArray(value) && path.length > 0
-    ? entries.slice(0, MOST_ITEMS)
-    : entries) {
+  for (const [key, item] of Array.isArray(value) && path.length > 0 ? entries.slice(0, MAX_ITEMS) : entries) {
     yield* walk(item, [...path, key]);
   }
 }
@@ -44,17 +42,17 @@ function captured(call, device, whileCapturing = () => {}) {
 }
 
 function after(prepare) {
-  return (call, world) => {
-    prepare(call, world);
+  return (call, context) => {
+    prepare(call, context);
     return call.run(call.args);
   };
 }
 
 function before(follow) {
-  return (call, world) => {
+  return (call, context) => {
     const result = call.run(call.args);
     Promise.resolve(result).catch(() => {});
-    follow(call, world);
+    follow(call, context);
     return result;
   };
 }
@@ -64,15 +62,15 @@ function keepBusy(device) {
   device.capture(() => core.fill(spare, 1)).launch(50);
 }
 
-const CIRCUMSTANCES = {
+const SITUATIONS = {
   'with no arguments': (call) => call.run([]),
   'twice at once': before((call) => Promise.resolve(call.run(call.args)).catch(() => {})),
   'after disposing of its object': after((call) => call.self?.dispose?.()),
   'after disposing of the device': after((_, { device }) => device.dispose()),
   'just before disposing of the device': before((_, { device }) => device.dispose()),
-  'behind queued work, then disposing of its tensors': (call, world) => {
-    keepBusy(world.device);
-    return before(disposeOf)(call, world);
+  'behind queued work, then disposing of its tensors': (call, context) => {
+    keepBusy(context.device);
+    return before(disposeOf)(call, context);
   },
   'in a capture': (call, { device }) => captured(call, device),
   'in a capture that disposes of its tensors': (call, { device }) =>
@@ -86,10 +84,10 @@ const CIRCUMSTANCES = {
 export class NotApplicable extends Error {}
 
 function withOddValue(path, make) {
-  return (call, world) => {
+  return (call, context) => {
     let args;
     try {
-      args = replaced(call.args, path, (value) => make(value, { ...world, tensors: tensorsIn(call.args) }));
+      args = replaced(call.args, path, (value) => make(value, { ...context, tensors: tensorsIn(call.args) }));
     } catch (cause) {
       throw new NotApplicable('', { cause });
     }
@@ -105,5 +103,5 @@ export function mistakesFor({ args }) {
       withOddValue(path, make),
     ]),
   );
-  return [...Object.entries(CIRCUMSTANCES), ...odd].map(([description, make]) => ({ description, make }));
+  return [...Object.entries(SITUATIONS), ...odd].map(([description, make]) => ({ description, make }));
 }

@@ -1,7 +1,7 @@
 // Runs a package's scenarios, each a correct program, again and again with one mistake in one call. Every call
 // must then work or throw one of Warpline's errors, and the device must stay usable.
 //
-//   node --expose-gc test/misuse/run.js <package folder> <device> [most trials] [seed] [pattern of their names]
+//   node --expose-gc test/misuse/run.js <package folder> <device> [max trials] [seed] [pattern of their names]
 //
 // Each trial is named on stderr before it starts, so the last line tells which one crashed or hung.
 import { createHash } from 'node:crypto';
@@ -13,7 +13,7 @@ import { types } from 'node:util';
 import * as core from '@warpline/cuda-core';
 import { mistakesFor, NotApplicable } from './mistakes.js';
 
-const [folder, deviceId, mostTrials = Infinity, seed = 1, only = ''] = process.argv.slice(2);
+const [folder, deviceId, maxTrials = Infinity, seed = 1, only = ''] = process.argv.slice(2);
 const library = await import(`@warpline/${folder}`);
 const scenarios = await import(`./scenarios/${folder}.js`);
 const otherDevice = core.openDevice('cpu');
@@ -52,15 +52,15 @@ function toCall(target, args) {
   };
 }
 
-// After a mistake the scenario's own code may fail too. Only what calls throw is judged.
-async function play(scenario, makeCall, report) {
+// After a mistake the scenario's own code may fail too. Only what calls throw is checked.
+async function runScenario(scenario, makeCall, report) {
   const device = core.openDevice(deviceId, { threads: 2 });
-  const judged = new Set();
-  const judge = (name) => (error) => {
+  const checked = new Set();
+  const checkError = (name) => (error) => {
     const expected = isNamed(error) || error instanceof NotApplicable;
-    if (!expected && !judged.has(error))
+    if (!expected && !checked.has(error))
       report(`${name} threw ${error?.stack?.split('\n', 2).join(' ') ?? error}`);
-    judged.add(error);
+    checked.add(error);
     throw error;
   };
   let index = 0;
@@ -68,9 +68,9 @@ async function play(scenario, makeCall, report) {
     const call = toCall(target, args);
     try {
       const result = makeCall(call, index++, { device, otherDevice });
-      return types.isPromise(result) ? result.catch(judge(call.name)) : result;
+      return types.isPromise(result) ? result.catch(checkError(call.name)) : result;
     } catch (error) {
-      return judge(call.name)(error);
+      return checkError(call.name)(error);
     }
   }
   const failure = await (async () => scenario({ use, device, core, library }))().then(
@@ -102,7 +102,7 @@ async function listTrials(title, scenario, used) {
     }
     return call.run(call.args);
   }
-  const failure = await play(scenario, note, reporter(title));
+  const failure = await runScenario(scenario, note, reporter(title));
   if (failure) throw failure;
   return trials;
 }
@@ -133,12 +133,12 @@ const trials = all
     rank: createHash('sha1').update(`${seed} ${trial.name}`).digest().readUInt32LE(),
   }))
   .sort((a, b) => a.rank - b.rank)
-  .slice(0, Number(mostTrials));
+  .slice(0, Number(maxTrials));
 let refused = 0;
 for (const { name, scenario, index, make } of trials) {
   writeSync(2, `${name}\n`);
-  const makeCall = (call, at, world) => (at === index ? make(call, world) : call.run(call.args));
-  const failure = await play(scenario, makeCall, reporter(name));
+  const makeCall = (call, at, context) => (at === index ? make(call, context) : call.run(call.args));
+  const failure = await runScenario(scenario, makeCall, reporter(name));
   if (isNamed(failure)) refused++;
   await setImmediate();
 }

@@ -1,4 +1,4 @@
-// What nothing can beat: a graph node that does almost nothing, and a plain copy.
+// Lower bounds for the other benchmarks: a graph node that does almost nothing, and a plain copy.
 import { copy, fill, Random } from '@warpline/cuda-core';
 import { expectSame, type Workload } from '@warpline/testing/bench';
 

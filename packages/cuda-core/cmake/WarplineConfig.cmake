@@ -67,7 +67,7 @@ function(warpline_add_addon)
     include(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../../../tools/emulator/emulator.cmake)
     set_source_files_properties(${kernels} PROPERTIES COMPILE_DEFINITIONS WL_EMULATED=1
                                                       COMPILE_OPTIONS "-O1;-include;cuda_runtime.h")
-    warpline_use_emulator(addon)
+    warpline_use_emulator(addon ${kernels})
   elseif(WARPLINE_VARIANT STREQUAL "sanitized")
     target_compile_options(addon PRIVATE -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
     target_link_options(addon PRIVATE -fsanitize=address,undefined)

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
-import { DeviceError, rethrowNamed } from './errors.ts';
+import { DeviceError, rethrowAsClass } from './errors.ts';
 
 // WL_ABI in abi.h. The core's own addon is checked against it too.
 const ABI = 1;
@@ -51,12 +51,12 @@ function requireBinary(moduleUrl: string, packageName: string): Exports {
   }
 }
 
-function withNamedErrors(call: (...args: unknown[]) => unknown): (...args: unknown[]) => unknown {
+function withErrorClasses(call: (...args: unknown[]) => unknown): (...args: unknown[]) => unknown {
   return (...args) => {
     try {
       return call(...args);
     } catch (error) {
-      return rethrowNamed(error);
+      return rethrowAsClass(error);
     }
   };
 }
@@ -77,7 +77,7 @@ export function loadExports(moduleUrl: string): { info: AddonInfo; exports: Expo
   loaded.push(info);
   const entries = Object.entries(binary).map(([key, value]) => [
     key,
-    typeof value === 'function' ? withNamedErrors(value as () => unknown) : value,
+    typeof value === 'function' ? withErrorClasses(value as () => unknown) : value,
   ]);
   return { info, exports: Object.fromEntries(entries) };
 }

@@ -2,7 +2,7 @@
 import { inspect, types } from 'node:util';
 import { ArgumentError } from './errors.ts';
 
-/** A short account of any value, for an error's message. */
+/** A short description of any value, for an error message. */
 export function describeValue(value: unknown): string {
   if (types.isTypedArray(value)) return `${value[Symbol.toStringTag]}(${value.length})`;
   return inspect(value, { depth: 0, maxArrayLength: 8, maxStringLength: 40, breakLength: Infinity }).slice(
@@ -11,7 +11,7 @@ export function describeValue(value: unknown): string {
   );
 }
 
-/** Throws an ArgumentError that says what was expected and what came. */
+/** Throws an ArgumentError that says what was expected and what was given. */
 export function refuse(label: string, expected: string, value: unknown): never {
   throw new ArgumentError(`${label} must be ${expected}, but is ${describeValue(value)}`);
 }
@@ -85,17 +85,17 @@ export function expectArray<Item>(label: string, value: readonly Item[], of: str
   return isFull ? value : refuse(label, `an array of ${of}`, value);
 }
 
-const MOST_AXES = 16;
-const MOST_ELEMENTS = 2 ** 48;
+const MAX_AXES = 16;
+const MAX_ELEMENTS = 2 ** 48;
 
 /** Returns a frozen copy of the value if it is a shape. */
 export function expectShape(label: string, value: unknown): readonly number[] {
   const shape: unknown[] | undefined =
-    Array.isArray(value) && value.length <= MOST_AXES ? [...value] : undefined;
+    Array.isArray(value) && value.length <= MAX_AXES ? [...value] : undefined;
   if (!shape?.every((length): length is number => Number.isSafeInteger(length) && (length as number) >= 0)) {
-    return refuse(label, `an array of up to ${MOST_AXES} whole numbers, none negative`, value);
+    return refuse(label, `an array of up to ${MAX_AXES} whole numbers, none negative`, value);
   }
-  if (shape.reduce((size, length) => size * Math.max(length, 1), 1) > MOST_ELEMENTS) {
+  if (shape.reduce((size, length) => size * Math.max(length, 1), 1) > MAX_ELEMENTS) {
     refuse(label, 'of at most 2^48 elements', value);
   }
   return Object.freeze(shape);

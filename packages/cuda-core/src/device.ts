@@ -4,7 +4,7 @@ import { DTYPES, type DType, type DTypeOf, sizeOf, type TypedArray } from './dty
 import { ArgumentError, CaptureError, DisposedError } from './errors.ts';
 import { DeviceEvent, Graph } from './graph.ts';
 import { isArrayOf } from './host-data.ts';
-import { type Handle, native, whenDone } from './native.ts';
+import { awaitNative, type Handle, native } from './native.ts';
 import { Resource } from './resource.ts';
 import { allocate, PinnedTensor, Tensor } from './tensor.ts';
 
@@ -39,7 +39,7 @@ export class Device extends Resource {
     this.handle = handle;
   }
 
-  /** The bytes that its tensors hold, with those that only graphs or queued work keep. Pinned ones aside. */
+  /** The bytes of device memory in use, including those that only graphs or queued work still hold. */
   get liveBytes(): number {
     return native.liveBytes(this.handle);
   }
@@ -101,7 +101,7 @@ export class Device extends Resource {
 
   /** Resolves when all earlier work is done. Rejects with its earliest fault, if it raised any. */
   synchronize(): Promise<void> {
-    return whenDone(this.handle, native.synchronize(this.handle));
+    return awaitNative(this.handle, native.synchronize(this.handle));
   }
 
   /** As `synchronize`, but blocks the event loop. */

@@ -18,7 +18,7 @@ export interface GpuInfo {
   readonly problem?: string;
 }
 
-/** What this machine offers, and what stands in the way. */
+/** What this machine offers, and any problem that keeps a GPU from being used. */
 export interface Diagnosis {
   /** The newest CUDA that the driver supports, such as `13.0`. Absent if there is no driver. */
   readonly driver?: string;
@@ -31,7 +31,7 @@ export interface Diagnosis {
 }
 
 const MIN_CAPABILITY = 75;
-const REBUILD = 'Put nvcc 13 on the PATH and build again, or install the published package';
+const REBUILD = 'Put nvcc 13 on the PATH and build it again';
 
 const majorOf = (version: number): number => Math.floor(version / 1000);
 const formatVersion = (version: number): string => `${majorOf(version)}.${(version % 1000) / 10}`;

@@ -2,11 +2,11 @@ import { toTypedArray } from './host-data.ts';
 import { addon } from './native.ts';
 import { expectTensor, Tensor } from './tensor.ts';
 
-const fillWithBits = addon.operation('fill');
-const fillFromTensor = addon.operation('fill from a tensor');
-const runCopy = addon.operation('copy');
-const runCast = addon.operation('cast');
-const runMaximum = addon.operation('maximum');
+const fillWithBits = addon.operation<{ target: Tensor; bits: bigint }>('fill');
+const fillFromTensor = addon.operation<{ target: Tensor; value: Tensor }>('fill from a tensor');
+const runCopy = addon.operation<{ source: Tensor; target: Tensor }>('copy');
+const runCast = addon.operation<{ source: Tensor; target: Tensor }>('cast');
+const runMaximum = addon.operation<{ a: Tensor; b: Tensor; target: Tensor }>('maximum');
 
 /** Sets every element to a number, or to a one-element tensor's value as it is when the fill runs. */
 export function fill(target: Tensor, value: number | bigint | Tensor): void {

@@ -57,7 +57,7 @@ const CLASS_OF_STATUS = [
 ];
 
 /** @internal Throws an addon's error as the class that its status names. */
-export function rethrowNamed(error: unknown): never {
+export function rethrowAsClass(error: unknown): never {
   if (error instanceof Error && 'warplineStatus' in error) {
     throw new CLASS_OF_STATUS[Number(error.warplineStatus) - 1](error.message);
   }

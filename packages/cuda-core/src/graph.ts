@@ -44,7 +44,7 @@ export class Graph extends Resource {
   }
 }
 
-const EAGER_MILLISECONDS = 2;
+const BUSY_POLL_MILLISECONDS = 2;
 
 /** A point in a device's stream, to wait for without waiting for later work, or to time from. */
 export class DeviceEvent extends Resource {
@@ -69,7 +69,7 @@ export class DeviceEvent extends Resource {
     // Polled, because a wait in the device's queue would stand behind later work.
     const start = performance.now();
     while (!this.reached)
-      await (performance.now() - start < EAGER_MILLISECONDS ? setImmediate() : setTimeout(1));
+      await (performance.now() - start < BUSY_POLL_MILLISECONDS ? setImmediate() : setTimeout(1));
   }
 
   /** The time on the device from `start` to this event. Both must have been reached. */

@@ -1,4 +1,5 @@
 export { type Addon, type AddonInfo, loadAddon, loadedAddons } from './addon.ts';
+export { writeFileAtomically } from './atomic-file.ts';
 export {
   type Bounds,
   describeValue,

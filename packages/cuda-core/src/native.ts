@@ -1,6 +1,6 @@
 import { type Addon, loadExports, toAddon } from './addon.ts';
 import type { TypedArray } from './dtype.ts';
-import { rethrowNamed } from './errors.ts';
+import { rethrowAsClass } from './errors.ts';
 
 /** An opaque native object. */
 export type Handle = { readonly __native: unique symbol };
@@ -65,13 +65,13 @@ process.on('exit', () => native.stopThreads());
 
 const awaitedDevices = new Map<Promise<void>, Handle>();
 
-/** A native promise, with named errors. Its device is not collected, and so closed, until it settles. */
-export async function whenDone(device: Handle, work: Promise<void>): Promise<void> {
+/** Awaits native work, and keeps its device from being garbage-collected, which would close it. */
+export async function awaitNative(device: Handle, work: Promise<void>): Promise<void> {
   awaitedDevices.set(work, device);
   try {
     await work;
   } catch (error) {
-    rethrowNamed(error);
+    rethrowAsClass(error);
   } finally {
     awaitedDevices.delete(work);
   }

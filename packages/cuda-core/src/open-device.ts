@@ -48,10 +48,10 @@ export function openDevice(choice: DeviceChoice = 'auto', options: DeviceOptions
   if (choice === 'auto' && !problem && gpus.length === 0) return openCpu();
   const ordinal = chooseOrdinal(choice, gpus);
   const gpu = gpus.at(ordinal);
-  const obstacle = problem ?? gpu?.problem;
-  if (gpu && !obstacle) return new Device(gpu.id, gpu.name, native.openCuda(ordinal, portable));
+  const cause = problem ?? gpu?.problem;
+  if (gpu && !cause) return new Device(gpu.id, gpu.name, native.openCuda(ordinal, portable));
   const found = driver ? `the driver offers ${gpus.length} GPU(s)` : 'no NVIDIA driver is installed';
   throw new DeviceError(
-    `${obstacle ?? `There is no ${choice}: ${found}`}. To run on the CPU, choose the device 'cpu'`,
+    `${cause ?? `There is no ${choice}: ${found}`}. To run on the CPU, choose the device 'cpu'`,
   );
 }

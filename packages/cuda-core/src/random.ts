@@ -1,15 +1,21 @@
 import { createHash } from 'node:crypto';
 import { expectInteger, expectNumber, expectOptions, refuse } from './checks.ts';
 import { type Device, expectDevice } from './device.ts';
+import type { DType } from './dtype.ts';
 import { addon } from './native.ts';
 import { Resource } from './resource.ts';
 import type { Stateful } from './state/stateful.ts';
 import { expectTensor, type Tensor } from './tensor.ts';
 
-const drawBits = addon.operation('Random.bits');
-const drawUniform = addon.operation('Random.uniform');
-const drawNormal = addon.operation('Random.normal');
-const drawIntegers = addon.operation('Random.integers');
+interface Draw<D extends DType> {
+  counter: Tensor<'u64'>;
+  target: Tensor<D>;
+}
+
+const drawBits = addon.operation<Draw<'u32'> & { firstBlock: Seed }>('Random.bits');
+const drawUniform = addon.operation<Draw<'f32'> & { low: number; high: number }>('Random.uniform');
+const drawNormal = addon.operation<Draw<'f32'> & { mean: number; deviation: number }>('Random.normal');
+const drawIntegers = addon.operation<Draw<IntegerDType> & { low: number; high: number }>('Random.integers');
 
 const SAVED_COUNTERS = 64;
 const FLOAT_RANGE = { min: -3.4e38, max: 3.4e38 };
@@ -44,7 +50,7 @@ function expectSeed(seed: Seed): bigint {
   return value;
 }
 
-/** A Philox4x32-10 generator. It counts its calls on the device, so each run of a graph draws anew. */
+/** A Philox4x32-10 generator. It counts its calls on the device, so each run of a graph gets new numbers. */
 export class Random extends Resource implements Stateful {
   /** The device whose tensors it fills. */
   readonly device: Device;

@@ -1,13 +1,21 @@
 import { addon } from './native.ts';
 import { expectTensor, type Tensor } from './tensor.ts';
 
+type Reduction = 'sum' | 'mean' | 'max';
+
+interface ReduceArguments {
+  source: Tensor;
+  result: Tensor;
+  reduction: Reduction;
+}
+
 const OPERATIONS = {
-  sum: addon.operation('sum'),
-  mean: addon.operation('mean'),
-  max: addon.operation('max'),
+  sum: addon.operation<ReduceArguments>('sum'),
+  mean: addon.operation<ReduceArguments>('mean'),
+  max: addon.operation<ReduceArguments>('max'),
 };
 
-function reduce(reduction: keyof typeof OPERATIONS, source: Tensor, result: Tensor): void {
+function reduce(reduction: Reduction, source: Tensor, result: Tensor): void {
   const { device } = expectTensor(`${reduction}: source`, source);
   expectTensor(`${reduction}: result`, result, { size: 1, device });
   OPERATIONS[reduction]({ source, result, reduction });

@@ -2,7 +2,7 @@ import { DisposedError } from './errors.ts';
 
 /** Something that holds device memory. Disposing of it twice is harmless. */
 export interface Owned extends Disposable {
-  /** Lets go of the memory. Queued work and graphs keep what they still use. */
+  /** Releases the memory. Queued work and graphs keep what they still use. */
   dispose(): void;
 }
 
@@ -15,7 +15,7 @@ export abstract class Resource implements Owned {
     return this.#children === undefined;
   }
 
-  /** Lets go of the memory. Queued work and graphs that use it keep it until they are done. */
+  /** Releases the memory. Queued work and graphs that use it keep it until they are done. */
   dispose(): void {
     const children = this.#children ?? [];
     this.#children = undefined;

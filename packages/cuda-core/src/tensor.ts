@@ -4,7 +4,7 @@ import type { Device } from './device.ts';
 import { arrayClassOf, bytesPerElement, DTYPES, type DType, sizeOf, type TypedArray } from './dtype.ts';
 import { ArgumentError, DisposedError } from './errors.ts';
 import { type HostData, isArrayOf, toTypedArray } from './host-data.ts';
-import { type Handle, native, whenDone } from './native.ts';
+import { awaitNative, type Handle, native } from './native.ts';
 import type { Owned } from './resource.ts';
 
 /** @internal */
@@ -77,7 +77,7 @@ export class Tensor<D extends DType = DType> implements Owned {
     return !native.isLive(this.handle);
   }
 
-  /** Rises whenever work that may write its memory is enqueued, through any view. */
+  /** Increases whenever work that may write its memory is enqueued, through any view. */
   get revision(): number {
     return native.revision(this.handle);
   }
@@ -121,7 +121,7 @@ export class Tensor<D extends DType = DType> implements Owned {
     return this.#view(dtype, shape, stride, 0);
   }
 
-  /** Replaces every element. The data is copied at the call and lands in stream order; graphs see it. */
+  /** Replaces every element. The data is copied at the call and is written in stream order. */
   write(data: HostData<D>): void {
     const array = toTypedArray('write: data', this.dtype, data);
     if (array.length !== this.size) refuse('write: data', `${this.size} values for ${this}`, array);
@@ -133,7 +133,7 @@ export class Tensor<D extends DType = DType> implements Owned {
   /** The elements, once earlier work is done. Rejects if that work raised a fault. */
   read(into?: TypedArray<D>): Promise<TypedArray<D>> {
     const target = this.#target('read', into);
-    return whenDone(this.device.handle, native.read(this.handle, target)).then(() => target);
+    return awaitNative(this.device.handle, native.read(this.handle, target)).then(() => target);
   }
 
   /** As `read`, but blocks the event loop. */
@@ -143,7 +143,7 @@ export class Tensor<D extends DType = DType> implements Owned {
     return target;
   }
 
-  /** Ends this tensor and its views; on a view, that view alone. Queued work and graphs keep the memory. */
+  /** Disposes of a tensor and its views, or of one view. Queued work and graphs keep the memory. */
   dispose(): void {
     native.disposeTensor(this.handle, !this.placement.base);
   }

@@ -1,10 +1,10 @@
 import { describeDevices } from '@warpline/testing';
 import { expect, test } from 'vitest';
-import { runAlone } from './subprocess.ts';
+import { runInSubprocess } from './subprocess.ts';
 
 describeDevices('the end of a process', (device) => {
   test.each(['return', 'exit', 'throw', 'exit in a capture'])('with endless work queued: %s', (input) => {
-    runAlone(
+    runInSubprocess(
       device,
       (core, device, ending) => {
         const [tensor, pinned] = [device.tensor('f32', [100_000]), device.pinned('f32', [])];
@@ -28,7 +28,7 @@ describeDevices('the end of a process', (device) => {
   });
 
   test('a pending read keeps the process alive', () => {
-    const values = runAlone(device, (core, device) => {
+    const values = runInSubprocess(device, (core, device) => {
       const tensor = device.tensor('i32', [1]);
       device.capture(() => core.fill(tensor, 5)).launch(20_000);
       tensor.read().then((values) => console.log(values[0]));
@@ -37,7 +37,7 @@ describeDevices('the end of a process', (device) => {
   });
 
   test("a program's own exit handler can still read", () => {
-    const value = runAlone(device, (_, device) => {
+    const value = runInSubprocess(device, (_, device) => {
       const tensor = device.from(Int32Array.of(5));
       process.on('exit', () => console.log(tensor.readSync()[0]));
     });

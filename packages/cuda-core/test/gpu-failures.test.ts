@@ -1,6 +1,6 @@
 import { describeDevices, FAULTY_ADDON, isEmulated } from '@warpline/testing';
 import { expect, test } from 'vitest';
-import { runAlone } from './subprocess.ts';
+import { runInSubprocess } from './subprocess.ts';
 
 describeDevices('failures', (device) => {
   const isGpu = device.kind === 'cuda';
@@ -9,7 +9,7 @@ describeDevices('failures', (device) => {
   test.runIf(isGpu && (isEmulated || process.env.WARPLINE_TEST_FULL_CARD))(
     'a full card takes more once something is disposed of, even behind queued work',
     () => {
-      const outcomes = runAlone(
+      const outcomes = runInSubprocess(
         device,
         async (core, device) => {
           const attempt = async (work: () => unknown) =>
@@ -51,7 +51,7 @@ describeDevices('failures', (device) => {
   );
 
   test.runIf(isGpu)('after a kernel kills the context, every wait and later call fails', () => {
-    const outcomes = runAlone(
+    const outcomes = runInSubprocess(
       device,
       async (core, device, faultyAddon) => {
         const faulty = core.loadAddon(faultyAddon).operation('faulty');

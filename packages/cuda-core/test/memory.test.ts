@@ -1,7 +1,7 @@
 import { fill, OutOfMemoryError } from '@warpline/cuda-core';
 import { describeDevices } from '@warpline/testing';
 import { expect, test } from 'vitest';
-import { runAlone } from './subprocess.ts';
+import { runInSubprocess } from './subprocess.ts';
 
 describeDevices('memory', (device) => {
   test('running out names the sizes, and leaves the device usable', () => {
@@ -19,7 +19,7 @@ describeDevices('memory', (device) => {
   test.runIf(device.kind === 'cpu')(
     "a container's limit holds, even for memory that queued work has yet to clear",
     () => {
-      const count = runAlone(device, (core) => {
+      const count = runInSubprocess(device, (core) => {
         const limit = process.memoryUsage.rss() + 200e6;
         process.constrainedMemory = () => limit;
         const device = core.openDevice('cpu');
@@ -42,7 +42,7 @@ describeDevices('memory', (device) => {
   test.runIf(device.kind === 'cpu' && process.env.WARPLINE_VARIANT !== 'sanitized').each(['-d', '-v'])(
     'free memory is what is left under ulimit %s',
     (flag) => {
-      const [before, after] = runAlone(
+      const [before, after] = runInSubprocess(
         device,
         (_, device) => [device.memory(), device.tensor('u8', [50e6]) && device.memory()],
         { limits: `ulimit ${flag} 2000000` },
@@ -54,7 +54,7 @@ describeDevices('memory', (device) => {
   );
 
   test('a synchronous loop that disposes of what it makes does not grow', () => {
-    const growth = runAlone(
+    const growth = runInSubprocess(
       device,
       (core, device) => {
         const kept = device.tensor('f32', [8]);
@@ -94,7 +94,7 @@ describeDevices('memory', (device) => {
   });
 
   test('the host holds no more after many rounds of every kind of call', () => {
-    const grownBytes = runAlone(
+    const grownBytes = runInSubprocess(
       device,
       async (core, device) => {
         async function churn() {

@@ -29,7 +29,7 @@ import {
 } from '@warpline/cuda-core';
 import { describeDevices, describeRuns, isEmulated, seeded, temporaryFolder } from '@warpline/testing';
 import { expect, test } from 'vitest';
-import { runAlone } from './subprocess.ts';
+import { runInSubprocess } from './subprocess.ts';
 
 const newPath = () => join(temporaryFolder(), 'state.safetensors');
 const holding = (tensors: Record<string, Tensor>) => ({ state: () => tensors });
@@ -186,7 +186,7 @@ describeDevices('state files', (device) => {
     const folder = temporaryFolder();
     const path = join(folder, 'old');
     writeFileSync(path, 'old');
-    const message = runAlone(
+    const message = runInSubprocess(
       device,
       (core, device, path) =>
         core.saveState(path, { state: () => ({ a: device.tensor('u8', [2 ** 25]) }) }).catch(String),
@@ -199,7 +199,7 @@ describeDevices('state files', (device) => {
 
   test('an exit during a save leaves nothing', () => {
     const folder = temporaryFolder();
-    runAlone(
+    runInSubprocess(
       device,
       (core, device, path) => {
         core.saveState(path, { state: () => ({ a: device.tensor('u8', [2 ** 25]) }) });
@@ -211,7 +211,7 @@ describeDevices('state files', (device) => {
   });
 
   test.skipIf(isEmulated)('host memory does not grow with the state', () => {
-    const grownBytes = runAlone(
+    const grownBytes = runInSubprocess(
       device,
       async (core, device, path) => {
         const big = device.tensor('u8', [2 ** 29]);

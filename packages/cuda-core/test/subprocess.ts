@@ -13,7 +13,11 @@ export function sourceOf(program: Program, deviceId: string, input = '') {
 }
 
 /** Runs a program in a new process, which must end cleanly, and returns what it returned. */
-export function runAlone(device: Core.Device, program: Program, { input = '', env = {}, limits = '' } = {}) {
+export function runInSubprocess(
+  device: Core.Device,
+  program: Program,
+  { input = '', env = {}, limits = '' } = {},
+) {
   const command = `${limits}\nexec "$0" --expose-gc --input-type=module`;
   const { status, signal, stdout, stderr } = spawnSync('sh', ['-c', command, process.execPath], {
     input: sourceOf(program, device.id, input),

@@ -7,6 +7,7 @@ export const leftOut = [
   'sizeOf',
   'toTypedArray',
   'describeValue',
+  'writeFileAtomically',
   'Resource.own',
   ...['Array', 'Boolean', 'Choice', 'Device', 'Integer', 'Number', 'Options', 'Shape', 'Tensor'].map(
     (kind) => `expect${kind}`,

@@ -6,7 +6,7 @@
 #include <functional>
 #include <vector>
 
-#include "fibre.h"
+#include "fiber.h"
 #include "settings.h"
 
 uint3 threadIdx;
@@ -39,7 +39,7 @@ struct Thread {
   unsigned id;
   void** stack = nullptr;  // null until it starts
   void* saved = nullptr;
-  Site site;  // where it waits
+  SourceLocation location;  // where it waits
   unsigned mask = 0;
   Resolver resolve = nullptr;
   unsigned cluster_arrivals = 0;
@@ -61,9 +61,9 @@ struct Block {
   unsigned warp_count;
   unsigned ready_warps;
   int live;
-  Tally arrived;  // at the block barrier
-  Tally released;
-  Site barrier;
+  BarrierCount arrived;  // at the block barrier
+  BarrierCount released;
+  SourceLocation barrier;
   int cluster_arrived;
   char* dynamic_shared;
   char* static_shared;  // any fixed address among its host thread's thread-local variables
@@ -80,12 +80,12 @@ struct Block {
 };
 
 /** What this addon is running now. Guarded by the mutex in grid.h. */
-inline struct Running {
+inline struct ExecutionState {
   const Launch* launch = nullptr;
   Block* block = nullptr;
   Thread* thread = nullptr;
   bool waited_for_dependency = false;
-  Chooser chooser;
+  OrderPolicy order;
   StackPool* stacks = new StackPool;  // never freed: a kernel may be running at exit
 } running;
 
@@ -114,9 +114,9 @@ inline void prepare_block(Block& block, uint3 index) {
 /** Makes a ready thread the running one; null if there is none. */
 inline Thread* take_ready(Block& block) {
   if (block.ready_warps == 0) return running.thread = nullptr;
-  const int warp = running.chooser.bit_of(block.ready_warps);
+  const int warp = running.order.bit_of(block.ready_warps);
   unsigned& ready = block.warps[warp].ready;
-  const int lane = running.chooser.bit_of(ready);
+  const int lane = running.order.bit_of(ready);
   ready &= ~(1u << lane);
   if (ready == 0) block.ready_warps &= ~(1u << warp);
   running.thread = &block.threads[32 * warp + lane];
@@ -174,15 +174,15 @@ inline void run_threads() {
   } while (thread && !thread->stack);
   running.stacks->give(stack);
   void* finished;
-  wl_switch_fibre(&finished, thread ? thread->saved : block.scheduler);
+  wl_switch_fiber(&finished, thread ? thread->saved : block.scheduler);
 }
 
 inline void switch_to(Thread& thread, void** from) {
   if (!thread.stack) {
     thread.stack = running.stacks->take();
-    thread.saved = prepare_fibre(thread.stack, run_threads);
+    thread.saved = prepare_fiber(thread.stack, run_threads);
   }
-  wl_switch_fibre(from, thread.saved);
+  wl_switch_fiber(from, thread.saved);
 }
 
 /** Runs other threads until the calling one has been woken and chosen. */
@@ -190,7 +190,7 @@ inline void suspend() {
   Thread* self = running.thread;
   Thread* next = take_ready(*running.block);
   if (!next) {
-    wl_switch_fibre(&self->saved, running.block->scheduler);
+    wl_switch_fiber(&self->saved, running.block->scheduler);
   } else if (next != self) {
     switch_to(*next, &self->saved);
   }

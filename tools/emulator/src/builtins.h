@@ -13,12 +13,12 @@ unsigned lane_id() {
   return running.thread->id % 32;
 }
 
-void warp_meet(unsigned mask, Resolver resolve, void* operands, Site site) {
+void warp_barrier(unsigned mask, Resolver resolve, void* operands, SourceLocation location) {
   Thread& thread = *running.thread;
   const unsigned lane = lane_id();
   if (!(mask >> lane & 1))
-    fail("lane %u is not in its own mask %08x at %s:%d", lane, mask, site.file, site.line);
-  thread.site = site;
+    fail("lane %u is not in its own mask %08x at %s:%d", lane, mask, location.file, location.line);
+  thread.location = location;
   thread.mask = mask;
   thread.resolve = resolve;
   current_warp().operands[lane] = operands;
@@ -68,15 +68,16 @@ void resolve_mma_tf32(unsigned lanes, void* const* operands) {
   });
 }
 
-Tally block_meet(bool vote, Site site) {
+BarrierCount block_barrier(bool vote, SourceLocation location) {
   Block& block = *running.block;
-  const Site& others = block.barrier;
+  const SourceLocation& others = block.barrier;
   if (block.arrived.threads > 0 &&
-      (site.line != others.line || (site.file != others.file && std::strcmp(site.file, others.file) != 0))) {
-    fail("divergent barrier: this thread is at %s:%d, others are at %s:%d", site.file, site.line, others.file,
-         others.line);
+      (location.line != others.line ||
+       (location.file != others.file && std::strcmp(location.file, others.file) != 0))) {
+    fail("divergent barrier: this thread is at %s:%d, others are at %s:%d", location.file, location.line,
+         others.file, others.line);
   }
-  block.barrier = running.thread->site = site;
+  block.barrier = running.thread->location = location;
   block.arrived.threads += 1;
   block.arrived.votes += vote;
   current_warp().at_block |= 1u << lane_id();
@@ -104,9 +105,9 @@ void cluster_arrive() {
   running.block->cluster_arrived += 1;
 }
 
-void cluster_wait(Site site) {
+void cluster_wait(SourceLocation location) {
   if (running.thread->cluster_arrivals <= cluster_phase) return;
-  running.thread->site = site;
+  running.thread->location = location;
   current_warp().at_cluster |= 1u << lane_id();
   suspend();
 }
@@ -114,7 +115,7 @@ void cluster_wait(Site site) {
 void* cluster_map(const void* shared, unsigned rank) {
   if (rank >= cluster_size()) fail("rank %u is outside a cluster of %u blocks", rank, cluster_size());
   const Block& mine = *running.block;
-  const Block& other = seats[rank]->block;
+  const Block& other = block_runners[rank]->block;
   if (other.live == 0)
     fail("shared memory of rank %u, which has ended: a last cluster barrier is missing", rank);
   const auto distance = [shared](const char* base) { return uintptr_t(shared) - uintptr_t(base); };

@@ -1,4 +1,4 @@
-// The emulator as one translation unit: every addon compiles its own copy, and this way that is quick.
+// The emulator as one translation unit: every addon has its own copy, so it must compile quickly.
 #include <cuda_runtime.h>
 
 #include "builtins.h"

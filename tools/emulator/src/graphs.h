@@ -29,7 +29,7 @@ inline void run_graph(CUgraphExec_st& graph, const Context& owner) {
     if (unfinished_parents[node] == 0) ready.push_back(node);
   }
   while (!ready.empty() && owner.sticky_error == cudaSuccess) {
-    const auto chosen = ready.begin() + graph.chooser.index_below(ready.size());
+    const auto chosen = ready.begin() + graph.order.index_below(ready.size());
     const size_t node = *chosen;
     ready.erase(chosen);
     graph.nodes[node].work();
@@ -56,7 +56,8 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   *graph = nullptr;
   const std::shared_ptr<emulator::Capture> capture = stream->capture;
   if (!capture) return emulator::record(cudaErrorIllegalState);
-  if (capture->origin != stream) return emulator::spoil(*capture, cudaErrorStreamCaptureUnmatched);
+  if (capture->origin != stream)
+    return emulator::invalidate_capture(*capture, cudaErrorStreamCaptureUnmatched);
   const bool joined = emulator::joined(*capture);
   capture->ended = true;
   emulator::own_capture = nullptr;
@@ -99,7 +100,7 @@ cudaError_t cudaGraphUpload(cudaGraphExec_t, cudaStream_t stream) {
 }
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
-  if (stream->capture) return emulator::spoil(*stream->capture);
+  if (stream->capture) return emulator::invalidate_capture(*stream->capture);
   return emulator::submit(stream, [=] { emulator::run_graph(*executable, *stream->context); });
 }
 

@@ -7,7 +7,7 @@
 #include <map>
 #include <mutex>
 
-#include "guarded.h"
+#include "guarded_pages.h"
 #include "state.h"
 
 namespace emulator {
@@ -20,7 +20,7 @@ class Heap {
     if (bytes == 0) return cudaSuccess;
     const std::lock_guard lock(mutex_);
     if (bytes > settings.memory_bytes - used_) return record(cudaErrorMemoryAllocation);
-    auto pages = std::make_unique<Guarded>(bytes, allocations_.size() < kMaxGuarded);
+    auto pages = std::make_unique<GuardedPages>(bytes, allocations_.size() < kMaxGuarded);
     if (!*pages) return record(cudaErrorMemoryAllocation);
     std::memset(pages->begin(), kPadding, pages->end() - pages->begin());
     *pointer = std::memset(pages->end() - (bytes + 15) / 16 * 16, kPoison, bytes);
@@ -51,7 +51,7 @@ class Heap {
   static constexpr char kPadding = '\xfe';
 
   struct Allocation {
-    std::unique_ptr<Guarded> pages;
+    std::unique_ptr<GuardedPages> pages;
     size_t bytes;
   };
 

@@ -50,8 +50,9 @@ void report_deadlock(const Block& block) {
   std::fputs("CUDA emulator: deadlock\n", stderr);
   const Thread* previous = nullptr;
   for (const Thread& thread : block.threads) {
-    if (!thread.stack || (previous && previous->site.line == thread.site.line)) continue;
-    std::fprintf(stderr, "  threads from %u wait at %s:%d", thread.id, thread.site.file, thread.site.line);
+    if (!thread.stack || (previous && previous->location.line == thread.location.line)) continue;
+    std::fprintf(stderr, "  threads from %u wait at %s:%d", thread.id, thread.location.file,
+                 thread.location.line);
     const bool in_warp = block.warps[thread.id / 32].at_warp >> thread.id % 32 & 1;
     std::fprintf(stderr, in_warp ? " for lanes %08x\n" : "\n", thread.mask);
     previous = &thread;
@@ -62,7 +63,7 @@ void report_deadlock(const Block& block) {
 
 inline struct sigaction earlier_handler;
 
-inline void on_bad_address(int signal, siginfo_t* fault, void* context) {
+inline void on_segfault(int signal, siginfo_t* fault, void* context) {
   if (running.launch && inside_kernel) {
     std::fprintf(stderr, "CUDA emulator: illegal address %p\n", fault->si_addr);
     print_symbol("in",
@@ -74,11 +75,11 @@ inline void on_bad_address(int signal, siginfo_t* fault, void* context) {
   sigaction(signal, &earlier_handler, nullptr);
 }
 
-void watch_for_bad_addresses() {
+void install_segfault_handler() {
   static bool watching = false;
   if (std::exchange(watching, true)) return;
   struct sigaction handler = {};
-  handler.sa_sigaction = on_bad_address;
+  handler.sa_sigaction = on_segfault;
   handler.sa_flags = SA_SIGINFO;
   sigaction(SIGSEGV, &handler, &earlier_handler);
 }

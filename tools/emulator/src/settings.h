@@ -36,7 +36,7 @@ inline const struct Settings {
 } settings;
 
 /** Picks among things that are all free to run next, in the order that the settings ask for. */
-class Chooser {
+class OrderPolicy {
  public:
   size_t index_below(size_t count) {
     if (settings.order == Order::forward) return 0;

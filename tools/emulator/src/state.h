@@ -1,4 +1,4 @@
-// What the runtime's handles point to. Each addon has its own copy of the emulator, and meets the others'
+// What the runtime's handles point to. Each addon has its own copy of the emulator, and reaches the others'
 // state only through these.
 #pragma once
 
@@ -44,14 +44,15 @@ inline cudaError_t record(cudaError_t error) {
   return error;
 }
 
-inline cudaError_t spoil(Capture& capture, cudaError_t error = cudaErrorStreamCaptureUnsupported) {
+inline cudaError_t invalidate_capture(Capture& capture,
+                                      cudaError_t error = cudaErrorStreamCaptureUnsupported) {
   capture.invalid = true;
   return record(error);
 }
 
-/** The result of a call that needs a living context and no capture on this thread. */
+/** The result of a call that needs a working context and no capture on this thread. */
 inline cudaError_t check_blocking_call() {
-  return own_capture ? spoil(*own_capture) : record(context.sticky_error);
+  return own_capture ? invalidate_capture(*own_capture) : record(context.sticky_error);
 }
 
 }  // namespace emulator
@@ -76,7 +77,7 @@ struct CUgraph_st {
 
 struct CUgraphExec_st {
   std::vector<emulator::Node> nodes;
-  emulator::Chooser chooser;
+  emulator::OrderPolicy order;
 };
 
 namespace emulator {

@@ -16,7 +16,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  if (stream->capture) return emulator::spoil(*stream->capture);
+  if (stream->capture) return emulator::invalidate_capture(*stream->capture);
   return emulator::record(stream->context->sticky_error);
 }
 
@@ -28,7 +28,8 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
   if (const cudaError_t error = stream->context->sticky_error) return emulator::record(error);
   if (!event->capture) {
     const bool crosses = stream->capture && event->recorded;
-    return crosses ? emulator::spoil(*stream->capture, cudaErrorStreamCaptureIsolation) : cudaSuccess;
+    return crosses ? emulator::invalidate_capture(*stream->capture, cudaErrorStreamCaptureIsolation)
+                   : cudaSuccess;
   }
   if (event->capture->ended) return emulator::record(cudaErrorInvalidValue);
   if (!stream->capture) {
@@ -36,7 +37,7 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
     stream->capture->streams.push_back(stream);
   }
   if (stream->capture != event->capture)
-    return emulator::spoil(*stream->capture, cudaErrorStreamCaptureMerge);
+    return emulator::invalidate_capture(*stream->capture, cudaErrorStreamCaptureMerge);
   stream->parents.insert(stream->parents.end(), event->parents.begin(), event->parents.end());
   return cudaSuccess;
 }
@@ -70,7 +71,7 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-  if (event->capture) return emulator::spoil(*event->capture, cudaErrorCapturedEvent);
+  if (event->capture) return emulator::invalidate_capture(*event->capture, cudaErrorCapturedEvent);
   return emulator::record(emulator::context.sticky_error);
 }
 

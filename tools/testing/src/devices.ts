@@ -56,7 +56,7 @@ export function describeRuns(
   suite: (device: Device, run: Run) => void,
   variants?: Variants,
 ): void {
-  const bothWays = (device: Device): void => {
+  const directlyAndCaptured = (device: Device): void => {
     describe('directly', () => {
       suite(device, (work, times = 1) => {
         for (let call = 0; call < times; call++) work();
@@ -69,5 +69,5 @@ export function describeRuns(
       });
     });
   };
-  describeDevices(title, bothWays, variants);
+  describeDevices(title, directlyAndCaptured, variants);
 }

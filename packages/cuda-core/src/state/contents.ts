@@ -7,7 +7,7 @@ import { expectTensor, type Tensor } from '../tensor.ts';
 import { expectStateful, type Setting, type Stateful } from './stateful.ts';
 
 /** A tensor of a state, as a file and a hash know it. */
-export interface Described {
+export interface TensorInfo {
   readonly name: string;
   readonly dtype: DType;
   readonly shape: readonly number[];
@@ -16,7 +16,7 @@ export interface Described {
 /** What a `Stateful` holds at one moment. */
 export interface Contents {
   /** In order of name. */
-  readonly entries: readonly (Described & { readonly tensor: Tensor })[];
+  readonly entries: readonly (TensorInfo & { readonly tensor: Tensor })[];
   readonly settings: Record<string, Setting>;
   /** Absent if there are no tensors. */
   readonly device?: Device;
@@ -57,7 +57,7 @@ export function contentsOf(call: string, stateful: Stateful): Contents {
 
 /** The SHA-256 of a state: its names, dtypes and shapes, then the bytes of each tensor in that order. */
 export async function digestOf(
-  entries: readonly Described[],
+  entries: readonly TensorInfo[],
   bytes: AsyncIterable<Uint8Array>,
 ): Promise<string> {
   const hash = createHash('sha256');

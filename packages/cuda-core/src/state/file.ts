@@ -5,10 +5,10 @@ import { promisify } from 'node:util';
 import { refuse } from '../checks.ts';
 import type { Device } from '../device.ts';
 import { ArgumentError, StateFileError } from '../errors.ts';
-import { native, whenDone } from '../native.ts';
+import { awaitNative, native } from '../native.ts';
 import type { Tensor } from '../tensor.ts';
 import { digestOf } from './contents.ts';
-import type { Placed } from './header.ts';
+import type { StoredTensor } from './header.ts';
 
 const CHUNK_BYTES = 4 * 2 ** 20;
 
@@ -26,7 +26,10 @@ export function expectPath(label: string, path: unknown): string {
 }
 
 /** Runs `work`, and starts the message of whatever went wrong with the file with `context`. */
-export async function explained<Result>(context: string, work: () => Promise<Result>): Promise<Result> {
+export async function withErrorContext<Result>(
+  context: string,
+  work: () => Promise<Result>,
+): Promise<Result> {
   try {
     return await work();
   } catch (error) {
@@ -57,7 +60,10 @@ export async function readExactly(descriptor: number, target: Buffer, position: 
 }
 
 /** What `hashState` would give for the tensors in a file. */
-export function hashFile({ descriptor, dataStart }: OpenFile, entries: readonly Placed[]): Promise<string> {
+export function hashFile(
+  { descriptor, dataStart }: OpenFile,
+  entries: readonly StoredTensor[],
+): Promise<string> {
   async function* chunks(): AsyncGenerator<Buffer> {
     const chunk = Buffer.allocUnsafe(CHUNK_BYTES);
     for (const { start, end } of entries) {
@@ -69,17 +75,17 @@ export function hashFile({ descriptor, dataStart }: OpenFile, entries: readonly 
   return digestOf(entries, chunks());
 }
 
-/** Enqueues the move of all the tensors as one piece of work. */
+/** Enqueues the move of all the tensors as one chunk of work. */
 export function transfer(
   direction: 'tensorsToFile' | 'tensorsFromFile',
   device: Device,
   { descriptor, dataStart }: OpenFile,
-  entries: readonly (Placed & { readonly tensor: Tensor })[],
+  entries: readonly (StoredTensor & { readonly tensor: Tensor })[],
 ): Promise<void> {
   const handles = entries.map(({ tensor }) => tensor.handle);
   const positions = entries.map(({ start }) => dataStart + start);
   const work = native[direction](device.handle, descriptor, handles, positions);
-  return whenDone(device.handle, work).catch((error) => {
+  return awaitNative(device.handle, work).catch((error) => {
     throw error instanceof ArgumentError ? new StateFileError(error.message) : error;
   });
 }

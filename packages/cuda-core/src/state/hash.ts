@@ -6,7 +6,7 @@ import type { Stateful } from './stateful.ts';
 
 const BATCH_BYTES = 64 * 2 ** 20;
 
-interface Piece {
+interface Chunk {
   readonly name: string;
   readonly view: Tensor;
   readonly revision: number;
@@ -20,21 +20,21 @@ function split(tensor: Tensor): Tensor[] {
   return [...split(whole.rows(0, half)), ...split(whole.rows(half))];
 }
 
-function inBatches(pieces: readonly Piece[]): Piece[][] {
-  const batches: Piece[][] = [];
-  let bytes = Infinity;
-  for (const piece of pieces) {
-    bytes += piece.view.byteLength;
-    if (bytes > BATCH_BYTES) {
+function inBatches(chunks: readonly Chunk[]): Chunk[][] {
+  const batches: Chunk[][] = [];
+  let batchBytes = Infinity;
+  for (const chunk of chunks) {
+    batchBytes += chunk.view.byteLength;
+    if (batchBytes > BATCH_BYTES) {
       batches.push([]);
-      bytes = piece.view.byteLength;
+      batchBytes = chunk.view.byteLength;
     }
-    batches[batches.length - 1].push(piece);
+    batches[batches.length - 1].push(chunk);
   }
   return batches;
 }
 
-async function readPiece({ name, view, revision }: Piece): Promise<Uint8Array> {
+async function readChunk({ name, view, revision }: Chunk): Promise<Uint8Array> {
   if (view.revision !== revision) {
     throw new ArgumentError(
       `hashState: ${describeValue(name)} was written while it was being hashed. ` +
@@ -50,11 +50,11 @@ async function readPiece({ name, view, revision }: Piece): Promise<Uint8Array> {
  */
 export async function hashState(stateful: Stateful): Promise<string> {
   const { entries } = contentsOf('hashState', stateful);
-  const pieces = entries.flatMap(({ name, tensor }) =>
+  const chunks = entries.flatMap(({ name, tensor }) =>
     split(tensor).map((view) => ({ name, view, revision: tensor.revision })),
   );
-  async function* chunks(): AsyncGenerator<Uint8Array> {
-    for (const batch of inBatches(pieces)) yield* await Promise.all(batch.map(readPiece));
+  async function* bytes(): AsyncGenerator<Uint8Array> {
+    for (const batch of inBatches(chunks)) yield* await Promise.all(batch.map(readChunk));
   }
-  return digestOf(entries, chunks());
+  return digestOf(entries, bytes());
 }

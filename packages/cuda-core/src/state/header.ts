@@ -4,14 +4,14 @@ import { createHash } from 'node:crypto';
 import { describeValue } from '../checks.ts';
 import { bytesPerElement, DTYPES, sizeOf } from '../dtype.ts';
 import { ArgumentError, StateFileError } from '../errors.ts';
-import { canonicalJson, type Described, isRecord, sortedEntries } from './contents.ts';
+import { canonicalJson, isRecord, sortedEntries, type TensorInfo } from './contents.ts';
 import type { Setting } from './stateful.ts';
 
 export const LENGTH_BYTES = 8;
 export const RESERVED_PREFIX = 'warpline.';
 
 const FORMAT_VERSION = '1';
-const MOST_HEADER_BYTES = 16 * 2 ** 20;
+const MAX_HEADER_BYTES = 16 * 2 ** 20;
 const METADATA = '__metadata__';
 const VERSION = `${RESERVED_PREFIX}format`;
 const SETTINGS = `${RESERVED_PREFIX}settings`;
@@ -19,23 +19,23 @@ const STATE_HASH = `${RESERVED_PREFIX}state_sha256`;
 const HEADER_HASH = `${RESERVED_PREFIX}header_sha256`;
 
 /** A tensor, and its bytes counted from the end of the header. */
-export interface Placed extends Described {
+export interface StoredTensor extends TensorInfo {
   readonly start: number;
   readonly end: number;
 }
 
 export interface Header {
   /** In order of name. */
-  readonly entries: readonly Placed[];
+  readonly entries: readonly StoredTensor[];
   readonly settings: Record<string, Setting>;
   readonly metadata: Record<string, string>;
   readonly sha256: string;
 }
 
-const bytesOf = ({ dtype, shape }: Described): number => sizeOf(shape) * bytesPerElement(dtype);
+const bytesOf = ({ dtype, shape }: TensorInfo): number => sizeOf(shape) * bytesPerElement(dtype);
 
 /** Lays tensors out with the widest dtype first, so that each is aligned for readers that map the file. */
-export function place<Entry extends Described>(entries: readonly Entry[]): (Entry & Placed)[] {
+export function assignOffsets<Entry extends TensorInfo>(entries: readonly Entry[]): (Entry & StoredTensor)[] {
   const placed = entries.map((entry) => ({ ...entry, start: 0, end: 0 }));
   let position = 0;
   for (const entry of placed.toSorted((a, b) => bytesPerElement(b.dtype) - bytesPerElement(a.dtype))) {
@@ -47,7 +47,7 @@ export function place<Entry extends Described>(entries: readonly Entry[]): (Entr
 }
 
 // Positions are left out, so a file that another library rewrote with the same contents still loads.
-function hashHeader(entries: readonly Described[], stored: Record<string, string>): string {
+function hashHeader(entries: readonly TensorInfo[], stored: Record<string, string>): string {
   const table = entries.map(({ name, dtype, shape }) => [name, dtype, shape]);
   const covered = canonicalJson([table, { ...stored, [HEADER_HASH]: undefined }]);
   return createHash('sha256').update(covered).digest('hex');
@@ -73,7 +73,7 @@ export function encodeHeader({ entries, settings, metadata, sha256 }: Header): B
     ...Object.fromEntries(tensors),
   });
   const length = Math.ceil(Buffer.byteLength(json) / 8) * 8;
-  if (length > MOST_HEADER_BYTES) {
+  if (length > MAX_HEADER_BYTES) {
     throw new ArgumentError(
       `saveState: names, settings and metadata take ${length} bytes; the limit is 16 MiB`,
     );
@@ -95,7 +95,7 @@ export function decodeLength(start: Buffer, fileBytes: number): number {
     throw new StateFileError(fileBytes <= LENGTH_BYTES ? 'it is cut short' : 'it is not a safetensors file');
   }
   const length = start.readBigUInt64LE();
-  if (length > MOST_HEADER_BYTES) damaged(`it claims ${length} bytes, and the limit is 16 MiB`);
+  if (length > MAX_HEADER_BYTES) damaged(`it claims ${length} bytes, and the limit is 16 MiB`);
   if (LENGTH_BYTES + Number(length) > fileBytes)
     throw new StateFileError('it is cut short, within its header');
   return Number(length);
@@ -115,14 +115,14 @@ function isCounts(value: unknown): value is number[] {
   return Array.isArray(value) && value.every((item) => Number.isSafeInteger(item) && item >= 0);
 }
 
-function decodeEntry(name: string, value: unknown): Placed {
+function decodeEntry(name: string, value: unknown): StoredTensor {
   const {
-    dtype: spelt,
+    dtype: dtypeName,
     shape,
     data_offsets: offsets,
   } = isRecord(value) ? value : ({} as Record<string, unknown>);
-  const dtype = DTYPES.find((candidate) => candidate.toUpperCase() === spelt);
-  if (!dtype) damaged(`${describeValue(name)} has the unknown dtype ${describeValue(spelt)}`);
+  const dtype = DTYPES.find((candidate) => candidate.toUpperCase() === dtypeName);
+  if (!dtype) damaged(`${describeValue(name)} has the unknown dtype ${describeValue(dtypeName)}`);
   if (!isCounts(shape)) damaged(`${describeValue(name)} has the shape ${describeValue(shape)}`);
   if (
     !isCounts(offsets) ||
@@ -149,7 +149,7 @@ function decodeMetadata(stored: unknown): Record<string, string> {
   return stored as Record<string, string>;
 }
 
-function checkCoverage(entries: readonly Placed[], dataBytes: number): void {
+function checkCoverage(entries: readonly StoredTensor[], dataBytes: number): void {
   let position = 0;
   for (const { name, start, end } of entries.toSorted((a, b) => a.start - b.start || a.end - b.end)) {
     if (start !== position) damaged(`${describeValue(name)} does not start where the tensor before it ends`);

@@ -3,7 +3,7 @@ import type { DType } from '../dtype.ts';
 import { fill } from '../elementwise.ts';
 import { StateFileError } from '../errors.ts';
 import { contentsOf } from './contents.ts';
-import { expectPath, explained, hashFile, type OpenFile, readExactly, transfer } from './file.ts';
+import { expectPath, hashFile, type OpenFile, readExactly, transfer, withErrorContext } from './file.ts';
 import { decodeHeader, decodeLength, type Header, LENGTH_BYTES } from './header.ts';
 import { findMismatch } from './mismatch.ts';
 import { optionalTensors, type Setting, type Stateful } from './stateful.ts';
@@ -47,7 +47,7 @@ async function withFile(
 /** Reads and verifies a state file's header, without its tensors. It needs no device. */
 export async function readStateHeader(path: string | URL): Promise<StateHeader> {
   const name = expectPath('readStateHeader: path', path);
-  return explained(`Cannot read ${name}`, () => withFile(name));
+  return withErrorContext(`Cannot read ${name}`, () => withFile(name));
 }
 
 /**
@@ -82,5 +82,5 @@ export async function loadState(path: string | URL, stateful: Stateful): Promise
     await Promise.all([copied, derive()]);
   }
 
-  return explained(`Cannot load ${name}`, () => withFile(name, restore));
+  return withErrorContext(`Cannot load ${name}`, () => withFile(name, restore));
 }

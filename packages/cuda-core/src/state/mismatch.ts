@@ -1,9 +1,9 @@
 import { describeValue } from '../checks.ts';
-import { type Contents, canonicalJson, type Described } from './contents.ts';
+import { type Contents, canonicalJson, type TensorInfo } from './contents.ts';
 import type { Header } from './header.ts';
 
-const MOST_SHOWN = 3;
-const MOST_LETTERS = 200;
+const MAX_SHOWN = 3;
+const MAX_CHARACTERS = 200;
 
 type Texts = ReadonlyMap<string, string | undefined>;
 
@@ -11,13 +11,13 @@ function settingsOf({ settings }: Header | Contents): Texts {
   return new Map(Object.entries(settings).map(([name, value]) => [name, canonicalJson(value)]));
 }
 
-function tensorsOf({ entries }: { entries: readonly Described[] }): Texts {
+function tensorsOf({ entries }: { entries: readonly TensorInfo[] }): Texts {
   return new Map(entries.map(({ name, dtype, shape }) => [name, `${dtype}[${shape.join(', ')}]`]));
 }
 
 function differences(kind: string, saved: Texts, present: Texts): string[] {
   const show = (text = 'absent'): string =>
-    text.length > MOST_LETTERS ? `${text.slice(0, MOST_LETTERS)}…` : text;
+    text.length > MAX_CHARACTERS ? `${text.slice(0, MAX_CHARACTERS)}…` : text;
   return [...new Set([...present.keys(), ...saved.keys()])]
     .filter((name) => saved.get(name) !== present.get(name))
     .map(
@@ -33,6 +33,6 @@ export function findMismatch(header: Header, contents: Contents): string | undef
     ...differences('tensor', tensorsOf(header), tensorsOf(contents)),
   ];
   if (found.length === 0) return undefined;
-  const more = found.length > MOST_SHOWN ? `; and ${found.length - MOST_SHOWN} more` : '';
-  return found.slice(0, MOST_SHOWN).join('; ') + more;
+  const more = found.length > MAX_SHOWN ? `; and ${found.length - MAX_SHOWN} more` : '';
+  return found.slice(0, MAX_SHOWN).join('; ') + more;
 }

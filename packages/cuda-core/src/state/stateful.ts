@@ -6,7 +6,7 @@ import { expectTensor, Tensor } from '../tensor.ts';
 export type Setting =
   string | number | boolean | null | readonly Setting[] | { readonly [key: string]: Setting };
 
-/** Something that can be saved, and go on bit for bit after a load. */
+/** Something that can be saved, and that continues bit for bit after it is loaded. */
 export interface Stateful {
   /** The tensors that hold what it has learnt or stored. A restore copies into them, in place. */
   state(): Record<string, Tensor>;

@@ -6,10 +6,10 @@
 namespace emulator {
 
 /** A place in the source; as a default argument, that of the call. */
-struct Site {
+struct SourceLocation {
   const char* file;
   int line;
-  Site(const char* file = __builtin_FILE(), int line = __builtin_LINE()) : file(file), line(line) {}
+  SourceLocation(const char* file = __builtin_FILE(), int line = __builtin_LINE()) : file(file), line(line) {}
 };
 
 /** Prints the message with the running kernel, block and thread, and aborts. */
@@ -21,26 +21,26 @@ unsigned lane_id();
 using Resolver = void (*)(unsigned lanes, void* const* operands);
 
 /** Waits for the live lanes of `mask` to bring the same resolver, which then runs once for all of them. */
-void warp_meet(unsigned mask, Resolver resolve, void* operands, Site site);
+void warp_barrier(unsigned mask, Resolver resolve, void* operands, SourceLocation location);
 
-struct Tally {
+struct BarrierCount {
   int threads;
   int votes;
 };
 
 /** Waits for the block's live threads, and counts those that voted. */
-Tally block_meet(bool vote, Site site);
+BarrierCount block_barrier(bool vote, SourceLocation location);
 
 void* dynamic_shared();
 
 unsigned cluster_rank();
 unsigned cluster_size();
 void cluster_arrive();
-void cluster_wait(Site site);
+void cluster_wait(SourceLocation location);
 /** The address of the same shared variable in the cluster's block `rank`. */
 void* cluster_map(const void* shared, unsigned rank);
 
-/** Spoils the destination now, and fills it only at the wait: `read` bytes of the source, then zeros. */
+/** Poisons the destination now, and fills it only at the wait: `read` bytes of the source, then zeros. */
 void async_copy(void* shared, const void* global, size_t bytes, size_t read);
 void async_commit();
 void async_wait(unsigned pending_groups);

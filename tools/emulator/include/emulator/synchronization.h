@@ -55,11 +55,11 @@ void resolve_reduce(unsigned lanes, void* const* operands) {
 }
 
 template <class Result, class T>
-Result exchange(unsigned mask, Resolver resolve, T value, unsigned source, Site site) {
+Result exchange(unsigned mask, Resolver resolve, T value, unsigned source, SourceLocation location) {
   static_assert(std::is_arithmetic_v<T>, "warp operations take numbers");
   Exchange mine{0, source, 0};
   std::memcpy(&mine.value, &value, sizeof value);
-  warp_meet(mask, resolve, &mine, site);
+  warp_barrier(mask, resolve, &mine, location);
   Result result;
   std::memcpy(&result, &mine.result, sizeof result);
   return result;
@@ -67,11 +67,11 @@ Result exchange(unsigned mask, Resolver resolve, T value, unsigned source, Site 
 
 /** Reads from lane `source`. As in CUDA's overloads, small integers are promoted. */
 template <class T>
-auto shuffle(unsigned mask, T value, unsigned source, int width, Site site) {
+auto shuffle(unsigned mask, T value, unsigned source, int width, SourceLocation location) {
   if (width < 1 || width > 32 || (width & (width - 1)) != 0) {
-    fail("shuffle width %d at %s:%d is not a power of two up to 32", width, site.file, site.line);
+    fail("shuffle width %d at %s:%d is not a power of two up to 32", width, location.file, location.line);
   }
-  return exchange<decltype(+value)>(mask, resolve_shuffle, +value, source, site);
+  return exchange<decltype(+value)>(mask, resolve_shuffle, +value, source, location);
 }
 
 struct Smaller {
@@ -90,24 +90,24 @@ struct Larger {
 
 }  // namespace emulator
 
-inline void __syncthreads(emulator::Site site = {}) {
-  emulator::block_meet(false, site);
+inline void __syncthreads(emulator::SourceLocation location = {}) {
+  emulator::block_barrier(false, location);
 }
 
-inline int __syncthreads_count(int vote, emulator::Site site = {}) {
-  return emulator::block_meet(vote != 0, site).votes;
+inline int __syncthreads_count(int vote, emulator::SourceLocation location = {}) {
+  return emulator::block_barrier(vote != 0, location).votes;
 }
 
-inline int __syncthreads_or(int vote, emulator::Site site = {}) {
-  return __syncthreads_count(vote, site) != 0;
+inline int __syncthreads_or(int vote, emulator::SourceLocation location = {}) {
+  return __syncthreads_count(vote, location) != 0;
 }
 
-inline int __syncthreads_and(int vote, emulator::Site site = {}) {
-  return __syncthreads_count(!vote, site) == 0;
+inline int __syncthreads_and(int vote, emulator::SourceLocation location = {}) {
+  return __syncthreads_count(!vote, location) == 0;
 }
 
-inline void __syncwarp(unsigned mask = ~0u, emulator::Site site = {}) {
-  emulator::warp_meet(mask, emulator::resolve_nothing, nullptr, site);
+inline void __syncwarp(unsigned mask = ~0u, emulator::SourceLocation location = {}) {
+  emulator::warp_barrier(mask, emulator::resolve_nothing, nullptr, location);
 }
 
 /** CUDA promises no convergence, and here there is none. */
@@ -116,55 +116,58 @@ inline unsigned __activemask() {
 }
 
 template <class T>
-auto __shfl_sync(unsigned mask, T value, int lane, int width = 32, emulator::Site site = {}) {
+auto __shfl_sync(unsigned mask, T value, int lane, int width = 32, emulator::SourceLocation location = {}) {
   const unsigned first = emulator::lane_id() & ~(width - 1);
-  return emulator::shuffle(mask, value, first + (lane & (width - 1)), width, site);
+  return emulator::shuffle(mask, value, first + (lane & (width - 1)), width, location);
 }
 
 template <class T>
-auto __shfl_up_sync(unsigned mask, T value, unsigned delta, int width = 32, emulator::Site site = {}) {
+auto __shfl_up_sync(unsigned mask, T value, unsigned delta, int width = 32,
+                    emulator::SourceLocation location = {}) {
   const unsigned lane = emulator::lane_id();
   delta %= 32;
   const bool inside = (lane & (width - 1)) >= delta;
-  return emulator::shuffle(mask, value, inside ? lane - delta : lane, width, site);
+  return emulator::shuffle(mask, value, inside ? lane - delta : lane, width, location);
 }
 
 template <class T>
-auto __shfl_down_sync(unsigned mask, T value, unsigned delta, int width = 32, emulator::Site site = {}) {
+auto __shfl_down_sync(unsigned mask, T value, unsigned delta, int width = 32,
+                      emulator::SourceLocation location = {}) {
   const unsigned lane = emulator::lane_id();
   delta %= 32;
   const bool inside = (lane & (width - 1)) + delta < static_cast<unsigned>(width);
-  return emulator::shuffle(mask, value, inside ? lane + delta : lane, width, site);
+  return emulator::shuffle(mask, value, inside ? lane + delta : lane, width, location);
 }
 
 template <class T>
-auto __shfl_xor_sync(unsigned mask, T value, int flip, int width = 32, emulator::Site site = {}) {
+auto __shfl_xor_sync(unsigned mask, T value, int flip, int width = 32,
+                     emulator::SourceLocation location = {}) {
   const unsigned lane = emulator::lane_id();
   const unsigned source = lane ^ (flip & 31);
   const bool inside = source <= (lane | (width - 1));
-  return emulator::shuffle(mask, value, inside ? source : lane, width, site);
+  return emulator::shuffle(mask, value, inside ? source : lane, width, location);
 }
 
-inline unsigned __ballot_sync(unsigned mask, int vote, emulator::Site site = {}) {
-  return emulator::exchange<unsigned>(mask, emulator::resolve_ballot, vote, 0, site);
+inline unsigned __ballot_sync(unsigned mask, int vote, emulator::SourceLocation location = {}) {
+  return emulator::exchange<unsigned>(mask, emulator::resolve_ballot, vote, 0, location);
 }
 
-inline int __any_sync(unsigned mask, int vote, emulator::Site site = {}) {
-  return __ballot_sync(mask, vote, site) != 0;
+inline int __any_sync(unsigned mask, int vote, emulator::SourceLocation location = {}) {
+  return __ballot_sync(mask, vote, location) != 0;
 }
 
-inline int __all_sync(unsigned mask, int vote, emulator::Site site = {}) {
-  return __ballot_sync(mask, !vote, site) == 0;
+inline int __all_sync(unsigned mask, int vote, emulator::SourceLocation location = {}) {
+  return __ballot_sync(mask, !vote, location) == 0;
 }
 
 template <class T>
-unsigned __match_any_sync(unsigned mask, T value, emulator::Site site = {}) {
-  return emulator::exchange<unsigned>(mask, emulator::resolve_match, value, 0, site);
+unsigned __match_any_sync(unsigned mask, T value, emulator::SourceLocation location = {}) {
+  return emulator::exchange<unsigned>(mask, emulator::resolve_match, value, 0, location);
 }
 
-#define WL_EMULATOR_REDUCE(name, T, Combine)                                                  \
-  inline T name(unsigned mask, T value, emulator::Site site = {}) {                           \
-    return emulator::exchange<T>(mask, emulator::resolve_reduce<T, Combine>, value, 0, site); \
+#define WL_EMULATOR_REDUCE(name, T, Combine)                                                      \
+  inline T name(unsigned mask, T value, emulator::SourceLocation location = {}) {                 \
+    return emulator::exchange<T>(mask, emulator::resolve_reduce<T, Combine>, value, 0, location); \
   }
 
 WL_EMULATOR_REDUCE(__reduce_add_sync, int, std::plus<unsigned>)

@@ -23,9 +23,9 @@ inline uint32_t to_tf32(float value) {
 }
 
 inline void mma_tf32(float (&c)[4], const uint32_t (&a)[4], const uint32_t (&b)[2],
-                     emulator::Site site = {}) {
+                     emulator::SourceLocation location = {}) {
   emulator::Fragments mine{c, a, b};
-  emulator::warp_meet(~0u, emulator::resolve_mma_tf32, &mine, site);
+  emulator::warp_barrier(~0u, emulator::resolve_mma_tf32, &mine, location);
 }
 
 template <int bytes>
@@ -43,9 +43,9 @@ void await_copies() {
   emulator::async_wait(pending);
 }
 
-inline void cluster_sync(emulator::Site site = {}) {
+inline void cluster_sync(emulator::SourceLocation location = {}) {
   emulator::cluster_arrive();
-  emulator::cluster_wait(site);
+  emulator::cluster_wait(location);
 }
 
 inline unsigned cluster_rank() {

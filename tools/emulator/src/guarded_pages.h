@@ -8,10 +8,10 @@
 namespace emulator {
 
 /** At least `bytes` bytes, in whole pages, between two inaccessible ones. */
-class Guarded {
+class GuardedPages {
  public:
   /** Each guard costs one of the process's 65,530 mappings, so a caller with very many goes without. */
-  explicit Guarded(size_t bytes, bool guard = true)
+  explicit GuardedPages(size_t bytes, bool guard = true)
       : bytes_((bytes + kPage - 1) / kPage * kPage + 2 * kPage) {
     void* base = mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (base == MAP_FAILED) return;
@@ -21,10 +21,10 @@ class Guarded {
     mprotect(end(), kPage, PROT_NONE);
   }
 
-  Guarded(const Guarded&) = delete;
-  Guarded& operator=(const Guarded&) = delete;
+  GuardedPages(const GuardedPages&) = delete;
+  GuardedPages& operator=(const GuardedPages&) = delete;
 
-  ~Guarded() {
+  ~GuardedPages() {
     if (base_) munmap(base_, bytes_);
   }
 

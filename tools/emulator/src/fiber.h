@@ -5,15 +5,15 @@
 
 #include <vector>
 
-/** Saves the caller's registers and stack pointer in `*from`, and continues the fibre saved in `to`. */
-extern "C" void wl_switch_fibre(void** from, void* to);
+/** Saves the caller's registers and stack pointer in `*from`, and continues the fiber saved in `to`. */
+extern "C" void wl_switch_fiber(void** from, void* to);
 
 asm(R"(
   .pushsection .text
-  .globl wl_switch_fibre
-  .hidden wl_switch_fibre
-  .type wl_switch_fibre, @function
-wl_switch_fibre:
+  .globl wl_switch_fiber
+  .hidden wl_switch_fiber
+  .type wl_switch_fiber, @function
+wl_switch_fiber:
   .irp register, rbp, rbx, r12, r13, r14, r15
   push %\register
   .endr
@@ -23,7 +23,7 @@ wl_switch_fibre:
   pop %\register
   .endr
   ret
-  .size wl_switch_fibre, . - wl_switch_fibre
+  .size wl_switch_fiber, . - wl_switch_fiber
   .popsection
 )");
 
@@ -59,7 +59,7 @@ class StackPool {
 };
 
 /** Lays out a stack so that switching to the result calls `entry`, which must never return. */
-inline void* prepare_fibre(void** top, void (*entry)()) {
+inline void* prepare_fiber(void** top, void (*entry)()) {
   constexpr int kSavedRegisters = 6;
   top[-1] = nullptr;
   top[-2] = reinterpret_cast<void*>(entry);

@@ -10,6 +10,7 @@ export type { PassOptions, Progress } from './inputs/pass.ts';
 export type { SkipEntry, SkippedFile } from './inputs/walk.ts';
 export { type InspectedBook, type InspectedFile, type Inspection, inspect, type Overlap } from './inspect.ts';
 export { LIMITS } from './limits.ts';
+export { Xorshift128 } from './random.ts';
 export { type Book, EVENT, type Input, LEVELS, ROW_FLAG, RowBatch, type RowSource } from './rows.ts';
 export type { BookCounts, SeriesOptions } from './series/books.ts';
 export { DROP_REASONS, type Dropped } from './series/dropped.ts';

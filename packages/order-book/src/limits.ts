@@ -19,7 +19,7 @@ export const LIMITS = Object.freeze({
   /** Characters in a symbol or a venue. */
   nameLength: 256,
   /** Symbol mappings in a DBN header or a symbology.json. */
-  symbolMappings: 300_000,
+  symbolMappings: 1_000_000,
   /** Bytes in a DBN header or a symbology.json. */
   headerBytes: 64 << 20,
   /** Books in one file, and in all files together. */

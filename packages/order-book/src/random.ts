@@ -1,9 +1,11 @@
+import { check } from './arguments.ts';
+
 function rotate(word: number, bits: number): number {
   return (word << bits) | (word >>> (32 - bits));
 }
 
 /** A seeded generator, Marsaglia's xorshift128 with a multiply on its output. */
-export class Random {
+export class Xorshift128 {
   // The state, from its oldest word to its newest.
   private x = 0;
   private y = 0;
@@ -11,6 +13,7 @@ export class Random {
   private w = 0x7f4a7c15;
 
   constructor(seed: number) {
+    check(Number.isSafeInteger(seed), 'seed', 'a whole number', seed);
     this.x = seed | 0;
     this.y = Math.floor(seed / 2 ** 32) | 0;
     // Nearby seeds start from nearly equal states, which take some rounds to part.

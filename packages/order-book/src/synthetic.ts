@@ -1,6 +1,6 @@
 import { checkOptions, show } from './arguments.ts';
 import { InputError } from './errors.ts';
-import { Random } from './random.ts';
+import { Xorshift128 } from './random.ts';
 import { LEVELS, RowBatch, type RowSource, SLOTS } from './rows.ts';
 import { Instant } from './time.ts';
 
@@ -19,7 +19,7 @@ const FIRST_BID_IN_CENTS = 100_000;
 const SIZE_NOISE_BITS = 14;
 
 /** The next value of an AR(1) process of variance 1. */
-function drift(value: number, memory: number, random: Random): number {
+function drift(value: number, memory: number, random: Xorshift128): number {
   return memory * value + Math.sqrt(1 - memory * memory) * random.normal();
 }
 
@@ -33,7 +33,7 @@ class Market {
   private busy: number;
 
   constructor(
-    private readonly random: Random,
+    private readonly random: Xorshift128,
     private readonly edge: number,
   ) {
     // Twenty normal draws a row would be most of the cost, so sizes draw from a table of them.
@@ -86,7 +86,7 @@ export function syntheticMarket(options: SyntheticOptions = {}): RowSource {
   }
 
   function* batches(): Generator<RowBatch> {
-    const market = new Market(new Random(seed), kind === 'planted' ? 0.3 : 0);
+    const market = new Market(new Xorshift128(seed), kind === 'planted' ? 0.3 : 0);
     const batch = new RowBatch([{ symbol: 'SYNTH', venue: '' }]);
     for (let done = 0; done < rows; done += batch.count) {
       batch.count = Math.min(batch.capacity, rows - done);

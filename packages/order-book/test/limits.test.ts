@@ -32,8 +32,8 @@ test.each([csv, jsonLines])('endless empty lines are refused: %#', async (write)
 
 test('a symbology with too many values is refused before it is parsed', async () => {
   const bare = joinTable(csvTable(rows).map((cells) => cells.slice(0, -1)));
-  const folder = folderOf({ 'a.csv': bare, 'symbology.json': `{"result":{"A":[${'{},'.repeat(1_100_000)}` });
-  expect(await refusal(folder)).toMatch(/symbology.json: .*more than 300,000 symbol mappings/);
+  const folder = folderOf({ 'a.csv': bare, 'symbology.json': `{"result":{"A":[${'{},'.repeat(1_700_000)}` });
+  expect(await refusal(folder)).toMatch(/symbology.json: .*more than 1,000,000 symbol mappings/);
 });
 
 test('a file that expands past the limit is refused', async () => {

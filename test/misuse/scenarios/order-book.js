@@ -37,3 +37,8 @@ export async function files({ use, library }) {
   await use(library.openInputs, ['book.dbn'], { skip() {} });
   await use(library.inspect, ['book.dbn'], { symbols: ['A'] });
 }
+
+export function random({ use, library }) {
+  const generator = use(library.Xorshift128, 7);
+  for (const method of ['bits', 'uniform', 'normal']) use(generator, method);
+}

@@ -91,7 +91,10 @@ class DatabentoDecoder implements RowDecoder {
     const publisher = cursor.count(columns.publisher);
     batch.flags[row] = toRowFlags(this.flags(), action, publisher);
     batch.exchangeTime[row] = cursor.optionalTime(columns.exchangeTime, 'nanoseconds');
-    const isReplaced = batch.flags[row] & ROW_FLAG.badTime && isMissingTime(cursor.text(columns.time)) && replaceReceiveTime(batch, row);
+    const isReplaced =
+      batch.flags[row] & ROW_FLAG.badTime &&
+      isMissingTime(cursor.text(columns.time)) &&
+      replaceReceiveTime(batch, row);
     if (!isReplaced) batch.time[row] = cursor.time(columns.time, 'nanoseconds');
     batch.book[row] = this.bookIndex(batch, row, publisher);
     setEvent(batch, row, action, this.letter(columns.side, 'ABN'), cursor.count(columns.size));

@@ -9,8 +9,12 @@ interface Mapping {
   to: number;
 }
 
-/** A mapping takes fewer commas and opening brackets than this. */
-const PUNCTUATION_PER_MAPPING = 7;
+/** What parsing pays memory for, as shares of one mapping: an object or array, a further value, and a symbol's key. */
+const JSON_COSTS: [token: RegExp, mappings: number][] = [
+  [/[[{]/g, 0.4],
+  [/,/g, 0.2],
+  [/(?<!"d0|"d1|"s)"\s?:/g, 2],
+];
 
 function tooManyMappings(file: string): InputError {
   const cause = `it has more than ${formatCount(LIMITS.symbolMappings)} symbol mappings, which is the limit`;
@@ -82,12 +86,12 @@ function parseSymbology(text: string, file: string): Symbology {
 export async function readSymbology(file: DataFile): Promise<Symbology> {
   const decoder = new TextDecoder();
   let text = '';
-  let punctuation = 0;
+  let mappings = 0;
   for await (const { bytes } of contents(file, 1 << 20)) {
     const piece = decoder.decode(bytes, { stream: true });
     // Parsing takes memory by the value, not by the byte, so values are counted first.
-    punctuation += piece.match(/[,[{]/g)?.length ?? 0;
-    if (punctuation > PUNCTUATION_PER_MAPPING * LIMITS.symbolMappings) throw tooManyMappings(file.name);
+    for (const [token, cost] of JSON_COSTS) mappings += cost * (piece.match(token)?.length ?? 0);
+    if (mappings > LIMITS.symbolMappings) throw tooManyMappings(file.name);
     text += piece;
     if (text.length > LIMITS.headerBytes) {
       const cause = `it is longer than ${formatCount(LIMITS.headerBytes)} bytes, which is the limit`;

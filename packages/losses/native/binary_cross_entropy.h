@@ -1,4 +1,4 @@
-// Binary cross-entropy from logits, in a form that is finite for any finite logit.
+// Binary cross-entropy from logits, in a form that does not overflow.
 #pragma once
 
 #include "functions.h"
@@ -46,16 +46,16 @@ struct BinaryCrossEntropy : ElementWise {
             row.weight};
   }
 
-  WL_HD Point evaluate(const Inputs& inputs) const {
+  WL_HD LossAndGradient evaluate(const Inputs& inputs) const {
     const Sigmoid sigmoid(inputs.logit);
     const float positive = inputs.positive_weight * inputs.label, negative = 1 - inputs.label;
     const float wrong_side = inputs.logit >= 0 ? negative : positive;
     // A certain and correct prediction costs 0, not 0 times infinity.
     const float margin = wrong_side == 0 ? 0 : fabsf(inputs.logit);
     const float loss = wrong_side * margin + (positive + negative) * log1p_of_unit(sigmoid.odds);
-    const float slope = negative * sigmoid.probability - positive * sigmoid.complement;
+    const float derivative = negative * sigmoid.probability - positive * sigmoid.complement;
     const bool counts = (inputs.label >= 0) & (inputs.label <= 1);
-    return {counts ? inputs.weight * loss : 0, counts ? inputs.weight * slope : 0};
+    return {counts ? inputs.weight * loss : 0, counts ? inputs.weight * derivative : 0};
   }
 };
 

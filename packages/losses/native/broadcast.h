@@ -1,5 +1,5 @@
-// Index arithmetic for every row of a loss. It is all in 32 bits and has no division, or it would cost more
-// than the loss itself.
+// Index arithmetic for every row of a loss. It uses 32-bit indices and no division, or it would cost more
+// than the loss itself. Only the final offset of a row has 64 bits.
 #pragma once
 
 #include <warpline/divisor.h>
@@ -7,7 +7,7 @@
 
 namespace wl::losses {
 
-// A row, a column or a stride. Each is below 2^31, though a tensor's elements need not be.
+// A row, a column or a stride. Each is below 2^31, though a tensor may have more elements than that.
 using Index = uint32_t;
 inline constexpr int64_t kIndexLimit = int64_t{1} << 31;
 
@@ -21,7 +21,8 @@ WL_HD T& entry_of(const Column<T>& column, Index row) {
   return column.data[uint64_t{row} * static_cast<Index>(column.stride)];
 }
 
-// Where a sample finds its entry, when each entry serves `repeat` samples in a row, over and over.
+// Maps a sample to its entry of a broadcast tensor. Each entry serves `repeat` consecutive samples, and the
+// entries then start again.
 struct Broadcast {
   Divisor repeat, entries;
 

@@ -21,10 +21,11 @@ struct DoubleDqn {
             "nextQ and nextTargetQ must have the shape of q");
     require(actions.size == rows && rewards.size == rows && (!discounts || discounts.size == rows) &&
                 (!td_errors || td_errors.size == rows),
-            "actions, rewards, discounts and tdErrors must have one element a row of q");
+            "actions, rewards, discounts and tdErrors must have one element per row of q");
   }
 
-  // The target network's value of the online network's choice. A NaN among the choices must not go unseen.
+  // The target network's value of the action that the online network chooses. It is NaN if any of the online
+  // values is.
   WL_HD float next_value(Index row) const {
     float best = row_of(next_q, row)[0], value = row_of(next_target_q, row)[0];
     WL_NO_UNROLL
@@ -44,17 +45,17 @@ struct DoubleDqn {
     const float row_discount = discounts ? entry_of(discounts, row) : discount;
     const bool is_action = action < choices;
     const float taken = row_of(samples.input, row)[is_action ? action : 0], future = next_value(row);
-    // Nothing follows an episode's end, whatever the networks make of that state.
+    // A terminal step has no future reward, whatever the networks give for its next state.
     const float target = row_discount == 0 ? reward : reward + row_discount * future;
     const float td_error = is_action ? target - taken : 0;
     if (!is_action) faults.raise(Fault::index_out_of_range, row);
     if (td_errors) entry_of(td_errors, row) = td_error;
-    const Point point = huber_point(-td_error, delta);
+    const LossAndGradient result = huber_of(-td_error, delta);
     WL_NO_UNROLL
     for (Index col = 0; col < choices; ++col) {
-      samples.store_gradient(row, col, col == action ? scale * weight * point.slope : 0);
+      samples.store_gradient(row, col, col == action ? scale * weight * result.derivative : 0);
     }
-    return weight * point.loss;
+    return weight * result.loss;
   }
 };
 

@@ -11,7 +11,7 @@ WL_HD float exp_of_negative(float x) {
 #ifdef WL_DEVICE_PASS
   return __expf(x);
 #else
-  // Adding this leaves the nearest whole number in the low bits.
+  // Adding this constant rounds to a whole number, and leaves that number in the low bits.
   constexpr float kRounder = 0x1.8p23f;
   constexpr float kLog2High = 0.693359375f, kLog2Low = -2.12194440e-4f;
   const float shifted = x * 1.44269504f + kRounder, power = shifted - kRounder;
@@ -39,7 +39,7 @@ WL_HD float log1p_of_unit(float x) {
   return 2 * s * (1 + z * (1.f / 3 + z * (1.f / 5 + z * high_terms)));
 }
 
-// The sigmoid of a logit and one less that, each to full relative precision.
+// The sigmoid of a logit and its complement, each to full relative precision.
 struct Sigmoid {
   float odds;  // of the less likely outcome
   float probability, complement;

@@ -5,10 +5,10 @@
 
 namespace wl::losses {
 
-// Comparisons, not min and max, so that NaN stays NaN.
-WL_HD Point huber_point(float error, float delta) {
-  const float slope = error > delta ? delta : error < -delta ? -delta : error;
-  return {slope * (error - 0.5f * slope), slope};
+// It uses comparisons instead of min and max, so that NaN stays NaN.
+WL_HD LossAndGradient huber_of(float error, float delta) {
+  const float derivative = error > delta ? delta : error < -delta ? -delta : error;
+  return {derivative * (error - 0.5f * derivative), derivative};
 }
 
 struct Huber : ElementWise {
@@ -46,10 +46,10 @@ struct Huber : ElementWise {
     return {row.predictions[col], row.targets[col], row.weight};
   }
 
-  WL_HD Point evaluate(const Inputs& inputs) const {
-    const Point point = huber_point(inputs.prediction - inputs.target, delta);
+  WL_HD LossAndGradient evaluate(const Inputs& inputs) const {
+    const LossAndGradient result = huber_of(inputs.prediction - inputs.target, delta);
     const bool counts = !masks_nan | (inputs.target == inputs.target);
-    return {counts ? inputs.weight * point.loss : 0, counts ? inputs.weight * point.slope : 0};
+    return {counts ? inputs.weight * result.loss : 0, counts ? inputs.weight * result.derivative : 0};
   }
 };
 

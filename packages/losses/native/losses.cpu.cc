@@ -10,9 +10,9 @@ namespace {
 
 constexpr int kChunk = 256;
 constexpr int64_t kElementsPerRange = 8192;
-constexpr int64_t kMostRanges = 64;
+constexpr int64_t kMaxRanges = 64;
 
-// Work on the places from `begin` to `end`: elements of an element-wise loss, rows of any other.
+// The items from `begin` to `end`. They are elements for an element-wise loss, and rows for any other.
 struct Range {
   int64_t begin, end;
   float scale;
@@ -20,7 +20,7 @@ struct Range {
   Faults faults;
 };
 
-// Calls visit(row, first_col, end_col) on each row's share of the places from `begin` to `end`.
+// Calls visit(row, first_col, end_col) on each row's part of the elements from `begin` to `end`.
 template <class Visitor>
 void for_each_row(int64_t begin, int64_t end, int64_t cols, const Visitor& visit) {
   for (int64_t row = begin / cols; row * cols < end; ++row) {
@@ -48,7 +48,7 @@ WL_VECTORIZED double run_packed(const Samples samples, const Loss loss, const Ra
   for (int64_t begin = range.begin; begin < range.end; begin += kChunk) {
     const int count = smaller<int64_t>(kChunk, range.end - begin);
     typename Loss::Inputs inputs[kChunk];
-    Point points[kChunk];
+    LossAndGradient results[kChunk];
     int64_t index = begin / cols, col = begin % cols;
     auto row = loss.row(samples, index);
     for (int at = 0; at < count; ++at, ++col) {
@@ -58,7 +58,7 @@ WL_VECTORIZED double run_packed(const Samples samples, const Loss loss, const Ra
       }
       inputs[at] = loss.load(row, col);
     }
-    for (int at = 0; at < count; ++at) points[at] = loss.evaluate(inputs[at]);
+    for (int at = 0; at < count; ++at) results[at] = loss.evaluate(inputs[at]);
     index = begin / cols;
     col = begin % cols;
     for (int at = 0; at < count; ++at, ++col) {
@@ -67,16 +67,16 @@ WL_VECTORIZED double run_packed(const Samples samples, const Loss loss, const Ra
         col = 0;
       }
       if (loss.has_bad_label(inputs[at])) range.faults.raise(Loss::kBadLabelFault, begin + at);
-      if (range.column_sums) range.column_sums[col] += points[at].loss;
-      sum += loss.column_weight(col) * points[at].loss;
-      samples.store_gradient(index, col, range.scale * loss.column_weight(col) * points[at].slope);
+      if (range.column_sums) range.column_sums[col] += results[at].loss;
+      sum += loss.column_weight(col) * results[at].loss;
+      samples.store_gradient(index, col, range.scale * loss.column_weight(col) * results[at].derivative);
     }
   }
   return sum;
 }
 
-// Without gaps or sample weights, an element's neighbours in time lie a fixed distance away, and nothing
-// needs packing. A chunk is whole rows, so each of its places stays in one column.
+// Without strides or sample weights, an element's neighbours in time lie a fixed distance away, and nothing
+// needs packing. A chunk holds whole rows, so each position in it always belongs to the same column.
 WL_VECTORIZED double run_flat(const Samples samples, const Smoothness loss, const Range range) {
   const int64_t cols = samples.input.cols, chunk = kChunk / cols * cols;
   const int64_t step = loss.step_rows * cols, sequence = loss.sequence_rows * cols;
@@ -86,17 +86,17 @@ WL_VECTORIZED double run_flat(const Samples samples, const Smoothness loss, cons
   for (int64_t begin = range.begin, count = 0; begin < range.end; begin += count) {
     const int64_t within = begin % sequence;
     const bool is_first = within < step, is_last = within >= sequence - step;
-    const int64_t alike = (is_first ? step : is_last ? sequence : sequence - step) - within;
-    count = std::min({chunk, alike, range.end - begin});
+    const int64_t same_kind = (is_first ? step : is_last ? sequence : sequence - step) - within;
+    count = std::min({chunk, same_kind, range.end - begin});
     const float* here = samples.input.data + begin;
     const float *before = is_first ? here : here - step, *after = is_last ? here : here + step;
     float* gradient = samples.gradient ? samples.gradient.data + begin : discarded;
     if (!samples.gradient || !samples.accumulate) std::fill_n(gradient, count, 0.f);
 #pragma GCC ivdep
     for (int at = 0; at < count; ++at) {
-      const Point point = loss.evaluate({before[at], here[at], after[at], 1, 1});
-      sums[at] += point.loss;
-      gradient[at] += scales[at] * point.slope;
+      const LossAndGradient result = loss.evaluate({before[at], here[at], after[at], 1, 1});
+      sums[at] += result.loss;
+      gradient[at] += scales[at] * result.derivative;
     }
   }
   double sum = 0;
@@ -141,7 +141,7 @@ WL_VECTORIZED double run_range(const Samples samples, const SoftmaxCrossEntropy 
     const Softmax softmax = softmax_of(logits, classes);
     sum += weight * softmax.loss(logits[label]);
     for (int64_t col = 0; col < classes; ++col) {
-      samples.store_gradient(row, col, range.scale * weight * softmax.slope(logits[col], col == label));
+      samples.store_gradient(row, col, range.scale * weight * softmax.derivative(logits[col], col == label));
     }
   }
   return sum;
@@ -156,25 +156,25 @@ double run_range(const Samples samples, const DoubleDqn loss, const Range range)
 
 template <class Loss>
 float run_term(const Stream& stream, const Samples& samples, const Loss& loss, int64_t count) {
-  const int64_t cols = samples.input.cols, places = samples.input.rows * (IsElementWise<Loss> ? cols : 1);
+  const int64_t cols = samples.input.cols, items = samples.input.rows * (IsElementWise<Loss> ? cols : 1);
   const int64_t least = IsElementWise<Loss> ? kElementsPerRange : ceil_div(kElementsPerRange, cols);
   const int64_t unit = IsElementWise<Loss> && cols <= kChunk ? cols : 1;  // keeps short rows whole
-  const int64_t grain = ceil_div(larger(least, ceil_div(places, kMostRanges)), unit) * unit,
-                ranges = ceil_div(places, grain);
+  const int64_t grain = ceil_div(larger(least, ceil_div(items, kMaxRanges)), unit) * unit,
+                ranges = ceil_div(items, grain);
 
   float* column_means = nullptr;
   if constexpr (IsElementWise<Loss>) column_means = loss.column_means();
   std::vector<double> column_sums(column_means ? ranges * cols : 0);
-  double sums[kMostRanges];
-  const float share = share_of_each(count), scale = samples.weight.value() * share;
-  stream.on_ranges(places, grain, [&](int64_t begin, int64_t end) {
+  double sums[kMaxRanges];
+  const float inverse_count = inverse_of_count(count), scale = samples.weight.value() * inverse_count;
+  stream.on_ranges(items, grain, [&](int64_t begin, int64_t end) {
     double* own_columns = column_means ? &column_sums[begin / grain * cols] : nullptr;
     sums[begin / grain] = run_range(samples, loss, {begin, end, scale, own_columns, stream.faults()});
   });
   for (int64_t col = 0; column_means && col < cols; ++col) {
     double sum = 0;
     for (int64_t range = 0; range < ranges; ++range) sum += column_sums[range * cols + col];
-    column_means[col] = sum * share;
+    column_means[col] = sum * inverse_count;
   }
   return std::accumulate(sums, sums + ranges, 0.0) * scale;
 }

@@ -1,5 +1,5 @@
-// One launch for several terms. Terms that share a gradient form a chain, which runs in order in each of its
-// blocks; different chains have different blocks, and run side by side.
+// Runs several terms in one launch. Terms that share a gradient form a group, and each block of the group
+// runs them in order. Different groups have different blocks, and run side by side.
 #include <warpline/parallel.h>
 
 #include <algorithm>
@@ -41,7 +41,7 @@ struct AnyLoss {
 struct TiledTerm {
   Tiling tiling;
   LabelCounts counts;
-  Index first_partial;  // one a tile for the loss, then one a row tile for each column mean
+  Index first_partial;  // one per tile for the loss, then one per row tile for each column mean
   Samples samples;
   AnyLoss loss;
 };
@@ -49,7 +49,7 @@ struct TiledTerm {
 struct Plan {
   int term_count;
   bool adds_to_total, has_sums, has_column_means;
-  bool is_alone;  // one block, which needs no partial sums
+  bool is_single_block;  // one block, which needs no partial sums
   uint32_t first_blocks[kTermsPerLaunch], block_ends[kTermsPerLaunch];  // all ones where there is no term
   PartialResults partials;
   Faults faults;
@@ -57,7 +57,7 @@ struct Plan {
   TiledTerm terms[kTermsPerLaunch];
 };
 
-WL_DEVICE float run_any(const TiledTerm& term, const Tile& tile, const Context& context) {
+WL_DEVICE float run_any(const TiledTerm& term, const Tile& tile, const TermContext& context) {
   switch (term.loss.kind) {
     case Kind::binary_cross_entropy:
       return run_tile(term.samples, term.loss.binary_cross_entropy, tile, context);
@@ -75,21 +75,22 @@ WL_DEVICE float run_any(const TiledTerm& term, const Tile& tile, const Context& 
 WL_DEVICE float run_term(const Plan& plan, const TiledTerm& term, const Tile& tile) {
   const Samples& samples = term.samples;
   const float weight = samples.weight.value();
-  const float share = share_of_each(samples.counts_labels ? term.counts.total(term.tiling) : samples.count);
-  const Context context{share, weight * share, term.first_partial + term.tiling.tiles, plan.partials,
-                        plan.faults};
+  const float inverse_count =
+      inverse_of_count(samples.counts_labels ? term.counts.total(term.tiling) : samples.count);
+  const TermContext context{inverse_count, weight * inverse_count, term.first_partial + term.tiling.tiles,
+                            plan.partials, plan.faults};
   return run_any(term, tile, context) * context.scale;
 }
 
-// For one warp.
-WL_DEVICE void hand_in(const Plan& plan, const TiledTerm& term, Index index,
-                       const float (&thread_sums)[kThreads]) {
+// Adds up this block's sum of one term, and posts it. A whole warp must call it.
+WL_DEVICE void post_block_sum(const Plan& plan, const TiledTerm& term, Index index,
+                              const float (&thread_sums)[kThreads]) {
   float sum = 0;
   WL_UNROLL
   for (int warp = 0; warp < kWarps; ++warp) sum += thread_sums[warp * kWarp + lane_index()];
   sum = warp_reduce(sum);
   if (lane_index() != 0) return;
-  if (!plan.is_alone) return plan.partials.post(term.first_partial + index, sum);
+  if (!plan.is_single_block) return plan.partials.post(term.first_partial + index, sum);
   if (term.samples.loss) term.samples.loss[0] = sum;
 }
 
@@ -125,22 +126,22 @@ WL_DEVICE void finish(const Plan& plan) {
   *plan.total = total;
 }
 
-// How many of a list's entries this block has reached.
-WL_DEVICE int reached(const uint32_t (&blocks)[kTermsPerLaunch]) {
+// How many entries of a list are at most this block's index.
+WL_DEVICE int count_reached(const uint32_t (&blocks)[kTermsPerLaunch]) {
   const bool has_reached = blockIdx.x >= blocks[lane_index() % kTermsPerLaunch];
   return __popc(__ballot_sync(kAllLanes, has_reached) % (1 << kTermsPerLaunch));
 }
 
 WL_DEVICE void losses_kernel(const Plan& plan) {
   __shared__ float thread_sums[kTermsPerLaunch][kThreads];
-  const bool collected = plan.has_sums && !plan.is_alone;
+  const bool collected = plan.has_sums && !plan.is_single_block;
   const uint32_t ticket =
       collected && threadIdx.x == 0 ? plan.partials.take_ticket() : PartialResults::kNoTicket;
-  const int first = reached(plan.block_ends), end = reached(plan.first_blocks);
+  const int first = count_reached(plan.block_ends), end = count_reached(plan.first_blocks);
   const Index index = blockIdx.x - plan.first_blocks[first];
   const Tile tile(plan.terms[first].tiling, index);
 
-  // Counts go out first, so that they have arrived by the time a later term needs them.
+  // Label counts are posted first, so that they have arrived by the time a later term needs them.
   WL_NO_UNROLL
   for (int slot = first; slot < end; ++slot) {
     const TiledTerm& term = plan.terms[slot];
@@ -153,11 +154,12 @@ WL_DEVICE void losses_kernel(const Plan& plan) {
     __syncthreads();
   }
   const int own_slot = first + warp_index();
-  if (plan.has_sums && own_slot < end) hand_in(plan, plan.terms[own_slot], index, thread_sums[own_slot]);
+  if (plan.has_sums && own_slot < end)
+    post_block_sum(plan, plan.terms[own_slot], index, thread_sums[own_slot]);
   if (collected && plan.partials.is_collector(ticket)) finish(plan);
 }
 
-struct Chain {
+struct TermGroup {
   const Term *begin, *end;
   int64_t wanted_tiles = 1;
   bool keeps_rows_whole = false;
@@ -167,7 +169,7 @@ int64_t column_means_of(const Term& term) {
   return term.smoothness ? term.smoothness.raw.size : 0;
 }
 
-// The tiles that leave each thread one turn of its loop.
+// The number of tiles that leaves each thread one iteration of its loop.
 int64_t wanted_tiles_of(const Term& term) {
   const int64_t rows = term.samples.input.rows, cols = term.samples.input.cols;
   if (term.double_dqn) return ceil_div(rows, kThreads);
@@ -176,44 +178,46 @@ int64_t wanted_tiles_of(const Term& term) {
          ceil_div(cols, kThreads);
 }
 
-std::vector<Chain> chains_of(const Term* begin, const Term* end) {
-  std::vector<Chain> chains;
+std::vector<TermGroup> groups_of(const Term* begin, const Term* end) {
+  std::vector<TermGroup> groups;
   for (const Term* term = begin; term != end; ++term) {
-    if (term == begin || !term->shares_gradient) chains.push_back({term, term});
-    Chain& chain = chains.back();
-    chain.end = term + 1;
-    chain.wanted_tiles = larger(chain.wanted_tiles, wanted_tiles_of(*term));
-    chain.keeps_rows_whole |= term->double_dqn || term->softmax_cross_entropy;
+    if (term == begin || !term->shares_gradient) groups.push_back({term, term});
+    TermGroup& group = groups.back();
+    group.end = term + 1;
+    group.wanted_tiles = larger(group.wanted_tiles, wanted_tiles_of(*term));
+    group.keeps_rows_whole |= term->double_dqn || term->softmax_cross_entropy;
   }
-  return chains;
+  return groups;
 }
 
-Tiling tiling_of(const Chain& chain, int64_t tiles) {
-  const Matrix<const float>& input = chain.begin->samples.input;
+Tiling tiling_of(const TermGroup& group, int64_t tiles) {
+  const Matrix<const float>& input = group.begin->samples.input;
   const int64_t rows = larger<int64_t>(input.rows, 1), cols = larger<int64_t>(input.cols, 1);
-  const int64_t col_tiles = chain.keeps_rows_whole ? 1 : smaller(tiles, ceil_div(cols, kThreads));
+  const int64_t col_tiles = group.keeps_rows_whole ? 1 : smaller(tiles, ceil_div(cols, kThreads));
   return Tiling::of(input.rows, input.cols, ceil_div(rows, tiles / col_tiles), ceil_div(cols, col_tiles));
 }
 
-// Every block should be running at once, so chains share the multiprocessors by their sizes.
-int64_t tiles_for(const Stream& stream, const Chain& chain, int64_t all_wanted, int64_t chains) {
-  const int64_t room = larger<int64_t>(stream.processors() * kResidentBlocks - (chains - 1), 2 * chains);
-  const int64_t share = all_wanted <= room ? chain.wanted_tiles : chain.wanted_tiles * room / all_wanted;
-  return std::clamp<int64_t>(share, 1, GridCount::kMaxBlocks);
+// Every block should be running at once, so groups share the multiprocessors in proportion to their sizes.
+int64_t tiles_for(const Stream& stream, const TermGroup& group, int64_t all_wanted, int64_t groups) {
+  const int64_t max_blocks =
+      larger<int64_t>(stream.processors() * kResidentBlocks - (groups - 1), 2 * groups);
+  const int64_t tiles =
+      all_wanted <= max_blocks ? group.wanted_tiles : group.wanted_tiles * max_blocks / all_wanted;
+  return std::clamp<int64_t>(tiles, 1, GridCount::kMaxBlocks);
 }
 
 void launch_terms(const Stream& stream, const Term* begin, const Term* end, float* total,
                   bool adds_to_total) {
-  const std::vector<Chain> chains = chains_of(begin, end);
+  const std::vector<TermGroup> groups = groups_of(begin, end);
   int64_t all_wanted = 0;
-  for (const Chain& chain : chains) all_wanted += chain.wanted_tiles;
+  for (const TermGroup& group : groups) all_wanted += group.wanted_tiles;
 
   Plan plan{0, adds_to_total, total != nullptr, false, false, {}, {}, {}, stream.faults(), total, {}};
   int blocks = 0;
   int64_t counters = 0, partials = 0;
-  for (const Chain& chain : chains) {
-    const Tiling tiling = tiling_of(chain, tiles_for(stream, chain, all_wanted, chains.size()));
-    for (const Term* term = chain.begin; term != chain.end; ++term) {
+  for (const TermGroup& group : groups) {
+    const Tiling tiling = tiling_of(group, tiles_for(stream, group, all_wanted, groups.size()));
+    for (const Term* term = group.begin; term != group.end; ++term) {
       const LabelCounts counts{GridCount::in(stream, counters), term->label_bits()};
       const AnyLoss loss = term->visit([](const auto& loss) { return AnyLoss(loss); });
       plan.terms[plan.term_count] = {tiling, counts, static_cast<Index>(partials), term->samples, loss};
@@ -229,14 +233,14 @@ void launch_terms(const Stream& stream, const Term* begin, const Term* end, floa
   for (int slot = plan.term_count; slot < kTermsPerLaunch; ++slot)
     plan.first_blocks[slot] = plan.block_ends[slot] = ~0u;
   plan.partials = PartialResults::in(stream, partials, counters);
-  plan.is_alone = blocks == 1 && !total && counters == 0 && !plan.has_column_means;
+  plan.is_single_block = blocks == 1 && !total && counters == 0 && !plan.has_column_means;
   launch<losses_kernel, kThreads, kResidentBlocks>(stream, {blocks}, plan);
 }
 
 void compute_losses_on_cuda(const Stream& stream, const Losses& losses) {
   const std::vector<Term> terms = losses.prepared_terms();
   if (terms.size() == 1 && terms[0].smoothness && !losses.total) {
-    if (try_walking_smoothness(stream, terms[0].samples, terms[0].smoothness)) return;
+    if (try_smoothness_scan(stream, terms[0].samples, terms[0].smoothness)) return;
   }
   for (size_t first = 0; first < terms.size(); first += kTermsPerLaunch) {
     const size_t end = smaller(first + kTermsPerLaunch, terms.size());

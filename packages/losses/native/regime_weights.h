@@ -14,7 +14,7 @@ struct RegimeWeights {
 
   void check() const {
     require(regimes.cols == 3 && regimes.rows == output.size,
-            "regimes must have three columns, and a row a sample");
+            "regimes must have three columns, and one row per sample");
   }
 
   WL_HD void operator()(int64_t row) const {

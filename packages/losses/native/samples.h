@@ -8,9 +8,9 @@
 
 namespace wl::losses {
 
-// A loss at one place, and its derivative there.
-struct Point {
-  float loss, slope;
+// The loss of one element, and its derivative by the input.
+struct LossAndGradient {
+  float loss, derivative;
 };
 
 template <class A, class B>
@@ -18,7 +18,7 @@ bool same_shape(const Matrix<A>& a, const Matrix<B>& b) {
   return a.rows == b.rows && a.cols == b.cols;
 }
 
-inline constexpr const char* kTooLarge = "samples, columns and row strides must each be fewer than 2^31";
+inline constexpr const char* kTooLarge = "samples, columns and row strides must each be below 2^31";
 
 template <class T>
 bool fits_indices(const Matrix<T>& matrix) {
@@ -42,7 +42,7 @@ struct Samples {
   int64_t sample_weight_repeat;
   Scalar<float> weight;
   Optional<Span<float>> loss;
-  int64_t count;  // that the mean is over, unless counts_labels
+  int64_t count;  // the divisor of the mean, unless counts_labels
   bool counts_labels, accumulate;
   WL_FIELDS(input, gradient, sample_weights, sample_weight_repeat, weight, loss, count, counts_labels,
             accumulate)
@@ -60,7 +60,7 @@ struct Samples {
     require(!loss || loss.size == 1, "loss must have one element");
   }
 
-  // Whether input and gradient are plain runs of elements, all of one weight.
+  // Whether the input and the gradient are contiguous, and all samples have the same weight.
   bool is_flat() const { return !sample_weights && input.contiguous() && gradient.contiguous(); }
 
   WL_HD float weight_of(Index row) const {
@@ -68,12 +68,12 @@ struct Samples {
   }
 
   // What a new gradient is added to.
-  WL_HD float earlier_gradient(Index row, Index col) const {
+  WL_HD float existing_gradient(Index row, Index col) const {
     return gradient && accumulate ? row_of(gradient, row)[col] : 0.f;
   }
 
   WL_HD void store_gradient(Index row, Index col, float value) const {
-    if (gradient) row_of(gradient, row)[col] = earlier_gradient(row, col) + value;
+    if (gradient) row_of(gradient, row)[col] = existing_gradient(row, col) + value;
   }
 };
 
@@ -95,17 +95,17 @@ struct LabelBits {
   }
 };
 
-// The mean of nothing is 0.
-WL_HD float share_of_each(int64_t count) {
+// The mean of no elements is 0.
+WL_HD float inverse_of_count(int64_t count) {
   return count > 0 ? quotient(1, static_cast<float>(count)) : 0.f;
 }
 
 // A loss is element-wise if it derives from this, and has:
 //   Row row(samples, index)          where a sample's values lie
 //   Inputs load(row, col)            the floats that one element needs
-//   Point evaluate(inputs)           with the sample's weight applied
-// Loading is apart from arithmetic so that a GPU thread has many loads in flight, and a CPU can vectorise.
-// The members here are the defaults of the rest.
+//   LossAndGradient evaluate(inputs) with the sample's weight applied
+// Loading is separate from arithmetic, so that a GPU thread has many loads in flight and a CPU can vectorise.
+// The members below are defaults, which a loss may override.
 struct ElementWise {
   static constexpr Fault kBadLabelFault = Fault::label_out_of_range;
 

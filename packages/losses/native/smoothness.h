@@ -8,7 +8,7 @@ namespace wl::losses {
 
 // A probability, and its derivative by the input that it came from.
 struct Probability {
-  float value, slope;
+  float value, derivative;
 
   WL_HD static Probability of(float input, bool is_logit) {
     if (!is_logit) return {input, 1};
@@ -42,7 +42,7 @@ struct Smoothness : ElementWise {
     require(rows == 0 || (step_rows > 0 && sequence_rows >= step_rows && rows % sequence_rows == 0),
             "the steps do not fit the input");
     require((!lambdas || lambdas.size == cols) && (!raw || raw.size == cols),
-            "lambda and raw must have one element a column");
+            "lambda and raw must have one element per column");
   }
 
   void prepare() { sequence = Divisor::of(sequence_rows); }
@@ -62,17 +62,18 @@ struct Smoothness : ElementWise {
     return {row.before[col], row.here[col], row.after[col], row.weight, row.weight_after};
   }
 
-  // An element owns the pair that ends at it, and has the slope of both that touch it.
-  WL_HD Point evaluate(const Inputs& inputs) const {
+  // An element adds the loss of the pair that ends at it, and takes the gradient of both pairs that contain
+  // it.
+  WL_HD LossAndGradient evaluate(const Inputs& inputs) const {
     const Probability here = Probability::of(inputs.here, from_logits);
     const float change = here.value - Probability::of(inputs.before, from_logits).value;
     const float next_change = Probability::of(inputs.after, from_logits).value - here.value;
     return {inputs.weight * change * change,
-            2 * (inputs.weight * change - inputs.weight_after * next_change) * here.slope};
+            2 * (inputs.weight * change - inputs.weight_after * next_change) * here.derivative};
   }
 };
 
-// For a long time-major input, with nothing else in the launch. Returns false where it does not apply.
-bool try_walking_smoothness(const Stream& stream, const Samples& samples, const Smoothness& smoothness);
+// The faster kernel for a time-major input that is the only term. Returns false where it does not apply.
+bool try_smoothness_scan(const Stream& stream, const Samples& samples, const Smoothness& smoothness);
 
 }  // namespace wl::losses

@@ -18,7 +18,7 @@ struct SoftmaxCrossEntropy {
     require(all_fit_indices(integer_labels, float_labels), kTooLarge);
     require(integer_labels.present != float_labels.present &&
                 integer_labels.size + float_labels.size == samples.input.rows && samples.input.cols > 0,
-            "labels must have one element a row of logits");
+            "labels must have one element per row of logits");
   }
 
   WL_HD int32_t label_of(Index row) const {
@@ -50,7 +50,7 @@ struct Softmax {
 
   WL_HD float loss(float logit_of_label) const { return logf(sum) - shifted(logit_of_label); }
 
-  WL_HD float slope(float logit, bool is_label) const {
+  WL_HD float derivative(float logit, bool is_label) const {
     return quotient(exp_of_negative(shifted(logit)), sum) - (is_label ? 1.f : 0.f);
   }
 };

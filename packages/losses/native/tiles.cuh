@@ -1,4 +1,5 @@
-// What one block does with its tile of a term. Each function returns this thread's share of the loss's sum.
+// What one block does with its tile of a term. Each run_ function returns this thread's part of the loss's
+// sum.
 #pragma once
 
 #include <warpline/partial_results.cuh>
@@ -11,8 +12,8 @@ inline constexpr int kThreads = 256;
 inline constexpr int kWarps = kThreads / kWarp;
 inline constexpr int kRowsInFlight = 2;
 
-// How a term's input is cut into tiles, one a block. Within a tile, a thread of an element-wise loss keeps to
-// one column of a band of columns, and steps down its rows.
+// How a term's input is split into tiles, one per block. In an element-wise loss, a block works on a band of
+// columns at a time, and each thread steps down the rows of one column.
 struct Tiling {
   Index rows, cols, tile_rows, tile_cols, tiles, row_step;
   Divisor row_tiles, band_cols;
@@ -48,14 +49,14 @@ struct Tile {
     own_col = tiling.band_cols.remainder(threadIdx.x);
   }
 
-  // Where this thread starts in a column: at the end, if it has no part in it.
+  // This thread's first row in a column, or end_row if it has no work there.
   WL_DEVICE Index start_in(Index col) const {
     return own_row < row_step && col < end_col ? first_row + own_row : end_row;
   }
 };
 
-struct Context {
-  float share, scale;  // one over the mean's count, and that times the loss's weight
+struct TermContext {
+  float inverse_count, scale;  // one over the mean's count, and that times the loss's weight
   Index first_column_partial;
   const PartialResults& partials;
   const Faults& faults;
@@ -73,9 +74,9 @@ WL_DEVICE int64_t count_labels(const LabelBits& labels, const Tile& tile) {
     for (Index first = tile.first_row; first < tile.end_row; first += kRowsInFlight * tile.row_step) {
       bool labelled[kRowsInFlight];
       WL_UNROLL
-      for (int turn = 0; turn < kRowsInFlight; ++turn) {
-        const Index row = first + turn * tile.row_step + tile.own_row;
-        labelled[turn] = labels.has_label(smaller(row, tile.end_row - 1), smaller(col, end_col - 1)) &
+      for (int item = 0; item < kRowsInFlight; ++item) {
+        const Index row = first + item * tile.row_step + tile.own_row;
+        labelled[item] = labels.has_label(smaller(row, tile.end_row - 1), smaller(col, end_col - 1)) &
                          takes_part & (row < tile.end_row);
       }
       WL_UNROLL
@@ -85,7 +86,8 @@ WL_DEVICE int64_t count_labels(const LabelBits& labels, const Tile& tile) {
   return count;
 }
 
-WL_DEVICE void put_column_sums(const Context& context, const Tile& tile, Index first_col, float own_sum) {
+WL_DEVICE void post_column_sums(const TermContext& context, const Tile& tile, Index first_col,
+                                float own_sum) {
   __shared__ float sums[kThreads];
   sums[threadIdx.x] = own_sum;
   __syncthreads();
@@ -96,14 +98,15 @@ WL_DEVICE void put_column_sums(const Context& context, const Tile& tile, Index f
     WL_NO_UNROLL
     for (Index row = lane_index(); row < tile.row_step; row += kWarp)
       sum += sums[row * tile.band_cols + offset];
-    sum = warp_reduce(sum) * context.share;
+    sum = warp_reduce(sum) * context.inverse_count;
     const Index index = context.first_column_partial + (first_col + offset) * tile.row_tiles + tile.row_tile;
     if (lane_index() == 0) context.partials.post(index, sum);
   }
   __syncthreads();
 }
 
-// Turns past the tile's end repeat the first, and are dropped: without branches, their work overlaps.
+// Items past the end of the tile repeat the first row and are discarded. Without branches, the work on all
+// items overlaps.
 template <IsElementWise Loss>
 WL_DEVICE float run_column(const Samples& samples, const Loss& loss, const Tile& tile, Index col, float scale,
                            const Faults& faults) {
@@ -112,21 +115,21 @@ WL_DEVICE float run_column(const Samples& samples, const Loss& loss, const Tile&
   WL_NO_UNROLL
   for (Index first = tile.start_in(col); first < tile.end_row; first += kRowsInFlight * tile.row_step) {
     typename Loss::Inputs inputs[kRowsInFlight];
-    float earlier[kRowsInFlight];
+    float existing[kRowsInFlight];
     WL_UNROLL
-    for (int turn = 0; turn < kRowsInFlight; ++turn) {
-      const Index wanted = first + turn * tile.row_step, row = wanted < tile.end_row ? wanted : first;
-      inputs[turn] = loss.load(loss.row(samples, row), col);
-      earlier[turn] = samples.earlier_gradient(row, col);
+    for (int item = 0; item < kRowsInFlight; ++item) {
+      const Index wanted = first + item * tile.row_step, row = wanted < tile.end_row ? wanted : first;
+      inputs[item] = loss.load(loss.row(samples, row), col);
+      existing[item] = samples.existing_gradient(row, col);
     }
     WL_UNROLL
-    for (int turn = 0; turn < kRowsInFlight; ++turn) {
-      const Index row = first + turn * tile.row_step;
-      const Point point = loss.evaluate(inputs[turn]);
+    for (int item = 0; item < kRowsInFlight; ++item) {
+      const Index row = first + item * tile.row_step;
+      const LossAndGradient result = loss.evaluate(inputs[item]);
       if (row < tile.end_row && samples.gradient)
-        row_of(samples.gradient, row)[col] = earlier[turn] + scale * point.slope;
-      sum += row < tile.end_row ? point.loss : 0;
-      if (loss.has_bad_label(inputs[turn])) bad_row = smaller(bad_row, row);
+        row_of(samples.gradient, row)[col] = existing[item] + scale * result.derivative;
+      sum += row < tile.end_row ? result.loss : 0;
+      if (loss.has_bad_label(inputs[item])) bad_row = smaller(bad_row, row);
     }
   }
   if (bad_row < tile.end_row) faults.raise(Loss::kBadLabelFault, int64_t{bad_row} * samples.input.cols + col);
@@ -134,20 +137,21 @@ WL_DEVICE float run_column(const Samples& samples, const Loss& loss, const Tile&
 }
 
 template <IsElementWise Loss>
-WL_DEVICE float run_tile(const Samples& samples, const Loss& loss, const Tile& tile, const Context& context) {
+WL_DEVICE float run_tile(const Samples& samples, const Loss& loss, const Tile& tile,
+                         const TermContext& context) {
   float sum = 0;
   WL_NO_UNROLL
   for (Index first_col = tile.first_col; first_col < tile.end_col; first_col += kThreads) {
     const Index col = first_col + tile.own_col;
     const float weight = loss.column_weight(smaller(col, tile.end_col - 1));
     const float column_sum = run_column(samples, loss, tile, col, context.scale * weight, context.faults);
-    if (loss.column_means()) put_column_sums(context, tile, first_col, column_sum);
+    if (loss.column_means()) post_column_sums(context, tile, first_col, column_sum);
     sum += weight * column_sum;
   }
   return sum;
 }
 
-// Two to this power of lanes share a row of logits.
+// The base-2 logarithm of the number of lanes that share a row of logits.
 WL_HD int lane_bits_per_row(Index classes) {
   return classes > 16 ? 5 : classes > 8 ? 4 : classes > 4 ? 3 : 2;
 }
@@ -160,7 +164,7 @@ WL_DEVICE float group_reduce(float value, int lanes, const Combine& combine) {
 }
 
 WL_DEVICE float run_tile(const Samples& samples, const SoftmaxCrossEntropy& loss, const Tile& tile,
-                         const Context& context) {
+                         const TermContext& context) {
   const Index classes = samples.input.cols;
   const int bits = lane_bits_per_row(classes), lanes = 1 << bits, lane = threadIdx.x & (lanes - 1);
   float sum = 0;
@@ -186,14 +190,15 @@ WL_DEVICE float run_tile(const Samples& samples, const SoftmaxCrossEntropy& loss
     for (Index col = lane; col < classes; col += lanes) {
       samples.store_gradient(
           row, col,
-          counts ? context.scale * weight * softmax.slope(logits[col], col == static_cast<Index>(label)) : 0);
+          counts ? context.scale * weight * softmax.derivative(logits[col], col == static_cast<Index>(label))
+                 : 0);
     }
   }
   return sum;
 }
 
 WL_DEVICE float run_tile(const Samples& samples, const DoubleDqn& loss, const Tile& tile,
-                         const Context& context) {
+                         const TermContext& context) {
   float sum = 0;
   WL_NO_UNROLL
   for (Index row = tile.first_row + threadIdx.x; row < tile.end_row; row += kThreads) {

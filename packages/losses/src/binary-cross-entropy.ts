@@ -1,6 +1,7 @@
 import { expectOptions, type Tensor } from '@warpline/cuda-core';
-import { runAlone } from './run.ts';
-import { MASKED_LOSS_OPTIONS, type MaskedLossOptions, type NativeTerm, Samples } from './samples.ts';
+import type { NativeTerm } from './operations.ts';
+import { MASKED_LOSS_OPTIONS, type MaskedLossOptions, Samples } from './samples.ts';
+import { runSingleLoss } from './single-loss.ts';
 
 /** The arguments of `binaryCrossEntropy`. */
 export interface BinaryCrossEntropyOptions extends MaskedLossOptions {
@@ -8,7 +9,7 @@ export interface BinaryCrossEntropyOptions extends MaskedLossOptions {
   readonly logits: Tensor<'f32'>;
   /** From 0 to 1, in the shape of `logits`. NaN masks an element. */
   readonly labels: Tensor<'f32'>;
-  /** Multiplies the loss of positive labels: one a column, or rows of those that broadcast over the samples. */
+  /** Multiplies the loss of positive labels: one weight per column, with leading axes that broadcast. */
   readonly positiveWeights?: Tensor<'f32'>;
 }
 
@@ -32,5 +33,5 @@ export function describeBinaryCrossEntropy(call: string, options: BinaryCrossEnt
 
 /** The mean of `-(positiveWeight y log σ(x) + (1 - y) log(1 - σ(x)))` over logits x and labels y. */
 export function binaryCrossEntropy(options: BinaryCrossEntropyOptions): void {
-  runAlone('binaryCrossEntropy', options, describeBinaryCrossEntropy);
+  runSingleLoss('binaryCrossEntropy', options, describeBinaryCrossEntropy);
 }

@@ -7,12 +7,11 @@ import {
   refuse,
   type Tensor,
 } from '@warpline/cuda-core';
-import { addon } from './addon.ts';
 import type { BinaryCrossEntropyOptions } from './binary-cross-entropy.ts';
 import { describeBinaryCrossEntropy } from './binary-cross-entropy.ts';
 import { type DoubleDqnOptions, describeDoubleDqn } from './double-dqn.ts';
 import { describeHuber, type HuberOptions } from './huber.ts';
-import type { NativeTerm } from './samples.ts';
+import { type GroupedTerm, isSameView, type NativeTerm, runTerms } from './operations.ts';
 import { describeSmoothness, type SmoothnessOptions } from './smoothness.ts';
 import { describeSoftmaxCrossEntropy, type SoftmaxCrossEntropyOptions } from './softmax-cross-entropy.ts';
 
@@ -32,10 +31,7 @@ const DESCRIBERS: Record<LossTerm['kind'], (call: string, options: never) => Nat
   doubleDqn: describeDoubleDqn,
 };
 const KINDS = Object.keys(DESCRIBERS) as LossTerm['kind'][];
-const MOST_TERMS = 256;
-
-const run = addon.operation('computeLosses');
-const isSameView = addon.operation('isSameView') as unknown as (a?: Tensor, b?: Tensor) => boolean;
+const MAX_TERMS = 256;
 
 function describeTerm(label: string, term: LossTerm): NativeTerm {
   if (typeof term !== 'object' || term === null) refuse(label, 'an object', term);
@@ -43,36 +39,36 @@ function describeTerm(label: string, term: LossTerm): NativeTerm {
   return DESCRIBERS[expectChoice(`${label}: kind`, kind, KINDS)](label, options as never);
 }
 
-// Terms that write one gradient become neighbours, in their order, and only the first of them names it.
-function describeInChains(terms: readonly LossTerm[]): NativeTerm[] {
-  const chains: NativeTerm[][] = [];
+// Puts terms that share a gradient next to each other, in their order. Only the first of them passes it on.
+function describeInGroups(terms: readonly LossTerm[]): GroupedTerm[] {
+  const groups: GroupedTerm[][] = [];
   for (const [index, given] of terms.entries()) {
     const label = `computeLosses: terms[${index}]`;
     const term = describeTerm(label, given);
-    const chain = chains.find(([first]) => isSameView(first.samples.gradient, term.samples.gradient));
-    if (!chain) {
-      chains.push([{ ...term, sharesGradient: false }]);
+    const group = groups.find(([first]) => isSameView(first.samples.gradient, term.samples.gradient));
+    if (!group) {
+      groups.push([{ ...term, sharesGradient: false }]);
     } else if (term.samples.accumulate) {
-      chain.push({ ...term, samples: { ...term.samples, gradient: undefined }, sharesGradient: true });
+      group.push({ ...term, samples: { ...term.samples, gradient: undefined }, sharesGradient: true });
     } else {
-      throw new ArgumentError(`${label} would erase an earlier term's gradient. Give it accumulate: true`);
+      throw new ArgumentError(`${label} would overwrite an earlier term's gradient. Pass accumulate: true`);
     }
   }
-  return chains.flat();
+  return groups.flat();
 }
 
 /**
  * Runs several losses as if one after another, in one launch for every eight. Two terms' gradients are either
- * apart or the very same view, to which the later one adds. `total` receives the sum of the losses.
+ * disjoint or the same view, to which the later one adds. `total` receives the sum of the losses.
  */
 export function computeLosses(
   terms: readonly LossTerm[],
   options: { readonly total?: Tensor<'f32'> } = {},
 ): void {
-  if (expectArray('computeLosses: terms', terms, 'losses').length === 0 || terms.length > MOST_TERMS) {
-    refuse('computeLosses: terms', `an array of 1 to ${MOST_TERMS} losses`, terms);
+  if (expectArray('computeLosses: terms', terms, 'losses').length === 0 || terms.length > MAX_TERMS) {
+    refuse('computeLosses: terms', `an array of 1 to ${MAX_TERMS} losses`, terms);
   }
   const { total } = expectOptions('computeLosses: options', options, ['total']);
   if (total !== undefined) expectTensor('computeLosses: total', total, { dtype: 'f32', size: 1 });
-  run({ terms: describeInChains(terms), total });
+  runTerms('computeLosses', describeInGroups(terms), total);
 }

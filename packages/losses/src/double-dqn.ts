@@ -1,15 +1,16 @@
 import { expectNumber, expectOptions, type Tensor } from '@warpline/cuda-core';
 import { expectDelta } from './huber.ts';
-import { runAlone } from './run.ts';
-import { LOSS_OPTIONS, type LossOptions, type NativeTerm, Samples } from './samples.ts';
+import type { NativeTerm } from './operations.ts';
+import { LOSS_OPTIONS, type LossOptions, Samples } from './samples.ts';
+import { runSingleLoss } from './single-loss.ts';
 
 /** The arguments of `doubleDqn`. Importance weights go in `sampleWeights`. */
 export interface DoubleDqnOptions extends LossOptions {
-  /** The online network's values of each state, with a column for each action. The gradient is by these. */
+  /** The online network's values of each state, with a column for each action. They get the gradient. */
   readonly q: Tensor<'f32'>;
   /** The online network's values of the next state, which choose its action. */
   readonly nextQ: Tensor<'f32'>;
-  /** The target network's values of the next state, which price that action. */
+  /** The target network's values of the next state, which evaluate that action. */
   readonly nextTargetQ: Tensor<'f32'>;
   /** The action taken in each sample, as a column of `q`. */
   readonly actions: Tensor<'i32'>;
@@ -19,7 +20,7 @@ export interface DoubleDqnOptions extends LossOptions {
   readonly discounts: number | Tensor<'f32'>;
   /** Receives each sample's `target - q[action]`, with no weight applied. */
   readonly tdErrors?: Tensor<'f32'>;
-  /** Of Huber's loss: 1 by default. Infinity gives half the squared error. */
+  /** The Huber loss's delta, 1 by default. Infinity gives half the squared error. */
   readonly delta?: number;
 }
 
@@ -57,5 +58,5 @@ export function describeDoubleDqn(call: string, options: DoubleDqnOptions): Nati
 
 /** The mean Huber loss of `q[action]` against `reward + discount × nextTargetQ[argmax nextQ]`. */
 export function doubleDqn(options: DoubleDqnOptions): void {
-  runAlone('doubleDqn', options, describeDoubleDqn);
+  runSingleLoss('doubleDqn', options, describeDoubleDqn);
 }

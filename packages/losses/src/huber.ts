@@ -1,10 +1,11 @@
 import { expectBoolean, expectNumber, expectOptions, type Tensor } from '@warpline/cuda-core';
-import { runAlone } from './run.ts';
-import { MASKED_LOSS_OPTIONS, type MaskedLossOptions, type NativeTerm, Samples } from './samples.ts';
+import type { NativeTerm } from './operations.ts';
+import { MASKED_LOSS_OPTIONS, type MaskedLossOptions, Samples } from './samples.ts';
+import { runSingleLoss } from './single-loss.ts';
 
 /** The arguments of `huber`. */
 export interface HuberOptions extends MaskedLossOptions {
-  /** The values that the gradient is by. */
+  /** The values that get the gradient. */
   readonly predictions: Tensor<'f32'>;
   /** In the shape of `predictions`. */
   readonly targets: Tensor<'f32'>;
@@ -41,5 +42,5 @@ export function describeHuber(call: string, options: HuberOptions): NativeTerm {
 
 /** The mean of `e² / 2` for errors e within `delta`, and of `delta (|e| - delta / 2)` for the others. */
 export function huber(options: HuberOptions): void {
-  runAlone('huber', options, describeHuber);
+  runSingleLoss('huber', options, describeHuber);
 }

@@ -1,8 +1,6 @@
 import { expectOptions, refuse, type Tensor } from '@warpline/cuda-core';
-import { addon } from './addon.ts';
+import { runRegimeWeights } from './operations.ts';
 import { expectFactor, Samples } from './samples.ts';
-
-const run = addon.operation('regimeWeights');
 
 /** The arguments of `regimeWeights`. Each regime's weight is 1 by default, and may be a one-element tensor. */
 export interface RegimeWeightsOptions {
@@ -14,13 +12,13 @@ export interface RegimeWeightsOptions {
   readonly ranging?: number | Tensor<'f32'>;
   /** The weight of a wholly volatile sample. */
   readonly volatile?: number | Tensor<'f32'>;
-  /** One element a sample. */
+  /** Receives one weight per sample. */
   readonly output: Tensor<'f32'>;
 }
 
 const KEYS = ['regimes', 'trending', 'ranging', 'volatile', 'output'] as const;
 
-/** Writes each sample's shares times the regimes' weights, summed: the `sampleWeights` of any loss. */
+/** Computes `sampleWeights` for any loss: the regimes' weights, each multiplied by the sample's share of it, summed. */
 export function regimeWeights(options: RegimeWeightsOptions): void {
   const {
     regimes,
@@ -30,8 +28,8 @@ export function regimeWeights(options: RegimeWeightsOptions): void {
     output,
   } = expectOptions('regimeWeights: options', options, KEYS);
   const samples = new Samples('regimeWeights', 'regimes', regimes, 'row-wise');
-  if (samples.cols !== 3) refuse('regimeWeights: regimes', 'of three columns', regimes);
-  run({
+  if (samples.cols !== 3) refuse('regimeWeights: regimes', 'a tensor with three columns', regimes);
+  runRegimeWeights({
     regimes,
     ofTrending: expectFactor('regimeWeights: trending', trending, regimes),
     ofRanging: expectFactor('regimeWeights: ranging', ranging, regimes),

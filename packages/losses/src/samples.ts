@@ -9,10 +9,11 @@ import {
   sizeOf,
   Tensor,
 } from '@warpline/cuda-core';
+import type { NativeSamples } from './operations.ts';
 
-/** What every loss takes. The last axis of its input holds columns, and the others count samples. */
+/** The options of every loss. The last axis of its input holds columns, and the others count samples. */
 export interface LossOptions {
-  /** Receives the loss's gradient by the input. It has the input's shape. */
+  /** Receives the gradient of the loss with respect to the input. It has the input's shape. */
   readonly gradient?: Tensor<'f32'>;
   /** Adds to `gradient`. By default it is overwritten. */
   readonly accumulate?: boolean;
@@ -24,7 +25,7 @@ export interface LossOptions {
   readonly sampleWeights?: Tensor<'f32'>;
 }
 
-/** What a loss with maskable labels takes. */
+/** The options of a loss whose labels can be masked. */
 export interface MaskedLossOptions extends LossOptions {
   /** Whether the mean counts only labels that are not masked (the default), or all, which is quicker. */
   readonly meanOver?: 'labelled' | 'all';
@@ -38,18 +39,6 @@ export const MASKED_LOSS_OPTIONS = [...LOSS_OPTIONS, 'meanOver'] as const;
 
 /** @internal */
 export const FLOAT_RANGE = { min: -3.4e38, max: 3.4e38 };
-
-/** @internal Term in native/losses.h. */
-export interface NativeTerm {
-  readonly samples: {
-    readonly input: Tensor;
-    readonly gradient: Tensor | undefined;
-    readonly accumulate: boolean;
-    readonly [field: string]: unknown;
-  };
-  readonly sharesGradient?: boolean;
-  readonly [loss: string]: unknown;
-}
 
 /** @internal A number, or a one-element tensor. */
 export function expectFactor(label: string, value: unknown, like: Tensor): number | Tensor {
@@ -77,7 +66,7 @@ export class Samples {
     this.axes = this.#isVector ? shape : shape.slice(0, -1);
     this.rows = sizeOf(this.axes);
     this.cols = this.#isVector ? 1 : (shape.at(-1) ?? 0);
-    if (this.cols === 0) refuse(`${call}: ${name}`, 'of at least one column', input);
+    if (this.cols === 0) refuse(`${call}: ${name}`, 'a tensor with at least one column', input);
   }
 
   /** A tensor of the input's shape. */
@@ -86,7 +75,7 @@ export class Samples {
     return this.#withColumns(expectTensor(`${this.#call}: ${name}`, value, { dtype: 'f32', shape, device }));
   }
 
-  /** A tensor with one element a sample: contiguous, or one column of a wider one. */
+  /** A tensor with one element per sample: contiguous, or one column of a wider one. */
   column(name: string, value: unknown, dtype: DType | readonly DType[] = 'f32'): Tensor {
     const label = `${this.#call}: ${name}`;
     const tensor = expectTensor(label, value, { dtype, device: this.input.device });
@@ -102,19 +91,23 @@ export class Samples {
     const tensor = this.#withColumns(expectTensor(label, value, { dtype: 'f32', device: this.input.device }));
     const repeat = this.#repeatOf(label, tensor.shape.slice(0, -1), [this.cols]);
     if (repeat !== undefined && tensor.shape.at(-1) === this.cols) return { tensor, repeat };
-    return refuse(label, `of shape [${this.cols}], or with its rows broadcast to ${this.input}`, value);
+    return refuse(
+      label,
+      `of shape [${this.cols}], or have that last axis and broadcast to ${this.input}`,
+      value,
+    );
   }
 
-  /** Samples in native/samples.h, for a mean over `count` places, less those that are masked. */
-  describeMasked(options: MaskedLossOptions, count: number): NativeTerm['samples'] {
+  /** Samples in native/samples.h, for a mean over `count` elements, less those that are masked. */
+  describeMasked(options: MaskedLossOptions, count: number): NativeSamples {
     const { meanOver = 'labelled' } = options;
     const countsLabels =
       expectChoice(`${this.#call}: meanOver`, meanOver, ['labelled', 'all']) === 'labelled';
     return { ...this.describe(options, count), countsLabels };
   }
 
-  /** Samples in native/samples.h, for a mean over `count` places. */
-  describe(options: LossOptions, count: number): NativeTerm['samples'] {
+  /** Samples in native/samples.h, for a mean over `count` elements. */
+  describe(options: LossOptions, count: number): NativeSamples {
     const { gradient, accumulate = false, loss, weight = 1, sampleWeights } = options;
     if (loss !== undefined) {
       expectTensor(`${this.#call}: loss`, loss, { dtype: 'f32', size: 1, device: this.input.device });
@@ -141,10 +134,10 @@ export class Samples {
     const { shape } = expectTensor(label, value, { dtype: 'f32', device: this.input.device });
     const isColumn = shape.length === this.axes.length + 1 && shape.at(-1) === 1;
     const repeat = this.#repeatOf(label, isColumn ? shape.slice(0, -1) : shape);
-    return repeat ?? refuse(label, `of shape [${this.axes.join(', ')}], or broadcast to that`, value);
+    return repeat ?? refuse(label, `of shape [${this.axes.join(', ')}], or broadcast to that shape`, value);
   }
 
-  // How many samples in a row share an entry. The axes that are not broadcast must be neighbours.
+  // How many consecutive samples share an entry. The axes that are not broadcast must be adjacent.
   #repeatOf(label: string, shape: readonly number[], columns: readonly number[] = []): number | undefined {
     const padded = [...this.axes.slice(shape.length).map(() => 1), ...shape].slice(
       -this.axes.length || Infinity,

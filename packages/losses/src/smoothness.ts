@@ -6,12 +6,13 @@ import {
   expectTensor,
   type Tensor,
 } from '@warpline/cuda-core';
-import { runAlone } from './run.ts';
-import { FLOAT_RANGE, LOSS_OPTIONS, type LossOptions, type NativeTerm, Samples } from './samples.ts';
+import type { NativeTerm } from './operations.ts';
+import { FLOAT_RANGE, LOSS_OPTIONS, type LossOptions, Samples } from './samples.ts';
+import { runSingleLoss } from './single-loss.ts';
 
 /** The arguments of `smoothness`. A pair of steps takes the sample weight of its later one. */
 export interface SmoothnessOptions extends LossOptions {
-  /** [K, B, H] for K steps of time. Give either these or `logits`; the gradient is by whichever is given. */
+  /** [K, B, H] for K steps of time. Give either these or `logits`; whichever is given gets the gradient. */
   readonly probabilities?: Tensor<'f32'>;
   /** The scores before the sigmoid, in place of `probabilities`. */
   readonly logits?: Tensor<'f32'>;
@@ -36,7 +37,7 @@ export function describeSmoothness(call: string, options: SmoothnessOptions): Na
   } = expectOptions(`${call}: options`, options, KEYS);
   const fromLogits = logits !== undefined;
   if (fromLogits === (probabilities !== undefined)) {
-    throw new ArgumentError(`${call}: give either probabilities or logits`);
+    throw new ArgumentError(`${call}: pass either probabilities or logits, but not both`);
   }
   const name = fromLogits ? 'logits' : 'probabilities';
   const input = expectTensor(`${call}: ${name}`, options[name], { shape: [null, null, null] });
@@ -61,5 +62,5 @@ export function describeSmoothness(call: string, options: SmoothnessOptions): Na
 
 /** `Σ lambda[h] raw[h]`, where `raw[h]` is the mean of `(p[k] - p[k-1])²` over the (K - 1) × B pairs. */
 export function smoothness(options: SmoothnessOptions): void {
-  runAlone('smoothness', options, describeSmoothness);
+  runSingleLoss('smoothness', options, describeSmoothness);
 }

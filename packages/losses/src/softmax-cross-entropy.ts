@@ -1,6 +1,7 @@
 import { expectOptions, type Tensor } from '@warpline/cuda-core';
-import { runAlone } from './run.ts';
-import { MASKED_LOSS_OPTIONS, type MaskedLossOptions, type NativeTerm, Samples } from './samples.ts';
+import type { NativeTerm } from './operations.ts';
+import { MASKED_LOSS_OPTIONS, type MaskedLossOptions, Samples } from './samples.ts';
+import { runSingleLoss } from './single-loss.ts';
 
 /** The arguments of `softmaxCrossEntropy`. */
 export interface SoftmaxCrossEntropyOptions extends MaskedLossOptions {
@@ -25,5 +26,5 @@ export function describeSoftmaxCrossEntropy(call: string, options: SoftmaxCrossE
 
 /** The mean over samples of `-log softmax(logits)[label]`. */
 export function softmaxCrossEntropy(options: SoftmaxCrossEntropyOptions): void {
-  runAlone('softmaxCrossEntropy', options, describeSoftmaxCrossEntropy);
+  runSingleLoss('softmaxCrossEntropy', options, describeSoftmaxCrossEntropy);
 }

@@ -82,11 +82,11 @@ describeRuns('computeLosses', (device, run) => {
     );
   });
 
-  test('a term may not erase, or partly overlap, the gradient of another', () => {
+  test('a term may not overwrite, or partly overlap, the gradient of another', () => {
     const { term } = new Problem(device, [2, 2, 2]).huber();
     const wide = device.tensor('f32', [2, 2, 3]);
     const first = { ...term, gradient: wide.columns(0, 2) };
-    expect(() => computeLosses([first, first])).toThrow('terms[1] would erase');
+    expect(() => computeLosses([first, first])).toThrow('terms[1] would overwrite');
     const shifted = { ...term, gradient: wide.columns(1, 3), accumulate: true };
     expect(() => computeLosses([first, shifted])).toThrow('must not share memory');
     expect(() => computeLosses([first, { ...term, kind: 'hubert' }])).toThrow(

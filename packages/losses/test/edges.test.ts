@@ -110,7 +110,7 @@ describeRuns('known answers', (device, run) => {
     ]);
   });
 
-  test('double DQN chooses with one network, prices with the other, and stops at a terminal state', () => {
+  test('double DQN chooses with one network, evaluates with the other, and stops at a terminal state', () => {
     const [q, tdErrors] = [floats([1, 2, 3, 4], [2, 2]), floats([0, 0])];
     const options = {
       q,
@@ -258,7 +258,10 @@ describeDevices('bad input', (device) => {
       'labels must be of shape [4, 2]',
       () => softmaxCrossEntropy({ logits: f32(4, 2, 3), labels: f32(2, 4) }),
     ],
-    ['regimes must be of three columns', () => regimeWeights({ regimes: f32(4, 2), output: f32(4) })],
+    [
+      'regimes must be a tensor with three columns',
+      () => regimeWeights({ regimes: f32(4, 2), output: f32(4) }),
+    ],
   ])('is refused: %s', (message, call) => {
     expect(call).toThrow(ArgumentError);
     expect(call).toThrow(message);

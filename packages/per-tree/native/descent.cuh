@@ -1,4 +1,5 @@
-// From a mass to its slot, by one warp: each lane holds eight of a node's children.
+// Finds the slot that owns a mass, on a GPU. One warp does it, and each lane holds eight of a node's
+// children.
 #pragma once
 
 #include <warpline/collectives.cuh>
@@ -28,7 +29,8 @@ class WarpNode {
 
   WL_DEVICE double total() const { return total_; }
 
-  // Every lane follows the path to its own children, and the one whose turns were all right answers.
+  // Every lane follows the path to its own children. The one lane whose path the mass really takes gives the
+  // result.
   WL_DEVICE Hit choose(double mass) const {
     bool on_path = true;
     WL_UNROLL
@@ -47,7 +49,7 @@ class WarpNode {
 
  private:
   int32_t first_octet_;
-  Octet octet_;
+  OctetSums octet_;
   double total_;
   double own_[kLaneBits], other_[kLaneBits];  // the sums of 2^bit lanes: this lane's, and their siblings'
 };

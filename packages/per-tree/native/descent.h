@@ -1,4 +1,5 @@
-// From masses to slots, on the CPU. Include it from .cc files, where loops are vectorised for each processor.
+// Finds the slots that own some masses, on the CPU. Include it from .cc files, whose loops are vectorised for
+// each instruction set.
 #pragma once
 
 #include "tree.h"
@@ -7,8 +8,8 @@ namespace per_tree {
 
 inline constexpr int64_t kDrawsPerThread = 2048;
 
-// Draws that descend together, level by level, so that their cache misses overlap and their steps fill
-// vectors.
+// Draws that descend together, level by level, so that their cache misses overlap and the loops can be
+// vectorised.
 struct DrawGroup {
   static constexpr int kSize = 64;
   double masses[kSize];
@@ -16,7 +17,7 @@ struct DrawGroup {
   int count;
 
   template <class T>
-  void step_down(const Eight<T>* nodes) {
+  void step_down(const OctetValues<T>* nodes) {
     double children[kOctet][kSize];
     for (int draw = 0; draw < count; ++draw) {
       for (int child = 0; child < kOctet; ++child) children[child][draw] = nodes[entries[draw]].values[child];
@@ -24,7 +25,7 @@ struct DrawGroup {
     for (int draw = 0; draw < count; ++draw) {
       double values[kOctet];
       for (int child = 0; child < kOctet; ++child) values[child] = children[child][draw];
-      const Hit hit = Octet(values).choose(masses[draw]);
+      const Hit hit = OctetSums(values).choose(masses[draw]);
       entries[draw] = entries[draw] * kOctet + hit.entry;
       masses[draw] = hit.mass;
     }

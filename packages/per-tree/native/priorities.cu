@@ -9,19 +9,19 @@ struct CheckedLeaf {
   const Rebuild& rebuild;
   const wl::Faults& faults;
 
-  WL_HD float operator()(int32_t slot, float held) const { return rebuild.checked(slot, held, faults); }
+  WL_HD float operator()(int32_t slot, float current) const { return rebuild.checked(slot, current, faults); }
 };
 
 #ifdef WL_CUDA_SOURCE
-// Finite and without a sign bit, so the rebuild would leave them as they are.
-WL_DEVICE bool are_sound(const Eight<float>& leaves) {
+// Whether all are finite and have no sign bit, so that a rebuild leaves them as they are.
+WL_DEVICE bool are_valid(const OctetValues<float>& leaves) {
   uint32_t largest = 0;
   WL_UNROLL
   for (const float leaf : leaves.values) largest = wl::larger(largest, wl::bit_cast<uint32_t>(leaf));
   return largest < wl::bit_cast<uint32_t>(wl::kInfinity);
 }
 
-// A block for each subtree.
+// One block per subtree.
 template <int threads>
 WL_DEVICE void rebuild_kernel(const Tree& tree, const Rebuild& rebuild, const wl::Faults& faults) {
   const int32_t from = blockIdx.x << tree.subtree_bits;
@@ -29,8 +29,8 @@ WL_DEVICE void rebuild_kernel(const Tree& tree, const Rebuild& rebuild, const wl
   const int32_t whole_octets = rebuild.priorities ? 0 : (to + 1) / kOctet;
   refresh_above<threads>(tree, from, to, [&](int32_t index) {
     if (index < whole_octets) {
-      const Eight<float> leaves = tree.leaf_octet(index);
-      if (are_sound(leaves)) return Octet(leaves.values).total;
+      const OctetValues<float> leaves = tree.leaf_octet(index);
+      if (are_valid(leaves)) return OctetSums(leaves.values).total;
     }
     return rewrite_octet(tree, index, CheckedLeaf{rebuild, faults});
   });

@@ -60,11 +60,12 @@ struct Rebuild {
     wl::require(!priorities || priorities.size == tree.capacity, "needs one priority for each slot");
   }
 
-  // A bad value leaves the slot as it was, or empty if what it held is the bad value.
-  WL_HD float checked(int32_t slot, float held, const wl::Faults& faults) const {
-    const float given = priorities ? priorities[slot] : held;
+  // An invalid new priority leaves the slot as it was. If the stored priority is itself invalid, it becomes
+  // 0.
+  WL_HD float checked(int32_t slot, float current, const wl::Faults& faults) const {
+    const float given = priorities ? priorities[slot] : current;
     if (accept_priority(given, faults, slot)) return fabsf(given);
-    return held > 0 && held < wl::kInfinity ? held : 0;
+    return current > 0 && current < wl::kInfinity ? current : 0;
   }
 };
 

@@ -1,4 +1,4 @@
-// Recomputes the sums of nodes from their children. A node takes as many lanes as it has octets.
+// Recomputes the sums of nodes from their children. A node takes one lane per octet.
 #pragma once
 
 #include <warpline/collectives.cuh>
@@ -7,41 +7,43 @@
 
 namespace per_tree {
 
-// The threads that share some work: whole warps.
-struct Crew {
+// The threads that share some work. They are whole warps.
+struct ThreadGroup {
   int32_t thread, threads;
 };
 
-// Stores the sums of `count` nodes. node_at(i) names each, or is negative to skip one.
+// Stores the sums of `count` nodes. node_at(i) gives the index of each, or a negative number to skip it.
 template <class NodeAt, class SumOfOctet>
-WL_DEVICE void refresh(const Tree& tree, int level, const Crew& crew, int32_t count, const NodeAt& node_at,
-                       const SumOfOctet& sum_of_octet) {
+WL_DEVICE void refresh(const Tree& tree, int level, const ThreadGroup& group, int32_t count,
+                       const NodeAt& node_at, const SumOfOctet& sum_of_octet) {
   const int lane_bits = tree.levels[level].lane_bits();
-  const int place = wl::lane_index() & ((1 << lane_bits) - 1);
-  for (int32_t thread = crew.thread; thread - wl::lane_index() < count << lane_bits; thread += crew.threads) {
+  const int lane_in_node = wl::lane_index() & ((1 << lane_bits) - 1);
+  for (int32_t thread = group.thread; thread - wl::lane_index() < count << lane_bits;
+       thread += group.threads) {
     const int32_t item = thread >> lane_bits;
     const int32_t node = item < count ? node_at(item) : kNoSlot;
-    double sum = node < 0 ? 0.0 : sum_of_octet((node << lane_bits) + place);
+    double sum = node < 0 ? 0.0 : sum_of_octet((node << lane_bits) + lane_in_node);
     for (int mask = 1; mask < 1 << lane_bits; mask *= 2) sum += __shfl_xor_sync(wl::kAllLanes, sum, mask);
-    if (node >= 0 && place == 0 && level < tree.top) tree.sum_of_node(level, node) = sum;
+    if (node >= 0 && lane_in_node == 0 && level < tree.top) tree.sum_of_node(level, node) = sum;
   }
 }
 
 template <class NodeAt>
-WL_DEVICE void refresh(const Tree& tree, int level, const Crew& crew, int32_t count, const NodeAt& node_at) {
-  refresh(tree, level, crew, count, node_at, [&](int32_t index) { return tree.octet(level, index).total; });
+WL_DEVICE void refresh(const Tree& tree, int level, const ThreadGroup& group, int32_t count,
+                       const NodeAt& node_at) {
+  refresh(tree, level, group, count, node_at, [&](int32_t index) { return tree.octet(level, index).total; });
 }
 
-// Every sum above the slots `from` to `to` of one subtree. For every thread of a block; the first `threads`
-// do the work.
+// Recomputes every sum above the slots `from` to `to` of one subtree. Every thread of the block must call it,
+// and the first `threads` do the work.
 template <int threads, class SumOfLeaves>
 WL_DEVICE void refresh_above(const Tree& tree, int32_t from, int32_t to, const SumOfLeaves& sum_of_leaves) {
-  const Crew crew{static_cast<int32_t>(threadIdx.x), threads};
+  const ThreadGroup group{static_cast<int32_t>(threadIdx.x), threads};
   const auto refresh_level = [&](int level, const auto&... sum_of_octet) {
     const int32_t first_node = tree.levels[level].node_of(from);
     const int32_t count = threadIdx.x < threads ? tree.levels[level].node_of(to) - first_node + 1 : 0;
     refresh(
-        tree, level, crew, count, [&](int32_t item) { return first_node + item; }, sum_of_octet...);
+        tree, level, group, count, [&](int32_t item) { return first_node + item; }, sum_of_octet...);
     __syncthreads();
   };
   refresh_level(0, sum_of_leaves);

@@ -1,7 +1,7 @@
-// Rewrites a run of neighbouring leaves, and the sums above them.
+// Rewrites a range of neighbouring leaves, and the sums above them.
 //
-// rule(slot, priority) gives a slot's new priority. It is also asked about slots next to the run, and must
-// return theirs as it is.
+// rule(slot, priority) gives a slot's new priority. It is also called for slots next to the range, and must
+// return their priorities unchanged.
 #pragma once
 
 #include "tree.h"
@@ -12,13 +12,13 @@
 
 namespace per_tree {
 
-// Slots from `first` on, going round from the last slot to slot 0. At most the capacity.
-struct Run {
+// `count` slots from `first` on, wrapping from the last slot to slot 0. The count is at most the capacity.
+struct SlotRange {
   int32_t first, count;
 
-  // Calls visit(first, last) on each of its one or two straight parts.
+  // Calls visit(first, last) on each of its one or two contiguous segments.
   template <class Visit>
-  WL_HD void each_part(int32_t capacity, const Visit& visit) const {
+  WL_HD void for_each_segment(int32_t capacity, const Visit& visit) const {
     for (int32_t from = first, left = count; left > 0; from = 0) {
       const int32_t length = wl::smaller(left, capacity - from);
       visit(from, from + (length - 1));
@@ -33,9 +33,9 @@ WL_HD bool differ(float a, float b) {
 }
 
 template <class Rule>
-void rewrite_on_cpu(const wl::Stream& stream, const Tree& tree, const Run& run, const Rule& rule) {
+void rewrite_on_cpu(const wl::Stream& stream, const Tree& tree, const SlotRange& range, const Rule& rule) {
   constexpr int64_t kNodesPerThread = 8192;
-  run.each_part(tree.capacity, [&](int32_t first, int32_t last) {
+  range.for_each_segment(tree.capacity, [&](int32_t first, int32_t last) {
     for (int level = 0; level < wl::larger(tree.top, 1); ++level) {
       const int32_t first_node = tree.levels[level].node_of(first);
       const int32_t count = tree.levels[level].node_of(last) - first_node + 1;
@@ -45,8 +45,8 @@ void rewrite_on_cpu(const wl::Stream& stream, const Tree& tree, const Run& run, 
         const int64_t slot_end = level > 0 ? 0 : wl::smaller<int64_t>((first_node + end) * kOctet, last + 1);
         for (int32_t slot = wl::larger<int64_t>((first_node + begin) * kOctet, first); slot < slot_end;
              ++slot) {
-          const float held = local.leaves[slot], priority = local_rule(slot, held);
-          if (differ(priority, held)) local.leaves[slot] = priority;
+          const float current = local.leaves[slot], priority = local_rule(slot, current);
+          if (differ(priority, current)) local.leaves[slot] = priority;
         }
         if (level == local.top) return;
         for (int32_t node = first_node + begin; node < first_node + end; ++node)
@@ -61,7 +61,7 @@ void rewrite_on_cpu(const wl::Stream& stream, const Tree& tree, const Run& run, 
 template <class Rule>
 WL_DEVICE double rewrite_octet(const Tree& tree, int32_t index, const Rule& rule) {
   if (index >= tree.levels[0].octets) return 0;
-  Eight<float> leaves = tree.leaf_octet(index);
+  OctetValues<float> leaves = tree.leaf_octet(index);
   bool changed = false;
   WL_UNROLL
   for (int child = 0; child < kOctet; ++child) {
@@ -71,20 +71,20 @@ WL_DEVICE double rewrite_octet(const Tree& tree, int32_t index, const Rule& rule
     leaves.values[child] = priority;
   }
   if (changed) tree.leaf_octet(index) = leaves;
-  return Octet(leaves.values).total;
+  return OctetSums(leaves.values).total;
 }
 
-// How many blocks a run of up to `count` slots can keep busy.
+// How many blocks a range of up to `count` slots can keep busy.
 inline int blocks_to_rewrite(const Tree& tree, int64_t count) {
   return wl::smaller<int64_t>(tree.subtrees(), (count >> tree.subtree_bits) + 2);
 }
 
-// For every thread of each of `blocks` blocks, which take the subtrees in turn. The first `threads` do the
-// work.
+// Every thread of `blocks` blocks must call it. The blocks take the subtrees in turn, and the first `threads`
+// of each do the work.
 template <int threads, class Rule>
-WL_DEVICE void rewrite_in_block(const Tree& tree, const Run& run, const Rule& rule, unsigned block,
+WL_DEVICE void rewrite_in_block(const Tree& tree, const SlotRange& range, const Rule& rule, unsigned block,
                                 unsigned blocks) {
-  run.each_part(tree.capacity, [&](int32_t first, int32_t last) {
+  range.for_each_segment(tree.capacity, [&](int32_t first, int32_t last) {
     const unsigned first_subtree = first >> tree.subtree_bits, last_subtree = last >> tree.subtree_bits;
     unsigned subtree = first_subtree + (block + blocks - first_subtree % blocks) % blocks;
     for (; subtree <= last_subtree; subtree += blocks) {

@@ -9,7 +9,7 @@ void sample_on_cpu(const wl::Stream& stream, const Tree& tree, const Sample& arg
   const double total = tree.total_on_cpu();
   if (!(total > 0)) return stream.faults().raise(wl::Fault::nothing_to_draw);
   const wl::Draws draws = arguments.counter.draws();
-  const auto mass_at = [&](int64_t index) { return strata.share(draws, index) * total; };
+  const auto mass_at = [&](int64_t index) { return strata.fraction(draws, index) * total; };
   const auto found = [&](int64_t index, int32_t slot) { arguments.store(index, slot, tree.leaves[slot]); };
   descend_on_cpu(stream, tree, arguments.indices.size, mass_at, found);
   arguments.counter.advance();

@@ -11,7 +11,7 @@ namespace per_tree {
 namespace {
 
 #ifdef WL_CUDA_SOURCE
-// A warp takes a draw. In a large batch it takes many, and loads the top once.
+// One warp makes one draw. In a large batch it makes many, and loads the top level only once.
 int64_t blocks_for(const wl::Stream& stream, int64_t draws) {
   return wl::smaller<int64_t>(wl::ceil_div(draws, kWorkerWarps), stream.processors() * 4);
 }
@@ -21,7 +21,7 @@ WL_DEVICE void sample_kernel(const Tree& tree, const Sample& sample, const Strat
   const wl::Draws draws = sample.counter.draws();
   const WarpNode top(tree, tree.top, 0);
   int64_t index = int64_t{blockIdx.x} * kWorkerWarps + wl::warp_index();
-  double share = strata.share(draws, index);
+  double fraction = strata.fraction(draws, index);
   if (!(top.total() > 0)) {
     if (threadIdx.x == 0) faults.raise(wl::Fault::nothing_to_draw);
     return;
@@ -32,10 +32,10 @@ WL_DEVICE void sample_kernel(const Tree& tree, const Sample& sample, const Strat
     return;
   }
   while (index < sample.indices.size) {
-    const Hit hit = descend(tree, top, wl::rounded_product(share, top.total()));
+    const Hit hit = descend(tree, top, wl::rounded_product(fraction, top.total()));
     if (wl::lane_index() == 0) sample.store(index, hit.entry, static_cast<float>(hit.value));
     index += int64_t{gridDim.x} * kWorkerWarps;
-    if (index < sample.indices.size) share = strata.share(draws, index);
+    if (index < sample.indices.size) fraction = strata.fraction(draws, index);
   }
 }
 

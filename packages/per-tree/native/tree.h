@@ -1,9 +1,10 @@
 // The sum tree and its layout in memory.
 //
-// Logically the tree is binary: each parent is the f64 sum of its two children. Only some of its levels are
-// stored, and those between are summed again when needed. The CPU stores every third, so that a node is one
-// cache line. A GPU stores as few as every eighth, since a warp sums 256 children in less time than it waits
-// for memory. Both make the same additions, so both draw the same slots.
+// The tree is binary: each parent is the f64 sum of its two children. Only some levels are stored, and the
+// levels between them are summed again when they are needed. The CPU stores every third level, so that a node
+// is one cache line. A GPU stores as few as every eighth, because a warp sums 256 children in less time than
+// it waits for memory. Both make the same additions, so both draw the same slots. An octet is a group of
+// eight neighbouring entries of one level.
 #pragma once
 
 #include <warpline/philox.h>
@@ -16,26 +17,27 @@ namespace per_tree {
 
 inline constexpr int kOctetBits = 3, kOctet = 1 << kOctetBits;
 inline constexpr int kWarpNodeBits = 8;
-inline constexpr int kMostLevels = 11, kMostWarpLevels = 4;
+inline constexpr int kMaxLevels = 11, kMaxWarpLevels = 4;
 inline constexpr int32_t kNoSlot = -1;
 
-// Never into an empty half, so a mass that rounding carried past the total ends at the last positive slot.
+// The descent never enters an empty half, so a mass that rounding pushed past the total ends at the last
+// positive slot.
 WL_HD bool goes_right(double mass, double left, double right) {
   return (mass >= left) & (right > 0);
 }
 
-// A child of a node, its value, and how far into that value a mass lies.
+// The child that a mass falls in: its index in its level, its value, and the mass that is left within it.
 struct Hit {
   int32_t entry;
   double value, mass;
 };
 
-// Eight neighbours, and the three levels of sums above them.
-struct Octet {
+// An octet, and the three levels of sums above it.
+struct OctetSums {
   double ones[8], twos[4], fours[2], total;
 
   template <class T>
-  WL_HD explicit Octet(const T (&values)[kOctet]) {
+  WL_HD explicit OctetSums(const T (&values)[kOctet]) {
     WL_UNROLL
     for (int index = 0; index < 8; ++index) ones[index] = values[index];
     WL_UNROLL
@@ -45,7 +47,8 @@ struct Octet {
     total = fours[0] + fours[1];
   }
 
-  // By selects alone. A branch would be guessed wrong half of the time, and an index would need memory.
+  // Finds the child that a mass falls in. It uses only selects, because a branch would be mispredicted half
+  // of the time, and indexing the arrays would move them out of registers.
   WL_HD Hit choose(double mass) const {
     const bool high = goes_right(mass, fours[0], fours[1]);
     mass -= high ? fours[0] : 0.0;
@@ -63,7 +66,7 @@ struct Octet {
 
 // Aligned, so that a GPU moves it 16 bytes at a time.
 template <class T>
-struct alignas(16) Eight {
+struct alignas(16) OctetValues {
   T values[kOctet];
 };
 
@@ -79,10 +82,10 @@ struct Change {
   float value = 0;
 };
 
-inline constexpr int kMostChangesInOneKernel = 1024;
+inline constexpr int kMaxChangesInOneKernel = 1024;
 
 inline bool updates_in_one_kernel(const wl::Stream& stream, int64_t changes) {
-  return stream.is_cuda() && changes <= kMostChangesInOneKernel;
+  return stream.is_cuda() && changes <= kMaxChangesInOneKernel;
 }
 
 // A stored level. Its entries form nodes of 2^bits, and node i sums to entry i of the next level.
@@ -97,22 +100,22 @@ struct Level {
   WL_HD int32_t node_of(int32_t slot) const { return slot >> (shift + bits); }
 };
 
-// The last level is one node. Its sum, the total, is not stored: so no write depends on two of its entries,
-// and the subtrees below them can be updated without a barrier between them.
+// The top level is a single node, and its sum (the total) is not stored. No write then depends on two of its
+// entries, so the subtrees below them can be updated without a barrier between them.
 struct Tree {
   float* leaves = nullptr;
   double* sums = nullptr;
   int32_t capacity = 0, top = 0;
   int32_t subtree_bits = 0;  // a subtree has 2^subtree_bits slots
-  Level levels[kMostLevels] = {};
+  Level levels[kMaxLevels] = {};
 
   WL_HD int32_t subtrees() const { return ((capacity - 1) >> subtree_bits) + 1; }
-  WL_HD Eight<float>& leaf_octet(int32_t index) const {
-    return reinterpret_cast<Eight<float>*>(leaves)[index];
+  WL_HD OctetValues<float>& leaf_octet(int32_t index) const {
+    return reinterpret_cast<OctetValues<float>*>(leaves)[index];
   }
 
-  WL_HD Eight<double>& sum_octet(int level, int32_t index) const {
-    return reinterpret_cast<Eight<double>*>(sums)[levels[level].first_octet + index];
+  WL_HD OctetValues<double>& sum_octet(int level, int32_t index) const {
+    return reinterpret_cast<OctetValues<double>*>(sums)[levels[level].first_octet + index];
   }
 
   WL_HD double& sum_of_node(int level, int32_t node) const {
@@ -122,21 +125,21 @@ struct Tree {
   double total_on_cpu() const { return octet(top, 0).total; }
 
   void refresh_on_cpu(int level, int32_t node) const {
-    sum_of_node(level, node) =
-        level == 0 ? Octet(leaf_octet(node).values).total : Octet(sum_octet(level, node).values).total;
+    sum_of_node(level, node) = level == 0 ? OctetSums(leaf_octet(node).values).total
+                                          : OctetSums(sum_octet(level, node).values).total;
   }
 
-  // Zeros past the level's end.
-  WL_HD Octet octet(int level, int32_t index) const {
+  // Reads zeros past the end of the level.
+  WL_HD OctetSums octet(int level, int32_t index) const {
     const bool stored = index < levels[level].octets;
     if (level == 0) {
-      Eight<float> found = {};
+      OctetValues<float> found = {};
       if (stored) found = leaf_octet(index);
-      return Octet(found.values);
+      return OctetSums(found.values);
     }
-    Eight<double> found = {};
+    OctetValues<double> found = {};
     if (stored) found = sum_octet(level, index);
-    return Octet(found.values);
+    return OctetSums(found.values);
   }
 };
 
@@ -150,7 +153,7 @@ struct StorageOf {
 
   void check() const {
     wl::require(capacity > 0 && leaves.size >= wl::ceil_div(capacity, kOctet) * kOctet &&
-                    sums.size >= capacity / 7 + kOctet * kMostLevels && wl::is_aligned(leaves.data, 16) &&
+                    sums.size >= capacity / 7 + kOctet * kMaxLevels && wl::is_aligned(leaves.data, 16) &&
                     wl::is_aligned(sums.data, 16),
                 "needs the storage of a SumTree");
   }
@@ -160,7 +163,7 @@ struct StorageOf {
     const int widest = stream.is_cuda() ? kWarpNodeBits : kOctetBits;
     Tree tree{const_cast<float*>(leaves.data), const_cast<double*>(sums.data), capacity,
               (depth - 1) / widest};
-    // A wide top gives many subtrees. The other levels share what is left evenly.
+    // A wide top level gives many independent subtrees. The other levels share the remaining depth evenly.
     const int below_top = wl::larger(depth - widest, kOctetBits * tree.top);
     int shift = 0, first_octet = 0;
     for (int level = 0; level <= tree.top; ++level) {
@@ -178,13 +181,13 @@ struct StorageOf {
 using Storage = StorageOf<float, double>;
 using ConstStorage = StorageOf<const float, const double>;
 
-// Where a batch's draws fall, as shares of the total.
+// Where the draws of a batch fall, as fractions of the total.
 struct Strata {
   double width;  // of one draw's stratum; 0 for independent draws
 
   static Strata of(int64_t count, bool stratified) { return {stratified ? 1.0 / count : 0}; }
 
-  WL_HD double share(const wl::Draws& draws, int64_t index) const {
+  WL_HD double fraction(const wl::Draws& draws, int64_t index) const {
     const double uniform = draws.uniform_double(index);
     return width > 0 ? wl::rounded_product(static_cast<double>(index) + uniform, width) : uniform;
   }

@@ -1,4 +1,4 @@
-// The GPU's side of update.h.
+// The GPU implementation of update.h.
 #pragma once
 
 #include <warpline/parallel.h>
@@ -8,16 +8,16 @@
 namespace per_tree {
 
 inline constexpr int kUpdateThreads = 256;
-inline constexpr int kMostUpdateBlocks = 64;
+inline constexpr int kMaxUpdateBlocks = 64;
 
 // A hash table in shared memory that keeps, for each slot, the last position that names it.
-struct LastPositions {
+struct LastPositionTable {
   int32_t* cells;
   const int32_t* slots;
   int bits;
 
   // Returns the slot's cell.
-  WL_DEVICE int enter(int32_t slot, int position) const {
+  WL_DEVICE int insert(int32_t slot, int position) const {
     for (int cell = slot * 0x9e3779b1u >> (32 - bits);; cell = (cell + 1) & ((1 << bits) - 1)) {
       const int holder = atomicCAS(&cells[cell], kNoSlot, position);
       if (holder < 0) return cell;
@@ -28,17 +28,18 @@ struct LastPositions {
   }
 };
 
-// Loads, while the priorities are still being worked out, the nodes that this thread will sum first. The sums
-// then find them in the multiprocessor's own cache, which no prefetch instruction is sure to fill.
-struct EarlyLoads {
+// Prefetches the nodes that this thread will sum first, while the priorities are still being computed. It
+// uses real loads, because no prefetch instruction is sure to fill the L1 cache.
+struct NodePrefetch {
   static constexpr int kLevels = 2;
   uint32_t words[kLevels][2] = {};
 
   WL_DEVICE void start(const Tree& tree, int level, const int32_t* nodes, int count) {
     const int lane_bits = tree.levels[level].lane_bits(), item = threadIdx.x >> lane_bits;
     if (item >= count) return;
-    const int place = threadIdx.x & ((1 << lane_bits) - 1);
-    const int32_t index = wl::smaller((nodes[item] << lane_bits) + place, tree.levels[level].octets - 1);
+    const int lane_in_node = threadIdx.x & ((1 << lane_bits) - 1);
+    const int32_t index =
+        wl::smaller((nodes[item] << lane_bits) + lane_in_node, tree.levels[level].octets - 1);
     // One word of each 32-byte sector.
     if (level == 0) {
       words[0][0] = *reinterpret_cast<const uint32_t*>(&tree.leaf_octet(index));
@@ -49,8 +50,8 @@ struct EarlyLoads {
     }
   }
 
-  // The compiler drops loads that nothing uses. No capacity is negative, but it cannot know that.
-  WL_DEVICE void keep(const Tree& tree) const {
+  // The compiler removes loads whose values are unused. This uses them, under a condition that is never true.
+  WL_DEVICE void consume(const Tree& tree) const {
     if ((words[0][0] ^ words[1][0] ^ words[1][1]) == 1 && tree.capacity < 0) tree.leaves[0] = 0;
   }
 };
@@ -64,93 +65,94 @@ WL_DEVICE auto open_in_block(const Source& source) {
   }
 }
 
-// Every block reads the whole batch, and applies the changes that fall in its own subtrees. So blocks never
-// wait for each other, and a level costs one barrier within a block. The grid is a power of two.
-template <class Source, int turns>
+// Every block reads the whole batch, and applies the changes that fall in its own subtrees. Blocks therefore
+// never wait for each other, and a level costs one barrier. The number of blocks is a power of two.
+template <class Source, int items_per_thread>
 WL_DEVICE void update_kernel(const Tree& tree, const Source& source, int count, const wl::Faults& faults) {
-  constexpr int kRoom = turns * kUpdateThreads;
-  __shared__ int32_t slots[kRoom], cells[2 * kRoom];
-  __shared__ int32_t stale_nodes[kMostWarpLevels - 1][kRoom], stale_count[kMostWarpLevels];
-  const LastPositions last{cells, slots, 33 - __clz(count - 1)};
+  constexpr int kMaxChanges = items_per_thread * kUpdateThreads;
+  __shared__ int32_t slots[kMaxChanges], cells[2 * kMaxChanges];
+  __shared__ int32_t dirty_nodes[kMaxWarpLevels - 1][kMaxChanges], dirty_count[kMaxWarpLevels];
+  const LastPositionTable last{cells, slots, 33 - __clz(count - 1)};
 
-  // First, so that these loads and those of opening are in flight together.
-  Change given[turns], mine[turns];
+  // These loads come first, so that they are in flight together with those of open_in_block.
+  Change given[items_per_thread], mine[items_per_thread];
   WL_UNROLL
-  for (int turn = 0; turn < turns; ++turn) {
-    const int position = turn * kUpdateThreads + threadIdx.x;
-    if (position < count) given[turn] = source.read(position);
+  for (int item = 0; item < items_per_thread; ++item) {
+    const int position = item * kUpdateThreads + threadIdx.x;
+    if (position < count) given[item] = source.read(position);
   }
   const auto changes = open_in_block(source);
   bool has_work = false;
   WL_UNROLL
-  for (int turn = 0; turn < turns; ++turn) {
-    const int position = turn * kUpdateThreads + threadIdx.x;
+  for (int item = 0; item < items_per_thread; ++item) {
+    const int position = item * kUpdateThreads + threadIdx.x;
     if (position >= count) break;
-    const Change change = changes.accepts(given[turn], position, faults) ? given[turn] : Change{};
-    if ((change.slot >> tree.subtree_bits & (gridDim.x - 1)) == blockIdx.x) mine[turn] = change;
-    slots[position] = mine[turn].slot;
-    has_work |= mine[turn].slot >= 0;
+    const Change change = changes.accepts(given[item], position, faults) ? given[item] : Change{};
+    if ((change.slot >> tree.subtree_bits & (gridDim.x - 1)) == blockIdx.x) mine[item] = change;
+    slots[position] = mine[item].slot;
+    has_work |= mine[item].slot >= 0;
   }
   for (int cell = threadIdx.x; cell < 1 << last.bits; cell += kUpdateThreads) cells[cell] = kNoSlot;
-  if (threadIdx.x < kMostWarpLevels) stale_count[threadIdx.x] = 0;
+  if (threadIdx.x < kMaxWarpLevels) dirty_count[threadIdx.x] = 0;
   if (!__syncthreads_or(has_work)) return;
 
-  // A stratified batch is in order, so one look at the next change removes all repeats of a slot or a node.
-  int cell_of[turns];
+  // A stratified batch is sorted, so comparing with the next change removes every repeat of a slot or a node.
+  int cell_of[items_per_thread];
   WL_UNROLL
-  for (int turn = 0; turn < turns; ++turn) {
-    const int position = turn * kUpdateThreads + threadIdx.x;
-    const int32_t slot = mine[turn].slot;
-    cell_of[turn] = kNoSlot;
+  for (int item = 0; item < items_per_thread; ++item) {
+    const int position = item * kUpdateThreads + threadIdx.x;
+    const int32_t slot = mine[item].slot;
+    cell_of[item] = kNoSlot;
     if (slot < 0) continue;
     const int32_t next = position + 1 < count ? slots[position + 1] : kNoSlot;
     if (next == slot) continue;
-    cell_of[turn] = last.enter(slot, position);
+    cell_of[item] = last.insert(slot, position);
     for (int level = 0; level < tree.top; ++level) {
       const int32_t node = tree.levels[level].node_of(slot);
       if (node == tree.levels[level].node_of(next)) break;
-      stale_nodes[level][atomicAdd(&stale_count[level], 1)] = node;
+      dirty_nodes[level][atomicAdd(&dirty_count[level], 1)] = node;
     }
   }
   __syncthreads();
 
-  EarlyLoads early;
+  NodePrefetch prefetch;
   WL_UNROLL
-  for (int level = 0; level < EarlyLoads::kLevels; ++level) {
-    if (level < tree.top) early.start(tree, level, stale_nodes[level], stale_count[level]);
+  for (int level = 0; level < NodePrefetch::kLevels; ++level) {
+    if (level < tree.top) prefetch.start(tree, level, dirty_nodes[level], dirty_count[level]);
   }
 
   WL_UNROLL
-  for (int turn = 0; turn < turns; ++turn) {
-    const int position = turn * kUpdateThreads + threadIdx.x;
-    if (cell_of[turn] < 0 || cells[cell_of[turn]] != position) continue;
-    const float priority = changes.priority(position, mine[turn].value);
-    tree.leaves[mine[turn].slot] = priority;
+  for (int item = 0; item < items_per_thread; ++item) {
+    const int position = item * kUpdateThreads + threadIdx.x;
+    if (cell_of[item] < 0 || cells[cell_of[item]] != position) continue;
+    const float priority = changes.priority(position, mine[item].value);
+    tree.leaves[mine[item].slot] = priority;
     changes.stored(priority);
   }
   for (int level = 0; level < tree.top; ++level) {
     __syncthreads();
-    const auto node_at = [&](int item) { return stale_nodes[level][item]; };
-    refresh(tree, level, {static_cast<int32_t>(threadIdx.x), kUpdateThreads}, stale_count[level], node_at);
+    const auto node_at = [&](int item) { return dirty_nodes[level][item]; };
+    refresh(tree, level, {static_cast<int32_t>(threadIdx.x), kUpdateThreads}, dirty_count[level], node_at);
   }
-  early.keep(tree);
+  prefetch.consume(tree);
 }
 
-// A large batch settles its duplicates in the leaves themselves. No priority has the sign bit, so a position
-// marked with it outbids the old priority and every earlier position.
+// A large batch resolves duplicate slots in the leaves themselves, in two launches. The first claims each
+// leaf with an atomic maximum of the position plus the sign bit, which is above every priority and every
+// earlier position. The second commits the priority of the position that holds the claim.
 template <class Source>
-WL_DEVICE void bid_kernel(float* leaves, const Source& source, int64_t count, bool settle,
-                          const wl::Faults& faults) {
+WL_DEVICE void claim_kernel(float* leaves, const Source& source, int64_t count, bool commit,
+                            const wl::Faults& faults) {
   const int64_t position = int64_t{blockIdx.x} * kUpdateThreads + threadIdx.x;
   if (position >= count) return;
   const auto changes = source.open();
   const Change change = source.read(position);
   if (!changes.accepts(change, position, faults)) return;
   uint32_t* leaf = reinterpret_cast<uint32_t*>(&leaves[change.slot]);
-  const uint32_t bid = 0x80000000u | static_cast<uint32_t>(position);
-  if (!settle) {
-    if (*leaf < bid) atomicMax(leaf, bid);
-  } else if (*leaf == bid) {
+  const uint32_t claim = 0x80000000u | static_cast<uint32_t>(position);
+  if (!commit) {
+    if (*leaf < claim) atomicMax(leaf, claim);
+  } else if (*leaf == claim) {
     const float priority = changes.priority(position, change.value);
     *leaf = wl::bit_cast<uint32_t>(priority);
     changes.stored(priority);
@@ -167,28 +169,28 @@ WL_DEVICE void refresh_kernel(const Tree& tree, const Source& source, int level,
     const Change change = source.read(item);
     return changes.accepts(change, item, faults) ? tree.levels[level].node_of(change.slot) : kNoSlot;
   };
-  const Crew crew{static_cast<int32_t>(blockIdx.x * kUpdateThreads + threadIdx.x),
-                  static_cast<int32_t>(gridDim.x * kUpdateThreads)};
-  refresh(tree, level, crew, count, node_at);
+  const ThreadGroup group{static_cast<int32_t>(blockIdx.x * kUpdateThreads + threadIdx.x),
+                          static_cast<int32_t>(gridDim.x * kUpdateThreads)};
+  refresh(tree, level, group, count, node_at);
 }
 
-template <int turns, class Source>
+template <int items_per_thread, class Source>
 void update_in_one_kernel(const wl::Stream& stream, const Tree& tree, const Source& source, int count) {
   int blocks = wl::smaller<int>(std::bit_ceil<uint32_t>(tree.subtrees()),
                                 std::bit_floor<uint32_t>(stream.processors()));
-  wl::launch<update_kernel<Source, turns>, kUpdateThreads>(stream, {wl::smaller(blocks, kMostUpdateBlocks)},
-                                                           tree, source, count, stream.faults());
+  wl::launch<update_kernel<Source, items_per_thread>, kUpdateThreads>(
+      stream, {wl::smaller(blocks, kMaxUpdateBlocks)}, tree, source, count, stream.faults());
 }
 
 template <class Source>
 void update_on_gpu(const wl::Stream& stream, const Tree& tree, const Source& source, int64_t count) {
   if (count <= kUpdateThreads) return update_in_one_kernel<1>(stream, tree, source, count);
-  if (count <= kMostChangesInOneKernel) {
-    return update_in_one_kernel<kMostChangesInOneKernel / kUpdateThreads>(stream, tree, source, count);
+  if (count <= kMaxChangesInOneKernel) {
+    return update_in_one_kernel<kMaxChangesInOneKernel / kUpdateThreads>(stream, tree, source, count);
   }
-  for (const bool settle : {false, true}) {
-    wl::launch<bid_kernel<Source>, kUpdateThreads>(stream, {wl::ceil_div(count, kUpdateThreads)}, tree.leaves,
-                                                   source, count, settle, stream.faults());
+  for (const bool commit : {false, true}) {
+    wl::launch<claim_kernel<Source>, kUpdateThreads>(stream, {wl::ceil_div(count, kUpdateThreads)},
+                                                     tree.leaves, source, count, commit, stream.faults());
   }
   for (int level = 0; level < tree.top; ++level) {
     const int64_t nodes = tree.levels[level].node_of(tree.capacity - 1) + 1;

@@ -1,1 +1,2 @@
-export { type SampleOptions, SumTree, type SumTreeOptions, type TreeStorage } from './sum-tree.ts';
+export type { TreeStorage } from './operations.ts';
+export { type SampleOptions, SumTree, type SumTreeOptions } from './sum-tree.ts';

@@ -12,43 +12,34 @@ import {
   type Stateful,
   type Tensor,
 } from '@warpline/cuda-core';
-import { addon } from './addon.ts';
-
-const runSet = addon.operation('SumTree.set');
-const runGet = addon.operation('SumTree.get');
-const runRebuild = addon.operation('SumTree.rebuild');
-const runSample = addon.operation('SumTree.sample');
-const runFind = addon.operation('SumTree.find');
-const runTotal = addon.operation('SumTree.total');
-const SPARE_SUMS = addon.constant('spareSums');
+import {
+  runFind,
+  runGet,
+  runRebuild,
+  runSample,
+  runSet,
+  runTotal,
+  SPARE_SUMS,
+  type TreeStorage,
+} from './operations.ts';
 
 /** Options of `new SumTree`. */
 export interface SumTreeOptions {
   /** The number of slots, from 1 to 2^31 - 1. */
   readonly capacity: number;
-  /** Chooses the draws of `sample`. Without one, each tree on a device gets a stream of its own. */
+  /** Seeds `sample`. Without it, each tree on a device gets a random stream of its own. */
   readonly seed?: Seed;
 }
 
 /** Options of `SumTree.sample`. */
 export interface SampleOptions {
-  /** True, the default, puts one draw in each of as many equal parts of the total. False draws independently. */
+  /** True, the default, splits the total into equal parts and draws once from each. False draws independently. */
   readonly stratified?: boolean;
   /** Receives each drawn slot's priority. */
   readonly priorities?: Tensor<'f32'>;
 }
 
-/** A tree's memory, for a kernel of your own that takes a `per_tree::Storage` from native/tree.h. */
-export interface TreeStorage {
-  /** The priorities, which are the lowest level. */
-  readonly leaves: Tensor<'f32'>;
-  /** The stored sums above them. */
-  readonly sums: Tensor<'f64'>;
-  /** The number of slots. */
-  readonly capacity: number;
-}
-
-/** A priority for each slot, and draws of slots in proportion to it. Every priority starts at 0. */
+/** Holds a priority for each slot, and draws slots in proportion to it. Every priority starts at 0. */
 export class SumTree extends Resource implements Stateful {
   /** The device that holds the tree. */
   readonly device: Device;
@@ -98,7 +89,7 @@ export class SumTree extends Resource implements Stateful {
     runGet({ tree: this.storage, indices, priorities });
   }
 
-  /** Fills `indices` with the slot that owns each mass. From the total on, that is the last positive slot. */
+  /** Fills `indices` with the slot that owns each mass. Past the total, it is the last positive slot. */
   find(masses: Tensor<'f32' | 'f64'>, indices: Tensor<'i32'>): void {
     const { size } = this.#expect('find: masses', masses, ['f32', 'f64']);
     this.#expect('find: indices', indices, 'i32', size);
@@ -134,7 +125,7 @@ export class SumTree extends Resource implements Stateful {
     return this.#total.read().then(([total]) => total);
   }
 
-  /** As `total`, but blocks the event loop. */
+  /** Like `total`, but blocks the event loop. */
   totalSync(): number {
     runTotal({ tree: this.storage, total: this.#total });
     return this.#total.readSync()[0];

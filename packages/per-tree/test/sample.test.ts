@@ -120,11 +120,11 @@ describeRuns('draws', (device, run) => {
       sample(tree, 8);
       const path = join(temporaryFolder(), 'tree.safetensors');
       await saveState(path, tree);
-      const twin = new SumTree(cpu, { capacity, seed: 99 });
-      await loadState(path, twin);
-      expect(await twin.total()).toBe(await tree.total());
+      const loaded = new SumTree(cpu, { capacity, seed: 99 });
+      await loadState(path, loaded);
+      expect(await loaded.total()).toBe(await tree.total());
       const drawn = cpu.tensor('i32', [200]);
-      twin.sample(drawn);
+      loaded.sample(drawn);
       expectSame(sample(tree, 200), drawn.readSync());
       await expect(loadState(path, new SumTree(device, { capacity: capacity + 1 }))).rejects.toThrow(
         StateFileError,

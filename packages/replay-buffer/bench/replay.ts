@@ -3,7 +3,7 @@ import { expectClose, expectSame, type Prepared, type Workload } from '@warpline
 import { PRIORITIZED, randomRows, type Setup, type Sizes, setUp } from './transitions.ts';
 
 const USUAL = 'replay/step-2^20';
-const MOST_CHECKED_DRAWS = 256;
+const MAX_CHECKED_DRAWS = 256;
 
 function prioritiesOf({ buffer }: Setup): Float32Array {
   return buffer.state().priorities.readSync() as Float32Array;
@@ -19,7 +19,7 @@ function expectRows({ buffer, batch }: Setup, slots: Int32Array): void {
   for (const [name, gathered] of Object.entries(batch.fields)) {
     const [stored, rows] = [buffer.state()[`fields.${name}`], valuesOf(gathered)];
     const width = rows.length / slots.length;
-    for (let draw = 0; draw < slots.length; draw += Math.ceil(slots.length / MOST_CHECKED_DRAWS) * 5) {
+    for (let draw = 0; draw < slots.length; draw += Math.ceil(slots.length / MAX_CHECKED_DRAWS) * 5) {
       const row = valuesOf(stored.rows(slots[draw], slots[draw] + 1));
       expectSame(rows.subarray(draw * width, (draw + 1) * width), row);
     }

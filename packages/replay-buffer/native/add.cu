@@ -15,7 +15,7 @@ namespace replay {
 namespace {
 
 // Every block counts the keep flags for itself, so an add that compacts its rows goes in chunks.
-constexpr int kMostCompactedRows = 4096;
+constexpr int kMaxCompactedRows = 4096;
 
 #ifdef WL_CUDA_SOURCE
 using per_tree::kWorkers, per_tree::kBlockThreads;
@@ -35,16 +35,16 @@ WL_DEVICE int32_t count_kept(const AddChunk& chunk, int32_t own_row, int32_t& ra
 
 // The first blocks rewrite the tree while the others copy.
 WL_DEVICE void add_kernel(const AddChunk& chunk, unsigned tree_blocks, int rows_per_block, uint32_t* tickets,
-                          const wl::Faults& faults, const FieldMoves& moves) {
+                          const wl::Faults& faults, const FieldCopies& copies) {
   __shared__ int32_t slots[kWorkers];
-  const bool copies = blockIdx.x >= tree_blocks;
-  const int32_t first = copies ? (blockIdx.x - tree_blocks) * rows_per_block : 0;
+  const bool copies_rows = blockIdx.x >= tree_blocks;
+  const int32_t first = copies_rows ? (blockIdx.x - tree_blocks) * rows_per_block : 0;
   const int32_t rows = wl::smaller(rows_per_block, chunk.rows - first);
   const uint32_t own_row = first / kWorkers * kWorkers + threadIdx.x;
-  const bool has_row = copies && own_row - first < static_cast<uint32_t>(rows);
+  const bool has_row = copies_rows && own_row - first < static_cast<uint32_t>(rows);
   const float entry_priority = chunk.entry_priority();
 
-  InsertRange range{chunk.ring.position(), chunk.rows};
+  InsertRange range{chunk.ring.state(), chunk.rows};
   int32_t rank = own_row;
   if (chunk.compacts()) range.count = count_kept(chunk, own_row, rank);
   const int32_t own_slot = has_row ? range.slot_of(rank) : kSkipRow;
@@ -53,15 +53,15 @@ WL_DEVICE void add_kernel(const AddChunk& chunk, unsigned tree_blocks, int rows_
 
   if (per_tree::is_counter_warp()) {
     if (per_tree::is_counter_thread() && wl::arrives_last(tickets)) chunk.advance(range);
-  } else if (copies) {
+  } else if (copies_rows) {
     const auto slot_of = [&](uint32_t row, bool) { return slots[row]; };
-    move_rows<Direction::into_ring>(moves, TaskCursor(moves), int64_t{chunk.first_row} + first, rows, slot_of,
-                                    faults);
+    copy_rows<Direction::into_ring>(copies, TaskCursor(copies), int64_t{chunk.first_row} + first, rows,
+                                    slot_of, faults);
     const int64_t new_gaps = has_row && blockIdx.y == 0 ? chunk.write_flags(range, own_row, own_slot) : 0;
     if (new_gaps != 0)
       atomicAdd(reinterpret_cast<unsigned long long*>(&chunk.ring.counters[kGaps]), new_gaps);
   }
-  if (!copies && blockIdx.y == 0) {
+  if (!copies_rows && blockIdx.y == 0) {
     visit_priority_rule(chunk, range, entry_priority, [&](const auto& rule) {
       per_tree::rewrite_in_block<kWorkers>(chunk.tree, {rule.first_slot(), rule.changed}, rule, blockIdx.x,
                                            tree_blocks);
@@ -69,26 +69,26 @@ WL_DEVICE void add_kernel(const AddChunk& chunk, unsigned tree_blocks, int rows_
   }
 }
 
-void add_on_gpu(const wl::Stream& stream, const AddChunk& chunk, FieldMoves moves) {
-  const Division division = divide(stream, moves, chunk.rows, 1, kWorkers);
-  const int64_t changed = int64_t{chunk.rows} + chunk.ring.unripe_rows();
+void add_on_gpu(const wl::Stream& stream, const AddChunk& chunk, FieldCopies copies) {
+  const WorkSplit split = split_work(stream, copies, chunk.rows, 1, kWorkers);
+  const int64_t changed = int64_t{chunk.rows} + chunk.ring.pending_rows();
   const unsigned tree_blocks = chunk.largest ? per_tree::blocks_to_rewrite(chunk.tree, changed) : 0;
-  wl::launch<add_kernel, kBlockThreads>(stream, {tree_blocks + division.blocks, division.slices}, chunk,
-                                        tree_blocks, division.items_per_block, stream.counters(),
-                                        stream.faults(), moves);
+  wl::launch<add_kernel, kBlockThreads>(stream, {tree_blocks + split.blocks, split.slices}, chunk,
+                                        tree_blocks, split.items_per_block, stream.counters(),
+                                        stream.faults(), copies);
 }
 #endif
 
-void add_on_cpu(const wl::Stream& stream, const AddChunk& chunk, const FieldMoves& moves) {
-  InsertRange range{chunk.ring.position(), chunk.rows};
-  int32_t ranks[kMostCompactedRows];
+void add_on_cpu(const wl::Stream& stream, const AddChunk& chunk, const FieldCopies& copies) {
+  InsertRange range{chunk.ring.state(), chunk.rows};
+  int32_t ranks[kMaxCompactedRows];
   if (chunk.compacts()) {
     range.count = 0;
     for (int32_t row = 0; row < chunk.rows; ++row)
       ranks[row] = chunk.is_left_out(row) ? kSkipRow : range.count++;
   }
   std::atomic<uint64_t> gaps = chunk.ring.counters[kGaps];
-  stream.on_ranges(chunk.rows, rows_per_thread(moves), [&](int64_t begin, int64_t end) {
+  stream.on_ranges(chunk.rows, rows_per_thread(copies), [&](int64_t begin, int64_t end) {
     constexpr int kGroup = 256;
     int32_t slots[kGroup];
     int64_t new_gaps = 0;
@@ -99,8 +99,8 @@ void add_on_cpu(const wl::Stream& stream, const AddChunk& chunk, const FieldMove
         slots[row - first] = chunk.is_left_out(row) ? kSkipRow : slot;
         new_gaps += chunk.write_flags(range, row, slot);
       }
-      for (const FieldMove& move : moves) {
-        move_rows_on_cpu(Direction::into_ring, move, chunk.first_row + first, slots, count, stream.faults());
+      for (const FieldCopy& copy : copies) {
+        copy_rows_on_cpu(Direction::into_ring, copy, chunk.first_row + first, slots, count, stream.faults());
       }
     }
     gaps += new_gaps;
@@ -117,19 +117,19 @@ void add_on_cpu(const wl::Stream& stream, const AddChunk& chunk, const FieldMove
 }  // namespace
 
 void add(const wl::Stream& stream, const Add& arguments) {
-  const FieldMoves moves = plan_moves(arguments.fields, arguments.ring.capacity);
+  const FieldCopies copies = plan_copies(arguments.fields, arguments.ring.capacity);
   AddChunk chunk{arguments.ring, 0, 0, arguments.keep, arguments.priorities.largest.data, {}};
   if (arguments.priorities) chunk.tree = arguments.priorities.tree.on(stream);
   for (; chunk.first_row < arguments.rows; chunk.first_row += chunk.rows) {
     chunk.rows =
-        wl::smaller(arguments.rows - chunk.first_row, chunk.compacts() ? kMostCompactedRows : INT32_MAX);
+        wl::smaller(arguments.rows - chunk.first_row, chunk.compacts() ? kMaxCompactedRows : INT32_MAX);
 #ifdef WL_CUDA_SOURCE
     if (stream.is_cuda()) {
-      add_on_gpu(stream, chunk, moves);
+      add_on_gpu(stream, chunk, copies);
       continue;
     }
 #endif
-    add_on_cpu(stream, chunk, moves);
+    add_on_cpu(stream, chunk, copies);
   }
 }
 

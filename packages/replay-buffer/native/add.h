@@ -30,7 +30,7 @@ struct EndEpisodes {
   void check() const { ring.check(); }
 
   WL_HD void operator()(int64_t age) const {
-    const Position now = ring.position();
+    const RingState now = ring.state();
     if (age < now.size) ring.slot_flags[now.slot_aged(age)] |= kCutOff;
   }
 };

@@ -11,8 +11,8 @@ WL_ADDON(addon) {
   addon.operation<replay::sample>("ReplayBuffer.sample");
   addon.operation<replay::sample>("ReplayBuffer.gather");
   addon.operation<replay::update_priorities>("ReplayBuffer.updatePriorities");
-  addon.constant("mostFields", replay::kMostFields);
-  addon.constant("mostElementsInDraw", replay::kMostElementsInDraw);
+  addon.constant("maxFields", replay::kMaxFields);
+  addon.constant("maxElementsInDraw", replay::kMaxElementsInDraw);
   addon.constant("counters", replay::kCounters);
   addon.constant("sizeCounter", replay::kSize);
   addon.constant("gapCounter", replay::kGaps);

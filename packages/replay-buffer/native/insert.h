@@ -7,10 +7,10 @@ namespace replay {
 
 // Where new rows go: the `count` slots from the cursor on.
 struct InsertRange {
-  Position before;
+  RingState before;
   int32_t count;
 
-  WL_HD Position after() const { return before.after_adding(count); }
+  WL_HD RingState after() const { return before.after_adding(count); }
 
   // The slot of the new row of this rank, unless later ones would overwrite it.
   WL_HD int32_t slot_of(int32_t rank) const {
@@ -27,7 +27,7 @@ struct AddChunk {
   float* largest;  // Priorities::largest, or null without priorities
   per_tree::Tree tree;
 
-  // With one environment, the rows that are kept close ranks. With several, the others become gaps.
+  // With one environment, the kept rows go in consecutive slots. With several, the others leave gaps.
   WL_HD bool compacts() const { return keep && ring.envs == 1; }
   WL_HD bool is_left_out(int64_t row) const { return keep && row < rows && keep[first_row + row] == 0; }
 
@@ -48,7 +48,7 @@ struct AddChunk {
 
   // Call from one thread, once every other has read the counters and the largest priorities.
   WL_HD void advance(const InsertRange& range) const {
-    ring.move_to(range.after());
+    ring.set_state(range.after());
     const int64_t end = int64_t{range.before.cursor} + range.count;
     if (!largest || end < ring.capacity) return;
     largest[1] = end < 2 * int64_t{ring.capacity} ? largest[0] : 0;
@@ -66,24 +66,24 @@ struct AddChunk {
 template <bool may_have_gaps>
 struct NewRowPriority {
   const AddChunk& chunk;
-  Position after;
-  int32_t added, unripe, changed;
+  RingState after;
+  int32_t added, pending, changed;
   float priority;
 
   WL_HD NewRowPriority(const AddChunk& chunk, const InsertRange& range, float priority)
       : chunk(chunk),
         after(range.after()),
         added(range.count),
-        unripe(chunk.ring.unripe_rows()),
-        changed(wl::smaller<int64_t>(int64_t{added} + unripe, after.size)),
+        pending(chunk.ring.pending_rows()),
+        changed(wl::smaller<int64_t>(int64_t{added} + pending, after.size)),
         priority(priority) {}
 
   WL_HD int32_t first_slot() const { return after.slot_aged(wl::larger(changed, 1) - 1); }
 
-  WL_HD float operator()(int32_t slot, float held) const {
+  WL_HD float operator()(int32_t slot, float current) const {
     const int32_t age = after.age_of(slot);
-    if (age >= changed) return held;
-    return age < unripe || (may_have_gaps && is_gap(slot, age)) ? 0.0f : priority;
+    if (age >= changed) return current;
+    return age < pending || (may_have_gaps && is_gap(slot, age)) ? 0.0f : priority;
   }
 
  private:

@@ -1,5 +1,5 @@
-// base^exponent in plain f64 arithmetic. Each library's pow rounds in its own way, and priorities that
-// differed in their last bit would sooner or later draw different slots on the CPU and on a GPU.
+// base^exponent in plain f64 arithmetic. Each library's pow rounds in its own way, and priorities that differ
+// in their last bit would sooner or later draw different slots on the CPU and on a GPU.
 #pragma once
 
 #include <warpline/portable_math.h>

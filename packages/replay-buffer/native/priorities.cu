@@ -8,7 +8,8 @@ namespace {
 // Without a summary, each failed row searches the batch for a finite error. That is too slow past this size.
 constexpr int64_t kMaxSearchedErrors = 4096;
 
-// Health may be host memory, so several kernels share this one reading of it.
+// Health may be in host memory and change at any time, so it is read once here for all the kernels of an
+// update.
 struct Summarize {
   UpdatePriorities update;
   BatchSummary* summary;
@@ -34,7 +35,7 @@ struct Summarize {
   }
 };
 
-struct Source {
+struct ChangeSource {
   UpdatePriorities update;
   const BatchSummary* summary;  // may be null
 
@@ -68,11 +69,11 @@ struct Source {
 
 void update_priorities(const wl::Stream& stream, const UpdatePriorities& arguments) {
   const int64_t count = arguments.indices.size;
-  Source source{arguments, nullptr};
+  ChangeSource source{arguments, nullptr};
   if (arguments.diversity ? !per_tree::updates_in_one_kernel(stream, count) : count > kMaxSearchedErrors) {
-    // The reduction's partial sums start the scratch memory, so this ends it.
-    constexpr int64_t kRoom = wl::Stream::scratch_capacity<BatchSummary>();
-    BatchSummary* summary = stream.scratch<BatchSummary>(kRoom) + kRoom - 1;
+    // The reduction uses the start of the scratch memory, so this goes at the end.
+    constexpr int64_t kCapacity = wl::Stream::scratch_capacity<BatchSummary>();
+    BatchSummary* summary = stream.scratch<BatchSummary>(kCapacity) + kCapacity - 1;
     wl::parallel_reduce(stream, count, Summarize{arguments, summary});
     source.summary = summary;
   }

@@ -21,7 +21,7 @@ struct Diversity {
                                actions.contiguous() ? position : position * actions.stride);
   }
 
-  // What a unit of distance from the mean adds to the factor. NaN if health is.
+  // What each unit of distance from the mean action adds to the boost. It is NaN if health is NaN.
   WL_HD double slope() const {
     const float now = health.value();
     return now >= below ? 0 : wl::rounded_product(strength, 1.0 - now);
@@ -31,17 +31,17 @@ struct Diversity {
 struct UpdatePriorities {
   ConstRing ring;
   Priorities priorities;
-  wl::Span<const uint64_t> stamp;  // the rows written when the batch was drawn
+  wl::Span<const uint64_t> written_at_draw;  // the rows written when the batch was drawn
   wl::Span<const int32_t> indices;
   wl::Column<const float> errors;
   double alpha, epsilon;
   wl::Optional<Diversity> diversity;
-  WL_FIELDS(ring, priorities, stamp, indices, errors, alpha, epsilon, diversity)
+  WL_FIELDS(ring, priorities, written_at_draw, indices, errors, alpha, epsilon, diversity)
 
   void check() const {
     ring.check();
     priorities.check(ring.capacity);
-    wl::require(stamp.size == 1 && indices.size <= INT32_MAX, "needs a batch");
+    wl::require(written_at_draw.size == 1 && indices.size <= INT32_MAX, "needs a batch");
     wl::require(errors.size == indices.size && (!diversity || diversity.actions.size() == indices.size),
                 "needs one error, and one action, for each row of the batch");
     wl::require(diversity.actions.contiguous() || diversity.actions.cols == 1,
@@ -62,7 +62,7 @@ struct BatchSummary {
 // The changes of one update, as per_tree::update takes them.
 struct PriorityChanges {
   UpdatePriorities update;
-  Position now;
+  RingState now;
   uint64_t added_since;
   float largest;
   bool has_gaps;
@@ -71,15 +71,16 @@ struct PriorityChanges {
 
   WL_HD PriorityChanges(const UpdatePriorities& update, const BatchSummary* summary)
       : update(update),
-        now(update.ring.position()),
-        added_since(now.written - update.stamp[0]),
+        now(update.ring.state()),
+        added_since(now.written - update.written_at_draw[0]),
         largest(update.priorities.largest[0]),
         has_gaps(update.ring.gaps() > 0),
         summary(summary),
         slope(summary ? summary->slope : 0),
         mean_action(summary ? summary->mean_action : 0) {}
 
-  // If no error is finite, the network is to blame and not the rows. Only a row that failed needs to know.
+  // If no error is finite, the network has failed and not the rows. This is called only for a row whose error
+  // is not finite.
   WL_HD bool whole_batch_failed() const {
     if (summary) return !summary->has_finite_error;
     WL_NO_UNROLL
@@ -107,7 +108,7 @@ struct PriorityChanges {
     }
     if (has_gaps && update.ring.is_gap(change.slot)) return false;
     const int32_t age = now.age_of(change.slot);
-    return static_cast<uint64_t>(age) >= added_since && age >= update.ring.unripe_rows() && age < now.size;
+    return static_cast<uint64_t>(age) >= added_since && age >= update.ring.pending_rows() && age < now.size;
   }
 
   // A row that failed gets the priority of an error of 0, but never 0 itself.

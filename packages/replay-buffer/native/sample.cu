@@ -16,7 +16,7 @@ namespace {
 using per_tree::kWorkers, per_tree::kBlockThreads;
 
 // What turns a batch's priorities into weights.
-struct Scale {
+struct WeightScale {
   float lowest, beta;
 };
 
@@ -25,113 +25,114 @@ struct Plan {
   per_tree::Strata strata;
   wl::PartialResults posted;
   bool posts_priorities;  // in a prioritized batch that is small enough
-  Scale* scale;           // for one that is not
+  WeightScale* scale;     // for one that is not
   per_tree::Tree tree;
 };
 
-// By one warp, whose lanes look at 32 steps at a time.
-WL_DEVICE Draw follow(const Choice& choice, const Position& now, int32_t slot) {
+// Finds where the episode of a drawn slot ends. One warp does it, and looks at 32 steps at a time.
+WL_DEVICE Draw find_episode_end(const BatchDraw& batch, const RingState& now, int32_t slot) {
   if (slot < 0) return {slot, 0, false};
-  const int32_t reach = choice.steps.reach(choice.ring, now, slot);
-  for (int64_t first = 0; first < reach; first += wl::kWarp) {
-    const int32_t step = wl::smaller<int64_t>(first + wl::lane_index(), reach - 1);
-    const int32_t later = choice.ring.steps_later(slot, step);
-    const bool terminated = choice.steps.is_terminated(later);
-    const bool cut_off = choice.steps.is_cut_off(choice.ring, later);
+  const int32_t max_steps = batch.steps.max_steps(batch.ring, now, slot);
+  for (int64_t first = 0; first < max_steps; first += wl::kWarp) {
+    const int32_t step = wl::smaller<int64_t>(first + wl::lane_index(), max_steps - 1);
+    const int32_t later = batch.ring.steps_later(slot, step);
+    const bool terminated = batch.steps.is_terminated(later);
+    const bool cut_off = batch.steps.is_cut_off(batch.ring, later);
     const unsigned terminations = __ballot_sync(wl::kAllLanes, terminated);
     const int end = __ffs(terminations | __ballot_sync(wl::kAllLanes, cut_off));
     if (end > 0) return {slot, static_cast<int32_t>(first + end), (terminations >> (end - 1) & 1) != 0};
   }
-  return {slot, reach, false};
+  return {slot, max_steps, false};
 }
 
 // A slot, and its priority or weight.
-struct Pick {
+struct WeightedSlot {
   int32_t slot = kNoSlot;
   float weight = 0;
 };
 
-// By one warp.
-WL_DEVICE Pick pick(const Choice& choice, const Plan& plan, const wl::Draws& draws, int64_t index,
-                    const wl::Faults& faults) {
-  if (choice.by_priority) {
+// Makes one draw. A whole warp must call it.
+WL_DEVICE WeightedSlot draw_slot(const BatchDraw& batch, const Plan& plan, const wl::Draws& draws,
+                                 int64_t index, const wl::Faults& faults) {
+  if (batch.by_priority) {
     const per_tree::WarpNode top(plan.tree, plan.tree.top, 0);
-    const double mass = wl::rounded_product(plan.strata.share(draws, index), top.total());
+    const double mass = wl::rounded_product(plan.strata.fraction(draws, index), top.total());
     const per_tree::Hit hit = per_tree::descend(plan.tree, top, mass);
     if (top.total() > 0) return {hit.entry, static_cast<float>(hit.value)};
-  } else if (choice.given) {
-    const int32_t given =
-        wl::lane_index() == 0 ? choice.given_slot(choice.ring.position(), index, faults) : 0;
+  } else if (batch.given) {
+    const int32_t given = wl::lane_index() == 0 ? batch.given_slot(batch.ring.state(), index, faults) : 0;
     const int32_t slot = __shfl_sync(wl::kAllLanes, given, 0);
     return {slot, slot < 0 ? 0.0f : 1.0f};
-  } else if (const int32_t slot = choice.uniform_slot(choice.ring.position(), draws, index); slot >= 0) {
+  } else if (const int32_t slot = batch.uniform_slot(batch.ring.state(), draws, index); slot >= 0) {
     return {slot, 1};
   }
   if (threadIdx.x == 0) faults.raise(wl::Fault::nothing_to_draw);
   return {};
 }
 
-// A warp makes each of the block's draws, then all gather their rows while one counter warp weighs the batch.
-// Blocks along y repeat the draws, and share rows that are too long for one block.
-template <bool follows_steps>
-WL_DEVICE void sample_kernel(const Choice& choice, const Plan& plan, const wl::Faults& faults,
-                             const FieldMoves& moves) {
+// One warp makes each of the block's draws. Then all workers gather the rows, while the counter warp of the
+// last block writes the weights. Blocks along y repeat the draws, and share rows that are too long for one
+// block.
+template <bool is_multi_step>
+WL_DEVICE void sample_kernel(const BatchDraw& batch, const Plan& plan, const wl::Faults& faults,
+                             const FieldCopies& copies) {
   __shared__ Draw drawn[kWorkerWarps];
-  const wl::Draws draws = choice.counter.draws();
+  const wl::Draws draws = batch.counter.draws();
   const int64_t first = int64_t{blockIdx.x} * plan.draws_per_block;
-  const int count = wl::smaller<int64_t>(plan.draws_per_block, choice.indices.size - first);
+  const int count = wl::smaller<int64_t>(plan.draws_per_block, batch.indices.size - first);
   // A posted priority shows that its block has read the random counter, so such a block needs no fence.
   const bool posts = plan.posts_priorities && blockIdx.y == 0;
   uint32_t ticket = wl::PartialResults::kNoTicket;
   uint64_t samples = 0;
   float beta = 0;
   if (per_tree::is_counter_warp()) {
-    samples = choice.ring.counters[kSamples];
+    samples = batch.ring.counters[kSamples];
     if (posts && per_tree::is_counter_thread()) ticket = plan.posted.take_ticket();
     if (first == 0 && blockIdx.y == 0 && wl::lane_index() == 0)
-      choice.stamp[0] = choice.ring.counters[kWritten];
-    if (choice.by_priority) beta = choice.by_priority.beta.at(samples);
+      batch.written_at_draw[0] = batch.ring.counters[kWritten];
+    if (batch.by_priority) beta = batch.by_priority.beta.at(samples);
   } else if (wl::warp_index() < count) {
     const int64_t index = first + wl::warp_index();
-    const Pick picked = pick(choice, plan, draws, index, faults);
+    const WeightedSlot weighted = draw_slot(batch, plan, draws, index, faults);
     if (wl::lane_index() == 0 && blockIdx.y == 0) {
-      if (posts) plan.posted.post(index, picked.weight);
-      if (!posts) choice.weights[index] = picked.weight;
-      choice.indices[index] = picked.slot;
+      if (posts) plan.posted.post(index, weighted.weight);
+      if (!posts) batch.weights[index] = weighted.weight;
+      batch.indices[index] = weighted.slot;
     }
-    const Draw draw = follows_steps ? follow(choice, choice.ring.position(), picked.slot) : Draw{picked.slot};
+    const Draw draw =
+        is_multi_step ? find_episode_end(batch, batch.ring.state(), weighted.slot) : Draw{weighted.slot};
     if (wl::lane_index() == 0) drawn[wl::warp_index()] = draw;
   }
-  const TaskCursor tasks(moves);
+  const TaskCursor tasks(copies);
   __syncthreads();
 
   if (per_tree::is_counter_warp()) {
-    if (choice.given) return;
+    if (batch.given) return;
     const bool is_last = per_tree::is_counter_thread() &&
                          (posts ? plan.posted.is_last_ticket(ticket) : wl::arrives_last(plan.posted.counter));
     if (!__any_sync(wl::kAllLanes, is_last)) return;
-    if (plan.posts_priorities) write_weights(plan.posted, choice.weights, beta);
+    if (plan.posts_priorities) write_weights(plan.posted, batch.weights, beta);
     if (wl::lane_index() > 0 || drawn[0].slot < 0) return;
     if (plan.scale) plan.scale->beta = beta;
-    return choice.advance(draws, samples);
+    return batch.advance(draws, samples);
   }
 
-  const uint32_t length = follows_steps ? choice.ring.length : 1, rows = count * length;
+  const uint32_t length = is_multi_step ? batch.ring.length : 1, rows = count * length;
   const auto slot_of = [&](uint32_t row, bool from_last_step) {
-    if (!follows_steps) return drawn[row].slot;
-    return choice.steps.slot_of(choice.ring, drawn[row / length], row % length, from_last_step);
+    if (!is_multi_step) return drawn[row].slot;
+    return batch.steps.slot_of(batch.ring, drawn[row / length], row % length, from_last_step);
   };
-  move_rows<Direction::out_of_ring>(moves, tasks, first * length, rows, slot_of, faults);
-  if constexpr (follows_steps) {
+  copy_rows<Direction::out_of_ring>(copies, tasks, first * length, rows, slot_of, faults);
+  if constexpr (is_multi_step) {
     for (uint32_t row = blockIdx.y * kWorkers + threadIdx.x; row < rows; row += gridDim.y * kWorkers) {
-      choice.steps.describe(choice.ring, drawn[row / length], first + row / length, row % length);
+      batch.steps.write_step_outputs(batch.ring, drawn[row / length], first + row / length, row % length);
     }
   }
 }
 
-struct FindLowest {
+struct MinPriorityReduce {
   wl::Span<float> weights;
-  Scale* scale;
+  WeightScale* scale;
 
   WL_HD float identity() const { return wl::kInfinity; }
   WL_HD float operator()(int64_t index) const { return weights[index]; }
@@ -139,54 +140,55 @@ struct FindLowest {
   WL_HD void finish(float lowest) const { scale->lowest = lowest; }
 };
 
-struct Weigh {
+struct WriteWeights {
   wl::Span<float> weights;
-  const Scale* scale;
+  const WeightScale* scale;
 
   WL_HD void operator()(int64_t index) const {
     if (scale->lowest > 0) weights[index] = weight_of(weights[index], scale->lowest, scale->beta);
   }
 };
 
-void sample_on_gpu(const wl::Stream& stream, const Choice& choice, FieldMoves moves) {
-  const int64_t count = choice.indices.size;
-  // Half of the warps are left free in a small batch, and have found their tasks by the time the slots come.
-  const int most = count <= kMostPostedPriorities ? kWorkerWarps / 2 : kWorkerWarps;
-  const Division division = divide(stream, moves, count, choice.ring.length, most);
-  Plan plan{division.items_per_block,
+void sample_on_gpu(const wl::Stream& stream, const BatchDraw& batch, FieldCopies copies) {
+  const int64_t count = batch.indices.size;
+  // A small batch leaves half of the warps free, so they have found their tasks by the time the slots are
+  // drawn.
+  const int max_per_block = count <= kMaxPostedPriorities ? kWorkerWarps / 2 : kWorkerWarps;
+  const WorkSplit split = split_work(stream, copies, count, batch.ring.length, max_per_block);
+  Plan plan{split.items_per_block,
             per_tree::Strata::of(count, true),
-            wl::PartialResults::in(stream, kMostPostedPriorities),
+            wl::PartialResults::in(stream, kMaxPostedPriorities),
             false,
             nullptr,
             {}};
-  if (choice.by_priority) plan.tree = choice.by_priority.tree.on(stream);
-  if (choice.by_priority && count <= kMostPostedPriorities) {
+  if (batch.by_priority) plan.tree = batch.by_priority.tree.on(stream);
+  if (batch.by_priority && count <= kMaxPostedPriorities) {
     plan.posts_priorities = true;
-  } else if (choice.by_priority) {
-    // The reduction's partial results start the scratch memory, so this ends it.
-    constexpr int64_t kRoom = wl::Stream::scratch_capacity<Scale>();
-    plan.scale = stream.scratch<Scale>(kRoom) + kRoom - 1;
+  } else if (batch.by_priority) {
+    // The reduction uses the start of the scratch memory, so this goes at the end.
+    constexpr int64_t kCapacity = wl::Stream::scratch_capacity<WeightScale>();
+    plan.scale = stream.scratch<WeightScale>(kCapacity) + kCapacity - 1;
   }
-  const wl::Grid grid{division.blocks, division.slices};
-  if (choice.steps.are_followed()) {
-    wl::launch<sample_kernel<true>, kBlockThreads>(stream, grid, choice, plan, stream.faults(), moves);
+  const wl::Grid grid{split.blocks, split.slices};
+  if (batch.steps.is_multi_step()) {
+    wl::launch<sample_kernel<true>, kBlockThreads>(stream, grid, batch, plan, stream.faults(), copies);
   } else {
-    wl::launch<sample_kernel<false>, kBlockThreads>(stream, grid, choice, plan, stream.faults(), moves);
+    wl::launch<sample_kernel<false>, kBlockThreads>(stream, grid, batch, plan, stream.faults(), copies);
   }
   if (!plan.scale) return;
-  wl::parallel_reduce(stream, count, FindLowest{choice.weights, plan.scale});
-  wl::parallel_for(stream, count, Weigh{choice.weights, plan.scale});
+  wl::parallel_reduce(stream, count, MinPriorityReduce{batch.weights, plan.scale});
+  wl::parallel_for(stream, count, WriteWeights{batch.weights, plan.scale});
 }
 #endif
 
 }  // namespace
 
 void sample(const wl::Stream& stream, const Sample& arguments) {
-  const FieldMoves moves = plan_moves(arguments.fields, arguments.choice.ring.capacity);
+  const FieldCopies copies = plan_copies(arguments.fields, arguments.batch.ring.capacity);
 #ifdef WL_CUDA_SOURCE
-  if (stream.is_cuda()) return sample_on_gpu(stream, arguments.choice, moves);
+  if (stream.is_cuda()) return sample_on_gpu(stream, arguments.batch, copies);
 #endif
-  sample_on_cpu(stream, arguments.choice, moves);
+  sample_on_cpu(stream, arguments.batch, copies);
 }
 
 }  // namespace replay

@@ -1,4 +1,4 @@
-// Fills a batch: chooses its slots, weighs them and gathers their rows.
+// Fills a batch: chooses its slots, computes their importance weights and gathers their rows.
 #pragma once
 
 #include <warpline/ramp.h>
@@ -13,23 +13,24 @@ struct ByPriority {
   WL_FIELDS(tree, beta)
 };
 
-// All of a batch but its fields. Slots are `given`, or else drawn by priority, or else uniformly.
-struct Choice {
+// Everything that fills a batch except its fields. Slots are `given`, or else drawn by priority, or else
+// drawn uniformly.
+struct BatchDraw {
   Ring ring;
   wl::RandomState counter;
-  wl::Span<uint64_t> stamp;
+  wl::Span<uint64_t> written_at_draw;
   wl::Span<int32_t> indices;
   wl::Span<float> weights;
   wl::Optional<wl::Column<const int32_t>> given;
   wl::Optional<ByPriority> by_priority;
-  Steps steps;
-  WL_FIELDS(ring, counter, stamp, indices, weights, given, by_priority, steps)
+  StepOptions steps;
+  WL_FIELDS(ring, counter, written_at_draw, indices, weights, given, by_priority, steps)
 
   void check() const {
     ring.check();
-    wl::require(
-        stamp.size == 1 && indices.size > 0 && indices.size <= INT32_MAX && weights.size == indices.size,
-        "needs a batch");
+    wl::require(written_at_draw.size == 1 && indices.size > 0 && indices.size <= INT32_MAX &&
+                    weights.size == indices.size,
+                "needs a batch");
     wl::require(!given || (given.size == indices.size && !by_priority),
                 "needs an index for each row of the batch");
     steps.check(ring, indices.size);
@@ -39,9 +40,9 @@ struct Choice {
   }
 
   // kNoSlot if there is nothing to draw. A draw that lands in a gap is made again.
-  WL_HD int32_t uniform_slot(const Position& now, const wl::Draws& draws, int64_t index) const {
+  WL_HD int32_t uniform_slot(const RingState& now, const wl::Draws& draws, int64_t index) const {
     const uint64_t gaps = ring.gaps();
-    const int32_t youngest = ring.unripe_rows(), candidates = now.size - youngest;
+    const int32_t youngest = ring.pending_rows(), candidates = now.size - youngest;
     if (candidates <= 0 || gaps >= static_cast<uint64_t>(now.size)) return kNoSlot;
     // Attempts count in the bits above the index, below those that Draws::below uses.
     const int64_t attempts = wl::smaller(candidates, 1 << 24);
@@ -53,21 +54,21 @@ struct Choice {
   }
 
   // For a ring that is nearly all gaps: counts the rows, and takes one by its rank.
-  WL_HD int32_t slot_by_counting(const Position& now, const wl::Draws& draws, int64_t index) const {
+  WL_HD int32_t slot_by_counting(const RingState& now, const wl::Draws& draws, int64_t index) const {
     int32_t rows = 0;
     WL_NO_UNROLL
-    for (int32_t age = ring.unripe_rows(); age < now.size; ++age) rows += !ring.is_gap(now.slot_aged(age));
+    for (int32_t age = ring.pending_rows(); age < now.size; ++age) rows += !ring.is_gap(now.slot_aged(age));
     if (rows == 0) return kNoSlot;
-    int32_t rank = draws.below(index, rows), age = ring.unripe_rows();
+    int32_t rank = draws.below(index, rows), age = ring.pending_rows();
     WL_NO_UNROLL
     while (ring.is_gap(now.slot_aged(age)) || rank-- > 0) ++age;
     return now.slot_aged(age);
   }
 
-  WL_HD int32_t given_slot(const Position& now, int64_t index, const wl::Faults& faults) const {
+  WL_HD int32_t given_slot(const RingState& now, int64_t index, const wl::Faults& faults) const {
     const int32_t slot = given[index];
     const int32_t age = slot >= 0 && slot < now.capacity ? now.age_of(slot) : -1;
-    if (age >= ring.unripe_rows() && age < now.size && !(ring.envs > 1 && ring.is_gap(slot))) return slot;
+    if (age >= ring.pending_rows() && age < now.size && !(ring.envs > 1 && ring.is_gap(slot))) return slot;
     faults.raise(wl::Fault::index_out_of_range, index);
     return kNoSlot;
   }
@@ -78,7 +79,7 @@ struct Choice {
   }
 };
 
-// (size × P)^-beta over the batch's largest such value, in which the size and the total cancel.
+// (size × P)^-beta divided by the batch's largest such value. The size and the total cancel out.
 WL_HD float weight_of(float priority, float lowest, float beta) {
 #ifdef WL_DEVICE_PASS
   return exp2f(beta * (__log2f(lowest) - __log2f(priority)));
@@ -88,18 +89,18 @@ WL_HD float weight_of(float priority, float lowest, float beta) {
 }
 
 struct Sample {
-  Choice choice;
+  BatchDraw batch;
   std::vector<Field<wl::AnyInput, wl::AnyOutput>> fields;
-  WL_FIELDS(choice, fields)
+  WL_FIELDS(batch, fields)
   static constexpr bool in_place = true;
 
   void check() const {
-    choice.check();
-    check_fields(fields, choice.ring, choice.indices.size * choice.ring.length);
+    batch.check();
+    check_fields(fields, batch.ring, batch.indices.size * batch.ring.length);
   }
 };
 
 void sample(const wl::Stream& stream, const Sample& arguments);
-void sample_on_cpu(const wl::Stream& stream, const Choice& choice, const FieldMoves& moves);
+void sample_on_cpu(const wl::Stream& stream, const BatchDraw& batch, const FieldCopies& copies);
 
 }  // namespace replay

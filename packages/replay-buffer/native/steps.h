@@ -7,8 +7,8 @@
 
 namespace replay {
 
-// A drawn slot, and how many steps from it on belong to its episode and have been written, as far as that
-// matters.
+// A drawn slot, and how many steps from it on are written and belong to its episode, up to the number that a
+// batch needs.
 struct Draw {
   int32_t slot;
   int32_t steps;
@@ -38,7 +38,7 @@ struct Boundary {
 
 inline constexpr int kMaxBoundaries = 4;
 
-struct Steps {
+struct StepOptions {
   int32_t n;  // 1 without n-step returns
   wl::Optional<wl::AnyInput> terminated;
   wl::List<Boundary, kMaxBoundaries> boundaries;
@@ -59,7 +59,7 @@ struct Steps {
                 "needs a batch of this buffer");
   }
 
-  WL_HD bool are_followed() const { return n_step || sequences; }
+  WL_HD bool is_multi_step() const { return n_step || sequences; }
 
   static WL_HD bool is_set(const wl::AnyInput& flags, int32_t slot) {
     return wl::load_as<float>(flags.data, flags.dtype, slot) != 0;
@@ -79,7 +79,7 @@ struct Steps {
   }
 
   // The most steps that a draw of this slot can use: those that it needs, up to the write cursor.
-  WL_HD int32_t reach(const Ring& ring, const Position& now, int32_t slot) const {
+  WL_HD int32_t max_steps(const Ring& ring, const RingState& now, int32_t slot) const {
     return wl::smaller<int64_t>(int64_t{ring.length} + n - 1, now.age_of(slot) / ring.envs + 1);
   }
 
@@ -92,8 +92,8 @@ struct Steps {
     return ring.steps_later(draw.slot, from_last_step ? step + horizon(draw, step) - 1 : step);
   }
 
-  // Writes what the batch holds about one step of draw number `index`, beside its fields.
-  WL_HD void describe(const Ring& ring, const Draw& draw, int64_t index, int32_t step) const {
+  // Writes the mask, length, return and discount of one step of draw number `index`.
+  WL_HD void write_step_outputs(const Ring& ring, const Draw& draw, int64_t index, int32_t step) const {
     const int64_t row = index * ring.length + step;
     if (sequences) {
       sequences.mask[row] = step < draw.steps;

@@ -8,8 +8,8 @@
 
 namespace replay {
 
-inline constexpr int kMostPostedPriorities = 1024;
-static_assert(wl::PartialResults::kFirstWord + kMostPostedPriorities <= WL_COUNTERS,
+inline constexpr int kMaxPostedPriorities = 1024;
+static_assert(wl::PartialResults::kFirstWord + kMaxPostedPriorities <= WL_COUNTERS,
               "they must need no fence");
 
 struct Min {

@@ -35,26 +35,26 @@ export interface BatchRows<F extends Fields = Fields, N = undefined, S = undefin
   readonly returns: With<N, Float32Array>;
   /** With `nStep`: what to multiply the next state's value by. */
   readonly discounts: With<N, Float32Array>;
-  /** With `sequence`: the real steps of each draw. */
+  /** With `sequence`: the number of steps in each draw before its episode ends. */
   readonly lengths: With<S, Int32Array>;
   /** With `sequence`: 1 on real steps, and 0 after an episode's end. */
   readonly mask: With<S, Float32Array>;
 }
 
-/** Which rows a batch or a read of it holds: the buffer, the slots, and the rows written by then. */
-export interface Origin {
+/** Identifies the rows of a batch: its buffer, its slots, and how many rows had been written when it was drawn. */
+export interface BatchSource {
   readonly layout: Layout;
-  readonly stamp: Tensor | TypedArray;
+  readonly writtenAtDraw: Tensor | TypedArray;
   readonly indices: Tensor | TypedArray;
 }
 
-/** The origin of every batch, and of every read of one. */
-export const origins: WeakMap<object, Origin> = new WeakMap();
+/** The source of every batch, and of every result of `batch.read()`. */
+export const batchSources: WeakMap<object, BatchSource> = new WeakMap();
 
-function extrasOf({ nStep, length }: Layout, size: number, axes: number[]): Record<string, Part> {
+function outputsOf({ nStep, length }: Layout, size: number, axes: number[]): Record<string, Part> {
   const perStep: Part = { dtype: 'f32', shape: axes };
   return {
-    stamp: { dtype: 'u64', shape: [1] },
+    writtenAtDraw: { dtype: 'u64', shape: [1] },
     indices: { dtype: 'i32', shape: [size] },
     weights: { dtype: 'f32', shape: [size] },
     ...(nStep && { returns: perStep, discounts: perStep }),
@@ -88,7 +88,7 @@ function targetsOf(
   });
 }
 
-/** The tensors that `sample` and `gather` fill. With sequences, the axes are [size, length, …] for [size, …]. */
+/** The tensors that `sample` and `gather` fill. Their shape is [size, …], or [size, length, …] with sequences. */
 export class Batch<F extends Fields = Fields, N = undefined, S = undefined> extends Resource {
   /** The number of draws. */
   readonly size: number;
@@ -102,31 +102,32 @@ export class Batch<F extends Fields = Fields, N = undefined, S = undefined> exte
   readonly returns: With<N, Tensor<'f32'>>;
   /** With `nStep`: what to multiply the next state's value by. 0 after a termination. */
   readonly discounts: With<N, Tensor<'f32'>>;
-  /** With `sequence`: the steps up to the episode's end. Later steps are zeros. */
+  /** With `sequence`: the number of steps up to the episode's end. Later steps are zeros. */
   readonly lengths: With<S, Tensor<'i32'>>;
   /** With `sequence`: 1 for each of those steps, and 0 after them. */
   readonly mask: With<S, Tensor<'f32'>>;
   readonly #layout: Layout;
   readonly #arena: Arena;
-  readonly #extras: string[];
+  readonly #outputs: string[];
   readonly #targets: (Tensor | undefined)[];
 
   /** @internal */
   constructor(device: Device, layout: Layout, size: number, options: BatchOptions<Fields>) {
     super();
-    if (!layout?.fields) throw new ArgumentError('Make a batch with buffer.createBatch()');
+    if (!layout?.fields)
+      throw new ArgumentError('A Batch cannot be constructed directly. Call buffer.createBatch()');
     this.size = expectInteger('ReplayBuffer.createBatch: size', size, { min: 1, below: 2 ** 31 });
     const axes = layout.length ? [size, layout.length] : [size];
-    const extras = extrasOf(layout, size, axes);
+    const outputs = outputsOf(layout, size, axes);
     this.#layout = layout;
-    this.#extras = Object.keys(extras);
+    this.#outputs = Object.keys(outputs);
     this.#targets = targetsOf(device, layout, axes, options);
     const fields = layout.fields.map(({ dtype, shape }, index) => ({
       dtype,
       shape: this.#targets[index]?.shape ?? [...axes, ...shape],
     }));
-    this.#arena = this.own(new Arena(device, [...fields, ...Object.values(extras)]));
-    const { stamp, ...named } = this.#name(
+    this.#arena = this.own(new Arena(device, [...fields, ...Object.values(outputs)]));
+    const { writtenAtDraw, ...named } = this.#name(
       this.#arena.tensors.map((own, index) => this.#targets[index] ?? own),
     );
     const tensors = named as unknown as this;
@@ -137,17 +138,17 @@ export class Batch<F extends Fields = Fields, N = undefined, S = undefined> exte
     this.discounts = tensors.discounts;
     this.lengths = tensors.lengths;
     this.mask = tensors.mask;
-    origins.set(this, { layout, stamp, indices: this.indices });
+    batchSources.set(this, { layout, writtenAtDraw, indices: this.indices });
   }
 
-  /** The whole batch in one transfer, as it is at this point of the stream. */
+  /** Reads the whole batch in one transfer, once the work enqueued before this call is done. */
   read(): Promise<BatchRows<F, N, S>> {
     return this.#collect('read')
       .read()
       .then((bytes) => this.#rowsOf(bytes));
   }
 
-  /** As `read`, but blocks the event loop. */
+  /** Like `read`, but blocks the event loop. */
   readSync(): BatchRows<F, N, S> {
     return this.#rowsOf(this.#collect('readSync').readSync());
   }
@@ -161,19 +162,23 @@ export class Batch<F extends Fields = Fields, N = undefined, S = undefined> exte
   }
 
   #rowsOf(bytes: Uint8Array): BatchRows<F, N, S> {
-    const { stamp, ...named } = this.#name(this.#arena.split(bytes));
+    const { writtenAtDraw, ...named } = this.#name(this.#arena.split(bytes));
     const rows = named as unknown as BatchRows<F, N, S>;
     // A copy, so that the caller may sort the indices or hand the arrays to a worker.
-    origins.set(rows, { layout: this.#layout, stamp: stamp.slice(), indices: rows.indices.slice() });
+    batchSources.set(rows, {
+      layout: this.#layout,
+      writtenAtDraw: writtenAtDraw.slice(),
+      indices: rows.indices.slice(),
+    });
     return rows;
   }
 
-  #name<Item>(items: readonly Item[]): { stamp: Item; fields: Record<string, Item> } {
+  #name<Item>(items: readonly Item[]): { writtenAtDraw: Item; fields: Record<string, Item> } {
     const { fields } = this.#layout;
-    const extras = Object.fromEntries(
-      this.#extras.map((name, index) => [name, items[fields.length + index]]),
+    const outputs = Object.fromEntries(
+      this.#outputs.map((name, index) => [name, items[fields.length + index]]),
     );
     const named = Object.freeze(Object.fromEntries(fields.map(({ name }, index) => [name, items[index]])));
-    return { ...extras, stamp: extras.stamp, fields: named };
+    return { ...outputs, writtenAtDraw: outputs.writtenAtDraw, fields: named };
   }
 }

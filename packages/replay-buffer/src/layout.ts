@@ -15,9 +15,9 @@ import { addon } from './addon.ts';
 import { type EpisodeFlags, episodeFlagsOf, scalarName } from './episode-flags.ts';
 import type { BetaSchedule, Field, Fields, NStepOptions, ReplayOptions, SequenceOptions } from './options.ts';
 
-const MOST_FIELDS = addon.constant('mostFields');
-const MOST_ELEMENTS_IN_DRAW = addon.constant('mostElementsInDraw');
-const SHARE = { min: 0, max: 1 };
+const MAX_FIELDS = addon.constant('maxFields');
+const MAX_ELEMENTS_IN_DRAW = addon.constant('maxElementsInDraw');
+const UNIT_INTERVAL = { min: 0, max: 1 };
 
 /** A field with its defaults filled in. */
 export interface FieldLayout {
@@ -57,8 +57,8 @@ function fieldOf(name: string, field: Field, length: number): FieldLayout {
   const { dtype, shape: given = [], store } = expectOptions(label, field, ['dtype', 'shape', 'store']);
   expectChoice(`${label}.dtype`, dtype, DTYPES);
   const shape = expectShape(`${label}.shape`, given);
-  const [size, most] = [sizeOf(shape), Math.floor(MOST_ELEMENTS_IN_DRAW / length)];
-  if (size < 1 || size > most) refuse(`${label}.shape`, `of 1 to ${most} elements`, shape);
+  const [size, maxSize] = [sizeOf(shape), Math.floor(MAX_ELEMENTS_IN_DRAW / length)];
+  if (size < 1 || size > maxSize) refuse(`${label}.shape`, `a shape with 1 to ${maxSize} elements`, shape);
   if (store !== undefined) {
     expectChoice(`${label}.store`, store, ['bf16', 'f16']);
     if (dtype !== 'f32') refuse(`${label}.dtype`, `f32, to be stored as ${store}`, dtype);
@@ -69,19 +69,19 @@ function fieldOf(name: string, field: Field, length: number): FieldLayout {
 function fieldsOf(fields: Fields, length: number): FieldLayout[] {
   const entries =
     typeof fields === 'object' && fields !== null && !Array.isArray(fields) ? Object.entries(fields) : [];
-  if (entries.length < 1 || entries.length > MOST_FIELDS) {
-    refuse('ReplayBuffer: fields', `an object of 1 to ${MOST_FIELDS} named fields`, fields);
+  if (entries.length < 1 || entries.length > MAX_FIELDS) {
+    refuse('ReplayBuffer: fields', `an object with 1 to ${MAX_FIELDS} named fields`, fields);
   }
   return entries.map(([name, field]) => fieldOf(name, field, length));
 }
 
 function betaOf(beta: number | BetaSchedule): Required<BetaSchedule> {
   const label = 'ReplayBuffer: prioritized.beta';
-  if (typeof beta === 'number') return { from: expectNumber(label, beta, SHARE), to: beta, steps: 1 };
+  if (typeof beta === 'number') return { from: expectNumber(label, beta, UNIT_INTERVAL), to: beta, steps: 1 };
   const { from = 0.4, to = 1, steps = 100_000 } = expectOptions(label, beta, ['from', 'to', 'steps']);
   return {
-    from: expectNumber(`${label}.from`, from, SHARE),
-    to: expectNumber(`${label}.to`, to, SHARE),
+    from: expectNumber(`${label}.from`, from, UNIT_INTERVAL),
+    to: expectNumber(`${label}.to`, to, UNIT_INTERVAL),
     steps: expectInteger(`${label}.steps`, steps, { min: 1 }),
   };
 }
@@ -92,7 +92,7 @@ function prioritiesOf(prioritized: ReplayOptions['prioritized']): PriorityLayout
   const given = expectOptions(label, prioritized === true ? {} : prioritized, ['alpha', 'epsilon', 'beta']);
   const { alpha = 0.6, epsilon = 1e-6, beta = {} } = given;
   return {
-    alpha: expectNumber(`${label}.alpha`, alpha, SHARE),
+    alpha: expectNumber(`${label}.alpha`, alpha, UNIT_INTERVAL),
     epsilon: expectNumber(`${label}.epsilon`, epsilon, { min: 0 }),
     beta: betaOf(beta),
   };
@@ -105,7 +105,7 @@ function nStepOf(nStep: NStepOptions, fields: readonly FieldLayout[]): Layout['n
   const names = fields.map(({ name }) => name);
   return {
     n: expectInteger(`${label}.n`, n, { min: 1, below: 2 ** 31 }),
-    gamma: expectNumber(`${label}.gamma`, gamma, SHARE),
+    gamma: expectNumber(`${label}.gamma`, gamma, UNIT_INTERVAL),
     reward: scalarName('nStep.reward', reward, fields),
     next: (Array.isArray(next) ? expectArray(`${label}.next`, next, 'field names') : [next]).map((name) =>
       expectChoice(`${label}.next`, name, names),
@@ -118,7 +118,7 @@ function lengthOf(sequence: SequenceOptions, steps: number): number {
   return expectInteger('ReplayBuffer: sequence.length', length, { min: 1, max: steps });
 }
 
-/** Throws an ArgumentError at the first option that is wrong. */
+/** Checks the options, and throws an ArgumentError at the first that is wrong. */
 export function layoutOf(options: ReplayOptions): Layout {
   const keys = ['capacity', 'fields', 'seed', 'envs', 'prioritized', 'nStep', 'sequence'] as const;
   const { capacity, envs = 1, nStep, sequence } = expectOptions('ReplayBuffer: options', options, keys);

@@ -4,7 +4,7 @@ import type { DType, Seed } from '@warpline/cuda-core';
 export interface Field {
   /** The type of its elements, as added and as gathered. */
   readonly dtype: DType;
-  /** Of one row. A scalar by default. */
+  /** The shape of one row. The default is a scalar. */
   readonly shape?: readonly number[];
   /** Keeps an f32 field in 16 bits. It is still added and gathered as f32. */
   readonly store?: 'bf16' | 'f16';
@@ -13,7 +13,7 @@ export interface Field {
 /** A buffer's fields, by name. */
 export type Fields = Readonly<Record<string, Field>>;
 
-/** Beta moves in a straight line over `steps` calls of `sample`, then stays. */
+/** Beta changes linearly over `steps` calls of `sample`, and then stays at `to`. */
 export interface BetaSchedule {
   /** 0.4 by default. */
   readonly from?: number;
@@ -27,9 +27,9 @@ export interface BetaSchedule {
 export interface PriorityOptions {
   /** From 0 (uniform) to 1 (in proportion to the error). 0.6 by default. */
   readonly alpha?: number;
-  /** Added to each error, so that no row is shut out. 1e-6 by default. */
+  /** Added to each error, so that every row can be drawn. 1e-6 by default. */
   readonly epsilon?: number;
-  /** From 0 (every weight is 1) to 1 (the bias is undone in full): a constant or a schedule. */
+  /** From 0 (every weight is 1) to 1 (the sampling bias is fully corrected): a constant or a schedule. */
   readonly beta?: number | BetaSchedule;
 }
 
@@ -41,9 +41,9 @@ export interface NStepOptions<Name extends string = string> {
   readonly gamma: number;
   /** The scalar field that holds a step's reward. */
   readonly reward: Name;
-  /** Not zero on a step after which nothing follows. */
+  /** The field that is non-zero on a terminal step, after which there is no more reward. */
   readonly terminated?: Name;
-  /** Not zero on a step after which the episode was cut off, as by a time limit. */
+  /** The field that is non-zero where an episode was cut off, for example by a time limit. */
   readonly truncated?: Name;
   /** The fields that describe the state after a step. A batch holds those of the return's last step. */
   readonly next: Name | readonly Name[];
@@ -53,26 +53,26 @@ export interface NStepOptions<Name extends string = string> {
 export interface SequenceOptions<Name extends string = string> {
   /** The steps in a draw. */
   readonly length: number;
-  /** Not zero on a step after which nothing follows. */
+  /** The field that is non-zero on a terminal step, after which there is no more reward. */
   readonly terminated?: Name;
-  /** Not zero on a step after which the episode was cut off. */
+  /** The field that is non-zero where an episode was cut off. */
   readonly truncated?: Name;
 }
 
 /** Options of `new ReplayBuffer`. */
 export interface ReplayOptions<F extends Fields = Fields, N = NStepOptions, S = SequenceOptions> {
-  /** The rows of all environments together: a multiple of `envs`, below 2^31. */
+  /** The number of rows, over all environments. It is a multiple of `envs`, below 2^31. */
   readonly capacity: number;
   /** The parts of a row, by name. The types of `add` and of batches follow from them. */
   readonly fields: F;
-  /** Chooses the draws. Without one, each buffer on a device gets a stream of its own. */
+  /** Seeds the draws. Without it, each buffer on a device gets a random stream of its own. */
   readonly seed?: Seed;
-  /** How many environments each added step has a row for. 1 by default. */
+  /** The number of environments. Each added step has one row for each. 1 by default. */
   readonly envs?: number;
   /** Draws by priority instead of uniformly. `true` takes every default. */
   readonly prioritized?: boolean | PriorityOptions;
   /** Gives batches `returns` and `discounts` over several steps. */
   readonly nStep?: N & NStepOptions<NoInfer<keyof F> & string>;
-  /** Draws runs of steps instead of single rows. */
+  /** Draws sequences of consecutive steps instead of single rows. */
   readonly sequence?: S & SequenceOptions<NoInfer<keyof F> & string>;
 }

@@ -9,7 +9,7 @@ import {
   Tensor,
   type TypedArray,
 } from '@warpline/cuda-core';
-import type { Origin } from './batch.ts';
+import type { BatchSource } from './batch.ts';
 import { type HostValues, hostValues, type Values } from './uploads.ts';
 
 /**
@@ -19,11 +19,11 @@ import { type HostValues, hostValues, type Values } from './uploads.ts';
 export interface DiversityOptions {
   /** A one-element tensor is read when the update runs, so one graph serves both sides of `below`. */
   readonly health: Tensor<'f32'> | number;
-  /** One for each draw. */
+  /** The action of each draw. */
   readonly actions: Tensor | Values;
-  /** At most 1. 0.8 by default. */
+  /** The health under which the boost applies. It is at most 1, and 0.8 by default. */
   readonly below?: number;
-  /** 2 by default. */
+  /** Scales the boost. 2 by default. */
   readonly strength?: number;
 }
 
@@ -45,23 +45,23 @@ function perDraw(
   const label = `${CALL}: ${name}`;
   if (value instanceof Tensor) return expectTensor(label, value, { dtype, size, device });
   const values = hostValues(label, dtype ?? 'f64', value);
-  return values.array.length === size ? values : refuse(label, `${size} values, one for each draw`, value);
+  return values.array.length === size ? values : refuse(label, `${size} values, one per draw`, value);
 }
 
 const asInput = (dtype: DType, value: Tensor | TypedArray): Tensor | HostValues =>
   value instanceof Tensor ? value : { dtype, array: value, shape: [value.length] };
 
-/** The stamp, indices, errors and, with diversity, actions of an update; and the rest of its diversity. */
+/** Checks an update. Its inputs are the write count, the indices, the errors and, with diversity, the actions. */
 export function updateOf(
   device: Device,
-  { stamp, indices }: Origin,
+  { writtenAtDraw, indices }: BatchSource,
   errors: unknown,
   options: UpdateOptions,
 ): { inputs: (Tensor | HostValues)[]; diversity?: Omit<Required<DiversityOptions>, 'actions'> } {
   const { diversity } = expectOptions(`${CALL}: options`, options, ['diversity']);
   const size = indices instanceof Tensor ? indices.size : indices.length;
   const inputs = [
-    asInput('u64', stamp),
+    asInput('u64', writtenAtDraw),
     asInput('i32', indices),
     perDraw('errors', errors, device, size, 'f32'),
   ];

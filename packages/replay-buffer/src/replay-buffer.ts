@@ -12,21 +12,27 @@ import {
   Tensor,
   zeroIfAbsent,
 } from '@warpline/cuda-core';
-import { SumTree, type TreeStorage } from '@warpline/per-tree';
+import { SumTree } from '@warpline/per-tree';
 import { addon } from './addon.ts';
-import { Batch, type BatchOptions, type BatchRows, type Origin, origins } from './batch.ts';
+import { Batch, type BatchOptions, type BatchRows, type BatchSource, batchSources } from './batch.ts';
 import { type Layout, layoutOf } from './layout.ts';
+import {
+  type Priorities,
+  type Ring,
+  runAdd,
+  runClear,
+  runEndEpisodes,
+  runGather,
+  runSample,
+  runUpdate,
+  type Sample,
+  type SlotOptions,
+} from './operations.ts';
 import type { Fields, NStepOptions, ReplayOptions, SequenceOptions } from './options.ts';
 import { type UpdateOptions, updateOf } from './priorities.ts';
 import { type AddOptions, inputsOf, type Rows } from './rows.ts';
 import { hostValues, Uploads, type Values } from './uploads.ts';
 
-const runAdd = addon.operation('ReplayBuffer.add');
-const runEndEpisodes = addon.operation('ReplayBuffer.endEpisodes');
-const runClear = addon.operation('ReplayBuffer.clear');
-const runSample = addon.operation('ReplayBuffer.sample');
-const runGather = addon.operation('ReplayBuffer.gather');
-const runUpdate = addon.operation('ReplayBuffer.updatePriorities');
 const COUNTERS = addon.constant('counters');
 const SIZE_COUNTER = addon.constant('sizeCounter');
 const GAP_COUNTER = addon.constant('gapCounter');
@@ -44,24 +50,18 @@ export class ReplayBuffer<
 {
   /** The device that holds the rows. */
   readonly device: Device;
-  /** The most rows held, over all environments. */
+  /** The maximum number of rows, over all environments. */
   readonly capacity: number;
-  /** The rows in each added step. */
+  /** The number of environments, and so of rows in each added step. */
   readonly envs: number;
-  /** The stored priorities of a prioritized buffer, to read: `tree.priorities`, `tree.total()`. */
+  /** The stored priorities of a prioritized buffer. Read them with `tree.priorities` or `tree.total()`. */
   readonly tree: SumTree | undefined;
   readonly #layout: Layout;
   readonly #random: Random;
   readonly #uploads: Uploads;
-  readonly #stored = new Map<string | undefined, Tensor>();
-  readonly #ring: {
-    counters: Tensor<'u64'>;
-    slotFlags: Tensor<'u8'>;
-    capacity: number;
-    envs: number;
-    length: number;
-  };
-  readonly #priorities: { tree: TreeStorage; largest: Tensor<'f32'> } | undefined;
+  readonly #stored: Record<string, Tensor> = Object.create(null);
+  readonly #ring: Ring;
+  readonly #priorities: Priorities | undefined;
   readonly #state: Record<string, Tensor>;
 
   /** Allocates room for every row at once. The buffer starts empty. */
@@ -83,7 +83,7 @@ export class ReplayBuffer<
         length,
       };
       for (const { name, store, shape } of fields) {
-        this.#stored.set(name, this.own(device.tensor(store, [capacity, ...shape])));
+        this.#stored[name] = this.own(device.tensor(store, [capacity, ...shape]));
       }
       // The tree's own generator is never used, so it must not take one of the device's default streams.
       this.tree = prioritized && this.own(new SumTree(device, { capacity, seed: 0 }));
@@ -98,7 +98,7 @@ export class ReplayBuffer<
     }
   }
 
-  /** Allocates the tensors for `size` draws. They are yours to dispose of, and can be filled again and again. */
+  /** Allocates the tensors for `size` draws. They are yours to dispose of, and can be refilled. */
   createBatch(size: number, options: BatchOptions<F> = {}): Batch<F, N, S> {
     this.#expectLive('createBatch');
     return new Batch(this.device, this.#layout, size, options);
@@ -113,8 +113,8 @@ export class ReplayBuffer<
     const { count, inputs } = inputsOf(this.device, this.#layout, rows, options);
     this.#uploads.withTensors('ReplayBuffer.add', inputs, (tensors) => {
       const fields = this.#layout.fields.map(({ name }, index) => ({
-        ring: this.#stored.get(name),
-        outer: tensors[index],
+        ring: this.#stored[name],
+        tensor: tensors[index],
         fromLastStep: false,
       }));
       runAdd({
@@ -138,13 +138,14 @@ export class ReplayBuffer<
 
   /** Fills the batch with new draws, their weights and their rows. With nothing to draw, it raises a fault. */
   sample(batch: Batch<F, N, S>): void {
-    const byPriority = this.tree && { tree: this.tree.storage, beta: this.#layout.prioritized?.beta };
-    runSample(this.#filling('sample', batch, { byPriority }));
+    const { prioritized } = this.#layout;
+    const byPriority = this.tree && prioritized && { tree: this.tree.storage, beta: prioritized.beta };
+    runSample(this.#sampleArguments('sample', batch, { byPriority }));
   }
 
   /** Fills the batch with the rows in these slots. A slot that `sample` could not draw raises a fault. */
   gather(batch: Batch<F, N, S>, indices: Tensor<'i32'> | Values): void {
-    this.#originOf('gather', batch);
+    this.#sourceOf('gather', batch);
     const label = 'ReplayBuffer.gather: indices';
     const { size } = batch;
     const input =
@@ -153,7 +154,7 @@ export class ReplayBuffer<
         : hostValues(label, 'i32', indices);
     if (!(input instanceof Tensor) && input.array.length !== size) refuse(label, `${size} slots`, indices);
     this.#uploads.withTensors('ReplayBuffer.gather', [input], ([given]) => {
-      runGather(this.#filling('gather', batch, { given }));
+      runGather(this.#sampleArguments('gather', batch, { given }));
     });
   }
 
@@ -166,19 +167,20 @@ export class ReplayBuffer<
     errors: Tensor<'f32'> | Values,
     options: UpdateOptions = {},
   ): void {
-    const origin = this.#originOf('updatePriorities', batch);
-    if (!this.#layout.prioritized) {
+    const source = this.#sourceOf('updatePriorities', batch);
+    const priorities = this.#priorities;
+    if (!priorities || !this.#layout.prioritized) {
       throw new ArgumentError(
         'ReplayBuffer.updatePriorities needs a buffer made with the prioritized option',
       );
     }
     const { alpha, epsilon } = this.#layout.prioritized;
-    const { inputs, diversity } = updateOf(this.device, origin, errors, options);
+    const { inputs, diversity } = updateOf(this.device, source, errors, options);
     this.#uploads.withTensors('ReplayBuffer.updatePriorities', inputs, (tensors) => {
       runUpdate({
         ring: this.#ring,
-        priorities: this.#priorities,
-        stamp: tensors[0],
+        priorities,
+        writtenAtDraw: tensors[0],
         indices: tensors[1],
         errors: tensors[2],
         alpha,
@@ -188,7 +190,7 @@ export class ReplayBuffer<
     });
   }
 
-  /** Forgets every row, and starts the largest priority and beta's schedule again. The random draws go on. */
+  /** Removes every row, and resets the entry priority and beta's schedule. The random generator is not reset. */
   clear(): void {
     this.#expectLive('clear');
     runClear({ ring: this.#ring, priorities: this.#priorities });
@@ -200,7 +202,7 @@ export class ReplayBuffer<
     return this.#ring.counters.read().then(rowsHeld);
   }
 
-  /** As `size`, but blocks the event loop. */
+  /** Like `size`, but blocks the event loop. */
   sizeSync(): number {
     this.#expectLive('sizeSync');
     return rowsHeld(this.#ring.counters.readSync());
@@ -210,7 +212,7 @@ export class ReplayBuffer<
     return { ...this.#state };
   }
 
-  /** What gives stored rows and priorities their meaning. Beta and `nStep` may differ from a saved buffer's. */
+  /** The options that a saved buffer must share with this one. Beta and `nStep` may differ. */
   settings(): Record<string, Setting> {
     const { capacity, envs, fields, length = 1, prioritized } = this.#layout;
     return {
@@ -231,7 +233,7 @@ export class ReplayBuffer<
   #nameState(): Record<string, Tensor> {
     const { counters, slotFlags } = this.#ring;
     return {
-      ...Object.fromEntries([...this.#stored].map(([name, tensor]) => [`fields.${name}`, tensor])),
+      ...Object.fromEntries(Object.entries(this.#stored).map(([name, tensor]) => [`fields.${name}`, tensor])),
       counters: counters.rows(0, GAP_COUNTER),
       gaps: zeroIfAbsent(counters.rows(GAP_COUNTER)),
       slotFlags: zeroIfAbsent(slotFlags),
@@ -248,42 +250,53 @@ export class ReplayBuffer<
     if (this.disposed) throw new DisposedError(`ReplayBuffer.${call}: the buffer has been disposed`);
   }
 
-  #originOf(call: string, batch: object): Origin {
+  #sourceOf(call: string, batch: object): BatchSource {
     this.#expectLive(call);
-    const origin = origins.get(batch);
+    const source = batchSources.get(batch);
     const takesReads = call === 'updatePriorities';
-    if (origin?.layout !== this.#layout || !(takesReads || batch instanceof Batch)) {
-      const expected = `from this buffer's createBatch()${takesReads ? ', or a read() of one' : ''}`;
+    if (source?.layout !== this.#layout || !(takesReads || batch instanceof Batch)) {
+      const expected = `from this buffer's createBatch()${takesReads ? ', or the result of reading one' : ''}`;
       return refuse(`ReplayBuffer.${call}: batch`, expected, batch);
     }
     if (batch instanceof Batch && batch.disposed)
       throw new DisposedError(`ReplayBuffer.${call}: batch has been disposed`);
-    return origin;
+    return source;
   }
 
-  // The arguments that `sample` and `gather` share. `source` says where the slots come from.
-  #filling(call: string, batch: Batch<F, N, S>, source: object): Record<string, unknown> {
-    const { stamp } = this.#originOf(call, batch);
+  // The arguments that `sample` and `gather` share. `slotOptions` says where the slots come from.
+  #sampleArguments(call: string, batch: Batch<F, N, S>, slotOptions: SlotOptions): Sample {
+    // Only the source of a read holds arrays, and `sample` and `gather` take no reads.
+    const writtenAtDraw = this.#sourceOf(call, batch).writtenAtDraw as Tensor;
     const { indices, weights, returns, discounts, lengths, mask } = batch;
     const { fields, nStep, terminated, boundaries } = this.#layout;
     const endFlags = boundaries.filter(({ kind }) => kind !== 'start').map(({ name }) => name);
     const ofLastStep = [terminated, ...endFlags, ...(nStep?.next ?? [])];
     const steps = {
       n: nStep?.n ?? 1,
-      terminated: this.#stored.get(terminated),
+      terminated: terminated === undefined ? undefined : this.#stored[terminated],
       boundaries: boundaries.map(({ name, kind }) => ({
-        flags: this.#stored.get(name),
+        flags: this.#stored[name],
         marksStart: kind === 'start',
         isInverted: kind === 'continuation',
       })),
-      nStep: nStep && { rewards: this.#stored.get(nStep.reward), gamma: nStep.gamma, returns, discounts },
-      sequences: lengths && { lengths, mask },
+      nStep: nStep &&
+        returns &&
+        discounts && { rewards: this.#stored[nStep.reward], gamma: nStep.gamma, returns, discounts },
+      sequences: lengths && mask && { lengths, mask },
     };
     return {
-      choice: { ring: this.#ring, counter: this.#random.counter, stamp, indices, weights, steps, ...source },
+      batch: {
+        ring: this.#ring,
+        counter: this.#random.counter,
+        writtenAtDraw,
+        indices,
+        weights,
+        steps,
+        ...slotOptions,
+      },
       fields: fields.map(({ name }) => ({
-        ring: this.#stored.get(name),
-        outer: batch.fields[name],
+        ring: this.#stored[name],
+        tensor: batch.fields[name],
         fromLastStep: ofLastStep.includes(name),
       })),
     };

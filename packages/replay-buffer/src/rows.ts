@@ -13,7 +13,7 @@ export interface AddOptions {
   readonly keep?: Tensor<'u8'> | Values;
 }
 
-/** What a field's rows must look like: how the axes before a row's own are shown, and a test of them. */
+/** The shape that a field's rows must have. `axes` shows the leading axes in messages, and `fits` tests them. */
 export interface RowsExpectation {
   readonly field: FieldLayout;
   readonly axes: readonly (number | string)[];
@@ -79,10 +79,10 @@ export function inputsOf(
   const inputs = fields.map((field) => inputOf(device, envs, field, rows[field.name]));
   const counts = inputs.map((input, index) => elementsOf(input) / fields[index].size);
   const [count] = counts;
-  const odd = counts.findIndex((other) => other !== count);
-  if (odd >= 0) {
-    const found = `${fields[0].name} has ${count} and ${fields[odd].name} has ${counts[odd]}`;
-    throw new ArgumentError(`ReplayBuffer.add: every field must have as many rows, but ${found}`);
+  const mismatch = counts.findIndex((other) => other !== count);
+  if (mismatch >= 0) {
+    const found = `${fields[0].name} has ${count} and ${fields[mismatch].name} has ${counts[mismatch]}`;
+    throw new ArgumentError(`ReplayBuffer.add: every field must have the same number of rows, but ${found}`);
   }
   if (keep === undefined) return { count, inputs };
   const label = 'ReplayBuffer.add: keep';
@@ -90,7 +90,7 @@ export function inputsOf(
     keep instanceof Tensor
       ? expectTensor(label, keep, { dtype: 'u8', device })
       : hostValues(label, 'u8', keep);
-  if (elementsOf(flags) !== count) refuse(label, `${count} flags, one for each row`, keep);
+  if (elementsOf(flags) !== count) refuse(label, `one flag per row (${count} in all)`, keep);
   const axes = flags.shape.filter((length) => length !== 1);
   if (envs > 1 && axes.length > 1 && axes.at(-1) !== envs) refuse(label, `of shape [steps, ${envs}]`, keep);
   return { count, inputs: [...inputs, flags] };

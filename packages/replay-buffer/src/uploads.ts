@@ -15,9 +15,9 @@ import {
 } from '@warpline/cuda-core';
 import { Arena } from './arena.ts';
 
-const MOST_AXES = 18;
-const MOST_KEPT_BYTES = 1 << 20;
-const MOST_KEPT_ARENAS = 8;
+const MAX_AXES = 18;
+const MAX_CACHED_BYTES = 1 << 20;
+const MAX_CACHED_BUFFERS = 8;
 
 /** The magnitude from which a number rounds to infinity. */
 const OVERFLOW_FROM: Partial<Record<DType, number>> = {
@@ -43,7 +43,7 @@ const isList = (value: unknown): value is ArrayLike<unknown> =>
 // The lengths of the first list at each depth.
 function shapeOf(values: unknown): number[] {
   const shape = [];
-  for (let list = values; isList(list) && shape.length < MOST_AXES; list = list[0]) shape.push(list.length);
+  for (let list = values; isList(list) && shape.length < MAX_AXES; list = list[0]) shape.push(list.length);
   return shape;
 }
 
@@ -82,16 +82,16 @@ export function hostValues(label: string, dtype: DType, values: unknown): HostVa
   return { dtype, shape, array };
 }
 
-interface Stage {
+interface StagingBuffer {
   readonly arena: Arena;
   readonly copy: Uint8Array;
   readonly arrays: TypedArray[];
 }
 
-/** Keeps the memory of small uploads, since a host loop repeats the same few. */
+/** Caches the staging buffers of small uploads, because a host loop repeats the same few sizes. */
 export class Uploads implements Owned {
   readonly #device: Device;
-  readonly #stages = new Map<string, Stage>();
+  readonly #cache = new Map<string, StagingBuffer>();
 
   constructor(device: Device) {
     this.#device = device;
@@ -103,51 +103,51 @@ export class Uploads implements Owned {
     inputs: readonly (Tensor | HostValues)[],
     use: (tensors: Tensor[]) => void,
   ): void {
-    const hosted = inputs.filter((input): input is HostValues => !(input instanceof Tensor));
-    if (hosted.length > 0 && this.#device.capturing) {
+    const fromHost = inputs.filter((input): input is HostValues => !(input instanceof Tensor));
+    if (fromHost.length > 0 && this.#device.capturing) {
       throw new CaptureError(
-        `${call} takes only tensors inside capture() or fork(), not values from the host`,
+        `${call} cannot take host values inside capture() or fork(). Pass tensors instead`,
       );
     }
-    if (hosted.length === 0) {
+    if (fromHost.length === 0) {
       use(inputs as Tensor[]);
       return;
     }
-    const key = hosted.map(({ dtype, array }) => `${dtype} ${array.length}`).join();
-    const stage = this.#stages.get(key) ?? this.#createStage(hosted);
+    const key = fromHost.map(({ dtype, array }) => `${dtype} ${array.length}`).join();
+    const staging = this.#cache.get(key) ?? this.#createStaging(fromHost);
     try {
-      for (const [index, { array }] of hosted.entries()) stage.arrays[index].set(array as never);
-      stage.arena.bytes.write(stage.copy);
+      for (const [index, { array }] of fromHost.entries()) staging.arrays[index].set(array as never);
+      staging.arena.bytes.write(staging.copy);
       let next = 0;
-      use(inputs.map((input) => (input instanceof Tensor ? input : stage.arena.tensors[next++])));
+      use(inputs.map((input) => (input instanceof Tensor ? input : staging.arena.tensors[next++])));
     } finally {
-      this.#keep(key, stage);
+      this.#cacheOrFree(key, staging);
     }
   }
 
   dispose(): void {
-    for (const { arena } of this.#stages.values()) arena.dispose();
-    this.#stages.clear();
+    for (const { arena } of this.#cache.values()) arena.dispose();
+    this.#cache.clear();
   }
 
   [Symbol.dispose](): void {
     this.dispose();
   }
 
-  #createStage(hosted: readonly HostValues[]): Stage {
-    const parts = hosted.map(({ dtype, array }) => ({ dtype, shape: [array.length] }));
+  #createStaging(fromHost: readonly HostValues[]): StagingBuffer {
+    const parts = fromHost.map(({ dtype, array }) => ({ dtype, shape: [array.length] }));
     const arena = new Arena(this.#device, parts);
     const copy = new Uint8Array(arena.bytes.size);
     return { arena, copy, arrays: arena.split(copy) };
   }
 
-  #keep(key: string, stage: Stage): void {
-    if (this.#stages.has(key)) return;
-    if (stage.copy.length > MOST_KEPT_BYTES) {
-      stage.arena.dispose();
+  #cacheOrFree(key: string, staging: StagingBuffer): void {
+    if (this.#cache.has(key)) return;
+    if (staging.copy.length > MAX_CACHED_BYTES) {
+      staging.arena.dispose();
       return;
     }
-    if (this.#stages.size === MOST_KEPT_ARENAS) this.dispose();
-    this.#stages.set(key, stage);
+    if (this.#cache.size === MAX_CACHED_BUFFERS) this.dispose();
+    this.#cache.set(key, staging);
   }
 }

@@ -64,7 +64,7 @@ describeDevices('wrong arguments', (device) => {
       /lists of 3 items each/,
     );
     expectRefusal(add(device.tensor('f64', [3]), 1), /obs must be f32/);
-    expectRefusal(add([1, 2, 3], 1, { keep: [1, 1] }), /keep must be 1 flags/);
+    expectRefusal(add([1, 2, 3], 1, { keep: [1, 1] }), /keep must be one flag per row/);
     expectRefusal(() => buffer.add({ obs: [1, 2, 3], action: 1, reward: 0 }), /reward/);
     expect(buffer.sizeSync()).toBe(0);
   });

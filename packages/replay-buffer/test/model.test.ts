@@ -183,7 +183,7 @@ describeRuns(
       const random = seeded(options.capacity);
       const [buffer, model] = [new ReplayBuffer(device, { fields, ...options }), new Model(options)];
       const operations = operationsOn(buffer, model, random, ending);
-      for (let turn = 0; turn < (device.kind === 'cpu' ? 300 : 70); turn++) {
+      for (let iteration = 0; iteration < (device.kind === 'cpu' ? 300 : 70); iteration++) {
         operations[random.below(operations.length)]();
         expect(buffer.sizeSync()).toBe(model.size);
         if (!buffer.tree) continue;

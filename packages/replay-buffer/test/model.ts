@@ -20,9 +20,11 @@ export class Model {
 
   // The row in a slot, if it starts a whole sequence.
   drawable(slot) {
-    const laps = Math.floor((this.history.length - 1 - slot) / this.capacity);
+    const passes = Math.floor((this.history.length - 1 - slot) / this.capacity);
     const row =
-      laps >= 0 && slot >= 0 && slot < this.capacity ? this.history[slot + laps * this.capacity] : undefined;
+      passes >= 0 && slot >= 0 && slot < this.capacity
+        ? this.history[slot + passes * this.capacity]
+        : undefined;
     return row && !row.isGap && this.later(row, this.length - 1) ? row : undefined;
   }
 

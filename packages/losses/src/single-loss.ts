@@ -1,18 +1,17 @@
 import { ArgumentError } from '@warpline/cuda-core';
-import { addon } from './addon.ts';
-import type { NativeTerm } from './samples.ts';
+import { type NativeTerm, runTerms } from './operations.ts';
 
 const OUTPUTS = ['gradient', 'loss', 'raw', 'tdErrors'];
 
 /** @internal Runs one loss on its own, under its own name in errors and faults. */
-export function runAlone<Options extends object>(
+export function runSingleLoss<Options extends object>(
   call: string,
   options: Options,
   describe: (call: string, options: Options) => NativeTerm,
 ): void {
   const term = describe(call, options);
   if (!Object.entries(options).some(([key, value]) => OUTPUTS.includes(key) && value !== undefined)) {
-    throw new ArgumentError(`${call}: there is no output. Give it a gradient, a loss, or both`);
+    throw new ArgumentError(`${call}: there is no output. Pass a gradient, a loss, or both`);
   }
-  addon.operation(call)({ terms: [{ ...term, sharesGradient: false }] });
+  runTerms(call, [{ ...term, sharesGradient: false }]);
 }

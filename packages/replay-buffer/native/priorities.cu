@@ -1,6 +1,7 @@
 #include <per-tree/native/update.h>
 
 #include "priorities.h"
+#include "scratch.h"
 
 namespace replay {
 namespace {
@@ -71,9 +72,7 @@ void update_priorities(const wl::Stream& stream, const UpdatePriorities& argumen
   const int64_t count = arguments.indices.size;
   ChangeSource source{arguments, nullptr};
   if (arguments.diversity ? !per_tree::updates_in_one_kernel(stream, count) : count > kMaxSearchedErrors) {
-    // The reduction uses the start of the scratch memory, so this goes at the end.
-    constexpr int64_t kCapacity = wl::Stream::scratch_capacity<BatchSummary>();
-    BatchSummary* summary = stream.scratch<BatchSummary>(kCapacity) + kCapacity - 1;
+    BatchSummary* summary = reduction_result<BatchSummary>(stream);
     wl::parallel_reduce(stream, count, Summarize{arguments, summary});
     source.summary = summary;
   }

@@ -1,6 +1,7 @@
 #include <warpline/parallel.h>
 
 #include "sample.h"
+#include "scratch.h"
 
 #ifdef WL_CUDA_SOURCE
 #include <per-tree/native/descent.cuh>
@@ -165,9 +166,7 @@ void sample_on_gpu(const wl::Stream& stream, const BatchDraw& batch, FieldCopies
   if (batch.by_priority && count <= kMaxPostedPriorities) {
     plan.posts_priorities = true;
   } else if (batch.by_priority) {
-    // The reduction uses the start of the scratch memory, so this goes at the end.
-    constexpr int64_t kCapacity = wl::Stream::scratch_capacity<WeightScale>();
-    plan.scale = stream.scratch<WeightScale>(kCapacity) + kCapacity - 1;
+    plan.scale = reduction_result<WeightScale>(stream);
   }
   const wl::Grid grid{split.blocks, split.slices};
   if (batch.steps.is_multi_step()) {

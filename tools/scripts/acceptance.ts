@@ -9,14 +9,15 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { parseArgs, promisify } from 'node:util';
-import type { HorizonScore, Summary } from '../../apps/trainer/src/evaluate/results.ts';
+import type { HorizonScore } from '../../apps/trainer/src/evaluate/results.ts';
 import { minMedianMax } from '../../apps/trainer/src/stats/describe.ts';
+import type { Summary } from '../../apps/trainer/src/store/formats.ts';
 
 const CLI = fileURLToPath(new URL('../../apps/trainer/dist/cli.js', import.meta.url));
 const GOOG = join(process.env.WARPLINE_DATA ?? '', 'lobster/LOBSTER_SampleFile_GOOG_2012-06-21_10.zip');
-const LEAST_MEDIAN_AUC = [0.725, 0.723, 0.67];
+const MIN_MEDIAN_AUC = [0.725, 0.723, 0.67];
 const BOOSTED_TREES_AUC = [0.741, 0.728, 0.678];
-const MOST_GPU_STEP_MICROSECONDS = 250;
+const MAX_GPU_STEP_MICROSECONDS = 250;
 
 const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
@@ -75,15 +76,14 @@ async function inJobs(count: number, run: (number: number) => Promise<Summary>):
 
 async function goog(): Promise<void> {
   const { runs, horizons } = await train('goog', GOOG, '--trials=5');
-  for (const { seed, horizons, chosenSteps, gate, learnedPolicy } of runs) {
-    const policy = `${gate.trades ? 'trades' : 'flat'} (learned: ${learnedPolicy.net.toFixed(2)})`;
-    note(`seed ${seed}: ${aucs(horizons)} at step ${chosenSteps.forecaster}, ${policy}`);
+  for (const { seed, horizons, chosenSteps, policy } of runs) {
+    note(`seed ${seed}: ${aucs(horizons)} at step ${chosenSteps.forecaster}, net ${policy.net.toFixed(2)}`);
   }
   const medians = horizons.map(
     (_, column) => minMedianMax(runs.map((run) => run.horizons[column].auc))?.median ?? 0,
   );
-  const enough = medians.every((median, column) => median >= LEAST_MEDIAN_AUC[column]);
-  check(`the median AUC of five seeds is at least ${show(LEAST_MEDIAN_AUC)}`, enough, show(medians));
+  const enough = medians.every((median, column) => median >= MIN_MEDIAN_AUC[column]);
+  check(`the median AUC of five seeds is at least ${show(MIN_MEDIAN_AUC)}`, enough, show(medians));
   note(`logistic regression ${show(horizons.map((score) => score.baselineAuc))}`);
   note(`ensemble ${aucs(horizons)}, against boosted trees' ${show(BOOSTED_TREES_AUC)}`);
 
@@ -91,8 +91,7 @@ async function goog(): Promise<void> {
   const { backend } = JSON.parse(readFileSync(join(out, 'goog', 'run.json'), 'utf8'));
   const seen = `${step.toFixed(0)} µs`;
   if (backend === 'cpu') note(`a step takes ${seen}`);
-  else
-    check(`a step takes at most ${MOST_GPU_STEP_MICROSECONDS} µs`, step <= MOST_GPU_STEP_MICROSECONDS, seen);
+  else check(`a step takes at most ${MAX_GPU_STEP_MICROSECONDS} µs`, step <= MAX_GPU_STEP_MICROSECONDS, seen);
 }
 
 async function repeat(): Promise<void> {
@@ -103,11 +102,11 @@ async function repeat(): Promise<void> {
 }
 
 async function planted(): Promise<void> {
-  const { horizons, runs } = await train('planted', '--synthetic=planted');
+  const { horizons, runs, verdict } = await train('planted', '--synthetic=planted');
   const found = horizons.every((score) => score.signal);
   check('the planted market has signal at every horizon', found, aucs(horizons));
   const { net, trades } = runs[0].policy;
-  check('its policy earns after costs', net > 0, `${net.toFixed(2)} in ${trades} trades`);
+  check('it survives costs', verdict.survivesCosts, `${net.toFixed(2)} in ${trades} trades`);
 }
 
 async function walks(): Promise<void> {
@@ -119,9 +118,21 @@ async function walks(): Promise<void> {
     ...scores.map(({ auc, aucDeviation }) => (Number(auc) - 0.5) / Number(aucDeviation)),
   );
   const none = scores.every((score) => !score.signal);
-  check('ten random walks have no signal', none, `at most ${highest.toFixed(1)} deviations above chance`);
-  const trading = summaries.filter(({ runs }) => runs[0].policy.trades > 0).length;
-  check('and all stay flat', trading === 0, `${trading} traded`);
+  check(
+    'ten random walks have no signal',
+    none,
+    `at most ${highest.toFixed(1)} standard errors above chance`,
+  );
+  const profits = summaries.map(({ runs: [{ policy }] }) =>
+    policy.net > 0 ? policy.net / Number(policy.netDeviation) : 0,
+  );
+  const best = Math.max(...profits);
+  const survivors = summaries.filter(({ verdict }) => verdict.survivesCosts).length;
+  check(
+    'and none survives costs',
+    survivors === 0 && best < 4,
+    `at most ${best.toFixed(1)} standard errors above zero`,
+  );
 }
 
 async function folds(): Promise<void> {

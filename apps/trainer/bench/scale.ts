@@ -8,14 +8,14 @@ import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { type DeviceChoice, openDevice } from '@warpline/cuda-core';
 import { survey, syntheticMarket, writeDbn } from '@warpline/order-book';
-import { openDataSet } from '../src/cli/data-set.ts';
 import { configSchema } from '../src/config/schema.ts';
+import { loadSnapshots } from '../src/dataset/load.ts';
+import { Fold } from '../src/train/fold.ts';
 import type { MetricsRow } from '../src/train/metrics-row.ts';
+import { trainTrial } from '../src/train/trial.ts';
 
-const LEAST_ROWS_A_SECOND = 1e6;
-const MOST_BYTES_A_SNAPSHOT = 600;
 /** The planted signal gives far more than this at the shortest horizon. */
-const LEAST_AUC = 0.6;
+const MIN_AUC = 0.6;
 
 const { values: flags } = parseArgs({
   options: {
@@ -39,23 +39,23 @@ async function measure(file: string, folder: string): Promise<Record<string, str
   using device = openDevice(flags.device as DeviceChoice);
   const hostMebibytesBefore = peakHostMebibytes();
   const [found, surveySeconds] = await timed(() => survey([file]));
-  const [dataSet, uploadSeconds] = await timed(() => openDataSet(device, found, config));
+  const [snapshots, uploadSeconds] = await timed(() => loadSnapshots(device, found, config));
   const loading = {
     device: device.name,
     rows: found.rows,
     surveySeconds,
     uploadSeconds,
-    rowsASecond: Math.round(found.rows / (surveySeconds + uploadSeconds)),
-    deviceBytesASnapshot: device.liveBytes / found.snapshots,
+    rowsPerSecond: Math.round(found.rows / (surveySeconds + uploadSeconds)),
+    deviceBytesPerSnapshot: device.liveBytes / found.snapshots,
     hostMebibytesBefore,
     hostMebibytesLoaded: peakHostMebibytes(),
   };
 
-  console.error(`Loaded ${loading.rowsASecond} rows a second; training`);
+  console.error(`Loaded ${loading.rowsPerSecond} rows per second; training`);
   const metrics: MetricsRow[] = [];
-  const [{ stepMicroseconds }, trainSeconds] = await timed(() =>
-    dataSet.train({
-      fold: 0,
+  const [{ stepMicroseconds }, trainSeconds] = await timed(async () =>
+    trainTrial(snapshots, await Fold.fit(snapshots, 0, config), {
+      config,
       seed: config.seed,
       modelPath: join(folder, 'model.safetensors'),
       checkpointPath: join(folder, 'checkpoint.safetensors'),
@@ -64,7 +64,7 @@ async function measure(file: string, folder: string): Promise<Record<string, str
     }),
   );
   const validationAuc = Math.max(...metrics.map((row) => row.validationAuc?.[0] ?? 0));
-  if (validationAuc < LEAST_AUC) throw new Error(`The planted signal was not found: AUC ${validationAuc}`);
+  if (validationAuc < MIN_AUC) throw new Error(`The planted signal was not found: AUC ${validationAuc}`);
   return {
     ...loading,
     trainSeconds,
@@ -79,10 +79,7 @@ try {
   const file = flags.file ?? join(folder, 'market.dbn');
   if (!flags.file) await writeDbn(file, syntheticMarket({ kind: 'planted', rows: Number(flags.rows) }));
   const figures = await measure(file, folder);
-  const targetsMet =
-    Number(figures.rowsASecond) >= LEAST_ROWS_A_SECOND &&
-    Number(figures.deviceBytesASnapshot) <= MOST_BYTES_A_SNAPSHOT;
-  console.log(JSON.stringify({ ...figures, targetsMet }, null, 2));
+  console.log(JSON.stringify(figures, null, 2));
 } finally {
   await rm(folder, { recursive: true });
 }

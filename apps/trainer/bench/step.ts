@@ -12,7 +12,7 @@ export async function defaultAgent(device: Device): Promise<Agent> {
   const config = configSchema.parse({});
   const found = await survey([syntheticMarket({ kind: 'planted', rows: config.data.syntheticRows })]);
   const snapshots = await loadSnapshots(device, found, config);
-  const agent = new Agent(snapshots, await Fold.fit(snapshots, 0), config.seed);
+  const agent = new Agent(snapshots, await Fold.fit(snapshots, 0, config), config, config.seed);
   refillReplay(agent);
   return agent;
 }

@@ -6,12 +6,12 @@
 
 namespace trainer {
 
-inline constexpr int kMostSignals = 32;
+inline constexpr int kMaxSignals = 32;
 
 struct Smooth {
   Matrix<double> signals;  // a row a signal; replaced by its average
   Span<double> carried;    // for each signal, its average and the weight that it has gathered
-  double spans[kMostSignals];
+  double spans[kMaxSignals];
   int64_t count;
   int first_signal;
 

@@ -10,12 +10,14 @@
 WL_ADDON(addon) {
   addon.operation<trainer::compute_features>("computeFeatures");
   addon.operation<trainer::compute_labels>("computeLabels");
-  addon.operation<trainer::compute_fills>("computeFills");
+  addon.operation<trainer::measure_slippage>("measureSlippage");
+  addon.operation<trainer::locate_fills>("locateFills");
+  addon.operation<trainer::compute_terms>("computeTerms");
   addon.operation<trainer::find_spans>("findSpans");
   addon.operation<trainer::measure_moments>("measureMoments");
   addon.operation<trainer::observe>("observe");
   addon.operation<trainer::observe_all>("observeAll");
-  addon.operation<trainer::settle>("settle");
+  addon.operation<trainer::environment_step>("environmentStep");
   addon.operation<trainer::gauge_health>("gaugeHealth");
   addon.operation<trainer::record_gauges>("recordGauges");
   addon.constant("features", trainer::kFeatures);

@@ -7,13 +7,25 @@ namespace trainer {
 
 inline constexpr int kLevels = 10;
 
-// One snapshot. Prices are in ticks, best first.
+// One snapshot. Prices are stored steps, best first.
 struct Book {
+  static constexpr double kMaxDepth = 1 << 20;
+
   const int32_t *bid_price, *ask_price;
   const float *bid_size, *ask_size;
   int64_t time;
+  double steps_per_tick;
 
-  WL_HD Quote quote() const { return {static_cast<double>(bid_price[0]), static_cast<double>(ask_price[0])}; }
+  WL_HD Quote quote() const { return {bid_price[0] / steps_per_tick, ask_price[0] / steps_per_tick}; }
+
+  // How many ticks a level lies behind the best bid or ask. Stored prices are cut off at a distance that
+  // later rows can change, so a stub quote is cut off sooner here.
+  WL_HD double bid_depth(int level) const { return ticks_apart(bid_price[0], bid_price[level]); }
+  WL_HD double ask_depth(int level) const { return ticks_apart(ask_price[0], ask_price[level]); }
+  WL_HD double ticks_apart(double a, double b) const {
+    return wl::smaller(fabs(a - b) / steps_per_tick, kMaxDepth);
+  }
+
   WL_HD double best_size() const { return (double{bid_size[0]} + ask_size[0]) / 2; }
   // A locked book counts as half a tick wide, so that it has a logarithm.
   WL_HD double width() const { return wl::larger(quote().spread(), 0.5); }
@@ -25,7 +37,9 @@ struct KeptBook {
   float bid_size[kLevels], ask_size[kLevels];
   int64_t time;
 
-  WL_HD Book view() const { return {bid_price, ask_price, bid_size, ask_size, time}; }
+  WL_HD Book view(double steps_per_tick) const {
+    return {bid_price, ask_price, bid_size, ask_size, time, steps_per_tick};
+  }
 
   WL_HD void keep(const Book& book) {
     for (int level = 0; level < kLevels; ++level) {
@@ -44,7 +58,8 @@ struct Chunk {
   Span<const int64_t> time;
   Span<const float> trade_volume;
   Span<const uint8_t> is_trade;
-  WL_FIELDS(bid_price, ask_price, bid_size, ask_size, time, trade_volume, is_trade)
+  double steps_per_tick;
+  WL_FIELDS(bid_price, ask_price, bid_size, ask_size, time, trade_volume, is_trade, steps_per_tick)
 
   WL_HD int64_t count() const { return time.size; }
 
@@ -58,7 +73,7 @@ struct Chunk {
 
   WL_HD Book at(int64_t row) const {
     const int64_t best = row * kLevels;
-    return {&bid_price[best], &ask_price[best], &bid_size[best], &ask_size[best], time[row]};
+    return {&bid_price[best], &ask_price[best], &bid_size[best], &ask_size[best], time[row], steps_per_tick};
   }
 };
 

@@ -26,7 +26,7 @@ enum Signal : int {
   kFlow = kAsk + kQuoteSpans,
   kSignals = kFlow + kFlows * kFlowSpans,
 };
-static_assert(kSignals <= kMostSignals);
+static_assert(kSignals <= kMaxSignals);
 
 // What a series carries from one chunk to the next. It starts as zeros.
 struct Carry {
@@ -87,7 +87,7 @@ struct ComputeFeatures {
   // A series' first snapshot follows itself: nothing has flowed or moved.
   WL_HD Book before(int64_t row) const {
     if (row > 0) return chunk.at(row - 1);
-    return starts_series ? chunk.at(0) : carried().book.view();
+    return starts_series ? chunk.at(0) : carried().book.view(chunk.steps_per_tick);
   }
 };
 
@@ -158,7 +158,6 @@ struct DescribeBook : ComputeFeatures {
     float* sizes = features.row(row) + kSizeColumns;
     float* distances = features.row(row) + kDistanceColumns;
     const double depth = signals(kDepth, row), wide = signals(kWide, row);
-    const Quote best = now.quote();
     double bids = 0, asks = 0;
     for (int level = 0; level < kLevels; ++level) {
       bids += now.bid_size[level];
@@ -170,8 +169,8 @@ struct DescribeBook : ComputeFeatures {
       if (level >= 3 && level != 4 && level != 9) continue;
       *imbalances++ = ratio(bids - asks, bids + asks);
       if (level == 0) continue;
-      *distances++ = log1pf(ratio(fabs(best.bid - now.bid_price[level]), wide));
-      *distances++ = log1pf(ratio(fabs(now.ask_price[level] - best.ask), wide));
+      *distances++ = log1pf(ratio(now.bid_depth(level), wide));
+      *distances++ = log1pf(ratio(now.ask_depth(level), wide));
     }
   }
 

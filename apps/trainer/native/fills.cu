@@ -4,9 +4,12 @@
 
 namespace trainer {
 
-void compute_fills(const wl::Stream& stream, const ComputeFills& arguments) {
-  wl::parallel_for(stream, arguments.times.size, LocateFill{arguments});
-  wl::parallel_for(stream, arguments.times.size, PriceFill{arguments});
+void locate_fills(const wl::Stream& stream, const LocateFills& arguments) {
+  wl::parallel_for(stream, arguments.fills.size, arguments);
+}
+
+void compute_terms(const wl::Stream& stream, const ComputeTerms& arguments) {
+  wl::parallel_for(stream, arguments.fills.size, arguments);
 }
 
 }  // namespace trainer

@@ -12,7 +12,7 @@ void observe_all(const wl::Stream& stream, const ObserveAll& arguments) {
   wl::parallel_for(stream, arguments.states.size(), arguments);
 }
 
-void settle(const wl::Stream& stream, const Settle& arguments) {
+void environment_step(const wl::Stream& stream, const EnvironmentStep& arguments) {
   wl::parallel_for(stream, arguments.next_states.size(), arguments);
 }
 

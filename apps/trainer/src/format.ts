@@ -1,5 +1,3 @@
-import type { HorizonScore } from './evaluate/results.ts';
-
 const whole = new Intl.NumberFormat('en-US', { maximumFractionDigits: 0 });
 const significant = new Intl.NumberFormat('en-US', { maximumSignificantDigits: 3 });
 const cents = new Intl.NumberFormat('en-US', { minimumFractionDigits: 2, maximumFractionDigits: 2 });
@@ -23,8 +21,11 @@ export function decimal(value: number | null): string {
   return value?.toFixed(3) ?? UNKNOWN;
 }
 
-/** One figure at each horizon, as "0.731 / 0.728 / 0.680". */
-export function aucs(horizons: readonly HorizonScore[], key: 'auc' | 'baselineAuc' = 'auc'): string {
+/** One AUC at each horizon, as "0.731 / 0.728 / 0.680". */
+export function aucs<Key extends 'auc' | 'baselineAuc' | 'fillAuc' = 'auc'>(
+  horizons: readonly Readonly<Record<NoInfer<Key>, number | null>>[],
+  key: Key = 'auc' as Key,
+): string {
   return horizons.map((score) => decimal(score[key])).join(' / ');
 }
 
@@ -35,7 +36,7 @@ export function interval(ends: readonly [number, number] | null): string {
 
 /** A sum in price units, which may be tiny: two decimals, or three figures if that says more. */
 export function amount(value: number | null): string {
-  if (value === null) return UNKNOWN;
+  if (value === null || Number.isNaN(value)) return UNKNOWN;
   if (value === 0) return '0';
   const fine = significant.format(value);
   return Math.abs(value) < 1 && /\.\d{3}/.test(fine) ? fine : cents.format(value);
@@ -46,6 +47,16 @@ export function signed(value: number): string {
   return `${value > 0 ? '+' : ''}${amount(value)}`;
 }
 
+/** A result in price units, as "+1.50", or in basis points, as "+1.50 bp". */
+export function money(value: number, unit: 'price' | 'bp'): string {
+  return unit === 'bp' && !Number.isNaN(value) ? `${signed(value)} bp` : signed(value);
+}
+
+/** A time to three figures, as "0.125 ms". */
+export function milliseconds(value: number | null): string {
+  return value === null ? UNKNOWN : `${significant.format(value)} ms`;
+}
+
 /** 0.123 as "12.3%". */
 export function percent(share: number | null): string {
   return share === null ? UNKNOWN : `${(100 * share).toFixed(1)}%`;
@@ -54,6 +65,11 @@ export function percent(share: number | null): string {
 /** "10, 30 and 100". */
 export function list(items: readonly (string | number)[]): string {
   return conjunction.format(items.map(String));
+}
+
+/** A list of names that may be long: "A, B, C and 12 more". */
+export function someOf(names: readonly string[], max = 5): string {
+  return list(names.length > max ? [...names.slice(0, max), `${count(names.length - max)} more`] : names);
 }
 
 /** ISO text to the second: "2012-06-21 13:30:00". */

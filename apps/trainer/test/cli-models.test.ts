@@ -1,7 +1,8 @@
 import { copyFileSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
 import { beforeAll, describe, expect, test } from 'vitest';
-import type { Summary } from '../src/evaluate/results.ts';
 import { aucWithinBooks } from '../src/stats/auc.ts';
+import type { Summary } from '../src/store/formats.ts';
 import { expectFailure, readJson, smallConfig, succeed, warpline } from './support/cli.ts';
 import { scratch } from './support/scratch.ts';
 import { tardisFile } from './support/tardis.ts';
@@ -35,13 +36,13 @@ beforeAll(async () => {
   summary = readJson(path('run/summary.json'));
 });
 
-test("books are reported apart, and the policy's total is in price units", () => {
+test("books are reported apart, and the policy's total is in basis points", () => {
   const [{ books, learnedPolicy }] = summary.runs;
   expect(books.map(({ symbol, tick }) => [symbol, tick])).toEqual([
     ['ABC', 1],
     ['=1+1', 2],
   ]);
-  expect(learnedPolicy.net).toBe(books[0].learnedPolicy.net + books[1].learnedPolicy.net);
+  expect(learnedPolicy.net).toBe(books[0].learnedPolicy.netBp + books[1].learnedPolicy.netBp);
 });
 
 describe('evaluate', () => {
@@ -158,7 +159,7 @@ describe('predict', () => {
   test.each([
     ['missing', () => path('missing.safetensors')],
     ['not safetensors', () => day],
-    ['a checkpoint', () => path('run/fold-0/seed-1/checkpoint.safetensors')],
+    ['a checkpoint', () => fileURLToPath(new URL('fixtures/checkpoint-1.safetensors', import.meta.url))],
   ])('refuses a model that is %s', async (_, file) => {
     expectFailure(await warpline('predict', day, '--model', file()), 2, file());
   });

@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { beforeAll, describe, expect, test } from 'vitest';
-import type { Summary } from '../src/evaluate/results.ts';
+import type { Summary } from '../src/store/formats.ts';
 import {
   CLI,
   expectFailure,
@@ -42,10 +42,10 @@ describe('two folds of two trials on the planted market', () => {
     expect(new Set(runs.map((run) => run.weightsSha256)).size).toBe(4);
     const aucs = runs.map((run) => run.horizons[0].auc);
     expect(spread.horizons[0].auc).toMatchObject({ min: Math.min(...aucs), max: Math.max(...aucs) });
-    for (const { horizons, stepMicroseconds, policy, learnedPolicy, gate } of runs) {
+    for (const { horizons, stepMicroseconds, policy, learnedPolicy } of runs) {
       expect(stepMicroseconds).toBeGreaterThan(0);
       expect(horizons[0].baselineAuc).toBeGreaterThan(0.55);
-      expect(policy.trades).toBe(gate.trades ? learnedPolicy.trades : 0);
+      expect(policy).toEqual(learnedPolicy);
     }
   });
 
@@ -114,16 +114,14 @@ describe('two folds of two trials on the planted market', () => {
   });
 });
 
-test('the random walk has no signal and stays flat, in a new folder under runs/', async () => {
+test('the random walk has no signal and no profit, in a new folder under runs/', async () => {
   const args = [CLI, 'train', ...small, '--synthetic', 'random-walk'];
   const { stdout, stderr } = await start(process.execPath, args, { cwd: path() }).done;
-  expect(stdout, stderr).toMatch(/No signal was found.*stays flat/s);
+  expect(stdout, stderr).toMatch(/No signal was found/);
   const [folder] = readdirSync(path('runs'));
-  expect(readJson(path('runs', folder, 'summary.json')).runs[0].policy).toMatchObject({
-    net: 0,
-    gross: 0,
-    trades: 0,
-  });
+  const { verdict, runs } = readJson(path('runs', folder, 'summary.json'));
+  expect(verdict.survivesCosts).toBe(false);
+  expect(runs[0].policy.net).toBeLessThanOrEqual(4 * runs[0].policy.netDeviation);
 });
 
 test('data with too few blocks is called too short', async () => {
@@ -135,7 +133,7 @@ test('data with too few blocks is called too short', async () => {
     '--out',
     path('brief'),
   );
-  expect(stdout).toMatch(/The data is too short to tell\..*stays flat/s);
+  expect(stdout).toMatch(/^5 +0\.\d+ +– .*The data is too short to tell\./ms);
 });
 
 test('divergence stops the run, says why, and keeps a model', async () => {
@@ -159,6 +157,8 @@ describe('bad usage gets a short message and exit code 2, and leaves no folder',
     ['a word for a number', ['--steps', 'many'], /--steps.*whole number/],
     ['a negative fee', ['--fee', '-1'], /--fee.*0 or more/],
     ['an absurd fee', ['--fee', '1e300'], /--fee/],
+    ['a fee in per cent', ['--fee', '0.1%'], /--fee.*0.5bp/],
+    ['a size of nothing', ['--size', 0], /--size/],
     ['no trials', ['--trials', 0], /--trials/],
     ['an unknown device', ['--device', 'tpu'], /--device.*auto, cpu, cuda/],
     ['a GPU that is not there', ['--device', 'cuda:99'], /cuda:99/],

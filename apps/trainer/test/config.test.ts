@@ -75,6 +75,13 @@ test('a bad value is blamed on the flag that gave it', async () => {
   await expect(load('trials = 2', flagLayer([], { trials: 0 }))).rejects.toThrow(/^--trials: /);
 });
 
+test('a fee in basis points has one spelling, and reads back', async () => {
+  const fees = ['0.50bp', '.5 BPS', '0bp'].map((fee) => resolveConfig([flagLayer([], { fee })]));
+  expect(fees.map(({ fee }) => fee)).toEqual(['0.5bp', '0.5bp', 0]);
+  expect((await load(formatConfig(fees[0]))).fee).toBe('0.5bp');
+  await expect(load('fee = "20000bp"')).rejects.toThrow(/fee/);
+});
+
 test('latencies take units', () => {
   expect(['2', '250us', '0.5 s', '1MS', '300ns'].map(milliseconds)).toEqual([2, 0.25, 500, 1, 0.0003]);
 });

@@ -6,7 +6,10 @@ import { bytesPerSnapshot } from '../src/dataset/snapshots.ts';
 import { findSpans } from '../src/dataset/spans.ts';
 import { splitFold } from '../src/dataset/splits.ts';
 import { UsageError } from '../src/errors.ts';
-import { requireRoom } from '../src/train/memory.ts';
+import { Agent } from '../src/train/agent.ts';
+import { Fold } from '../src/train/fold.ts';
+import { modelBytes, requireRoom } from '../src/train/memory.ts';
+import { ForecasterValidator } from '../src/train/validators.ts';
 import {
   loadRows,
   OPENING,
@@ -127,27 +130,43 @@ describeDevices('features', (device) => {
     expect(scale.filter((factor) => factor === 0).length).toBeGreaterThan(8);
   });
 
-  test('take the device memory that was reckoned, under 600 bytes a snapshot', async () => {
+  test('take the device memory that was reckoned, 384 bytes per snapshot', async () => {
     const defaults = smallSettings({ horizons: [10, 30, 100] });
     await device.synchronize();
     const before = device.liveBytes;
     using snapshots = await loadSnapshots(device, await surveySynthetic({ rows: 4000 }), defaults);
     await device.synchronize();
-    expect((device.liveBytes - before) / snapshots.survey.snapshots).toBeCloseTo(
-      bytesPerSnapshot(defaults),
-      -0.5,
-    );
-    expect(bytesPerSnapshot(defaults)).toBeLessThan(600);
+    expect((device.liveBytes - before) / snapshots.survey.snapshots).toBeCloseTo(bytesPerSnapshot(3), -0.5);
+    expect(bytesPerSnapshot(3)).toBe(384);
   });
 
-  test('that cannot fit are refused before anything is read', async () => {
-    const found = { ...(await surveySynthetic({ rows: 100 })), snapshots: 1e11, chunks: undefined };
-    const loading = loadSnapshots(device, found, config);
-    await expect(loading).rejects.toThrow(UsageError);
-    await expect(loading).rejects.toThrow(
+  test('that cannot fit are refused', async () => {
+    const found = { ...(await surveySynthetic({ rows: 100 })), snapshots: 1e11 };
+    expect(() => requireRoom(device, found, config, 'train')).toThrow(UsageError);
+    expect(() => requireRoom(device, found, config, 'train')).toThrow(
       /need [\d.]+ GiB, and [\d.]+ GiB is free.\n.*--symbol, --from and --to/,
     );
     const huge = smallSettings({ replay: { capacity: 2 ** 30 }, forecaster: { width: 4096 } });
-    expect(() => requireRoom(device, { ...found, snapshots: 100 }, huge)).toThrow(/Lower replay.capacity/);
+    expect(() => requireRoom(device, { ...found, snapshots: 100 }, huge, 'train')).toThrow(
+      /Lower one of replay.capacity/,
+    );
+  });
+
+  test.each([
+    { forecaster: { window: 512, batch: 256 } },
+    { forecaster: { width: 1024, hidden: 2048 } },
+    { policy: { hidden: 4096 }, replay: { batch: 4096 } },
+    { replay: { capacity: 2 ** 20 } },
+  ])('leave room for a trial with %j', async (overrides) => {
+    const settings = smallSettings({ ...overrides, baseline: { steps: 1 } });
+    using snapshots = await loadSnapshots(device, await surveySynthetic({ rows: 3000 }), settings);
+    await device.synchronize();
+    const before = device.liveBytes;
+    using fold = await Fold.fit(snapshots, 0, settings);
+    using agent = new Agent(snapshots, fold, settings, 1);
+    using _validator = new ForecasterValidator(snapshots, [], agent, settings, 'live');
+    await device.synchronize();
+    const share = (device.liveBytes - before) / modelBytes(settings, 'train');
+    expect([share > 0.2, share < 1], `${share}`).toEqual([true, true]);
   });
 });

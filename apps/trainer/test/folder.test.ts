@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { appendFileSync, mkdirSync, readdirSync, readFileSync, utimesSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { describe, expect, test } from 'vitest';
-import { csvLine } from '../src/cli/output.ts';
+import { csvLine } from '../src/report/csv.ts';
 import { writeAtomically } from '../src/store/files.ts';
 import { tryLock } from '../src/store/lock.ts';
 import { MetricsLog } from '../src/store/metrics-log.ts';
@@ -63,6 +63,6 @@ describe('a lock', () => {
 
 test('text stays text in CSV, and numbers stay numbers', () => {
   expect(csvLine(['=1+1', '-A', ' @b', 'a,"b"', 'a;=b', 'x\ny', -1.5, null])).toBe(
-    `'=1+1,'-A,' @b,"a,""b""","a;=b","x\ny",-1.5,`,
+    `'=1+1,'-A,' @b,"a,""b""","a;=b",x\\x0ay,-1.5,`,
   );
 });

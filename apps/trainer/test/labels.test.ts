@@ -1,9 +1,9 @@
 import { describeDevices, expectClose, expectSame } from '@warpline/testing';
 import { expect, test } from 'vitest';
-import { readHistory } from '../src/dataset/book-rows.ts';
+import { readBookRows } from '../src/dataset/book-rows.ts';
 import { fitPositiveWeights } from '../src/dataset/fitting.ts';
 import { findSpans, rowsIn, thinSpans } from '../src/dataset/spans.ts';
-import { halveValidation, splitFold } from '../src/dataset/splits.ts';
+import { splitFold } from '../src/dataset/splits.ts';
 import {
   loadRows,
   OPENING,
@@ -23,8 +23,8 @@ const rows = [
 ].sort((a, b) => Number(a.time - b.time));
 
 describeDevices('labels and fills', (device) => {
-  async function load() {
-    const snapshots = await loadRows(device, rows, config);
+  async function load(size = 1) {
+    const snapshots = await loadRows(device, rows, { ...config, size });
     const sigmas = await snapshots.columns.sigmas.read();
     const series = await plainSeries(snapshots.survey);
     const everyRow = (measure) =>
@@ -37,10 +37,10 @@ describeDevices('labels and fills', (device) => {
     return { snapshots, series, everyRow };
   }
 
-  test('labels match the reference, and end with their series', async () => {
-    const { snapshots, everyRow } = await load();
+  test.each([1, 256])('labels at size %i match the reference, and end with their series', async (size) => {
+    const { snapshots, everyRow } = await load(size);
     const labelsAt = ({ books, row, sigma, fee }) =>
-      config.horizons.map((horizon) => referenceLabels(books, row, horizon, sigma, fee));
+      config.horizons.map((horizon) => referenceLabels(books, row, horizon, sigma, fee, size));
     expectClose(
       await snapshots.columns.labels.read(),
       everyRow((at) => [0, 1, 2, 3, 4].flatMap((group) => labelsAt(at).map(({ labels }) => labels[group]))),
@@ -65,13 +65,9 @@ describeDevices('labels and fills', (device) => {
       const next = Math.min(row + 5, books.length - 1);
       const [fill, later] = [row, next].map((sent) => referenceFill(books, sent, LATENCY));
       const unit = sigma * Math.sqrt(5);
-      return [
-        (later.book.mid - fill.book.mid) / unit,
-        fill.open ? (fill.book.spread / 2 + fee) / unit : Number.NaN,
-        (books[row].spread + 2 * fee) / unit,
-      ];
+      return [(later.book.mid - fill.book.mid) / unit, (books[row].spread + 2 * fee) / unit];
     });
-    expectClose(await snapshots.columns.terms.columns(0, 3).read(), terms);
+    expectClose(await snapshots.columns.terms.columns(0, 2).read(), terms);
   });
 
   test('no move, order or base rate reaches across a cut', async () => {
@@ -86,9 +82,20 @@ describeDevices('labels and fills', (device) => {
       ]),
     );
 
-    for (const { book, moves, times } of await readHistory(snapshots, spans)) {
+    for (const [book, { moves, fillMoves, times }] of (await readBookRows(snapshots, spans, 0)).entries()) {
       const books = inside[book];
       expect([...times]).toEqual(books.map(({ time }) => time));
+      const fromFill = (row, horizon) => {
+        if (row + horizon >= books.length) return Number.NaN;
+        const [first, second] = [row, row + horizon].map((sent) =>
+          referenceFill(series[book].slice(50), sent, LATENCY),
+        );
+        return first.open && second.row < books.length ? second.book.mid - first.book.mid : Number.NaN;
+      };
+      expectSame(
+        fillMoves,
+        books.flatMap((_, row) => config.horizons.map((horizon) => fromFill(row, horizon))),
+      );
       expectSame(
         moves,
         books.flatMap(({ mid }, row) => config.horizons.map((h) => books[row + h]?.mid - mid)),
@@ -107,7 +114,7 @@ describeDevices('labels and fills', (device) => {
       ),
     );
     expect(weights.some((weight) => weight < 10)).toBe(true);
-    expectClose(await fitPositiveWeights(snapshots, spans), weights);
+    expectClose(await fitPositiveWeights(snapshots, spans, 10), weights);
   });
 });
 
@@ -121,7 +128,6 @@ test('folds walk forward through the last rows', async () => {
     [0, 700, 700, 800, 800, 900],
     [0, 800, 800, 900, 900, 1000],
   ]);
-  expect(halveValidation(found, three, 1).flatMap(rowsOf)).toEqual([700, 750, 750, 800]);
 });
 
 test('long validation is thinned evenly', () => {

@@ -63,8 +63,8 @@ function referenceLosses(heads, { labels, weights, bins, positiveWeights }) {
 describeDevices("the forecaster's objective", (device) => {
   test('has the losses of the reference, and the gradient of their sum', async () => {
     using snapshots = await loadRows(device, untidyRows({ seed: 1, rows: 1500 }), config);
-    using fold = await Fold.fit(snapshots, 0);
-    using agent = new Agent(snapshots, fold, 1);
+    using fold = await Fold.fit(snapshots, 0, config);
+    using agent = new Agent(snapshots, fold, config, 1);
     refillReplay(agent);
     device.capture(() => forecasterStep(agent)).launch(10);
     const reading = (await agent.metrics.drain(10)).at(-1);

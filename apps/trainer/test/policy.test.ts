@@ -11,7 +11,7 @@ import { Agent } from '../src/train/agent.ts';
 import { Fold } from '../src/train/fold.ts';
 import { forecasterStep, policyStep, refillReplay } from '../src/train/step.ts';
 import { loadRows, OPENING, plainSeries, smallSettings, untidyRows } from './support/markets.ts';
-import { referenceFill } from './support/reference.ts';
+import { referenceFill, referenceWalk } from './support/reference.ts';
 
 const LATENCY = 30_000_000n;
 const rows = [
@@ -28,56 +28,86 @@ const cut = (values, width) =>
 
 describeDevices('the policy', (device) => {
   async function prepare(overrides = {}) {
-    const snapshots = await loadRows(device, rows, smallSettings({ latency: 30, fee: 0.05, ...overrides }));
-    const fold = await Fold.fit(snapshots, 0);
-    const agent = new Agent(snapshots, fold, 1);
+    const config = smallSettings({ latency: 30, fee: 0.05, ...overrides });
+    const snapshots = await loadRows(device, rows, config);
+    const fold = await Fold.fit(snapshots, 0, config);
+    const agent = new Agent(snapshots, fold, config, 1);
     refillReplay(agent);
-    return { snapshots, fold, agent };
+    return { config, snapshots, agent };
   }
 
-  test('is paid the move on its new position, less the cost of changing it', async () => {
-    const { agent } = await prepare({ forecaster: { batch: 600 }, replay: { capacity: 1024 } });
-    const { state, action, reward, next } = agent.actor.transitions;
-    const positionsOf = async (states) =>
-      cut(await states.read(), WIDTH).map((row) => row.indexOf(1, FLAGS) - FLAGS - 1);
-    const [before, after, actions] = [await positionsOf(state), await positionsOf(next), await action.read()];
-    const terms = cut(await agent.windows.terms.read(), 4);
-    const blocked = terms.map(([, cost]) => Number.isNaN(cost));
-    expect(blocked).toContain(true);
+  const COSTS = [
+    { fee: 0.05, size: 1 },
+    { fee: '40bp', size: 512 },
+  ];
+  const feeOf = (fee, price) => (fee === 0.05 ? fee : 0.004 * Math.abs(price));
 
-    expectDistribution(
-      [-1, 0, 1].map((position) => before.filter((held) => held === position).length),
-      [1, 1, 1],
-    );
-    expectSame(
-      after,
-      before.map((held, row) => (blocked[row] ? held : actions[row] - 1)),
-    );
-    expectClose(
-      await reward.read(),
-      terms.map(
-        ([gain, cost], row) =>
-          after[row] * gain - (blocked[row] ? 0 : Math.abs(after[row] - before[row]) * cost),
-      ),
-    );
-  });
+  test.each(COSTS)(
+    'is paid the move on its new position, less the cost of changing it, with %j',
+    async (costs) => {
+      const { agent, snapshots } = await prepare({
+        ...costs,
+        forecaster: { batch: 600 },
+        replay: { capacity: 1024 },
+      });
+      const { state, action, reward, next } = agent.actor.transitions;
+      const positionsOf = async (states) =>
+        cut(await states.read(), WIDTH).map((row) => row.indexOf(1, FLAGS) - FLAGS - 1);
+      const [before, after, actions] = [
+        await positionsOf(state),
+        await positionsOf(next),
+        await action.read(),
+      ];
+      const [gains, sigmas, fills] = await Promise.all(
+        [agent.windows.terms.columns(0, 1), agent.windows.sigmas, agent.windows.fills].map((tensor) =>
+          tensor.read(),
+        ),
+      );
+      const books = (await plainSeries(snapshots.survey)).flatMap((series, index) =>
+        series.map((book) => ({ ...book, ...snapshots.survey.series[index] })),
+      );
+      expect(fills.some((fill) => fill < 0)).toBe(true);
+
+      expectDistribution(
+        [-1, 0, 1].map((position) => before.filter((held) => held === position).length),
+        [1, 1, 1],
+      );
+      const orders = before.map((held, row) => {
+        const [lots, book] = [actions[row] - 1 - held, books[fills[row]]];
+        const walk = lots !== 0 && book && referenceWalk(book, lots * costs.size);
+        if (!walk?.holds) return { lots: 0, paid: 0, tooThin: Boolean(walk) };
+        const fee = feeOf(costs.fee, book.referencePrice + walk.price * book.tick) / book.tick;
+        return { lots, paid: Math.abs(lots) * (Math.abs(walk.price - book.mid) + fee) };
+      });
+      expect(orders.some(({ tooThin }) => tooThin)).toBe(costs.size > 1);
+      expectSame(
+        after,
+        before.map((held, row) => held + orders[row].lots),
+      );
+      expectClose(
+        await reward.read(),
+        orders.map(({ paid }, row) => after[row] * gains[row] - paid / (sigmas[row] * Math.sqrt(5))),
+        { absolute: 1e-5 },
+      );
+    },
+  );
 
   test('sees in training what it sees in a backtest, and the forecasts that are scored', async () => {
-    const { snapshots, agent } = await prepare({ policy: { epsilon: 0 } });
+    const { config, snapshots, agent } = await prepare({ policy: { epsilon: 0 } });
     device.capture(() => forecasterStep(agent)).launch(20);
     agent.chosen.takeForecaster(agent.forecaster.averaged);
     refillReplay(agent);
 
     const { state, next, action } = agent.actor.transitions;
-    const allTerms = cut(await snapshots.columns.terms.read(), 4).map(String);
-    const drawn = cut(await agent.windows.terms.read(), 4).map((terms) => allTerms.indexOf(String(terms)));
+    const allTerms = cut(await snapshots.columns.terms.read(), 3).map(String);
+    const drawn = cut(await agent.windows.terms.read(), 3).map((terms) => allTerms.indexOf(String(terms)));
     const { forecaster, scaling } = agent.chosen;
-    using predictor = new Predictor(snapshots, forecaster, scaling);
+    using predictor = new Predictor(snapshots, forecaster, scaling, 8);
     for (const [states, offset] of [
       [state, 0],
       [next, 5],
     ]) {
-      const scores = await predictor.score(
+      const scores = await predictor.predict(
         drawn.map((row) => ({ from: row + offset, to: row + offset + 1 })),
       );
       const logits = await states.columns(LOGITS, QUOTED).read();
@@ -87,11 +117,11 @@ describeDevices('the policy', (device) => {
         scores.flatMap((pair) => [...pair]),
         { absolute: 5e-3 },
       );
-      const quoted = drawn.map((row) => Math.min(10, Number(allTerms[row + offset].split(',')[2])));
+      const quoted = drawn.map((row) => Math.min(10, Number(allTerms[row + offset].split(',')[1])));
       expectSame(await states.columns(QUOTED, FLAGS).read(), quoted);
     }
 
-    using runner = new PolicyRunner(snapshots, { scaling, forecaster, policy: agent.live.policy });
+    using runner = new PolicyRunner(snapshots, { scaling, forecaster, policy: agent.live.policy }, config);
     const choose = await runner.decide(Int32Array.from(drawn));
     const held = cut(await state.columns(FLAGS, FLAGS + 3).read(), 3).map((flags) => flags.indexOf(1) - 1);
     expectSame(
@@ -101,7 +131,7 @@ describeDevices('the policy', (device) => {
   });
 
   test('has a forecaster whose scores blend in the chance of a fall in the mirrored book', async () => {
-    const { snapshots, agent } = await prepare({ forecaster: { mirror: 0.3 } });
+    const { config, snapshots, agent } = await prepare({ forecaster: { mirror: 0.3 } });
     device.capture(() => forecasterStep(agent)).launch(20);
     const flip = (levels) => levels.map(([price, size]) => [-price, size]);
     const flipped = rows.map(({ bids, asks, trade, ...row }) => ({
@@ -110,10 +140,15 @@ describeDevices('the policy', (device) => {
       asks: flip(bids),
       trade: trade && -trade,
     }));
-    const mirrored = await loadRows(device, flipped, snapshots.config);
+    const mirrored = await loadRows(device, flipped, config);
     const scoreWith = async (Kind, data) =>
       (
-        await new Kind(data, agent.forecaster.averaged, agent.chosen.scaling).score([{ from: 50, to: 800 }])
+        await new Kind(
+          data,
+          agent.forecaster.averaged,
+          agent.chosen.scaling,
+          Kind === Predictor ? 8 : config.forecaster,
+        ).predict([{ from: 50, to: 800 }])
       )[0];
     const [rises, falls] = [await scoreWith(Predictor, snapshots), await scoreWith(Predictor, mirrored)];
     const expected = rises.map((rise, at) => 0.7 * rise + 0.3 * (1 - falls[at]));
@@ -121,38 +156,45 @@ describeDevices('the policy', (device) => {
     expect(rises.some((rise, at) => Math.abs(rise - expected[at]) > 0.02)).toBe(true);
   });
 
-  test("a backtest's result is the cash from trading at each fill's own bid and ask", async () => {
-    const { snapshots } = await prepare();
-    const { survey } = snapshots;
-    const random = seeded(3);
-    const wanted = Array.from({ length: survey.snapshots }, () => Math.floor(3 * random.uniform()) - 1);
-    const backtest = await Backtest.open(
-      snapshots,
-      findSpans(snapshots, { from: 0n, to: survey.lastTime + 1n }),
-    );
-    const [decisions] = await backtest.run({ decide: async (at) => (index) => wanted[at[index]] });
+  test.each(COSTS)(
+    "a backtest's result is the cash from trading through each fill's own book, with %j",
+    async (costs) => {
+      const { snapshots } = await prepare(costs);
+      const { survey } = snapshots;
+      const random = seeded(3);
+      const wanted = Array.from({ length: survey.snapshots }, () => Math.floor(3 * random.uniform()) - 1);
+      const backtest = await Backtest.open(
+        snapshots,
+        findSpans(snapshots, { from: 0n, to: survey.lastTime + 1n }),
+        5,
+      );
+      const [decisions] = await backtest.run({ decide: async (at) => (index) => wanted[at[index]] });
 
-    let cash = 0;
-    let refused = 0;
-    for (const [index, books] of (await plainSeries(survey)).entries()) {
-      const { start, referencePrice, tick } = survey.series[index];
-      let held = 0;
-      const trade = (position, { bids, asks }) => {
-        const price = referencePrice + tick * (position > held ? asks[0] : bids[0]);
-        cash -= (position - held) * price + Math.abs(position - held) * 0.05;
-        held = position;
-      };
-      for (let row = 50; books[row]?.time + LATENCY < books.at(-1).time; row += 5) {
-        const { book, open } = referenceFill(books, row, LATENCY);
-        if (open) trade(wanted[start + row], book);
-        else refused++;
-        if (row + 5 >= books.length) break;
+      let cash = 0;
+      let refused = 0;
+      for (const [index, books] of (await plainSeries(survey)).entries()) {
+        const { start, referencePrice, tick } = survey.series[index];
+        let held = 0;
+        const trade = (position, book, mustFill) => {
+          const bought = (position - held) * costs.size;
+          const walk = referenceWalk(book, bought);
+          if (bought === 0 || !(walk.holds || mustFill)) return;
+          const price = referencePrice + tick * walk.price;
+          cash -= bought * price + Math.abs(bought) * feeOf(costs.fee, price);
+          held = position;
+        };
+        for (let row = 50; books[row]?.time + LATENCY < books.at(-1).time; row += 5) {
+          const { book, open } = referenceFill(books, row, LATENCY);
+          if (open) trade(wanted[start + row], book);
+          else refused++;
+          if (row + 5 >= books.length) break;
+        }
+        trade(0, books.at(-1), true);
       }
-      trade(0, books.at(-1));
-    }
-    expect(refused).toBeGreaterThan(0);
-    expect(account(decisions, 0.05).totals.net).toBeCloseTo(cash, 8);
-  });
+      expect(refused).toBeGreaterThan(0);
+      expect(account(decisions, costs).totals.net).toBeCloseTo(cash, 8);
+    },
+  );
 
   test('a collapse lowers health and starts the diversity boost, within one graph', async () => {
     const { agent } = await prepare({ health: { span: 10 }, policy: { learningRate: 1e-12 } });

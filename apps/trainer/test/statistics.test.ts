@@ -2,6 +2,7 @@ import { seeded } from '@warpline/testing';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { configSchema } from '../src/config/schema.ts';
+import { testProfit } from '../src/evaluate/profit-test.ts';
 import { aucWithinBooks } from '../src/stats/auc.ts';
 import { cutBlocks } from '../src/stats/blocks.ts';
 import { calibrate } from '../src/stats/calibration.ts';
@@ -9,7 +10,7 @@ import { mean, standardDeviation } from '../src/stats/describe.ts';
 import { measureDirection } from '../src/stats/direction.ts';
 import { describeHorizon } from '../src/stats/horizon.ts';
 import { measurePerformance, traceCurve } from '../src/stats/performance.ts';
-import { account, breakEvenFee, policyGate } from '../src/stats/pnl.ts';
+import { account, breakEvenFee, breakEvenFeeBp, inCommonUnit } from '../src/stats/pnl.ts';
 import { estimateAuc, joinBlocks } from '../src/stats/signal.ts';
 
 const { evidence } = configSchema.parse({});
@@ -160,7 +161,13 @@ describe('signal', () => {
 
   test('skill is a signal with 20 blocks, and too short to tell with 19', () => {
     expect(judge(market(3, 20_000, 0.5))).toMatchObject({ signal: true, blocks: 20 });
-    expect(judge(market(3, 19_999, 0.5))).toMatchObject({ signal: false, tooShort: true, blocks: 19 });
+    expect(judge(market(3, 19_999, 0.5))).toMatchObject({
+      signal: false,
+      tooShort: true,
+      blocks: 19,
+      aucDeviation: null,
+      aucInterval: null,
+    });
   });
 
   test('one symbol on three venues is no more evidence than on one', () => {
@@ -219,9 +226,9 @@ test('calibration and the facts of a horizon', () => {
   const rows = {
     times: BigInt64Array.of(0n, 1_000_000_000n, 3_000_000_000n, 9_000_000_000n),
     moves: Float32Array.of(0, -2, 4, Number.NaN),
-    spreads: Float32Array.of(1, 2, 3, 50),
+    roundTrips: Float32Array.of(3, 4, 5, 50),
   };
-  expect(describeHorizon(rows, [1], 0, 1)).toEqual({
+  expect(describeHorizon(rows, [1], 0)).toEqual({
     medianSeconds: 2,
     unchangedShare: 1 / 3,
     moveOverCost: 0.5,
@@ -229,13 +236,17 @@ test('calibration and the facts of a horizon', () => {
 });
 
 describe('backtests', () => {
+  const FREE = { fee: 0, size: 1 };
   const decisions = (positions, moves, rest = {}) => ({
     tick: 0.25,
     times: times(positions.length, 1e9),
     days: new Int32Array(positions.length).fill(20240102),
     positions: Int8Array.from(positions),
     moves: Float32Array.from(moves),
-    spreads: new Float32Array(positions.length),
+    daysPerYear: 252,
+    prices: new Float64Array(positions.length).fill(100),
+    slippage: new Float32Array(positions.length),
+    unfilled: 0,
     ...rest,
   });
   const holding = (moves, rest) =>
@@ -246,7 +257,7 @@ describe('backtests', () => {
     );
   const measure = (...books) =>
     measurePerformance(
-      books.map((each) => account(each, 0)),
+      books.map((each) => account(each, FREE)),
       evidence,
     );
 
@@ -255,25 +266,34 @@ describe('backtests', () => {
     const agrees = (steps) => {
       const all = [...steps, [0, 0, 2]];
       const [positions, moves, spreads] = [0, 1, 2].map((column) => all.map((each) => each[column]));
-      const backtest = decisions(positions, moves, { spreads: Float32Array.from(spreads) });
+      const backtest = decisions(positions, moves, {
+        slippage: Float32Array.from(spreads, (spread) => spread / 2),
+      });
       let [cash, mid] = [0, 400];
       for (const [at, position] of positions.entries()) {
         const bought = position - (positions[at - 1] ?? 0);
         cash -= bought * (mid + (Math.sign(bought) * spreads[at]) / 2) * 0.25 + Math.abs(bought) * 0.125;
         mid += moves[at];
       }
-      const { totals, net } = account(backtest, 0.125);
+      const { totals, net } = account(backtest, { fee: 0.125, size: 1 });
       expect([totals.net, net.reduce((a, b) => a + b)]).toEqual([cash, cash]);
-      expect(account(backtest, breakEvenFee(totals) ?? 0).totals.net).toBeCloseTo(0, 9);
+      expect(account(backtest, { fee: breakEvenFee(totals) ?? 0, size: 1 }).totals.net).toBeCloseTo(0, 9);
+      expect(account(backtest, { fee: `${breakEvenFeeBp(totals) ?? 0}bp`, size: 3 }).totals.net).toBeCloseTo(
+        0,
+        9,
+      );
     };
     fc.assert(fc.property(fc.array(step, { maxLength: 40 }), agrees), { seed: 1 });
   });
 
   test('a turn from long to short is one trade of two units', () => {
-    expect(account(decisions([1, 1, -1, 0], [1, 1, 1, 0]), 0).totals).toMatchObject({ trades: 3, units: 4 });
+    expect(account(decisions([1, 1, -1, 0], [1, 1, 1, 0]), FREE).totals).toMatchObject({
+      trades: 3,
+      units: 4,
+    });
   });
 
-  test('books add in price units, and their drawdown follows time', () => {
+  test("books' drawdown follows time", () => {
     const first = holding([4, -4, -4, 8], { times: times(4, 2) });
     const second = holding([0, 1, -3], { tick: 1, times: times(3, 2, 1) });
     expect(measure(first)).toMatchObject({ net: 1, maxDrawdown: 2 });
@@ -283,7 +303,7 @@ describe('backtests', () => {
   test('a thinned curve keeps the final result and the deepest trough', () => {
     const { uniform } = seeded(3);
     const backtest = holding(Array.from({ length: 5003 }, () => Math.round(8 * uniform() - 4)));
-    const curve = traceCurve(account(backtest, 0));
+    const curve = traceCurve(account(backtest, FREE));
     expect(curve.net.length).toBeLessThan(403);
     expect(measure(backtest)).toMatchObject({
       net: curve.net.at(-1),
@@ -293,18 +313,21 @@ describe('backtests', () => {
 
   test('Sharpe is annualised from twenty days, and by decision from fewer', () => {
     const moves = Array.from({ length: 200 }, (_, at) => (at % 20 < 10 ? 3 : -1));
-    const over = (perDay) =>
-      measure(holding(moves, { days: Int32Array.from(moves, (_, at) => at / perDay) })).sharpe;
+    const over = (perDay, daysPerYear = 252) =>
+      measure(holding(moves, { daysPerYear, days: Int32Array.from(moves, (_, at) => at / perDay) })).sharpe;
     const daily = 0.5 * Math.sqrt(19 / 20);
     expect(over(10)).toEqual({
       basis: 'day',
       days: 20,
+      daysPerYear: 252,
       ratio: expect.closeTo(daily, 9),
       annualised: expect.closeTo(daily * Math.sqrt(252), 9),
     });
+    expect(over(10, 365).annualised).toBeCloseTo(daily * Math.sqrt(365), 9);
     expect(over(11)).toMatchObject({
       basis: 'decision',
       ratio: expect.closeTo(0.5 * Math.sqrt(199 / 200), 9),
+      interval: null,
     });
     expect(measure(decisions([0, 0], [1, 1])).sharpe).toBeNull();
   });
@@ -316,10 +339,29 @@ describe('backtests', () => {
     expect([ratio > 0, interval[0]]).toEqual([true, 0]);
   });
 
-  test('the gate passes a steady profit, but not luck, a short record, fees that eat it, or no trades', () => {
+  test('several books add in basis points of equal value, and one keeps its price units', () => {
+    const priced = (price, tick, move) =>
+      account(holding([move], { tick, prices: Float64Array.of(price) }), { fee: 0, size: 2 });
+    const [cheap, dear] = [priced(0.1, 0.001, 28), priced(60_000, 1, -18)];
+    expect(measurePerformance(inCommonUnit([cheap, dear]), evidence)).toMatchObject({
+      unit: 'bp',
+      net: expect.closeTo(2797, 9),
+    });
+    expect(measurePerformance(inCommonUnit([dear]), evidence)).toMatchObject({
+      unit: 'price',
+      net: -36,
+      netBp: -3,
+    });
+  });
+
+  test('the profit test passes a steady profit, but not luck, a short record, fees that eat it, or no trades', () => {
     const { uniform } = seeded(5);
     const steady = Array.from({ length: 400 }, () => 1 + 2 * (uniform() - 0.5));
-    const passes = (backtest, fee = 0) => policyGate([backtest], fee, evidence).trades;
+    const passes = (backtest, fee = 0) =>
+      testProfit(
+        [{ seed: 1, learnedPolicy: measurePerformance([account(backtest, { fee, size: 1 })], evidence) }],
+        evidence,
+      ).passed;
     expect(passes(holding(steady))).toBe(true);
     expect(passes(holding(steady.slice(1)))).toBe(false);
     expect(passes(holding(steady), 100)).toBe(false);

@@ -4,9 +4,9 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { describeDevices, expectClose, temporaryFolder } from '@warpline/testing';
 import { expect, test } from 'vitest';
-import { openDataSet } from '../src/cli/data-set.ts';
 import { readModelInfo } from '../src/model/file.ts';
 import { surveyRows, untidyRows } from './support/markets.ts';
+import { openDataSet } from './support/trainer.ts';
 
 const stored = (name) => fileURLToPath(new URL(`fixtures/${name}`, import.meta.url));
 const MODEL = stored('model-1.safetensors');
@@ -20,7 +20,7 @@ describeDevices('stored files', (device) => {
 
   async function firstScores(dataSet, path) {
     const model = await dataSet.loadModel(path);
-    const [scores] = await model.score(model.info.split.test);
+    const [scores] = await model.forecasts(model.info.split.test);
     return scores.subarray(0, expected.scores.length);
   }
 

@@ -1,9 +1,7 @@
 import { existsSync } from 'node:fs';
-import { join } from 'node:path';
 import { hashState, openDevice } from '@warpline/cuda-core';
-import { describeDevices, expectClose, expectSame, temporaryFolder } from '@warpline/testing';
+import { describeDevices, expectClose, expectSame } from '@warpline/testing';
 import { expect, test } from 'vitest';
-import { openDataSet } from '../src/cli/data-set.ts';
 import { loadSnapshots } from '../src/dataset/load.ts';
 import { splitFold } from '../src/dataset/splits.ts';
 import { RunError, UsageError } from '../src/errors.ts';
@@ -11,24 +9,10 @@ import { readModelInfo } from '../src/model/file.ts';
 import { aucWithinBooks } from '../src/stats/auc.ts';
 import { netResult } from '../src/stats/pnl.ts';
 import { Agent } from '../src/train/agent.ts';
-import { Fold } from '../src/train/fold.ts';
+import { Fold, requireTrainable } from '../src/train/fold.ts';
 import { forecasterStep, policyStep, refillReplay } from '../src/train/step.ts';
 import { smallSettings, surveyRows, surveySynthetic, untidyRows } from './support/markets.ts';
-
-function requestFor(overrides = {}) {
-  const metrics = [];
-  const name = join(temporaryFolder(), 'trial');
-  return {
-    fold: 0,
-    seed: 1,
-    modelPath: `${name}.model`,
-    checkpointPath: `${name}.checkpoint`,
-    signal: new AbortController().signal,
-    metrics,
-    onMetrics: async (rows) => void metrics.push(...rows),
-    ...overrides,
-  };
-}
+import { openDataSet, requestFor } from './support/trainer.ts';
 
 async function train(dataSet, overrides = {}) {
   const request = requestFor(overrides);
@@ -39,8 +23,8 @@ async function train(dataSet, overrides = {}) {
 /** The hash of all state after some steps of each phase. */
 async function stateAfterSteps(device, take) {
   using snapshots = await loadSnapshots(device, await surveySynthetic({ rows: 2000 }), smallSettings());
-  using fold = await Fold.fit(snapshots, 0);
-  using agent = new Agent(snapshots, fold, 1);
+  using fold = await Fold.fit(snapshots, 0, smallSettings());
+  using agent = new Agent(snapshots, fold, smallSettings(), 1);
   for (const step of [forecasterStep, policyStep]) {
     refillReplay(agent);
     take(() => step(agent), 20);
@@ -89,7 +73,7 @@ describeDevices('training', (device) => {
           : row,
       );
       const { info } = await train(await open(surveyRows(replaced), { latency: 200 }));
-      return [info.weightsSha256, info.gate];
+      return info.weightsSha256;
     };
     const original = await hashWith(() => false);
     expect(await hashWith((time) => time >= tested.from)).toEqual(original);
@@ -132,7 +116,7 @@ describeDevices('training', (device) => {
 
     const model = await dataSet.loadModel(modelPath);
     const [[probabilities], [{ moves }]] = [
-      await model.score(info.split.validation),
+      await model.forecasts(info.split.validation),
       await dataSet.rows(info.split.validation),
     ];
     expect(aucWithinBooks([{ probabilities, moves }], 2)).toEqual(best.validationAuc);
@@ -148,12 +132,12 @@ describeDevices('training', (device) => {
     const model = await dataSet.loadModel(modelPath);
     const [{ moves }] = await dataSet.rows(info.split.test);
     for (const [probabilities] of [
-      await model.score(info.split.test),
-      await model.scoreBaseline(info.split.test),
+      await model.forecasts(info.split.test),
+      await model.baselineForecasts(info.split.test),
     ]) {
       expect(Math.min(...aucWithinBooks([{ probabilities, moves }], 2))).toBeGreaterThan(0.65);
     }
-    expect(netResult(await model.backtest(info.split.test), 0)).toBeGreaterThan(0);
+    expect(netResult(await model.backtest(info.split.test), info.config)).toBeGreaterThan(0);
   });
 
   test('predictions are the scores of the same rows, and NaN during warm-up', async () => {
@@ -165,7 +149,7 @@ describeDevices('training', (device) => {
     for await (const { probabilities } of model.predict()) predicted.push(...probabilities);
     expect(predicted).toHaveLength(2 * found.snapshots);
     expect(predicted.findIndex((probability) => probability > 0)).toBe(2 * 50);
-    const [scores] = await model.score(info.split.test);
+    const [scores] = await model.forecasts(info.split.test);
     expectSame(predicted.slice(-scores.length), scores);
   });
 
@@ -178,16 +162,16 @@ describeDevices('training', (device) => {
       await expect(training).rejects.toThrow(RunError);
       await expect(training).rejects.toThrow(/diverged by step 10: .*\n.*last good model/);
       const model = await dataSet.loadModel(request.modelPath);
-      const [scores] = await model.score(model.info.split.test);
+      const [scores] = await model.forecasts(model.info.split.test);
       expectClose(scores, new Float32Array(scores.length).fill(0.5), { absolute: 0.5 });
-      expect(model.info.gate.trades).toBe(false);
+      expect(model.info.flat).toBe(true);
     },
   );
 
   test('too few rows are refused, with the number needed', async () => {
     const refusal = async (rows) => {
       const found = await surveySynthetic({ rows });
-      (await open(found)).requireTrainable(splitFold(found, smallSettings(), 0));
+      requireTrainable((await open(found)).snapshots, splitFold(found, smallSettings(), 0), smallSettings());
     };
     await expect(refusal(100)).rejects.toThrow(UsageError);
     await expect(refusal(100)).rejects.toThrow(/too short.*training has 10 .* needs 28/);

@@ -3,32 +3,35 @@ import { configSchema } from '../src/config/schema.ts';
 import { reachVerdict } from '../src/evaluate/verdict.ts';
 import { FLAT } from '../src/stats/performance.ts';
 
-function run({ seed = 1, trades = true, net = 50, gateBlocks = 30, netDeviation = 5 } = {}) {
-  const learnedPolicy = {
-    ...FLAT,
-    net,
-    gross: net + 10,
-    spreadCost: 10,
-    trades: 80,
-    units: 100,
-    netDeviation,
-    blocks: 30,
-  };
-  return { seed, gate: { trades, blocks: gateBlocks }, learnedPolicy, policy: trades ? learnedPolicy : FLAT };
+function run({ seed = 1, net = 50, blocks = 30, netDeviation = 5, unfilled = 0, flat = false } = {}) {
+  const totals = { net, gross: net + 10, spreadCost: 10, trades: 80, units: 100, turnover: 1e5, unfilled };
+  return { seed, flat, learnedPolicy: { ...FLAT, ...totals, netDeviation, blocks } };
 }
+
+const book = (name, survivesCosts, feedDelayMs = null) => ({ name, feedDelayMs, verdict: { survivesCosts } });
 
 function verdict({
   signal = true,
   blocks = 40,
   runs = [run()],
-  missingFolds = [],
+  books = [],
+  notes = [],
   settings = {},
   score = {},
 }) {
   const horizons = [
-    { horizon: 10, auc: 0.7, baselineAuc: 0.6, signal, blocks, tooShort: blocks < 20, ...score },
+    {
+      horizon: 10,
+      auc: 0.7,
+      fillAuc: 0.65,
+      baselineAuc: 0.6,
+      signal,
+      blocks,
+      tooShort: blocks < 20,
+      ...score,
+    },
   ];
-  const reached = reachVerdict({ config: configSchema.parse(settings), horizons, runs, missingFolds });
+  const reached = reachVerdict({ horizons, books, runs, notes }, configSchema.parse(settings));
   return { ...reached, text: [reached.headline, ...reached.details].join(' ') };
 }
 
@@ -36,13 +39,15 @@ test.each([
   [
     {},
     true,
-    /^There is a signal, and it survives the spread, before fees\..*\+50.00.*break-even fee is 0.50 /,
+    /^There is a signal, and it survives the spread, before fees\..*0.650.*\+50.00.*break-even fee is 0.50 per unit, or 5.00 bp/,
   ],
   [{ settings: { fee: 0.01 } }, true, /^There is a signal, and it survives costs\..*a fee of 0.01/],
+  [{ settings: { fee: '0.5bp' } }, true, /a fee of 0.5 bp/],
   [{ runs: [run({ net: 19 })] }, false, /no clear profit.*tell from luck/],
   [{ runs: [run({ net: -5 })] }, false, /no clear profit.*-5.00.*loses to the spread alone/],
-  [{ runs: [run({ trades: false })] }, false, /stays flat, because its profit.*would have made \+50.00/],
-  [{ runs: [run({ trades: false, gateBlocks: 19 })] }, false, /too short to tell whether it survives costs/],
+  [{ runs: [run({ flat: true })] }, true, /made \+50.00.*saved as flat/],
+  [{ runs: [run({ blocks: 19 })] }, false, /too short to tell whether it survives costs.*have 19/],
+  [{ runs: [run({ unfilled: 7 })] }, true, /7 of its orders did not fill/],
   [{ signal: false }, false, /^No signal was found\./],
   [{ signal: false, blocks: 19 }, false, /^The data is too short to tell\..*19 blocks/],
   [
@@ -56,16 +61,20 @@ test.each([
     /^The forecaster found no signal, but logistic/,
   ],
   [{ runs: [run(), run({ net: 900, netDeviation: null })] }, false, /no clear profit.*tell from luck/],
-  [{ missingFolds: [1, 2] }, true, /partial result: folds 1 and 2/],
-  [{ settings: { data: { synthetic: 'planted' } } }, true, /The data is synthetic/],
+  [
+    { runs: [run({ net: -5 })], books: [book('A', true, 80), book('B', false, 0.125)] },
+    false,
+    /in 1 of 2 books, but not overall.*0.125 ms to 80 ms.*survives costs: A\./,
+  ],
+  [{ notes: ['A note.'] }, true, /A note\.$/],
 ])('verdict %#', (findings, survivesCosts, words) => {
   expect(verdict(findings)).toMatchObject({ survivesCosts, text: expect.stringMatching(words) });
 });
 
 test('one lucky trial in three does not carry the verdict', () => {
-  const runs = [run({ net: 900 }), run({ seed: 2, trades: false }), run({ seed: 3, net: -4 })];
+  const runs = [run({ net: 900 }), run({ seed: 2, net: 0 }), run({ seed: 3, net: -4 })];
   expect(verdict({ runs })).toMatchObject({
     survivesCosts: false,
-    text: expect.stringMatching(/in 2 of 3 runs.*range from -4.00 to \+900.00/),
+    text: expect.stringMatching(/middle one of 3 trials, which range from -4.00 to \+900.00/),
   });
 });

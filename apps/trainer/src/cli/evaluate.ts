@@ -1,29 +1,38 @@
 import { readdir, stat } from 'node:fs/promises';
 import { basename, join } from 'node:path';
+import { compareFingerprint } from '@warpline/order-book';
 import { differences } from '../config/compare.ts';
 import { UsageError } from '../errors.ts';
-import { type Evaluation, evaluateModels, type ModelFile } from '../evaluate/evaluation.ts';
-import { readModelInfo } from '../model/file.ts';
+import { evaluateModels, type ModelFile } from '../evaluate/evaluation.ts';
+import { type ModelInfo, readModelInfo } from '../model/file.ts';
+import { evaluationCsv, evaluationJson } from '../report/outputs.ts';
 import { describeEvaluation } from '../report/terminal/evaluation.ts';
 import { print } from '../report/terminal/text.ts';
 import { unlessMissing } from '../store/files.ts';
 import { CHECKPOINT_FILE } from '../store/folder.ts';
-import type { SelectionFlags } from './flags.ts';
+import type { CostFlags, SelectionFlags } from './flags.ts';
 import {
   configForFiles,
   deviceName,
-  loadSubject,
+  loadData,
   openChosenDevice,
   requireSavedFiles,
   surveyData,
 } from './inputs.ts';
-import { checkOutput, csvLine, writeOutput } from './output.ts';
-import type { Session } from './program.ts';
+import { checkOutput, writeOutput } from './output.ts';
+import type { Session } from './session.ts';
 
-interface EvaluateFlags extends SelectionFlags {
+interface EvaluateFlags extends SelectionFlags, CostFlags {
   readonly modelsDir: string;
   readonly output?: string;
   readonly device?: string;
+}
+
+/** A resumed run can hold models of two formats, whose fingerprints of the same data differ. */
+function isSameRun(a: ModelInfo, b: ModelInfo): boolean {
+  return (
+    (a.format !== b.format || a.fingerprint === b.fingerprint) && differences(a.config, b.config).length === 0
+  );
 }
 
 /** The models in a folder and below it, by fold and seed. They must come from one run. */
@@ -44,30 +53,13 @@ async function findModels(folder: string): Promise<ModelFile[]> {
     );
   }
   const [first] = models.sort((a, b) => a.info.fold - b.info.fold || a.info.seed - b.info.seed);
-  const stranger = models.find(
-    ({ info }) =>
-      info.fingerprint !== first.info.fingerprint || differences(first.info.config, info.config).length > 0,
-  );
-  if (stranger !== undefined) {
+  const other = models.find(({ info }) => !isSameRun(first.info, info));
+  if (other !== undefined) {
     throw new UsageError(
-      `${first.path} and ${stranger.path} are from different runs. Give --models-dir one run.`,
+      `${first.path} and ${other.path} are from different runs. Give --models-dir one run.`,
     );
   }
   return models;
-}
-
-function toCsv({ runs }: Evaluation): string {
-  const where = ['model', 'fold', 'seed', 'part', 'overlaps_training', 'symbol', 'venue', 'horizon'];
-  const head = [...where, 'auc', 'auc_deviation', 'signal', 'baseline_auc', 'net', 'gross', 'trades'];
-  const rows = runs.flatMap(({ model, fold, seed, part, overlapsTraining, books }) =>
-    books.flatMap(({ symbol, venue, horizons, policy }) =>
-      horizons.map(({ horizon, auc, aucDeviation, signal, baselineAuc }) => [
-        ...[model, fold, seed, part, String(overlapsTraining), symbol, venue, horizon],
-        ...[auc, aucDeviation, String(signal), baselineAuc, policy.net, policy.gross, policy.trades],
-      ]),
-    ),
-  );
-  return [head, ...rows].map((row) => `${csvLine(row)}\n`).join('');
 }
 
 /** `warpline evaluate`. */
@@ -81,29 +73,27 @@ export async function evaluate(
     throw new UsageError('--symbol, --from and --to select rows from files. Name the files too.');
   }
   const models = await findModels(flags.modelsDir);
-  const [{ info }] = models;
-  const config = configForFiles(info.config, files, flags);
+  const config = configForFiles(models[0].info.config, files, flags);
   await checkOutput(flags.output, config.data.files);
   if (ownTestRows) requireSavedFiles(config);
 
-  using device = openChosenDevice(config);
+  using device = openChosenDevice(config, 'predict');
   const survey = await surveyData(config, session);
   await checkOutput(flags.output, survey.paths);
-  if (ownTestRows && survey.fingerprint !== info.fingerprint) {
+  if (
+    ownTestRows &&
+    models.some(({ info }) => compareFingerprint(survey, info.fingerprint) === 'different')
+  ) {
     throw new UsageError(
       `The rows of ${config.data.files.join(', ')} have changed since training. Name the files to score them as they are.`,
     );
   }
-  const subject = await loadSubject(device, survey, config, session);
-  const evaluation = {
-    device: deviceName(device),
-    ...(await evaluateModels(subject, models, ownTestRows, session.signal)),
-  };
+  const snapshots = await loadData(device, survey, config, 'predict', session);
+  const request = { models, ownTestRows, synthetic: config.data.synthetic, signal: session.signal };
+  const evaluation = { device: deviceName(device), ...(await evaluateModels(snapshots, config, request)) };
   if (flags.output !== undefined) {
-    const text = /\.csv$/i.test(flags.output)
-      ? toCsv(evaluation)
-      : `${JSON.stringify(evaluation, null, 2)}\n`;
-    await writeOutput(flags.output, text);
+    const format = /\.csv(\.gz)?$/i.test(flags.output) ? evaluationCsv : evaluationJson;
+    await writeOutput(flags.output, format(evaluation));
   }
-  print(...describeEvaluation(evaluation, config.fee));
+  print(...describeEvaluation(evaluation));
 }

@@ -1,9 +1,12 @@
 import { resolve } from 'node:path';
-import { type Command, InvalidArgumentError } from 'commander';
+import { type Command, InvalidArgumentError, Option } from 'commander';
 import { parse } from 'smol-toml';
+import { isBasisPoints } from '../config/fee.ts';
 import type { Layer } from '../config/load.ts';
+import { type Config, FILL_RULES } from '../config/schema.ts';
 import { flatten, type Table } from '../config/table.ts';
 
+const DECIMAL = /^(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
 const MILLISECONDS: Readonly<Record<string, number>> = { ns: 1e-6, us: 1e-3, µs: 1e-3, ms: 1, s: 1e3 };
 
 /** Parses a flag's whole number. */
@@ -14,10 +17,17 @@ export function wholeNumber(text: string): number {
 
 /** Parses a flag's decimal number. */
 export function decimalNumber(text: string): number {
-  if (!/^(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i.test(text.trim())) {
+  if (!DECIMAL.test(text.trim())) {
     throw new InvalidArgumentError('Give a number, 0 or more, such as 0.002.');
   }
   return Number(text);
+}
+
+/** Parses a fee in price units, such as "0.002", or in basis points, such as "0.5bp". */
+export function feeAmount(text: string): number | string {
+  if (isBasisPoints(text)) return text;
+  if (DECIMAL.test(text.trim())) return Number(text);
+  throw new InvalidArgumentError('Give a price, 0 or more, such as 0.002, or basis points, such as 0.5bp.');
 }
 
 /** Parses "10,30,100". */
@@ -65,15 +75,41 @@ export function withSelection(command: Command): Command {
     .option('--to <time>', 'the last trading day, or the time to stop before');
 }
 
+/** The flags that say how orders fill and what they cost. */
+export interface CostFlags {
+  readonly fee?: number | string;
+  readonly size?: number;
+  readonly latency?: number;
+  readonly fill?: Config['fill'];
+}
+
+/** Adds the flags of costs. `defaults` says where a missing one's value comes from, if not from the settings' defaults. */
+export function withCosts(command: Command, defaults?: string): Command {
+  const otherwise = (value: string): string => `(default: ${defaults ?? value})`;
+  return command
+    .option(
+      '--fee <amount>',
+      `price units per unit traded, or basis points such as 0.5bp ${otherwise('0')}`,
+      feeAmount,
+    )
+    .option('--size <units>', `the size of a position; orders walk the book ${otherwise('1')}`, decimalNumber)
+    .option(
+      '--latency <time>',
+      `from receiving a row until an order arrives ${otherwise('1ms')}`,
+      milliseconds,
+    )
+    .addOption(
+      new Option('--fill <rule>', `which book an order meets ${otherwise('auto')}`).choices(FILL_RULES),
+    );
+}
+
 /** The flags that are settings. */
-export interface SettingFlags extends SelectionFlags {
+export interface SettingFlags extends SelectionFlags, CostFlags {
   readonly synthetic?: string;
   readonly device?: string;
   readonly seed?: number;
   readonly steps?: number;
   readonly horizons?: number[];
-  readonly fee?: number;
-  readonly latency?: number;
   readonly folds?: number;
   readonly trials?: number;
 }
@@ -84,13 +120,28 @@ function given(table: Table): Table {
 
 /** The command line as settings. Files replace a config's synthetic market, and the reverse. */
 export function flagLayer(files: readonly string[], flags: SettingFlags): Layer {
-  const { synthetic, symbol, from, to, device, seed, steps, horizons, fee, latency, folds, trials } = flags;
+  const {
+    synthetic,
+    symbol,
+    from,
+    to,
+    device,
+    seed,
+    steps,
+    horizons,
+    fee,
+    size,
+    latency,
+    fill,
+    folds,
+    trials,
+  } = flags;
   const chosen = files.length > 0 || synthetic !== undefined;
   const source = chosen ? { files: files.map((file) => file && resolve(file)), synthetic } : {};
   const data = { ...source, ...given({ symbols: symbol, from, to }) };
   const names: Readonly<Record<string, string>> = { 'data.files': 'A file name', 'data.symbols': '--symbol' };
   return {
-    settings: { ...given({ device, seed, steps, horizons, fee, latency, folds, trials }), data },
+    settings: { ...given({ device, seed, steps, horizons, fee, size, latency, fill, folds, trials }), data },
     describe: (key) => names[key] ?? `--${key.replace('data.', '')}`,
   };
 }

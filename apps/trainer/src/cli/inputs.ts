@@ -1,22 +1,28 @@
 import { existsSync } from 'node:fs';
 import { type Device, type DeviceChoice, DeviceError, openDevice } from '@warpline/cuda-core';
-import { LEFT_OUT_REASONS, type Survey, survey, syntheticMarket } from '@warpline/order-book';
+import { LEFT_OUT_REASONS, printable, type Survey, survey, syntheticMarket } from '@warpline/order-book';
 import { resolveConfig } from '../config/load.ts';
-import type { Config } from '../config/schema.ts';
+import { type Config, warmupRows } from '../config/schema.ts';
+import { loadSnapshots } from '../dataset/load.ts';
+import type { Snapshots } from '../dataset/snapshots.ts';
 import { UsageError } from '../errors.ts';
-import type { Subject } from '../evaluate/score-fold.ts';
 import { plural } from '../format.ts';
-import { openDataSet } from './data-set.ts';
-import { flagLayer, type SelectionFlags } from './flags.ts';
-import type { Session } from './program.ts';
+import { requireRoom, requireRoomForModel, type Task } from '../train/memory.ts';
+import { flagLayer, type SettingFlags } from './flags.ts';
+import { skipOwnFiles, withoutOwnFiles } from './own-files.ts';
+import type { Session } from './session.ts';
 
 const MAX_NAMED = 5;
 
-/** Opens the device that a config names. */
-export function openChosenDevice(config: Config): Device {
+/** Opens the device that a config names, and checks that the model fits on it. */
+export function openChosenDevice(config: Config, task: Task): Device {
+  let device: Device | undefined;
   try {
-    return openDevice(config.device as DeviceChoice);
+    device = openDevice(config.device as DeviceChoice);
+    requireRoomForModel(device, config, task);
+    return device;
   } catch (error) {
+    device?.dispose();
     if (!(error instanceof DeviceError)) throw error;
     throw new UsageError(`${error.message}.\nThe flag is --device, and "warpline doctor" tells more.`);
   }
@@ -27,12 +33,8 @@ export function deviceName({ id, name }: Device): string {
   return `${id} (${name})`;
 }
 
-/** A model's settings, pointed at the files and device on the command line. With no files, its own data stays. */
-export function configForFiles(
-  saved: Config,
-  files: readonly string[],
-  flags: SelectionFlags & { readonly device?: string },
-): Config {
+/** A model's settings, with the files, device and costs from the command line. With no files, its own data stays. */
+export function configForFiles(saved: Config, files: readonly string[], flags: SettingFlags): Config {
   const unselected = files.length > 0 ? { symbols: [], from: undefined, to: undefined } : {};
   const settings = { ...saved, device: 'auto', data: { ...saved.data, ...unselected } };
   return resolveConfig([{ settings, describe: (key) => `The model's ${key}` }, flagLayer(files, flags)]);
@@ -52,23 +54,27 @@ function sayFew(
   verb: string,
   items: readonly { name: string; reason: string }[],
 ): void {
-  for (const { name, reason } of items.slice(0, MAX_NAMED)) progress.say(`${verb} ${name}: ${reason}`);
+  for (const { name, reason } of items.slice(0, MAX_NAMED))
+    progress.say(`${verb} ${printable(name)}: ${reason}`);
   if (items.length > MAX_NAMED)
     progress.say(`${verb} ${items.length - MAX_NAMED} more: "warpline inspect" lists all`);
 }
 
 /** Reads the data once, to learn its books and series. */
-export async function surveyData({ data, seed }: Config, { progress, signal }: Session): Promise<Survey> {
+export async function surveyData(config: Config, { progress, signal }: Session): Promise<Survey> {
+  const { data, seed } = config;
   const { files, synthetic, syntheticRows, syntheticSeed = seed, symbols, from, to } = data;
   const inputs = synthetic
     ? [syntheticMarket({ kind: synthetic, seed: syntheticSeed, rows: syntheticRows })]
-    : files;
+    : await withoutOwnFiles(files);
   const found = await survey(inputs, {
     symbols: symbols.length > 0 ? symbols : undefined,
     from,
     to,
     pauseMinutes: data.pauseMinutes,
     minSeriesSnapshots: data.warmup + 1,
+    openingSnapshots: warmupRows(config) + 1,
+    skip: skipOwnFiles,
     signal,
     onProgress: progress.reading,
   });
@@ -85,15 +91,16 @@ export async function surveyData({ data, seed }: Config, { progress, signal }: S
   return found;
 }
 
-/** Loads surveyed data onto a device, which owns it from then on. */
-export async function loadSubject(
+/** Loads surveyed data onto a device, which owns it from then on. Data that does not fit is refused first. */
+export async function loadData(
   device: Device,
   found: Survey,
   config: Config,
-  session: Session,
-): Promise<Subject> {
-  const reading = { signal: session.signal, onProgress: session.progress.reading };
-  const dataSet = await openDataSet(device, found, config, reading);
-  session.progress.say(`Loaded onto ${deviceName(device)}`);
-  return { dataSet, survey: found, config };
+  task: Task,
+  { progress, signal }: Session,
+): Promise<Snapshots> {
+  requireRoom(device, found, config, task);
+  const snapshots = await loadSnapshots(device, found, config, { signal, onProgress: progress.reading });
+  progress.say(`Loaded onto ${deviceName(device)}`);
+  return snapshots;
 }

@@ -1,9 +1,16 @@
-import { DROP_REASONS, formatTime, type Inspection, inspect as inspectFiles } from '@warpline/order-book';
+import {
+  DROP_REASONS,
+  formatTime,
+  type Inspection,
+  inspect as inspectFiles,
+  printable,
+} from '@warpline/order-book';
 import { configSchema } from '../config/schema.ts';
 import { clock, count, plural, UNKNOWN } from '../format.ts';
-import { print, table } from '../report/terminal/text.ts';
+import { jsonText, print, table } from '../report/terminal/text.ts';
 import type { SelectionFlags } from './flags.ts';
-import type { Session } from './program.ts';
+import { skipOwnFiles, withoutOwnFiles } from './own-files.ts';
+import type { Session } from './session.ts';
 
 interface InspectFlags extends SelectionFlags {
   readonly json?: boolean;
@@ -22,8 +29,9 @@ function describeFile({
   dropped,
   copyOf,
 }: Inspection['files'][number]): string[] {
-  if (copyOf) return [`${name}\nthe same rows as ${copyOf}, which is read in its place`];
-  const heading = `${name}\n${format}: ${plural(rows, 'row')}, which give ${plural(snapshots, 'snapshot')}`;
+  if (copyOf)
+    return [`${printable(name)}\nthe same rows as ${printable(copyOf)}, which is read in its place`];
+  const heading = `${printable(name)}\n${format}: ${plural(rows, 'row')}, which give ${plural(snapshots, 'snapshot')}`;
   const bookTable = table(
     ['Book', 'Rows', 'Snapshots', 'Series', 'Tick', 'From (UTC)', 'To (UTC)', 'Left out'],
     books.map((book) => [
@@ -48,10 +56,10 @@ function describeFile({
 function describe({ files, skipped, overlaps }: Inspection): string[] {
   return [
     ...files.flatMap(describeFile),
-    ...skipped.map(({ name, reason }) => `Skipped ${name}: ${reason}`),
+    ...skipped.map(({ name, reason }) => `Skipped ${printable(name)}: ${reason}`),
     ...overlaps.map(
       ({ files: [a, b], book, from, to }) =>
-        `${a} and ${b} both hold ${book} from ${when(from)} to ${when(to)}. Train on one of them.`,
+        `${printable(a)} and ${printable(b)} both hold ${book} from ${when(from)} to ${when(to)}. Train on one of them.`,
     ),
   ];
 }
@@ -64,15 +72,16 @@ export async function inspect(
 ): Promise<void> {
   const { warmup } = configSchema.parse({}).data;
   const { progress, signal } = session;
-  const inspection = await inspectFiles(files, {
+  const inspection = await inspectFiles(await withoutOwnFiles(files), {
     symbols: flags.symbol,
     from: flags.from,
     to: flags.to,
     minSeriesSnapshots: warmup + 1,
+    skip: skipOwnFiles,
     signal,
     onProgress: progress.reading,
   });
   progress.clear();
-  if (flags.json) process.stdout.write(`${JSON.stringify(inspection, null, 2)}\n`);
+  if (flags.json) process.stdout.write(jsonText(inspection));
   else print(...describe(inspection));
 }

@@ -1,13 +1,15 @@
 import { createWriteStream } from 'node:fs';
 import { realpath, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
+import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import { stringify } from 'csv-stringify/sync';
+import { createGzip } from 'node:zlib';
 import { UsageError } from '../errors.ts';
+import { isCommandOutput } from '../report/outputs.ts';
 import { makeFolder, unlessMissing, writeAtomically } from '../store/files.ts';
 import { isRunFile } from '../store/folder.ts';
 
-/** Refuses an `--output` that is a folder, a model, a run's own file, or one of the files that the command reads. */
+/** Refuses an `--output` that would replace anything but an earlier output, or an empty file. */
 export async function checkOutput(output: string | undefined, inputs: readonly string[]): Promise<void> {
   if (output === '') throw new UsageError('--output is empty. Give it a file name.');
   const target = output && (await unlessMissing(stat(output), undefined));
@@ -19,24 +21,26 @@ export async function checkOutput(output: string | undefined, inputs: readonly s
       throw new UsageError(`${output} is one of this command's inputs. Give --output another name.`);
     }
   }
-  if (target.isFile() && isRunFile(await realpath(output))) {
+  if (!target.isFile()) return;
+  if (isRunFile(await realpath(output))) {
     throw new UsageError(`${output} was written by training, and would be lost. Give --output another name.`);
   }
-}
-
-/** Writes a command's `--output`. A file is replaced only once its successor is whole; a pipe is written to. */
-export async function writeOutput(output: string, text: string | AsyncIterable<string>): Promise<void> {
-  const existing = await unlessMissing(stat(output), undefined);
-  if (existing?.isFile() === false) {
-    return pipeline(typeof text === 'string' ? [text] : text, createWriteStream(output));
+  if (target.size > 0 && !(await isCommandOutput(output))) {
+    throw new UsageError(
+      `${output} was not written by Warpline, and would be lost. Give --output another name.`,
+    );
   }
-  await makeFolder(dirname(output));
-  await writeAtomically(existing ? await realpath(output) : output, text);
 }
 
-/** Cells as a line of CSV, without its end. Text that a spreadsheet would run as a formula gets a leading quote mark. */
-export function csvLine(cells: readonly (string | number | null)[]): string {
-  const asText = { string: (text: string) => (/^\s*[=+\-@]|^[\t\r]/.test(text) ? `'${text}` : text) };
-  // Spreadsheets in some locales split on semicolons or tabs too.
-  return stringify([cells], { eof: false, cast: asText, quoted_match: /[;\t\r]/ });
+/**
+ * Writes a command's `--output`, compressed if its name ends in .gz. A file is replaced only once the new one is
+ * whole, and a pipe is written to.
+ */
+export async function writeOutput(output: string, text: string | AsyncIterable<string>): Promise<void> {
+  const plain = Readable.from(text, { objectMode: false });
+  const bytes: Readable = /\.gz$/i.test(output) ? plain.compose(createGzip()) : plain;
+  const existing = await unlessMissing(stat(output), undefined);
+  if (existing?.isFile() === false) return pipeline(bytes, createWriteStream(output));
+  await makeFolder(dirname(output));
+  await writeAtomically(existing ? await realpath(output) : output, bytes);
 }

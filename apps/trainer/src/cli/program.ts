@@ -1,14 +1,7 @@
 import { createRequire } from 'node:module';
 import { Command, Option } from 'commander';
-import type { Progress } from '../report/terminal/progress.ts';
-import { decimalNumber, milliseconds, setting, wholeNumber, wholeNumbers, withSelection } from './flags.ts';
-
-/** What every command is given. */
-export interface Session {
-  readonly progress: Progress;
-  /** Aborted by Ctrl-C. */
-  readonly signal: AbortSignal;
-}
+import { setting, wholeNumber, wholeNumbers, withCosts, withSelection } from './flags.ts';
+import type { Session } from './session.ts';
 
 const deviceOption = (): Option => new Option('--device <name>', 'auto (the default), cuda, cuda:N or cpu');
 
@@ -18,13 +11,11 @@ function defineTrain(command: Command): Command {
     .argument('[files...]', 'files or folders; with none, a synthetic market')
     .option('--out <folder>', "the run's folder (default: a new one under runs/)")
     .addOption(new Option('--synthetic <kind>', 'the market to make up').choices(['planted', 'random-walk']));
-  return withSelection(command)
+  return withCosts(withSelection(command))
     .addOption(deviceOption())
     .option('--seed <n>', "the first trial's seed (default: 1)", wholeNumber)
     .option('--steps <n>', 'a cap on the steps of each phase', wholeNumber)
     .option('--horizons <list>', 'how many snapshots ahead to forecast (default: 10,30,100)', wholeNumbers)
-    .option('--fee <price>', 'in price units, for each unit traded (default: 0)', decimalNumber)
-    .option('--latency <time>', 'from a decision to its fill (default: 1ms)', milliseconds)
     .option('--folds <n>', 'walk-forward folds (default: 1)', wholeNumber)
     .option('--fold <n>', 'train only this fold, counted from 0', wholeNumber)
     .option('--trials <n>', 'seeds to train in each fold (default: 1)', wholeNumber)
@@ -36,11 +27,11 @@ function defineTrain(command: Command): Command {
 
 function defineEvaluate(command: Command): Command {
   command
-    .description('score saved models, on their own test rows or on other files')
+    .description('score saved models on their own test rows or on other files, and give a verdict')
     .argument('[files...]', "files or folders; with none, the models' own test rows")
     .requiredOption('--models-dir <folder>', "a run's folder, or any folder of one run's models")
     .option('--output <file>', 'write all figures as JSON, or the main ones as CSV if it ends in .csv');
-  return withSelection(command).addOption(deviceOption());
+  return withCosts(withSelection(command), 'as in training').addOption(deviceOption());
 }
 
 function definePredict(command: Command): Command {
@@ -48,7 +39,7 @@ function definePredict(command: Command): Command {
     .description('write a CSV row for each snapshot: probabilities and position')
     .argument('<files...>', 'files or folders')
     .requiredOption('--model <file>', 'a model.safetensors from a run')
-    .option('--output <file>', 'the CSV file to write (default: stdout)');
+    .option('--output <file>', 'the CSV file to write, compressed if it ends in .gz (default: stdout)');
   return withSelection(command).addOption(deviceOption());
 }
 

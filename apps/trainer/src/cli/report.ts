@@ -1,11 +1,37 @@
+import { explainFailure } from '../errors.ts';
 import { publish } from '../report/publish.ts';
 import { describeSummary } from '../report/terminal/results.ts';
 import { print } from '../report/terminal/text.ts';
 import { RunFolder } from '../store/folder.ts';
-import type { Session } from './program.ts';
+import { loadData, openChosenDevice, requireSavedFiles, surveyData } from './inputs.ts';
+import type { Session } from './session.ts';
+import { finishFold } from './train-fold.ts';
 
-/** `warpline report`. It needs neither the data nor a device. */
-export async function report(path: string, { signal }: Session): Promise<void> {
+/** Scores the folds whose results are in an earlier format again. */
+async function rescore(folder: RunFolder, session: Session): Promise<void> {
+  const manifest = await folder.manifest();
+  const outdated = await folder.outdatedFolds();
+  if (manifest === undefined || outdated.length === 0) return;
+  const config = { ...manifest.config, device: manifest.backend === 'cpu' ? 'cpu' : 'auto' };
+  try {
+    requireSavedFiles(config);
+    using device = openChosenDevice(config, 'predict');
+    const snapshots = await loadData(device, await surveyData(config, session), config, 'predict', session);
+    await folder.claim(manifest.backend, manifest.config, snapshots.survey, { resume: true }, session.signal);
+    for (const fold of outdated) await finishFold({ ...session, folder, config, snapshots }, fold);
+  } catch (error) {
+    // Without its data a run still reports, and its verdict then says whose figures they are.
+    const { message, exitCode } = explainFailure(error);
+    if (exitCode !== 2) throw error;
+    session.progress.say(
+      `The run cannot be scored again under the corrected rules. ${message.split('\n')[0]}`,
+    );
+  }
+}
+
+/** `warpline report`. It needs no data and no device, but uses them to correct the results of Warpline 0.1. */
+export async function report(path: string, session: Session): Promise<void> {
   const folder = new RunFolder(path);
-  print(...describeSummary(await publish(folder, signal)), `Report: ${folder.file('report.html')}`);
+  await rescore(folder, session);
+  print(...describeSummary(await publish(folder, session.signal)), `Report: ${folder.file('report.html')}`);
 }

@@ -1,86 +1,105 @@
 import { existsSync } from 'node:fs';
-import { periodOf, type Split } from '../dataset/splits.ts';
-import type { FoldResult } from '../evaluate/results.ts';
-import { type Subject, scoreFold } from '../evaluate/score-fold.ts';
-import type { Progress } from '../report/terminal/progress.ts';
+import { rm } from 'node:fs/promises';
+import type { Config } from '../config/schema.ts';
+import type { Snapshots } from '../dataset/snapshots.ts';
+import { periodOf, splitFold } from '../dataset/splits.ts';
+import { heldOut, scoreFold } from '../evaluate/score-fold.ts';
+import { readModelInfo } from '../model/file.ts';
+import { describeStep } from '../report/terminal/results.ts';
 import { makeFolder, removeTemporaries } from '../store/files.ts';
 import type { RunFolder } from '../store/folder.ts';
+import { FORMAT, type TrialRecord } from '../store/formats.ts';
 import { MetricsLog } from '../store/metrics-log.ts';
 import { readRecord, writeRecord } from '../store/records.ts';
-import type { MetricsRow } from '../train/metrics-row.ts';
+import { Fold } from '../train/fold.ts';
+import { trainTrial } from '../train/trial.ts';
+import { deviceName } from './inputs.ts';
+import type { Session } from './session.ts';
 
 /** What the folds of one process share. */
-export interface Run extends Subject {
+export interface Run extends Session {
   readonly folder: RunFolder;
-  /** The device's name. */
-  readonly device: string;
-  readonly progress: Progress;
-  readonly signal: AbortSignal;
+  readonly config: Config;
+  readonly snapshots: Snapshots;
 }
 
-type Outcome = FoldResult['outcomes'][number];
-
-function describeStep(rows: readonly MetricsRow[]): string {
-  const { phase, step, loss, validationAuc, validationNet } = rows[rows.length - 1];
-  const parts = [`${phase} step ${step}`];
-  if (loss !== undefined) parts.push(`loss ${loss.toFixed(3)}`);
-  if (validationAuc)
-    parts.push(`validation AUC ${validationAuc.map((auc) => auc?.toFixed(3) ?? '-').join(' / ')}`);
-  if (validationNet !== undefined) parts.push(`validation result ${validationNet.toPrecision(3)}`);
-  return parts.join(', ');
+function seedsOf({ seed, trials }: Config): number[] {
+  return Array.from({ length: trials }, (_, trial) => seed + trial);
 }
 
-async function finishTrial(run: Run, fold: number, seed: number): Promise<Outcome> {
-  const paths = run.folder.trial(fold, seed);
-  const finished = await readRecord<Outcome>(paths.outcome);
-  if (finished !== undefined && existsSync(paths.model)) return finished;
-
+async function trainSeed(
+  { folder, config, snapshots, progress, signal }: Run,
+  fold: Fold,
+  seed: number,
+): Promise<TrialRecord> {
+  const paths = folder.trial(fold.index, seed);
   await makeFolder(paths.folder);
   await removeTemporaries(paths.folder);
-  const title = `Fold ${fold}, seed ${seed}`;
-  run.progress.say(`${title}: ${existsSync(paths.checkpoint) ? 'resuming from its checkpoint' : 'training'}`);
-  const log = new MetricsLog(paths.metrics, { fold, seed });
-  const trained = await run.dataSet.train({
-    fold,
+  const title = `Fold ${fold.index}, seed ${seed}`;
+  progress.say(`${title}: ${existsSync(paths.checkpoint) ? 'resuming from its checkpoint' : 'training'}`);
+  const log = new MetricsLog(paths.metrics, { fold: fold.index, seed });
+  const outcome = await trainTrial(snapshots, fold, {
+    config,
     seed,
     modelPath: paths.model,
     checkpointPath: paths.checkpoint,
-    signal: run.signal,
+    signal,
     async onMetrics(rows) {
       await log.append(rows);
-      if (rows.length > 0) run.progress.update(`${title}: ${describeStep(rows)}`);
+      if (rows.length > 0) progress.update(`${title}: ${describeStep(rows[rows.length - 1])}`);
     },
   });
-  const outcome = { ...trained, device: run.device, metricsSha256: await log.checksum() };
-  await writeRecord(paths.outcome, outcome);
-  return outcome;
+  const record = { ...outcome, device: deviceName(snapshots.device), metricsSha256: await log.checksum() };
+  await writeRecord(paths.outcome, record);
+  return record;
 }
 
-/** Trains the trials that a fold still lacks, then scores them all on its test rows. A finished fold is left alone. */
-export async function trainFold(run: Run, fold: number, split: Split): Promise<void> {
-  const { folder, config, signal } = run;
+/** Trains the trials that a fold still lacks, and gives the records of all. */
+async function finishTrials(run: Run, index: number): Promise<TrialRecord[]> {
+  using fold = await Fold.fit(run.snapshots, index, run.config);
+  const records: TrialRecord[] = [];
+  for (const seed of seedsOf(run.config)) {
+    run.signal.throwIfAborted();
+    const paths = run.folder.trial(index, seed);
+    const finished = await readRecord<TrialRecord>(paths.outcome);
+    records.push(
+      finished !== undefined && existsSync(paths.model) ? finished : await trainSeed(run, fold, seed),
+    );
+    await rm(paths.checkpoint, { force: true });
+  }
+  return records;
+}
+
+async function scoreTrials(
+  { folder, config, snapshots, signal }: Run,
+  fold: number,
+  outcomes: TrialRecord[],
+): Promise<void> {
+  const models = seedsOf(config).map((seed) => folder.trial(fold, seed).model);
+  const { train, validation, test: planned } = splitFold(snapshots.survey, config, fold);
+  const test = heldOut(planned, await Promise.all(models.map(readModelInfo)));
+  await folder.saveResult({
+    format: FORMAT,
+    fold,
+    split: { train: periodOf(train), validation: periodOf(validation), test: periodOf(test) },
+    outcomes,
+    ...(await scoreFold(snapshots, config, models, test, signal)),
+  });
+}
+
+/**
+ * Brings a fold to its result. It trains the trials that are missing, and scores them all on the test rows. A finished
+ * fold is left alone, unless its result is in an earlier format: its models are then scored again.
+ */
+export async function finishFold(run: Run, fold: number): Promise<void> {
+  const { folder, progress, signal } = run;
   const lock = await folder.lockFold(fold, signal);
   try {
-    if (existsSync(folder.result(fold))) return run.progress.say(`Fold ${fold}: already finished`);
-    const seeds = Array.from({ length: config.trials }, (_, trial) => config.seed + trial);
-    const outcomes: Outcome[] = [];
-    for (const seed of seeds) {
-      signal.throwIfAborted();
-      outcomes.push(await finishTrial(run, fold, seed));
-    }
-    run.progress.say(`Fold ${fold}: scoring its test rows`);
-    const models = seeds.map((seed) => folder.trial(fold, seed).model);
-    const result: FoldResult = {
-      fold,
-      split: {
-        train: periodOf(split.train),
-        validation: periodOf(split.validation),
-        test: periodOf(split.test),
-      },
-      outcomes,
-      ...(await scoreFold(run, models, split.test, signal)),
-    };
-    await writeRecord(folder.result(fold), result, 0);
+    const result = await folder.storedResult(fold);
+    if (result?.format === FORMAT) return progress.say(`Fold ${fold}: already finished`);
+    const outcomes = result?.outcomes ?? (await finishTrials(run, fold));
+    progress.say(`Fold ${fold}: scoring its test rows${result ? ' again, under the corrected rules' : ''}`);
+    await scoreTrials(run, fold, outcomes);
   } finally {
     await lock.release();
   }

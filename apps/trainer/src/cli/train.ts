@@ -1,21 +1,19 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
-import { formatTime } from '@warpline/order-book';
 import { formatConfig, type Layer, readConfigFile, resolveConfig } from '../config/load.ts';
 import type { Config } from '../config/schema.ts';
 import { splitFold } from '../dataset/splits.ts';
 import { UsageError } from '../errors.ts';
-import type { DataDescription } from '../evaluate/results.ts';
-import { labelOf, type Subject } from '../evaluate/score-fold.ts';
 import { publish } from '../report/publish.ts';
 import { describeSummary } from '../report/terminal/results.ts';
 import { print } from '../report/terminal/text.ts';
 import { RunFolder } from '../store/folder.ts';
+import { requireTrainable } from '../train/fold.ts';
 import { flagLayer, type SettingFlags } from './flags.ts';
-import { deviceName, loadSubject, openChosenDevice, requireSavedFiles, surveyData } from './inputs.ts';
-import type { Session } from './program.ts';
-import { trainFold } from './train-fold.ts';
+import { loadData, openChosenDevice, requireSavedFiles, surveyData } from './inputs.ts';
+import type { Session } from './session.ts';
+import { finishFold } from './train-fold.ts';
 
 interface TrainFlags extends SettingFlags {
   readonly out?: string;
@@ -57,28 +55,6 @@ function chooseFolds({ folds }: Config, fold: number | undefined): number[] {
   );
 }
 
-function describeData({ survey, config }: Subject): DataDescription {
-  const { fingerprint, rows, snapshots, dropped, files, leftOut, skipped } = survey;
-  return {
-    synthetic: config.data.synthetic ?? null,
-    fingerprint,
-    firstTime: formatTime(survey.firstTime),
-    lastTime: formatTime(survey.lastTime),
-    rows,
-    snapshots,
-    dropped,
-    files,
-    books: survey.books.map((book) => ({
-      ...labelOf(book),
-      rows: book.rows,
-      snapshots: book.snapshots,
-      dropped: book.dropped,
-    })),
-    leftOut,
-    skipped,
-  };
-}
-
 /** `warpline train`. Nothing is written until the flags, the folder and the data are all known to be good. */
 export async function train(files: readonly string[], flags: TrainFlags, session: Session): Promise<void> {
   const { progress, signal } = session;
@@ -86,22 +62,19 @@ export async function train(files: readonly string[], flags: TrainFlags, session
   const config = await gatherConfig(files, flags, folder);
   if (flags.printConfig) return print(formatConfig(config).trimEnd());
   const folds = chooseFolds(config, flags.fold);
-  const intent = { resume: flags.resume ?? false, fold: flags.fold };
+  const options = { resume: flags.resume ?? false, fold: flags.fold };
 
-  using device = openChosenDevice(config);
-  await folder.check(config, device.kind, intent);
-  const subject = await loadSubject(device, await surveyData(config, session), config, session);
-  const splits = folds.map((fold) => splitFold(subject.survey, config, fold));
-  for (const split of splits) subject.dataSet.requireTrainable(split);
-  await folder.claim(
-    { format: 1, backend: device.kind, config, data: describeData(subject) },
-    intent,
-    signal,
-  );
+  using device = openChosenDevice(config, 'train');
+  await folder.check(config, device.kind, options);
+  const survey = await surveyData(config, session);
+  const snapshots = await loadData(device, survey, config, 'train', session);
+  for (const fold of folds) requireTrainable(snapshots, splitFold(survey, config, fold), config);
+  await folder.claim(device.kind, config, survey, options, signal);
 
-  const run = { ...subject, folder, device: deviceName(device), progress, signal };
+  // Results in an earlier format are scored again, even those of other folds, so that the verdict never mixes rules.
+  const due = new Set([...(await folder.outdatedFolds()), ...folds]);
   try {
-    for (const [index, fold] of folds.entries()) await trainFold(run, fold, splits[index]);
+    for (const fold of due) await finishFold({ ...session, folder, config, snapshots }, fold);
   } catch (error) {
     if (error === signal.reason)
       progress.say(`The run is saved in ${folder.path}. Add --resume to go on with it.`);

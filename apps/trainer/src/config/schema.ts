@@ -1,11 +1,15 @@
 import { z } from 'zod';
+import { feeSchema } from './fee.ts';
 
-const count = (most: number, least = 1): z.ZodInt => z.int().min(least).max(most);
+const count = (max: number, min = 1): z.ZodInt => z.int().min(min).max(max);
 // Kernels take these as f32, in which they must not round to zero or, once multiplied, to infinity.
-const positive = (most = 1e6): z.ZodNumber => z.number().min(1e-30).max(most);
-const nonNegative = (most = 1e6): z.ZodNumber => z.number().min(0).max(most);
+const positive = (max = 1e6): z.ZodNumber => z.number().min(1e-30).max(max);
+const nonNegative = (max = 1e6): z.ZodNumber => z.number().min(0).max(max);
 const share = (): z.ZodNumber => nonNegative(1);
 const rate = (): z.ZodNumber => positive(1);
+
+/** The choices for the `fill` setting. */
+export const FILL_RULES = ['auto', 'in-force', 'next-row'] as const;
 
 const MAX_STEPS = 100_000_000;
 const MAX_SPAN = 1_000_000;
@@ -154,8 +158,9 @@ const validation = z.strictObject({
   maxRows: count(2 ** 31 - 1).default(100_000),
 });
 
-/** What it takes to claim a signal, or to let a policy trade. */
+/** What it takes to claim a signal or a profit. */
 const evidence = z.strictObject({
+  /** In standard errors. */
   deviations: positive().default(4),
   blockRows: count(2 ** 31 - 1).default(1000),
   /** A block is at least this many horizons long. */
@@ -186,10 +191,13 @@ export const configSchema = z.strictObject({
     .max(16)
     .transform((horizons) => [...new Set(horizons)].sort((a, b) => a - b))
     .default([10, 30, 100]),
-  /** In price units, for each unit traded. */
-  fee: nonNegative(1e9).default(0),
-  /** Milliseconds from a decision to its fill. */
+  fee: feeSchema.default(0),
+  /** The units in one lot. A position is -1, 0 or 1 lots. */
+  size: positive(1e15).default(1),
+  /** Milliseconds from receiving a snapshot until an order reaches the exchange. */
   latency: nonNegative(3_600_000).default(1),
+  /** Which book an order meets. `auto` is `in-force` for formats that hold every event, and else `next-row`. */
+  fill: z.enum(FILL_RULES).default('auto'),
   /** The least time between checkpoints. It changes no result. */
   checkpointSeconds: z.number().min(0).default(30),
   data: data.prefault({}),
@@ -211,3 +219,8 @@ export type Config = z.output<typeof configSchema>;
 
 /** The rules of evidence. */
 export type Evidence = Config['evidence'];
+
+/** The rows at the start of a series that get no forecast: the averages warm up, and the first window fills. */
+export function warmupRows({ data, forecaster }: Pick<Config, 'data' | 'forecaster'>): number {
+  return Math.max(data.warmup, forecaster.window - 1);
+}

@@ -1,4 +1,4 @@
-type NumberArray = Float32Array | Int32Array | Int8Array | BigInt64Array;
+type NumberArray = Float32Array | Float64Array | Int32Array | Int8Array | BigInt64Array;
 
 /** Typed arrays of one kind, end to end. */
 export function joinArrays<Joined extends NumberArray>(

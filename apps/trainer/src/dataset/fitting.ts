@@ -1,9 +1,7 @@
 import type { Tensor } from '@warpline/cuda-core';
-import { addon } from '../native.ts';
+import { measureMoments } from '../native.ts';
 import { groupOf, type Snapshots } from './snapshots.ts';
 import { cutSpans, rowsIn, type Span } from './spans.ts';
-
-const measureMoments = addon.operation('measureMoments');
 
 /** Spans are cut into about this many pieces, to be summed side by side. */
 const PIECES = 2048;
@@ -72,16 +70,16 @@ export async function fitScaling(
 
 /** For each series and each label of a profit: `(1 - r) / r`, capped, from its base rate r in the training rows. */
 export async function fitPositiveWeights(
-  { columns, survey, config }: Snapshots,
+  { columns, survey, horizons }: Snapshots,
   training: readonly Span[],
+  maxWeight: number,
 ): Promise<Float32Array> {
-  const { horizons, labels } = config;
   const profitable = groupOf(columns.labels, 'profitable', horizons.length);
   const labelled = training
     .map((span) => ({ ...span, to: span.end - Math.max(...horizons) }))
     .filter(({ from, to }) => from < to);
   const rates = survey.series.map(() => new Moments(profitable.shape[1]));
   await measure(profitable, labelled, ({ series }) => rates[series]);
-  const weightOf = (rate: number): number => Math.min((1 - rate) / rate, labels.maxPositiveWeight);
+  const weightOf = (rate: number): number => Math.min((1 - rate) / rate, maxWeight);
   return new Float32Array(rates.flatMap(({ means }) => Array.from(means, weightOf)));
 }

@@ -1,21 +1,83 @@
 import type { Device } from '@warpline/cuda-core';
-import type { PassOptions, Survey } from '@warpline/order-book';
-import type { Config } from '../config/schema.ts';
-import { requireRoom } from '../train/memory.ts';
+import type { PassOptions, Series, Survey } from '@warpline/order-book';
+import { type Config, warmupRows } from '../config/schema.ts';
+import { computeLabels, computeTerms, locateFills } from '../native.ts';
+import { ChunkWriter } from './chunk-writer.ts';
 import { Snapshots } from './snapshots.ts';
-import { upload } from './upload.ts';
 
-/** Reads a survey's data onto a device. Data too large for it is a `UsageError`. */
+/** The settings that features, labels and fills depend on. */
+export type DatasetSettings = Pick<
+  Config,
+  | 'horizons'
+  | 'fee'
+  | 'size'
+  | 'latency'
+  | 'fill'
+  | 'data'
+  | 'features'
+  | 'labels'
+  | 'loss'
+  | 'forecaster'
+  | 'policy'
+>;
+
+/**
+ * Whether an order fills on the book in force when it arrives, and not on the next row. In a file of samples, the
+ * last row before an order says little about the book that the order meets.
+ */
+export function fillsInForce(series: Series, fill: Config['fill']): boolean {
+  return fill === 'auto' ? series.hasEveryEvent : fill === 'in-force';
+}
+
+async function readBooks(
+  snapshots: Snapshots,
+  settings: DatasetSettings,
+  reading?: PassOptions,
+): Promise<void> {
+  const { device, survey, columns } = snapshots;
+  snapshots.allocate('features', 'weights', 'sigmas', 'quotes', 'slippage', 'times', 'fills');
+  using writer = new ChunkWriter(snapshots, settings);
+  for await (const chunk of survey.chunks({ ...reading, reuse: true })) {
+    // The device works on one chunk while the next is read, and never falls further behind.
+    await device.synchronize();
+    writer.write(chunk);
+    snapshots.calendar.add(chunk);
+    snapshots.feedDelays.add(chunk);
+  }
+  using rules = device.from(
+    Uint8Array.from(survey.series, (series) => Number(fillsInForce(series, settings.fill))),
+  );
+  locateFills({
+    series: snapshots.market.series,
+    fillsInForce: rules,
+    times: columns.times,
+    ...writer.clocks,
+    latency: Math.round(settings.latency * 1e6),
+    fills: columns.fills,
+  });
+}
+
+function addLabels(snapshots: Snapshots, { labels, policy }: DatasetSettings): void {
+  const { market, columns, horizons } = snapshots;
+  snapshots.allocate('labels', 'bins', 'terms');
+  computeLabels({ ...columns, ...labels, market, horizons });
+  computeTerms({ ...columns, market, interval: policy.interval });
+}
+
+/** Reads a survey's data onto a device, and computes its features, labels and fills there. */
 export async function loadSnapshots(
   device: Device,
   survey: Survey,
-  config: Config,
+  settings: DatasetSettings,
   reading?: PassOptions,
 ): Promise<Snapshots> {
-  requireRoom(device, survey, config);
-  const snapshots = new Snapshots(device, survey, config);
+  const snapshots = new Snapshots(device, survey, settings.horizons, warmupRows(settings), settings.fee);
   try {
-    await upload(snapshots, survey.chunks({ ...reading, reuse: true }));
+    await readBooks(snapshots, settings, reading);
+    // The labels take the memory that the writer's clocks have just given back.
+    await device.synchronize();
+    addLabels(snapshots, settings);
+    await device.synchronize();
     return snapshots;
   } catch (error) {
     snapshots.dispose();

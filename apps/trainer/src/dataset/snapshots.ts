@@ -1,13 +1,18 @@
 import { bytesPerElement, type Device, type DType, Resource, type Tensor } from '@warpline/cuda-core';
-import type { Survey } from '@warpline/order-book';
-import type { Config } from '../config/schema.ts';
-import { addon } from '../native.ts';
+import type { Series, Survey } from '@warpline/order-book';
+import { type Fee, feeParts } from '../config/fee.ts';
+import { addon, type Market } from '../native.ts';
+import { TradingCalendar } from './calendar.ts';
+import { FeedDelays } from './feed-delays.ts';
 
-/** Features of a snapshot. */
+/** The number of features of a snapshot. */
 export const FEATURES: number = addon.constant('features');
 
 /** The columns of `terms`, which native/fills.h defines. */
-export const TERM = { gain: 0, cost: 1, quoted: 2, nextQuoted: 3 } as const;
+export const TERM = { gain: 0, quoted: 1, nextQuoted: 2 } as const;
+
+/** The orders that have a column in `slippage`, in lots bought. native/slippage.h defines them. */
+export const ORDERS: readonly number[] = [-2, -1, 1, 2];
 
 /** The groups of columns in `labels`, which native/labels.h defines: where each starts and ends, in horizons. */
 export const LABEL_GROUPS = { direction: [0, 1], profitable: [1, 3], size: [3, 5] } as const;
@@ -29,69 +34,97 @@ export type Columns = {
   readonly labels: Tensor<'f32'>;
   /** The forward return's class at each horizon. */
   readonly bins: Tensor<'i32'>;
-  /** What its regime counts for in the losses. */
+  /** The weight of its regime in the losses. */
   readonly weights: Tensor<'f32'>;
+  /** What a position would earn, and what a round trip seems to cost. See `TERM`. */
   readonly terms: Tensor<'f32'>;
-  /** Volatility in ticks. A horizon's unit is this times the root of its length. */
+  /** Volatility in ticks. Moves over a horizon are measured in this times the root of the horizon. */
   readonly sigmas: Tensor<'f32'>;
-  /** The best bid and ask, in ticks. */
+  /** The best bid and ask, in stored steps from the series' reference price. */
   readonly quotes: Tensor<'i32'>;
-  /** The row at which an order fills, with its bits inverted if it cannot. */
+  /** For each of `ORDERS`, how far from the mid it fills, in ticks. Negative if the book holds too little. */
+  readonly slippage: Tensor<'f32'>;
+  /** The row at which an order sent here fills, with its bits inverted if no valid book is there. */
   readonly fills: Tensor<'i32'>;
   readonly times: Tensor<'i64'>;
-  /** When the book stopped being in force. */
-  readonly untils: Tensor<'i64'>;
-  readonly days: Tensor<'i32'>;
 };
 
-function layoutOf({ horizons }: Config): Record<keyof Columns, [dtype: DType, width?: number]> {
+function layoutOf(horizons: number): Record<keyof Columns, [dtype: DType, ...width: number[]]> {
   return {
     features: ['f32', FEATURES],
-    labels: ['f32', LABEL_GROUPS.size[1] * horizons.length],
-    bins: ['i32', horizons.length],
+    labels: ['f32', LABEL_GROUPS.size[1] * horizons],
+    bins: ['i32', horizons],
     weights: ['f32'],
     terms: ['f32', Object.keys(TERM).length],
     sigmas: ['f32'],
     quotes: ['i32', 2],
+    slippage: ['f32', ORDERS.length],
     fills: ['i32'],
     times: ['i64'],
-    untils: ['i64'],
-    days: ['i32'],
   };
 }
 
-/** The device memory that one snapshot takes. */
-export function bytesPerSnapshot(config: Config): number {
-  const columns = Object.values(layoutOf(config));
+/** The device memory that one snapshot takes, with labels for so many horizons. */
+export function bytesPerSnapshot(horizons: number): number {
+  const columns = Object.values(layoutOf(horizons));
   return columns.reduce((bytes, [dtype, width = 1]) => bytes + bytesPerElement(dtype) * width, 0);
 }
 
-// A fee of 0.145 is 14.5 ticks of 0.01, and a result that just covers it must not count as a profit.
-const inTicks = (price: number, tick: number): number => Number((price / tick).toPrecision(12));
+/** How many of a series' stored price steps make the tick that its features and labels are measured in. */
+export function stepsPerTick({ openingTick, tick }: Series): number {
+  return Math.round(openingTick / tick);
+}
 
-/** A survey's snapshots on a device. `upload` fills them in. */
+// A fee of 0.145 is exactly 14.5 ticks of 0.01, and a result that just covers it must not count as a profit.
+const inTicks = (price: number, { openingTick }: Series): number =>
+  Number((price / openingTick).toPrecision(12));
+
+/** A survey's snapshots on a device. `loadSnapshots` allocates the columns and fills them. */
 export class Snapshots extends Resource {
-  readonly columns: Columns;
-  /** Each series' end and fee, as kernels take them. */
-  readonly series: { readonly ends: Tensor<'i32'>; readonly fees: Tensor<'f64'> };
-  /** Nanoseconds from a decision to its fill. */
-  readonly latency: number;
+  readonly columns = {} as Columns;
+  readonly calendar: TradingCalendar;
+  readonly feedDelays: FeedDelays;
+  readonly #series: Market['series'];
 
+  /**
+   * @param horizons The horizons that the labels have columns for.
+   * @param warmupRows The rows at the start of each series that get no forecast.
+   */
   constructor(
     readonly device: Device,
     readonly survey: Survey,
-    readonly config: Config,
+    readonly horizons: readonly number[],
+    readonly warmupRows: number,
+    fee: Fee,
   ) {
     super();
-    const columns = Object.entries(layoutOf(config)).map(([name, [dtype, ...width]]) => [
-      name,
-      this.own(device.tensor(dtype, [survey.snapshots, ...(width as number[])])),
-    ]);
-    this.columns = Object.fromEntries(columns);
-    this.series = {
-      ends: this.own(device.from(Int32Array.from(survey.series, (one) => one.start + one.snapshots))),
-      fees: this.own(device.from(Float64Array.from(survey.series, (one) => inTicks(config.fee, one.tick)))),
+    this.calendar = new TradingCalendar(survey);
+    this.feedDelays = new FeedDelays(survey);
+    const { fixed, rate } = feeParts(fee);
+    const perSeries = (value: (series: Series) => number): Tensor<'f64'> =>
+      this.own(device.from(Float64Array.from(survey.series, value)));
+    this.#series = {
+      ends: this.own(
+        device.from(Int32Array.from(survey.series, (series) => series.start + series.snapshots)),
+      ),
+      stepsPerTick: perSeries(stepsPerTick),
+      origins: perSeries((series) => inTicks(series.referencePrice, series)),
+      fees: perSeries((series) => inTicks(fixed, series)),
+      feeRate: rate,
     };
-    this.latency = Math.round(config.latency * 1e6);
+  }
+
+  /** Prices and costs, as kernels take them. */
+  get market(): Market {
+    return { series: this.#series, quotes: this.columns.quotes, slippage: this.columns.slippage };
+  }
+
+  /** Adds columns of zeros. */
+  allocate(...names: (keyof Columns)[]): void {
+    for (const name of names) {
+      const [dtype, ...width] = layoutOf(this.horizons.length)[name];
+      const column = this.own(this.device.tensor(dtype, [this.survey.snapshots, ...width]));
+      Object.assign(this.columns, { [name]: column });
+    }
   }
 }

@@ -1,10 +1,7 @@
 import type { Survey } from '@warpline/order-book';
-import type { Config } from '../config/schema.ts';
-import { addon } from '../native.ts';
+import { locateSpans } from '../native.ts';
 import type { Snapshots } from './snapshots.ts';
 import type { TimeRange } from './splits.ts';
-
-const runFindSpans = addon.operation('findSpans');
 
 /** Rows in a piece of thinned validation. */
 const PIECE_ROWS = 4096;
@@ -24,21 +21,16 @@ export interface Span extends Rows {
   readonly ordersEnd: number;
 }
 
-/** Rows that open a series without being scored: the averages warm up, and the first window fills. */
-export function warmupRows({ data, forecaster }: Config): number {
-  return Math.max(data.warmup, forecaster.window - 1);
-}
-
 /** The number of rows in some spans. */
 export function rowsIn(spans: readonly Rows[]): number {
   return spans.reduce((rows, { from, to }) => rows + to - from, 0);
 }
 
-/** The rows of each series that has any in a range of time, with its lead left out. */
+/** The rows of each series that has any in a range of time, without its warm-up rows. */
 export function findSpans(snapshots: Snapshots, range: TimeRange): Span[] {
-  const { device, survey, columns, series, latency, config } = snapshots;
+  const { device, survey, columns, market, warmupRows } = snapshots;
   using spans = device.tensor('i32', [survey.series.length, 3]);
-  runFindSpans({ ...range, series, times: columns.times, latency, warmup: warmupRows(config), spans });
+  locateSpans({ ...range, ...columns, series: market.series, warmup: warmupRows, spans });
   const found = spans.readSync();
   return survey.series
     .map(({ id }) => {

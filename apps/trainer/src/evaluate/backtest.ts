@@ -1,17 +1,20 @@
 import { joinField } from '../dataset/arrays.ts';
-import { readQuotes } from '../dataset/book-rows.ts';
-import type { Snapshots } from '../dataset/snapshots.ts';
+import { fillRow, readPrices } from '../dataset/prices.ts';
+import { ORDERS, type Snapshots } from '../dataset/snapshots.ts';
 import { byBook, type Span } from '../dataset/spans.ts';
 import type { PolicyActions, PolicyRunner } from '../model/policy-runner.ts';
+import { sum } from '../stats/describe.ts';
 import type { BookDecisions } from '../stats/pnl.ts';
 
-/** One span's decisions as the market saw them, whatever is decided. The last entry closes the position. */
-interface BacktestSegment extends Omit<BookDecisions, 'book' | 'tick' | 'positions'> {
+/** What the market offers at each of one span's decisions, whatever is decided. The last entry closes the position. */
+interface BacktestSegment extends Pick<BookDecisions, 'times' | 'days' | 'prices' | 'moves'> {
   /** The rows at which the policy decides: all entries but the last. */
   readonly rows: Int32Array;
-  /** 1 where the order would meet a one-sided or crossed book. */
-  readonly blocked: Uint8Array;
+  /** For each entry, the slippage of each of `ORDERS`; NaN where that order would not fill. */
+  readonly offers: Float32Array;
 }
+
+type Trades = Pick<BookDecisions, 'positions' | 'slippage' | 'unfilled'>;
 
 /** Every `interval`th row from `from` on, and before `to`. */
 export function decisionRows(from: number, to: number, interval: number): Int32Array {
@@ -19,29 +22,56 @@ export function decisionRows(from: number, to: number, interval: number): Int32A
   return Int32Array.from({ length }, (_, index) => from + index * interval);
 }
 
-async function readSegment(snapshots: Snapshots, span: Span): Promise<BacktestSegment> {
-  const { columns, config } = snapshots;
-  const { from, to, end, ordersEnd } = span;
-  const [fills, times, days] = await Promise.all([
+async function readSegment(snapshots: Snapshots, span: Span, interval: number): Promise<BacktestSegment> {
+  const { columns, calendar } = snapshots;
+  const { series, from, to, end, ordersEnd } = span;
+  const [fills, times] = await Promise.all([
     columns.fills.rows(from, to).read(),
     columns.times.rows(from, to).read(),
-    columns.days.rows(from, to).read(),
   ]);
-  const rows = decisionRows(from, Math.min(to, ordersEnd), config.policy.interval);
-  const filledAt = (row: number): number => (fills[row - from] < 0 ? ~fills[row - from] : fills[row - from]);
+  const rows = decisionRows(from, Math.min(to, ordersEnd), interval);
   // A piece of a longer span closes where its last row's order would fill.
-  const close = Math.min(filledAt(to - 1), end - 1);
-  const quotes = await readQuotes(snapshots, from, close + 1);
-  const entries = [...rows, to - 1];
-  const marks = [...rows.map(filledAt), close];
+  const close = Math.min(fillRow(fills[to - 1 - from]), end - 1);
+  const prices = await readPrices(snapshots, series, from, close + 1);
+  const entries = Int32Array.from([...rows, to - 1]);
+  const filled = [...rows.map((row) => fillRow(fills[row - from])), close];
+
+  const offers = new Float32Array(entries.length * ORDERS.length);
+  for (const [entry, row] of filled.entries()) {
+    for (const [column, lots] of ORDERS.entries()) {
+      // The closing order must fill, however thin the book.
+      const isFilled = entry === rows.length || (fills[rows[entry] - from] >= 0 && prices.holds(row, lots));
+      offers[entry * ORDERS.length + column] = isFilled ? prices.slippage(row, lots) : Number.NaN;
+    }
+  }
   return {
     rows,
-    blocked: Uint8Array.from(rows, (row) => (fills[row - from] < 0 ? 1 : 0)),
+    offers,
     times: BigInt64Array.from(entries, (row) => times[row - from]),
-    days: Int32Array.from(entries, (row) => days[row - from]),
-    moves: Float32Array.from(marks, (mark, index) => quotes.mid(marks[index + 1] ?? mark) - quotes.mid(mark)),
-    spreads: Float32Array.from(marks, quotes.spread),
+    days: calendar.daysAt(series, entries),
+    prices: Float64Array.from(filled, prices.price),
+    moves: Float32Array.from(filled, (row, entry) => prices.mid(filled[entry + 1] ?? row) - prices.mid(row)),
   };
+}
+
+/** Follows a policy through a segment, from flat. `first` is the index of its first decision among the policy's. */
+function trade({ rows, offers }: BacktestSegment, actions: PolicyActions, first: number): Trades {
+  const positions = new Int8Array(rows.length + 1);
+  const slippage = new Float32Array(positions.length);
+  let unfilled = 0;
+  let held = 0;
+  for (let entry = 0; entry < positions.length; entry++) {
+    const wanted = entry < rows.length ? actions(first + entry, held) : 0;
+    const offer = wanted === held ? 0 : offers[entry * ORDERS.length + ORDERS.indexOf(wanted - held)];
+    if (Number.isNaN(offer)) {
+      unfilled++;
+    } else {
+      held = wanted;
+      slippage[entry] = offer;
+    }
+    positions[entry] = held;
+  }
+  return { positions, slippage, unfilled };
 }
 
 /** Some spans of the market, ready for any number of policies to trade through. */
@@ -52,39 +82,33 @@ export class Backtest {
     private readonly segments: readonly BacktestSegment[],
   ) {}
 
-  /** Reads where each decision in the spans would fill. */
-  static async open(snapshots: Snapshots, spans: readonly Span[]): Promise<Backtest> {
+  /** Reads where a decision at every `interval`th row of the spans would fill. */
+  static async open(snapshots: Snapshots, spans: readonly Span[], interval: number): Promise<Backtest> {
     const segments: BacktestSegment[] = [];
-    for (const span of spans) segments.push(await readSegment(snapshots, span));
+    for (const span of spans) segments.push(await readSegment(snapshots, span, interval));
     return new Backtest(snapshots, spans, segments);
   }
 
-  /** What a policy does in each of the survey's books. It starts each span flat. */
+  /** What a policy does in each of the survey's books. */
   async run(runner: Pick<PolicyRunner, 'decide'>): Promise<BookDecisions[]> {
-    const { survey } = this.snapshots;
-    const choose = await runner.decide(joinField(Int32Array, this.segments, 'rows'));
-    const traded = this.#trade(choose);
+    const { survey, calendar } = this.snapshots;
+    const actions = await runner.decide(joinField(Int32Array, this.segments, 'rows'));
+    let decided = 0;
+    const traded = this.segments.map((segment) => {
+      const trades = trade(segment, actions, decided);
+      decided += segment.rows.length;
+      return { ...segment, ...trades };
+    });
     return byBook(survey, this.spans, traded).map((own, book) => ({
-      book,
       tick: survey.books[book].tick,
+      daysPerYear: calendar.daysPerYear(book),
       times: joinField(BigInt64Array, own, 'times'),
       days: joinField(Int32Array, own, 'days'),
       positions: joinField(Int8Array, own, 'positions'),
+      prices: joinField(Float64Array, own, 'prices'),
       moves: joinField(Float32Array, own, 'moves'),
-      spreads: joinField(Float32Array, own, 'spreads'),
+      slippage: joinField(Float32Array, own, 'slippage'),
+      unfilled: sum(own.map((segment) => segment.unfilled)),
     }));
-  }
-
-  #trade(choose: PolicyActions): (BacktestSegment & { positions: Int8Array })[] {
-    let decision = 0;
-    return this.segments.map((segment) => {
-      const positions = new Int8Array(segment.times.length);
-      let held = 0;
-      for (let index = 0; index < segment.rows.length; index++, decision++) {
-        if (!segment.blocked[index]) held = choose(decision, held);
-        positions[index] = held;
-      }
-      return { ...segment, positions };
-    });
   }
 }

@@ -1,9 +1,11 @@
-import type { Survey } from '@warpline/order-book';
+import { compareFingerprint, type Survey } from '@warpline/order-book';
+import type { Snapshots } from '../dataset/snapshots.ts';
 import { type Period, periodOf, type TimeRange } from '../dataset/splits.ts';
 import type { ModelInfo } from '../model/file.ts';
-import { poolFolds } from '../store/summary.ts';
-import type { EnsembleScore, FoldScore, HorizonScore, ModelScore } from './results.ts';
-import { type Subject, scoreFold } from './score-fold.ts';
+import { poolScores } from './pool.ts';
+import type { EnsembleScore, FoldScore, ModelScore, PooledScore, Verdict } from './results.ts';
+import { heldOut, type ScoreSettings, scoreFold } from './score-fold.ts';
+import { syntheticNote } from './verdict.ts';
 
 /** A model file, with what it says of itself. */
 export interface ModelFile {
@@ -19,24 +21,41 @@ export interface Part extends Period {
   readonly rows: number;
 }
 
-/** What `evaluate` writes. */
-export interface Evaluation {
+/** What `evaluate` writes. The pooled figures are on held-out rows alone, and are missing if there are none. */
+export interface Evaluation extends Partial<PooledScore> {
   readonly device: string;
   /** Which synthetic market; null for real data. */
   readonly synthetic: string | null;
-  /** All folds judged together, as in summary.json. Only on the models' own test rows, which no two folds share. */
-  readonly horizons?: HorizonScore[];
+  readonly verdict: Verdict;
   /** One for each model and part that has rows. */
   readonly runs: (Part & ModelScore & { readonly model: string })[];
   readonly folds: (Part & { readonly fold: number; readonly ensemble: EnsembleScore })[];
 }
 
-/** Cuts data where a model's training and validation rows began and ended, and around its test rows if they are there. */
-function partsAround({ split, fingerprint }: ModelInfo, survey: Survey): [Part['part'], TimeRange][] {
+/** What to evaluate. */
+export interface EvaluationRequest {
+  /** One run's models, in the order of their folds. */
+  readonly models: readonly ModelFile[];
+  /** Whether to score each fold on its own test rows alone, and not on all of the data. */
+  readonly ownTestRows: boolean;
+  readonly synthetic: string | undefined;
+  readonly signal: AbortSignal;
+}
+
+const NO_VERDICT: Verdict = {
+  signal: false,
+  survivesCosts: false,
+  headline: 'There is no verdict, because no row is held out.',
+  details: ['Give files from before or after the time that the models were trained and validated on.'],
+};
+
+/** Cuts data where a fold's training and validation rows began and ended, and around its test rows if they are there. */
+function partsAround(trials: readonly ModelInfo[], survey: Survey): [Part['part'], TimeRange][] {
   const [start, end] = [survey.firstTime, survey.lastTime + 1n];
   const clamp = (time: bigint): bigint => (time < start ? start : time > end ? end : time);
-  const [seenFrom, seenTo] = [clamp(split.train.from), clamp(split.validation.to)];
-  const testedTo = fingerprint === survey.fingerprint ? split.test.to : seenTo;
+  const [{ split, fingerprint }] = trials;
+  const [seenFrom, seenTo] = [clamp(split.train.from), clamp(heldOut(split.test, trials).from)];
+  const testedTo = compareFingerprint(survey, fingerprint) === 'same' ? split.test.to : seenTo;
   return [
     ['test', { from: seenTo, to: testedTo }],
     ['after training', { from: testedTo, to: end }],
@@ -45,32 +64,44 @@ function partsAround({ split, fingerprint }: ModelInfo, survey: Survey): [Part['
   ];
 }
 
-/** Scores one run's models, fold by fold: on their own test rows, or on all of other data. */
+function notesOn({ models, synthetic }: EvaluationRequest): string[] {
+  const note =
+    'Warpline 0.1 trained these models. They are scored under the corrected rules for snapshots, fills and costs.';
+  return [...(models.some(({ info }) => info.format === 1) ? [note] : []), ...syntheticNote(synthetic)];
+}
+
+/** Scores one run's models fold by fold, and reaches a verdict on the rows that they have not seen. */
 export async function evaluateModels(
-  subject: Subject,
-  models: readonly ModelFile[],
-  ownTestRows: boolean,
-  signal: AbortSignal,
+  snapshots: Snapshots,
+  settings: ScoreSettings,
+  request: EvaluationRequest,
 ): Promise<Omit<Evaluation, 'device'>> {
+  const { models, ownTestRows, synthetic, signal } = request;
   const runs: Evaluation['runs'] = [];
   const folds: Evaluation['folds'] = [];
-  const tested: FoldScore[] = [];
+  const judged: FoldScore[] = [];
+  const lastFold = models[models.length - 1].info.fold;
   for (const fold of new Set(models.map(({ info }) => info.fold))) {
     const trials = models.filter(({ info }) => info.fold === fold);
-    const paths = trials.map(({ path }) => path);
-    const { info } = trials[0];
-    const parts = ownTestRows ? [['test', info.split.test] as const] : partsAround(info, subject.survey);
+    const [paths, infos] = [trials.map(({ path }) => path), trials.map(({ info }) => info)];
+    const parts = ownTestRows
+      ? [['test', heldOut(infos[0].split.test, infos)] as const]
+      : partsAround(infos, snapshots.survey);
     for (const [name, range] of parts.filter(([, { from, to }]) => from < to)) {
-      const score = await scoreFold(subject, paths, range, signal);
+      const score = await scoreFold(snapshots, settings, paths, range, signal);
       const { ensemble } = score;
       if (ensemble.rows === 0) continue;
       const overlapsTraining = name === 'overlaps training';
       const part: Part = { part: name, overlapsTraining, ...periodOf(range), rows: ensemble.rows };
       runs.push(...score.models.map((model, trial) => ({ model: paths[trial], ...part, ...model })));
       folds.push({ fold, ...part, ensemble });
-      if (name === 'test') tested.push(score);
+      // No row may count twice. Test rows belong to one fold each, and other rows go to the fold that has learnt most.
+      if (name === 'test' || (fold === lastFold && !overlapsTraining)) judged.push(score);
     }
   }
-  const horizons = tested.length > 0 ? poolFolds(tested, subject.config) : undefined;
-  return { synthetic: subject.config.data.synthetic ?? null, horizons, runs, folds };
+  const pooled =
+    judged.length > 0
+      ? poolScores(judged, snapshots.survey.books, settings, notesOn(request))
+      : { verdict: NO_VERDICT };
+  return { synthetic: synthetic ?? null, ...pooled, runs, folds };
 }

@@ -1,14 +1,10 @@
-import type { Survey } from '@warpline/order-book';
-import type { Config } from '../config/schema.ts';
-import type { Period, Split } from '../dataset/splits.ts';
 import type { ModelInfo } from '../model/file.ts';
+import type { WeightedAuc } from '../stats/auc.ts';
 import type { CalibrationBin } from '../stats/calibration.ts';
-import type { MinMedianMax } from '../stats/describe.ts';
 import type { DirectionBlocks } from '../stats/direction.ts';
 import type { HorizonStats } from '../stats/horizon.ts';
 import type { Curve, Performance } from '../stats/performance.ts';
 import type { AucEstimate } from '../stats/signal.ts';
-import type { TrialOutcome } from '../train/trial.ts';
 
 /** A forecast's AUC at one horizon, beside logistic regression's on the same rows. */
 export interface HorizonScore extends AucEstimate {
@@ -16,6 +12,12 @@ export interface HorizonScore extends AucEstimate {
   readonly baselineAuc: number | null;
   /** Whether logistic regression passes the same test of signal. */
   readonly baselineSignal: boolean;
+}
+
+/** An ensemble's score at one horizon. */
+export interface EnsembleHorizon extends HorizonScore {
+  /** The AUC on the moves that an order could catch: from its fill to the fill of an order one horizon later. */
+  readonly fillAuc: number | null;
 }
 
 /** Which book. `name` is unique, and is for display. */
@@ -26,29 +28,40 @@ export interface BookLabel {
   readonly tick: number;
 }
 
+/** A book's names and tick alone. */
+export function labelOf({ name, symbol, venue, tick }: BookLabel): BookLabel {
+  return { name, symbol, venue, tick };
+}
+
 /** A model's figures on one book, or on all together. */
 export interface Figures {
   readonly horizons: HorizonScore[];
-  /** The learned policy if it passed the gate, and else flat. */
+  /** What the positions of `predict` earn. It differs from `learnedPolicy` only in a model that is saved as flat. */
   readonly policy: Performance;
+  /** What the learned policy earns. The cost verdict judges this. */
   readonly learnedPolicy: Performance;
 }
 
 /** One model's figures on a range of rows. */
 export interface ModelScore
   extends Figures,
-    Pick<ModelInfo, 'fold' | 'seed' | 'weightsSha256' | 'chosenSteps' | 'gate'> {
+    Pick<ModelInfo, 'fold' | 'seed' | 'weightsSha256' | 'chosenSteps' | 'flat'> {
   readonly books: (BookLabel & Figures)[];
+}
+
+/** An ensemble's figures on one book. */
+export interface EnsembleBook extends BookLabel {
+  readonly rows: number;
+  /** The median time from the exchange to the recorder; null if the files have no exchange times. */
+  readonly feedDelayMs: number | null;
+  readonly horizons: (EnsembleHorizon & HorizonStats & { readonly calibration: CalibrationBin[] })[];
 }
 
 /** The figures of the mean of a fold's forecasts. With one trial, they are that trial's. */
 export interface EnsembleScore {
   readonly rows: number;
-  readonly horizons: HorizonScore[];
-  readonly books: (BookLabel & {
-    readonly rows: number;
-    readonly horizons: (HorizonScore & HorizonStats & { readonly calibration: CalibrationBin[] })[];
-  })[];
+  readonly horizons: EnsembleHorizon[];
+  readonly books: EnsembleBook[];
 }
 
 /** All that scoring a fold's models gives. Lists of books hold those with rows in the range, in one order. */
@@ -57,61 +70,42 @@ export interface FoldScore {
   readonly ensemble: EnsembleScore;
   /** The learned policies' running results, by model and then by book. */
   readonly curves: Curve[][];
-  /** Kept so that folds can be judged together without their rows. */
+  /** These two are kept so that folds can be pooled without their rows. */
   readonly blocks: { readonly ensemble: DirectionBlocks; readonly baseline: DirectionBlocks };
+  /** By book, then by horizon. */
+  readonly fillAucs: WeightedAuc[][];
 }
 
-/** A finished fold's result.json. */
-export interface FoldResult extends FoldScore {
-  readonly fold: number;
-  readonly split: Readonly<Record<keyof Split, Period>>;
-  /** In the order of `models`. */
-  readonly outcomes: (TrialOutcome & { readonly device: string; readonly metricsSha256: string })[];
-}
-
-/** What a run read, and what it left out. */
-export interface DataDescription
-  extends Pick<Survey, 'fingerprint' | 'rows' | 'snapshots' | 'dropped' | 'files' | 'leftOut' | 'skipped'> {
-  /** Which synthetic market; null for real data. */
-  readonly synthetic: NonNullable<Config['data']['synthetic']> | null;
-  readonly firstTime: string;
-  readonly lastTime: string;
-  readonly books: (BookLabel & Pick<Survey['books'][number], 'rows' | 'snapshots' | 'dropped'>)[];
-}
-
-/** A run's run.json: what every process that writes into its folder must agree on. */
-export interface Manifest {
-  readonly format: 1;
-  /** `cpu` or `cuda`: their weights differ in the last bits. */
-  readonly backend: string;
-  readonly config: Config;
-  readonly data: DataDescription;
-}
-
-/** The answer, in plain words. */
-export interface Verdict {
+/** The answers to the two questions, for one book or for all together. */
+export interface Answers {
   /** Whether any horizon has signal. */
   readonly signal: boolean;
-  /** Whether the chosen policies' profit on the test rows is clear, in most trials. */
+  /** Whether there is a signal, and the learned policy's profit on the test rows is significant in most trials. */
   readonly survivesCosts: boolean;
+}
+
+/** One book over all folds. */
+export interface PooledBook extends BookLabel {
+  readonly feedDelayMs: number | null;
+  readonly horizons: EnsembleHorizon[];
+  /** The results are the median trial's, in price units and in basis points. */
+  readonly verdict: Answers & {
+    readonly tooShort: boolean;
+    readonly net: number;
+    readonly netBp: number;
+    readonly trades: number;
+  };
+}
+
+/** The answers, with the reasons in plain words. */
+export interface Verdict extends Answers {
   readonly headline: string;
   readonly details: string[];
 }
 
-/** A run's summary.json. */
-export interface Summary {
-  readonly device: string;
+/** Several folds' scores, judged together. */
+export interface PooledScore {
   readonly verdict: Verdict;
-  /** The ensembles of all finished folds, judged together. */
-  readonly horizons: HorizonScore[];
-  readonly books: (BookLabel & { readonly horizons: HorizonScore[] })[];
-  /** Across all folds and trials. */
-  readonly spread: {
-    readonly horizons: { readonly horizon: number; readonly auc: MinMedianMax | null }[];
-    readonly net: MinMedianMax | null;
-  };
-  readonly missingFolds: number[];
-  readonly runs: (ModelScore & FoldResult['outcomes'][number])[];
-  readonly folds: Pick<FoldResult, 'fold' | 'split' | 'ensemble'>[];
-  readonly data: DataDescription;
+  readonly horizons: EnsembleHorizon[];
+  readonly books: PooledBook[];
 }

@@ -2,7 +2,7 @@ import { loadState, Resource } from '@warpline/cuda-core';
 import type { Series } from '@warpline/order-book';
 import { joinArrays } from '../dataset/arrays.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
-import { byBook, findSpans, type Span, warmupRows } from '../dataset/spans.ts';
+import { byBook, findSpans, type Span } from '../dataset/spans.ts';
 import type { TimeRange } from '../dataset/splits.ts';
 import { type ModelInfo, readingModel, readModelInfo } from '../model/file.ts';
 import { MirroredPredictor } from '../model/mirror.ts';
@@ -22,17 +22,17 @@ export interface Predictions {
   readonly times: BigInt64Array;
   /** The chance of a rise, with a column for each horizon; NaN during warm-up. */
   readonly probabilities: Float32Array;
-  /** The chosen policy's latest decision, from this row and earlier ones alone. */
+  /** The policy's latest decision, from this row and earlier ones alone. */
   readonly positions: Int8Array;
 }
 
 /** A predictor's forecasts of some spans, for each of the survey's books. */
-export async function scoreBooks(
+export async function predictBooks(
   { survey }: Snapshots,
-  predictor: Pick<Predictor, 'score'>,
+  predictor: Pick<Predictor, 'predict'>,
   spans: readonly Span[],
 ): Promise<Float32Array[]> {
-  return byBook(survey, spans, await predictor.score(spans)).map((own) => joinArrays(Float32Array, own));
+  return byBook(survey, spans, await predictor.predict(spans)).map((own) => joinArrays(Float32Array, own));
 }
 
 /** A model file, loaded beside a data set. Lists have an entry for each of the survey's books, in its order. */
@@ -44,10 +44,10 @@ export class SavedModel extends Resource {
     readonly info: ModelInfo,
   ) {
     super();
-    this.#weights = this.own(new Weights(snapshots.device, snapshots.config, info.seed));
+    this.#weights = this.own(new Weights(snapshots.device, info.config, info.seed));
   }
 
-  /** The snapshots must have been made with the model's own settings. */
+  /** The snapshots must have been made with the model's own settings, apart from the costs. */
   static async load(snapshots: Snapshots, path: string): Promise<SavedModel> {
     const model = new SavedModel(snapshots, await readModelInfo(path));
     try {
@@ -60,29 +60,43 @@ export class SavedModel extends Resource {
   }
 
   /** The chance of a rise, laid out as `BookRows.moves`. */
-  async score(range: TimeRange): Promise<Float32Array[]> {
-    using predictor = new MirroredPredictor(this.snapshots, this.#weights.forecaster, this.#weights.scaling);
-    return await scoreBooks(this.snapshots, predictor, findSpans(this.snapshots, range));
+  async forecasts(range: TimeRange): Promise<Float32Array[]> {
+    using predictor = this.#predictor();
+    return await predictBooks(this.snapshots, predictor, findSpans(this.snapshots, range));
   }
 
   /** The same from logistic regression, which is fitted once a fold and saved in each of its models. */
-  async scoreBaseline(range: TimeRange): Promise<Float32Array[]> {
-    using predictor = new Predictor(this.snapshots, this.#weights.baseline, this.#weights.scaling);
-    return await scoreBooks(this.snapshots, predictor, findSpans(this.snapshots, range));
+  async baselineForecasts(range: TimeRange): Promise<Float32Array[]> {
+    using predictor = new Predictor(
+      this.snapshots,
+      this.#weights.baseline,
+      this.#weights.scaling,
+      this.info.config.forecaster.window,
+    );
+    return await predictBooks(this.snapshots, predictor, findSpans(this.snapshots, range));
   }
 
-  /** What the learned policy does, whether or not it passed the gate. */
+  /** What the learned policy does, even in a model that is saved as flat. */
   async backtest(range: TimeRange): Promise<BookDecisions[]> {
-    using runner = new PolicyRunner(this.snapshots, this.#weights);
-    const backtest = await Backtest.open(this.snapshots, findSpans(this.snapshots, range));
+    using runner = new PolicyRunner(this.snapshots, this.#weights, this.info.config);
+    const backtest = await Backtest.open(
+      this.snapshots,
+      findSpans(this.snapshots, range),
+      this.info.config.policy.interval,
+    );
     return await backtest.run(runner);
   }
 
   /** Every snapshot of the data set, series by series. */
   async *predict(): AsyncIterable<Predictions> {
-    using predictor = new MirroredPredictor(this.snapshots, this.#weights.forecaster, this.#weights.scaling);
-    using runner = new PolicyRunner(this.snapshots, this.#weights);
+    using predictor = this.#predictor();
+    using runner = new PolicyRunner(this.snapshots, this.#weights, this.info.config);
     for (const series of this.snapshots.survey.series) yield* this.#predictSeries(series, predictor, runner);
+  }
+
+  #predictor(): MirroredPredictor {
+    const { forecaster, scaling } = this.#weights;
+    return new MirroredPredictor(this.snapshots, forecaster, scaling, this.info.config.forecaster);
   }
 
   // Whether an order fills is not known when it is sent, so these positions assume that each does.
@@ -91,22 +105,22 @@ export class SavedModel extends Resource {
     predictor: MirroredPredictor,
     runner: PolicyRunner,
   ): AsyncIterable<Predictions> {
-    const { columns, config } = this.snapshots;
-    const horizons = config.horizons.length;
-    const { interval } = config.policy;
+    const { columns, warmupRows } = this.snapshots;
+    const horizons = this.snapshots.horizons.length;
+    const { interval } = this.info.config.policy;
     const end = series.start + series.snapshots;
-    const warm = series.start + warmupRows(config);
+    const warm = series.start + warmupRows;
     let nextDecision = warm;
     let held = 0;
     for (let first = series.start; first < end; first += PREDICTED_ROWS) {
       const to = Math.min(first + PREDICTED_ROWS, end);
       const from = Math.min(Math.max(first, warm), to);
       const probabilities = new Float32Array((to - first) * horizons).fill(Number.NaN);
-      const [scores] = await predictor.score([{ from, to }]);
+      const [scores] = await predictor.predict([{ from, to }]);
       probabilities.set(scores, (from - first) * horizons);
 
       const positions = new Int8Array(to - first).fill(held);
-      const rows = decisionRows(nextDecision, this.info.gate.trades ? to : 0, interval);
+      const rows = decisionRows(nextDecision, this.info.flat ? 0 : to, interval);
       const choose = await runner.decide(rows);
       for (const [index, row] of rows.entries()) {
         held = choose(index, held);

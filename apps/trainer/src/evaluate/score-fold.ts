@@ -1,102 +1,129 @@
-import type { Survey } from '@warpline/order-book';
-import type { DataSet } from '../cli/data-set.ts';
 import type { Config } from '../config/schema.ts';
-import type { BookRows } from '../dataset/book-rows.ts';
+import { readBookRows } from '../dataset/book-rows.ts';
+import type { Snapshots } from '../dataset/snapshots.ts';
+import { findSpans } from '../dataset/spans.ts';
 import type { TimeRange } from '../dataset/splits.ts';
+import type { ModelInfo } from '../model/file.ts';
+import { bookAuc, meanAuc } from '../stats/auc.ts';
+import type { BookRows } from '../stats/book-rows.ts';
 import { calibrate } from '../stats/calibration.ts';
 import { sum } from '../stats/describe.ts';
 import { type DirectionBlocks, measureDirection } from '../stats/direction.ts';
 import { describeHorizon } from '../stats/horizon.ts';
 import { type Curve, FLAT, measurePerformance, traceCurve } from '../stats/performance.ts';
-import { account } from '../stats/pnl.ts';
+import { account, inCommonUnit, type Ledger } from '../stats/pnl.ts';
 import { type AucBlocks, estimateAuc } from '../stats/signal.ts';
-import type { BookLabel, EnsembleScore, Figures, FoldScore, HorizonScore, ModelScore } from './results.ts';
-import type { SavedModel } from './saved-model.ts';
+import {
+  type EnsembleScore,
+  type Figures,
+  type FoldScore,
+  type HorizonScore,
+  labelOf,
+  type ModelScore,
+} from './results.ts';
+import { SavedModel } from './saved-model.ts';
 
-/** A data set, with what is known of it. */
-export interface Subject {
-  readonly dataSet: DataSet;
-  readonly survey: Survey;
-  readonly config: Config;
-}
+/** The settings that scores and verdicts depend on. */
+export type ScoreSettings = Pick<Config, 'horizons' | 'evidence' | 'fee' | 'size'>;
 
 /** The rows that a fold's models are all scored on. */
 interface TestRows {
-  readonly config: Config;
+  readonly snapshots: Snapshots;
+  readonly settings: ScoreSettings;
   readonly range: TimeRange;
   readonly books: readonly BookRows[];
-  readonly labels: readonly BookLabel[];
   /** Drops the entries of books that have no rows in the range. */
   present<T>(perBook: readonly T[]): T[];
 }
 
-/** A book's names and tick alone. */
-export function labelOf({ name, symbol, venue, tick }: BookLabel): BookLabel {
-  return { name, symbol, venue, tick };
-}
-
-/** Judges a forecast's blocks at each horizon, beside the baseline's. */
+/** Tests a forecast's blocks for signal at each horizon, beside the baseline's. */
 export function scoreHorizons(
   blocks: readonly AucBlocks[],
   baseline: readonly AucBlocks[],
-  config: Config,
+  { horizons, evidence }: Pick<Config, 'horizons' | 'evidence'>,
 ): HorizonScore[] {
-  return config.horizons.map((horizon, column) => {
-    const { auc: baselineAuc, signal: baselineSignal } = estimateAuc(baseline[column], config.evidence);
-    return { horizon, ...estimateAuc(blocks[column], config.evidence), baselineAuc, baselineSignal };
+  return horizons.map((horizon, column) => {
+    const { auc: baselineAuc, signal: baselineSignal } = estimateAuc(baseline[column], evidence);
+    return { horizon, ...estimateAuc(blocks[column], evidence), baselineAuc, baselineSignal };
   });
 }
 
-async function readTestRows({ dataSet, survey, config }: Subject, range: TimeRange): Promise<TestRows> {
-  const all = await dataSet.rows(range);
+/**
+ * The part of a range that comes after every model's validation rows. A fold's models share their cuts, unless some
+ * were trained by a version that formed other snapshots from the same files.
+ */
+export function heldOut({ from, to }: TimeRange, models: readonly Pick<ModelInfo, 'split'>[]): TimeRange {
+  const cuts = [from, ...models.map(({ split }) => split.validation.to)].sort((a, b) => Number(b - a));
+  return { from: cuts[0], to };
+}
+
+async function readTestRows(
+  snapshots: Snapshots,
+  settings: ScoreSettings,
+  range: TimeRange,
+): Promise<TestRows> {
+  const all = await readBookRows(snapshots, findSpans(snapshots, range), settings.fee);
   const present = <T>(perBook: readonly T[]): T[] => perBook.filter((_, book) => all[book].times.length > 0);
-  return { config, range, books: present(all), labels: present(survey.books).map(labelOf), present };
+  return { snapshots, settings, range, books: present(all), present };
 }
 
 async function scoreModel(
-  test: TestRows,
+  { snapshots, settings, range, present }: TestRows,
   model: SavedModel,
   blocks: DirectionBlocks,
   baseline: DirectionBlocks,
-): Promise<[ModelScore, Curve[]]> {
-  const { config } = test;
-  const { fold, seed, weightsSha256, chosenSteps, gate } = model.info;
-  const ledgers = test.present(await model.backtest(test.range)).map((book) => account(book, config.fee));
-  const policies = (books: typeof ledgers): Omit<Figures, 'horizons'> => {
-    const learnedPolicy = measurePerformance(books, config.evidence);
-    return { policy: gate.trades ? learnedPolicy : FLAT, learnedPolicy };
+): Promise<{ score: ModelScore; curves: Curve[] }> {
+  const { fold, seed, weightsSha256, chosenSteps, flat } = model.info;
+  const policies = (books: readonly Ledger[]): Omit<Figures, 'horizons'> => {
+    const learnedPolicy = measurePerformance(books, settings.evidence);
+    return { policy: flat ? { ...FLAT, unit: learnedPolicy.unit } : learnedPolicy, learnedPolicy };
   };
-  const horizons = scoreHorizons(blocks.together, baseline.together, config);
-  const books = test.labels.map((label, book) => ({
-    ...label,
-    horizons: scoreHorizons(blocks.books[book], baseline.books[book], config),
-    ...policies([ledgers[book]]),
+  const everyLedger = (await model.backtest(range)).map((book) => account(book, settings));
+  const ledgers = present(everyLedger);
+  const books = present(snapshots.survey.books).map((book, index) => ({
+    ...labelOf(book),
+    horizons: scoreHorizons(blocks.books[index], baseline.books[index], settings),
+    ...policies([ledgers[index]]),
   }));
-  const score = { fold, seed, weightsSha256, chosenSteps, gate, horizons, ...policies(ledgers), books };
-  return [score, ledgers.map(traceCurve)];
+  const together = {
+    horizons: scoreHorizons(blocks.together, baseline.together, settings),
+    // The unit follows the whole data's books, so that it is the same in every fold.
+    ...policies(present(inCommonUnit(everyLedger))),
+  };
+  return {
+    score: { fold, seed, weightsSha256, chosenSteps, flat, ...together, books },
+    curves: ledgers.map(traceCurve),
+  };
 }
 
 function scoreEnsemble(
-  { config, books, labels }: TestRows,
+  { snapshots, settings, books, present }: TestRows,
   probabilities: readonly Float32Array[],
-  { ensemble, baseline }: FoldScore['blocks'],
+  { blocks: { ensemble, baseline }, fillAucs }: Pick<FoldScore, 'blocks' | 'fillAucs'>,
 ): EnsembleScore {
-  const { horizons, fee } = config;
+  const { horizons } = settings;
   return {
     rows: sum(books.map((book) => book.times.length)),
-    horizons: scoreHorizons(ensemble.together, baseline.together, config),
-    books: books.map((rows, book) => ({
-      ...labels[book],
-      rows: rows.times.length,
-      horizons: scoreHorizons(ensemble.books[book], baseline.books[book], config).map((score, column) => ({
-        ...score,
-        ...describeHorizon(rows, horizons, column, fee / labels[book].tick),
-        calibration: calibrate(
-          { probabilities: probabilities[book], moves: rows.moves },
-          horizons.length,
-          column,
-        ),
-      })),
+    horizons: scoreHorizons(ensemble.together, baseline.together, settings).map((score, column) => ({
+      ...score,
+      fillAuc: meanAuc(fillAucs.map((book) => book[column])),
+    })),
+    books: present(snapshots.survey.books).map((book, index) => ({
+      ...labelOf(book),
+      rows: books[index].times.length,
+      feedDelayMs: snapshots.feedDelays.medianOf(book.id),
+      horizons: scoreHorizons(ensemble.books[index], baseline.books[index], settings).map(
+        (score, column) => ({
+          ...score,
+          fillAuc: fillAucs[index][column].auc,
+          ...describeHorizon(books[index], horizons, column),
+          calibration: calibrate(
+            { probabilities: probabilities[index], moves: books[index].moves },
+            horizons.length,
+            column,
+          ),
+        }),
+      ),
     })),
   };
 }
@@ -109,52 +136,45 @@ function includeInMean(means: readonly Float32Array[], next: readonly Float32Arr
   }
 }
 
-async function withModel<T>(
-  dataSet: DataSet,
-  path: string,
-  use: (model: SavedModel) => Promise<T>,
-): Promise<T> {
-  const model = await dataSet.loadModel(path);
-  try {
-    return await use(model);
-  } finally {
-    model.dispose();
-  }
-}
-
 /**
  * Scores one fold's saved models, and their mean, on a range of rows. Models are loaded one at a time, so memory does
  * not grow with the trials.
  */
 export async function scoreFold(
-  subject: Subject,
+  snapshots: Snapshots,
+  settings: ScoreSettings,
   paths: readonly string[],
   range: TimeRange,
   signal: AbortSignal,
 ): Promise<FoldScore> {
-  const test = await readTestRows(subject, range);
+  const test = await readTestRows(snapshots, settings, range);
   const measure = (forecast: readonly Float32Array[]): DirectionBlocks =>
-    measureDirection(test.books, forecast, test.config);
-  const baseline = await withModel(subject.dataSet, paths[0], async (model) =>
-    measure(test.present(await model.scoreBaseline(range))),
-  );
+    measureDirection(test.books, forecast, settings);
   const mean = test.books.map((book) => new Float32Array(book.moves.length));
-  const scored: { blocks: DirectionBlocks; score: ModelScore; curves: Curve[] }[] = [];
+  const trials: { blocks: DirectionBlocks; score: ModelScore; curves: Curve[] }[] = [];
+  let baseline!: DirectionBlocks;
   for (const path of paths) {
     signal.throwIfAborted();
-    await withModel(subject.dataSet, path, async (model) => {
-      const forecast = test.present(await model.score(range));
-      includeInMean(mean, forecast, scored.length + 1);
-      const blocks = measure(forecast);
-      const [score, curves] = await scoreModel(test, model, blocks, baseline);
-      scored.push({ blocks, score, curves });
-    });
+    using model = await SavedModel.load(snapshots, path);
+    baseline ??= measure(test.present(await model.baselineForecasts(range)));
+    const forecast = test.present(await model.forecasts(range));
+    includeInMean(mean, forecast, trials.length + 1);
+    const blocks = measure(forecast);
+    trials.push({ blocks, ...(await scoreModel(test, model, blocks, baseline)) });
   }
-  const blocks = { ensemble: paths.length === 1 ? scored[0].blocks : measure(mean), baseline };
+  const { horizons } = settings;
+  const forPooling = {
+    blocks: { ensemble: paths.length === 1 ? trials[0].blocks : measure(mean), baseline },
+    fillAucs: test.books.map(({ fillMoves }, book) =>
+      horizons.map((_, column) =>
+        bookAuc({ probabilities: mean[book], moves: fillMoves }, horizons.length, column),
+      ),
+    ),
+  };
   return {
-    models: scored.map((trial) => trial.score),
-    ensemble: scoreEnsemble(test, mean, blocks),
-    curves: scored.map((trial) => trial.curves),
-    blocks,
+    models: trials.map((trial) => trial.score),
+    ensemble: scoreEnsemble(test, mean, forPooling),
+    curves: trials.map((trial) => trial.curves),
+    ...forPooling,
   };
 }

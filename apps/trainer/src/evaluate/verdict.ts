@@ -1,164 +1,186 @@
 import type { Config, Evidence } from '../config/schema.ts';
-import { amount, aucs, count, list, plural, signed } from '../format.ts';
-import { isSignificant } from '../stats/bootstrap.ts';
-import { sum } from '../stats/describe.ts';
-import { addTotals, breakEvenFee, type Totals } from '../stats/pnl.ts';
-import type { HorizonScore, ModelScore, Verdict } from './results.ts';
+import { amount, aucs, count, list, milliseconds, money, plural, someOf } from '../format.ts';
+import { minMedianMax } from '../stats/describe.ts';
+import { breakEvenFee, breakEvenFeeBp } from '../stats/pnl.ts';
+import { type PolicyResult, type ProfitTest, testProfit } from './profit-test.ts';
+import type { Answers, EnsembleHorizon, PooledBook, Verdict } from './results.ts';
 
-/** What a verdict rests on. */
+/** What a verdict rests on, over all folds together. */
 export interface Findings {
-  readonly config: Config;
-  /** Over all finished folds together. */
-  readonly horizons: readonly HorizonScore[];
-  readonly runs: readonly ModelScore[];
-  readonly missingFolds: readonly number[];
+  readonly horizons: readonly EnsembleHorizon[];
+  readonly books: readonly PooledBook[];
+  readonly runs: readonly (PolicyResult & { readonly flat: boolean })[];
+  /** Sentences that limit what the result means. */
+  readonly notes: readonly string[];
 }
 
-/** One seed's policies, followed through all folds. */
-interface Walk extends Totals {
-  readonly clear: boolean;
+type VerdictSettings = Pick<Config, 'evidence' | 'fee' | 'size'>;
+
+/** Is there a signal, and does it survive costs? */
+export function answer(horizons: readonly EnsembleHorizon[], profit: ProfitTest): Answers {
+  const signal = horizons.some((score) => score.signal);
+  return { signal, survivesCosts: signal && profit.passed };
 }
 
-/** Each seed's walk, from the worst result to the best. */
-function walks({ runs, config }: Findings, which: 'policy' | 'learnedPolicy'): Walk[] {
-  const seeds = [...new Set(runs.map((run) => run.seed))];
-  const walk = (seed: number): Walk => {
-    const folds = runs.filter((run) => run.seed === seed).map((run) => run[which]);
-    const totals = addTotals(folds);
-    // A fold too short for a deviation is one draw, and as uncertain as it is large.
-    const deviation = Math.hypot(...folds.map((fold) => fold.netDeviation ?? fold.net));
-    const blocks = sum(folds.map((fold) => (fold.netDeviation === null ? 0 : fold.blocks)));
-    return { ...totals, clear: isSignificant(totals.net, deviation, blocks, config.evidence) };
-  };
-  return seeds.map(walk).sort((a, b) => a.net - b.net);
+/** The note that results on a synthetic market carry. */
+export function syntheticNote(kind: string | undefined): string[] {
+  return kind === undefined ? [] : [`The data is synthetic (${kind}), and says nothing about a real market.`];
 }
 
-/** The middle one, or of two middles the worse. */
-function typical(sorted: readonly Walk[]): Walk {
-  return sorted[Math.floor((sorted.length - 1) / 2)];
-}
-
-function at(horizons: readonly HorizonScore[]): string {
+function at(horizons: readonly EnsembleHorizon[]): string {
   return `at ${horizons.length === 1 ? 'horizon' : 'horizons'} ${list(horizons.map((score) => score.horizon))}`;
 }
 
-function describeSignal(horizons: readonly HorizonScore[], { deviations, minBlocks }: Evidence): string[] {
-  const found = horizons.filter((score) => score.signal);
-  const short = horizons.filter((score) => score.tooShort);
-  const unconfirmed = horizons.filter((score) => score.unconfirmed);
-  const absent = horizons.filter((score) => !score.signal && !score.tooShort && !score.unconfirmed);
-  const missed = horizons.filter((score) => score.baselineSignal && !score.signal);
-  const figures = (scores: readonly HorizonScore[]): string =>
-    `test AUC is ${aucs(scores)} (logistic regression: ${aucs(scores, 'baselineAuc')})`;
-  const sentences: string[] = [];
-  if (found.length > 0) {
-    sentences.push(
-      `The direction of the mid can be forecast ${at(found)}: ${figures(found)}, over ${deviations} deviations above chance.`,
-    );
-  }
-  if (absent.length > 0) {
-    sentences.push(
-      `The forecaster has no signal ${at(absent)}: ${figures(absent)}, which is not ${deviations} deviations above chance.`,
-    );
-  }
-  if (unconfirmed.length > 0) {
-    sentences.push(
-      `No signal is claimed ${at(unconfirmed)}: ${figures(unconfirmed)}, but bets on the forecasts did not clearly win. ` +
+function describeSignal(horizons: readonly EnsembleHorizon[], { deviations, minBlocks }: Evidence): string[] {
+  const about = (
+    keep: (score: EnsembleHorizon) => boolean,
+    words: (scores: EnsembleHorizon[]) => string,
+  ): string[] => {
+    const scores = horizons.filter(keep);
+    return scores.length > 0 ? [words(scores)] : [];
+  };
+  const figures = (scores: readonly EnsembleHorizon[]): string =>
+    `The test AUC is ${aucs(scores)} (logistic regression: ${aucs(scores, 'baselineAuc')})`;
+  const margin = `${deviations} standard errors above chance`;
+  return [
+    ...about(
+      (score) => score.signal,
+      (scores) =>
+        `The direction of the mid can be forecast ${at(scores)}. ${figures(scores)}, which is more than ${margin}.`,
+    ),
+    ...about(
+      (score) => !score.signal && !score.tooShort && !score.unconfirmed,
+      (scores) => `The forecaster has no signal ${at(scores)}. ${figures(scores)}, which is not ${margin}.`,
+    ),
+    ...about(
+      (score) => score.unconfirmed,
+      (scores) =>
+        `No signal is claimed ${at(scores)}. ${figures(scores)}, but simulated bets on the forecasts did not clearly win. ` +
         'Short books and folds can flatter an AUC.',
-    );
-  }
-  if (missed.length > 0) {
-    sentences.push(`Logistic regression does find one ${at(missed)}.`);
-  }
-  if (short.length > 0) {
-    const blocks = plural(Math.max(...short.map((score) => score.blocks)), 'block');
-    sentences.push(
-      `It takes ${minBlocks} blocks of test rows to judge a signal, and ${at(short)} the data is too short: it has ${blocks}.`,
-    );
-  }
-  return sentences;
+    ),
+    ...about(
+      (score) => score.baselineSignal && !score.signal,
+      (scores) => `Logistic regression does find one ${at(scores)}.`,
+    ),
+    ...about(
+      (score) => score.tooShort,
+      (scores) =>
+        `It takes ${minBlocks} blocks of test rows to judge a signal, and ${at(scores)} the data is too short: ` +
+        `it has ${plural(Math.max(...scores.map((score) => score.blocks)), 'block')}.`,
+    ),
+  ];
 }
 
-/** What to make of a result: whether a profit could be luck, and what fee it could bear. */
-function weigh(walk: Walk): string[] {
-  const fee = breakEvenFee(walk);
-  if (fee === null) return [];
-  const doubt = walk.net > 0 && !walk.clear ? ['That is too small or too brief to tell from luck.'] : [];
-  const hopeless = fee < 0 ? ': it loses to the spread alone' : '';
-  return [...doubt, `The break-even fee is ${amount(fee)} a unit${hopeless}.`];
+function describeDelay({ horizons, books }: Findings): string[] {
+  const sentences: string[] = [];
+  const forecast = horizons.filter((score) => score.signal && score.fillAuc !== null);
+  if (forecast.length > 0) {
+    sentences.push(
+      `Measured from the moment that an order would fill, the AUC is ${aucs(forecast, 'fillAuc')}.`,
+    );
+  }
+  const delays = minMedianMax(books.map((book) => book.feedDelayMs));
+  if (delays !== null) {
+    const range = [...new Set([delays.min, delays.max].map(milliseconds))].join(' to ');
+    sentences.push(`The feed's median delay is ${range}, and the latency comes on top of it.`);
+  }
+  return sentences.length > 0 ? [sentences.join(' ')] : [];
 }
 
-/** Finishes a sentence that ends in "made" with the middle trial's result, and goes on to weigh it. */
-function describeResult(opening: string, sorted: readonly Walk[], fee: number): string {
-  const middle = typical(sorted);
-  const costs = fee === 0 ? 'after the spread, before fees' : `after the spread and a fee of ${amount(fee)}`;
-  const result = `${signed(middle.net)} ${costs} (${signed(middle.gross)} before costs)`;
-  const sentences = [`${opening} ${result} in ${plural(middle.trades, 'trade')}.`, ...weigh(middle)];
-  if (sorted.length > 1) {
-    const range = `${signed(sorted[0].net)} to ${signed(sorted[sorted.length - 1].net)}`;
-    const which = sorted.length === 2 ? 'worse' : 'middle one';
+function describeBreakEven({ median, unit }: ProfitTest): string[] {
+  const [perUnit, points] = [breakEvenFee(median), breakEvenFeeBp(median)];
+  if (perUnit === null) return [];
+  if (perUnit < 0) return ['It loses to the spread alone, so no fee is low enough.'];
+  const fees = [
+    unit === 'price' && `${amount(perUnit)} per unit`,
+    points !== null && `${amount(points)} bp of the value traded`,
+  ];
+  return [`The break-even fee is ${fees.filter(Boolean).join(', or ')}.`];
+}
+
+function describeTrading(profit: ProfitTest, { fee, size, evidence }: VerdictSettings): string {
+  const { median, trials, unit } = profit;
+  const charged = typeof fee === 'number' ? amount(fee) : fee.replace('bp', ' bp');
+  const costs = fee === 0 ? 'after the spread, before fees' : `after the spread and a fee of ${charged}`;
+  const sentences = [
+    median.trades === 0
+      ? 'The policy made no trade on the test rows.'
+      : `On the test rows the policy made ${money(median.net, unit)} ${costs} (${money(median.gross, unit)} before costs) ` +
+        `in ${plural(median.trades, 'trade')}.`,
+  ];
+  if (profit.tooShort) {
     sentences.push(
-      `These figures are from the ${which} of ${sorted.length} trials, which range from ${range}.`,
+      `It takes ${evidence.minBlocks} blocks of decisions to judge a profit, and the test rows have ${count(median.blocks)}.`,
+    );
+  } else if (median.net > 0 && !median.significant) {
+    sentences.push('That is too small to tell from luck.');
+  }
+  sentences.push(...describeBreakEven(profit));
+  if (median.unfilled > 0) {
+    sentences.push(
+      `${count(median.unfilled)} of its orders did not fill, because the book was one-sided, crossed or too thin for a size of ${size}.`,
+    );
+  }
+  if (trials.length > 1) {
+    const range = `${money(trials[0].net, unit)} to ${money(trials[trials.length - 1].net, unit)}`;
+    const which = trials.length === 2 ? 'worse' : 'middle one';
+    sentences.push(
+      `These figures are from the ${which} of ${trials.length} trials, which range from ${range}.`,
     );
   }
   return sentences.join(' ');
 }
 
-function describeFlat(findings: Findings, gateTooShort: boolean): string[] {
-  const { fee, evidence } = findings.config;
-  const cause = gateTooShort
-    ? `the validation rows are too short to tell whether it earns (${evidence.minBlocks} blocks of decisions are needed)`
-    : `its profit on validation rows was not ${evidence.deviations} deviations above zero`;
-  const learned = walks(findings, 'learnedPolicy');
-  const otherwise = learned.some((walk) => walk.trades > 0)
-    ? describeResult('Had it traded, the learned policy would have made', learned, fee)
-    : 'The learned policy would not have traded either.';
-  return [`The policy stays flat, because ${cause}.`, otherwise];
+function describeBooks(books: readonly PooledBook[], { unit }: ProfitTest): string[] {
+  if (books.length < 2) return [];
+  const surviving = books.filter(({ verdict }) => verdict.survivesCosts).map(({ name }) => name);
+  const adding =
+    unit === 'bp' ? 'Books are added in basis points (bp), as if the same value were traded in each. ' : '';
+  const found =
+    surviving.length === 0
+      ? 'no book has a clear profit'
+      : `${count(surviving.length)} of ${count(books.length)} survive${surviving.length === 1 ? 's' : ''} costs: ${someOf(surviving)}`;
+  return [`${adding}Judged one by one, ${found}.`];
 }
 
-function describeTrading({ runs, config }: Findings, chosen: readonly Walk[]): string[] {
-  const trading = runs.filter((run) => run.gate.trades).length;
-  const share =
-    trading < runs.length ? ` in ${count(trading)} of ${runs.length} runs, and stays flat in the rest` : '';
-  return [describeResult(`The policy trades${share}. On the test rows it made`, chosen, config.fee)];
+function describeFlatModels({ runs }: Findings): string[] {
+  const flat = runs.filter((run) => run.flat).length;
+  if (flat === 0) return [];
+  const which =
+    flat < runs.length ? 'Some models were' : runs.length === 1 ? 'The model was' : 'The models were';
+  return [
+    `${which} saved as flat, so "warpline predict" holds no position there. The figures are those of the learned policy.`,
+  ];
 }
 
-function caveats({ config, missingFolds }: Findings): string[] {
-  const { synthetic } = config.data;
-  const sentences: string[] = [];
-  if (missingFolds.length > 0) {
-    const folds =
-      missingFolds.length === 1 ? `fold ${missingFolds[0]} is` : `folds ${list(missingFolds)} are`;
-    sentences.push(`This is a partial result: ${folds} not finished.`);
-  }
-  if (synthetic !== undefined) {
-    sentences.push(`The data is synthetic (${synthetic}), and says nothing about a real market.`);
-  }
-  return sentences;
+function headlineOf({ horizons, books }: Findings, profit: ProfitTest, fee: Config['fee']): string {
+  const { signal, survivesCosts } = answer(horizons, profit);
+  if (horizons.every((score) => score.tooShort)) return 'The data is too short to tell.';
+  if (!signal && horizons.some((score) => score.baselineSignal))
+    return 'The forecaster found no signal, but logistic regression did.';
+  if (!signal) return 'No signal was found.';
+  const survives = `There is a signal, and it survives ${fee === 0 ? 'the spread, before fees' : 'costs'}`;
+  if (survivesCosts) return `${survives}.`;
+  const surviving = books.filter(({ verdict }) => verdict.survivesCosts).length;
+  if (surviving > 0)
+    return `${survives}${fee === 0 ? ',' : ''} in ${count(surviving)} of ${plural(books.length, 'book')}, but not overall.`;
+  if (profit.tooShort) return 'There is a signal. The data is too short to tell whether it survives costs.';
+  return 'There is a signal, but no clear profit after costs.';
 }
 
 /** Answers the question in plain words: is there a signal, and does it survive costs? */
-export function reachVerdict(findings: Findings): Verdict {
-  const { config, horizons, runs } = findings;
-  const { minBlocks } = config.evidence;
-  const chosen = walks(findings, 'policy');
-  const signal = horizons.some((score) => score.signal);
-  const survivesCosts = signal && chosen.filter((walk) => walk.clear).length > chosen.length / 2;
-  const gateTooShort = runs.every((run) => run.gate.blocks < minBlocks);
-
-  let headline = 'There is a signal, but no clear profit after costs.';
-  if (horizons.every((score) => score.tooShort)) headline = 'The data is too short to tell.';
-  else if (!signal && horizons.some((score) => score.baselineSignal))
-    headline = 'The forecaster found no signal, but logistic regression did.';
-  else if (!signal) headline = 'No signal was found.';
-  else if (survivesCosts && config.fee === 0)
-    headline = 'There is a signal, and it survives the spread, before fees.';
-  else if (survivesCosts) headline = 'There is a signal, and it survives costs.';
-  else if (gateTooShort)
-    headline = 'There is a signal. The data is too short to tell whether it survives costs.';
-
-  const trades = runs.some((run) => run.gate.trades);
-  const policy = trades ? describeTrading(findings, chosen) : describeFlat(findings, gateTooShort);
-  const details = [...describeSignal(horizons, config.evidence), ...policy, ...caveats(findings)];
-  return { signal, survivesCosts, headline, details };
+export function reachVerdict(findings: Findings, settings: VerdictSettings): Verdict {
+  const profit = testProfit(findings.runs, settings.evidence);
+  return {
+    ...answer(findings.horizons, profit),
+    headline: headlineOf(findings, profit, settings.fee),
+    details: [
+      ...describeSignal(findings.horizons, settings.evidence),
+      ...describeDelay(findings),
+      describeTrading(profit, settings),
+      ...describeBooks(findings.books, profit),
+      ...describeFlatModels(findings),
+      ...findings.notes,
+    ],
+  };
 }

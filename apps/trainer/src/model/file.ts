@@ -3,12 +3,13 @@ import { z } from 'zod';
 import { type Config, configSchema } from '../config/schema.ts';
 import type { Split } from '../dataset/splits.ts';
 import { UsageError } from '../errors.ts';
-import type { Gate } from '../stats/pnl.ts';
-import type { Phase } from '../train/schedule.ts';
 import type { Weights } from './weights.ts';
 
 /** The key in a file's metadata that makes it a model. It changes with the format. */
-const MODEL_KEY = 'model.1';
+const MODEL_KEY = 'model.2';
+
+/** The forecaster learns first, beside a Q-network. Then it is frozen, and the policy learns alone. */
+export type Phase = 'forecaster' | 'policy';
 
 const time = z.string().regex(/^\d+$/).transform(BigInt);
 const range = z.object({ from: time, to: time });
@@ -20,11 +21,21 @@ const description = z.object({
   split: z.object({ train: range, validation: range, test: range }),
   fingerprint: z.string(),
   chosenSteps: z.object({ forecaster: z.int(), policy: z.int() }),
-  gate: z.object({ trades: z.boolean(), net: z.number(), deviation: z.number().nullable(), blocks: z.int() }),
 });
+
+/** How to read each format's description. In format 1, a model traded only if it had passed a test on validation rows. */
+const FORMATS = {
+  [MODEL_KEY]: description
+    .extend({ flat: z.boolean() })
+    .transform((info) => ({ ...info, format: 2 as const })),
+  'model.1': description
+    .extend({ gate: z.object({ trades: z.boolean() }) })
+    .transform(({ gate, ...info }) => ({ ...info, flat: !gate.trades, format: 1 as const })),
+};
 
 /** What a model file says of itself, beside its weights and scaling. */
 export interface ModelInfo {
+  readonly format: 1 | 2;
   readonly config: Config;
   readonly fold: number;
   readonly seed: number;
@@ -34,14 +45,15 @@ export interface ModelInfo {
   readonly weightsSha256: string;
   /** The steps whose weights were kept, numbered as in the metrics. */
   readonly chosenSteps: Readonly<Record<Phase, number>>;
-  readonly gate: Gate;
+  /** Whether `predict` ignores its policy and holds no position: it diverged, or was saved so in format 1. */
+  readonly flat: boolean;
 }
 
 /** Writes a model file: safetensors, with its settings and its history as JSON in the metadata. */
 export async function saveModel(
   path: string,
   weights: Weights,
-  info: Omit<ModelInfo, 'weightsSha256'>,
+  info: Omit<ModelInfo, 'format' | 'weightsSha256'>,
 ): Promise<void> {
   const json = JSON.stringify(info, (_, value) => (typeof value === 'bigint' ? `${value}` : value));
   await saveState(path, weights, { metadata: { [MODEL_KEY]: json } });
@@ -62,9 +74,12 @@ export function readModelInfo(path: string): Promise<ModelInfo> {
   return readingModel(async () => {
     const { metadata, sha256 } = await readStateHeader(path);
     try {
-      return { ...description.parse(JSON.parse(metadata[MODEL_KEY])), weightsSha256: sha256 };
+      const key = MODEL_KEY in metadata ? MODEL_KEY : 'model.1';
+      return { ...FORMATS[key].parse(JSON.parse(metadata[key])), weightsSha256: sha256 };
     } catch {
-      throw new StateFileError(`Cannot read ${path}: it is not a model of this version of Warpline`);
+      throw new StateFileError(
+        `Cannot read ${path}: it is not a model, or a later version of Warpline wrote it`,
+      );
     }
   });
 }

@@ -1,6 +1,5 @@
 import type { Tensor } from '@warpline/cuda-core';
 import { type Network, newest, type Pass } from '@warpline/nn';
-import type { Config } from '../config/schema.ts';
 import { groupOf } from '../dataset/snapshots.ts';
 import { HIDDEN } from './networks.ts';
 
@@ -24,13 +23,13 @@ export function forwardBoth({ current, next }: ForecasterPasses): void {
   );
 }
 
-/** Binds a forecaster so that it computes an outlook, and as little else as it can. */
+/** Binds a forecaster so that it computes its state at each window's newest row, and as little else as it can. */
 export function bindForecastState(forecaster: Network, windows: Tensor<'f32'>): Pass {
   return forecaster.bind(windows, { training: false, newestOnly: true, keep: [HIDDEN] });
 }
 
 /** Views of a forecaster's pass, which must keep its hidden units. */
-export function forecastStateOf({ output, activations }: Pass, { horizons }: Config): ForecastState {
+export function forecastStateOf({ output, activations }: Pass, horizons: number): ForecastState {
   const last = (rows: Tensor<'f32'>): Tensor<'f32'> => (rows.shape.length === 3 ? newest(rows) : rows);
-  return { hidden: last(activations[HIDDEN]), logits: groupOf(last(output), 'direction', horizons.length) };
+  return { hidden: last(activations[HIDDEN]), logits: groupOf(last(output), 'direction', horizons) };
 }

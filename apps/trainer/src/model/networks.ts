@@ -4,7 +4,7 @@ import type { KWinners } from '@warpline/topk';
 import type { Config } from '../config/schema.ts';
 import { FEATURES, LABEL_GROUPS } from '../dataset/snapshots.ts';
 
-/** Short, flat and long: the positions, and so the actions. Each is numbered one above its size. */
+/** Short, flat and long: the positions, and so the actions. They are numbered 0, 1 and 2. */
 export const POSITIONS = 3;
 
 /** The forecaster's first layer, which has a row of weights for each feature. */
@@ -13,20 +13,23 @@ export const EMBEDDING = 'embed';
 /** The layer whose outputs are a network's hidden units. */
 export const HIDDEN = 'hidden';
 
+/** The settings that give a model its shape. */
+export type ModelSettings = Pick<Config, 'horizons' | 'features' | 'labels' | 'forecaster' | 'policy'>;
+
 const padded = (width: number, multiple: number): number => Math.ceil(width / multiple) * multiple;
 
 /** The classes of a forward return. */
-export function binCount({ labels }: Config): number {
+export function binCount({ labels }: Pick<Config, 'labels'>): number {
   return 2 * labels.returnBins + 1;
 }
 
 /** The forecaster's outputs: a head for each label, in the labels' order, then each horizon's return bins. */
-export function headCount(config: Config): number {
-  return config.horizons.length * (LABEL_GROUPS.size[1] + binCount(config));
+export function headCount(settings: Pick<Config, 'horizons' | 'labels'>): number {
+  return settings.horizons.length * (LABEL_GROUPS.size[1] + binCount(settings));
 }
 
 /** The policy's inputs, which native/trading.h lays out, padded to suit tensor cores. */
-export function stateWidth({ forecaster, horizons }: Config): number {
+export function stateWidth({ forecaster, horizons }: Pick<Config, 'forecaster' | 'horizons'>): number {
   return padded(forecaster.width + horizons.length + 1 + POSITIONS, 8);
 }
 
@@ -34,27 +37,32 @@ export function stateWidth({ forecaster, horizons }: Config): number {
 const seedOf = (seed: number, network: number): number => 2 * seed + network;
 
 /** From windows of features, [batch, rows, features], to every head at every row. */
-export function createForecaster(device: Device, config: Config, winners: KWinners, seed: number): Network {
-  const { width, hidden, window } = config.forecaster;
+export function createForecaster(
+  device: Device,
+  settings: ModelSettings,
+  winners: KWinners,
+  seed: number,
+): Network {
+  const { width, hidden, window } = settings.forecaster;
   const layers = sequential(
     dense(width, { name: EMBEDDING }),
     residual(causalFilter(window, { name: 'filter' })),
     residual(dense(hidden, { name: 'expand', activation: 'relu' }), winners, dense(width, { name: HIDDEN })),
-    dense(headCount(config), { name: 'heads' }),
+    dense(headCount(settings), { name: 'heads' }),
   );
   return new Network(device, layers, { inputs: FEATURES, seed: seedOf(seed, 0) });
 }
 
 /** From a state to the value of each position. */
-export function createPolicy(device: Device, config: Config, seed: number): Network {
+export function createPolicy(device: Device, settings: ModelSettings, seed: number): Network {
   const layers = sequential(
-    dense(config.policy.hidden, { name: HIDDEN, activation: 'relu' }),
+    dense(settings.policy.hidden, { name: HIDDEN, activation: 'relu' }),
     dense(POSITIONS, { name: 'values' }),
   );
-  return new Network(device, layers, { inputs: stateWidth(config), seed: seedOf(seed, 1) });
+  return new Network(device, layers, { inputs: stateWidth(settings), seed: seedOf(seed, 1) });
 }
 
 /** Logistic regression: from one row's features to a logit for each horizon. */
-export function createBaseline(device: Device, { horizons }: Config): Network {
-  return new Network(device, dense(horizons.length, { name: 'logits' }), { inputs: FEATURES, seed: 0 });
+export function createBaseline(device: Device, horizons: number): Network {
+  return new Network(device, dense(horizons, { name: 'logits' }), { inputs: FEATURES, seed: 0 });
 }

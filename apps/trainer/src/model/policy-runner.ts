@@ -3,52 +3,49 @@ import { argmax, type Pass } from '@warpline/nn';
 import { DataSet, WindowReader } from '@warpline/sampler';
 import type { Config } from '../config/schema.ts';
 import { FEATURES, type Snapshots, TERM } from '../dataset/snapshots.ts';
-import { addon } from '../native.ts';
+import { observeAll } from '../native.ts';
 import { bindForecastState, forecastStateOf } from './forecast-state.ts';
 import { POSITIONS, stateWidth } from './networks.ts';
+import { PASS_ROWS } from './predictor.ts';
 import type { Weights } from './weights.ts';
-
-const observeAll = addon.operation('observeAll');
-
-/** Rows of windows in one forward pass. */
-const PASS_ROWS = 16_384;
 
 /** What a policy would do at some rows: given a row's index among them and the position held, the next position. */
 export type PolicyActions = (index: number, held: number) => number;
 
 /** Asks a policy what it would do at any rows, from each position that it might hold there. */
 export class PolicyRunner extends Resource {
-  readonly #config: Config;
+  readonly #horizons: number;
   readonly #reader: WindowReader;
   readonly #anchors: Tensor<'i32'>;
   readonly #features: Tensor<'f32'>;
   readonly #terms: Tensor<'f32'>;
   readonly #states: Tensor<'f32'>;
   readonly #actions: Tensor<'i32'>;
-  readonly #outlook: Pass;
+  readonly #forecast: Pass;
   readonly #values: Pass;
 
   constructor(
-    { device, survey, columns, config }: Snapshots,
+    { device, survey, columns, horizons }: Snapshots,
     { scaling, forecaster, policy }: Pick<Weights, 'scaling' | 'forecaster' | 'policy'>,
+    settings: Pick<Config, 'forecaster' | 'horizons'>,
   ) {
     super();
-    const length = Math.min(config.forecaster.window, survey.snapshots);
+    const length = Math.min(settings.forecaster.window, survey.snapshots);
     const rows = Math.ceil(PASS_ROWS / Math.max(length, 8));
     const { features, terms } = columns;
     const data: DataSet = this.own(
       new DataSet(device, { lengths: [survey.snapshots], fields: { features, terms } }),
     );
-    this.#config = config;
+    this.#horizons = horizons.length;
     this.#reader = this.own(
       new WindowReader(data, { length, nextOffset: 0, scaling: { features: scaling } }),
     );
     this.#anchors = this.own(device.tensor('i32', [rows]));
     this.#features = this.own(device.tensor('f32', [rows, length, FEATURES]));
     this.#terms = this.own(device.tensor('f32', [rows, terms.shape[1]]));
-    this.#states = this.own(device.tensor('f32', [rows * POSITIONS, stateWidth(config)]));
+    this.#states = this.own(device.tensor('f32', [rows * POSITIONS, stateWidth(settings)]));
     this.#actions = this.own(device.tensor('i32', [rows * POSITIONS]));
-    this.#outlook = this.own(bindForecastState(forecaster, this.#features));
+    this.#forecast = this.own(bindForecastState(forecaster, this.#features));
     this.#values = this.own(policy.bind(this.#states, { training: false }));
   }
 
@@ -69,10 +66,10 @@ export class PolicyRunner extends Resource {
     this.#anchors.write(anchors);
     const terms = this.#terms;
     this.#reader.gather({ anchors: this.#anchors, window: { features: this.#features }, newest: { terms } });
-    this.#outlook.forward();
+    this.#forecast.forward();
     const quoted = terms.columns(TERM.quoted, TERM.quoted + 1);
     observeAll({
-      outlook: { ...forecastStateOf(this.#outlook, this.#config), quoted },
+      forecast: { ...forecastStateOf(this.#forecast, this.#horizons), quoted },
       states: this.#states,
     });
     this.#values.forward();

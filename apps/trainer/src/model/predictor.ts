@@ -4,8 +4,9 @@ import { DataSet, type Scaling, WindowReader } from '@warpline/sampler';
 import { FEATURES, type Snapshots } from '../dataset/snapshots.ts';
 import { type Rows, rowsIn } from '../dataset/spans.ts';
 
-/** Rows in one forward pass, and the rows that each of its runs scores. */
-const PASS_ROWS = 16_384;
+/** Rows in one forward pass. */
+export const PASS_ROWS = 16_384;
+/** The rows that each of a pass's runs forecasts. */
 const RUN_ROWS = 480;
 
 /** A run of consecutive rows, and which of them are wanted. */
@@ -27,11 +28,16 @@ export class Predictor extends Resource {
   readonly #features: Tensor<'f32'>;
   readonly #pass: Pass;
 
-  /** The network's first outputs must be the logits of direction. */
-  constructor({ device, survey, columns, config }: Snapshots, network: Network, scaling: Scaling) {
+  /** The network's first outputs must be the logits of direction. `window` is the rows that each of them sees. */
+  constructor(
+    { device, survey, columns, horizons }: Snapshots,
+    network: Network,
+    scaling: Scaling,
+    window: number,
+  ) {
     super();
-    this.#horizons = config.horizons.length;
-    this.#history = config.forecaster.window - 1;
+    this.#horizons = horizons.length;
+    this.#history = window - 1;
     const length = Math.min(this.#history + RUN_ROWS, survey.snapshots);
     const runs = Math.ceil(PASS_ROWS / (this.#history + RUN_ROWS));
     // As one series: a run may stray into its neighbour, since no forecast that is wanted looks that far.
@@ -47,7 +53,7 @@ export class Predictor extends Resource {
   }
 
   /** For each span, a matrix with a row a snapshot and a column a horizon. */
-  async score(spans: readonly Rows[]): Promise<Float32Array[]> {
+  async predict(spans: readonly Rows[]): Promise<Float32Array[]> {
     const [runsAtOnce, length] = this.#features.shape;
     const horizons = this.#horizons;
     const runs = spans.flatMap((span) => this.#runsOf(span));

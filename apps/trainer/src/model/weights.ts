@@ -2,9 +2,8 @@ import { combineState, copy, type Device, Resource, type Stateful, type Tensor }
 import type { Network } from '@warpline/nn';
 import type { Scaling } from '@warpline/sampler';
 import { KWinners } from '@warpline/topk';
-import type { Config } from '../config/schema.ts';
 import { FEATURES } from '../dataset/snapshots.ts';
-import { createBaseline, createForecaster, createPolicy } from './networks.ts';
+import { createBaseline, createForecaster, createPolicy, type ModelSettings } from './networks.ts';
 
 /** All that a model has learnt, and so all the tensors of its file. */
 export class Weights extends Resource implements Stateful {
@@ -14,19 +13,19 @@ export class Weights extends Resource implements Stateful {
   readonly baseline: Network;
 
   /** The weights that a seed starts from. */
-  constructor(device: Device, config: Config, seed: number) {
+  constructor(device: Device, settings: ModelSettings, seed: number) {
     super();
-    const { hidden, winners: k, boostStrength, boostPeriod } = config.forecaster;
+    const { hidden, winners: k, boostStrength, boostPeriod } = settings.forecaster;
     const boosting = { boostStrength, period: boostPeriod, trackDuty: boostStrength > 0 };
     const winners = this.own(new KWinners(device, { units: hidden, k, ...boosting }));
     this.scaling = {
       shift: this.own(device.tensor('f32', [FEATURES])),
       scale: this.own(device.tensor('f32', [FEATURES])),
-      clip: config.features.clip,
+      clip: settings.features.clip,
     };
-    this.forecaster = this.own(createForecaster(device, config, winners, seed));
-    this.policy = this.own(createPolicy(device, config, seed));
-    this.baseline = this.own(createBaseline(device, config));
+    this.forecaster = this.own(createForecaster(device, settings, winners, seed));
+    this.policy = this.own(createPolicy(device, settings, seed));
+    this.baseline = this.own(createBaseline(device, settings.horizons.length));
   }
 
   /** Enqueues a copy of another forecaster, with the duty cycles that boost its units. */

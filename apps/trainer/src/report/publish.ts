@@ -1,12 +1,13 @@
 import { readFile } from 'node:fs/promises';
 import { UsageError } from '../errors.ts';
-import type { Summary } from '../evaluate/results.ts';
 import { writeAtomically } from '../store/files.ts';
 import type { RunFolder } from '../store/folder.ts';
+import type { Summary } from '../store/formats.ts';
 import { readMetrics } from '../store/metrics-log.ts';
 import { summarize } from '../store/summary.ts';
 import type { MetricsRow } from '../train/metrics-row.ts';
 import { renderReport } from './html/page.ts';
+import { jsonText } from './terminal/text.ts';
 
 async function* contents(paths: readonly string[]): AsyncGenerator<string> {
   for (const path of paths) yield await readFile(path, 'utf8');
@@ -32,7 +33,7 @@ export async function publish(folder: RunFolder, signal: AbortSignal): Promise<S
     for (const [index, log] of logs.entries())
       metrics.push(await readMetrics(log, summary.runs[index].metricsSha256));
     await writeAtomically(folder.file('metrics.jsonl'), contents(logs));
-    await writeAtomically(folder.file('summary.json'), `${JSON.stringify(summary, null, 2)}\n`);
+    await writeAtomically(folder.file('summary.json'), jsonText(summary));
     const page = await renderReport({ config: manifest.config, summary, folds, metrics });
     await writeAtomically(folder.file('report.html'), page);
     return summary;

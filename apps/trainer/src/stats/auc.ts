@@ -1,3 +1,5 @@
+import { sum } from './describe.ts';
+
 /** One column of a row-major matrix. */
 interface Column {
   readonly values: Float32Array;
@@ -91,18 +93,28 @@ export function rankHorizon(book: DirectionRows, horizons: number, horizon: numb
   return rank({ values: book.probabilities, ...column }, { values: book.moves, ...column });
 }
 
+/** An AUC, with the number of rows that it was taken on. */
+export interface WeightedAuc {
+  readonly auc: number | null;
+  readonly movedRows: number;
+}
+
+/** One book's AUC at one horizon. */
+export function bookAuc(book: DirectionRows, horizons: number, horizon: number): WeightedAuc {
+  const ranking = rankHorizon(book, horizons, horizon);
+  const auc = areaUnderCurve(ranking);
+  return { auc, movedRows: auc === null ? 0 : ranking.ups + ranking.downs };
+}
+
+/** The mean of several AUCs, each weighted by its rows. */
+export function meanAuc(parts: readonly WeightedAuc[]): number | null {
+  const rows = sum(parts.map((part) => part.movedRows));
+  return rows > 0 ? sum(parts.map(({ auc, movedRows }) => (auc ?? 0) * movedRows)) / rows : null;
+}
+
 /** Each horizon's AUC, taken within each book and averaged by moved rows; null where no book has both directions. */
 export function aucWithinBooks(books: readonly DirectionRows[], horizons: number): (number | null)[] {
-  return Array.from({ length: horizons }, (_, horizon) => {
-    let total = 0;
-    let moved = 0;
-    for (const book of books) {
-      const ranking = rankHorizon(book, horizons, horizon);
-      const auc = areaUnderCurve(ranking);
-      if (auc === null) continue;
-      total += auc * (ranking.ups + ranking.downs);
-      moved += ranking.ups + ranking.downs;
-    }
-    return moved > 0 ? total / moved : null;
-  });
+  return Array.from({ length: horizons }, (_, horizon) =>
+    meanAuc(books.map((book) => bookAuc(book, horizons, horizon))),
+  );
 }

@@ -1,12 +1,12 @@
 import type { Evidence } from '../config/schema.ts';
 import { quantile, standardDeviation } from './describe.ts';
 
-/** More blocks than this sharpen no deviation, and only cost time. */
+/** More blocks than this make no standard error more precise, and only cost time. */
 const MAX_BLOCKS = 2048;
 
 /** The spread of a statistic over resampled blocks. */
 export interface Uncertainty {
-  readonly deviation: number;
+  readonly standardError: number;
   /** The central 95%. */
   readonly interval: readonly [number, number];
 }
@@ -54,25 +54,28 @@ export function bootstrap(
   results.sort((a, b) => a - b);
   return {
     // Resampling n blocks understates their variance by (n - 1) / n.
-    deviation: standardDeviation(results) * Math.sqrt(blocks / (blocks - 1)),
+    standardError: standardDeviation(results) * Math.sqrt(blocks / (blocks - 1)),
     interval: [quantile(results, 0.025), quantile(results, 0.975)],
   };
 }
 
-/** The deviation of a sum over blocks; null with under two. */
+/** The standard error of a sum over blocks; null with under two. */
 export function standardErrorOfSum(blocks: readonly number[], resamples: number): number | null {
-  return bootstrap([blocks], ([total]) => total, resamples)?.deviation ?? null;
+  return bootstrap([blocks], ([total]) => total, resamples)?.standardError ?? null;
 }
 
-/** Whether `excess` stands enough deviations above zero, over enough blocks, to be believed. */
+/** Whether a value is enough standard errors above zero, over enough blocks, to be believed. */
 export function isSignificant(
-  excess: number,
-  deviation: number | null,
+  value: number,
+  standardError: number | null,
   blocks: number,
   rules: Evidence,
 ): boolean {
   return (
-    blocks >= rules.minBlocks && deviation !== null && excess > 0 && excess >= rules.deviations * deviation
+    blocks >= rules.minBlocks &&
+    standardError !== null &&
+    value > 0 &&
+    value >= rules.deviations * standardError
   );
 }
 

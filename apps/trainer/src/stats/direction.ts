@@ -1,7 +1,7 @@
 import type { Config } from '../config/schema.ts';
-import type { BookRows } from '../dataset/book-rows.ts';
 import { hasDirection } from './auc.ts';
 import { addByBlock, type Blocks, cutBlocks } from './blocks.ts';
+import type { BookRows } from './book-rows.ts';
 import { type AucBlocks, emptyBlocks, type RowScores, scoreRows } from './signal.ts';
 
 /** A forecast's AUC by block, at each horizon: for all books together, and for each book on blocks of its own. */

@@ -1,4 +1,4 @@
-import type { BookRows } from '../dataset/book-rows.ts';
+import type { BookRows } from './book-rows.ts';
 import { median } from './describe.ts';
 
 /** The median length is taken on at most this many rows, evenly spaced. */
@@ -9,16 +9,15 @@ export interface HorizonStats {
   readonly medianSeconds: number | null;
   /** The share of rows after which the mid was unchanged. */
   readonly unchangedShare: number | null;
-  /** The mean absolute move, over the mean cost of a round trip: the spread and two fees. */
+  /** The mean absolute move, over the mean cost of a round trip. */
   readonly moveOverCost: number | null;
 }
 
 /** Describes the horizon in one column of a book's moves. */
 export function describeHorizon(
-  { times, moves, spreads }: BookRows,
+  { times, moves, roundTrips }: BookRows,
   horizons: readonly number[],
   column: number,
-  feeInTicks: number,
 ): HorizonStats {
   const sampleEvery = Math.ceil(times.length / LENGTH_SAMPLES);
   const seconds: number[] = [];
@@ -33,7 +32,7 @@ export function describeHorizon(
       seconds.push(Number(times[row + horizons[column]] - times[row]) / 1e9);
     if (move === 0) unchanged++;
     distance += Math.abs(move);
-    cost += spreads[row] + 2 * feeInTicks;
+    cost += roundTrips[row];
   }
   return {
     medianSeconds: median(seconds),

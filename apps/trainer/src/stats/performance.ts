@@ -1,23 +1,30 @@
 import type { Evidence } from '../config/schema.ts';
+import { addByBlock, cutBlocks } from './blocks.ts';
 import { bootstrap, standardErrorOfSum } from './bootstrap.ts';
 import { mean, standardDeviation, sum } from './describe.ts';
-import { addTotals, breakEvenFee, type Ledger, resultsByBlock, type Totals } from './pnl.ts';
+import { addTotals, breakEvenFee, type Ledger, type ResultUnit, type Totals } from './pnl.ts';
 
-const TRADING_DAYS_A_YEAR = 252;
 const CURVE_POINTS = 400;
 
 /** Mean over standard deviation of net results: by day where there are enough days, and else by decision. */
 export type Sharpe =
-  | { readonly basis: 'day'; readonly ratio: number; readonly annualised: number; readonly days: number }
+  | {
+      readonly basis: 'day';
+      readonly ratio: number;
+      readonly annualised: number;
+      readonly days: number;
+      readonly daysPerYear: number;
+    }
   | {
       readonly basis: 'decision';
       readonly ratio: number;
       readonly interval: readonly [number, number] | null;
     };
 
-/** How a policy did, in price units for one unit traded. */
+/** How a policy did. */
 export interface Performance extends Totals {
-  /** The block bootstrap's deviation of `net`; null with under two blocks. */
+  readonly unit: ResultUnit;
+  /** The block bootstrap's standard error of `net`; null with under two blocks. */
   readonly netDeviation: number | null;
   readonly blocks: number;
   /** The deepest fall of the net result from its peak. */
@@ -30,6 +37,7 @@ export interface Performance extends Totals {
 /** The result of never trading. */
 export const FLAT: Performance = {
   ...addTotals([]),
+  unit: 'price',
   netDeviation: null,
   blocks: 0,
   maxDrawdown: 0,
@@ -80,14 +88,36 @@ function ratioFromSums([count, total, squares]: readonly number[]): number {
   return total / count / Math.sqrt((squares - total ** 2 / count) / (count - 1));
 }
 
-function sharpe(days: readonly number[], byBlock: readonly number[][], rules: Evidence): Sharpe | null {
+/** For each block of time: the decisions in it, their net result, and the sum of its squares. */
+function resultsByBlock(ledgers: readonly Ledger[], size: number): [number[], number[], number[]] {
+  const times = ledgers.map((ledger) => ledger.decisions.times);
+  const blocks = cutBlocks(times, size);
+  const zeros = (): number[] => new Array(blocks.count).fill(0);
+  const [counts, nets, squares] = [zeros(), zeros(), zeros()];
+  for (const [book, { net }] of ledgers.entries()) {
+    const squared = net.map((value) => value * value);
+    addByBlock(counts, blocks.ends[book], new Uint8Array(net.length).fill(1));
+    addByBlock(nets, blocks.ends[book], net);
+    addByBlock(squares, blocks.ends[book], squared);
+  }
+  return [counts, nets, squares];
+}
+
+/** A Sharpe ratio of daily results, with its value over a year. */
+export function dailySharpe(ratio: number, days: number, daysPerYear: number): Sharpe {
+  return { basis: 'day', ratio, annualised: ratio * Math.sqrt(daysPerYear), days, daysPerYear };
+}
+
+function sharpe(ledgers: readonly Ledger[], byBlock: readonly number[][], rules: Evidence): Sharpe | null {
+  const days = dailyResults(ledgers);
   if (days.length >= rules.minDays) {
     const ratio = mean(days) / standardDeviation(days);
-    if (!Number.isFinite(ratio)) return null;
-    return { basis: 'day', ratio, annualised: ratio * Math.sqrt(TRADING_DAYS_A_YEAR), days: days.length };
+    const daysPerYear = ledgers.reduce((max, { decisions }) => Math.max(max, decisions.daysPerYear), 0);
+    return Number.isFinite(ratio) ? dailySharpe(ratio, days.length, daysPerYear) : null;
   }
   const ratio = ratioFromSums(byBlock.map(sum));
   if (!Number.isFinite(ratio)) return null;
+  if (byBlock[0].length < rules.minBlocks) return { basis: 'decision', ratio, interval: null };
   // A draw that misses every trade earns nothing. Left out, it would let one lucky trade seem certain.
   const drawnRatio = (sums: readonly number[]): number => ratioFromSums(sums) || 0;
   return {
@@ -97,17 +127,18 @@ function sharpe(days: readonly number[], byBlock: readonly number[][], rules: Ev
   };
 }
 
-/** Measures the backtest of one book, or of several together. */
+/** Measures the backtest of one book, or of several in one unit. */
 export function measurePerformance(ledgers: readonly Ledger[], rules: Evidence): Performance {
   const totals = addTotals(ledgers.map((ledger) => ledger.totals));
   const byBlock = resultsByBlock(ledgers, rules.blockDecisions);
   const [, nets] = byBlock;
   return {
     ...totals,
+    unit: ledgers[0]?.unit ?? 'price',
     netDeviation: standardErrorOfSum(nets, rules.resamples),
     blocks: nets.length,
     maxDrawdown: maxDrawdown(inTimeOrder(ledgers)),
-    sharpe: sharpe(dailyResults(ledgers), byBlock, rules),
+    sharpe: sharpe(ledgers, byBlock, rules),
     breakEvenFee: breakEvenFee(totals),
   };
 }

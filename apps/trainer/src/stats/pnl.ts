@@ -1,137 +1,164 @@
-import type { Evidence } from '../config/schema.ts';
-import { addByBlock, cutBlocks } from './blocks.ts';
-import { isSignificant, standardErrorOfSum } from './bootstrap.ts';
+// Profit and loss: what a policy's decisions earn after costs.
+import { BASIS_POINTS, feeParts } from '../config/fee.ts';
+import type { Config } from '../config/schema.ts';
 import { sum } from './describe.ts';
-
-/** Whether a policy's profit on the second half of validation was clear enough to trade on. */
-export interface Gate {
-  readonly trades: boolean;
-  /** In price units, after costs. */
-  readonly net: number;
-  /** Null with under two blocks. */
-  readonly deviation: number | null;
-  readonly blocks: number;
-}
 
 /**
  * One book's backtest, in time order. Each series starts flat, and its last entry closes it: position 0, move 0.
  * A decision that could not fill repeats the position before it.
  */
 export interface BookDecisions {
-  /** The survey's id. */
-  readonly book: number;
   /** In price units. */
   readonly tick: number;
+  /** How many days a year its market trades. */
+  readonly daysPerYear: number;
   readonly times: BigInt64Array;
   /** Trading days, as YYYYMMDD. */
   readonly days: Int32Array;
-  /** After the fill: -1, 0 or 1. */
+  /** After the fill, in lots: -1, 0 or 1. */
   readonly positions: Int8Array;
+  /** The mid at the fill, in price units. */
+  readonly prices: Float64Array;
   /** The mid's change from this fill to the next, in ticks. */
   readonly moves: Float32Array;
-  /** At the fill, in ticks. */
-  readonly spreads: Float32Array;
+  /** How far from the mid the order filled on average, in ticks. */
+  readonly slippage: Float32Array;
+  /** Orders that met no valid book, or too thin a one. */
+  readonly unfilled: number;
 }
 
-/** One book's backtest in money: price units, for one unit traded. */
-export interface Ledger {
-  readonly decisions: BookDecisions;
-  /** Each decision's result before costs. */
-  readonly gross: Float64Array;
-  /** Each decision's result after half the spread and the fee on every unit traded. */
-  readonly net: Float64Array;
-  readonly totals: Totals;
-}
+/** What results are counted in: the book's own price units, or basis points of the value of one lot. */
+export type ResultUnit = 'price' | 'bp';
 
-/** A backtest's sums, in price units. */
+/** A backtest's sums. */
 export interface Totals {
+  /** The result after all costs. */
   readonly net: number;
+  /** The same in basis points of the value of one lot, whatever the unit of the other figures. */
+  readonly netBp: number;
+  /** The result at mid prices. */
   readonly gross: number;
+  /** What was paid to cross the spread and walk the book. */
   readonly spreadCost: number;
   readonly fees: number;
   /** Changes of position. */
   readonly trades: number;
-  /** Units bought or sold: a turn from short to long is one trade of two units. */
+  /** Units bought or sold, or lots in a result in basis points. A turn from short to long trades two lots. */
   readonly units: number;
+  /** The value of all that was bought or sold. */
+  readonly turnover: number;
+  /** Orders that did not fill. */
+  readonly unfilled: number;
+}
+
+/** One book's backtest in money. */
+export interface Ledger {
+  readonly decisions: BookDecisions;
+  readonly unit: ResultUnit;
+  /** The units in a lot, and its value at the book's mean price. */
+  readonly lot: { readonly size: number; readonly value: number };
+  /** Each decision's result before costs. */
+  readonly gross: Float64Array;
+  /** Each decision's result after the spread and the fee. */
+  readonly net: Float64Array;
+  readonly totals: Totals;
 }
 
 /** Prices a book's decisions. Totals are summed in ticks, where they are exact. */
-export function account(decisions: BookDecisions, fee: number): Ledger {
-  const { positions, moves, spreads, tick } = decisions;
+export function account(decisions: BookDecisions, { fee, size }: Pick<Config, 'fee' | 'size'>): Ledger {
+  const { positions, prices, moves, slippage, tick, unfilled } = decisions;
+  const { fixed, rate } = feeParts(fee);
   const gross = new Float64Array(positions.length);
   const net = new Float64Array(positions.length);
-  let grossTicks = 0;
-  let spreadTicks = 0;
-  let trades = 0;
-  let units = 0;
-  let held = 0;
+  let [grossTicks, spreadTicks, turnover, trades, lots, held] = [0, 0, 0, 0, 0, 0];
   for (let at = 0; at < positions.length; at++) {
-    const traded = Math.abs(positions[at] - held);
+    const bought = positions[at] - held;
+    const traded = Math.abs(bought);
     held = positions[at];
     const earned = held === 0 ? 0 : held * moves[at];
-    const paid = traded === 0 ? 0 : (traded * spreads[at]) / 2;
-    gross[at] = earned * tick;
-    net[at] = (earned - paid) * tick - traded * fee;
+    const paid = traded * slippage[at];
+    const value = traded * size * Math.abs(prices[at] + Math.sign(bought) * slippage[at] * tick);
+    gross[at] = earned * tick * size;
+    net[at] = (earned - paid) * tick * size - traded * size * fixed - value * rate;
     grossTicks += earned;
     spreadTicks += paid;
+    turnover += value;
     trades += Math.sign(traded);
-    units += traded;
+    lots += traded;
   }
-  const fees = units * fee;
+  const fees = lots * size * fixed + turnover * rate;
+  const result = (grossTicks - spreadTicks) * tick * size - fees;
+  // A spread between two contracts can be priced at zero, and a lot is then taken to be worth one tick.
+  const lot = { size, value: size * Math.max(tick, sum(prices.map(Math.abs)) / Math.max(1, prices.length)) };
   const totals = {
-    net: (grossTicks - spreadTicks) * tick - fees,
-    gross: grossTicks * tick,
-    spreadCost: spreadTicks * tick,
+    net: result,
+    netBp: (BASIS_POINTS * result) / lot.value,
+    gross: grossTicks * tick * size,
+    spreadCost: spreadTicks * tick * size,
     fees,
     trades,
-    units,
+    units: lots * size,
+    turnover,
+    unfilled,
   };
-  return { decisions, gross, net, totals };
+  return { decisions, unit: 'price', lot, gross, net, totals };
 }
 
-/** The sums of several backtests. */
+function inBasisPoints(ledger: Ledger): Ledger {
+  const { totals, lot } = ledger;
+  const convert = (money: number): number => (BASIS_POINTS * money) / lot.value;
+  return {
+    ...ledger,
+    unit: 'bp',
+    gross: ledger.gross.map(convert),
+    net: ledger.net.map(convert),
+    totals: {
+      ...totals,
+      net: totals.netBp,
+      gross: convert(totals.gross),
+      spreadCost: convert(totals.spreadCost),
+      fees: convert(totals.fees),
+      units: totals.units / lot.size,
+      turnover: convert(totals.turnover),
+    },
+  };
+}
+
+/**
+ * Makes books' results fit to be added. Several books go into basis points, as if the same value were traded in each,
+ * so that an expensive book cannot drown a cheap one. A lone book keeps its price units.
+ */
+export function inCommonUnit(ledgers: readonly Ledger[]): readonly Ledger[] {
+  return ledgers.length > 1 ? ledgers.map(inBasisPoints) : ledgers;
+}
+
+/** The sums of several backtests in one unit. */
 export function addTotals(parts: readonly Totals[]): Totals {
   const total = (key: keyof Totals): number => sum(parts.map((part) => part[key]));
   return {
     net: total('net'),
+    netBp: total('netBp'),
     gross: total('gross'),
     spreadCost: total('spreadCost'),
     fees: total('fees'),
     trades: total('trades'),
     units: total('units'),
+    turnover: total('turnover'),
+    unfilled: total('unfilled'),
   };
 }
 
-/** The result of all books after costs, in price units. */
-export function netResult(books: readonly BookDecisions[], fee: number): number {
-  return sum(books.map((book) => account(book, fee).totals.net));
+/** The result of all books after costs, in their common unit. */
+export function netResult(books: readonly BookDecisions[], costs: Pick<Config, 'fee' | 'size'>): number {
+  return sum(inCommonUnit(books.map((book) => account(book, costs))).map((ledger) => ledger.totals.net));
 }
 
-/** The fee a unit at which the net result is zero: negative if the spread alone loses, null with no trades. */
+/** The fee per unit at which the net result is zero: negative if the spread alone loses, null with no trades. */
 export function breakEvenFee({ gross, spreadCost, units }: Totals): number | null {
   return units > 0 ? (gross - spreadCost) / units : null;
 }
 
-/** For each span of time: the decisions in it, their net result, and the sum of its squares. */
-export function resultsByBlock(ledgers: readonly Ledger[], size: number): [number[], number[], number[]] {
-  const times = ledgers.map((ledger) => ledger.decisions.times);
-  const blocks = cutBlocks(times, size);
-  const zeros = (): number[] => new Array(blocks.count).fill(0);
-  const [counts, nets, squares] = [zeros(), zeros(), zeros()];
-  for (const [book, { net }] of ledgers.entries()) {
-    const squared = net.map((value) => value * value);
-    addByBlock(counts, blocks.ends[book], new Uint8Array(net.length).fill(1));
-    addByBlock(nets, blocks.ends[book], net);
-    addByBlock(squares, blocks.ends[book], squared);
-  }
-  return [counts, nets, squares];
-}
-
-/** Judges a backtest's profit by the rules of evidence. */
-export function policyGate(books: readonly BookDecisions[], fee: number, rules: Evidence): Gate {
-  const ledgers = books.map((book) => account(book, fee));
-  const [, nets] = resultsByBlock(ledgers, rules.blockDecisions);
-  const net = sum(ledgers.map((ledger) => ledger.totals.net));
-  const deviation = standardErrorOfSum(nets, rules.resamples);
-  return { trades: isSignificant(net, deviation, nets.length, rules), net, deviation, blocks: nets.length };
+/** The same fee in basis points of the value traded. */
+export function breakEvenFeeBp({ gross, spreadCost, turnover }: Totals): number | null {
+  return turnover > 0 ? (BASIS_POINTS * (gross - spreadCost)) / turnover : null;
 }

@@ -44,9 +44,9 @@ export interface RowScores {
 }
 
 /**
- * Stakes each forecast, less the mean of the book's forecasts so far, on the direction that follows. An AUC also ranks
- * a row against later ones, whose forecasts have seen its move: on a short random walk, "what rose will fall" scores
- * well over 0.5. A stake knows only the past, so on a random walk it wins nothing on average, however short the book.
+ * Simulates a bet on each move, sized by how far the forecast is from its running mean. An AUC also ranks a row against
+ * later rows, whose forecasts have seen its move, so on a short random walk "what rose will fall" scores well over 0.5.
+ * A bet knows only the past, so on a random walk it wins nothing on average, however short the book.
  */
 function placeBets({ probabilities, moves }: DirectionRows, horizons: number, horizon: number): Float64Array {
   const bets = new Float64Array(moves.length / horizons);
@@ -78,13 +78,14 @@ export function scoreRows(book: DirectionRows, horizons: number, horizon: number
 /** An AUC and whether to believe it. Figures that cannot be taken are null. */
 export interface AucEstimate {
   readonly auc: number | null;
+  /** Its standard error. */
   readonly aucDeviation: number | null;
   /** The central 95% of the block bootstrap. */
   readonly aucInterval: readonly [number, number] | null;
   readonly signal: boolean;
   /** Whether there are too few blocks to claim a signal, whatever the AUC. */
   readonly tooShort: boolean;
-  /** Whether the AUC is clear, but bets on the forecasts do not bear it out. That is no signal. */
+  /** Whether the AUC is significant, but bets on the forecasts do not bear it out. That is no signal. */
   readonly unconfirmed: boolean;
   readonly movedRows: number;
   /** Whole blocks in which the mid moved. */
@@ -97,17 +98,20 @@ export function estimateAuc({ counts, scores, bets, whole }: AucBlocks, rules: E
   const blocks = Math.min(filled[0].length, Math.floor(whole));
   const movedRows = sum(counts);
   const auc = movedRows > 0 ? sum(scores) / movedRows : null;
-  const uncertainty = bootstrap(filled, ([count, score]) => score / count, rules.resamples);
-  const aucDeviation = uncertainty?.deviation ?? null;
-  const clear = auc !== null && isSignificant(auc - 0.5, aucDeviation, blocks, rules);
-  const signal = clear && isSignificant(sum(bets), standardErrorOfSum(bets, rules.resamples), blocks, rules);
+  const tooShort = blocks < rules.minBlocks;
+  // A bootstrap of a few blocks gives an interval that is far too narrow.
+  const uncertainty = tooShort ? null : bootstrap(filled, ([count, score]) => score / count, rules.resamples);
+  const aucDeviation = uncertainty?.standardError ?? null;
+  const aboveChance = auc !== null && isSignificant(auc - 0.5, aucDeviation, blocks, rules);
+  const signal =
+    aboveChance && isSignificant(sum(bets), standardErrorOfSum(bets, rules.resamples), blocks, rules);
   return {
     auc,
     aucDeviation,
     aucInterval: uncertainty && [Math.max(0, uncertainty.interval[0]), Math.min(1, uncertainty.interval[1])],
     signal,
-    tooShort: blocks < rules.minBlocks,
-    unconfirmed: clear && !signal,
+    tooShort,
+    unconfirmed: aboveChance && !signal,
     movedRows,
     blocks,
   };

@@ -5,7 +5,10 @@ import { dirname, join } from 'node:path';
 import { errorCode } from '../errors.ts';
 
 /** Writes under a temporary name, flushes, then renames: the file is whole or as it was, whenever the process dies. */
-export async function writeAtomically(path: string, text: string | AsyncIterable<string>): Promise<void> {
+export async function writeAtomically(
+  path: string,
+  text: string | AsyncIterable<string | Uint8Array>,
+): Promise<void> {
   const temporary = join(dirname(path), `.warpline-${randomBytes(8).toString('hex')}.tmp`);
   const file = await open(temporary, 'wx');
   try {

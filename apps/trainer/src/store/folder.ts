@@ -1,13 +1,16 @@
 import { existsSync } from 'node:fs';
-import { readdir, stat } from 'node:fs/promises';
+import { readdir, readFile, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
+import type { Survey } from '@warpline/order-book';
 import { differences, selectionDifferences } from '../config/compare.ts';
 import { formatConfig } from '../config/load.ts';
 import type { Config } from '../config/schema.ts';
 import { UsageError } from '../errors.ts';
-import type { FoldResult, Manifest } from '../evaluate/results.ts';
 import { isTemporary, makeFolder, removeTemporaries, unlessMissing, writeAtomically } from './files.ts';
+import { FORMAT, type FoldResult, type Manifest } from './formats.ts';
 import { type Lock, tryLock, withLock } from './lock.ts';
+import { createManifest, isSameData } from './manifest.ts';
+import { migrateManifest, migrateResult } from './migrate.ts';
 import { readRecord, writeRecord } from './records.ts';
 
 const LOCK = '.warpline-lock';
@@ -18,10 +21,13 @@ export const CHECKPOINT_FILE = 'checkpoint.safetensors';
 /** The files at the top of a run's folder. */
 const RUN_FILES = ['run.json', 'config.toml', 'metrics.jsonl', 'summary.json', 'report.html'] as const;
 
+/** Where a result in format 1 is kept once its fold has been scored again. */
+const FORMAT_1_RESULT = 'result-0.1.json';
+
 /** The names of a run's files, by how many folders below its top they lie. */
 const FILES_BY_DEPTH: readonly (readonly string[])[] = [
   RUN_FILES,
-  ['result.json'],
+  ['result.json', FORMAT_1_RESULT],
   ['metrics.jsonl', 'outcome.json'],
 ];
 
@@ -32,8 +38,13 @@ export function isRunFile(path: string): boolean {
   return path.endsWith('.safetensors') || FILES_BY_DEPTH.some(isKeptAt);
 }
 
+/** Whether a folder is a run's. Another program's run.json lacks the checksum, and does not count. */
+export async function holdsRun(path: string): Promise<boolean> {
+  return (await readRecord(join(path, 'run.json')).catch(() => undefined)) !== undefined;
+}
+
 /** How a process means to use a folder. */
-export interface Intent {
+export interface OpenOptions {
   readonly resume: boolean;
   /** The one fold that it trains, while other processes may train the rest. */
   readonly fold?: number;
@@ -58,9 +69,17 @@ export class RunFolder {
     return join(this.path, name);
   }
 
-  /** The path of a fold's result, which it has once it is finished. */
-  result(fold: number): string {
-    return join(this.foldFolder(fold), 'result.json');
+  /** A fold's result as it is stored, if the fold is finished. Results in format 1 do not name their format. */
+  storedResult(fold: number): Promise<FoldResult | undefined> {
+    return readRecord<FoldResult>(join(this.foldFolder(fold), 'result.json'));
+  }
+
+  /** Marks a fold as finished. A result that it already has is in format 1, and is kept under another name. */
+  async saveResult(result: FoldResult): Promise<void> {
+    const path = join(this.foldFolder(result.fold), 'result.json');
+    if (existsSync(path))
+      await writeAtomically(join(dirname(path), FORMAT_1_RESULT), await readFile(path, 'utf8'));
+    await writeRecord(path, result, 0);
   }
 
   /** The paths of one trial. */
@@ -81,26 +100,33 @@ export class RunFolder {
       throw new UsageError(`${this.path} is a file. Give a folder.`);
     }
     const manifest = await readRecord<Manifest>(this.file('run.json'));
-    if (manifest !== undefined && manifest.format !== 1) {
-      throw new UsageError(
-        `${this.file('run.json')} is not a run that this version wrote. Use another folder.`,
-      );
-    }
-    return manifest;
+    if (manifest === undefined || manifest.format === FORMAT) return manifest;
+    if (manifest.format === 1) return migrateManifest(manifest);
+    throw new UsageError(
+      `A later version of Warpline wrote ${this.file('run.json')}. Upgrade, or use another folder.`,
+    );
   }
 
   /** The results of the folds that are finished, in order. */
-  async results({ config }: Manifest): Promise<FoldResult[]> {
+  async results(manifest: Manifest): Promise<FoldResult[]> {
     const results: FoldResult[] = [];
-    for (let fold = 0; fold < config.folds; fold++) {
-      const result = await readRecord<FoldResult>(this.result(fold));
-      if (result !== undefined) results.push(result);
+    for (let fold = 0; fold < manifest.config.folds; fold++) {
+      const result = await this.storedResult(fold);
+      if (result !== undefined)
+        results.push(result.format === FORMAT ? result : migrateResult(result, manifest));
     }
     return results;
   }
 
+  /** The finished folds whose results are in an earlier format. */
+  async outdatedFolds(): Promise<number[]> {
+    const manifest = await this.manifest();
+    const results = manifest === undefined ? [] : await this.results(manifest);
+    return results.filter(({ format }) => format < FORMAT).map(({ fold }) => fold);
+  }
+
   /** Refuses a folder that holds anything but this run. It needs no data, so it can come before a long read. */
-  async check(config: Config, backend: string, intent: Intent): Promise<Manifest | undefined> {
+  async check(config: Config, backend: string, options: OpenOptions): Promise<Manifest | undefined> {
     // Listed first: a parallel process writes run.json before all else, so what is listed here implies it below.
     const entries = await readdir(this.path).catch(() => []);
     const saved = await this.manifest();
@@ -109,8 +135,8 @@ export class RunFolder {
         return undefined;
       throw new UsageError(`${this.path} is not empty, and holds no run. Give --out a new or empty folder.`);
     }
-    if (!intent.resume && (intent.fold === undefined || existsSync(this.foldFolder(intent.fold)))) {
-      const what = intent.fold === undefined ? 'a run' : `fold ${intent.fold}`;
+    if (!options.resume && (options.fold === undefined || existsSync(this.foldFolder(options.fold)))) {
+      const what = options.fold === undefined ? 'a run' : `fold ${options.fold}`;
       throw new UsageError(
         `${this.path} already holds ${what}. Add --resume to go on with it, or choose another --out.`,
       );
@@ -125,16 +151,25 @@ export class RunFolder {
     return saved;
   }
 
-  /** Makes the folder this run's, or joins the same run in it. */
-  async claim(manifest: Manifest, intent: Intent, signal: AbortSignal): Promise<void> {
+  /** Makes the folder this run's, or joins the same run in it. A run in an earlier format is upgraded. */
+  async claim(
+    backend: string,
+    config: Config,
+    survey: Survey,
+    options: OpenOptions,
+    signal: AbortSignal,
+  ): Promise<void> {
     await makeFolder(this.path);
     await this.exclusively(signal, async () => {
-      const saved = await this.check(manifest.config, manifest.backend, intent);
-      if (saved === undefined) await writeRecord(this.file('run.json'), manifest);
-      else requireSameData(this.path, saved, manifest);
+      const saved = await this.check(config, backend, options);
+      if (saved !== undefined) requireSameData(this.path, saved, config, survey);
+      if (saved?.format !== FORMAT) {
+        const manifest = { ...createManifest(backend, config, survey), startedInFormat: saved?.format };
+        await writeRecord(this.file('run.json'), manifest);
+      }
       await removeTemporaries(this.path);
       if (!existsSync(this.file('config.toml'))) {
-        await writeAtomically(this.file('config.toml'), formatConfig(manifest.config));
+        await writeAtomically(this.file('config.toml'), formatConfig(config));
       }
     });
   }
@@ -163,10 +198,10 @@ export class RunFolder {
   }
 }
 
-function requireSameData(path: string, saved: Manifest, given: Manifest): void {
-  if (saved.data.fingerprint === given.data.fingerprint) return;
-  const changed = selectionDifferences(saved.config, given.config);
-  const names = given.data.files.map((file) => file.name);
+function requireSameData(path: string, saved: Manifest, config: Config, survey: Survey): void {
+  if (isSameData(saved.data, survey)) return;
+  const changed = selectionDifferences(saved.config, config);
+  const names = survey.files.map((file) => file.name);
   const cause =
     changed.length > 0 ? changed.join('; ') : `the rows of ${names.slice(0, 3).join(', ')} have changed`;
   throw new UsageError(

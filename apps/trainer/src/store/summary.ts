@@ -1,59 +1,74 @@
-import type { Config } from '../config/schema.ts';
-import type { FoldResult, FoldScore, HorizonScore, Manifest, Summary } from '../evaluate/results.ts';
-import { labelOf, scoreHorizons } from '../evaluate/score-fold.ts';
-import { reachVerdict } from '../evaluate/verdict.ts';
-import { byName } from '../format.ts';
+import { poolScores } from '../evaluate/pool.ts';
+import type { Verdict } from '../evaluate/results.ts';
+import { syntheticNote } from '../evaluate/verdict.ts';
+import { count, list } from '../format.ts';
 import { minMedianMax } from '../stats/describe.ts';
-import { type AucBlocks, joinBlocks } from '../stats/signal.ts';
+import { phasesCutShort } from '../train/schedule.ts';
+import { FORMAT, type FoldResult, type Manifest, type Summary } from './formats.ts';
 
-type Forecaster = keyof FoldScore['blocks'];
-
-/** Judges the blocks that `pick` takes from each fold, all together. */
-function judgeTogether(
-  folds: readonly FoldScore[],
-  pick: (fold: FoldScore, forecaster: Forecaster) => AucBlocks[] | undefined,
-  config: Config,
-): HorizonScore[] {
-  const joined = (forecaster: Forecaster): AucBlocks[] =>
-    config.horizons.map((_, column) =>
-      joinBlocks(folds.flatMap((fold) => pick(fold, forecaster)?.[column] ?? [])),
-    );
-  return scoreHorizons(joined('ensemble'), joined('baseline'), config);
+function missingFoldsNote(missing: readonly number[]): string[] {
+  if (missing.length === 0) return [];
+  const folds = missing.length === 1 ? `fold ${missing[0]} is` : `folds ${list(missing)} are`;
+  return [`This is a partial result: ${folds} not finished.`];
 }
 
-/** The AUCs of several folds' ensembles, with all their test blocks taken together. */
-export function poolFolds(folds: readonly FoldScore[], config: Config): HorizonScore[] {
-  return judgeTogether(folds, (fold, forecaster) => fold.blocks[forecaster].together, config);
+function cutShortNote(runs: Summary['runs'], steps = 0): string[] {
+  const phases = [...new Set(runs.flatMap((run) => run.cutShort))].sort().map((phase) => `the ${phase}`);
+  if (phases.length === 0) return [];
+  return [
+    `Training was cut short: --steps ${count(steps)} stopped ${list(phases)} early, so a longer run may find more.`,
+  ];
 }
 
-function poolBook(folds: readonly FoldScore[], name: string, config: Config): HorizonScore[] {
-  const place = (fold: FoldScore): number => fold.ensemble.books.findIndex((book) => book.name === name);
-  return judgeTogether(folds, (fold, forecaster) => fold.blocks[forecaster].books[place(fold)], config);
+/** Says so if Warpline 0.1, whose rules were wrong in places, had a part in the result. */
+function withRulesNote(verdict: Verdict, manifest: Manifest, folds: readonly FoldResult[]): Verdict {
+  const rules = 'the corrected rules for snapshots, fills and costs';
+  if (folds.some((fold) => fold.format < FORMAT)) {
+    const warning =
+      'Warpline 0.1 took these figures, and it could report a signal or a profit that is not there. To score the ' +
+      `models again under ${rules}, run "warpline train FILES --resume --out FOLDER" with the run's files and folder.`;
+    return {
+      ...verdict,
+      headline: `By the rules of Warpline 0.1: ${verdict.headline}`,
+      details: [warning, ...verdict.details],
+    };
+  }
+  if (manifest.startedInFormat === undefined) return verdict;
+  const note = `Warpline 0.1 started this run. Its models are scored under ${rules}, which can change the verdict.`;
+  return { ...verdict, details: [...verdict.details, note] };
 }
 
 /** Sums up the finished folds of a run. */
-export function summarize({ config, data }: Manifest, folds: readonly FoldResult[]): Summary {
-  const runs = folds.flatMap((fold) =>
-    fold.models.map((model, trial) => ({ ...fold.outcomes[trial], ...model })),
+export function summarize(manifest: Manifest, folds: readonly FoldResult[]): Summary {
+  const { config, data } = manifest;
+  const runs = folds.flatMap(({ models, outcomes }) =>
+    models.map((model, trial) => ({
+      ...outcomes[trial],
+      cutShort: phasesCutShort(config, outcomes[trial].steps, model.chosenSteps.forecaster),
+      ...model,
+    })),
   );
-  const horizons = poolFolds(folds, config);
   const finished = new Set(folds.map(({ fold }) => fold));
   const missingFolds = Array.from({ length: config.folds }, (_, fold) => fold).filter(
     (fold) => !finished.has(fold),
   );
+  const notes = [
+    ...cutShortNote(runs, config.steps),
+    ...missingFoldsNote(missingFolds),
+    ...syntheticNote(config.data.synthetic),
+  ];
+  const { verdict, horizons, books } = poolScores(folds, data.books, config, notes);
   return {
     device: [...new Set(runs.map((run) => run.device))].join(', '),
-    verdict: reachVerdict({ config, horizons, runs, missingFolds }),
+    verdict: withRulesNote(verdict, manifest, folds),
     horizons,
-    books: data.books
-      .toSorted(byName)
-      .map((book) => ({ ...labelOf(book), horizons: poolBook(folds, book.name, config) })),
+    books,
     spread: {
       horizons: config.horizons.map((horizon, column) => ({
         horizon,
         auc: minMedianMax(runs.map((run) => run.horizons[column].auc)),
       })),
-      net: minMedianMax(runs.map((run) => run.policy.net)),
+      net: minMedianMax(runs.map((run) => run.learnedPolicy.net)),
     },
     missingFolds,
     runs,

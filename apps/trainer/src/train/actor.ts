@@ -1,13 +1,10 @@
 import { combineState, Random, Resource, type Stateful, type Tensor } from '@warpline/cuda-core';
 import { EpsilonGreedy, type Network, type Pass } from '@warpline/nn';
-import type { Config } from '../config/schema.ts';
 import { TERM } from '../dataset/snapshots.ts';
 import { type ForecasterPasses, forecastStateOf } from '../model/forecast-state.ts';
-import { stateWidth } from '../model/networks.ts';
-import { addon } from '../native.ts';
-
-const observe = addon.operation('observe');
-const settle = addon.operation('settle');
+import { type ModelSettings, stateWidth } from '../model/networks.ts';
+import { environmentStep, type Market, observe, type PolicyInputs } from '../native.ts';
+import type { Windows } from './windows.ts';
 
 /** A batch of decisions, and what came of them. */
 export type Transitions = {
@@ -20,30 +17,33 @@ export type Transitions = {
 /** Takes one decision at the newest row of each window, from a position drawn at random. */
 export class Actor extends Resource implements Stateful {
   readonly transitions: Transitions;
-  readonly #config: Config;
-  readonly #terms: Tensor<'f32'>;
+  readonly #settings: ModelSettings;
   readonly #positions: Tensor<'i32'>;
   readonly #random: Random;
   readonly #values: Pass;
   readonly #explorer: EpsilonGreedy;
 
-  /** `terms` are those of the windows' newest rows. */
-  constructor(policy: Network, terms: Tensor<'f32'>, config: Config, seed: number) {
+  constructor(
+    policy: Network,
+    private readonly market: Market,
+    private readonly windows: Windows,
+    settings: ModelSettings,
+    seed: number,
+  ) {
     super();
-    const { device } = terms;
-    const { batch } = config.forecaster;
+    const { device } = policy.weights;
+    const { batch } = settings.forecaster;
     this.transitions = {
-      state: this.own(device.tensor('f32', [batch, stateWidth(config)])),
+      state: this.own(device.tensor('f32', [batch, stateWidth(settings)])),
       action: this.own(device.tensor('i32', [batch])),
       reward: this.own(device.tensor('f32', [batch])),
-      next: this.own(device.tensor('f32', [batch, stateWidth(config)])),
+      next: this.own(device.tensor('f32', [batch, stateWidth(settings)])),
     };
-    this.#config = config;
-    this.#terms = terms;
+    this.#settings = settings;
     this.#positions = this.own(device.tensor('i32', [batch]));
     this.#random = this.own(new Random(device, seed, 'positions'));
     this.#values = this.own(policy.bind(this.transitions.state, { training: false }));
-    this.#explorer = this.own(new EpsilonGreedy(device, { epsilon: config.policy.epsilon, seed }));
+    this.#explorer = this.own(new EpsilonGreedy(device, { epsilon: settings.policy.epsilon, seed }));
   }
 
   /** Fills `transitions`, from passes that have run forward. */
@@ -51,18 +51,23 @@ export class Actor extends Resource implements Stateful {
     const { state, action, reward } = this.transitions;
     const positions = this.#positions;
     observe({
-      outlook: this.#outlook(current, TERM.quoted),
+      forecast: this.#inputs(current, TERM.quoted),
       counter: this.#random.counter,
       positions,
       states: state,
     });
     this.#values.forward();
     this.#explorer.select(this.#values.output, action);
-    settle({
-      terms: this.#terms,
+    const { terms, sigmas, fills } = this.windows;
+    environmentStep({
+      market: this.market,
+      interval: this.#settings.policy.interval,
+      terms,
+      sigmas,
+      fills,
       positions,
       actions: action,
-      next: this.#outlook(next, TERM.nextQuoted),
+      next: this.#inputs(next, TERM.nextQuoted),
       rewards: reward,
       nextStates: this.transitions.next,
     });
@@ -72,7 +77,10 @@ export class Actor extends Resource implements Stateful {
     return combineState({ positions: this.#random, explorer: this.#explorer }).state();
   }
 
-  #outlook(pass: Pass, quoted: number): object {
-    return { ...forecastStateOf(pass, this.#config), quoted: this.#terms.columns(quoted, quoted + 1) };
+  #inputs(pass: Pass, quoted: number): PolicyInputs {
+    return {
+      ...forecastStateOf(pass, this.#settings.horizons.length),
+      quoted: this.windows.terms.columns(quoted, quoted + 1),
+    };
   }
 }

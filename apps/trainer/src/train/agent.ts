@@ -1,6 +1,8 @@
 import { combineState, copy, type Device, Resource, type Stateful, type Tensor } from '@warpline/cuda-core';
+import type { Config } from '../config/schema.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
 import { bindForecastState, type ForecasterPasses } from '../model/forecast-state.ts';
+import type { ModelSettings } from '../model/networks.ts';
 import { Weights } from '../model/weights.ts';
 import { Actor } from './actor.ts';
 import { Forecaster } from './forecaster.ts';
@@ -13,6 +15,9 @@ export interface FoldFit extends TrainingRows {
   /** Its scaling and its baseline are fitted. */
   readonly weights: Weights;
 }
+
+/** The settings that a training step depends on. */
+export type AgentSettings = ModelSettings & Pick<Config, 'loss' | 'replay' | 'health'>;
 
 /** Everything on the device that one trial learns with. step.ts says how the parts work together. */
 export class Agent extends Resource implements Stateful {
@@ -29,27 +34,28 @@ export class Agent extends Resource implements Stateful {
   readonly learner: Learner;
   readonly #parts: Required<Stateful>;
 
-  constructor(snapshots: Snapshots, fold: FoldFit, seed: number) {
+  constructor(snapshots: Snapshots, fold: FoldFit, settings: AgentSettings, seed: number) {
     super();
-    const { device, config } = snapshots;
+    const { device, market } = snapshots;
     this.device = device;
-    this.live = this.own(new Weights(device, config, seed));
-    this.chosen = this.own(new Weights(device, config, seed));
+    this.live = this.own(new Weights(device, settings, seed));
+    this.chosen = this.own(new Weights(device, settings, seed));
     copy(fold.weights.scaling.shift, this.chosen.scaling.shift);
     copy(fold.weights.scaling.scale, this.chosen.scaling.scale);
     this.chosen.baseline.copyFrom(fold.weights.baseline);
 
-    this.metrics = this.own(new StepMetrics(device, config));
-    this.windows = this.own(new Windows(snapshots, fold, this.chosen.scaling, seed));
-    this.forecaster = this.own(new Forecaster(this.live.forecaster, this.windows, this.metrics, config));
+    this.metrics = this.own(new StepMetrics(device, settings.horizons.length));
+    this.windows = this.own(new Windows(snapshots, fold, this.chosen.scaling, settings, seed));
+    this.forecaster = this.own(new Forecaster(this.live.forecaster, this.windows, this.metrics, settings));
     this.frozen = {
       current: this.own(bindForecastState(this.chosen.forecaster, this.windows.features)),
       next: this.own(bindForecastState(this.chosen.forecaster, this.windows.nextFeatures)),
     };
-    this.actor = this.own(new Actor(this.live.policy, this.windows.terms, config, seed));
-    this.learner = this.own(new Learner(this.live.policy, this.metrics, config, seed));
+    this.actor = this.own(new Actor(this.live.policy, market, this.windows, settings, seed));
+    this.learner = this.own(new Learner(this.live.policy, this.metrics, settings, seed));
 
     const { chosen, metrics, windows, forecaster, actor, learner } = this;
+    // These keys start the names of a checkpoint's tensors, so they cannot change.
     this.#parts = combineState({ chosen, gauges: metrics, windows, forecaster, actor, learner });
   }
 

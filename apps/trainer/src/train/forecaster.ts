@@ -1,10 +1,9 @@
 import { combineState, Resource, type Stateful, type Tensor } from '@warpline/cuda-core';
 import { computeLosses, type LossTerm } from '@warpline/losses';
 import { AdamW, countNonFinite, type Network, newest, type Pass } from '@warpline/nn';
-import type { Config } from '../config/schema.ts';
 import { bindForecastState } from '../model/forecast-state.ts';
 import { HIDDEN } from '../model/networks.ts';
-import { lossTerms, smoothnessLambdas } from './objective.ts';
+import { lossTerms, type ObjectiveSettings, smoothnessLambdas } from './objective.ts';
 import type { StepMetrics } from './step-metrics.ts';
 import type { Windows } from './windows.ts';
 
@@ -21,23 +20,23 @@ export class Forecaster extends Resource implements Stateful {
   readonly #nonFinite: Tensor<'f32'>;
   readonly #boosts: boolean;
 
-  constructor(live: Network, windows: Windows, metrics: StepMetrics, config: Config) {
+  constructor(live: Network, windows: Windows, metrics: StepMetrics, settings: ObjectiveSettings) {
     super();
-    const { learningRate, weightDecay, clipNorm, averaging } = config.forecaster;
+    const { learningRate, weightDecay, clipNorm, averaging } = settings.forecaster;
     this.#live = live;
     this.averaged = this.own(live.clone());
     this.current = this.own(live.bind(windows.features, { keep: [HIDDEN] }));
     this.next = this.own(bindForecastState(live, windows.nextFeatures));
     const target = { network: this.averaged, rate: averaging, average: true };
     this.#optimizer = this.own(new AdamW(live, { learningRate, weightDecay, clipNorm, target }));
-    const lambda = this.own(windows.features.device.from(smoothnessLambdas(config)));
-    this.#terms = lossTerms(config, this.current, windows, lambda, metrics);
+    const lambda = this.own(windows.features.device.from(smoothnessLambdas(settings)));
+    this.#terms = lossTerms(settings, this.current, windows, lambda, metrics);
     this.#nonFinite = metrics.of('nonFiniteForecasts');
-    this.#boosts = config.forecaster.boostStrength > 0;
+    this.#boosts = settings.forecaster.boostStrength > 0;
   }
 
   /** Runs both passes, and takes the losses of the current one. */
-  forecast(): void {
+  forward(): void {
     const current = (): void => {
       this.current.forward();
       computeLosses(this.#terms);
@@ -58,7 +57,7 @@ export class Forecaster extends Resource implements Stateful {
   }
 
   /** Counts the newest rows' outputs that are not finite. Any other shows in the losses. */
-  inspect(): void {
+  checkOutputs(): void {
     countNonFinite(newest(this.current.output), { count: this.#nonFinite });
   }
 

@@ -1,10 +1,8 @@
 import { Resource, type Tensor } from '@warpline/cuda-core';
 import { argmax, countDead, countNonFinite } from '@warpline/nn';
 import type { Config } from '../config/schema.ts';
-import { addon } from '../native.ts';
+import { updateHealth } from '../native.ts';
 import type { StepMetrics } from './step-metrics.ts';
-
-const gaugeHealth = addon.operation('gaugeHealth');
 
 /** Watches a Q-network for collapse: hidden units that never fire, or actions that it cannot tell apart. */
 export class HealthCheck extends Resource {
@@ -23,14 +21,14 @@ export class HealthCheck extends Resource {
     this.#gaps = this.own(values.device.tensor('f32', [values.shape[0]]));
   }
 
-  /** Enqueues the check, which moves the `health` gauge. */
+  /** Enqueues the check, which moves the `health` metric. */
   run(): void {
     const { values, hidden, metrics, settings } = this;
     const deadUnits = metrics.of('deadUnits');
     countNonFinite(values, { count: metrics.of('nonFiniteValues') });
     countDead(hidden, { below: settings.deadBelow, count: deadUnits });
     argmax(values, this.#best, { gaps: this.#gaps });
-    gaugeHealth({
+    updateHealth({
       ...settings,
       gaps: this.#gaps,
       deadUnits,

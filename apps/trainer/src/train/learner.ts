@@ -15,9 +15,11 @@ type Fields = {
   next: { dtype: 'f32'; shape: [number] };
 };
 
-function createReplay(policy: Network, config: Config, seed: number): ReplayBuffer<Fields> {
-  const { capacity, alpha, epsilon, betaFrom, betaTo, betaSteps } = config.replay;
-  const state: Fields['state'] = { dtype: 'f32', shape: [stateWidth(config)] };
+type LearnerSettings = Pick<Config, 'horizons' | 'forecaster' | 'policy' | 'replay' | 'health'>;
+
+function createReplay(policy: Network, settings: LearnerSettings, seed: number): ReplayBuffer<Fields> {
+  const { capacity, alpha, epsilon, betaFrom, betaTo, betaSteps } = settings.replay;
+  const state: Fields['state'] = { dtype: 'f32', shape: [stateWidth(settings)] };
   return new ReplayBuffer<Fields>(policy.weights.device, {
     capacity,
     seed,
@@ -32,6 +34,7 @@ export class Learner extends Resource implements Stateful {
   readonly batch: Batch<Fields>;
   /** Of the batch last learnt from. */
   readonly tdErrors: Tensor<'f32'>;
+  readonly #settings: LearnerSettings;
   readonly #online: Pass;
   readonly #target: Pass;
   readonly #optimizer: AdamW;
@@ -41,41 +44,47 @@ export class Learner extends Resource implements Stateful {
   constructor(
     policy: Network,
     private readonly metrics: StepMetrics,
-    private readonly config: Config,
+    settings: LearnerSettings,
     seed: number,
   ) {
     super();
     const { device } = policy.weights;
-    const size = config.replay.batch;
+    this.#settings = settings;
+    const size = settings.replay.batch;
     // One pass values the states and the next states together, and learns from the first half alone.
-    const states = this.own(device.tensor('f32', [2 * size, stateWidth(config)]));
+    const states = this.own(device.tensor('f32', [2 * size, stateWidth(settings)]));
     const into = { state: states.rows(0, size), next: states.rows(size) };
-    this.replay = this.own(createReplay(policy, config, seed));
+    this.replay = this.own(createReplay(policy, settings, seed));
     this.batch = this.own(this.replay.createBatch(size, { into }));
     this.tdErrors = this.own(device.tensor('f32', [size]));
 
-    const follower = this.own(policy.clone());
+    const targetNetwork = this.own(policy.clone());
     this.#online = this.own(policy.bind(states, { backwardBatch: size, keep: [HIDDEN] }));
-    this.#target = this.own(follower.bind(into.next, { training: false }));
-    const { learningRate, weightDecay, clipNorm, targetRate } = config.policy;
-    const target = { network: follower, rate: targetRate };
+    this.#target = this.own(targetNetwork.bind(into.next, { training: false }));
+    const { learningRate, weightDecay, clipNorm, targetRate } = settings.policy;
+    const target = { network: targetNetwork, rate: targetRate };
     this.#optimizer = this.own(new AdamW(policy, { learningRate, weightDecay, clipNorm, target }));
 
     const { output, activations } = this.#online;
     const hidden = activations[HIDDEN].rows(0, size);
-    this.#health = this.own(new HealthCheck(output.rows(0, size), hidden, metrics, config.health));
-    this.#parts = combineState({ policy, target: follower, optimizer: this.#optimizer, replay: this.replay });
+    this.#health = this.own(new HealthCheck(output.rows(0, size), hidden, metrics, settings.health));
+    this.#parts = combineState({
+      policy,
+      target: targetNetwork,
+      optimizer: this.#optimizer,
+      replay: this.replay,
+    });
   }
 
   /** Draws a batch by priority, and takes its loss and gradient. Health is checked on the same batch. */
-  learn(): void {
+  computeGradient(): void {
     const { device } = this.tdErrors;
     this.replay.sample(this.batch);
     this.#online.forward();
     device.fork(
       () => {
         this.#target.forward();
-        this.#takeLoss();
+        this.#computeLoss();
         this.#online.backward();
       },
       () => this.#health.run(),
@@ -83,8 +92,8 @@ export class Learner extends Resource implements Stateful {
   }
 
   /** Gives the batch its new priorities, boosted for diversity while health is low. Then stores transitions. */
-  remember(transitions: Transitions): void {
-    const { boostBelow: below, boostStrength: strength } = this.config.replay;
+  store(transitions: Transitions): void {
+    const { boostBelow: below, boostStrength: strength } = this.#settings.replay;
     const diversity = {
       health: this.metrics.of('health'),
       actions: this.batch.fields.action,
@@ -108,7 +117,7 @@ export class Learner extends Resource implements Stateful {
     this.#parts.afterRestore();
   }
 
-  #takeLoss(): void {
+  #computeLoss(): void {
     const { fields, weights, size } = this.batch;
     const { output, outputGrad } = this.#online;
     doubleDqn({
@@ -117,7 +126,7 @@ export class Learner extends Resource implements Stateful {
       nextTargetQ: this.#target.output,
       actions: fields.action,
       rewards: fields.reward,
-      discounts: this.config.policy.gamma,
+      discounts: this.#settings.policy.gamma,
       sampleWeights: weights,
       gradient: outputGrad,
       tdErrors: this.tdErrors,

@@ -1,43 +1,98 @@
+// Estimates the memory that a command needs, so that what cannot fit is refused before anything is loaded.
 import type { Device } from '@warpline/cuda-core';
 import type { Survey } from '@warpline/order-book';
 import type { Config } from '../config/schema.ts';
-import { bytesPerSnapshot, FEATURES } from '../dataset/snapshots.ts';
-import { CARRY_LENGTH } from '../dataset/upload.ts';
+import { flatten } from '../config/table.ts';
+import { CARRY_LENGTH } from '../dataset/chunk-writer.ts';
+import { bytesPerSnapshot, FEATURES, LABEL_GROUPS } from '../dataset/snapshots.ts';
 import { UsageError } from '../errors.ts';
-import { count } from '../format.ts';
-import { headCount, stateWidth } from '../model/networks.ts';
+import { count, list } from '../format.ts';
+import { headCount, type ModelSettings, POSITIONS, stateWidth } from '../model/networks.ts';
+import { PASS_ROWS } from '../model/predictor.ts';
 
 /** Rows are numbered in 32 bits. */
 const MAX_SNAPSHOTS = 2 ** 31 - 1;
-/** Staging, scoring and the baseline, whose sizes are fixed. */
+/** Staging, scratch memory and the run time's own heap, whose sizes no setting changes. */
 const FIXED_BYTES = 128 * 2 ** 20;
+/** The live, averaged, chosen and mirrored weights, their gradients, AdamW's moments and partial sums. */
+const WEIGHT_COPIES = 24;
 const SELECT_LESS = 'Select less with --symbol, --from and --to';
+
+type MemorySettings = ModelSettings & Pick<Config, 'replay' | 'baseline'>;
+
+/** Whether a command trains a model, or only runs one. */
+export type Task = 'train' | 'predict';
+
+/** One use of memory, with the settings that its size grows with. */
+interface Need {
+  readonly floats: number;
+  readonly keys: readonly string[];
+}
+
+function needsOf(settings: MemorySettings, task: Task): Need[] {
+  const { forecaster, policy, replay, baseline, horizons } = settings;
+  const { batch, window, width, hidden } = forecaster;
+  const state = stateWidth(settings);
+  const layers = ['forecaster.width', 'forecaster.hidden'];
+  const perRow = FEATURES + 3 * width + 2 * hidden + headCount(settings);
+  const perDecision = 2 * state + 3 * policy.hidden;
+  const weights = width * (FEATURES + window + 2 * hidden + headCount(settings)) + state * policy.hidden;
+  const predicting = [
+    { floats: WEIGHT_COPIES * weights, keys: [...layers, 'policy.hidden'] },
+    { floats: 2 * (PASS_ROWS + 2 * window) * perRow, keys: layers },
+    { floats: (PASS_ROWS / 8) * POSITIONS * perDecision, keys: ['forecaster.width', 'policy.hidden'] },
+  ];
+  if (task === 'predict') return predicting;
+  const labels = LABEL_GROUPS.size[1] * horizons.length;
+  return [
+    ...predicting,
+    {
+      floats: batch * window * (3 * perRow + labels),
+      keys: ['forecaster.window', 'forecaster.batch', ...layers],
+    },
+    { floats: batch * (perDecision + 4 * perRow), keys: ['forecaster.batch', 'policy.hidden'] },
+    { floats: replay.capacity * (2 * state + 8), keys: ['replay.capacity', 'forecaster.width'] },
+    { floats: 2 * replay.batch * perDecision, keys: ['replay.batch', 'policy.hidden'] },
+    { floats: baseline.batch * (FEATURES + labels), keys: ['baseline.batch'] },
+  ];
+}
+
+/** A little over the bytes that a model needs, apart from the data. */
+export function modelBytes(settings: MemorySettings, task: Task): number {
+  return needsOf(settings, task).reduce((bytes, { floats }) => bytes + 4 * floats, FIXED_BYTES);
+}
+
+/** Names the settings behind the largest use of memory, with their values. */
+function remedyForSettings(settings: MemorySettings, task: Task): string {
+  if (task === 'predict') return 'Use a device with more memory';
+  const [{ keys }] = needsOf(settings, task).sort((a, b) => b.floats - a.floats);
+  const values = flatten(settings);
+  return `Lower one of ${list(keys.map((key) => `${key} (${count(Number(values.get(key)))})`))}`;
+}
 
 const gibibytes = (bytes: number): string => `${(bytes / 2 ** 30).toFixed(2)} GiB`;
 
-/** A little over what a trial allocates: its replay rows, and its activations with their gradients. */
-function trainingBytes(config: Config): number {
-  const { batch, window, width, hidden } = config.forecaster;
-  const replayed = config.replay.capacity * (2 * stateWidth(config) + 8);
-  const activations = 3 * batch * window * (FEATURES + 3 * width + 2 * hidden + headCount(config));
-  return FIXED_BYTES + Float32Array.BYTES_PER_ELEMENT * (replayed + activations);
+function requireFree(device: Device, subject: string, bytes: number, remedy: string): void {
+  const { free } = device.memory();
+  if (bytes <= free) return;
+  throw new UsageError(
+    `Too large for ${device.id}: ${subject} need ${gibibytes(bytes)}, and ${gibibytes(free)} is free.\n${remedy}.`,
+  );
 }
 
-/** Throws a `UsageError`, before anything is allocated or read, unless the data and a trial fit on the device. */
-export function requireRoom(device: Device, survey: Survey, config: Config): void {
+/** Throws a `UsageError` unless a model with these settings fits on the device. It needs no data. */
+export function requireRoomForModel(device: Device, settings: MemorySettings, task: Task): void {
+  requireFree(device, "the model's settings", modelBytes(settings, task), remedyForSettings(settings, task));
+}
+
+/** Throws a `UsageError` unless the data and the model fit on the device together. */
+export function requireRoom(device: Device, survey: Survey, settings: MemorySettings, task: Task): void {
   const snapshots = `${count(survey.snapshots)} snapshots`;
   const carried = survey.series.length * CARRY_LENGTH * Float64Array.BYTES_PER_ELEMENT;
-  const data = survey.snapshots * bytesPerSnapshot(config) + carried;
-  const training = trainingBytes(config);
-  const { free } = device.memory();
-  if (data + training > free) {
-    const remedy =
-      data > training ? SELECT_LESS : 'Lower replay.capacity, forecaster.batch or forecaster.window';
-    throw new UsageError(
-      `Too large for ${device.id}: ${snapshots} and the model need ${gibibytes(data + training)}, ` +
-        `and ${gibibytes(free)} is free.\n${remedy}.`,
-    );
-  }
+  const data = survey.snapshots * bytesPerSnapshot(settings.horizons.length) + carried;
+  const model = modelBytes(settings, task);
+  const remedy = data > model ? SELECT_LESS : remedyForSettings(settings, task);
+  requireFree(device, `${snapshots} and the model`, data + model, remedy);
   if (survey.snapshots > MAX_SNAPSHOTS) {
     throw new UsageError(`${snapshots} are over the limit of ${count(MAX_SNAPSHOTS)}.\n${SELECT_LESS}.`);
   }

@@ -1,6 +1,5 @@
-import type { Config } from '../config/schema.ts';
+import type { Phase } from '../model/file.ts';
 import { sum } from '../stats/describe.ts';
-import type { Phase } from './schedule.ts';
 import type { StepValues } from './step-metrics.ts';
 
 const LOSSES = ['direction', 'profitable', 'size', 'returnBin', 'smoothness'] as const;
@@ -25,19 +24,19 @@ export interface MetricsRow {
   readonly health: number;
   /** For each horizon, on steps where the forecaster was scored. */
   readonly validationAuc?: readonly (number | null)[];
-  /** In price units, on steps where the policy was scored. */
+  /** On steps where the policy was scored: in price units, or in basis points for several books. */
   readonly validationNet?: number;
 }
 
 /** Sums up some steps' figures: the means of losses and gaps, the total not finite, and the last health. */
 export function metricsRow(
-  config: Config,
   phase: Phase,
   step: number,
-  readings: readonly StepValues[],
+  steps: readonly StepValues[],
+  policyUnits: number,
 ): MetricsRow {
-  const total = (gauge: keyof StepValues): number => sum(readings.map((reading) => reading[gauge]));
-  const mean = (gauge: keyof StepValues): number => rounded(total(gauge) / readings.length);
+  const total = (name: keyof StepValues): number => sum(steps.map((values) => values[name]));
+  const mean = (name: keyof StepValues): number => rounded(total(name) / steps.length);
   const forecasts = phase === 'forecaster' && {
     loss: rounded(sum(LOSSES.map(mean))),
     losses: Object.fromEntries(LOSSES.map((loss) => [loss, mean(loss)])),
@@ -48,8 +47,8 @@ export function metricsRow(
     ...forecasts,
     tdLoss: mean('tdLoss'),
     qGap: mean('qGap'),
-    deadUnits: rounded(mean('deadUnits') / config.policy.hidden),
+    deadUnits: rounded(mean('deadUnits') / policyUnits),
     nonFinite: total('nonFiniteValues') + (forecasts ? total('nonFiniteForecasts') : 0),
-    health: rounded(readings[readings.length - 1].health),
+    health: rounded(steps[steps.length - 1].health),
   };
 }

@@ -7,42 +7,45 @@ import { binCount } from '../model/networks.ts';
 import type { StepMetrics } from './step-metrics.ts';
 import type { Windows } from './windows.ts';
 
+/** The settings that the forecaster's losses depend on. */
+export type ObjectiveSettings = Pick<Config, 'horizons' | 'labels' | 'forecaster' | 'loss'>;
+
 /** The weight of smoothness at each horizon: a longer forecast should change more slowly. */
-export function smoothnessLambdas({ horizons, loss }: Config): Float32Array {
+export function smoothnessLambdas({ horizons, loss }: Pick<Config, 'horizons' | 'loss'>): Float32Array {
   return Float32Array.from(horizons, (horizon) => (loss.smoothness * horizon) / horizons[0]);
 }
 
 /** The forecaster's losses. Each reads some of its heads, and writes their gradient. */
 export function lossTerms(
-  config: Config,
+  settings: ObjectiveSettings,
   { output, outputGrad }: Pass,
   windows: Windows,
   lambda: Tensor<'f32'>,
   metrics: StepMetrics,
 ): LossTerm[] {
-  const horizons = config.horizons.length;
+  const horizons = settings.horizons.length;
   const [direction, profitable, size] = (['direction', 'profitable', 'size'] as const).map((group) => ({
     heads: groupOf(output, group, horizons),
     labels: groupOf(windows.labels, group, horizons),
     common: {
       gradient: groupOf(outputGrad, group, horizons),
       sampleWeights: windows.weights,
-      weight: config.loss[group],
+      weight: settings.loss[group],
       loss: metrics.of(group),
     },
   }));
 
-  const returnBins = config.horizons.map((_, horizon): LossTerm => {
-    const first = LABEL_GROUPS.size[1] * horizons + horizon * binCount(config);
+  const returnBins = settings.horizons.map((_, horizon): LossTerm => {
+    const first = LABEL_GROUPS.size[1] * horizons + horizon * binCount(settings);
     const binsOf = (heads: Tensor<'f32'>): Tensor<'f32'> =>
-      newest(heads).columns(first, first + binCount(config));
+      newest(heads).columns(first, first + binCount(settings));
     return {
       kind: 'softmaxCrossEntropy',
       logits: binsOf(output),
       labels: windows.bins.columns(horizon, horizon + 1),
       gradient: binsOf(outputGrad),
       sampleWeights: windows.newestWeights,
-      weight: config.loss.returnBin / horizons,
+      weight: settings.loss.returnBin / horizons,
       meanOver: 'all',
       loss: metrics.returnBin(horizon),
     };
@@ -68,7 +71,7 @@ export function lossTerms(
       kind: 'binaryCrossEntropy',
       logits: profitable.heads,
       labels: profitable.labels,
-      positiveWeights: windows.positiveWeights.reshape([config.forecaster.batch, 1, 2 * horizons]),
+      positiveWeights: windows.positiveWeights.reshape([settings.forecaster.batch, 1, 2 * horizons]),
       meanOver: 'all',
       ...profitable.common,
     },

@@ -1,7 +1,7 @@
 import type { Config } from '../config/schema.ts';
+import type { Phase } from '../model/file.ts';
 
-/** The forecaster learns first, beside a Q-network; then it is frozen and the policy learns alone. */
-export type Phase = 'forecaster' | 'policy';
+type ScheduleSettings = Pick<Config, 'steps' | 'validation' | 'policy'>;
 
 /** How far a trial has come. With the agent's tensors, it is all that a checkpoint holds. */
 export interface TrialProgress {
@@ -29,22 +29,43 @@ export function startingProgress(): TrialProgress {
   };
 }
 
+/** The step at which a phase would end with no cap on its steps, unless it scores better before then. */
+function plannedLastStep(
+  settings: ScheduleSettings,
+  phase: Phase,
+  forecasterSteps: number,
+  bestStep: number,
+): number {
+  return phase === 'forecaster'
+    ? bestStep + Math.max(settings.validation.patience, bestStep)
+    : Math.max(settings.policy.minSteps, forecasterSteps);
+}
+
 /** The step at which a phase ends, unless it scores better before then. */
-export function lastStep(config: Config, phase: Phase, { steps, best }: TrialProgress): number {
-  const uncapped =
-    phase === 'forecaster'
-      ? best.forecaster + Math.max(config.validation.patience, best.forecaster)
-      : Math.max(config.policy.minSteps, steps.forecaster);
-  return Math.min(uncapped, config.steps ?? Number.POSITIVE_INFINITY);
+export function lastStep(settings: ScheduleSettings, phase: Phase, { steps, best }: TrialProgress): number {
+  const planned = plannedLastStep(settings, phase, steps.forecaster, best.forecaster);
+  return Math.min(planned, settings.steps ?? Number.POSITIVE_INFINITY);
+}
+
+/** The phases of a finished trial that the `steps` setting stopped early, given its forecaster's best step. */
+export function phasesCutShort(
+  settings: ScheduleSettings,
+  steps: Readonly<Record<Phase, number>>,
+  bestStep: number,
+): Phase[] {
+  const phases: Phase[] = ['forecaster', 'policy'];
+  return phases.filter(
+    (phase) => steps[phase] < plannedLastStep(settings, phase, steps.forecaster, bestStep),
+  );
 }
 
 /** The next step of a phase to be scored. Its last always is. */
-export function nextScoredStep(config: Config, phase: Phase, progress: TrialProgress): number {
-  const { every, growth } = config.validation;
+export function nextScoredStep(settings: ScheduleSettings, phase: Phase, progress: TrialProgress): number {
+  const { every, growth } = settings.validation;
   const { scored } = progress;
   const gap =
-    phase === 'forecaster' ? Math.max(every, Math.floor(growth * scored)) : config.policy.validateEvery;
-  return Math.min(scored + gap, lastStep(config, phase, progress));
+    phase === 'forecaster' ? Math.max(every, Math.floor(growth * scored)) : settings.policy.validateEvery;
+  return Math.min(scored + gap, lastStep(settings, phase, progress));
 }
 
 /** A phase's step as the metrics number it: on through both phases. */

@@ -1,8 +1,5 @@
 import { type Device, fill, Resource, type Stateful, type Tensor } from '@warpline/cuda-core';
-import type { Config } from '../config/schema.ts';
-import { addon } from '../native.ts';
-
-const recordGauges = addon.operation('recordGauges');
+import { recordMetrics } from '../native.ts';
 
 /** The most steps that may run between two drains. */
 export const RING_STEPS = 25;
@@ -26,23 +23,23 @@ export type MetricName = (typeof SCALARS)[number];
 /** One step's figures. `returnBin` is the sum of the horizons' losses. */
 export type StepValues = Readonly<Record<MetricName | 'returnBin', number>>;
 
-/** The device scalars that a step writes, and the ring that keeps them until the host comes. */
+/** The device scalars that a step writes, and the ring buffer that keeps them until the host reads them. */
 export class StepMetrics extends Resource implements Stateful {
   readonly #values: Tensor<'f32'>;
   readonly #ring: Tensor<'f32'>;
   readonly #cursor: Tensor<'u32'>;
 
-  constructor(device: Device, { horizons }: Config) {
+  constructor(device: Device, horizons: number) {
     super();
-    this.#values = this.own(device.tensor('f32', [SCALARS.length + horizons.length]));
+    this.#values = this.own(device.tensor('f32', [SCALARS.length + horizons]));
     this.#ring = this.own(device.tensor('f32', [RING_STEPS, this.#values.size]));
     this.#cursor = this.own(device.tensor('u32', [1]));
     fill(this.of('health'), 1);
   }
 
   /** Where a figure is written. */
-  of(gauge: MetricName): Tensor<'f32'> {
-    return this.#at(SCALARS.indexOf(gauge));
+  of(name: MetricName): Tensor<'f32'> {
+    return this.#at(SCALARS.indexOf(name));
   }
 
   /** Where a horizon's loss on its return bins is written. */
@@ -52,7 +49,7 @@ export class StepMetrics extends Resource implements Stateful {
 
   /** Enqueues a copy of the figures into the ring. */
   record(): void {
-    recordGauges({ gauges: this.#values, ring: this.#ring, cursor: this.#cursor });
+    recordMetrics({ gauges: this.#values, ring: this.#ring, cursor: this.#cursor });
   }
 
   /** The figures of the `steps` steps since the last drain. */

@@ -1,41 +1,34 @@
 import { DeviceFault, type Graph } from '@warpline/cuda-core';
+import type { Config } from '../config/schema.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
+import { findSpans, thinSpans } from '../dataset/spans.ts';
 import { RunError } from '../errors.ts';
 import { count } from '../format.ts';
-import { saveModel } from '../model/file.ts';
-import type { Gate } from '../stats/pnl.ts';
+import { type Phase, saveModel } from '../model/file.ts';
 import { Agent } from './agent.ts';
 import { loadCheckpoint, saveCheckpoint } from './checkpoint.ts';
 import type { Fold } from './fold.ts';
 import { type MetricsRow, metricsRow } from './metrics-row.ts';
-import {
-  lastStep,
-  nextScoredStep,
-  overallStep,
-  type Phase,
-  startingProgress,
-  type TrialProgress,
-} from './schedule.ts';
+import { lastStep, nextScoredStep, overallStep, startingProgress, type TrialProgress } from './schedule.ts';
 import { forecasterStep, policyStep, refillReplay } from './step.ts';
 import { RING_STEPS } from './step-metrics.ts';
-import { ForecasterValidator, type Judge, judgeChosenPolicy, PolicyValidator } from './validators.ts';
+import { type Candidate, ForecasterValidator, PolicyValidator, type Validator } from './validators.ts';
 
 const PHASES = {
-  forecaster: { step: forecasterStep, Judge: ForecasterValidator, next: 'policy' },
-  policy: { step: policyStep, Judge: PolicyValidator, next: 'done' },
+  forecaster: { step: forecasterStep, Validator: ForecasterValidator, next: 'policy' },
+  policy: { step: policyStep, Validator: PolicyValidator, next: 'done' },
 } as const;
 
-const NEVER_TRADES: Gate = { trades: false, net: 0, deviation: null, blocks: 0 };
-
-/** One fold and seed to train. */
+/** One seed to train. */
 export interface TrialRequest {
-  readonly fold: number;
+  /** Every setting, since the model file records them all. */
+  readonly config: Config;
   readonly seed: number;
   /** Written at the end, or with the last good weights before a divergence throws a `RunError`. */
   readonly modelPath: string;
   /**
    * Training goes on from this file if it exists. It is written at the first validation after each
-   * `checkpointSeconds`, at the end of each phase, and on abort.
+   * `checkpointSeconds`, and on abort.
    */
   readonly checkpointPath: string;
   /** On abort, training writes a checkpoint and throws the signal's reason. */
@@ -67,34 +60,47 @@ class Trial {
     private readonly progress: TrialProgress,
   ) {}
 
+  /** Scores the best weights so far again, so that later scores are compared with one of their own kind. */
+  async rescoreBest(): Promise<void> {
+    const { progress } = this;
+    if (progress.phase === 'done' || progress.bestScore === null) return;
+    using validator = this.#validator(progress.phase, 'chosen');
+    progress.bestScore = (await validator.validate()).score;
+  }
+
   async run(): Promise<TrialOutcome> {
-    const { snapshots, fold, agent, progress } = this;
+    const { progress } = this;
     while (progress.phase !== 'done') {
       try {
         await this.#runPhase(progress.phase);
       } catch (error) {
         if (error instanceof Divergence || error instanceof DeviceFault)
-          await this.#giveUp(progress.phase, error);
+          await this.#stopDiverged(progress.phase, error);
         throw error;
       }
       Object.assign(progress, { phase: PHASES[progress.phase].next, bestScore: null, scored: 0 });
-      await this.#checkpoint();
     }
-    await this.#save(await judgeChosenPolicy(snapshots, fold, agent));
+    await this.#save({ flat: false });
     return { steps: progress.steps, stepMicroseconds: progress.microseconds / progress.steps.forecaster };
   }
 
+  #validator(phase: Phase, candidate: Candidate): Validator {
+    const { snapshots, fold, agent, request } = this;
+    const spans = thinSpans(findSpans(snapshots, fold.split.validation), request.config.validation.maxRows);
+    return new PHASES[phase].Validator(snapshots, spans, agent, request.config, candidate);
+  }
+
   async #runPhase(phase: Phase): Promise<void> {
-    const { snapshots, fold, agent, request, progress } = this;
-    const { config } = snapshots;
-    using judge = new PHASES[phase].Judge(snapshots, fold, agent);
+    const { agent, request, progress } = this;
+    const { config } = request;
+    using validator = this.#validator(phase, 'live');
     using graph = agent.device.capture(() => PHASES[phase].step(agent));
     if (progress.steps[phase] === 0) refillReplay(agent);
     while (progress.scored < lastStep(config, phase, progress)) {
       const due = nextScoredStep(config, phase, progress);
       const row = await this.#launch(phase, graph, Math.min(RING_STEPS, due - progress.steps[phase]));
       const isDue = progress.steps[phase] === due;
-      await request.onMetrics([isDue ? { ...row, ...(await this.#validate(phase, judge)) } : row]);
+      await request.onMetrics([isDue ? { ...row, ...(await this.#validate(phase, validator)) } : row]);
       const waited = performance.now() - this.#lastCheckpoint >= 1000 * config.checkpointSeconds;
       const { aborted } = request.signal;
       if (aborted || (isDue && waited)) await this.#checkpoint();
@@ -111,24 +117,20 @@ class Trial {
     progress.steps[phase] += steps;
     const readings = await agent.metrics.drain(steps);
     if (phase === 'forecaster') progress.microseconds += end.microsecondsSince(start);
-    const row = metricsRow(
-      this.snapshots.config,
-      phase,
-      overallStep(phase, progress.steps[phase], progress),
-      readings,
-    );
+    const step = overallStep(phase, progress.steps[phase], progress);
+    const row = metricsRow(phase, step, readings, this.request.config.policy.hidden);
     if (row.nonFinite > 0) throw new Divergence(`${count(row.nonFinite)} outputs were not finite`);
     if (!Number.isFinite(row.tdLoss + (row.loss ?? 0))) throw new Divergence('a loss was not finite');
     return row;
   }
 
-  async #validate(phase: Phase, judge: Judge): Promise<Partial<MetricsRow>> {
+  async #validate(phase: Phase, validator: Validator): Promise<Partial<MetricsRow>> {
     const { progress } = this;
-    const { score, figures } = await judge.judge();
+    const { score, figures } = await validator.validate();
     if (Number.isNaN(score)) throw new Divergence('its forecasts of validation rows were not finite');
     progress.scored = progress.steps[phase];
     if (progress.bestScore === null || score > progress.bestScore) {
-      judge.keep();
+      validator.keep();
       progress.bestScore = score;
       progress.best[phase] = progress.scored;
     }
@@ -140,23 +142,23 @@ class Trial {
     this.#lastCheckpoint = performance.now();
   }
 
-  #save(gate: Gate): Promise<void> {
+  #save({ flat }: { flat: boolean }): Promise<void> {
     const { snapshots, request, progress } = this;
     const { forecaster, policy } = progress.best;
     return saveModel(request.modelPath, this.agent.chosen, {
-      config: snapshots.config,
-      fold: request.fold,
+      config: request.config,
+      fold: this.fold.index,
       seed: request.seed,
       split: this.fold.split,
       fingerprint: snapshots.survey.fingerprint,
       // Until the policy phase has chosen, the policy is the one that learnt beside the chosen forecaster.
       chosenSteps: { forecaster, policy: policy > 0 ? overallStep('policy', policy, progress) : forecaster },
-      gate,
+      flat,
     });
   }
 
-  async #giveUp(phase: Phase, cause: Error): Promise<never> {
-    await this.#save(NEVER_TRADES);
+  async #stopDiverged(phase: Phase, cause: Error): Promise<never> {
+    await this.#save({ flat: true });
     const step = overallStep(phase, this.progress.steps[phase], this.progress);
     const untrained = this.progress.best.forecaster === 0 ? ', which is still untrained,' : '';
     throw new RunError(
@@ -172,7 +174,9 @@ export async function trainTrial(
   fold: Fold,
   request: TrialRequest,
 ): Promise<TrialOutcome> {
-  using agent = new Agent(snapshots, fold, request.seed);
-  const progress = (await loadCheckpoint(request.checkpointPath, agent)) ?? startingProgress();
-  return await new Trial(snapshots, fold, agent, request, progress).run();
+  using agent = new Agent(snapshots, fold, request.config, request.seed);
+  const checkpoint = await loadCheckpoint(request.checkpointPath, agent);
+  const trial = new Trial(snapshots, fold, agent, request, checkpoint?.progress ?? startingProgress());
+  if (checkpoint?.staleScore) await trial.rescoreBest();
+  return await trial.run();
 }

@@ -1,61 +1,61 @@
 import { type Owned, Resource } from '@warpline/cuda-core';
-import { type BookRows, readHistory } from '../dataset/book-rows.ts';
+import type { Config } from '../config/schema.ts';
+import { readBookRows } from '../dataset/book-rows.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
-import { findSpans, type Span, thinSpans } from '../dataset/spans.ts';
-import { halveValidation, type TimeRange } from '../dataset/splits.ts';
+import type { Span } from '../dataset/spans.ts';
 import { Backtest } from '../evaluate/backtest.ts';
-import { scoreBooks } from '../evaluate/saved-model.ts';
+import { predictBooks } from '../evaluate/saved-model.ts';
 import { MirroredPredictor } from '../model/mirror.ts';
 import { PolicyRunner } from '../model/policy-runner.ts';
 import { aucWithinBooks } from '../stats/auc.ts';
+import type { BookRows } from '../stats/book-rows.ts';
 import { sum } from '../stats/describe.ts';
-import { type Gate, netResult, policyGate } from '../stats/pnl.ts';
+import { netResult } from '../stats/pnl.ts';
 import type { Agent } from './agent.ts';
-import type { Fold } from './fold.ts';
 import type { MetricsRow } from './metrics-row.ts';
 
-/** How the present weights do on validation rows. */
+/** How some weights do on validation rows. */
 export interface ValidationResult {
   /** Higher is better. NaN if the weights give no finite forecast. */
   readonly score: number;
   readonly figures: Pick<MetricsRow, 'validationAuc' | 'validationNet'>;
 }
 
-/** Chooses a phase's weights. It sees validation rows alone. */
-export interface Judge extends Owned {
-  judge(): Promise<ValidationResult>;
-  /** Makes the present weights the chosen ones. */
+/** Scores a phase's weights on validation rows, so that the best can be kept. */
+export interface Validator extends Owned {
+  validate(): Promise<ValidationResult>;
+  /** Makes the weights that are learning the chosen ones. */
   keep(): void;
 }
 
-function validationSpans(snapshots: Snapshots, range: TimeRange): readonly Span[] {
-  return thinSpans(findSpans(snapshots, range), snapshots.config.validation.maxRows);
-}
+/** Which of an agent's weights a validator scores: those that are learning, or the best so far. */
+export type Candidate = 'live' | 'chosen';
 
 /** Scores the averaged forecaster by the sum of its AUCs. */
-export class ForecasterValidator extends Resource implements Judge {
+export class ForecasterValidator extends Resource implements Validator {
   readonly #predictor: MirroredPredictor;
-  readonly #spans: readonly Span[];
-  #history: BookRows[] | undefined;
+  #rows: BookRows[] | undefined;
 
   constructor(
     private readonly snapshots: Snapshots,
-    fold: Fold,
+    private readonly spans: readonly Span[],
     private readonly agent: Agent,
+    private readonly settings: Pick<Config, 'forecaster' | 'fee'>,
+    candidate: Candidate,
   ) {
     super();
+    const network = candidate === 'live' ? agent.forecaster.averaged : agent.chosen.forecaster;
     this.#predictor = this.own(
-      new MirroredPredictor(snapshots, agent.forecaster.averaged, agent.chosen.scaling),
+      new MirroredPredictor(snapshots, network, agent.chosen.scaling, settings.forecaster),
     );
-    this.#spans = validationSpans(snapshots, fold.split.validation);
   }
 
-  async judge(): Promise<ValidationResult> {
-    this.#history ??= await readHistory(this.snapshots, this.#spans);
-    const forecasts = await scoreBooks(this.snapshots, this.#predictor, this.#spans);
+  async validate(): Promise<ValidationResult> {
+    this.#rows ??= await readBookRows(this.snapshots, this.spans, this.settings.fee);
+    const forecasts = await predictBooks(this.snapshots, this.#predictor, this.spans);
     if (forecasts.some((book) => book.includes(Number.NaN))) return { score: Number.NaN, figures: {} };
-    const books = this.#history.map(({ moves }, book) => ({ moves, probabilities: forecasts[book] }));
-    const validationAuc = aucWithinBooks(books, this.snapshots.config.horizons.length);
+    const books = this.#rows.map(({ moves }, book) => ({ moves, probabilities: forecasts[book] }));
+    const validationAuc = aucWithinBooks(books, this.snapshots.horizons.length);
     return { score: sum(validationAuc.map((auc) => auc ?? 0.5)), figures: { validationAuc } };
   }
 
@@ -66,40 +66,31 @@ export class ForecasterValidator extends Resource implements Judge {
   }
 }
 
-/** Scores the policy by its result after costs, on the first half of validation. */
-export class PolicyValidator extends Resource implements Judge {
+/** Scores the policy by its result after costs. */
+export class PolicyValidator extends Resource implements Validator {
   readonly #runner: PolicyRunner;
-  readonly #spans: readonly Span[];
   #backtest: Backtest | undefined;
 
   constructor(
     private readonly snapshots: Snapshots,
-    fold: Fold,
+    private readonly spans: readonly Span[],
     private readonly agent: Agent,
+    private readonly settings: Pick<Config, 'horizons' | 'forecaster' | 'policy' | 'fee' | 'size'>,
+    candidate: Candidate,
   ) {
     super();
-    const { scaling, forecaster } = agent.chosen;
-    this.#runner = this.own(new PolicyRunner(snapshots, { scaling, forecaster, policy: agent.live.policy }));
-    const [firstHalf] = halveValidation(snapshots.survey, snapshots.config, fold.index);
-    this.#spans = validationSpans(snapshots, firstHalf);
+    this.#runner = this.own(
+      new PolicyRunner(snapshots, { ...agent.chosen, policy: agent[candidate].policy }, settings),
+    );
   }
 
-  async judge(): Promise<ValidationResult> {
-    this.#backtest ??= await Backtest.open(this.snapshots, this.#spans);
-    const validationNet = netResult(await this.#backtest.run(this.#runner), this.snapshots.config.fee);
+  async validate(): Promise<ValidationResult> {
+    this.#backtest ??= await Backtest.open(this.snapshots, this.spans, this.settings.policy.interval);
+    const validationNet = netResult(await this.#backtest.run(this.#runner), this.settings);
     return { score: validationNet, figures: { validationNet } };
   }
 
   keep(): void {
     this.agent.chosen.policy.copyFrom(this.agent.live.policy);
   }
-}
-
-/** Whether the chosen policy may trade, judged on the second half of validation, which chose nothing of it. */
-export async function judgeChosenPolicy(snapshots: Snapshots, fold: Fold, agent: Agent): Promise<Gate> {
-  const { survey, config } = snapshots;
-  const [, secondHalf] = halveValidation(survey, config, fold.index);
-  using runner = new PolicyRunner(snapshots, agent.chosen);
-  const backtest = await Backtest.open(snapshots, findSpans(snapshots, secondHalf));
-  return policyGate(await backtest.run(runner), config.fee, config.evidence);
 }

@@ -11,20 +11,23 @@ export interface TrainingRows {
   readonly positiveWeights: Tensor<'f32'>;
 }
 
+/** The settings that say which rows a training example touches. */
+export type WindowSettings = Pick<Config, 'horizons' | 'forecaster' | 'policy'>;
+
 /** Rows after the next window that a label of the current one reaches. */
-function lookahead({ horizons, policy }: Config): number {
+function lookahead({ horizons, policy }: WindowSettings): number {
   return Math.max(0, Math.max(...horizons) - policy.interval);
 }
 
 /** The consecutive rows that one training example touches. */
-export function rowsPerExample(config: Config): number {
-  return config.forecaster.window + config.policy.interval + lookahead(config);
+export function rowsPerExample(settings: WindowSettings): number {
+  return settings.forecaster.window + settings.policy.interval + lookahead(settings);
 }
 
 /** The rows of a span that examples may touch: each one's labels and both of its fills lie within the span. */
-export function usableRows({ survey, config }: Snapshots, span: Span): Required<Range> {
+export function usableRows({ survey }: Snapshots, span: Span, settings: WindowSettings): Required<Range> {
   const { start } = survey.series[span.series];
-  const to = Math.min(span.to, span.ordersEnd + lookahead(config));
+  const to = Math.min(span.to, span.ordersEnd + lookahead(settings));
   return { series: span.series, from: span.from - start, to: to - start };
 }
 
@@ -40,29 +43,37 @@ export class Windows extends Resource implements Stateful {
   readonly bins: Tensor<'i32'>;
   readonly newestWeights: Tensor<'f32'>;
   readonly terms: Tensor<'f32'>;
+  readonly sigmas: Tensor<'f32'>;
+  readonly fills: Tensor<'i32'>;
   /** [batch, ...], of each window's series. */
   readonly positiveWeights: Tensor<'f32'>;
   readonly #sampler: WindowSampler;
 
-  constructor(snapshots: Snapshots, training: TrainingRows, scaling: Scaling, seed: number) {
+  constructor(
+    snapshots: Snapshots,
+    training: TrainingRows,
+    scaling: Scaling,
+    settings: WindowSettings,
+    seed: number,
+  ) {
     super();
-    const { device, survey, config } = snapshots;
-    const { features, labels, weights, bins, terms } = snapshots.columns;
+    const { device, survey } = snapshots;
+    const { features, labels, weights, bins, terms, sigmas, fills } = snapshots.columns;
     const { positiveWeights } = training;
     const data: DataSet = this.own(
       new DataSet(device, {
         lengths: survey.series.map((series) => series.snapshots),
-        fields: { features, labels, weights, bins, terms },
+        fields: { features, labels, weights, bins, terms, sigmas, fills },
         tables: { positiveWeights },
       }),
     );
-    const { batch, window } = config.forecaster;
+    const { batch, window } = settings.forecaster;
     this.#sampler = this.own(
       new WindowSampler(data, {
         length: window,
-        nextOffset: config.policy.interval,
-        lookahead: lookahead(config),
-        ranges: training.spans.map((span) => usableRows(snapshots, span)),
+        nextOffset: settings.policy.interval,
+        lookahead: lookahead(settings),
+        ranges: training.spans.map((span) => usableRows(snapshots, span, settings)),
         scaling: { features: scaling },
         seed,
       }),
@@ -75,6 +86,8 @@ export class Windows extends Resource implements Stateful {
     this.bins = this.own(device.tensor('i32', [batch, bins.shape[1]]));
     this.newestWeights = floats();
     this.terms = floats(terms.shape[1]);
+    this.sigmas = floats();
+    this.fills = this.own(device.tensor('i32', [batch]));
     this.positiveWeights = floats(positiveWeights.shape[1]);
   }
 
@@ -85,11 +98,11 @@ export class Windows extends Resource implements Stateful {
 
   /** Draws that, and what the forecaster learns from. */
   draw(): void {
-    const { features, labels, weights, bins, terms, positiveWeights } = this;
+    const { features, labels, weights, bins, terms, sigmas, fills, positiveWeights } = this;
     this.#sampler.sample({
       ...this.#unlabelled(),
       window: { features, labels, weights },
-      newest: { terms, bins, weights: this.newestWeights },
+      newest: { terms, sigmas, fills, bins, weights: this.newestWeights },
       tables: { positiveWeights },
     });
   }
@@ -99,7 +112,7 @@ export class Windows extends Resource implements Stateful {
   }
 
   #unlabelled(): Batch {
-    const { features, nextFeatures, terms } = this;
-    return { window: { features }, next: { features: nextFeatures }, newest: { terms } };
+    const { features, nextFeatures, terms, sigmas, fills } = this;
+    return { window: { features }, next: { features: nextFeatures }, newest: { terms, sigmas, fills } };
   }
 }

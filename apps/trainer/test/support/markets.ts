@@ -50,7 +50,7 @@ export function untidyRows({ seed, rows, symbol = 'A', start = OPENING, tick = 0
   });
 }
 
-export const surveyRows = (rows) => survey([fromRows('rows', () => rows)]);
+export const surveyRows = (rows) => survey([fromRows('rows', () => rows, { hasEveryEvent: true })]);
 
 export const surveySynthetic = (options = {}) =>
   survey([syntheticMarket({ kind: 'planted', rows: 8000, ...options })]);

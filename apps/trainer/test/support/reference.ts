@@ -97,13 +97,27 @@ export function referenceFeatures(books) {
   return { rows: each((_, row) => columns.map((column) => column[row])), sigma, regimes };
 }
 
+/** The mean price, in ticks, of buying (or selling, if negative) some units, and whether the book holds them. */
+export function referenceWalk(book, bought) {
+  const [prices, sizes] = bought > 0 ? [book.asks, book.askSizes] : [book.bids, book.bidSizes];
+  let [left, value] = [abs(bought), 0];
+  for (const [level, price] of prices.entries()) {
+    const taken = Math.min(left, sizes[level]);
+    [left, value] = [left - taken, value + taken * price];
+  }
+  return { price: (value + left * prices.at(-1)) / abs(bought), holds: left === 0 };
+}
+
 /** What follows a row at one horizon. The fee is in ticks. */
-export function referenceLabels(books, row, horizon, sigma, fee) {
+export function referenceLabels(books, row, horizon, sigma, fee, size = 1) {
   const [now, later] = [books[row], books[row + horizon]];
   if (!later) return { labels: new Array(5).fill(Number.NaN), bin: -1 };
   const unit = sigma * sqrt(horizon);
   const move = later.mid - now.mid;
-  const results = [later.bids[0] - now.asks[0] - 2 * fee, now.bids[0] - later.asks[0] - 2 * fee];
+  const results = [1, -1].map(
+    (side) =>
+      side * (referenceWalk(later, -side * size).price - referenceWalk(now, side * size).price) - 2 * fee,
+  );
   return {
     labels: [
       move === 0 ? Number.NaN : Number(move > 0),

@@ -1,34 +1,46 @@
 import type { Config } from '../../config/schema.ts';
-import type { EnsembleScore, FoldResult } from '../../evaluate/results.ts';
-import { amount, aucs, count, decimal, interval, percent, plural, signed, UNKNOWN } from '../../format.ts';
+import type { EnsembleBook } from '../../evaluate/results.ts';
+import {
+  amount,
+  aucs,
+  count,
+  decimal,
+  interval,
+  milliseconds,
+  percent,
+  plural,
+  signed,
+  UNKNOWN,
+} from '../../format.ts';
 import type { Curve, Sharpe } from '../../stats/performance.ts';
+import type { FoldResult } from '../../store/formats.ts';
 import { aucScale, signalBadge } from './auc-scale.ts';
 import { figure, type Line } from './chart.ts';
-import { badge, type Content, html, type Markup, panel, table } from './markup.ts';
-
-type Book = EnsembleScore['books'][number];
+import { type Content, html, type Markup, panel, table } from './markup.ts';
 
 /** A bin with fewer rows is mostly noise, and is not drawn. */
 const MIN_BIN_ROWS = 20;
 
-function forecastTable({ horizons }: Book): Markup {
+function forecastTable({ horizons }: EnsembleBook): Markup {
   return table(
     [
       'Horizon',
       '',
       'AUC',
       '95% interval',
+      'From fill',
       'Logistic',
       '',
-      'Median length',
+      'Median duration',
       'Mid unchanged',
-      'Move over cost',
+      'Mean move / cost',
     ],
     horizons.map((score) => [
       score.horizon,
       aucScale(score, horizons),
       decimal(score.auc),
       interval(score.aucInterval),
+      decimal(score.fillAuc),
       decimal(score.baselineAuc),
       signalBadge(score),
       score.medianSeconds === null ? UNKNOWN : `${amount(score.medianSeconds)} s`,
@@ -41,24 +53,25 @@ function forecastTable({ horizons }: Book): Markup {
 function describeSharpe(sharpe: Sharpe | null): Content {
   if (sharpe === null) return UNKNOWN;
   if (sharpe.basis === 'day') {
-    return html`${sharpe.annualised.toFixed(2)} <small>a year, from ${plural(sharpe.days, 'day')}</small>`;
+    return html`${sharpe.annualised.toFixed(2)} <small>per year of ${sharpe.daysPerYear} trading days, from ${plural(sharpe.days, 'day')}</small>`;
   }
-  return html`${decimal(sharpe.ratio)} <small>a decision (${interval(sharpe.interval)})</small>`;
+  return html`${decimal(sharpe.ratio)} <small>per decision${sharpe.interval !== null && ` (${interval(sharpe.interval)})`}</small>`;
 }
 
-function policyTable({ models }: FoldResult, book: number, fee: number): Markup {
+function policyTable({ models }: FoldResult, book: number, fee: Config['fee']): Markup {
   const net = fee === 0 ? 'Net, before fees' : 'Net';
   return table(
-    ['Seed', 'Chosen', 'Before costs', net, 'Drawdown', 'Trades', 'Sharpe', 'Break-even fee'],
-    models.map(({ seed, gate, books }) => {
+    ['Seed', 'Before costs', net, 'Net in bp', 'Drawdown', 'Trades', 'Unfilled', 'Sharpe', 'Break-even fee'],
+    models.map(({ seed, books }) => {
       const result = books[book].learnedPolicy;
       return [
         seed,
-        badge(gate.trades ? 'trades' : 'flat instead', gate.trades),
         signed(result.gross),
         signed(result.net),
+        signed(result.netBp),
         amount(result.maxDrawdown),
         count(result.trades),
+        count(result.unfilled),
         describeSharpe(result.sharpe),
         amount(result.breakEvenFee),
       ];
@@ -66,7 +79,7 @@ function policyTable({ models }: FoldResult, book: number, fee: number): Markup 
   );
 }
 
-function calibrationChart({ horizons }: Book): Markup {
+function calibrationChart({ horizons }: EnsembleBook): Markup {
   const lines = horizons.map(({ horizon, calibration }, colour): Line => {
     const bins = calibration.filter((bin) => bin.rows >= MIN_BIN_ROWS);
     const [x, y] = [bins.map((bin) => bin.forecast), bins.map((bin) => bin.rose)];
@@ -87,11 +100,11 @@ function resultCharts({ models, curves }: FoldResult, book: number): Markup[] {
       return { label: name, x: curve.seconds, y: pick(curve), colour: trial, style };
     });
   return [
-    figure('Result', 'net, and dashed before costs', {
+    figure('Result', 'after costs, and dashed before costs', {
       xLabel: 'Time',
       lines: [...lines((curve) => curve.net, 'Net'), ...lines((curve) => curve.gross, 'Gross', 'dashed')],
     }),
-    figure('Drawdown', 'the net result below its peak', {
+    figure('Drawdown', 'how far the net result is below its peak', {
       xLabel: 'Time',
       lines: lines((curve) => curve.drawdown.map((depth) => -depth), 'Drawdown', 'filled'),
     }),
@@ -99,16 +112,22 @@ function resultCharts({ models, curves }: FoldResult, book: number): Markup[] {
 }
 
 /** One book's test rows in one fold. */
-export function renderBook(fold: FoldResult, index: number, open: boolean, config: Config): Markup {
+export function renderBook(
+  fold: FoldResult,
+  index: number,
+  open: boolean,
+  { fee, size }: Pick<Config, 'fee' | 'size'>,
+): Markup {
   const book = fold.ensemble.books[index];
+  const delay = book.feedDelayMs === null ? '' : `feed delay ${milliseconds(book.feedDelayMs)}, `;
   return panel(
     book.name,
-    `${plural(book.rows, 'test row')}, tick ${book.tick}, AUC ${aucs(book.horizons)}`,
+    `${plural(book.rows, 'test row')}, tick ${book.tick}, ${delay}AUC ${aucs(book.horizons)}`,
     open,
     html`<h3>Forecast</h3>
       ${forecastTable(book)}
-      <h3>Learned policy <small>in price units, whether or not it was chosen to trade</small></h3>
-      ${policyTable(fold, index, config.fee)}
+      <h3>Policy <small>in price units, for a position of size ${size}</small></h3>
+      ${policyTable(fold, index, fee)}
       <div class="charts">${calibrationChart(book)}${resultCharts(fold, index)}</div>`,
   );
 }

@@ -1,6 +1,6 @@
 import { DROP_REASONS, LEFT_OUT_REASONS } from '@warpline/order-book';
-import type { DataDescription } from '../../evaluate/results.ts';
 import { count, percent, plural } from '../../format.ts';
+import type { DataDescription } from '../../store/formats.ts';
 import { html, type Markup, panel, table } from './markup.ts';
 
 /** What was read, and what was dropped from it and why. */

@@ -1,6 +1,7 @@
 import type { Config } from '../../config/schema.ts';
-import type { HorizonScore, Summary } from '../../evaluate/results.ts';
-import { aucs, clock, count, decimal, interval, list, plural, signed } from '../../format.ts';
+import type { HorizonScore } from '../../evaluate/results.ts';
+import { aucs, clock, count, decimal, interval, list, milliseconds, money, plural } from '../../format.ts';
+import type { Summary } from '../../store/formats.ts';
 import { aucScale, SCALE_KEY, signalBadge } from './auc-scale.ts';
 import { badge, html, type Markup, table } from './markup.ts';
 
@@ -12,7 +13,7 @@ export function subjectOf({ books }: Summary): string {
 }
 
 /** The top of the page: the answer, and what it was asked of. */
-export function renderVerdict(summary: Summary, config: Config): Markup {
+export function renderVerdict(summary: Summary, config: Pick<Config, 'folds' | 'trials'>): Markup {
   const { verdict, data, device } = summary;
   const facts = [
     subjectOf(summary),
@@ -38,6 +39,7 @@ function horizonCard(summary: Summary, column: number): Markup {
     ${aucScale(score, summary.horizons)}
     <dl>
       <dt>95% interval</dt><dd>${interval(score.aucInterval)}</dd>
+      <dt>From the fill</dt><dd>${decimal(score.fillAuc)}</dd>
       <dt>Logistic regression</dt><dd>${decimal(score.baselineAuc)}</dd>
       ${summary.runs.length > 1 && html`<dt>Single runs</dt><dd>${interval(auc && [auc.min, auc.max])}</dd>`}
     </dl>
@@ -52,27 +54,36 @@ function aucCells(horizons: readonly HorizonScore[]): Markup[] {
 }
 
 /** The run as a whole: each horizon, each book, and every fold and trial. */
-export function renderOverview(summary: Summary, config: Config): Markup {
+export function renderOverview(
+  summary: Summary,
+  config: Pick<Config, 'horizons' | 'fee' | 'folds' | 'trials'>,
+): Markup {
   const aucHeads = config.horizons.map((horizon) => `AUC at ${horizon}`);
   const books = table(
-    ['Book', 'Moved rows', ...aucHeads, 'Logistic regression'],
-    summary.books.map(({ name, horizons }) => [
+    ['Book', 'Moved rows', ...aucHeads, 'From fill', 'Logistic', 'Feed delay', 'Net', 'Costs'],
+    summary.books.map(({ name, horizons, feedDelayMs, verdict }) => [
       name,
       count(horizons[0].movedRows),
       ...aucCells(horizons),
+      aucs(horizons, 'fillAuc'),
       aucs(horizons, 'baselineAuc'),
+      milliseconds(feedDelayMs),
+      money(verdict.netBp, 'bp'),
+      badge(
+        verdict.tooShort ? 'too short to tell' : verdict.survivesCosts ? 'survives' : 'no clear profit',
+        verdict.survivesCosts,
+      ),
     ]),
   );
   const runs = table(
-    ['Fold', 'Seed', ...aucHeads, 'Policy', 'Net', 'Trades', 'Net had it traded', 'µs a step', 'Weights'],
+    ['Fold', 'Seed', ...aucHeads, 'Net', 'Before costs', 'Trades', 'µs per step', 'Weights'],
     summary.runs.map((run) => [
       run.fold,
       run.seed,
       ...aucCells(run.horizons),
-      badge(run.gate.trades ? 'trades' : 'flat', run.gate.trades),
-      signed(run.policy.net),
-      count(run.policy.trades),
-      signed(run.learnedPolicy.net),
+      money(run.learnedPolicy.net, run.learnedPolicy.unit),
+      money(run.learnedPolicy.gross, run.learnedPolicy.unit),
+      count(run.learnedPolicy.trades),
       count(run.stepMicroseconds),
       html`<code title="${run.weightsSha256}">${run.weightsSha256.slice(0, 8)}</code>`,
     ]),
@@ -84,9 +95,9 @@ export function renderOverview(summary: Summary, config: Config): Markup {
   ${summary.books.length > 1 && html`<section><h2>Books</h2>${books}</section>`}
   <section>
     <h2>Runs</h2>
-    <p class="note">AUC ± one deviation, in bold where it is a signal. Results are in price units for one unit
-      traded${config.fee === 0 && ', before fees'}.
-      ${config.folds > 1 && 'A fold can be too short to tell by itself; the verdict takes all of them together.'}
+    <p class="note">Each AUC has one standard error beside it, and is bold where it is a signal. The net result is the
+      policy's on the test rows, after the spread${config.fee === 0 ? ' but before fees' : ' and fees'}.
+      ${config.folds > 1 && 'One fold can be too short to judge by itself, so the verdict takes all of them together.'}
       ${config.trials > 1 && "The verdict and the books' AUCs are those of the mean of each fold's trials."}</p>
     ${runs}
   </section>`;

@@ -3,8 +3,8 @@ import { readFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { formatConfig } from '../../config/load.ts';
 import type { Config } from '../../config/schema.ts';
-import type { FoldResult, Summary } from '../../evaluate/results.ts';
 import { byName, clock } from '../../format.ts';
+import type { FoldResult, Summary } from '../../store/formats.ts';
 import type { MetricsRow } from '../../train/metrics-row.ts';
 import { renderBook } from './book.ts';
 import { renderData } from './data.ts';
@@ -38,7 +38,12 @@ function renderFold({ config, folds, metrics }: ReportInput, index: number): Mar
       ${clock(test.from)} to ${clock(test.to)} UTC.</p>
     ${books.toSorted(byName).map((book) => renderBook(fold, books.indexOf(book), book === busiest, config))}
     ${fold.models.map((model, trial) =>
-      renderTraining(model, metrics[index * config.trials + trial], index === 0 && trial === 0, config),
+      renderTraining(
+        model,
+        metrics[index * config.trials + trial],
+        index === 0 && trial === 0,
+        config.horizons,
+      ),
     )}
   </section>`;
 }

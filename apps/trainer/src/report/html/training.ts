@@ -1,6 +1,5 @@
-import type { Config } from '../../config/schema.ts';
 import type { ModelScore } from '../../evaluate/results.ts';
-import { amount, count, plural, signed } from '../../format.ts';
+import { count, plural } from '../../format.ts';
 import { sum } from '../../stats/describe.ts';
 import type { MetricsRow } from '../../train/metrics-row.ts';
 import { type Chart, figure, type Line } from './chart.ts';
@@ -23,7 +22,11 @@ function line(
   return { label, x: shown.map((row) => row.step), y: shown.map((row) => read(row) ?? null), colour, style };
 }
 
-function charts({ chosenSteps }: ModelScore, rows: readonly MetricsRow[], { horizons }: Config): Markup[] {
+function charts(
+  { chosenSteps }: ModelScore,
+  rows: readonly MetricsRow[],
+  horizons: readonly number[],
+): Markup[] {
   const byStep = (title: string, note: string, chart: Omit<Chart, 'xLabel'>): Markup =>
     figure(title, note, { xLabel: 'Step', ...chart });
   const forecaster = [{ x: chosenSteps.forecaster, label: 'chosen' }];
@@ -50,7 +53,7 @@ function charts({ chosenSteps }: ModelScore, rows: readonly MetricsRow[], { hori
       marks: frozen,
       yRange: [0, 1.05],
     }),
-    byStep('Q-gap', 'the best action over the second', {
+    byStep('Q-gap', "the best action's value less the second best's", {
       lines: [line(rows, 'Q-gap', (row) => row.qGap, 0)],
       marks: frozen,
     }),
@@ -66,17 +69,16 @@ export function renderTraining(
   model: ModelScore,
   rows: readonly MetricsRow[],
   open: boolean,
-  config: Config,
+  horizons: readonly number[],
 ): Markup {
-  const { seed, chosenSteps, gate } = model;
+  const { seed, chosenSteps } = model;
   const nonFinite = sum(rows.map((row) => row.nonFinite));
   return panel(
     `Training, seed ${seed}`,
     `forecaster from step ${count(chosenSteps.forecaster)}, policy from step ${count(chosenSteps.policy)}`,
     open,
-    html`<p class="note">On the second half of validation the policy made ${signed(gate.net)} ±
-        ${amount(gate.deviation)} over ${plural(gate.blocks, 'block')}, so it ${gate.trades ? 'trades' : 'stays flat'}.
+    html`<p class="note">The weights that scored best on the validation rows were kept, and are marked as chosen.
         The metrics hold ${plural(nonFinite, 'non-finite value')}.</p>
-      <div class="charts">${charts(model, rows, config)}</div>`,
+      <div class="charts">${charts(model, rows, horizons)}</div>`,
   );
 }

@@ -1,7 +1,7 @@
 import type { Evaluation } from '../../evaluate/evaluation.ts';
 import { byName, count } from '../../format.ts';
 import { sum } from '../../stats/describe.ts';
-import { FORECAST_HEADINGS, forecastCells, MODEL_HEADINGS, modelCells } from './results.ts';
+import { costTables, FORECAST_HEADINGS, forecastCells, MODEL_HEADINGS, modelCells } from './results.ts';
 import { table } from './text.ts';
 
 /** Each fold's ensemble on each part of the rows: all books together, and then each by itself. */
@@ -12,8 +12,8 @@ function forecastTable({ folds, horizons: pooled }: Evaluation): string {
       ? [{ ...ensemble, name: 'all' }, ...ensemble.books.toSorted(byName)]
       : ensemble.books;
     return books.map(({ name, rows, horizons }) => {
-      const [auc, baseline, signal] = forecastCells(horizons);
-      return [part, fold, name, count(rows), auc, baseline, overlapsTraining ? 'not a test' : signal];
+      const cells = forecastCells(horizons);
+      return [part, fold, name, count(rows), ...(overlapsTraining ? cells.with(-1, 'not a test') : cells)];
     });
   });
   const tested = folds.filter(({ part }) => part === 'test');
@@ -29,20 +29,20 @@ function forecastTable({ folds, horizons: pooled }: Evaluation): string {
   return table(['Rows', 'Fold', 'Book', 'Count', ...FORECAST_HEADINGS], rows);
 }
 
-/** An evaluation's tables, then how to read them, as paragraphs. */
-export function describeEvaluation(evaluation: Evaluation, fee: number): string[] {
-  const { runs, folds, synthetic } = evaluation;
+/** An evaluation's tables, how to read them, and its verdict, as paragraphs. */
+export function describeEvaluation(evaluation: Evaluation): string[] {
+  const { runs, folds, books = [], verdict } = evaluation;
   const models = table(
     ['Rows', 'Fold', 'Seed', ...MODEL_HEADINGS],
     runs.map((run) => [run.part, run.fold, run.seed, ...modelCells(run)]),
   );
-  const notes = [`Net results are in price units, ${fee === 0 ? 'before fees' : 'after fees'}.`];
-  if (runs.length > folds.length) notes.push("The first table judges the mean of each fold's trials.");
+  const notes: string[] = [];
+  if (runs.length > folds.length) notes.push("The first table scores the mean of each fold's trials.");
   if (runs.some((run) => run.overlapsTraining)) {
     notes.push(
-      'Rows that overlap training lie in the time that the model learned from: their figures flatter it.',
+      'Rows that overlap training lie in the time that a model learned from. They flatter it, and the verdict leaves them out.',
     );
   }
-  if (synthetic !== null) notes.push(`The data is synthetic (${synthetic}).`);
-  return [forecastTable(evaluation), models, notes.join('\n')];
+  const paragraphs = [forecastTable(evaluation), models, ...costTables(books), notes.join('\n')];
+  return [...paragraphs.filter(Boolean), verdict.headline, verdict.details.join('\n')];
 }

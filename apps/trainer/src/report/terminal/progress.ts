@@ -1,7 +1,7 @@
 import { basename } from 'node:path';
 import type { Progress as Reading } from '@warpline/order-book';
 import { count } from '../../format.ts';
-import { printable } from './text.ts';
+import { printableLines } from './text.ts';
 
 const BAR_WIDTH = 24;
 const REDRAW_MS = 100;
@@ -18,7 +18,7 @@ export class Progress {
   /** Shows a line that stays. */
   say(text: string): void {
     this.clear();
-    this.stream.write(`${printable(text)}\n`);
+    this.stream.write(`${printableLines(text)}\n`);
   }
 
   /** Shows a passing state, unless one was shown a moment ago. */
@@ -26,7 +26,7 @@ export class Progress {
     const { isTTY, columns } = this.stream;
     if (performance.now() - this.shownAt < (isTTY ? REDRAW_MS : LOG_MS)) return;
     this.shownAt = performance.now();
-    const line = printable(text).replaceAll('\n', ' ');
+    const line = printableLines(text).replaceAll('\n', ' ');
     this.stream.write(isTTY ? CLEAR_LINE + line.slice(0, (columns || 80) - 1) : `${line}\n`);
   }
 

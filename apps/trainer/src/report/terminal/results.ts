@@ -1,14 +1,25 @@
-import type { HorizonScore, ModelScore, Summary } from '../../evaluate/results.ts';
-import { aucs, count, decimal, interval, signed } from '../../format.ts';
+import type { EnsembleHorizon, HorizonScore, ModelScore, PooledBook } from '../../evaluate/results.ts';
+import { aucs, count, decimal, interval, money } from '../../format.ts';
+import type { Summary } from '../../store/formats.ts';
+import type { MetricsRow } from '../../train/metrics-row.ts';
 import { table } from './text.ts';
 
-/** The headings of `modelCells`. */
-export const MODEL_HEADINGS = ['AUC', 'Policy', 'Net', 'Gross', 'Trades'];
+/** A line of progress, from a trial's latest metrics. */
+export function describeStep({ phase, step, loss, validationAuc, validationNet }: MetricsRow): string {
+  const parts = [`${phase} step ${step}`];
+  if (loss !== undefined) parts.push(`loss ${decimal(loss)}`);
+  if (validationAuc) parts.push(`validation AUC ${validationAuc.map(decimal).join(' / ')}`);
+  if (validationNet !== undefined) parts.push(`validation result ${validationNet.toPrecision(3)}`);
+  return parts.join(', ');
+}
 
-/** A model's AUCs and its chosen policy's result. */
-export function modelCells({ horizons, gate, policy }: ModelScore): string[] {
-  const { net, gross, trades } = policy;
-  return [aucs(horizons), gate.trades ? 'trades' : 'flat', signed(net), signed(gross), count(trades)];
+/** The headings of `modelCells`. */
+export const MODEL_HEADINGS = ['AUC', 'Net', 'Gross', 'Trades'];
+
+/** A model's AUCs and its learned policy's result. */
+export function modelCells({ horizons, learnedPolicy }: ModelScore): string[] {
+  const { net, gross, trades, unit } = learnedPolicy;
+  return [aucs(horizons), money(net, unit), money(gross, unit), count(trades)];
 }
 
 function signalWord({ signal, tooShort, unconfirmed }: HorizonScore): string {
@@ -27,6 +38,7 @@ function horizonTable({ horizons, spread, runs }: Summary): string {
       'Horizon',
       'Test AUC',
       '95% interval',
+      'From fill',
       'Logistic',
       'Signal',
       ...(runs.length > 1 ? ['Single runs'] : []),
@@ -35,6 +47,7 @@ function horizonTable({ horizons, spread, runs }: Summary): string {
       score.horizon,
       decimal(score.auc),
       interval(score.aucInterval),
+      decimal(score.fillAuc),
       decimal(score.baselineAuc),
       signalWord(score),
       ...range(column),
@@ -43,26 +56,36 @@ function horizonTable({ horizons, spread, runs }: Summary): string {
 }
 
 /** The headings of `forecastCells`. */
-export const FORECAST_HEADINGS = ['AUC', 'Logistic', 'Signal'];
+export const FORECAST_HEADINGS = ['AUC', 'From fill', 'Logistic', 'Signal'];
 
 /** A forecast's AUCs, the baseline's, and whether they are a signal. */
-export function forecastCells(horizons: readonly HorizonScore[]): string[] {
+export function forecastCells(horizons: readonly EnsembleHorizon[]): string[] {
   const signal = horizons.every((score) => score.tooShort)
     ? 'too short'
     : horizons.map(signalWord).join(' / ');
-  return [aucs(horizons), aucs(horizons, 'baselineAuc'), signal];
+  return [aucs(horizons), aucs(horizons, 'fillAuc'), aucs(horizons, 'baselineAuc'), signal];
 }
 
-function bookTable({ books }: Summary): string {
-  return table(
-    ['Book', ...FORECAST_HEADINGS],
-    books.map(({ name, horizons }) => [name, ...forecastCells(horizons)]),
-  );
+/** Each book's own cost verdict, if there are several books. */
+export function costTables(books: readonly PooledBook[]): string[] {
+  const rows = books.map(({ name, verdict: { net, netBp, trades, tooShort, survivesCosts } }) => [
+    name,
+    money(net, 'price'),
+    money(netBp, 'bp'),
+    count(trades),
+    tooShort ? 'too short' : survivesCosts ? 'yes' : 'no',
+  ]);
+  return books.length > 1 ? [table(['Book', 'Net', 'Net in bp', 'Trades', 'Survives costs'], rows)] : [];
+}
+
+function bookTables({ books }: Summary): string[] {
+  const rows = books.map(({ name, horizons }) => [name, ...forecastCells(horizons)]);
+  return books.length > 1 ? [table(['Book', ...FORECAST_HEADINGS], rows), ...costTables(books)] : [];
 }
 
 function runTable({ runs }: Summary): string {
   return table(
-    ['Fold', 'Seed', ...MODEL_HEADINGS, 'µs a step'],
+    ['Fold', 'Seed', ...MODEL_HEADINGS, 'µs per step'],
     runs.map((run) => [run.fold, run.seed, ...modelCells(run), count(run.stepMicroseconds)]),
   );
 }
@@ -70,6 +93,5 @@ function runTable({ runs }: Summary): string {
 /** A run's tables, then its verdict, as paragraphs. */
 export function describeSummary(summary: Summary): string[] {
   const { headline, details } = summary.verdict;
-  const books = summary.books.length > 1 ? [bookTable(summary)] : [];
-  return [horizonTable(summary), ...books, runTable(summary), headline, details.join('\n')];
+  return [horizonTable(summary), ...bookTables(summary), runTable(summary), headline, details.join('\n')];
 }

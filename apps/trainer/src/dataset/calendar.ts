@@ -1,0 +1,60 @@
+import type { SnapshotChunk, Survey } from '@warpline/order-book';
+
+const SUNDAY = 0;
+const SATURDAY = 6;
+
+function weekdayOf(day: number): number {
+  return new Date(
+    Date.UTC(Math.floor(day / 10_000), (Math.floor(day / 100) % 100) - 1, day % 100),
+  ).getUTCDay();
+}
+
+/**
+ * How many days a year a market trades, given its trading days as YYYYMMDD and the files that it came from. Tardis
+ * records markets that never close, whichever days were downloaded.
+ */
+export function tradingDaysPerYear(days: readonly number[], files: Survey['files']): number {
+  const weekdays = new Set(days.map(weekdayOf));
+  const neverCloses = files.every(({ format }) => format === 'tardis');
+  if (neverCloses || weekdays.has(SATURDAY)) return 365;
+  return weekdays.has(SUNDAY) ? 313 : 252;
+}
+
+/** The trading day of every snapshot, kept as the rows at which it changes. */
+export class TradingCalendar {
+  readonly #changes: { readonly row: number; readonly day: number }[][];
+  readonly #daysOfBooks: Set<number>[];
+
+  constructor(private readonly survey: Survey) {
+    this.#changes = survey.series.map(() => []);
+    this.#daysOfBooks = survey.books.map(() => new Set());
+  }
+
+  /** Takes in a series' next chunk. */
+  add({ series, offset, count, day }: SnapshotChunk): void {
+    const { start, book } = this.survey.series[series];
+    const changes = this.#changes[series];
+    let current = changes.at(-1)?.day;
+    for (let row = 0; row < count; row++) {
+      if (day[row] === current) continue;
+      current = day[row];
+      changes.push({ row: start + offset + row, day: current });
+      this.#daysOfBooks[book].add(current);
+    }
+  }
+
+  /** The trading days of some ascending rows of one series, as YYYYMMDD. */
+  daysAt(series: number, rows: Int32Array): Int32Array {
+    const changes = this.#changes[series];
+    let change = 0;
+    return rows.map((row) => {
+      while (change + 1 < changes.length && changes[change + 1].row <= row) change++;
+      return changes[change].day;
+    });
+  }
+
+  /** How many days a year a book's market trades. */
+  daysPerYear(book: number): number {
+    return tradingDaysPerYear([...this.#daysOfBooks[book]], this.survey.files);
+  }
+}

@@ -1,0 +1,63 @@
+// What the JSON files of a run's folder hold.
+import type { Survey } from '@warpline/order-book';
+import type { Config } from '../config/schema.ts';
+import type { Period, Split } from '../dataset/splits.ts';
+import type { BookLabel, FoldScore, ModelScore, PooledScore } from '../evaluate/results.ts';
+import type { Phase } from '../model/file.ts';
+import type { MinMedianMax } from '../stats/describe.ts';
+import type { TrialOutcome } from '../train/trial.ts';
+
+/** The format that this version writes. store/migrate.ts reads format 1, which Warpline 0.1 wrote. */
+export const FORMAT = 2;
+
+/** What a run read, and what it left out. */
+export interface DataDescription
+  extends Pick<Survey, 'fingerprint' | 'rows' | 'snapshots' | 'dropped' | 'files' | 'leftOut' | 'skipped'> {
+  /** Which synthetic market; null for real data. */
+  readonly synthetic: NonNullable<Config['data']['synthetic']> | null;
+  readonly firstTime: string;
+  readonly lastTime: string;
+  readonly books: (BookLabel & Pick<Survey['books'][number], 'rows' | 'snapshots' | 'dropped'>)[];
+}
+
+/** A run's run.json: what every process that writes into its folder must agree on. */
+export interface Manifest {
+  readonly format: 1 | typeof FORMAT;
+  /** Present if the run was started in an earlier format than it has now. */
+  readonly startedInFormat?: 1;
+  /** `cpu` or `cuda`: their weights differ in the last bits. */
+  readonly backend: string;
+  readonly config: Config;
+  readonly data: DataDescription;
+}
+
+/** A finished trial's outcome.json. */
+export interface TrialRecord extends TrialOutcome {
+  readonly device: string;
+  readonly metricsSha256: string;
+}
+
+/** A finished fold's result.json. */
+export interface FoldResult extends FoldScore {
+  /** Figures in format 1 were taken with other snapshots, fills and costs, and are replaced when the data is at hand. */
+  readonly format: 1 | typeof FORMAT;
+  readonly fold: number;
+  readonly split: Readonly<Record<keyof Split, Period>>;
+  /** In the order of `models`. */
+  readonly outcomes: TrialRecord[];
+}
+
+/** A run's summary.json. */
+export interface Summary extends PooledScore {
+  readonly device: string;
+  /** Across all folds and trials. */
+  readonly spread: {
+    readonly horizons: { readonly horizon: number; readonly auc: MinMedianMax | null }[];
+    readonly net: MinMedianMax | null;
+  };
+  readonly missingFolds: number[];
+  /** `cutShort` lists the phases that the `steps` setting stopped early. */
+  readonly runs: (ModelScore & TrialRecord & { readonly cutShort: Phase[] })[];
+  readonly folds: Pick<FoldResult, 'fold' | 'split' | 'ensemble'>[];
+  readonly data: DataDescription;
+}

@@ -11,7 +11,7 @@ interface Result {
   'survey s': number;
   'read s': number;
   /** Over both passes together. */
-  'rows a second': number;
+  'rows per second': number;
   /** The process's peak so far. */
   'peak MiB': number;
 }
@@ -38,7 +38,7 @@ async function load(input: string, path: string, fingerprint?: string): Promise<
     rows: data.rows,
     'survey s': surveySeconds,
     'read s': readSeconds,
-    'rows a second': Math.round(data.rows / (surveySeconds + readSeconds)),
+    'rows per second': Math.round(data.rows / (surveySeconds + readSeconds)),
     'peak MiB': Math.round(process.resourceUsage().maxRSS / 1024),
   };
 }

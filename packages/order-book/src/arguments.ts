@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 
-/** A call was given a value of the wrong type or range. Unlike an `InputError`, it is the program's mistake. */
+/** A function was given a value of the wrong type or range. This is a bug in the caller, unlike an `InputError`. */
 export class ArgumentError extends Error {
   override readonly name = 'ArgumentError';
 }
@@ -8,7 +8,7 @@ export class ArgumentError extends Error {
 /** Characters that can move a terminal's cursor, change its state, or reorder the text around them. */
 const UNPRINTABLE = /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
 
-/** Makes text safe for a terminal, by spelling out its control characters as `\x1b` or `\u202e`. Newlines too. */
+/** Makes text safe for a terminal by escaping its control characters, newlines included, as `\x1b` or `\u202e`. */
 export function printable(text: string): string {
   check(typeof text === 'string', 'text', 'a string', text);
   return text.replace(UNPRINTABLE, (character) => {
@@ -17,8 +17,8 @@ export function printable(text: string): string {
   });
 }
 
-/** Any value, as a short line for a message. */
-export function show(value: unknown): string {
+/** Formats any value as one short line, for a message. */
+export function describeValue(value: unknown): string {
   return inspect(value, {
     depth: 0,
     maxArrayLength: 4,
@@ -29,7 +29,7 @@ export function show(value: unknown): string {
 
 /** Throws unless an argument is valid, saying what it must be and what it was. */
 export function check(valid: boolean, name: string, expected: string, value: unknown): void {
-  if (!valid) throw new ArgumentError(printable(`${name} must be ${expected}, not ${show(value)}`));
+  if (!valid) throw new ArgumentError(printable(`${name} must be ${expected}, not ${describeValue(value)}`));
 }
 
 /** Throws unless options are an object. */
@@ -37,7 +37,9 @@ export function checkOptions(options: unknown): void {
   check(typeof options === 'object' && options !== null, 'options', 'an object', options);
 }
 
-/** Whether a value is an array of items that all pass a test. Unlike `every`, this looks at holes too. */
+/**
+ * Whether a value is an array whose items all pass a test. Unlike `every`, this also tests a sparse array's holes.
+ */
 export function isListOf<T>(list: readonly T[], isItem: (item: T) => boolean): boolean {
   if (!Array.isArray(list)) return false;
   for (const item of list) if (!isItem(item)) return false;

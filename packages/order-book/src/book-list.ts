@@ -8,14 +8,14 @@ export class BookList {
 
   constructor(private readonly file: string) {}
 
-  /** A book's index. A new one is added, within the limits. */
+  /** Returns a book's index. A new book is checked against the limits and added. */
   indexOf(book: Book, key = bookKey(book)): number {
     const known = this.indices.get(key);
     if (known !== undefined) return known;
     checkName(book.symbol, this.file);
     checkName(book.venue, this.file);
     checkBookCount(this.books.length + 1, this.file);
-    // A cell's text is a slice of its whole block, which a copy lets go of.
+    // V8 keeps a whole block of text alive while any substring of it is, so the strings are copied.
     const [symbol, venue, ownKey] = structuredClone([book.symbol, book.venue, key]);
     this.indices.set(ownKey, this.books.length);
     return this.books.push({ ...book, symbol, venue }) - 1;

@@ -17,7 +17,7 @@ export interface Calendar {
 export interface TradingDay {
   /** As YYYYMMDD. */
   date: number;
-  /** A span over which the date is sure to hold, its end excluded. */
+  /** The date is valid from `start` up to, but not including, `end`. */
   start: Instant;
   end: Instant;
 }
@@ -55,18 +55,18 @@ function findTradingDay({ timeZone, eveningStart }: Calendar, time: Instant): Tr
   return { date: dateNumber(date), start, end: Instant.of(BigInt(end.toMillis()) * 1_000_000n) };
 }
 
-/** Time zones are slow to ask, and thousands of books may ask about the same day. */
+/** Caches the latest result, because time zone lookups are slow and thousands of books ask about the same day. */
 const latestDays = new WeakMap<Calendar, TradingDay>();
 
-/** Whether a day's span holds a time. */
-export function holds(day: TradingDay, time: Instant): boolean {
+/** Whether a time lies between a day's `start` and `end`. */
+export function containsTime(day: TradingDay, time: Instant): boolean {
   return !time.isBefore(day.start) && time.isBefore(day.end);
 }
 
 /** The trading day that a time belongs to. */
 export function tradingDay(calendar: Calendar, time: Instant): TradingDay {
   const latest = latestDays.get(calendar);
-  const day = latest && holds(latest, time) ? latest : findTradingDay(calendar, time);
+  const day = latest && containsTime(latest, time) ? latest : findTradingDay(calendar, time);
   latestDays.set(calendar, day);
   return day;
 }

@@ -2,37 +2,37 @@ import { InputError } from './errors.ts';
 import { checkPassOptions, Pass, type PassOptions } from './inputs/pass.ts';
 import { LIMITS } from './limits.ts';
 import { bookKey, LEVELS, type RowSource, SLOTS } from './rows.ts';
-import { describeBook, SeriesFormer } from './series/former.ts';
+import type { SeriesSink } from './series/book-state.ts';
+import { describeBook, SeriesBuilder } from './series/builder.ts';
 import { Hash } from './series/hash.ts';
+import type { SeriesStats } from './series/scan-stats.ts';
 import type { Selection } from './series/selection.ts';
 import type { Snapshot } from './series/snapshot.ts';
-import type { SeriesTally } from './series/tally.ts';
 import { toTicks } from './series/tick.ts';
-import type { SeriesSink } from './series/track.ts';
 
 /** Consecutive snapshots of one series, as columns. */
 export interface SnapshotChunk {
   /** The series' id. */
   series: number;
-  /** Snapshots of that series before this chunk. */
+  /** The number of that series' snapshots before this chunk. */
   offset: number;
   count: number;
   /**
-   * Ten prices a snapshot, best first, in ticks from the series' reference price. A missing level repeats the
-   * price above it.
+   * Ten prices per snapshot, best first, in ticks from the series' reference price. A missing level repeats the
+   * price of the level before it.
    */
   bidPrice: Int32Array;
   /** Like `bidPrice`. */
   askPrice: Int32Array;
-  /** Ten sizes a snapshot, 0 at a missing level. */
+  /** Ten sizes per snapshot, with 0 at a missing level. */
   bidSize: Float32Array;
   /** Like `bidSize`. */
   askSize: Float32Array;
   /** When the snapshot was received, in nanoseconds since the Unix epoch, strictly rising within a series. */
   time: BigInt64Array;
   /**
-   * When the book next changed. If that is before the next snapshot's time, a dropped book stood in between.
-   * Before a pause or the end of the data, it is one nanosecond after `time`.
+   * When the book next changed. If that is before the next snapshot's time, a dropped book came in between. Before
+   * a pause or the end of the data, it is one nanosecond after `time`.
    */
   until: BigInt64Array;
   /**
@@ -44,17 +44,17 @@ export interface SnapshotChunk {
   exchangeUntil: BigInt64Array;
   /** The trading day, as YYYYMMDD. */
   day: Int32Array;
-  /** Volume taken by buyers less volume taken by sellers. */
+  /** The volume of buyer-initiated trades minus that of seller-initiated trades. */
   tradeVolume: Float32Array;
   /** 1 if there was a trade, even one of unknown side. */
   isTrade: Uint8Array;
 }
 
-/** How to make the second pass. */
+/** Options for the second pass. */
 export interface ChunkOptions extends PassOptions {
   /**
-   * Fills the same arrays again, which is faster. A chunk is then good only until the next is asked for.
-   * Otherwise each is new, and the caller's to keep.
+   * Reuses the arrays, which is faster. A chunk is then valid only until you ask for the next. By default, each
+   * chunk has new arrays that you may keep.
    */
   reuse?: boolean;
 }
@@ -63,7 +63,7 @@ export interface ChunkOptions extends PassOptions {
 export interface PlannedSeries {
   id: number;
   tick: number;
-  tally: SeriesTally;
+  stats: SeriesStats;
 }
 
 /** What the second pass needs from the first. */
@@ -74,15 +74,15 @@ export interface ReadPlan {
   series: Map<string, Map<number, PlannedSeries>>;
 }
 
-const LARGEST_CHUNK = 16_384;
-const SMALLEST_CHUNK = 16;
-/** Snapshots in all books' unfinished chunks together. */
-const SNAPSHOTS_HELD = 1 << 18;
-const IGNORE: SeriesSink = { add() {}, close() {} };
+const MAX_CHUNK_SIZE = 16_384;
+const MIN_CHUNK_SIZE = 16;
+/** The most snapshots buffered in all books' unfinished chunks together. */
+const MAX_BUFFERED_SNAPSHOTS = 1 << 18;
+const NULL_SINK: SeriesSink = { add() {}, close() {} };
 
-function changedData(what: string): InputError {
+function dataChangedError(what: string): InputError {
   return new InputError(
-    `The rows of ${what} changed between two readings. Let the files finish, and start again.`,
+    `The rows of ${what} changed between two readings. Wait until the files are no longer being written, and start again.`,
   );
 }
 
@@ -107,7 +107,7 @@ function createChunk(series: number, offset: number, count: number): SnapshotChu
 
 /** Levels are copied two at a time, which halves the cost. This is the number of pairs on a side. */
 const PAIRS = LEVELS / 2;
-const NO_CHUNK = createChunk(0, 0, 0);
+const EMPTY_CHUNK = createChunk(0, 0, 0);
 
 function pairsOf(column: Int32Array | Float32Array): BigInt64Array {
   return new BigInt64Array(column.buffer);
@@ -133,9 +133,9 @@ function timeHalvesOf(
   };
 }
 
-/** Chunks on their way to the caller, and those that it has done with. */
+/** Chunks that are ready for the caller, and used chunks whose arrays can be filled again. */
 interface ChunkQueue {
-  /** Snapshots in every chunk but a series' last. */
+  /** The number of snapshots in every chunk except the last of a series. */
   size: number;
   ready: SnapshotChunk[];
   spare: SnapshotChunk[];
@@ -149,11 +149,11 @@ class ChunkWriter implements SeriesSink {
   /** The latest prices, in ticks. */
   private readonly ticks = new Int32Array(SLOTS);
   private readonly tickPairs = pairsOf(this.ticks);
-  private pairs = levelPairsOf(NO_CHUNK);
+  private pairs = levelPairsOf(EMPTY_CHUNK);
   private priceVersion = -1;
   private written = 0;
   private chunk: SnapshotChunk | undefined;
-  private halves = timeHalvesOf(NO_CHUNK);
+  private halves = timeHalvesOf(EMPTY_CHUNK);
 
   constructor(
     private readonly series: PlannedSeries,
@@ -161,7 +161,7 @@ class ChunkWriter implements SeriesSink {
     private readonly queue: ChunkQueue,
   ) {
     this.ticksPerUnit = 1 / series.tick;
-    this.referenceTicks = toTicks(series.tally.referencePrice, this.ticksPerUnit);
+    this.referenceTicks = toTicks(series.stats.referencePrice, this.ticksPerUnit);
   }
 
   add(snapshot: Snapshot): void {
@@ -184,12 +184,12 @@ class ChunkWriter implements SeriesSink {
   }
 
   close(): void {
-    const { hash, exchangeHash } = this.series.tally;
-    if (`${this.hash}` !== hash || `${this.exchangeHash}` !== exchangeHash) throw changedData(this.book);
+    const { hash, exchangeHash } = this.series.stats;
+    if (`${this.hash}` !== hash || `${this.exchangeHash}` !== exchangeHash) throw dataChangedError(this.book);
   }
 
   private writeLevels(snapshot: Snapshot, row: number): void {
-    if (snapshot.priceVersion !== this.priceVersion) this.reprice(snapshot);
+    if (snapshot.priceVersion !== this.priceVersion) this.updateTicks(snapshot);
     const { tickPairs } = this;
     const { sizePairs } = snapshot.levels;
     const { bidPrice, askPrice, bidSize, askSize } = this.pairs;
@@ -203,20 +203,20 @@ class ChunkWriter implements SeriesSink {
     }
   }
 
-  private reprice({ levels: { price }, priceStart, priceVersion }: Snapshot): void {
+  private updateTicks({ levels: { price }, priceStart, priceVersion }: Snapshot): void {
     const { ticks, ticksPerUnit, referenceTicks } = this;
     const farthest = LIMITS.ticks;
     this.priceVersion = priceVersion;
     for (let slot = 0; slot < SLOTS; slot++) {
       const distance = toTicks(price[priceStart + slot], ticksPerUnit) - referenceTicks;
-      // The survey saw that the best quotes fit. A stub quote deep in the book may not.
+      // The survey checked that the best quotes fit. A stub quote deep in the book may not, and is clamped.
       ticks[slot] = Math.abs(distance) <= farthest ? distance : Math.sign(distance) * farthest;
     }
   }
 
   private startChunk(): SnapshotChunk {
-    const left = this.series.tally.snapshots - this.written;
-    if (left === 0) throw changedData(this.book);
+    const left = this.series.stats.snapshots - this.written;
+    if (left === 0) throw dataChangedError(this.book);
     const { size, spare } = this.queue;
     const used = left >= size ? spare.pop() : undefined;
     this.chunk = used
@@ -228,34 +228,34 @@ class ChunkWriter implements SeriesSink {
   }
 }
 
-/** The second pass: forms the series again, and streams the snapshots of those that the survey kept. */
+/** The second pass: builds the series again, and streams the snapshots of those that the survey kept. */
 export async function* readChunks(plan: ReadPlan, options: ChunkOptions): AsyncGenerator<SnapshotChunk> {
   checkPassOptions(options);
   const chunkSize = Math.max(
-    SMALLEST_CHUNK,
-    Math.min(LARGEST_CHUNK, Math.floor(SNAPSHOTS_HELD / plan.series.size)),
+    MIN_CHUNK_SIZE,
+    Math.min(MAX_CHUNK_SIZE, Math.floor(MAX_BUFFERED_SNAPSHOTS / plan.series.size)),
   );
   const queue: ChunkQueue = { size: chunkSize, ready: [], spare: [] };
   let unread = [...plan.series.values()].reduce((sum, series) => sum + series.size, 0);
-  const former = new SeriesFormer(plan.selection, ({ book }, ordinal) => {
+  const builder = new SeriesBuilder(plan.selection, ({ book }, ordinal) => {
     const series = plan.series.get(bookKey(book))?.get(ordinal);
-    if (!series) return IGNORE;
+    if (!series) return NULL_SINK;
     unread--;
     return new ChunkWriter(series, describeBook(book), queue);
   });
 
   const pass = new Pass('read', plan.sources, options);
   for (const source of plan.sources) {
-    former.startSource(source);
+    builder.startSource(source);
     for await (const batch of pass.read(source)) {
-      former.take(batch);
+      builder.addBatch(batch);
       for (const chunk of queue.ready.splice(0)) {
         yield chunk;
         if (options.reuse && chunk.count === chunkSize) queue.spare.push(chunk);
       }
     }
   }
-  former.finish();
-  if (unread > 0) throw changedData('the data');
+  builder.finish();
+  if (unread > 0) throw dataChangedError('the data');
   yield* queue.ready;
 }

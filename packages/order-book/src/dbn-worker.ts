@@ -1,25 +1,25 @@
-// The threads that formats/databento/dbn-thread.ts starts.
+// The entry point of the worker threads that formats/databento/dbn-thread.ts starts.
 import { on } from 'node:events';
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
 import { InputError } from './errors.ts';
-import { frameDbn } from './formats/databento/dbn.ts';
+import { scanDbn } from './formats/databento/dbn.ts';
 import { decodeLevels } from './formats/databento/dbn-levels.ts';
-import { openSlot, type Report } from './formats/databento/dbn-ring.ts';
-import type { ThreadTask } from './formats/databento/dbn-thread.ts';
+import { openSlot, type WorkerMessage } from './formats/databento/dbn-ring.ts';
+import type { WorkerTask } from './formats/databento/dbn-thread.ts';
 import { type DataFile, diskFile } from './io/file.ts';
 
 const parent = parentPort as MessagePort;
-const { ring, ports, file } = workerData as ThreadTask;
+const { ring, ports, file } = workerData as WorkerTask;
 const slots = ring.map((memory) => openSlot(memory));
 
-/** Steps through a file, and deals out its batches as slots come free. */
-async function deal(data: DataFile): Promise<void> {
+/** Scans a file, and sends its batches to the decoder threads in turn as slots become free. */
+async function dispatch(data: DataFile): Promise<void> {
   const freed = on(parent, 'message');
   let turn = 0;
   let booksSent = 0;
-  const send = (report: Report): void => ports[turn++ % ports.length].postMessage(report);
+  const send = (message: WorkerMessage): void => ports[turn++ % ports.length].postMessage(message);
   try {
-    for await (const { batch, records, offsets } of frameDbn(data)) {
+    for await (const { batch, records, offsets } of scanDbn(data)) {
       if (turn >= slots.length) await freed.next();
       const slot = turn % slots.length;
       records.copy(slots[slot].records);
@@ -41,19 +41,19 @@ async function deal(data: DataFile): Promise<void> {
     send({ kind: 'end' });
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
-    send({ kind: 'fault', reason: error.reason, location: { file: error.file, place: error.place } });
+    send({ kind: 'error', reason: error.reason, location: { file: error.file, place: error.place } });
   }
 }
 
-function finishBatch(report: Report): void {
-  if (report.kind === 'batch') {
-    const { records, offsets, batch, levels } = slots[report.slot];
-    batch.count = report.count;
+function finishBatch(message: WorkerMessage): void {
+  if (message.kind === 'batch') {
+    const { records, offsets, batch, levels } = slots[message.slot];
+    batch.count = message.count;
     decodeLevels(records, offsets, batch);
     levels.fill(batch);
   }
-  parent.postMessage(report);
+  parent.postMessage(message);
 }
 
-if (file) await deal(diskFile(file.name, file.path, file.size));
+if (file) await dispatch(diskFile(file.name, file.path, file.size));
 else ports[0].on('message', finishBatch);

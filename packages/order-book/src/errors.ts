@@ -1,6 +1,6 @@
 import { printable } from './arguments.ts';
 
-/** Where in the input a fault lies. */
+/** Where in the input an error is. */
 export interface InputLocation {
   /** The file, or the name of a row source. */
   file?: string;
@@ -11,7 +11,7 @@ export interface InputLocation {
 /** Input that cannot be used. The message reads `file, place: cause. Remedy.` */
 export class InputError extends Error {
   override readonly name = 'InputError';
-  /** The file at fault, if it is one file. */
+  /** The file with the error, if it is one file. */
   readonly file: string | undefined;
   /** The place in that file, if it is one place. */
   readonly place: string | undefined;
@@ -27,18 +27,28 @@ export class InputError extends Error {
   }
 }
 
-/** Text from a file, made short and safe to print in a message. */
+/** Shortens and quotes text from a file, for a message. */
 export function quote(text: string): string {
   return JSON.stringify(text.length > 60 ? `${text.slice(0, 60)}…` : text);
 }
 
-/** A count with its thousands marked. */
+/** Formats a count with thousands separators. */
 export function formatCount(count: number): string {
   return count.toLocaleString('en-US');
 }
 
-/** The first few of some names, for a message. */
-export function listSome(names: readonly string[]): string {
+/** Lists the first few names, for a message. */
+export function formatList(names: readonly string[]): string {
   const shown = names.slice(0, 8).join(', ');
   return names.length > 8 ? `${shown} and ${formatCount(names.length - 8)} more` : shown;
+}
+
+/** The error for bytes that no writer would produce. */
+export function corruptError(cause: string, location: InputLocation): InputError {
+  return new InputError(`${cause}. Download or copy the file again.`, location);
+}
+
+/** The error for input past one of the stated limits. `excess` says what was too much. */
+export function limitError(excess: string, advice: string, location?: InputLocation): InputError {
+  return new InputError(`${excess}, which is the limit. ${advice}`, location);
 }

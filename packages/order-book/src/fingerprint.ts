@@ -1,14 +1,17 @@
 import { createHash } from 'node:crypto';
 import { check } from './arguments.ts';
-import type { BookTally, SeriesTally } from './series/tally.ts';
+import type { BookStats, SeriesStats } from './series/scan-stats.ts';
 import type { Survey } from './survey.ts';
 
 /** A version 1 fingerprint has no prefix, and is the hash of the books and receive times alone. */
 const VERSION_1 = /^[0-9a-f]{64}$/;
 
-/** `2:`, then a hash of the books, trades and receive times, then a shorter one of what decides how orders fill. */
-export function fingerprintOf(books: BookTally[], stride: number): string {
-  function digest(prefix: string, describe: (series: SeriesTally) => string): string {
+/**
+ * `2:`, then a hash of the books, trades and receive times, then a shorter hash of the exchange times and
+ * `hasEveryEvent`.
+ */
+export function fingerprintOf(books: BookStats[], stride: number): string {
+  function digest(prefix: string, describe: (series: SeriesStats) => string): string {
     const hash = createHash('sha256').update(prefix);
     for (const { series } of books) hash.update(`book ${series.map(describe)}`);
     return hash.digest('hex');

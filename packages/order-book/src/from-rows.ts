@@ -3,7 +3,7 @@ import { BookList } from './book-list.ts';
 import type { Calendar } from './calendar.ts';
 import { InputError } from './errors.ts';
 import { EVENT, LEVELS, RowBatch, type RowSource, SLOTS } from './rows.ts';
-import { LAST_TIME } from './time.ts';
+import { MAX_TIME } from './time.ts';
 
 /** A price and the size on offer at it. */
 export type Level = readonly [price: number, size: number];
@@ -26,7 +26,7 @@ export interface Row {
   event?: 'halt' | 'resume' | 'clear';
 }
 
-/** What {@link fromRows} cannot tell from the rows. */
+/** Options for {@link fromRows}. */
 export interface RowOptions {
   /** When trading days change. By default, at midnight UTC. */
   calendar?: Calendar;
@@ -42,10 +42,10 @@ function isSide(levels: readonly Level[]): boolean {
 }
 
 function isTime(time: bigint): boolean {
-  return typeof time === 'bigint' && time >= 0n && time <= LAST_TIME;
+  return typeof time === 'bigint' && time >= 0n && time <= MAX_TIME;
 }
 
-function faultOf(row: Row): string | undefined {
+function findProblem(row: Row): string | undefined {
   if (typeof row?.symbol !== 'string') return 'symbol must be a string';
   if (typeof (row.venue ?? '') !== 'string') return 'venue must be a string';
   if (!isTime(row.time)) return 'time must be a bigint of nanoseconds since 1970';
@@ -75,8 +75,8 @@ function append(batch: RowBatch, row: Row, book: number): void {
 }
 
 /**
- * A source made of your own rows, each book's in time order. `rows` is called once for every pass, and must
- * give the same rows each time.
+ * Makes a source from your own rows, which must be in time order within each book. `rows` is called once per pass,
+ * and must give the same rows each time.
  */
 export function fromRows(
   name: string,
@@ -97,8 +97,8 @@ export function fromRows(
     check(isIterable(given), 'the result of rows()', 'iterable', given);
     for await (const row of given) {
       count++;
-      const fault = faultOf(row);
-      if (fault) throw new InputError(`${fault}.`, { file: name, place: `row ${count}` });
+      const inputError = findProblem(row);
+      if (inputError) throw new InputError(`${inputError}.`, { file: name, place: `row ${count}` });
       append(batch, row, list.indexOf({ symbol: row.symbol, venue: row.venue ?? '', calendar }));
       if (batch.count === batch.capacity) {
         yield batch;

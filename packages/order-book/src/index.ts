@@ -12,11 +12,11 @@ export { type InspectedBook, type InspectedFile, type Inspection, inspect, type 
 export { LIMITS } from './limits.ts';
 export { Xorshift128 } from './random.ts';
 export { type Book, EVENT, type Input, LEVELS, ROW_FLAG, RowBatch, type RowSource } from './rows.ts';
+export type { SeriesEnd } from './series/book-state.ts';
 export type { BookCounts, SeriesOptions } from './series/books.ts';
 export { DROP_REASONS, type Dropped } from './series/dropped.ts';
 export { LEFT_OUT_REASONS, type LeftOutReason } from './series/left-out.ts';
 export type { SelectionOptions } from './series/selection.ts';
-export type { SeriesEnd } from './series/track.ts';
 export {
   type LeftOutBook,
   type Series,

@@ -13,11 +13,11 @@ import {
   SLOTS,
 } from './rows.ts';
 import { type BookCounts, bookNamer, countBook } from './series/books.ts';
+import { SeriesBuilder } from './series/builder.ts';
 import { type Dropped, sumDropped } from './series/dropped.ts';
-import { SeriesFormer } from './series/former.ts';
 import { chooseLeftOut, type LeftOutReason } from './series/left-out.ts';
+import { type BookStats, ScanStats } from './series/scan-stats.ts';
 import { Selection } from './series/selection.ts';
-import { type BookTally, Tally } from './series/tally.ts';
 import type { SurveyOptions } from './survey.ts';
 import { compareTimes } from './time.ts';
 
@@ -26,7 +26,7 @@ export interface InspectedBook extends BookCounts {
   series: number;
   /** In price units. Null if no row can be used. */
   tick: number | null;
-  /** Of its first and last selected rows, as decimal nanoseconds since the Unix epoch. */
+  /** The times of its first and last selected rows, in nanoseconds since the Unix epoch, as text. */
   firstTime: string | null;
   lastTime: string | null;
   /** Why it would be left out, judged over all the files together. */
@@ -38,44 +38,44 @@ export interface InspectedFile {
   name: string;
   /** `lobster`, `dbn`, `databento-csv`, `databento-json` or `tardis`, or a row source's own. */
   format: string;
-  /** Rows as in the file. */
+  /** The number of rows in the file. */
   rows: number;
   /** Rows with either side empty, or both, counted before any are merged. */
   oneSidedRows: number;
-  /** Of the first and last rows in file order, as decimal nanoseconds since the Unix epoch. */
+  /** The times of the file's first and last rows, in nanoseconds since the Unix epoch, as text. */
   firstTime: string | null;
   lastTime: string | null;
   snapshots: number;
   dropped: Dropped;
   /** By symbol, then venue. */
   books: InspectedBook[];
-  /** Another file with the very same rows, which would be read in its place. */
+  /** Another file with exactly the same rows, which would be read instead. */
   copyOf: string | null;
 }
 
-/** Two files that both have a book over some time, and so cannot be surveyed together. */
+/** Two files that hold the same book over the same period, and so cannot be surveyed together. */
 export interface Overlap {
   files: [string, string];
   book: string;
-  /** The time that they share, as decimal nanoseconds since the Unix epoch. */
+  /** The period that they share, in nanoseconds since the Unix epoch, as text. */
   from: string;
   to: string;
 }
 
-/** What is in some files. It is plain JSON. */
+/** The result of {@link inspect}. It can be saved as JSON. */
 export interface Inspection {
   files: InspectedFile[];
   skipped: SkippedFile[];
   overlaps: Overlap[];
 }
 
-interface Reading {
+interface FileScan {
   source: RowSource;
   counts: Pick<InspectedFile, 'rows' | 'oneSidedRows' | 'firstTime' | 'lastTime'>;
-  books: BookTally[];
+  books: BookStats[];
 }
 
-function countRows(counts: Reading['counts'], { count, time, price }: RowBatch): void {
+function countRows(counts: FileScan['counts'], { count, time, price }: RowBatch): void {
   if (count === 0) return;
   counts.rows += count;
   counts.firstTime ??= String(time[0]);
@@ -85,55 +85,55 @@ function countRows(counts: Reading['counts'], { count, time, price }: RowBatch):
   }
 }
 
-async function readAlone(
+async function scanFile(
   source: RowSource,
   pass: Pass,
   selection: Selection,
-  tally: Tally,
-): Promise<Reading> {
+  stats: ScanStats,
+): Promise<FileScan> {
   const counts = { rows: 0, oneSidedRows: 0, firstTime: null, lastTime: null };
-  const former = new SeriesFormer(selection, tally.openSeries);
-  former.startSource(source);
+  const builder = new SeriesBuilder(selection, stats.openSeries);
+  builder.startSource(source);
   for await (const batch of pass.read(source)) {
     countRows(counts, batch);
-    former.take(batch);
+    builder.addBatch(batch);
   }
-  former.finish();
-  return { source, counts, books: [...former.tracks.values()].map((track) => tally.of(track)) };
+  builder.finish();
+  return { source, counts, books: [...builder.states.values()].map((state) => stats.of(state)) };
 }
 
-function inspectBook(book: BookTally, name: string, reason: LeftOutReason | undefined): InspectedBook {
-  const { track, series, ticks } = book;
-  const selected = track.source >= 0;
+function inspectBook(book: BookStats, name: string, reason: LeftOutReason | undefined): InspectedBook {
+  const { state, series, ticks } = book;
+  const selected = state.source >= 0;
   return {
     ...countBook(book, name, reason !== undefined),
     series: series.length,
     tick: ticks.tick || null,
-    firstTime: selected ? String(track.firstTime.toBigInt()) : null,
-    lastTime: selected ? String(track.lastTime.toBigInt()) : null,
+    firstTime: selected ? String(state.firstTime.toBigInt()) : null,
+    lastTime: selected ? String(state.lastTime.toBigInt()) : null,
     leftOut: selected ? (reason ?? null) : null,
   };
 }
 
-/** A function that gives an unnamed or rolling book the name that its instrument has elsewhere, if it has one. */
-function seeThroughAliases(books: Book[], nameOf: (book: Book) => string): (book: Book) => string {
-  // Of two books with one instrument, the map keeps the later.
+/** Returns a function that names a bare id or continuous symbol after the same instrument in another file, if any. */
+function aliasResolver(books: Book[], nameOf: (book: Book) => string): (book: Book) => string {
+  // If two books have the same instrument, the map keeps the later one, so real symbols go last.
   const ranked = [...books.filter(isAlias), ...books.filter((book) => !isAlias(book))];
   const owners = new Map(ranked.map((book) => [book.instrument, book]));
   return (book) => nameOf((isAlias(book) && book.instrument && owners.get(book.instrument)) || book);
 }
 
-function findOverlaps(readings: Reading[], nameOf: (book: Book) => string): Overlap[] {
-  const spans = readings.flatMap(({ source, books }) =>
+function findOverlaps(scans: FileScan[], nameOf: (book: Book) => string): Overlap[] {
+  const spans = scans.flatMap(({ source, books }) =>
     books
-      .filter(({ track }) => track.source >= 0)
-      .map(({ track }) => ({
+      .filter(({ state }) => state.source >= 0)
+      .map(({ state }) => ({
         file: source.name,
-        book: nameOf(track.book),
-        from: track.firstTime.toBigInt(),
-        to: track.lastTime.toBigInt(),
-        firstTrade: track.firstTrade,
-        lastTrade: track.lastTrade,
+        book: nameOf(state.book),
+        from: state.firstTime.toBigInt(),
+        to: state.lastTime.toBigInt(),
+        firstTrade: state.firstTrade,
+        lastTrade: state.lastTrade,
       })),
   );
   spans.sort((a, b) => compareTimes(a.from, b.from) || compareText(a.file, b.file));
@@ -160,23 +160,23 @@ function findOverlaps(readings: Reading[], nameOf: (book: Book) => string): Over
 export async function inspect(inputs: readonly Input[], options: SurveyOptions = {}): Promise<Inspection> {
   checkPassOptions(options);
   const selection = new Selection(options);
-  const tally = new Tally(options);
+  const stats = new ScanStats(options);
   const { sources, skipped } = await openInputs(inputs, options);
   const { copies } = await orderSources(sources, options.signal);
   const pass = new Pass('inspect', sources, options);
-  const readings: Reading[] = [];
-  for (const source of sources) readings.push(await readAlone(source, pass, selection, tally));
+  const scans: FileScan[] = [];
+  for (const source of sources) scans.push(await scanFile(source, pass, selection, stats));
 
-  const originals = readings.filter(({ source }) => !copies.has(source));
-  const tallies = originals.flatMap(({ books }) => books);
-  selection.checkSymbols(tallies.map(({ track }) => track.book.symbol));
-  const reasons = chooseLeftOut(tallies, selection, options.keepAllBooks);
-  const allBooks = tallies.map(({ track }) => track.book);
+  const originals = scans.filter(({ source }) => !copies.has(source));
+  const allStats = originals.flatMap(({ books }) => books);
+  selection.checkSymbols(allStats.map(({ state }) => state.book.symbol));
+  const reasons = chooseLeftOut(allStats, selection, options.keepAllBooks);
+  const allBooks = allStats.map(({ state }) => state.book);
   const nameOf = bookNamer(allBooks);
 
-  const files = readings.map(({ source, counts, books: own }): InspectedFile => {
+  const files = scans.map(({ source, counts, books: own }): InspectedFile => {
     const books = own
-      .map((book) => inspectBook(book, nameOf(book.track.book), reasons.get(bookKey(book.track.book))))
+      .map((book) => inspectBook(book, nameOf(book.state.book), reasons.get(bookKey(book.state.book))))
       .sort((a, b) => compareText(a.symbol, b.symbol) || compareText(a.venue, b.venue));
     return {
       name: source.name,
@@ -188,5 +188,5 @@ export async function inspect(inputs: readonly Input[], options: SurveyOptions =
       copyOf: copies.get(source)?.name ?? null,
     };
   });
-  return { files, skipped, overlaps: findOverlaps(originals, seeThroughAliases(allBooks, nameOf)) };
+  return { files, skipped, overlaps: findOverlaps(originals, aliasResolver(allBooks, nameOf)) };
 }

@@ -1,6 +1,6 @@
-import { formatCount, InputError, quote } from './errors.ts';
+import { formatCount, InputError, limitError, quote } from './errors.ts';
 
-/** Input past any of these is refused as soon as it is met. */
+/** Input that exceeds one of these limits is refused as soon as it is seen. */
 export const LIMITS = Object.freeze({
   /** Characters in one line of a text file. */
   lineLength: 1 << 20,
@@ -33,24 +33,31 @@ export const LIMITS = Object.freeze({
 /** Refuses a file that brings the number of books past the limit. */
 export function checkBookCount(count: number, file: string): void {
   if (count > LIMITS.books) {
-    const reason = `more than ${formatCount(LIMITS.books)} books, which is the limit. Download fewer symbols.`;
-    throw new InputError(reason, { file });
+    throw limitError(`the data has more than ${formatCount(LIMITS.books)} books`, 'Download fewer symbols.', {
+      file,
+    });
   }
 }
 
 /** Refuses a symbol or venue that is too long. */
 export function checkName(name: string, file: string): void {
   if (name.length > LIMITS.nameLength) {
-    const cause = `the symbol or venue ${quote(name)} is longer than ${LIMITS.nameLength} characters, which is the limit`;
-    throw new InputError(`${cause}. Shorten it.`, { file });
+    throw limitError(
+      `the symbol or venue ${quote(name)} is longer than ${LIMITS.nameLength} characters`,
+      'Shorten it.',
+      { file },
+    );
   }
 }
 
-/** Refuses a file that expands as no market data does. */
+/** Refuses a decompression bomb: a file that expands far more than market data does. */
 export function checkExpansion(expandedBytes: number, diskBytes: number, file: string): void {
   if (expandedBytes > Math.max(LIMITS.uncheckedBytes, LIMITS.compressionRatio * diskBytes)) {
-    const cause = `it expands to more than ${LIMITS.compressionRatio} times its size, which is the limit`;
-    throw new InputError(`${cause}. If it really is market data, unpack it first.`, { file });
+    throw limitError(
+      `it expands to more than ${LIMITS.compressionRatio} times its size`,
+      'If it really is market data, unpack it first.',
+      { file },
+    );
   }
 }
 

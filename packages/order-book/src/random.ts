@@ -4,7 +4,7 @@ function rotate(word: number, bits: number): number {
   return (word << bits) | (word >>> (32 - bits));
 }
 
-/** A seeded generator, Marsaglia's xorshift128 with a multiply on its output. */
+/** A seeded random generator: Marsaglia's xorshift128, with its output scrambled by multiplication. */
 export class Xorshift128 {
   // The state, from its oldest word to its newest.
   private x = 0;
@@ -16,7 +16,7 @@ export class Xorshift128 {
     check(Number.isSafeInteger(seed), 'seed', 'a whole number', seed);
     this.x = seed | 0;
     this.y = Math.floor(seed / 2 ** 32) | 0;
-    // Nearby seeds start from nearly equal states, which take some rounds to part.
+    // Nearby seeds start from nearly equal states, which take some rounds to diverge.
     for (let round = 0; round < 128; round++) this.bits();
   }
 
@@ -31,7 +31,7 @@ export class Xorshift128 {
     return Math.imul(rotate(Math.imul(this.w, 0x85ebca6b), 15), 0xc2b2ae35);
   }
 
-  /** Uniform between 0 and 1, and never either. */
+  /** Uniform between 0 and 1, both excluded. */
   uniform(): number {
     return ((this.bits() >>> 0) + 0.5) / 2 ** 32;
   }

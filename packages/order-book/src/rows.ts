@@ -4,10 +4,10 @@ import type { Calendar } from './calendar.ts';
 /** Price levels kept on each side of a book. Deeper ones are ignored. */
 export const LEVELS = 10;
 
-/** Prices, and sizes, in one row: the bids from the best down, then the asks from the best up. */
+/** The number of prices, and of sizes, in one row: the bids from the best down, then the asks from the best up. */
 export const SLOTS = 2 * LEVELS;
 
-/** What happened at a row. A `quote` is any change to the book that is none of the others. */
+/** What happened at a row. A `quote` is any other change to the book. */
 export const EVENT = Object.freeze({ quote: 0, trade: 1, halt: 2, resume: 3, clear: 4 });
 
 /** The bits of a row's flags. A row with none is a whole exchange event, with a book and a time that can be trusted. */
@@ -32,19 +32,26 @@ export interface Book {
   venue: string;
   /** When its trading days change. By default, at midnight UTC. */
   calendar?: Calendar;
-  /** For a symbol that rolls from contract to contract, the one behind it. A change ends the series. */
+  /** For a continuous symbol, the contract that it currently stands for. A change of contract ends the series. */
   contract?: string;
-  /** Whether the symbol is only a vendor's id, which may be another instrument's the next day. */
+  /** Whether the symbol is only a vendor's id, which may belong to another instrument the next day. */
   isUnnamed?: boolean;
-  /** The vendor's ids on its first day, by which an unnamed or rolling book is known under another symbol. */
+  /**
+   * The vendor's ids on its first day. They match a bare id or continuous symbol to the same book in another file.
+   */
   instrument?: string;
 }
 
-const LARGEST_BATCH = 1 << 20;
+const MAX_BATCH_ROWS = 1 << 20;
 
-/** Rows as columns. A source may fill and yield the same batch again and again. */
+/** The byte offset just past a column, where the next one in the same memory starts. */
+export function endOffset(column: ArrayBufferView): number {
+  return column.byteOffset + column.byteLength;
+}
+
+/** Rows stored as columns. A source may refill and yield the same batch repeatedly. */
 export class RowBatch {
-  /** Rows filled. */
+  /** The number of rows filled. */
   count = 0;
   /** The share of the source read so far, from 0 to 1. */
   progress = 0;
@@ -52,7 +59,7 @@ export class RowBatch {
   readonly book: Uint32Array;
   /** When the row was received, in nanoseconds since the Unix epoch. */
   readonly time: BigInt64Array;
-  /** The memory of `time` as low and high halves, for loops that cannot afford a BigInt a row. */
+  /** The memory of `time` as low and high 32-bit halves, for loops that cannot afford a BigInt per row. */
   readonly timeHalves: Uint32Array;
   /** When the event happened by the exchange's clock, or 0 if that is not known. */
   readonly exchangeTime: BigInt64Array;
@@ -64,7 +71,7 @@ export class RowBatch {
   readonly event: Uint8Array;
   /** A trade's size: positive if a buyer took it, negative if a seller did, 0 if that is unknown. */
   readonly tradeVolume: Float32Array;
-  /** Twenty prices a row, ten bids and then ten asks, best first. NaN is an empty level. */
+  /** Twenty prices per row: ten bids and then ten asks, best first. NaN is an empty level. */
   readonly price: Float64Array;
   /** The size at each of those prices. */
   readonly size: Float32Array;
@@ -72,33 +79,32 @@ export class RowBatch {
   constructor(
     /** The source's books. The list may grow from batch to batch, but its entries never change. */
     readonly books: readonly Book[],
-    /** Rows that fit. */
+    /** The number of rows that fit. */
     readonly capacity = 2048,
-    /** Where the columns live. Two threads can share a batch by sharing this. */
+    /** Memory for the columns, through which two threads can share a batch. */
     shared?: SharedArrayBuffer,
   ) {
     check(Array.isArray(books), 'books', 'an array', books);
-    const fits = Number.isInteger(capacity) && capacity > 0 && capacity <= LARGEST_BATCH;
-    check(fits, 'capacity', `a whole number from 1 to ${LARGEST_BATCH}`, capacity);
+    const fits = Number.isInteger(capacity) && capacity > 0 && capacity <= MAX_BATCH_ROWS;
+    check(fits, 'capacity', `a whole number from 1 to ${MAX_BATCH_ROWS}`, capacity);
     const bytes = RowBatch.bytesFor(capacity);
     const usable =
       shared === undefined || (shared instanceof SharedArrayBuffer && shared.byteLength >= bytes);
     check(usable, 'shared', `a SharedArrayBuffer of ${bytes} bytes`, shared);
     const memory = shared ?? new ArrayBuffer(bytes);
-    const after = (column: ArrayBufferView): number => column.byteOffset + column.byteLength;
     this.time = new BigInt64Array(memory, 0, capacity);
     this.timeHalves = new Uint32Array(memory, 0, 2 * capacity);
-    this.exchangeTime = new BigInt64Array(memory, after(this.time), capacity);
-    this.exchangeTimeHalves = new Uint32Array(memory, after(this.time), 2 * capacity);
-    this.price = new Float64Array(memory, after(this.exchangeTime), capacity * SLOTS);
-    this.size = new Float32Array(memory, after(this.price), capacity * SLOTS);
-    this.tradeVolume = new Float32Array(memory, after(this.size), capacity);
-    this.book = new Uint32Array(memory, after(this.tradeVolume), capacity);
-    this.event = new Uint8Array(memory, after(this.book), capacity);
-    this.flags = new Uint8Array(memory, after(this.event), capacity);
+    this.exchangeTime = new BigInt64Array(memory, endOffset(this.time), capacity);
+    this.exchangeTimeHalves = new Uint32Array(memory, endOffset(this.time), 2 * capacity);
+    this.price = new Float64Array(memory, endOffset(this.exchangeTime), capacity * SLOTS);
+    this.size = new Float32Array(memory, endOffset(this.price), capacity * SLOTS);
+    this.tradeVolume = new Float32Array(memory, endOffset(this.size), capacity);
+    this.book = new Uint32Array(memory, endOffset(this.tradeVolume), capacity);
+    this.event = new Uint8Array(memory, endOffset(this.book), capacity);
+    this.flags = new Uint8Array(memory, endOffset(this.event), capacity);
   }
 
-  /** The memory that a batch of some capacity needs. */
+  /** The number of bytes that a batch of this capacity needs. */
   static bytesFor(capacity: number): number {
     check(Number.isInteger(capacity), 'capacity', 'a whole number', capacity);
     return capacity * (8 + 8 + 12 * SLOTS + 4 + 4 + 1 + 1);
@@ -110,17 +116,20 @@ export function describeLevels({ price, size }: RowBatch, row: number): string {
   return `${price.subarray(row * SLOTS, (row + 1) * SLOTS)} ${size.subarray(row * SLOTS, (row + 1) * SLOTS)}`;
 }
 
-/** A stream of order-book rows: what every reader gives, and how to supply your own. */
+/** A stream of order-book rows. Every file reader is one, and you can implement your own. */
 export interface RowSource {
   /** Names the source in messages. */
   readonly name: string;
-  /** Its kind, such as `dbn`. */
+  /** Its format, such as `dbn`. */
   readonly format: string;
-  /** Its size, which weighs it against other sources in progress reports. */
+  /** Its size in bytes, used to weight it in progress reports. */
   readonly bytes?: number;
-  /** True if the rows show every change to the book. By default they count as samples, with changes unseen between. */
+  /** True if the rows show every change to the book. By default they count as samples, which may miss changes. */
   readonly hasEveryEvent?: boolean;
-  /** Streams the rows, each book's in time order. Every call must give the same rows. A source that can go long without a batch should heed `signal`. */
+  /**
+   * Streams the rows, in time order within each book. Every call must give the same rows. A source that can go a
+   * long time without yielding should stop when `signal` is aborted.
+   */
   batches(signal?: AbortSignal): AsyncIterable<RowBatch> | Iterable<RowBatch>;
 }
 
@@ -132,24 +141,24 @@ export function isRowSource(source: RowSource): boolean {
   return typeof source?.batches === 'function' && typeof source.name === 'string';
 }
 
-/** Starts a reading of a source, which may be the user's, and checks that what it yields are batches. */
+/** Reads a source, which may be the user's own, and checks that it yields valid batches. */
 export async function* batchesOf(source: RowSource, signal?: AbortSignal): AsyncGenerator<RowBatch> {
   const batches = source.batches(signal);
   check(isIterable(batches), `the result of batches() of ${source.name}`, 'iterable', batches);
   for await (const batch of batches) {
     const valid =
       batch instanceof RowBatch && batch.count >>> 0 === batch.count && batch.count <= batch.capacity;
-    check(valid, `each batch of ${source.name}`, 'a RowBatch filled no further than its capacity', batch);
+    check(valid, `each batch of ${source.name}`, 'a RowBatch whose count is within its capacity', batch);
     yield batch;
   }
 }
 
-/** Whether a book's symbol only stands in for the instrument's own. */
+/** Whether a book's symbol is a bare id or a continuous symbol, rather than the instrument's own. */
 export function isAlias(book: Book): boolean {
   return book.isUnnamed === true || book.contract !== undefined;
 }
 
-/** Tells books apart. */
+/** A key that is unique to a symbol and venue. */
 export function bookKey(book: Book): string {
   return `${book.venue}\0${book.symbol}`;
 }

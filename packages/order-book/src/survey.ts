@@ -12,18 +12,18 @@ import { orderSources } from './inputs/order.ts';
 import { checkPassOptions, Pass, type PassOptions } from './inputs/pass.ts';
 import { compareText, type SkippedFile } from './inputs/walk.ts';
 import { bookKey, type Input } from './rows.ts';
+import type { SeriesEnd } from './series/book-state.ts';
 import { type BookCounts, bookNamer, countBook, type SeriesOptions } from './series/books.ts';
+import { SeriesBuilder } from './series/builder.ts';
 import { type Dropped, sumDropped } from './series/dropped.ts';
-import { SeriesFormer } from './series/former.ts';
 import { chooseLeftOut, type LeftOutReason } from './series/left-out.ts';
-import { nothingUsable } from './series/nothing-usable.ts';
+import { noUsableDataError } from './series/no-usable-data.ts';
+import { type BookStats, ScanStats } from './series/scan-stats.ts';
 import { Selection } from './series/selection.ts';
-import { type BookTally, Tally } from './series/tally.ts';
-import { findCut } from './series/time-marks.ts';
-import type { SeriesEnd } from './series/track.ts';
+import { findTimeAtRank } from './series/time-sampler.ts';
 import { compareTimes } from './time.ts';
 
-/** What to keep of the data, and how to watch it being read. */
+/** Options for {@link survey} and `inspect`. */
 export interface SurveyOptions extends SeriesOptions, PassOptions, OpenOptions {}
 
 /** A book that is used. */
@@ -46,7 +46,7 @@ export interface Series {
   /** Its book's id. */
   book: number;
   snapshots: number;
-  /** Snapshots in all the series before it. */
+  /** The total number of snapshots in the series before it. */
   start: number;
   /** Nanoseconds since the Unix epoch. */
   firstTime: bigint;
@@ -70,13 +70,13 @@ export interface Series {
   endedBy: SeriesEnd;
 }
 
-/** All that one pass over the data can tell, and the way to make the second. */
+/** The result of the first pass over the data. `chunks` makes the second. */
 export interface Survey {
   /** The sources read, in time order. */
   files: { name: string; format: string; rows: number }[];
-  /** The real path of every file on disk that was read, copies and LOBSTER twins included. */
+  /** The real path of every file on disk that was read, including duplicates and both files of a LOBSTER pair. */
   paths: string[];
-  /** Metadata, copies, and other files that were passed over. */
+  /** Metadata, duplicates and other files that were not used. */
   skipped: SkippedFile[];
   /** Rows in the files: the snapshots plus all those dropped. */
   rows: number;
@@ -87,42 +87,42 @@ export interface Survey {
   leftOut: LeftOutBook[];
   /** Book by book, and in time order within a book. */
   series: Series[];
-  /** Of the earliest and the latest snapshot, in nanoseconds since the Unix epoch. */
+  /** The times of the earliest and the latest snapshot, in nanoseconds since the Unix epoch. */
   firstTime: bigint;
   lastTime: bigint;
-  /** A versioned hash of the snapshots. Formats, names, and how rows are split among files play no part in it. */
+  /** A versioned hash of the snapshots. It does not depend on formats, names, or how rows are split among files. */
   fingerprint: string;
   /** Whether the rows' flags dropped any row, or joined rows with different times into one event. */
   isChangedByFlags: boolean;
   /**
-   * The time before which lies a share, from 0 to 1, of all snapshots. It is exact up to 262,144 snapshots, and
-   * estimated from an even sample beyond that. A share of 1 gives `lastTime + 1n`.
+   * Returns the time before which a given share of all snapshots lies, from 0 to 1. It is exact up to 262,144
+   * snapshots, and estimated from an even sample beyond that. A share of 1 gives `lastTime + 1n`.
    */
   timeAt(share: number): bigint;
   /** Reads the data again and streams its snapshots. Series interleave, and each comes in order. */
   chunks(options?: ChunkOptions): AsyncGenerator<SnapshotChunk>;
 }
 
-/** Names come last, because a file may lack them and must still give the same order. */
-function compareBooks(a: BookTally, b: BookTally): number {
+/** Names are compared last, because a file without symbols must still give the same order. */
+function compareBooks(a: BookStats, b: BookStats): number {
   return (
     compareTimes(a.series[0].firstTime, b.series[0].firstTime) ||
     compareText(a.series.map(({ hash }) => hash).join(), b.series.map(({ hash }) => hash).join()) ||
     compareText(a.series[0].exchangeHash, b.series[0].exchangeHash) ||
-    compareText(bookKey(a.track.book), bookKey(b.track.book))
+    compareText(bookKey(a.state.book), bookKey(b.state.book))
   );
 }
 
 /** Numbers the kept books' series, for the caller and for the second pass. */
-function listSeries(kept: BookTally[]): { series: Series[]; planned: ReadPlan['series'] } {
+function listSeries(kept: BookStats[]): { series: Series[]; planned: ReadPlan['series'] } {
   const series: Series[] = [];
   const planned: ReadPlan['series'] = new Map();
   let start = 0;
-  for (const [book, { track, ticks, series: tallies }] of kept.entries()) {
+  for (const [book, { state, ticks, series: allStats }] of kept.entries()) {
     const { tick } = ticks;
     const byOrdinal = new Map<number, PlannedSeries>();
-    for (const tally of tallies) {
-      const { snapshots, firstTime, lastTime, firstDay, lastDay, referencePrice, endedBy } = tally;
+    for (const stats of allStats) {
+      const { snapshots, firstTime, lastTime, firstDay, lastDay, referencePrice, endedBy } = stats;
       const id = series.length;
       series.push({
         id,
@@ -134,26 +134,26 @@ function listSeries(kept: BookTally[]): { series: Series[]; planned: ReadPlan['s
         firstDay,
         lastDay,
         tick,
-        openingTick: tally.openingTick || tick,
-        hasExchangeTimes: tally.hasExchangeTimes,
-        hasEveryEvent: tally.hasEveryEvent,
+        openingTick: stats.openingTick || tick,
+        hasExchangeTimes: stats.hasExchangeTimes,
+        hasEveryEvent: stats.hasEveryEvent,
         referencePrice,
         endedBy,
       });
-      byOrdinal.set(tally.ordinal, { id, tick, tally });
+      byOrdinal.set(stats.ordinal, { id, tick, stats });
       start += snapshots;
     }
-    planned.set(bookKey(track.book), byOrdinal);
+    planned.set(bookKey(state.book), byOrdinal);
   }
   return { series, planned };
 }
 
-function isChangedByFlags({ track: { hasSplitEvents, dropped } }: BookTally): boolean {
+function isChangedByFlags({ state: { hasSplitEvents, dropped } }: BookStats): boolean {
   return hasSplitEvents || dropped.unfinishedEvent + dropped.badTime + dropped.badBook > 0;
 }
 
 function timeline(
-  kept: BookTally[],
+  kept: BookStats[],
   stride: number,
 ): Pick<Survey, 'snapshots' | 'firstTime' | 'lastTime' | 'timeAt'> {
   const series = kept.flatMap((book) => book.series);
@@ -163,67 +163,70 @@ function timeline(
 
   function timeAt(share: number): bigint {
     check(typeof share === 'number' && share >= 0 && share <= 1, 'share', 'from 0 to 1', share);
-    return findCut(series, stride, Math.round(share * snapshots), firstTime, lastTime + 1n);
+    return findTimeAtRank(series, stride, Math.round(share * snapshots), firstTime, lastTime + 1n);
   }
   return { snapshots, firstTime, lastTime, timeAt };
 }
 
-/** Parts the books into those kept and those left out, and accounts for every row. */
-function sortOut(
-  tallies: BookTally[],
+/** Splits the books into those kept and those left out, and accounts for every row. */
+function partitionBooks(
+  allStats: BookStats[],
   reasons: Map<string, LeftOutReason>,
-): Pick<Survey, 'rows' | 'dropped' | 'books' | 'leftOut'> & { kept: BookTally[] } {
-  const nameOf = bookNamer(tallies.map(({ track }) => track.book));
-  const reasonOf = ({ track }: BookTally): LeftOutReason | undefined => reasons.get(bookKey(track.book));
-  const count = (book: BookTally): BookCounts => countBook(book, nameOf(book.track.book), !!reasonOf(book));
+): Pick<Survey, 'rows' | 'dropped' | 'books' | 'leftOut'> & { kept: BookStats[] } {
+  const nameOf = bookNamer(allStats.map(({ state }) => state.book));
+  const reasonOf = ({ state }: BookStats): LeftOutReason | undefined => reasons.get(bookKey(state.book));
+  const count = (book: BookStats): BookCounts => countBook(book, nameOf(book.state.book), !!reasonOf(book));
 
   const leftOut: LeftOutBook[] = [];
-  for (const book of tallies) {
+  for (const book of allStats) {
     const reason = reasonOf(book);
     const { dropped, ...counts } = count(book);
     if (reason && dropped.unselected < counts.rows)
       leftOut.push({ ...counts, snapshots: book.snapshots, reason });
   }
-  const kept = tallies.filter((book) => !reasonOf(book)).sort(compareBooks);
+  const kept = allStats.filter((book) => !reasonOf(book)).sort(compareBooks);
   return {
     kept,
-    rows: tallies.reduce((sum, { track }) => sum + track.rows, 0),
-    dropped: sumDropped(tallies.map((book) => count(book).dropped)),
+    rows: allStats.reduce((sum, { state }) => sum + state.rows, 0),
+    dropped: sumDropped(allStats.map((book) => count(book).dropped)),
     books: kept.map((book, id) => ({ id, ...count(book), tick: book.ticks.tick })),
     leftOut: leftOut.sort((a, b) => compareText(a.name, b.name)),
   };
 }
 
 /**
- * Reads files, folders and row sources once, and tells what series they form, without holding their rows.
+ * Reads files, folders and row sources once, and describes the series in them, without keeping their rows.
  * @throws InputError if any input is bad, if files overlap, or if nothing can be used.
  */
 export async function survey(inputs: readonly Input[], options: SurveyOptions = {}): Promise<Survey> {
   checkPassOptions(options);
   const selection = new Selection(options);
-  const tally = new Tally(options);
+  const stats = new ScanStats(options);
   const { sources: given, paths, skipped } = await openInputs(inputs, options);
   const { sources, copies } = await orderSources(given, options.signal);
   for (const [copy, { name }] of copies)
     skipped.push({ name: copy.name, reason: `the same rows as ${name}` });
 
-  const former = new SeriesFormer(selection, tally.openSeries);
+  const builder = new SeriesBuilder(selection, stats.openSeries);
   const pass = new Pass('survey', sources, options);
   const files: Survey['files'] = [];
   for (const source of sources) {
-    former.startSource(source);
-    for await (const batch of pass.read(source)) former.take(batch);
-    files.push({ name: source.name, format: source.format, rows: former.sourceRows });
+    builder.startSource(source);
+    for await (const batch of pass.read(source)) builder.addBatch(batch);
+    files.push({ name: source.name, format: source.format, rows: builder.sourceRows });
   }
-  former.finish();
+  builder.finish();
 
-  const tallies = [...former.tracks.values()].map((track) => tally.of(track));
-  selection.checkSymbols(tallies.map(({ track }) => track.book.symbol));
-  const { kept, ...counts } = sortOut(tallies, chooseLeftOut(tallies, selection, options.keepAllBooks));
-  if (kept.length === 0) throw nothingUsable({ files, ...counts }, tally);
+  const allStats = [...builder.states.values()].map((state) => stats.of(state));
+  selection.checkSymbols(allStats.map(({ state }) => state.book.symbol));
+  const { kept, ...counts } = partitionBooks(
+    allStats,
+    chooseLeftOut(allStats, selection, options.keepAllBooks),
+  );
+  if (kept.length === 0) throw noUsableDataError({ files, ...counts }, stats);
 
   const { series, planned } = listSeries(kept);
-  const { stride } = tally.timeMarks;
+  const { stride } = stats.timeSampler;
   return {
     files,
     paths,
@@ -232,7 +235,7 @@ export async function survey(inputs: readonly Input[], options: SurveyOptions = 
     series,
     ...timeline(kept, stride),
     fingerprint: fingerprintOf(kept, stride),
-    isChangedByFlags: tallies.some(isChangedByFlags),
+    isChangedByFlags: allStats.some(isChangedByFlags),
     chunks: (passOptions = {}) => readChunks({ sources, selection, series: planned }, passOptions),
   };
 }

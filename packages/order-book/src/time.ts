@@ -3,10 +3,10 @@ import { check } from './arguments.ts';
 export const SECOND = 1_000_000_000n;
 
 /** The last time that fits in a signed 64-bit integer. */
-export const LAST_TIME = 2n ** 63n - 1n;
+export const MAX_TIME = 2n ** 63n - 1n;
 
-/** The weight of a 64-bit integer's high half. */
-export const HIGH = 2 ** 32;
+/** The place value of a 64-bit integer's high half. */
+export const TWO_TO_32 = 2 ** 32;
 
 /** The UTC day of a time, counted from 1970. A day is a whole number of 2^16 nanoseconds, which keeps it exact. */
 export function utcDay(high: number, low: number): number {
@@ -14,8 +14,8 @@ export function utcDay(high: number, low: number): number {
 }
 
 /**
- * An exact time from 1970 on, held in two plain numbers so that comparing rows allocates nothing. They are the bits
- * of its unsigned halves as signed integers, which are the quickest kind to keep in an object.
+ * An exact time from 1970 on, held as two 32-bit halves so that comparing rows allocates no BigInt. The halves are
+ * unsigned values stored as signed integers, which V8 keeps in an object without boxing.
  */
 export class Instant {
   high = 0;
@@ -45,7 +45,7 @@ export class Instant {
 
   /** Nanoseconds after `other`. The sign is always right, and the value is exact up to 104 days. */
   since(other: Instant): number {
-    return ((this.high >>> 0) - (other.high >>> 0)) * HIGH + ((this.low >>> 0) - (other.low >>> 0));
+    return ((this.high >>> 0) - (other.high >>> 0)) * TWO_TO_32 + ((this.low >>> 0) - (other.low >>> 0));
   }
 
   equals(other: Instant): boolean {
@@ -56,11 +56,11 @@ export class Instant {
     return this.high === other.high ? this.low >>> 0 < other.low >>> 0 : this.high >>> 0 < other.high >>> 0;
   }
 
-  /** Moves on by a whole number of nanoseconds. */
+  /** Adds a whole number of nanoseconds. */
   advance(nanoseconds: number): this {
     const low = (this.low >>> 0) + nanoseconds;
-    const carry = Math.floor(low / HIGH);
-    return this.set(this.high + carry, low - carry * HIGH);
+    const carry = Math.floor(low / TWO_TO_32);
+    return this.set(this.high + carry, low - carry * TWO_TO_32);
   }
 
   /** Reads element `index` of a 64-bit array seen as halves. */

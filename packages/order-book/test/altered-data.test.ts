@@ -43,7 +43,7 @@ describe('quoted decimal commas', () => {
 
   test('with three decimals have two readings', async () => {
     expect(await refusal(fileOf(withDecimals(3)))).toMatch(
-      /line 2: bid_px_00 "234,000" may hold a decimal mark/,
+      /line 2: bid_px_00 "234,000" is ambiguous: it may hold a decimal mark/,
     );
   });
 

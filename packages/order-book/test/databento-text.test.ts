@@ -119,7 +119,7 @@ describe('refusals', () => {
       withCell('ts_recv', '2024-02-30T10:00:00.000000001Z'),
       /line 251: .*no date/,
     ],
-    ['milliseconds', withCell('ts_recv', '1720013400123'), /line 251: .*Give nanoseconds/],
+    ['milliseconds', withCell('ts_recv', '1720013400123'), /line 251: .*as nanoseconds/],
     ['a raw price among decimals', withCell('bid_px_00', '234000000000'), /line 251: .*one style/],
     [
       'a decimal among raw prices',

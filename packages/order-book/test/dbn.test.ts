@@ -144,7 +144,7 @@ describe('compression', () => {
     await expectSameData(fileOf(Buffer.concat(parts.map(zstdFrame))), fileOf(whole));
   });
 
-  test('records may straddle the pieces that a file is read in', async () => {
+  test('records may straddle the chunks that a file is read in', async () => {
     const bytes = dbn(records(13_000));
     const { fingerprint } = await survey([fileOf(csv(records(13_000)))]);
     for (const stored of [bytes, zstdFrame(bytes), gzipSync(bytes, { level: 1 })]) {

@@ -36,7 +36,7 @@ test('a file for each symbol gives the same as one for all', async () => {
   await expectSameData(files, fileOf(dbn(rows)));
 });
 
-test('files may part in the middle of one time', async () => {
+test('files may be split within one timestamp', async () => {
   const split = [record(0), record(2), record(3, { time: record(2).time }), record(4)];
   await expectSameData([fileOf(dbn(split.slice(2))), fileOf(dbn(split.slice(0, 2)))], fileOf(dbn(split)));
 });

@@ -106,7 +106,7 @@ test('a halt ends the series, and quotes during it are dropped', async () => {
   expect(data.dropped.halted).toBe(4);
 });
 
-describe('twins', () => {
+describe('a pair of files', () => {
   const files = { [MESSAGE]: Buffer.from(text(messages)), [BOOK]: Buffer.from(text(books)) };
 
   test('either one finds the other, and both are read once', async () => {
@@ -164,7 +164,7 @@ describe('twins', () => {
   });
 });
 
-describe('saved by people', () => {
+describe('files saved by other tools', () => {
   const indexed = (lines: string[]) => [
     `,${lines[0].split(',').map((_, column) => column)}`,
     ...lines.map((line, row) => `${row},${line}`),
@@ -266,7 +266,7 @@ describe('saved by people', () => {
 
   test('a renamed file is asked for its name', async () => {
     expect(await refusal(fileOf(text(messages), 'messages.csv'))).toMatch(
-      /LOBSTER's, it needs its first name back/,
+      /LOBSTER's, it needs its original name back/,
     );
   });
 });

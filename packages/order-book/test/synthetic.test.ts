@@ -25,7 +25,7 @@ async function measure(options: SyntheticOptions) {
   return { data, ...counts };
 }
 
-test('the planted market has its stated shape, and its sizes foretell its moves', async () => {
+test('the planted market has its stated shape, and its sizes predict its moves', async () => {
   const { data, moves, foretold, wideSpreads, logSize } = await measure({});
   expect(data.series).toMatchObject([{ snapshots: 300_000, tick: 0.01 }]);
   expect(wideSpreads).toBe(0);
@@ -36,7 +36,7 @@ test('the planted market has its stated shape, and its sizes foretell its moves'
   expect(foretold / moves).toBeGreaterThan(0.63);
 });
 
-test.each([1, 2, 3])('nothing foretells the random walk of seed %i', async (seed) => {
+test.each([1, 2, 3])('nothing predicts the random walk of seed %i', async (seed) => {
   const { moves, foretold, repeated } = await measure({ kind: 'random-walk', seed });
   for (const hits of [foretold, repeated])
     expect(Math.abs(hits - moves / 2)).toBeLessThan(2 * Math.sqrt(moves));

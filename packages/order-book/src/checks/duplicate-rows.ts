@@ -1,7 +1,7 @@
 import { formatCount, InputError } from '../errors.ts';
 import { describeLevels, EVENT, type RowBatch } from '../rows.ts';
 
-/** Distinct times whose rows must all be repeated: to refuse a whole file, and to refuse one before its end. */
+/** How many distinct times must have only repeated rows: at the end of a file, and to refuse it before its end. */
 const MIN_TIMES = 4;
 const CONCLUSIVE_TIMES = 100;
 const MAX_ROWS_AT_ONE_TIME = 10_000;
@@ -16,7 +16,7 @@ export class DuplicateRowsCheck {
   private times = 0;
   private rows = 0;
   private time = -1n;
-  /** Whether each row of the current time has been repeated. Sorting two copies may leave them apart. */
+  /** Whether each row at the current time has been repeated. After a sort by time, copies need not be adjacent. */
   private readonly repeated = new Map<string, boolean>();
 
   constructor(private readonly file: string) {}
@@ -44,7 +44,7 @@ export class DuplicateRowsCheck {
     if (this.isCleared || !this.hasTrades || this.times < timesNeeded) return;
     throw new InputError(
       `every row appears twice (checked over the first ${formatCount(this.rows)}), so trades would count twice. ` +
-        "Use the vendor's file, and not two copies of it merged.",
+        "Use the vendor's file, rather than two copies of it merged together.",
       { file: this.file },
     );
   }

@@ -5,7 +5,7 @@ const SAMPLE_ROWS = 2000;
 const SAMPLE_PRICES = 200;
 /** Prices may have been rounded as decimals, or as Databento's whole units of 1e-9. */
 const SCALES = [1, 1e9];
-/** The largest chance of exact prices looking as they do, at which they count as rounded. */
+/** Prices count as rounded if exact prices would match float32 values with a lower probability than this. */
 const MAX_CHANCE = 1e-9;
 
 /** The place value of a price's last digit. */
@@ -15,8 +15,8 @@ function lastPlace(price: number): number {
 }
 
 /**
- * A price that shows rounding to float32, if the prices do. Such a price has more digits than a float32 holds, and
- * yet equals one to its last digit.
+ * Returns an example if the prices were rounded to float32. A rounded price has more digits than a float32 holds,
+ * and yet equals a float32 up to its last digit.
  */
 function findRounded(prices: Iterable<number>, scale: number): number | undefined {
   let chance = 1;
@@ -36,7 +36,10 @@ function findRounded(prices: Iterable<number>, scale: number): number | undefine
   return chance < MAX_CHANCE ? example : undefined;
 }
 
-/** Refuses a source whose prices were once 32-bit floats. Its tick is lost, and above 131,072 so are its cents. */
+/**
+ * Refuses a source whose prices were once 32-bit floats. That hides the tick, and above 131,072 it changes the
+ * cents.
+ */
 export class Float32PricesCheck {
   private rows = 0;
   private isDone = false;

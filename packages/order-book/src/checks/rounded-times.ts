@@ -4,7 +4,7 @@ import { formatTime, SECOND } from '../time.ts';
 
 const MILLISECOND = 1_000_000n;
 
-/** By format, the finest step that its vendor never rounds to. LOBSTER's early years are in milliseconds. */
+/** For each format, the finest time step that suggests rounding. LOBSTER's early years really are in milliseconds. */
 const ROUNDING_STEPS = new Map([
   ['databento-csv', MILLISECOND],
   ['databento-json', MILLISECOND],
@@ -13,9 +13,9 @@ const ROUNDING_STEPS = new Map([
   ['dbn', SECOND],
 ]);
 
-/** Distinct times that must lie on the step, to refuse a file before its end. */
+/** How many distinct times must be multiples of the step, to refuse a file before its end. */
 const CONCLUSIVE_TIMES = 32;
-/** One collision is enough among whole seconds. A true clock of milliseconds can have a few. */
+/** Among whole seconds one collision is enough. A clock that really counts milliseconds can have a few. */
 const MIN_COLLISIONS_BELOW_A_SECOND = 5;
 
 /**
@@ -23,7 +23,7 @@ const MIN_COLLISIONS_BELOW_A_SECOND = 5;
  * Samples taken at round times have no such collisions.
  */
 export class RoundedTimesCheck {
-  /** Unset once a time is off it. */
+  /** Becomes undefined once a time is not a multiple of it, which ends the check. */
   private step: bigint | undefined;
   private areWholeSeconds = true;
   private times = 0;
@@ -42,7 +42,7 @@ export class RoundedTimesCheck {
     const previousRows = new Map<number, number>();
     for (let row = 0; row < batch.count && this.step; row++) {
       const time = batch.time[row];
-      // Databento's oldest data has coarse times, and flags them.
+      // The vendor itself says that these times are inaccurate.
       if (batch.flags[row] & ROW_FLAG.badTime) continue;
       if (time % this.step !== 0n) this.step = undefined;
       this.areWholeSeconds &&= time % SECOND === 0n;

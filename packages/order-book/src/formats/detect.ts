@@ -10,13 +10,13 @@ import type { FindSymbology } from './databento/symbology.ts';
 import { findNumericRow } from './lobster-files.ts';
 import { tardisSource } from './tardis.ts';
 
-/** Files that people do bring, known by their first bytes. */
-const OTHER_KINDS: [start: RegExp, reason: string][] = [
+/** Formats that users are likely to try and that have no reader, recognised by their first bytes. */
+const UNSUPPORTED_FORMATS: [start: RegExp, reason: string][] = [
   [/^P\*M.{5}DBZ/s, "this is DBZ, the format that DBN replaced. Convert it with Databento's dbn tool."],
-  [/^PAR1/, 'this is a Parquet file. Give the DBN or CSV file that it was made from.'],
-  [/^7z\xbc\xaf/, 'this is a 7z archive. Unpack it, and give the folder.'],
+  [/^PAR1/, 'this is a Parquet file. Use the DBN or CSV file that it was made from.'],
+  [/^7z\xbc\xaf/, 'this is a 7z archive. Unpack it, and pass the folder.'],
   [/^(Rar!|BZh\d|\xfd7zXZ)/, 'this is a rar, bzip2 or xz file. Unpack it first.'],
-  [/^.{257}ustar/s, 'this is a tar archive. Unpack it, and give the folder.'],
+  [/^.{257}ustar/s, 'this is a tar archive. Unpack it, and pass the folder.'],
   [/^PK/, 'this is a zip inside another archive. Unpack the outer one first.'],
   [/^(\xff\xfe|\xfe\xff)/, 'this text is UTF-16. Save it as UTF-8.'],
   [/^\s*<(!doctype|html|\?xml)/i, 'this is a web page, not data. Download the file again.'],
@@ -24,7 +24,7 @@ const OTHER_KINDS: [start: RegExp, reason: string][] = [
 ];
 
 const KNOWN_FORMATS =
-  'Give LOBSTER files, Databento MBP-10 (DBN, CSV or JSON Lines) or Tardis book snapshots.';
+  'The supported formats are LOBSTER, Databento MBP-10 (DBN, CSV or JSON Lines) and Tardis book snapshots.';
 
 async function firstContents(file: DataFile): Promise<string> {
   let start = '';
@@ -35,15 +35,15 @@ async function firstContents(file: DataFile): Promise<string> {
   return start;
 }
 
-/** Refuses a file that is empty or of a known kind that has no reader. Gives its first bytes otherwise. */
-export async function checkKind(file: DataFile): Promise<string> {
+/** Refuses a file that is empty or in an unsupported format. Otherwise returns its first bytes, decompressed. */
+export async function checkFileType(file: DataFile): Promise<string> {
   const stored = (await signature(file)).toString('latin1');
-  // DBZ opens as zstd does, so the stored bytes have their say before any are decompressed.
+  // DBZ starts like a zstd file, so it must be recognised before decompression.
   const start = stored.includes('DBZ', 8) ? stored : await firstContents(file);
   const reason =
     start === ''
       ? 'the file is empty. Download or copy it again.'
-      : OTHER_KINDS.find(([pattern]) => pattern.test(start))?.[1];
+      : UNSUPPORTED_FORMATS.find(([pattern]) => pattern.test(start))?.[1];
   if (reason) throw new InputError(reason, { file: file.name });
   return start;
 }
@@ -58,21 +58,21 @@ function describeUnknown(top: string[]): string {
     return 'the file has only empty lines. Download or copy it again.';
   if (top[0].includes('\0')) return `this is neither DBN nor UTF-8 text. ${KNOWN_FORMATS}`;
   if (/^\s*[[{]/.test(top[0]) && top.some((line) => /"(ts_recv|ts_event|bid_px_00)"\s*:/.test(line))) {
-    return "this JSON is not laid out as Databento's, with one whole record on each line. Give the vendor's file.";
+    return "this JSON is not laid out as Databento's, with one whole record on each line. Use the vendor's file.";
   }
   if (findNumericRow(top)) {
     return (
-      "it has rows of numbers but no header that is known. If it is LOBSTER's, it needs its first name back, " +
-      'such as GOOG_2012-06-21_34200000_57600000_message_10.csv, which holds the date.'
+      "it has rows of numbers but no recognised header. If it is LOBSTER's, it needs its original name back, " +
+      'such as GOOG_2012-06-21_34200000_57600000_message_10.csv, which contains the date.'
     );
   }
-  return `no order-book format has these first lines. ${KNOWN_FORMATS}`;
+  return `no order-book format matches its first lines. ${KNOWN_FORMATS}`;
 }
 
-/** Chooses the reader for a file that stands alone, by its contents and never by its name. */
+/** Chooses the reader for a single file by its contents, never by its name. */
 export async function detectSource(file: DataFile, findSymbology: FindSymbology): Promise<RowSource> {
   // A version byte follows the magic, where a title that starts with "DBN" would have a letter.
-  const start = await checkKind(file);
+  const start = await checkFileType(file);
   if (start.startsWith('DBN') && !/^DBN[\s -~]{5}/.test(start)) return dbnSource(file, start);
 
   const top = await topLines(file);

@@ -20,7 +20,7 @@ const SIDES = [
 ];
 const LEVEL_FIELDS = [`${PRICE}|p|`, `${SIZE}|s|v|q`].map((names) => new RegExp(`^(${names})$`));
 
-/** For each cell of a header, the standard position of the column that it names, if that can be told. */
+/** For each cell of a header, the standard position of the column that it names, or undefined if it is unknown. */
 export type NamedColumns = (number | undefined)[];
 
 /** The name of the column at a standard position in an order-book file. */
@@ -60,8 +60,8 @@ export function readBookHeader(cells: string[]): NamedColumns {
 }
 
 /**
- * The position in the file of each of `count` standard columns. One that the header does not name stays in its usual
- * place, counted from `start`. Gives nothing if two columns would then share a position.
+ * Returns the position in the file of each of `count` standard columns. A column that the header does not name
+ * stays in its usual place, counted from `start`. Returns undefined if two columns would then share a position.
  */
 export function findPositions(named: NamedColumns, count: number, start: number): number[] | undefined {
   const positions = Array.from({ length: count }, (_, column) => start + column);

@@ -3,9 +3,9 @@ import { NEW_YORK } from '../calendar.ts';
 import { formatCount, InputError } from '../errors.ts';
 import type { DataFile } from '../io/file.ts';
 import { EVENT, LEVELS, RowBatch, type RowSource, SLOTS } from '../rows.ts';
-import { type Block, readCsv } from '../text/csv.ts';
-import { Cursor } from '../text/cursor.ts';
-import { CellFault, type DecimalMark, isNumber, plainNumber, USE_THE_ORIGINAL } from '../text/numbers.ts';
+import { type RowBlock, readCsv } from '../text/csv.ts';
+import { CellError, type DecimalMark, isNumber, plainNumber, USE_THE_ORIGINAL } from '../text/numbers.ts';
+import { RowReader } from '../text/row-reader.ts';
 import { fractionToNanoseconds, looksRounded } from '../text/times.ts';
 import { Instant, SECOND } from '../time.ts';
 import { findLobsterLayout, type LobsterLayout, type LobsterName } from './lobster-files.ts';
@@ -15,42 +15,47 @@ const PRICE_SCALE = 10_000;
 const TYPE = { execution: 4, hiddenExecution: 5, auction: 6, halt: 7 };
 const COLUMN = { time: 0, type: 1, size: 3, price: 4, direction: 5 };
 /** From this day on, Nasdaq's feed gives every hidden execution the same direction. */
-const HIDDEN_SIDE_LOST = '2014-07-14';
+const HIDDEN_SIDE_UNKNOWN_FROM = '2014-07-14';
 
-/** As LOBSTER writes them. With five digits before it, the point marks no thousands. */
-const USUAL_SECONDS = /^[1-7]\d{4}\.\d{1,9}$/;
+/** Seconds as LOBSTER writes them. After five digits, the point cannot be a thousands separator. */
+const STANDARD_SECONDS = /^[1-7]\d{4}\.\d{1,9}$/;
 
 /** Seconds after midnight, as nanoseconds. */
 function parseSeconds(cell: string, mark: DecimalMark): number {
-  if (USUAL_SECONDS.test(cell)) return Math.round(Number(cell) * 1e9);
+  if (STANDARD_SECONDS.test(cell)) return Math.round(Number(cell) * 1e9);
   const plain = plainNumber(cell, mark);
-  // numpy writes an exponent and all the digits. A spreadsheet writes one and too few for milliseconds.
+  // numpy's scientific notation keeps every digit. A spreadsheet's keeps too few even for milliseconds.
   const [whole, decimals = ''] = (/e/i.test(plain) ? Number(plain).toFixed(9) : plain).split('.');
   if (/^\d(\.\d{0,6})?E/.test(plain))
-    throw new CellFault(`was rounded when the file was saved. ${USE_THE_ORIGINAL}`);
+    throw new CellError(`was rounded when the file was saved. ${USE_THE_ORIGINAL}`);
   if (!/^\d+$/.test(whole) || Number(whole) > 86_400) {
-    throw new CellFault('is not a number of seconds after midnight. Mend or remove the line.');
+    throw new CellError('is not a number of seconds after midnight. Fix or remove the line.');
   }
   return Number(whole) * 1e9 + fractionToNanoseconds(decimals);
 }
 
-/** The time that seconds count from. It is taken from noon, so it holds on a day when the clocks change. */
+/**
+ * The time that seconds count from. It is computed back from noon, so it is right on a day when the clocks change.
+ */
 function findMidnight(date: string, file: string): Instant {
   const noon = DateTime.fromISO(`${date}T12:00`, { zone: NEW_YORK.timeZone });
   if (!noon.isValid || noon.year < 1990 || noon.year > 2200) {
-    throw new InputError(`${date} in its name is no trading date. Give the file its first name back.`, {
-      file,
-    });
+    throw new InputError(
+      `${date} in its name is not a valid trading date. Restore the file's original name.`,
+      {
+        file,
+      },
+    );
   }
   return Instant.of(BigInt(noon.toSeconds() - 12 * 3600) * SECOND);
 }
 
-/** One of the twins, stepped through in time with the other. */
-class Twin {
-  cursor!: Cursor;
-  block: Block = { rows: [], lines: [], progress: 0 };
+/** One file of a LOBSTER pair, read row by row in step with the other. */
+class PairedFile {
+  reader!: RowReader;
+  block: RowBlock = { rows: [], lines: [], progress: 0 };
   private row = 0;
-  private readonly blocks: AsyncGenerator<Block>;
+  private readonly blocks: AsyncGenerator<RowBlock>;
 
   constructor(
     readonly file: DataFile,
@@ -59,20 +64,20 @@ class Twin {
     this.blocks = readCsv(file, layout);
   }
 
-  /** The number of rows at hand, after reading more if there were none. 0 at the end. */
+  /** Returns the number of buffered rows, after reading more if there were none. Returns 0 at the end of the file. */
   async available(): Promise<number> {
     if (this.row === this.block.rows.length) {
       const { done, value } = await this.blocks.next();
       if (done) return 0;
       this.block = value;
       this.row = 0;
-      this.cursor ??= new Cursor(this.file.name, this.layout, value);
+      this.reader ??= new RowReader(this.file.name, this.layout, value);
     }
     return this.block.rows.length - this.row;
   }
 
   step(): void {
-    this.cursor.moveTo(this.block, this.row++);
+    this.reader.moveTo(this.block, this.row++);
   }
 
   async close(): Promise<void> {
@@ -80,65 +85,71 @@ class Twin {
   }
 }
 
-function readSeconds({ cursor, layout }: Twin): number {
-  return cursor.parse(layout.positions[COLUMN.time], (cell) => parseSeconds(cell, cursor.mark));
+function readSeconds({ reader, layout }: PairedFile): number {
+  return reader.parse(layout.positions[COLUMN.time], (cell) => parseSeconds(cell, reader.mark));
 }
 
 /**
- * LOBSTER gives three decimals or nine. A spreadsheet keeps five, or as few as it shows. Fewer than three may be a
- * sample at chosen times, unless rows share them.
+ * LOBSTER writes three or nine decimals. A spreadsheet keeps five, or as few as it displays. Fewer than three are
+ * accepted as samples at chosen times, unless several rows share a time.
  */
-function checkSecondsAreWhole(messages: Twin): void {
-  const { cursor, layout } = messages;
-  const times = cursor.mapSample(() => BigInt(readSeconds(messages)));
+function checkSecondsPrecision(messages: PairedFile): void {
+  const { reader, layout } = messages;
+  const times = reader.mapSample(() => BigInt(readSeconds(messages)));
   const collide = new Set(times).size < times.length;
   const steps = collide ? [4n, 5n, 7n, 8n, 9n] : [4n, 5n];
   if (steps.some((digits) => looksRounded(times, 10n ** digits))) {
-    cursor.moveTo(cursor.sample, 0);
-    const complaint = `shows that the times were rounded when the file was saved. ${USE_THE_ORIGINAL}`;
-    throw cursor.fault(layout.positions[COLUMN.time], complaint);
+    reader.moveTo(reader.sample, 0);
+    const problem = `shows that the times were rounded when the file was saved. ${USE_THE_ORIGINAL}`;
+    throw reader.inputError(layout.positions[COLUMN.time], problem);
   }
 }
 
-function decodeEvent({ cursor, layout }: Twin, date: string, batch: RowBatch, row: number): void {
+function decodeEvent({ reader, layout }: PairedFile, date: string, batch: RowBatch, row: number): void {
   const { positions } = layout;
-  const type = cursor.whole(positions[COLUMN.type]);
+  const type = reader.integer(positions[COLUMN.type]);
   if (type < 1 || type > TYPE.halt) {
-    throw cursor.fault(positions[COLUMN.type], 'is not an event type from 1 to 7. Mend or remove the line.');
+    throw reader.inputError(
+      positions[COLUMN.type],
+      'is not an event type from 1 to 7. Fix or remove the line.',
+    );
   }
-  const size = cursor.count(positions[COLUMN.size]);
-  const price = cursor.number(positions[COLUMN.price]);
-  const direction = cursor.whole(positions[COLUMN.direction]);
+  const size = reader.count(positions[COLUMN.size]);
+  const price = reader.number(positions[COLUMN.price]);
+  const direction = reader.integer(positions[COLUMN.direction]);
   if (type < TYPE.auction && Math.abs(direction) !== 1) {
-    throw cursor.fault(positions[COLUMN.direction], 'is neither 1 nor -1. Mend or remove the line.');
+    throw reader.inputError(positions[COLUMN.direction], 'is neither 1 nor -1. Fix or remove the line.');
   }
 
   if (type === TYPE.halt) batch.event[row] = price === 1 ? EVENT.resume : EVENT.halt;
   else batch.event[row] = type >= TYPE.execution ? EVENT.trade : EVENT.quote;
-  const sided = type === TYPE.execution || (type === TYPE.hiddenExecution && date < HIDDEN_SIDE_LOST);
+  const sided = type === TYPE.execution || (type === TYPE.hiddenExecution && date < HIDDEN_SIDE_UNKNOWN_FROM);
   // The direction is the resting order's, so the taker's is its opposite.
   batch.tradeVolume[row] = sided ? -direction * size : 0;
 }
 
-function decodeLevels({ cursor, layout }: Twin, batch: RowBatch, row: number): void {
+function decodeLevels({ reader, layout }: PairedFile, batch: RowBatch, row: number): void {
   const pairs = Math.min(SLOTS, layout.positions.length / 2);
   for (let pair = 0; pair < pairs; pair++) {
     const column = layout.positions[2 * pair];
     const sizeColumn = layout.positions[2 * pair + 1];
     const slot = row * SLOTS + (pair >> 1) + (pair % 2 === 0 ? LEVELS : 0);
-    const price = cursor.number(column, EMPTY_LEVEL);
+    const price = reader.number(column, EMPTY_LEVEL);
     const empty = Number.isNaN(price);
-    if (empty ? cursor.number(sizeColumn) > 0 && !isNumber(cursor.text(column)) : !Number.isInteger(price)) {
-      throw cursor.fault(column, 'is not a whole number, the price times 10,000. Mend or remove the line.');
+    if (empty ? reader.number(sizeColumn) > 0 && !isNumber(reader.text(column)) : !Number.isInteger(price)) {
+      throw reader.inputError(
+        column,
+        'is not a whole number, the price times 10,000. Fix or remove the line.',
+      );
     }
     batch.price[slot] = price / PRICE_SCALE;
-    batch.size[slot] = empty ? 0 : cursor.count(sizeColumn);
+    batch.size[slot] = empty ? 0 : reader.count(sizeColumn);
   }
 }
 
-async function* readTwins(
-  messages: Twin,
-  books: Twin,
+async function* readPair(
+  messages: PairedFile,
+  books: PairedFile,
   { symbol, date }: LobsterName,
 ): AsyncGenerator<RowBatch> {
   const midnight = findMidnight(date, messages.file.name);
@@ -153,11 +164,11 @@ async function* readTwins(
       if (messageRows === 0 || bookRows === 0) {
         const [short, long] = messageRows === 0 ? [messages, books] : [books, messages];
         throw new InputError(
-          `the file ends, but its twin ${long.file.name} has more rows. It may be cut short: download both again.`,
+          `the file ends, but ${long.file.name}, the other file of the pair, has more rows. It may be cut short. Download both again.`,
           { file: short.file.name, place: `after row ${formatCount(rows)}` },
         );
       }
-      if (rows === 0) checkSecondsAreWhole(messages);
+      if (rows === 0) checkSecondsPrecision(messages);
       batch.count = Math.min(messageRows, bookRows, batch.capacity);
       batch.progress = books.block.progress;
       for (let row = 0; row < batch.count; row++) {
@@ -188,9 +199,9 @@ export async function lobsterSource(
     bytes: books.size,
     hasEveryEvent: true,
     batches: (signal) =>
-      readTwins(
-        new Twin({ ...messages, signal }, messageLayout),
-        new Twin({ ...books, signal }, bookLayout),
+      readPair(
+        new PairedFile({ ...messages, signal }, messageLayout),
+        new PairedFile({ ...books, signal }, bookLayout),
         name,
       ),
   };

@@ -1,8 +1,8 @@
 import { BookList } from '../book-list.ts';
 import type { DataFile } from '../io/file.ts';
 import { type Book, LEVELS, type RowBatch, type RowSource, SLOTS } from '../rows.ts';
-import { type Layout, optionalColumn, readCsv, requireColumn } from '../text/csv.ts';
-import type { Cursor } from '../text/cursor.ts';
+import { type CsvLayout, optionalColumn, readCsv, requireColumn } from '../text/csv.ts';
+import type { RowReader } from '../text/row-reader.ts';
 import { decodeTable, type RowDecoder } from '../text/table.ts';
 
 interface Columns {
@@ -13,7 +13,7 @@ interface Columns {
   levels: { slot: number; price: number; amount: number }[];
 }
 
-function findColumns(layout: Layout, file: string): Columns {
+function findColumns(layout: CsvLayout, file: string): Columns {
   const column = (name: string): number => requireColumn(layout, name, file);
   const depths = layout.columns.map((name) => Number(/^(?:ask|bid)s\[(\d+)\]/.exec(name)?.[1] ?? 0));
   const depth = Math.min(LEVELS, 1 + depths.reduce((deepest, level) => Math.max(deepest, level)));
@@ -40,47 +40,47 @@ class TardisDecoder implements RowDecoder {
   constructor(
     file: string,
     private readonly columns: Columns,
-    private readonly cursor: Cursor,
+    private readonly reader: RowReader,
   ) {
     this.list = new BookList(file);
     this.books = this.list.books;
-    cursor.checkTimesAreWhole(columns.time, 'microseconds');
+    reader.checkTimePrecision(columns.time, 'microseconds');
   }
 
   decode(batch: RowBatch, row: number): void {
-    const { columns, cursor } = this;
+    const { columns, reader } = this;
     batch.book[row] = this.bookIndex();
-    batch.time[row] = cursor.time(columns.time, 'microseconds');
-    batch.exchangeTime[row] = cursor.optionalTime(columns.exchangeTime, 'microseconds');
+    batch.time[row] = reader.time(columns.time, 'microseconds');
+    batch.exchangeTime[row] = reader.optionalTime(columns.exchangeTime, 'microseconds');
     batch.price.fill(Number.NaN, row * SLOTS, (row + 1) * SLOTS);
     for (const level of columns.levels) {
-      const price = cursor.number(level.price);
-      if (Number.isNaN(price) && cursor.number(level.amount) > 0) {
-        throw cursor.fault(
+      const price = reader.number(level.price);
+      if (Number.isNaN(price) && reader.number(level.amount) > 0) {
+        throw reader.inputError(
           level.price,
-          'is missing, though the level has an amount. Mend or remove the line.',
+          'is missing, though the level has an amount. Fix or remove the line.',
         );
       }
       batch.price[row * SLOTS + level.slot] = price;
-      batch.size[row * SLOTS + level.slot] = Number.isNaN(price) ? 0 : cursor.amount(level.amount);
+      batch.size[row * SLOTS + level.slot] = Number.isNaN(price) ? 0 : reader.amount(level.amount);
     }
   }
 
   private bookIndex(): number {
-    // These are the vendor's letter cases, which a saved copy may have lost.
+    // Restore the vendor's letter case, which a saved copy may have lost.
     const symbol = this.name(this.columns.symbol).toUpperCase();
     return this.list.indexOf({ symbol, venue: this.name(this.columns.exchange).toLowerCase() });
   }
 
   private name(column: number): string {
-    const name = this.cursor.text(column);
-    if (name === '') throw this.cursor.fault(column, 'is empty. Mend or remove the line.');
+    const name = this.reader.text(column);
+    if (name === '') throw this.reader.inputError(column, 'is empty. Fix or remove the line.');
     return name;
   }
 }
 
 /** A Tardis `book_snapshot` file of any depth. */
-export function tardisSource(file: DataFile, layout: Layout): RowSource {
+export function tardisSource(file: DataFile, layout: CsvLayout): RowSource {
   const { name, size } = file;
   const columns = findColumns(layout, name);
   return {
@@ -92,7 +92,7 @@ export function tardisSource(file: DataFile, layout: Layout): RowSource {
         name,
         layout,
         readCsv({ ...file, signal }, layout),
-        (cursor) => new TardisDecoder(name, columns, cursor),
+        (reader) => new TardisDecoder(name, columns, reader),
       ),
   };
 }

@@ -2,14 +2,14 @@ import { readdir } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { check, isListOf } from '../arguments.ts';
 import { InputError } from '../errors.ts';
-import { checkKind, detectSource } from '../formats/detect.ts';
+import { checkFileType, detectSource } from '../formats/detect.ts';
 import { lobsterSource } from '../formats/lobster.ts';
 import { type LobsterName, parseLobsterName } from '../formats/lobster-files.ts';
 import { type DataFile, isEmptyArchive } from '../io/file.ts';
 import { type Input, isRowSource, type RowSource } from '../rows.ts';
 import { checkPassOptions } from './pass.ts';
 import { Symbologies } from './symbologies.ts';
-import { compareText, locate, type SkipEntry, type SkippedFile, Walk } from './walk.ts';
+import { compareText, FileWalker, locate, type SkipEntry, type SkippedFile } from './walk.ts';
 
 /** How to search for files. */
 export interface OpenOptions {
@@ -22,9 +22,9 @@ export interface OpenOptions {
 /** Tardis serves an empty gzip for a day with no data. */
 const EMPTY_DAY = 'an empty archive, for a period with no data';
 
-/** The sources that some inputs hold. */
+/** The row sources found in the inputs. */
 export interface OpenedInputs {
-  /** In the order given, a folder's by name. A LOBSTER pair is one source. */
+  /** In the order given, with a folder's files sorted by name. A LOBSTER pair is one source. */
   sources: RowSource[];
   /** The real path of every file on disk that they read. */
   paths: string[];
@@ -32,77 +32,78 @@ export interface OpenedInputs {
   skipped: SkippedFile[];
 }
 
-/** Among some paths, the other half of a LOBSTER pair. One with the same ending is preferred. */
-function pickTwin(name: LobsterName, paths: string[]): string | undefined {
-  const twins = paths.filter((path) => {
+/** Picks the other file of a LOBSTER pair from a list of paths, preferring one with the same extension. */
+function pickPartner(name: LobsterName, paths: string[]): string | undefined {
+  const partners = paths.filter((path) => {
     const other = parseLobsterName(path);
-    return other?.pair === name.pair && other.half !== name.half;
+    return other?.pair === name.pair && other.kind !== name.kind;
   });
-  return twins.find((path) => basename(path) === name.twin) ?? twins.sort(compareText)[0];
+  return partners.find((path) => basename(path) === name.partner) ?? partners.sort(compareText)[0];
 }
 
 /** Looks among the files given, then beside the file, then among those given from other folders. */
-async function findTwin(
+async function findPartner(
   file: DataFile,
   name: LobsterName,
   given: Map<string, DataFile>,
 ): Promise<DataFile | undefined> {
   const folder = dirname(file.name);
-  const known = given.get(join(folder, name.twin)) ?? given.get(pickTwin(name, [...given.keys()]) ?? '');
+  const known =
+    given.get(join(folder, name.partner)) ?? given.get(pickPartner(name, [...given.keys()]) ?? '');
   if (known) return known;
 
   // A folder inside a zip cannot be listed, and all its files are among those given.
   const neighbours = (await readdir(folder).catch(() => [])).map((entry) => join(folder, entry));
-  const beside = pickTwin(name, neighbours);
-  const twin = beside
+  const beside = pickPartner(name, neighbours);
+  const partner = beside
     ? await locate(beside)
-    : [...given.values()].find((other) => basename(other.name) === name.twin);
-  return typeof twin === 'object' ? twin : undefined;
+    : [...given.values()].find((other) => basename(other.name) === name.partner);
+  return typeof partner === 'object' ? partner : undefined;
 }
 
-function missingTwin(file: DataFile, { twin }: LobsterName): InputError {
-  const reason = `LOBSTER files come in pairs, and ${twin} is missing. Put it in the same folder.`;
+function missingPartner(file: DataFile, { partner }: LobsterName): InputError {
+  const reason = `LOBSTER files come in pairs, and ${partner} is missing. Put it in the same folder.`;
   return new InputError(reason, { file: file.name });
 }
 
-/** Finds the files under some inputs, and a reader for each. A file named twice is opened once. */
+/** Finds the data files in the inputs, and chooses a reader for each. A file given twice is opened once. */
 export async function openInputs(inputs: readonly Input[], options: OpenOptions = {}): Promise<OpenedInputs> {
   checkPassOptions(options);
   const { skip, signal } = options;
   check(skip === undefined || typeof skip === 'function', 'skip', 'a function', skip);
   const valid = isListOf(inputs, (input) => typeof input === 'string' || isRowSource(input));
   check(valid, 'inputs', 'an array of paths and row sources', inputs);
-  const walk = new Walk(skip, signal);
+  const walker = new FileWalker(skip, signal);
   const found: (DataFile | RowSource)[][] = [];
   for (const input of new Set(inputs))
-    found.push(typeof input === 'string' ? await walk.filesAt(input) : [input]);
+    found.push(typeof input === 'string' ? await walker.filesAt(input) : [input]);
   const items = found.flat();
   const given = new Map(
     items.flatMap((item) => ('batches' in item ? [] : [[join(item.name), item] as const])),
   );
 
   const sources: RowSource[] = [];
-  const symbologies = new Symbologies(walk.zipped);
+  const symbologies = new Symbologies(walker.zipped);
   const paths = new Set([...given.values()].map(({ path }) => path));
 
   async function openFile(file: DataFile): Promise<RowSource | undefined> {
     const name = parseLobsterName(join(file.name));
-    const twin = name && (await findTwin(file, name, given));
-    if ((await isEmptyArchive(file)) && (!twin || (await isEmptyArchive(twin)))) {
-      walk.skip(file.name, EMPTY_DAY);
+    const partner = name && (await findPartner(file, name, given));
+    if ((await isEmptyArchive(file)) && (!partner || (await isEmptyArchive(partner)))) {
+      walker.skip(file.name, EMPTY_DAY);
       return undefined;
     }
-    if (!name || !twin) {
+    if (!name || !partner) {
       // A file of another format may happen to be named like LOBSTER's.
       return detectSource(file, () => symbologies.beside(file)).catch((error) => {
-        throw name && error instanceof InputError ? missingTwin(file, name) : error;
+        throw name && error instanceof InputError ? missingPartner(file, name) : error;
       });
     }
-    paths.add(twin.path);
-    const [messages, books] = name.half === 'message' ? [file, twin] : [twin, file];
-    if (!walk.isNew(`${messages.identity}\0${books.identity}`)) return undefined;
-    await checkKind(messages);
-    await checkKind(books);
+    paths.add(partner.path);
+    const [messages, books] = name.kind === 'message' ? [file, partner] : [partner, file];
+    if (!walker.isNew(`${messages.identity}\0${books.identity}`)) return undefined;
+    await checkFileType(messages);
+    await checkFileType(books);
     return lobsterSource(messages, books, name);
   }
 
@@ -114,14 +115,14 @@ export async function openInputs(inputs: readonly Input[], options: OpenOptions 
 
   if (sources.length === 0) {
     const where = inputs.length > 0 ? ` in ${inputs.join(', ')}` : '';
-    const empty = walk.skipped.some(({ reason }) => reason === EMPTY_DAY) ? ', apart from empty ones' : '';
+    const empty = walker.skipped.some(({ reason }) => reason === EMPTY_DAY) ? ', apart from empty ones' : '';
     throw new InputError(
-      `There are no order-book files${where}${empty}. Give DBN, CSV, JSON Lines or zip files.`,
+      `There are no order-book files${where}${empty}. Pass DBN, CSV, JSON Lines or zip files.`,
     );
   }
   for (const { path } of symbologies.used) paths.add(path);
   const used = new Set(symbologies.used.map(({ name }) => join(name)));
-  const skipped = walk.skipped
+  const skipped = walker.skipped
     .filter(({ name }) => !used.has(join(name)))
     .sort((a, b) => compareText(a.name, b.name));
   return { sources, paths: [...paths].sort(compareText), skipped };

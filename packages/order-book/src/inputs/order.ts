@@ -4,21 +4,21 @@ import { compareTimes } from '../time.ts';
 import { compareText } from './walk.ts';
 
 /** Sources in the order to read them. */
-export interface Ordered {
-  /** By the time of their first rows, without copies. */
+export interface OrderedSources {
+  /** Sorted by the time of their first rows, with duplicates removed. */
   sources: RowSource[];
-  /** For each source whose rows all equal an earlier one's, that earlier one. */
+  /** Maps each duplicate source to the earlier source that has the same rows. */
   copies: Map<RowSource, RowSource>;
 }
 
-interface Opening {
+interface FirstRow {
   source: RowSource;
   time: bigint;
   /** Equal for sources whose first rows are equal. */
   key: string;
 }
 
-async function readOpening(source: RowSource, signal: AbortSignal | undefined): Promise<Opening> {
+async function readFirstRow(source: RowSource, signal: AbortSignal | undefined): Promise<FirstRow> {
   for await (const { count, time, books, book, price } of batchesOf(source, signal)) {
     if (count === 0) continue;
     const key = `${time[0]} ${books[book[0]]?.symbol} ${books[book[0]]?.venue} ${price.subarray(0, SLOTS)}`;
@@ -40,7 +40,7 @@ function columnsOf(batch: RowBatch): NodeJS.TypedArray[] {
   ];
 }
 
-/** A hash of all of a source's rows. Each column has its own, so that the size of the batches plays no part. */
+/** Hashes all of a source's rows. Each column has its own hash, so that the batch size does not affect the result. */
 async function digest(source: RowSource, signal: AbortSignal | undefined): Promise<string> {
   const hashes = Array.from({ length: 8 }, () => createHash('sha256'));
   let books: RowBatch['books'] = [];
@@ -53,25 +53,28 @@ async function digest(source: RowSource, signal: AbortSignal | undefined): Promi
   return hashes.map((hash) => hash.digest('hex')).join('');
 }
 
-/** Puts sources in time order, whatever order they came in, and sets aside those that repeat another. */
-export async function orderSources(given: RowSource[], signal: AbortSignal | undefined): Promise<Ordered> {
-  const ordered: Ordered = { sources: [], copies: new Map() };
+/** Sorts sources by time, and sets aside those that duplicate another. */
+export async function orderSources(
+  given: RowSource[],
+  signal: AbortSignal | undefined,
+): Promise<OrderedSources> {
+  const ordered: OrderedSources = { sources: [], copies: new Map() };
   if (given.length === 1) return { ...ordered, sources: given };
 
-  const openings: Opening[] = [];
-  const alike = new Map<string, number>();
+  const firstRows: FirstRow[] = [];
+  const countByKey = new Map<string, number>();
   for (const source of given) {
     signal?.throwIfAborted();
-    const opening = await readOpening(source, signal);
-    openings.push(opening);
-    alike.set(opening.key, (alike.get(opening.key) ?? 0) + 1);
+    const firstRow = await readFirstRow(source, signal);
+    firstRows.push(firstRow);
+    countByKey.set(firstRow.key, (countByKey.get(firstRow.key) ?? 0) + 1);
   }
-  openings.sort((a, b) => compareTimes(a.time, b.time) || compareText(a.source.name, b.source.name));
+  firstRows.sort((a, b) => compareTimes(a.time, b.time) || compareText(a.source.name, b.source.name));
 
   const originals = new Map<string, RowSource>();
-  for (const { source, key } of openings) {
-    // Only sources that open alike are worth reading through to compare.
-    const contents = alike.get(key) === 1 ? key : await digest(source, signal);
+  for (const { source, key } of firstRows) {
+    // Only sources whose first rows are equal need to be read in full and compared.
+    const contents = countByKey.get(key) === 1 ? key : await digest(source, signal);
     const original = originals.get(contents);
     if (original) ordered.copies.set(source, original);
     else {

@@ -47,7 +47,7 @@ export class Pass {
     this.total = sources.reduce((sum, source) => sum + (source.bytes || 1), 0);
   }
 
-  /** Streams the next of the sources. */
+  /** Streams one source's batches. */
   async *read(source: RowSource): AsyncGenerator<RowBatch> {
     const weight = source.bytes || 1;
     this.options.signal?.throwIfAborted();
@@ -69,7 +69,7 @@ export class Pass {
     const fraction = (this.done + partly) / this.total;
     this.reportedRows = this.rows;
     this.options.onProgress?.({ pass: this.name, file: source.name, rows: this.rows, fraction });
-    // A source that never waits would otherwise keep timers and signals from running.
+    // Yield to the event loop, or a synchronous source would keep timers and signal handlers from running.
     await setImmediate();
     this.options.signal?.throwIfAborted();
   }

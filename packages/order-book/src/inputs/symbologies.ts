@@ -4,7 +4,7 @@ import { readSymbology, type Symbology } from '../formats/databento/symbology.ts
 import type { DataFile } from '../io/file.ts';
 import { locate } from './walk.ts';
 
-/** The symbology.json files of vendors' downloads. Each is read once, and only if rows beside it lack symbols. */
+/** The symbology.json files of Databento downloads. Each is read once, and only if a file beside it lacks symbols. */
 export class Symbologies {
   /** Those that were read. */
   readonly used: DataFile[] = [];
@@ -13,7 +13,7 @@ export class Symbologies {
   /** `zipped` has the files in zips, by name. */
   constructor(private readonly zipped: ReadonlyMap<string, DataFile>) {}
 
-  /** The one in a file's folder. */
+  /** Returns the symbology in the same folder as a file. */
   async beside({ name }: DataFile): Promise<Symbology | undefined> {
     const path = join(dirname(name), 'symbology.json');
     if (!this.byPath.has(path)) this.byPath.set(path, await this.read(path));

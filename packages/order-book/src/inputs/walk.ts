@@ -2,10 +2,10 @@ import { readdir, realpath, stat } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { check } from '../arguments.ts';
 import { InputError } from '../errors.ts';
-import { type DataFile, diskFile, readFault, signature } from '../io/file.ts';
+import { type DataFile, diskFile, signature, toReadError } from '../io/file.ts';
 import { isZip, zipEntries } from '../io/zip.ts';
 
-/** A file that was passed over. */
+/** A file or folder that was not read. */
 export interface SkippedFile {
   name: string;
   /** Why, in words. */
@@ -20,7 +20,10 @@ export type SkipEntry = (entry: {
 
 const METADATA =
   /^(metadata|manifest|condition|symbology)( ?\(\d+\)| copy( \d+)?)?\.(json|csv)$|(readme|licen[cs]e)[^.]*(\.(txt|md))?$/i;
-/** A file with one of these endings must be read or refused: to skip it could be to train on part of the data. */
+/**
+ * A file with one of these extensions must be read or refused. Skipping it could mean training on part of the
+ * data.
+ */
 const DATA = /\.(dbn|dbz|csv|tsv|json|jsonl|ndjson|zst|zstd|gz|zip|7z|parquet|bz2|xz|tar|tgz|rar)$/i;
 const UNFINISHED = /\.(part|partial|crdownload|download)$/i;
 const HIDDEN = /(^|\/)(\.[^./]|__MACOSX\/|~\$)/;
@@ -30,22 +33,25 @@ export function compareText(a: string, b: string): number {
   return Number(a > b) - Number(a < b);
 }
 
-/** The file at a path, or its real path if it is a folder. */
+/** Returns the file at a path, or the real path if it is a folder. */
 export async function locate(path: string): Promise<DataFile | string> {
   try {
     const status = await stat(path);
     if (status.isDirectory()) return await realpath(path);
     if (status.isFile()) return diskFile(path, await realpath(path), status.size);
   } catch (error) {
-    throw readFault(error, path);
+    throw toReadError(error, path);
   }
-  throw new InputError('this is not an ordinary file, and data is read twice. Save it to a file.', {
-    file: path,
-  });
+  throw new InputError(
+    'this is a pipe or a device, not an ordinary file, and the data must be read twice. Save it to a file.',
+    {
+      file: path,
+    },
+  );
 }
 
 /** Finds the data files under paths. Folders and zips are opened, and no file is found twice. */
-export class Walk {
+export class FileWalker {
   readonly skipped: SkippedFile[] = [];
   /** Every file in the zips that were opened, by name. */
   readonly zipped = new Map<string, DataFile>();
@@ -58,7 +64,7 @@ export class Walk {
 
   /** The data files at or under a path that the user gave. */
   async filesAt(path: string): Promise<DataFile[]> {
-    // A shell pattern such as folder/* brings the vendor's metadata along.
+    // A shell pattern such as folder/* also matches the vendor's metadata.
     const found = await locate(path);
     if (typeof found !== 'string' && METADATA.test(basename(path))) return this.skip(path, 'vendor metadata');
     return this.open(path, found);
@@ -80,7 +86,7 @@ export class Walk {
 
   private async openFolder(path: string): Promise<DataFile[]> {
     const entries = await readdir(path, { withFileTypes: true }).catch((error) => {
-      throw readFault(error, path);
+      throw toReadError(error, path);
     });
     const files: DataFile[][] = [];
     for (const entry of entries.sort((a, b) => compareText(a.name, b.name))) {
@@ -104,7 +110,7 @@ export class Walk {
   private async openZip(archive: DataFile): Promise<DataFile[]> {
     const entries = await zipEntries(archive);
     if (entries.some(({ name }) => name.endsWith('/[Content_Types].xml') || name.endsWith('/content.xml'))) {
-      throw new InputError("this is a spreadsheet, which rounds times. Give the vendor's file.", {
+      throw new InputError("this is a spreadsheet, which rounds times. Use the vendor's file.", {
         file: archive.name,
       });
     }

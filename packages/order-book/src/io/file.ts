@@ -1,7 +1,7 @@
 import { open } from 'node:fs/promises';
 import { pipeline } from 'node:stream';
 import { createGunzip } from 'node:zlib';
-import { InputError } from '../errors.ts';
+import { corruptError, InputError } from '../errors.ts';
 import { checkExpansion } from '../limits.ts';
 import { readAhead } from './read-ahead.ts';
 import { decompressZstd, isZstd } from './zstd.ts';
@@ -14,47 +14,47 @@ export interface DataFile {
   identity: string;
   /** The real path of the file on disk that holds it. */
   path: string;
-  /** Bytes as stored. */
+  /** Its size in bytes, before any gzip or zstd is decompressed. */
   size: number;
   /** Bytes on disk, which are fewer if a zip compresses it. */
   diskSize: number;
   /** Stops the reading of its contents. */
   signal?: AbortSignal;
-  /** Streams its stored bytes, in pieces of about `pieceBytes`. A piece is good until the next is asked for. */
-  stored(pieceBytes: number): AsyncIterable<Buffer>;
+  /** Streams its stored bytes in chunks of about `chunkBytes`. A chunk is valid until the next is requested. */
+  stored(chunkBytes: number): AsyncIterable<Buffer>;
 }
 
-/** A piece of a file's contents, good until the next is asked for. */
-export interface Piece {
+/** A chunk of a file's contents, valid until the next is requested. */
+export interface ByteChunk {
   bytes: Buffer;
   /** The share of the file read so far. */
   progress: number;
 }
 
-const SYSTEM_FAULTS: Record<string, string> = {
+const SYSTEM_ERRORS: Record<string, string> = {
   ENOENT: 'no such file or folder. Check the path.',
   ENOTDIR: 'no such file or folder. Check the path.',
-  EACCES: 'permission to read it is denied. Check its owner and mode.',
-  Z_BUF_ERROR: 'the compressed data is cut short. Download or copy the file again.',
+  EACCES: 'permission to read it is denied. Check its owner and permissions.',
 };
 
-/** Turns what the system or a decompressor threw into an error that names the file. */
-export function readFault(error: unknown, file: string, place?: string): InputError {
+/** Converts an error from the system or a decompressor to an `InputError` that names the file. */
+export function toReadError(error: unknown, file: string, place?: string): InputError {
   if (error instanceof InputError) return error;
   const { code = '', message } = error as NodeJS.ErrnoException;
-  const reason = code.startsWith('Z_')
-    ? `the compressed data is damaged (${message}). Download or copy the file again.`
-    : `cannot be read (${message}).`;
-  return new InputError(SYSTEM_FAULTS[code] ?? reason, { file, place });
+  if (code.startsWith('Z_')) {
+    const state = code === 'Z_BUF_ERROR' ? 'cut short' : `damaged (${message})`;
+    return corruptError(`the compressed data is ${state}`, { file, place });
+  }
+  return new InputError(SYSTEM_ERRORS[code] ?? `it cannot be read (${message}).`, { file, place });
 }
 
-/** Fills two buffers in turn: fresh memory for each piece would cost more than the reading. */
-async function* readPieces(path: string, pieceBytes: number): AsyncGenerator<Buffer, void> {
-  const buffers = [Buffer.allocUnsafeSlow(pieceBytes), Buffer.allocUnsafeSlow(pieceBytes)];
+/** Alternates between two buffers, because allocating one per chunk would cost more than the reading. */
+async function* readByteChunks(path: string, chunkBytes: number): AsyncGenerator<Buffer, void> {
+  const buffers = [Buffer.allocUnsafeSlow(chunkBytes), Buffer.allocUnsafeSlow(chunkBytes)];
   const handle = await open(path);
   try {
     for (;;) {
-      const { buffer, bytesRead } = await handle.read(buffers.reverse()[0], 0, pieceBytes, null);
+      const { buffer, bytesRead } = await handle.read(buffers.reverse()[0], 0, chunkBytes, null);
       if (bytesRead === 0) return;
       yield buffer.subarray(0, bytesRead);
     }
@@ -71,7 +71,7 @@ export function diskFile(name: string, realPath: string, size: number): DataFile
     path: realPath,
     size,
     diskSize: size,
-    stored: (pieceBytes) => readAhead(readPieces(realPath, pieceBytes)),
+    stored: (chunkBytes) => readAhead(readByteChunks(realPath, chunkBytes)),
   };
 }
 
@@ -80,7 +80,7 @@ async function readSignature(file: DataFile): Promise<Buffer> {
     for await (const bytes of file.stored(64)) return bytes;
     return Buffer.alloc(0);
   } catch (error) {
-    throw readFault(error, file.name);
+    throw toReadError(error, file.name);
   }
 }
 
@@ -97,7 +97,7 @@ function isGzip(start: Buffer): boolean {
   return start[0] === 0x1f && start[1] === 0x8b;
 }
 
-/** Whether a file is a whole gzip or zstd stream of nothing, which no broken download leaves behind. */
+/** Whether a file is a complete gzip or zstd stream with no contents. A failed download never looks like that. */
 export async function isEmptyArchive(file: DataFile): Promise<boolean> {
   const magic = await signature(file);
   if (file.size > 1024 || !(isGzip(magic) || isZstd(magic))) return false;
@@ -105,15 +105,15 @@ export async function isEmptyArchive(file: DataFile): Promise<boolean> {
     for await (const { bytes } of contents(file, 1024)) if (bytes.length > 0) return false;
     return true;
   } catch {
-    // Format detection meets the same fault, and explains it better.
+    // Format detection will hit the same error, and explains it better.
     return false;
   }
 }
 
-/** Streams a file's contents, undoing gzip or zstd. */
-export async function* contents(file: DataFile, largestPiece: number): AsyncGenerator<Piece> {
-  // A download may be thousands of small files, which have no use for large buffers.
-  const pieceBytes = Math.min(largestPiece, 1024 + 16 * file.size);
+/** Streams a file's contents, decompressing gzip or zstd. */
+export async function* contents(file: DataFile, maxChunkBytes: number): AsyncGenerator<ByteChunk> {
+  // A download may have thousands of small files, for which large buffers would be wasted.
+  const chunkBytes = Math.min(maxChunkBytes, 1024 + 16 * file.size);
   const magic = await signature(file);
   const gzipped = isGzip(magic);
   const compressed = gzipped || isZstd(magic);
@@ -121,23 +121,23 @@ export async function* contents(file: DataFile, largestPiece: number): AsyncGene
   let expanded = 0;
 
   async function* stored(): AsyncGenerator<Buffer> {
-    for await (const bytes of file.stored(compressed ? pieceBytes / 4 : pieceBytes)) {
+    for await (const bytes of file.stored(compressed ? chunkBytes / 4 : chunkBytes)) {
       file.signal?.throwIfAborted();
       read += bytes.length;
-      // The gzip stream queues its input, so it needs pieces of its own.
+      // The gzip stream queues its input, so it needs a copy of each chunk.
       yield gzipped ? Buffer.from(bytes) : bytes;
     }
   }
 
-  let pieces: AsyncIterable<Buffer> = stored();
+  let chunks: AsyncIterable<Buffer> = stored();
   if (gzipped) {
-    // A fault anywhere in the pipeline destroys its last stream, and so reaches the loop below.
-    pieces = pipeline(pieces, createGunzip({ chunkSize: pieceBytes }), () => {});
+    // An error anywhere in the pipeline destroys its last stream, and so reaches the loop below.
+    chunks = pipeline(chunks, createGunzip({ chunkSize: chunkBytes }), () => {});
   } else if (compressed) {
-    pieces = readAhead(decompressZstd(pieces, file.name, pieceBytes));
+    chunks = readAhead(decompressZstd(chunks, file.name, chunkBytes));
   }
   try {
-    for await (const bytes of pieces) {
+    for await (const bytes of chunks) {
       file.signal?.throwIfAborted();
       expanded += bytes.length;
       checkExpansion(expanded, file.diskSize, file.name);
@@ -145,6 +145,6 @@ export async function* contents(file: DataFile, largestPiece: number): AsyncGene
     }
   } catch (error) {
     file.signal?.throwIfAborted();
-    throw readFault(error, file.name, `by byte ${read}`);
+    throw toReadError(error, file.name, `by byte ${read}`);
   }
 }

@@ -3,26 +3,26 @@ import type { Readable } from 'node:stream';
 import { promisify } from 'node:util';
 import { crc32 } from 'node:zlib';
 import yauzl, { type Entry, type Options, type ZipFile } from 'yauzl';
-import { formatCount, InputError } from '../errors.ts';
+import { corruptError, formatCount, InputError, limitError } from '../errors.ts';
 import { checkExpansion, LIMITS } from '../limits.ts';
 import type { DataFile } from './file.ts';
 
 const openZip = promisify<string, Options, ZipFile>(yauzl.open);
 
-/** Whether bytes open a zip archive. */
+/** Whether these are the first bytes of a zip archive. */
 export function isZip(start: Buffer): boolean {
   return ['PK\x03\x04', 'PK\x05\x06'].includes(start.toString('latin1', 0, 4));
 }
 
-function zipFault(error: unknown, file: string): InputError {
+function toZipError(error: unknown, file: string): InputError {
   if (error instanceof InputError) return error;
   const cause = `the zip is damaged or cut short (${(error as Error).message.split('. ')[0]})`;
-  return new InputError(`${cause}. Download or copy it again.`, { file });
+  return corruptError(cause, { file });
 }
 
 async function* readEntry(archive: DataFile, entry: Entry, name: string): AsyncGenerator<Buffer> {
   if (entry.isEncrypted() || ![0, 8].includes(entry.compressionMethod)) {
-    throw new InputError('it is encrypted, or packed by a method other than deflate. Unzip it first.', {
+    throw new InputError('it is encrypted, or compressed by a method other than deflate. Unzip it first.', {
       file: name,
     });
   }
@@ -38,7 +38,7 @@ async function* readEntry(archive: DataFile, entry: Entry, name: string): AsyncG
     // yauzl checks sizes, and leaves checksums to its caller.
     if (checksum !== entry.crc32) throw new Error('its checksum does not match');
   } catch (error) {
-    throw zipFault(error, name);
+    throw toZipError(error, name);
   } finally {
     zip?.close();
   }
@@ -51,8 +51,9 @@ export async function zipEntries(archive: DataFile): Promise<DataFile[]> {
     const zip = await openZip(archive.path, { lazyEntries: true });
     if (zip.entryCount > LIMITS.zipEntries) {
       zip.close();
-      const cause = `the zip has more than ${formatCount(LIMITS.zipEntries)} entries, which is the limit`;
-      throw new InputError(`${cause}. Unzip it first.`, { file: archive.name });
+      throw limitError(`the zip has more than ${formatCount(LIMITS.zipEntries)} entries`, 'Unzip it first.', {
+        file: archive.name,
+      });
     }
     zip.on('entry', (entry: Entry) => {
       zip.readEntry();
@@ -70,9 +71,9 @@ export async function zipEntries(archive: DataFile): Promise<DataFile[]> {
     zip.readEntry();
     await once(zip, 'end');
   } catch (error) {
-    throw zipFault(error, archive.name);
+    throw toZipError(error, archive.name);
   }
-  // Entries can share their bytes, so each one's own ratio is not enough.
+  // Entries can overlap in the archive, so checking each one's ratio is not enough.
   checkExpansion(
     files.reduce((sum, { size }) => sum + size, 0),
     archive.size,

@@ -1,6 +1,6 @@
 import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
-import { InputError } from '../errors.ts';
+import { corruptError, InputError } from '../errors.ts';
 
 interface Step {
   read: number;
@@ -12,7 +12,7 @@ interface Step {
 
 interface Addon {
   create(): object;
-  /** Only when no step is running. */
+  /** Must not be called while a step is running. */
   release(decoder: object): void;
   decompress(decoder: object, input: Buffer, output: Buffer): Promise<Step>;
 }
@@ -33,40 +33,40 @@ function loadAddon(file: string): Addon {
   }
 }
 
-/** Whether bytes open with a zstd frame, ordinary or skippable. */
+/** Whether these are the first bytes of a zstd frame, ordinary or skippable. */
 export function isZstd(start: Buffer): boolean {
   const magic = start.length < 4 ? 0 : start.readUInt32LE(0);
   return magic === 0xfd2fb528 || magic >>> 4 === 0x184d2a5;
 }
 
 /**
- * Decompresses every frame of a stream into two buffers in turn, checking its checksums and that the last frame
- * is whole.
+ * Decompresses every frame of a stream, alternating between two buffers. Verifies the checksums, and that the last
+ * frame is complete.
  */
 export async function* decompressZstd(
   stored: AsyncIterable<Buffer>,
   file: string,
-  pieceBytes: number,
+  chunkBytes: number,
 ): AsyncGenerator<Buffer, void> {
   const addon = loadAddon(file);
   const decoder = addon.create();
-  const outputs = [Buffer.allocUnsafeSlow(pieceBytes), Buffer.allocUnsafeSlow(pieceBytes)];
+  const outputs = [Buffer.allocUnsafeSlow(chunkBytes), Buffer.allocUnsafeSlow(chunkBytes)];
   let position = 0;
   let insideFrame = false;
 
-  function fault(cause: string): InputError {
-    return new InputError(`${cause}. Download or copy the file again.`, { file, place: `byte ${position}` });
+  function inputError(cause: string): InputError {
+    return corruptError(cause, { file, place: `byte ${position}` });
   }
 
   try {
     for await (let input of stored) {
-      // A full output may have left decoded bytes behind, even with the input spent.
+      // If the output filled up, the decoder may hold more bytes even though the input is used up.
       let holdsMore = false;
       while (input.length > 0 || holdsMore) {
         const [output] = outputs;
         const step = await addon.decompress(decoder, input, output);
         position += step.read;
-        if (step.error) throw fault(`the zstd data is damaged (${step.error})`);
+        if (step.error) throw inputError(`the zstd data is damaged (${step.error})`);
         input = input.subarray(step.read);
         insideFrame = step.wanted !== 0;
         holdsMore = insideFrame && step.written === output.length;
@@ -78,5 +78,5 @@ export async function* decompressZstd(
   } finally {
     addon.release(decoder);
   }
-  if (insideFrame) throw fault('the zstd data is cut short');
+  if (insideFrame) throw inputError('the zstd data is cut short');
 }

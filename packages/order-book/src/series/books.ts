@@ -1,9 +1,9 @@
 import { printable } from '../arguments.ts';
 import type { Book } from '../rows.ts';
+import { describeBook } from './builder.ts';
 import type { Dropped } from './dropped.ts';
-import { describeBook } from './former.ts';
+import type { BookStats } from './scan-stats.ts';
 import type { SelectionOptions } from './selection.ts';
-import type { BookTally } from './tally.ts';
 
 /** Which rows, series and books to keep. */
 export interface SeriesOptions extends SelectionOptions {
@@ -28,7 +28,7 @@ export interface BookCounts {
   dropped: Dropped;
 }
 
-/** A function that gives each of these books the shortest name that no other has. */
+/** Returns a function that gives each book its shortest unique name. */
 export function bookNamer(books: readonly Book[]): (book: Book) => string {
   const venues = new Map<string, Set<string>>();
   for (const { symbol, venue } of books)
@@ -37,9 +37,9 @@ export function bookNamer(books: readonly Book[]): (book: Book) => string {
 }
 
 /** A book's counts. If it is left out, its snapshots count as dropped. */
-export function countBook({ track, snapshots }: BookTally, name: string, isLeftOut: boolean): BookCounts {
-  const { symbol, venue } = track.book;
+export function countBook({ state, snapshots }: BookStats, name: string, isLeftOut: boolean): BookCounts {
+  const { symbol, venue } = state.book;
   const leftOut = isLeftOut ? snapshots : 0;
-  const dropped = { ...track.dropped, leftOut };
-  return { symbol, venue, name, rows: track.rows, snapshots: snapshots - leftOut, dropped };
+  const dropped = { ...state.dropped, leftOut };
+  return { symbol, venue, name, rows: state.rows, snapshots: snapshots - leftOut, dropped };
 }

@@ -1,4 +1,4 @@
-/** Why a row may not become a snapshot, in words. Every such row is counted under exactly one of these. */
+/** The reasons why a row may not become a snapshot. Every such row is counted under exactly one. */
 export const DROP_REASONS = Object.freeze({
   unselected: 'outside the chosen symbols or times',
   merged: 'merged into a later row of the same event or time',
@@ -15,7 +15,7 @@ export const DROP_REASONS = Object.freeze({
 /** Rows that did not become snapshots, by reason. */
 export type Dropped = Record<keyof typeof DROP_REASONS, number>;
 
-/** The sum of some counts, which is all zeros for none. */
+/** Adds up counts. With no argument, returns all zeros. */
 export function sumDropped(parts: readonly Dropped[] = []): Dropped {
   const reasons = Object.keys(DROP_REASONS) as (keyof Dropped)[];
   const sums = reasons.map((reason) => [reason, parts.reduce((sum, part) => sum + part[reason], 0)]);

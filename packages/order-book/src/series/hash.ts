@@ -1,15 +1,15 @@
-/** A quick 64-bit hash of 32-bit words. It tells data apart, and is no defence against forgery. */
+/** A fast, non-cryptographic 64-bit hash of 32-bit words. */
 export class Hash {
   low = 1;
   high = 2;
 
-  /** Goes on from the state that another hash was in. */
+  /** Continues from another hash's state. */
   resume(low: number, high: number): void {
     this.low = low;
     this.high = high;
   }
 
-  /** Takes in an even number of words. Each round can be undone, so no change to one word goes unseen. */
+  /** Hashes an even number of words. Each round is invertible, so changing any one word changes the hash. */
   add(words: Int32Array, start: number, count: number): void {
     let { low, high } = this;
     for (let index = start; index < start + count; index += 2) {

@@ -1,10 +1,10 @@
 import { LIMITS } from '../limits.ts';
 import { type Book, bookKey } from '../rows.ts';
+import type { BookStats } from './scan-stats.ts';
 import type { Selection } from './selection.ts';
-import type { BookTally } from './tally.ts';
 import { TickFinder } from './tick.ts';
 
-/** Why a whole book may be left out, in words. */
+/** The reasons why a whole book may be left out. */
 export const LEFT_OUT_REASONS = Object.freeze({
   spread: 'a spread between contracts',
   thin: 'far less active than the busiest book',
@@ -15,7 +15,10 @@ export const LEFT_OUT_REASONS = Object.freeze({
 /** Why a whole book is left out. */
 export type LeftOutReason = keyof typeof LEFT_OUT_REASONS;
 
-/** A book is thin below these shares of the busiest month of its own product, and of the busiest of all. */
+/**
+ * A book is thin if it has under these shares of the snapshots of its product's busiest month, or of the busiest
+ * book.
+ */
 const THIN_MONTH = 0.1;
 const THIN_BOOK = 0.01;
 
@@ -29,7 +32,7 @@ const MONTHS = [
 /** CME's strategies (`UD:1V: GN 2533155`, `CL:BF F5-G5-H5`), Eurex's, and Deribit's (`BTC-FS-27DEC24_PERP`). */
 const STRATEGY = /^(UD|[A-Z0-9]{1,4}):(\w\w[: ]|$)|^\w+\.S\.[A-Z]{3}\d\d|^\w+-FS-/;
 
-/** The product of which a symbol is one month, if it is such a symbol. */
+/** Returns the product of a futures symbol, such as ES for ESH5, or undefined for any other symbol. */
 function productOf(symbol: string): string | undefined {
   return MONTHS.map((pattern) => pattern.exec(symbol.toUpperCase())?.[1]).find(Boolean);
 }
@@ -44,45 +47,48 @@ function productKey({ symbol, venue }: Book): string {
   return bookKey({ symbol: productOf(symbol) ?? `only ${symbol}`, venue });
 }
 
-interface Activity {
+interface BookActivity {
   book: Book;
   snapshots: number;
-  reach: number;
+  maxDistance: number;
   ticks: TickFinder;
 }
 
-function sumByBook(tallies: readonly BookTally[]): Map<string, Activity> {
-  const activities = new Map<string, Activity>();
-  for (const { track, series, snapshots, ticks } of tallies) {
-    const { book } = track;
+function sumByBook(allStats: readonly BookStats[]): Map<string, BookActivity> {
+  const activities = new Map<string, BookActivity>();
+  for (const { state, series, snapshots, ticks } of allStats) {
+    const { book } = state;
     const activity = activities.get(bookKey(book)) ?? {
       book,
       snapshots: 0,
-      reach: 0,
+      maxDistance: 0,
       ticks: new TickFinder(),
     };
     activity.snapshots += snapshots;
-    activity.reach = series.reduce((most, { reach }) => Math.max(most, reach), activity.reach);
+    activity.maxDistance = series.reduce(
+      (most, { maxDistance }) => Math.max(most, maxDistance),
+      activity.maxDistance,
+    );
     activity.ticks.merge(ticks);
     activities.set(bookKey(book), activity);
   }
   return activities;
 }
 
-/** The books to leave out, by key. A book may have several tallies, one for each of its files. */
+/** Returns the books to leave out, by key. `inspect` passes several entries for one book, one per file. */
 export function chooseLeftOut(
-  tallies: readonly BookTally[],
+  allStats: readonly BookStats[],
   selection: Selection,
   keepAllBooks = false,
 ): Map<string, LeftOutReason> {
   const leftOut = new Map<string, LeftOutReason>();
-  const candidates: Activity[] = [];
+  const candidates: BookActivity[] = [];
   const isWanted = ({ symbol }: Book): boolean => keepAllBooks || selection.names(symbol);
-  for (const [key, activity] of sumByBook(tallies)) {
+  for (const [key, activity] of sumByBook(allStats)) {
     const { tick } = activity.ticks;
     if (!isWanted(activity.book) && isSpread(activity.book.symbol)) leftOut.set(key, 'spread');
     else if (tick === 0) leftOut.set(key, 'unusable');
-    else if (activity.reach / tick > LIMITS.ticks) leftOut.set(key, 'too-wide');
+    else if (activity.maxDistance / tick > LIMITS.ticks) leftOut.set(key, 'too-wide');
     else candidates.push(activity);
   }
 

@@ -1,24 +1,24 @@
-import { LEVELS, type RowBatch, type RowSource, SLOTS } from '../rows.ts';
+import { endOffset, LEVELS, type RowBatch, type RowSource, SLOTS } from '../rows.ts';
 import { Hash } from './hash.ts';
 
-/** Whether a row's book can be used, is dropped, or holds something that is no price or no size. */
-export const SHAPE = { whole: 0, oneSided: 1, crossed: 2, invalid: 3 } as const;
+/** Whether a row's book can be used, must be dropped, or has a price or size that is not valid. */
+export const BOOK_STATUS = { valid: 0, oneSided: 1, crossed: 2, invalid: 3 } as const;
 
-/** What follows from twenty prices, and so holds for every row that has them. */
-class Ladder {
-  /** A row that has it, or -1. */
+/** The properties of one set of twenty prices, which every row with those prices shares. */
+class PriceLevels {
+  /** A row that has these prices, or -1. */
   row = -1;
   index = 0;
-  shape: number = SHAPE.whole;
+  status: number = BOOK_STATUS.valid;
   /** Bit k is set if slot k is a missing level. */
-  gaps = 0;
+  missingMask = 0;
   readonly hash = new Hash();
 }
 
-/** By book, modulo its length: the ladder that the book's next row most likely has. */
-const likelyLadders = Array.from({ length: 64 }, () => new Ladder());
+/** Caches each book's latest prices, which its next row most likely repeats. Indexed by book, modulo the length. */
+const recentPriceLevels = Array.from({ length: 64 }, () => new PriceLevels());
 
-/** Read as unsigned words, all floats from here up are infinite, NaN, negative or -0. */
+/** As unsigned integers, the bits of every infinite, NaN or negative float, and of -0, are at least this. */
 const INFINITY_BITS = 0x7f800000;
 const MINUS_ZERO_BITS = 0x80000000 | 0;
 
@@ -26,107 +26,107 @@ function wordsOf(column: Float32Array | Float64Array): Int32Array {
   return new Int32Array(column.buffer, column.byteOffset, column.byteLength / 4);
 }
 
-function haveSamePrices(price: Float64Array, row: number, { row: other, gaps }: Ladder): boolean {
+function haveSamePrices(price: Float64Array, row: number, { row: other, missingMask }: PriceLevels): boolean {
   for (let slot = 0, at = row * SLOTS, there = other * SLOTS; slot < SLOTS; slot++) {
     const given = price[at + slot];
-    if (given !== price[there + slot] && !((gaps >> slot) & 1 && Number.isNaN(given))) return false;
+    if (given !== price[there + slot] && !((missingMask >> slot) & 1 && Number.isNaN(given))) return false;
   }
   return true;
 }
 
-/** Copies a row's sizes, with 0 at the gaps. Says whether every one was a size. */
-function copySizes(from: Int32Array, to: Int32Array, row: number, gaps: number): boolean {
-  let sized = true;
+/** Copies a row's sizes, with 0 at missing levels. Returns whether they were all valid. */
+function copySizes(from: Int32Array, to: Int32Array, row: number, missingMask: number): boolean {
+  let areValid = true;
   for (let slot = 0, at = row * SLOTS; slot < SLOTS; slot++) {
-    let bits = (gaps >> slot) & 1 ? 0 : from[at + slot];
+    let bits = (missingMask >> slot) & 1 ? 0 : from[at + slot];
     if (bits >>> 0 >= INFINITY_BITS) {
-      sized &&= bits === MINUS_ZERO_BITS;
+      areValid &&= bits === MINUS_ZERO_BITS;
       bits = 0;
     }
     to[at + slot] = bits;
   }
-  return sized;
+  return areValid;
 }
 
 /**
- * The levels of a batch's rows, cleaned, judged and hashed. That is most of the work of a pass, and it needs no
- * other batch, so any thread can do it. Most rows change only sizes: those share a ladder of twenty prices.
+ * The levels of a batch's rows, normalized, validated and hashed. That is most of the work of a pass, and it needs
+ * no other batch, so any thread can do it. Most rows change only sizes, and share the previous row's twenty
+ * prices.
  */
-export class Levels {
-  /** The ladders. A missing level has the price above it. */
+export class NormalizedLevels {
+  /** The distinct sets of twenty prices. A missing level repeats the price of the level before it. */
   readonly price: Float64Array;
-  /** Twenty sizes a row, 0 at a missing level. */
+  /** Twenty sizes per row, with 0 at a missing level. */
   readonly size: Float32Array;
   /** The same memory two sizes at a time, which is quicker to copy. */
   readonly sizePairs: BigInt64Array;
-  /** Each row's ladder. */
-  readonly ladder: Int32Array;
-  /** Two words a row: the hash of its prices and sizes. */
+  /** The index of each row's set of prices in `price`. */
+  readonly priceIndex: Int32Array;
+  /** Two words per row: the hash of its prices and sizes. */
   readonly hash: Int32Array;
-  /** Each row's {@link SHAPE}. */
-  readonly shape: Uint8Array;
+  /** Each row's {@link BOOK_STATUS}. */
+  readonly status: Uint8Array;
 
   constructor(
     readonly capacity: number,
-    memory: ArrayBufferLike = new ArrayBuffer(Levels.bytesFor(capacity)),
+    memory: ArrayBufferLike = new ArrayBuffer(NormalizedLevels.bytesFor(capacity)),
   ) {
-    const after = (column: ArrayBufferView): number => column.byteOffset + column.byteLength;
     this.price = new Float64Array(memory, 0, capacity * SLOTS);
-    this.size = new Float32Array(memory, after(this.price), capacity * SLOTS);
-    this.sizePairs = new BigInt64Array(memory, after(this.price), capacity * LEVELS);
-    this.ladder = new Int32Array(memory, after(this.size), capacity);
-    this.hash = new Int32Array(memory, after(this.ladder), 2 * capacity);
-    this.shape = new Uint8Array(memory, after(this.hash), capacity);
+    this.size = new Float32Array(memory, endOffset(this.price), capacity * SLOTS);
+    this.sizePairs = new BigInt64Array(memory, endOffset(this.price), capacity * LEVELS);
+    this.priceIndex = new Int32Array(memory, endOffset(this.size), capacity);
+    this.hash = new Int32Array(memory, endOffset(this.priceIndex), 2 * capacity);
+    this.status = new Uint8Array(memory, endOffset(this.hash), capacity);
   }
 
-  /** The memory that some number of rows needs. */
+  /** The number of bytes that this many rows need. */
   static bytesFor(capacity: number): number {
     return capacity * (12 * SLOTS + 4 + 8 + 1);
   }
 
-  /** Works out the levels of every row of a batch. */
+  /** Normalizes the levels of every row of a batch. */
   fill(batch: RowBatch): void {
     const [priceWords, sizeWords, givenSizes] = [this.price, this.size, batch.size].map(wordsOf);
     const hash = new Hash();
-    let ladders = 0;
-    for (const ladder of likelyLadders) ladder.row = -1;
+    let distinctCount = 0;
+    for (const priceLevels of recentPriceLevels) priceLevels.row = -1;
     for (let row = 0; row < batch.count; row++) {
-      const ladder = likelyLadders[batch.book[row] % likelyLadders.length];
-      if (ladder.row < 0 || !haveSamePrices(batch.price, row, ladder)) {
-        ladder.row = row;
-        ladder.index = ladders++;
-        this.takePrices(batch.price, ladder);
-        ladder.hash.resume(1, 2);
-        ladder.hash.add(priceWords, 2 * ladder.index * SLOTS, 2 * SLOTS);
+      const priceLevels = recentPriceLevels[batch.book[row] % recentPriceLevels.length];
+      if (priceLevels.row < 0 || !haveSamePrices(batch.price, row, priceLevels)) {
+        priceLevels.row = row;
+        priceLevels.index = distinctCount++;
+        this.normalizePrices(batch.price, priceLevels);
+        priceLevels.hash.resume(1, 2);
+        priceLevels.hash.add(priceWords, 2 * priceLevels.index * SLOTS, 2 * SLOTS);
       }
-      const sized = copySizes(givenSizes, sizeWords, row, ladder.gaps);
-      hash.resume(ladder.hash.low, ladder.hash.high);
+      const areValid = copySizes(givenSizes, sizeWords, row, priceLevels.missingMask);
+      hash.resume(priceLevels.hash.low, priceLevels.hash.high);
       hash.add(sizeWords, row * SLOTS, SLOTS);
       this.hash[2 * row] = hash.low;
       this.hash[2 * row + 1] = hash.high;
-      this.ladder[row] = ladder.index;
-      this.shape[row] = sized ? ladder.shape : SHAPE.invalid;
+      this.priceIndex[row] = priceLevels.index;
+      this.status[row] = areValid ? priceLevels.status : BOOK_STATUS.invalid;
     }
   }
 
-  /** Makes its own first row a copy of another's row. */
-  copyRow(other: Levels, row: number): void {
-    const ladder = other.ladder[row];
+  /** Copies a row of another instance into this one's first row. */
+  copyRow(other: NormalizedLevels, row: number): void {
+    const priceIndex = other.priceIndex[row];
     for (let slot = 0; slot < SLOTS; slot++) {
-      this.price[slot] = other.price[ladder * SLOTS + slot];
+      this.price[slot] = other.price[priceIndex * SLOTS + slot];
       this.size[slot] = other.size[row * SLOTS + slot];
     }
     this.hash[0] = other.hash[2 * row];
     this.hash[1] = other.hash[2 * row + 1];
-    this.shape[0] = other.shape[row];
+    this.status[0] = other.status[row];
   }
 
-  /** Fills in a new ladder from its row. */
-  private takePrices(given: Float64Array, ladder: Ladder): void {
+  /** Normalizes and validates a new set of prices. */
+  private normalizePrices(given: Float64Array, priceLevels: PriceLevels): void {
     const { price } = this;
-    const from = ladder.row * SLOTS;
-    const to = ladder.index * SLOTS;
-    let gaps = 0;
+    const from = priceLevels.row * SLOTS;
+    const to = priceLevels.index * SLOTS;
+    let missingMask = 0;
     let crossed = given[from] > given[from + LEVELS];
     let infinite = false;
     for (let best = 0; best < SLOTS; best += LEVELS) {
@@ -134,7 +134,7 @@ export class Levels {
       let above = given[from + best];
       for (let slot = best; slot < best + LEVELS; slot++) {
         const here = given[from + slot];
-        if (Number.isNaN(here)) gaps |= 1 << slot;
+        if (Number.isNaN(here)) missingMask |= 1 << slot;
         else {
           if (outward * (here - above) < 0) crossed = true;
           if (Math.abs(here) > Number.MAX_VALUE) infinite = true;
@@ -144,15 +144,15 @@ export class Levels {
         price[to + slot] = above + 0;
       }
     }
-    ladder.gaps = gaps;
-    if (infinite) ladder.shape = SHAPE.invalid;
-    else if (gaps & (1 | (1 << LEVELS))) ladder.shape = SHAPE.oneSided;
-    else ladder.shape = crossed ? SHAPE.crossed : SHAPE.whole;
+    priceLevels.missingMask = missingMask;
+    if (infinite) priceLevels.status = BOOK_STATUS.invalid;
+    else if (missingMask & (1 | (1 << LEVELS))) priceLevels.status = BOOK_STATUS.oneSided;
+    else priceLevels.status = crossed ? BOOK_STATUS.crossed : BOOK_STATUS.valid;
   }
 }
 
 /**
- * Levels that a reader has worked out on other threads. They go by the reader's own `batches` function, since a
- * source that wraps it may have changed the rows.
+ * Levels that a reader has normalized on worker threads. The key is the reader's own `batches` function, because a
+ * source that wraps the reader may have changed the rows.
  */
-export const readyLevels = new WeakMap<RowSource['batches'], WeakMap<RowBatch, Levels>>();
+export const precomputedLevels = new WeakMap<RowSource['batches'], WeakMap<RowBatch, NormalizedLevels>>();

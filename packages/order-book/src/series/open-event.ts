@@ -1,12 +1,15 @@
 import { EVENT, ROW_FLAG } from '../rows.ts';
 import { Instant } from '../time.ts';
 
-/** What a book's rows have reported since its last complete event. The row that completes the event takes it over. */
+/**
+ * Accumulates a book's rows since its last complete event. They are added to the snapshot when the event
+ * completes.
+ */
 export class OpenEvent {
   isOpen = false;
   /** The receive time of its first row. */
   readonly start = new Instant();
-  /** Its partial rows, which are counted once it is known whether the event completes. */
+  /** The number of partial rows. They count as merged if the event completes, and as unfinished if not. */
   rows = 0;
   tradeVolume = 0;
   isTrade = false;

@@ -3,7 +3,7 @@ import { DECIMALS, greatestCommonDivisor } from './tick.ts';
 
 /** The share of snapshots that must lie on the opening tick. */
 const COVERAGE = 0.9;
-/** Real books have a handful. The cap keeps the work per series constant. */
+/** Real books have a handful of distinct steps. The cap keeps the work per series constant. */
 const MAX_DISTINCT_STEPS = 256;
 
 /** Counts snapshots by the largest step that divides all their prices, to find a tick that stray prices cannot move. */

@@ -1,19 +1,22 @@
 import { check, isListOf } from '../arguments.ts';
 import { dateNumber } from '../calendar.ts';
-import { InputError, listSome, quote } from '../errors.ts';
-import { CellFault } from '../text/numbers.ts';
+import { formatList, InputError, quote } from '../errors.ts';
+import { CellError } from '../text/numbers.ts';
 import { parseDate, parseDateTime } from '../text/times.ts';
-import { Instant, LAST_TIME } from '../time.ts';
+import { Instant, MAX_TIME } from '../time.ts';
 
 /** Which rows to use, and where to break them into series. */
 export interface SelectionOptions {
   /** Only these symbols, in any letter case. A symbol named here is kept even if it is a spread or thin. */
   symbols?: readonly string[];
-  /** The first trading day (`2024-07-03`), or the first time: text, in UTC unless it says, or nanoseconds. */
+  /**
+   * The first trading day (`2024-07-03`), or the first time. A time is nanoseconds, or text in UTC unless it has
+   * an offset.
+   */
   from?: string | bigint;
-  /** The last trading day, which is included, or the time to stop at, which is not. */
+  /** The last trading day, which is included, or the end time, which is excluded. */
   to?: string | bigint;
-  /** This long without a snapshot ends a series. 30 by default. */
+  /** This many minutes without a snapshot end a series. 30 by default. */
   pauseMinutes?: number;
 }
 
@@ -30,7 +33,7 @@ function parseBound(name: string, value: string | bigint | undefined): Bound {
     const time = /^\d{18,19}$/.test(text) ? BigInt(text) : parseDateTime(text);
     return time === undefined ? { day: dateNumber(parseDate(text)) } : { time };
   } catch (error) {
-    throw error instanceof CellFault
+    throw error instanceof CellError
       ? new InputError(`The "${name}" value ${quote(value)} ${error.message}`)
       : error;
   }
@@ -39,10 +42,10 @@ function parseBound(name: string, value: string | bigint | undefined): Bound {
 /** A bound may lie outside the times that a row can have. */
 function nearestInstant(time: bigint): Instant {
   if (time < 0n) return new Instant();
-  return Instant.of(time > LAST_TIME ? LAST_TIME + 1n : time);
+  return Instant.of(time > MAX_TIME ? MAX_TIME + 1n : time);
 }
 
-/** The checked form of {@link SelectionOptions}. */
+/** The validated form of {@link SelectionOptions}. */
 export class Selection {
   /** Nanoseconds without a snapshot that end a series. */
   readonly pause: number;
@@ -65,7 +68,7 @@ export class Selection {
     this.firstDay = first.day ?? 0;
     this.lastDay = last.day ?? 99_999_999;
     this.start = nearestInstant(first.time ?? 0n);
-    this.end = nearestInstant(last.time ?? LAST_TIME + 1n);
+    this.end = nearestInstant(last.time ?? MAX_TIME + 1n);
     if (this.firstDay > this.lastDay || this.end.since(this.start) <= 0) {
       throw new InputError(
         `Nothing lies between "from" ${from} and "to" ${to}. Make "from" the earlier one.`,
@@ -73,7 +76,7 @@ export class Selection {
     }
   }
 
-  /** Whether the user asked for this very symbol. */
+  /** Whether the user asked for this symbol by name. */
   names(symbol: string): boolean {
     return this.symbols.has(symbol.toUpperCase());
   }
@@ -94,7 +97,7 @@ export class Selection {
     const known = new Set(present.map((symbol) => symbol.toUpperCase()));
     const missing = [...this.symbols].find((symbol) => !known.has(symbol));
     if (missing !== undefined) {
-      const choices = listSome([...new Set(present)].sort());
+      const choices = formatList([...new Set(present)].sort());
       throw new InputError(`The data has no symbol ${quote(missing)}. It has ${choices || 'no rows'}.`);
     }
   }

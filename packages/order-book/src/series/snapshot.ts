@@ -1,9 +1,9 @@
 import { SLOTS } from '../rows.ts';
 import { Instant } from '../time.ts';
 import type { Hash } from './hash.ts';
-import { Levels } from './levels.ts';
+import { NormalizedLevels } from './levels.ts';
 
-/** What is hashed of a snapshot. The first word is a float. */
+/** Scratch space for the words of a snapshot that are hashed. The first is a float. */
 const WORDS = new Int32Array(8);
 const FLOATS = new Float32Array(WORDS.buffer);
 
@@ -15,8 +15,8 @@ export class Snapshot {
   /** The same two times by the exchange's clock. */
   readonly exchangeTime = new Instant();
   readonly exchangeUntil = new Instant();
-  private readonly own = new Levels(1);
-  /** Its prices and sizes are those of `row` here. They are copied only if it outlives their batch. */
+  private readonly own = new NormalizedLevels(1);
+  /** Its prices and sizes are at `row` in here. They are copied only if the snapshot outlives their batch. */
   levels = this.own;
   row = 0;
   /** Where its prices start in `levels.price`. */
@@ -30,14 +30,14 @@ export class Snapshot {
   /** Whether all its rows came from sources that hold every event. */
   hasEveryEvent = true;
 
-  /** Whether its levels are still a batch's. */
-  get isBorrowing(): boolean {
+  /** Whether its levels still point into a batch. */
+  get sharesBatchLevels(): boolean {
     return this.levels !== this.own;
   }
 
-  /** Takes a row's levels, which must stay as they are until {@link keep} is called. */
-  borrow(levels: Levels, row: number): void {
-    const priceStart = levels.ladder[row] * SLOTS;
+  /** Points at a row's levels, which must not change until {@link copyLevels} is called. */
+  setLevels(levels: NormalizedLevels, row: number): void {
+    const priceStart = levels.priceIndex[row] * SLOTS;
     if (levels !== this.levels || priceStart !== this.priceStart) {
       this.levels = levels;
       this.priceStart = priceStart;
@@ -46,10 +46,10 @@ export class Snapshot {
     this.row = row;
   }
 
-  /** Copies the levels that it has borrowed. */
-  keep(): void {
+  /** Copies its levels out of the batch. */
+  copyLevels(): void {
     this.own.copyRow(this.levels, this.row);
-    this.borrow(this.own, 0);
+    this.setLevels(this.own, 0);
   }
 
   /** Adds the book, the trades and the receive times to one hash, and the exchange's times to another. */

@@ -3,7 +3,7 @@ import { SLOTS } from '../rows.ts';
 
 /** Exact steps are whole numbers of units of 10^-18. */
 export const DECIMALS = 18;
-/** Above what a few float operations add to a price, and below a step in its 14th digit. */
+/** A relative error above that of a few float operations, and below a step in a price's 14th digit. */
 const TOLERANCE = 4e-15;
 
 /** Euclid's algorithm. */
@@ -11,17 +11,17 @@ export function greatestCommonDivisor(a: bigint, b: bigint): bigint {
   return b === 0n ? a : greatestCommonDivisor(b, a % b);
 }
 
-/** Finds the largest step of which every price shown to it is a whole multiple. */
+/** Finds the largest step that divides every price added to it. */
 export class TickFinder {
   private units = 0n;
   private ticksPerUnit = Number.NaN;
 
-  /** The step, or 0 until a price other than 0 has come. */
+  /** The step, or 0 until a price other than 0 has been added. */
   get tick(): number {
     return fromDecimalUnits(this.units, DECIMALS);
   }
 
-  /** Takes in the twenty prices from `start` on. */
+  /** Adds the twenty prices from `start` on. */
   add(prices: Float64Array, start: number): void {
     for (let slot = start; slot < start + SLOTS; slot++) {
       const ticks = prices[slot] * this.ticksPerUnit;
@@ -31,7 +31,7 @@ export class TickFinder {
     }
   }
 
-  /** The largest step, in units of 10^-18, that divides twenty prices that it has already taken in. */
+  /** Returns the largest step, in units of 10^-18, that divides twenty prices that have already been added. */
   stepOf(prices: Float64Array, start: number): bigint {
     let ticks = 0;
     for (let slot = start; slot < start + SLOTS && ticks !== 1; slot++) {
@@ -41,7 +41,7 @@ export class TickFinder {
     return ticks === 1 ? this.units : BigInt(ticks) * this.units;
   }
 
-  /** Takes in all the prices that another has seen. */
+  /** Adds all the prices that another finder has seen. */
   merge(other: TickFinder): void {
     this.divide(other.units);
   }

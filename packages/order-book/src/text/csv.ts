@@ -5,7 +5,7 @@ import { FillerLimit } from '../limits.ts';
 import { readLines } from './lines.ts';
 
 /** How a CSV file is laid out. */
-export interface Layout {
+export interface CsvLayout {
   delimiter: string;
   /** Lines above the first row of data. */
   linesAbove: number;
@@ -15,8 +15,8 @@ export interface Layout {
   openEnded?: boolean;
 }
 
-/** A run of rows, as text. It is never empty. */
-export interface Block {
+/** Consecutive rows, as text. A block is never empty. */
+export interface RowBlock {
   rows: string[][];
   /** Each row's line in the file. */
   lines: number[];
@@ -24,7 +24,7 @@ export interface Block {
   progress: number;
 }
 
-/** The separators that people's tools write. */
+/** The delimiters that are recognised. */
 export const DELIMITERS = [';', '\t', '|', ','];
 
 function isBlank(cell: string): boolean {
@@ -42,7 +42,7 @@ export function cellsOf(line: string, delimiter: string): string[] {
 }
 
 /** Finds the first line that `isHeader` accepts under some separator. Lines above it are a title. */
-export function findHeader(top: string[], isHeader: (columns: string[]) => boolean): Layout | undefined {
+export function findHeader(top: string[], isHeader: (columns: string[]) => boolean): CsvLayout | undefined {
   for (const [index, line] of top.entries()) {
     for (const delimiter of DELIMITERS) {
       const columns = cellsOf(line, delimiter).map(columnName);
@@ -52,43 +52,43 @@ export function findHeader(top: string[], isHeader: (columns: string[]) => boole
   return undefined;
 }
 
-/** The position of a column that must be there, once. */
-export function requireColumn(layout: Layout, name: string, file: string): number {
+/** The position of a column that must appear exactly once. */
+export function requireColumn(layout: CsvLayout, name: string, file: string): number {
   const position = layout.columns.indexOf(name);
   if (position >= 0 && position === layout.columns.lastIndexOf(name)) return position;
   throw new InputError(
     `${position < 0 ? 'there is no' : 'there is more than one'} column ${name}. ` +
-      "Save the file with the vendor's columns, its index among them.",
+      "Keep the vendor's columns. If you save the file with pandas, include the index.",
     { file, place: `line ${layout.linesAbove}` },
   );
 }
 
 /** The position of a column that may be absent. */
-export function optionalColumn(layout: Layout, name: string, file: string): number | undefined {
+export function optionalColumn(layout: CsvLayout, name: string, file: string): number | undefined {
   return layout.columns.includes(name) ? requireColumn(layout, name, file) : undefined;
 }
 
-function widthFault(cells: string[], { columns, openEnded }: Layout): string | undefined {
+function findWidthProblem(cells: string[], { columns, openEnded }: CsvLayout): string | undefined {
   const width = columns.length;
   if (cells.length === width) return undefined;
   if (cells.length > width && cells.slice(openEnded ? width + 1 : width).every(isBlank)) return undefined;
   const remedy =
     cells.length < width
-      ? 'If the file is cut short, download it again; otherwise mend or remove the line.'
-      : 'Mend or remove the line.';
+      ? 'If the file is cut short, download it again; otherwise fix or remove the line.'
+      : 'Fix or remove the line.';
   return `the row has ${cells.length} columns where ${width} are expected. ${remedy}`;
 }
 
-/** Streams a CSV file's rows, each of the full width. Empty rows and repeats of the header are passed over. */
-export async function* readCsv(file: DataFile, layout: Layout): AsyncGenerator<Block> {
+/** Streams a CSV file's rows, each with all its columns. Empty rows and repeated headers are skipped. */
+export async function* readCsv(file: DataFile, layout: CsvLayout): AsyncGenerator<RowBlock> {
   const { delimiter, linesAbove, columns } = layout;
   const last = columns.length - 1;
-  // Papa.parse would make a parser for each block, and those keep their rows alive until a full collection.
+  // Papa.parse would make a parser for each block, and those keep their rows alive until a full garbage collection.
   const parser = new Papa.Parser({ delimiter, newline: '\n' });
 
   const filler = new FillerLimit(file.name);
 
-  function fault(reason: string, line: number): InputError {
+  function inputError(reason: string, line: number): InputError {
     return new InputError(reason, { file: file.name, place: `line ${line}` });
   }
 
@@ -104,19 +104,19 @@ export async function* readCsv(file: DataFile, layout: Layout): AsyncGenerator<B
     const text = lines.slice(skipped).join('\n');
     const { data, errors }: Papa.ParseResult<string[]> = parser.parse(text, 0, false);
     const quoted = text.includes('"');
-    const block: Block = { rows: [], lines: [], progress };
+    const block: RowBlock = { rows: [], lines: [], progress };
     for (const [index, cells] of data.entries()) {
       const line = first + skipped + index;
       // An unclosed quote would swallow the rows after it.
       if (quoted && (errors[0]?.row === index || cells.some((cell) => cell.includes('\n')))) {
-        throw fault('a quoted cell is not closed on its line. Mend the quotes.', line);
+        throw inputError('a quoted cell is not closed on its line. Fix the quotes.', line);
       }
       if (cells.every(isBlank) || isHeader(cells)) {
         filler.addFiller(lines[skipped + index].length, line);
         continue;
       }
-      const reason = widthFault(cells, layout);
-      if (reason) throw fault(reason, line);
+      const reason = findWidthProblem(cells, layout);
+      if (reason) throw inputError(reason, line);
       block.rows.push(cells);
       block.lines.push(line);
     }

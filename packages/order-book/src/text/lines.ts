@@ -1,11 +1,11 @@
-import { formatCount, InputError } from '../errors.ts';
+import { formatCount, limitError } from '../errors.ts';
 import { contents, type DataFile } from '../io/file.ts';
 import { LIMITS } from '../limits.ts';
 
-/** A run of whole lines, without their endings. */
+/** Consecutive complete lines, without their line endings. */
 export interface Lines {
   lines: string[];
-  /** The number of the first, counted from 1. */
+  /** The line number of the first, counted from 1. */
   first: number;
   /** The share of the file read so far. */
   progress: number;
@@ -13,7 +13,7 @@ export interface Lines {
 
 const BLOCK_BYTES = 1 << 16;
 
-/** Streams a UTF-8 file as runs of lines, which may end in LF, CRLF or CR. */
+/** Streams a UTF-8 file as blocks of lines, which may end in LF, CRLF or CR. */
 export async function* readLines(file: DataFile): AsyncGenerator<Lines> {
   const decoder = new TextDecoder();
   let text = '';
@@ -23,9 +23,9 @@ export async function* readLines(file: DataFile): AsyncGenerator<Lines> {
     const lines = whole.split(whole.includes('\r') ? /\r\n?|\n/ : '\n');
     const long = lines.findIndex((line) => line.length > LIMITS.lineLength);
     if (long >= 0) {
-      throw new InputError(
-        `the line is longer than ${formatCount(LIMITS.lineLength)} characters, which is the limit. ` +
-          'Give a file with one row a line.',
+      throw limitError(
+        `the line is longer than ${formatCount(LIMITS.lineLength)} characters`,
+        'Use a file with one row per line.',
         { file: file.name, place: `line ${first + long}` },
       );
     }

@@ -1,17 +1,17 @@
-/** Thrown by a parser of one cell, whose caller knows the file and place. It finishes "<the cell> …". */
-export class CellFault extends Error {}
+/** Thrown by a cell's parser. Its message completes "<column> <cell> …", and the caller adds the file and line. */
+export class CellError extends Error {}
 
-/** The remedy for digits that are gone. */
+/** The advice for a file that has lost digits. */
 export const USE_THE_ORIGINAL = "Use the vendor's file, not a copy saved by a spreadsheet.";
 
 /**
- * A file's decimal mark. While it is unknown, `1,234` and `1.234` could each be two numbers. Between commas a point
- * is assumed, which settles `1.234` and leaves a quoted `1,234` open.
+ * A file's decimal mark. While it is unknown, `1,234` and `1.234` are both ambiguous. In a comma-separated file a
+ * point is assumed, which settles `1.234` but leaves a quoted `1,234` ambiguous.
  */
 export type DecimalMark = '.' | ',' | 'assumed point' | undefined;
 
 const PLAIN = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
-const EITHER_WAY = /^[+-]?[1-9]\d{0,2}[.,]\d{3}$/;
+const AMBIGUOUS = /^[+-]?[1-9]\d{0,2}[.,]\d{3}$/;
 /** The ways that tools write a cell with no value. */
 export const MISSING = /^(nan|null|none|nat?|n\/a|#n\/a|<na>)?$/i;
 const GROUPED = {
@@ -19,8 +19,8 @@ const GROUPED = {
   ',': /^[+-]?[1-9]\d{0,2}([.'’\s]\d{3})+(,\d*)?$/,
 };
 
-/** A number respelled as JavaScript reads it, or nothing if it is no number under this mark. */
-function respell(text: string, mark: '.' | ','): string | undefined {
+/** Rewrites a number in JavaScript's syntax. Returns undefined if the text is not a number with this decimal mark. */
+function normalizeNumber(text: string, mark: '.' | ','): string | undefined {
   let plain = text;
   if (GROUPED[mark].test(text)) plain = text.replace(mark === '.' ? /[,'’\s]/g : /[.'’\s]/g, '');
   if (mark === ',') plain = plain.includes('.') ? '' : plain.replace(',', '.');
@@ -29,16 +29,16 @@ function respell(text: string, mark: '.' | ','): string | undefined {
 
 /** Whether a cell is a number under either mark. */
 export function isNumber(cell: string): boolean {
-  return (respell(cell.trim(), '.') ?? respell(cell.trim(), ',')) !== undefined;
+  return (normalizeNumber(cell.trim(), '.') ?? normalizeNumber(cell.trim(), ',')) !== undefined;
 }
 
-/** The mark shown by the first cell that can be read in only one way. */
+/** Finds the decimal mark from the first cell that can be read in only one way. */
 export function findDecimalMark(rows: string[][], delimiter: string): DecimalMark {
   for (const cells of rows) {
     for (const cell of cells) {
       if (!/[.,]/.test(cell)) continue;
-      const byPoint = respell(cell.trim(), '.') !== undefined;
-      const byComma = respell(cell.trim(), ',') !== undefined;
+      const byPoint = normalizeNumber(cell.trim(), '.') !== undefined;
+      const byComma = normalizeNumber(cell.trim(), ',') !== undefined;
       if (byPoint !== byComma) return byPoint ? '.' : ',';
     }
   }
@@ -46,18 +46,20 @@ export function findDecimalMark(rows: string[][], delimiter: string): DecimalMar
   return delimiter === ',' && !hasCommaNumbers ? 'assumed point' : undefined;
 }
 
-/** A cell's number in JavaScript's spelling, or empty text if the cell stands for no value. */
+/** Returns a cell's number in JavaScript's syntax, or '' if the cell stands for no value. */
 export function plainNumber(cell: string, mark: DecimalMark): string {
   const text = cell.trim().replace('−', '-');
   if (MISSING.test(text)) return '';
   const known = mark === 'assumed point' ? (text.includes(',') ? undefined : '.') : mark;
-  if (known === undefined && EITHER_WAY.test(text)) {
-    throw new CellFault(
-      'may hold a decimal mark or a thousands mark. Save the file with decimal points and no thousands marks.',
+  if (known === undefined && AMBIGUOUS.test(text)) {
+    throw new CellError(
+      'is ambiguous: it may hold a decimal mark or a thousands mark. Save the file with decimal points and no thousands separators.',
     );
   }
-  const plain = known ? respell(text, known) : (respell(text, '.') ?? respell(text, ','));
-  if (plain === undefined) throw new CellFault('is not a number. Mend or remove the line.');
+  const plain = known
+    ? normalizeNumber(text, known)
+    : (normalizeNumber(text, '.') ?? normalizeNumber(text, ','));
+  if (plain === undefined) throw new CellError('is not a number. Fix or remove the line.');
   return plain;
 }
 
@@ -69,7 +71,7 @@ function lostDigits(plain: string): boolean {
 
 const POWERS_OF_TEN = Array.from({ length: 16 }, (_, exponent) => Number(`1e${exponent}`));
 
-/** Reads the usual cell, up to 15 digits with perhaps a point, exactly. Gives NaN for any other. */
+/** The fast path: reads up to 15 digits with an optional point, exactly. Returns NaN for anything else. */
 function parseSimple(cell: string, mark: DecimalMark): number {
   if (cell.length > 15) return Number.NaN;
   let digits = 0;
@@ -90,8 +92,8 @@ function parseSimple(cell: string, mark: DecimalMark): number {
 }
 
 /**
- * A cell's number, or NaN if it stands for no value. A magnitude of `placeholder` or more is a vendor's way
- * to write no value, and is known even when rounded.
+ * Returns a cell's number, or NaN if it stands for no value. Vendors write a huge number for no value, so any
+ * magnitude from `placeholder` up counts as none, even if it was rounded.
  */
 export function parseNumber(cell: string, mark: DecimalMark, placeholder = Number.POSITIVE_INFINITY): number {
   if (cell === '') return Number.NaN;
@@ -100,8 +102,8 @@ export function parseNumber(cell: string, mark: DecimalMark, placeholder = Numbe
   const plain = plainNumber(cell, mark);
   if (plain === '') return Number.NaN;
   const value = Number(plain);
-  if (!Number.isFinite(value)) throw new CellFault('is too large. Mend or remove the line.');
+  if (!Number.isFinite(value)) throw new CellError('is too large. Fix or remove the line.');
   if (Math.abs(value) >= placeholder) return Number.NaN;
-  if (lostDigits(plain)) throw new CellFault(`was rounded when the file was saved. ${USE_THE_ORIGINAL}`);
+  if (lostDigits(plain)) throw new CellError(`was rounded when the file was saved. ${USE_THE_ORIGINAL}`);
   return value;
 }

@@ -3,7 +3,7 @@ import type { Book } from '../../rows.ts';
 import { utcDay } from '../../time.ts';
 import { calendarOf, venueOf } from './publishers.ts';
 
-/** A symbol such as ES.c.0, which stands for one contract after another. */
+/** Matches a continuous symbol such as ES.c.0, which rolls from one contract to the next. */
 const CONTINUOUS = /\.[cnv]\.\d+$/i;
 
 /** A symbol in the vendor's letter case, which a saved copy may have lost. */
@@ -11,15 +11,15 @@ export function inVendorCase(symbol: string): string {
   return symbol.toUpperCase().replace(CONTINUOUS, (rule) => rule.toLowerCase());
 }
 
-/** The books of one Databento file. Instrument ids hold for one UTC day, so books go by symbol. */
+/** The books of one Databento file. An instrument id is valid for only one UTC day, so books are keyed by symbol. */
 export class DatabentoBooks {
   readonly books: Book[];
   /** The UTC day of the row being read, counted from 1970. */
   day = -1;
   private readonly list: BookList;
-  private readonly byIdToday = new Map<number, number>();
-  private readonly instrumentToday = new Map<string, number>();
-  /** The last answer of `find`, since rows come in runs of one book. */
+  private readonly indexById = new Map<number, number>();
+  private readonly instrumentBySymbol = new Map<string, number>();
+  /** Caches the last result of `find`, because consecutive rows usually belong to one book. */
   private lastIds = Number.NaN;
   private lastIndex: number | undefined;
 
@@ -28,29 +28,29 @@ export class DatabentoBooks {
     this.books = this.list.books;
   }
 
-  /** The index of a row's book, if its ids have been named on that row's day. */
+  /** Returns the index of a row's book, if `name` has been called for its ids on the row's day. */
   find(instrument: number, publisher: number, timeHalves: Uint32Array, row: number): number | undefined {
     const day = utcDay(timeHalves[2 * row + 1], timeHalves[2 * row]);
     if (day !== this.day) {
       this.day = day;
-      this.forgetIds();
+      this.clearIdCache();
     }
     const ids = instrument * 0x10000 + publisher;
     if (ids !== this.lastIds || this.lastIndex === undefined) {
       this.lastIds = ids;
-      this.lastIndex = this.byIdToday.get(ids);
+      this.lastIndex = this.indexById.get(ids);
     }
     return this.lastIndex;
   }
 
-  /** Names a pair of ids for the rest of the day, and gives the index of their book. */
+  /** Assigns a symbol to an instrument and publisher for the rest of the day, and returns the index of their book. */
   name(instrument: number, publisher: number, given: string | undefined): number {
-    // The copy lets go of the block of text that the symbol was cut from.
+    // A substring would keep its whole block of text alive, so the symbol is copied.
     let symbol = structuredClone(given) || String(instrument);
-    const owner = this.instrumentToday.get(`${publisher} ${symbol}`);
+    const owner = this.instrumentBySymbol.get(`${publisher} ${symbol}`);
     // A parent symbol, such as ES.FUT, covers many instruments at once, which must stay apart.
     if (owner !== undefined && owner !== instrument) symbol = `${symbol} #${instrument}`;
-    else this.instrumentToday.set(`${publisher} ${symbol}`, instrument);
+    else this.instrumentBySymbol.set(`${publisher} ${symbol}`, instrument);
 
     const contract = CONTINUOUS.test(symbol) ? String(instrument) : undefined;
     const book = {
@@ -62,14 +62,14 @@ export class DatabentoBooks {
       instrument: `${publisher} ${instrument} ${this.day}`,
     };
     const index = this.list.indexOf(book, `${publisher} ${contract} ${symbol}`);
-    this.byIdToday.set(instrument * 0x10000 + publisher, index);
+    this.indexById.set(instrument * 0x10000 + publisher, index);
     return index;
   }
 
-  /** Makes every pair of ids be named again. */
-  forgetIds(): void {
+  /** Forgets which ids belong to which book, so that each is looked up again. */
+  clearIdCache(): void {
     this.lastIndex = undefined;
-    this.byIdToday.clear();
-    this.instrumentToday.clear();
+    this.indexById.clear();
+    this.instrumentBySymbol.clear();
   }
 }

@@ -1,4 +1,4 @@
-import { formatCount, InputError, type InputLocation } from '../../errors.ts';
+import { corruptError, formatCount, InputError, type InputLocation } from '../../errors.ts';
 import { LIMITS } from '../../limits.ts';
 import { HEADER, PRELUDE_BYTES, SCHEMA, SYMBOL_WIDTH, SYMBOLOGY } from './dbn-layout.ts';
 import { Symbology } from './symbology.ts';
@@ -6,7 +6,7 @@ import { Symbology } from './symbology.ts';
 /** What the records need from the header. */
 export interface DbnHeader {
   version: number;
-  /** Whether it is a live capture, which may hold any schemas. */
+  /** Whether the file is a live capture, which may mix schemas. */
   mixed: boolean;
   symbology: Symbology;
 }
@@ -20,17 +20,12 @@ const SCHEMA_NAMES = [
 /** The remedy for a file of another schema. */
 export const ASK_FOR_MBP10 = 'Download the data with the schema mbp-10.';
 
-/** An error for bytes that no DBN writer would give. */
-export function damaged(cause: string, location: InputLocation): InputError {
-  return new InputError(`${cause}. Download or copy the file again.`, location);
-}
-
 /** A zero-terminated string in a field of fixed width. */
 export function readSymbol(bytes: Buffer, start: number, width: number): string {
   return bytes.toString('utf8', start, start + width).split('\0', 1)[0];
 }
 
-/** The full length of the header that starts with these bytes, once it is known to be one we can read. */
+/** Returns the full length of the header that starts with these bytes, after checking its version and size. */
 export function headerLength(prelude: Buffer, location: InputLocation): number {
   const version = prelude[HEADER.version];
   if (version < 1 || version > 3) {
@@ -48,36 +43,36 @@ export function headerLength(prelude: Buffer, location: InputLocation): number {
     );
   }
   if (length < HEADER.symbols)
-    throw damaged(`the DBN header is damaged: it has only ${length} bytes`, location);
+    throw corruptError(`the DBN header is damaged: it has only ${length} bytes`, location);
   return length;
 }
 
 function readMappings(bytes: Buffer, version: number, location: InputLocation): Symbology {
   const width = version === 1 ? SYMBOL_WIDTH.version1 : bytes.readUInt16LE(HEADER.symbolWidth);
   const symbologies = HEADER.symbologies + (version === 1 ? 8 : 0);
-  const askedById = bytes[symbologies] === SYMBOLOGY.instrumentId;
-  const answeredById = bytes[symbologies + 1] === SYMBOLOGY.instrumentId;
+  const requestedById = bytes[symbologies] === SYMBOLOGY.instrumentId;
+  const resolvedToId = bytes[symbologies + 1] === SYMBOLOGY.instrumentId;
   let position: number = HEADER.definitionLength;
 
-  function take(length: number): number {
+  function advance(length: number): number {
     if (length > bytes.length - position) {
-      throw damaged('the DBN header is damaged: its symbols run past its end', location);
+      throw corruptError('the DBN header is damaged: its symbols run past its end', location);
     }
     position += length;
     return position - length;
   }
-  const takeWord = (): number => bytes.readUInt32LE(take(4));
-  const takeSymbol = (): string => readSymbol(bytes, take(width), width);
+  const readUint32 = (): number => bytes.readUInt32LE(advance(4));
+  const nextSymbol = (): string => readSymbol(bytes, advance(width), width);
 
-  take(takeWord());
-  // The symbols asked for, those partly found, and those not found.
-  for (let list = 0; list < 3; list++) take(takeWord() * width);
-  const symbology = new Symbology(location.file ?? '', askedById && !answeredById);
-  for (let symbols = takeWord(); symbols > 0; symbols--) {
-    const asked = takeSymbol();
-    for (let intervals = takeWord(); intervals > 0; intervals--) {
-      const [from, to, answer] = [takeWord(), takeWord(), takeSymbol()];
-      symbology.add(asked, answer, from, to);
+  advance(readUint32());
+  // Skip three lists: the symbols requested, those partly resolved, and those not found.
+  for (let list = 0; list < 3; list++) advance(readUint32() * width);
+  const symbology = new Symbology(location.file ?? '', requestedById && !resolvedToId);
+  for (let symbols = readUint32(); symbols > 0; symbols--) {
+    const requested = nextSymbol();
+    for (let intervals = readUint32(); intervals > 0; intervals--) {
+      const [from, to, resolved] = [readUint32(), readUint32(), nextSymbol()];
+      symbology.add(requested, resolved, from, to);
     }
   }
   return symbology;

@@ -1,4 +1,4 @@
-/** The bytes `DBN`, as the low three of a little-endian word. */
+/** The bytes `DBN`, as the low three bytes of a little-endian 32-bit word. */
 export const MAGIC = 0x4e4244;
 
 /** Byte offsets in the header. */
@@ -9,7 +9,7 @@ export const HEADER = {
   schema: 24,
   start: 26,
   end: 34,
-  /** The symbology asked by, and then the one answered in. Version 1 has them 8 bytes later. */
+  /** The input symbology (stype_in), then the output symbology (stype_out). Version 1 has them 8 bytes later. */
   symbologies: 50,
   symbolWidth: 53,
   definitionLength: 108,
@@ -57,12 +57,12 @@ export const RECORD_HEADER_BYTES = 16;
 export const MBP10_BYTES = 368;
 
 /** Byte offsets in a symbol-mapping record. Version 1 has only its two symbols, from byte 16. */
-export const MAPPING = { symbolAsked: 17, symbology: 88, symbol: 89, bytes: 176 } as const;
+export const MAPPING = { inputSymbol: 17, symbology: 88, symbol: 89, bytes: 176 } as const;
 
 /** The high half of the price that marks an empty level. Its low half is all ones. */
 export const NO_PRICE_HIGH = 0x7fffffff;
 
-/** Prices count units of 10^-9. */
+/** Prices are integers in units of 10^-9. */
 export const PRICE_DECIMALS = 9;
 
 /** Character codes of actions. */

@@ -1,14 +1,15 @@
 import { fromDecimalUnits } from '../../decimal.ts';
 import { LEVELS, type RowBatch, SLOTS } from '../../rows.ts';
-import { HIGH } from '../../time.ts';
+import { TWO_TO_32 } from '../../time.ts';
 import { LEVEL, NO_PRICE_HIGH, PRICE_DECIMALS, RECORD } from './dbn-layout.ts';
 
 /** The double nearest to a price, as its decimal text would also give, or NaN for an empty level. */
 function readPrice(view: DataView, at: number, prices: Float64Array, slot: number): void {
   const high = view.getInt32(at + 4, true);
-  if (high < 0x200000 && high >= -0x200000) prices[slot] = (high * HIGH + view.getUint32(at, true)) / 1e9;
+  if (high < 0x200000 && high >= -0x200000)
+    prices[slot] = (high * TWO_TO_32 + view.getUint32(at, true)) / 1e9;
   else if (high === NO_PRICE_HIGH) prices[slot] = Number.NaN;
-  // From nine million up, a double no longer holds the units whole.
+  // From about nine million up, a double cannot hold the number of units exactly.
   else prices[slot] = fromDecimalUnits(view.getBigInt64(at, true), PRICE_DECIMALS);
 }
 

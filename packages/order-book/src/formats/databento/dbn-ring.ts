@@ -1,42 +1,42 @@
 import type { InputLocation } from '../../errors.ts';
 import { type Book, RowBatch } from '../../rows.ts';
-import { Levels } from '../../series/levels.ts';
+import { NormalizedLevels } from '../../series/levels.ts';
 import { BATCH_BYTES, BATCH_ROWS } from './dbn.ts';
 
-/** The memory of one {@link Slot}, which every thread is given. */
-export type SlotMemory = Record<keyof Slot, SharedArrayBuffer>;
+/** The shared memory of one {@link RingSlot}, which every thread receives. */
+export type RingSlotMemory = Record<keyof RingSlot, SharedArrayBuffer>;
 
-/** One batch on its way through the threads. The slots of a ring are used in turn. */
-export interface Slot {
+/** One slot of the ring buffer that the threads share. It holds one batch. */
+export interface RingSlot {
   /** The bytes of its records, and where each row starts in them. */
   records: Buffer;
   offsets: Int32Array;
   batch: RowBatch;
-  levels: Levels;
+  levels: NormalizedLevels;
 }
 
-/** What each thread tells the next. */
-export type Report =
+/** The message that each thread sends to the next. */
+export type WorkerMessage =
   | { kind: 'batch'; slot: number; count: number; progress: number; newBooks: Book[] }
-  | { kind: 'fault'; reason: string; location: InputLocation }
+  | { kind: 'error'; reason: string; location: InputLocation }
   | { kind: 'end' };
 
 /** New memory for a slot. */
-export function allocateSlot(): SlotMemory {
+export function allocateSlot(): RingSlotMemory {
   return {
     records: new SharedArrayBuffer(BATCH_BYTES),
     offsets: new SharedArrayBuffer(4 * BATCH_ROWS),
     batch: new SharedArrayBuffer(RowBatch.bytesFor(BATCH_ROWS)),
-    levels: new SharedArrayBuffer(Levels.bytesFor(BATCH_ROWS)),
+    levels: new SharedArrayBuffer(NormalizedLevels.bytesFor(BATCH_ROWS)),
   };
 }
 
 /** This thread's view of a slot. */
-export function openSlot(memory: SlotMemory, books: Book[] = []): Slot {
+export function openSlot(memory: RingSlotMemory, books: Book[] = []): RingSlot {
   return {
     records: Buffer.from(memory.records),
     offsets: new Int32Array(memory.offsets),
     batch: new RowBatch(books, BATCH_ROWS, memory.batch),
-    levels: new Levels(BATCH_ROWS, memory.levels),
+    levels: new NormalizedLevels(BATCH_ROWS, memory.levels),
   };
 }

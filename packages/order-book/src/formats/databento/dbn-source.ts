@@ -1,23 +1,23 @@
 import { type DataFile, signature } from '../../io/file.ts';
 import type { RowBatch, RowSource } from '../../rows.ts';
-import { type Levels, readyLevels } from '../../series/levels.ts';
+import { type NormalizedLevels, precomputedLevels } from '../../series/levels.ts';
 import { decodeDbn } from './dbn.ts';
 import { DATASET, HEADER } from './dbn-layout.ts';
 import { decodeOnThreads } from './dbn-thread.ts';
 
-/** Bytes of records from which other threads save more time than they take to start. */
-const WORTH_THREADS = 128 << 20;
-const USUAL_COMPRESSION = 8;
+/** The uncompressed size from which worker threads save more time than they take to start. */
+const MIN_BYTES_FOR_THREADS = 128 << 20;
+const TYPICAL_COMPRESSION_RATIO = 8;
 
 /** A Databento MBP-10 file in DBN, versions 1 to 3. `start` is its first bytes, decompressed. */
 export async function dbnSource(file: DataFile, start: string): Promise<RowSource> {
   const plain = (await signature(file)).toString('latin1').startsWith('DBN');
   const onDisk = file.identity === file.path;
-  const threaded = onDisk && file.size * (plain ? 1 : USUAL_COMPRESSION) >= WORTH_THREADS;
-  const ready = new WeakMap<RowBatch, Levels>();
+  const threaded = onDisk && file.size * (plain ? 1 : TYPICAL_COMPRESSION_RATIO) >= MIN_BYTES_FOR_THREADS;
+  const ready = new WeakMap<RowBatch, NormalizedLevels>();
   const batches = (signal?: AbortSignal): AsyncGenerator<RowBatch> =>
     threaded ? decodeOnThreads({ ...file, signal }, ready) : decodeDbn({ ...file, signal });
-  readyLevels.set(batches, ready);
+  precomputedLevels.set(batches, ready);
   const hasEveryEvent = !start.startsWith(DATASET.samples, HEADER.dataset);
   return { name: file.name, format: 'dbn', bytes: file.size, hasEveryEvent, batches };
 }

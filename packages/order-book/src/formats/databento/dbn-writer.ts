@@ -13,7 +13,7 @@ import {
   type RowSource,
   SLOTS,
 } from '../../rows.ts';
-import { HIGH } from '../../time.ts';
+import { TWO_TO_32 } from '../../time.ts';
 import {
   ACTION,
   DATASET,
@@ -34,7 +34,7 @@ import {
 import { fromRowFlags } from './event.ts';
 import { publisherOf } from './publishers.ts';
 
-const LARGEST_PRICE = 9e9;
+const MAX_PRICE = 9e9;
 
 /** A version 3 header that lists no symbols: they come in mapping records, as in a live capture. */
 function encodeHeader({ hasEveryEvent }: RowSource): Buffer {
@@ -55,7 +55,7 @@ class DbnEncoder {
   private readonly otherVenues = new Map<string, number>();
   /** One is filled while the other is written. */
   private readonly buffers = [Buffer.alloc(0), Buffer.alloc(0)];
-  /** The last price in each slot, and its units as low and high halves. Most rows change no price. */
+  /** Caches each slot's last price, and its units as low and high halves, because most rows change no price. */
   private readonly prices = new Float64Array(SLOTS);
   private readonly units = new Int32Array(2 * SLOTS);
   private rows = 0;
@@ -77,20 +77,21 @@ class DbnEncoder {
     yield bytes;
   }
 
-  private cannotHold(what: string): InputError {
+  private unrepresentable(what: string): InputError {
     return new InputError(`DBN cannot hold ${what}.`, { file: this.source, place: `row ${this.rows || 1}` });
   }
 
   private encodeMapping({ symbol, venue }: Book): Buffer {
-    if (Buffer.byteLength(symbol) >= SYMBOL_WIDTH.later) throw this.cannotHold(`the symbol ${quote(symbol)}`);
+    if (Buffer.byteLength(symbol) >= SYMBOL_WIDTH.later)
+      throw this.unrepresentable(`the symbol ${quote(symbol)}`);
     const publisher = publisherOf(venue) ?? this.otherVenues.get(venue) ?? 0xffff - this.otherVenues.size;
     if (publisherOf(venue) === undefined) this.otherVenues.set(venue, publisher);
     const record = Buffer.alloc(MAPPING.bytes);
     record[RECORD.words] = MAPPING.bytes / 4;
     record[RECORD.type] = RECORD_TYPE.symbolMapping;
     record.writeUInt32LE(this.publishers.push(publisher), RECORD.instrument);
-    record[MAPPING.symbolAsked - 1] = SYMBOLOGY.rawSymbol;
-    record.write(symbol, MAPPING.symbolAsked);
+    record[MAPPING.inputSymbol - 1] = SYMBOLOGY.rawSymbol;
+    record.write(symbol, MAPPING.inputSymbol);
     record[MAPPING.symbology] = SYMBOLOGY.rawSymbol;
     record.write(symbol, MAPPING.symbol);
     return record.fill(0xff, MAPPING.symbol + SYMBOL_WIDTH.later);
@@ -99,7 +100,8 @@ class DbnEncoder {
   private encodeEvent(view: DataView, batch: RowBatch, row: number): void {
     const at = row * MBP10_BYTES;
     const event = batch.event[row];
-    if (event === EVENT.halt || event === EVENT.resume) throw this.cannotHold('a halt among MBP-10 records');
+    if (event === EVENT.halt || event === EVENT.resume)
+      throw this.unrepresentable('a halt among MBP-10 records');
     const volume = event === EVENT.trade ? batch.tradeVolume[row] : 0;
     const otherAction = event === EVENT.clear ? ACTION.clear : ACTION.add;
     const aggressor = volume > 0 ? SIDE.buy : SIDE.sell;
@@ -116,7 +118,7 @@ class DbnEncoder {
     }
     view.setInt32(at + RECORD.price, -1, true);
     view.setInt32(at + RECORD.price + 4, NO_PRICE_HIGH, true);
-    view.setUint32(at + RECORD.size, this.wholeSize(Math.abs(volume)), true);
+    view.setUint32(at + RECORD.size, this.integerSize(Math.abs(volume)), true);
     view.setUint8(at + RECORD.action, event === EVENT.trade ? ACTION.trade : otherAction);
     view.setUint8(at + RECORD.side, volume === 0 ? SIDE.none : aggressor);
     view.setUint8(at + RECORD.flags, fromRowFlags(batch.flags[row]));
@@ -138,8 +140,8 @@ class DbnEncoder {
       words[at + LEVEL.bidPrice / 4 + 1] = units[2 * bid + 1];
       words[at + LEVEL.askPrice / 4] = units[2 * ask];
       words[at + LEVEL.askPrice / 4 + 1] = units[2 * ask + 1];
-      words[at + LEVEL.bidSize / 4] = this.wholeSize(size[first + bid]);
-      words[at + LEVEL.askSize / 4] = this.wholeSize(size[first + ask]);
+      words[at + LEVEL.bidSize / 4] = this.integerSize(size[first + bid]);
+      words[at + LEVEL.askSize / 4] = this.integerSize(size[first + ask]);
     }
   }
 
@@ -148,41 +150,43 @@ class DbnEncoder {
     const units = Math.floor(price * 1e9 + 0.5);
     if (units / 1e9 === price && Math.abs(price) < 1e6) {
       this.units[2 * slot] = units;
-      this.units[2 * slot + 1] = Math.floor(units / HIGH);
+      this.units[2 * slot + 1] = Math.floor(units / TWO_TO_32);
     } else if (Number.isNaN(price)) {
       this.units[2 * slot] = -1;
       this.units[2 * slot + 1] = NO_PRICE_HIGH;
-    } else new BigInt64Array(this.units.buffer)[slot] = this.unusualUnits(price);
+    } else new BigInt64Array(this.units.buffer)[slot] = this.exactUnits(price);
   }
 
-  /** The units of a price that is huge, or that float arithmetic has left a little off its decimal. */
-  private unusualUnits(price: number): bigint {
-    const units = Math.abs(price) < LARGEST_PRICE ? decimalUnits(price, PRICE_DECIMALS) : 0n;
+  /** Converts a price that is very large, or slightly off its decimal value because of floating-point error. */
+  private exactUnits(price: number): bigint {
+    const units = Math.abs(price) < MAX_PRICE ? decimalUnits(price, PRICE_DECIMALS) : 0n;
     if (fromDecimalUnits(units, PRICE_DECIMALS) !== Number(price.toPrecision(15))) {
-      throw this.cannotHold(`the price ${price}: it keeps nine decimals, up to 9e9`);
+      throw this.unrepresentable(`the price ${price}: it stores nine decimals, up to 9e9`);
     }
     return units;
   }
 
-  private wholeSize(size: number): number {
-    if (size >>> 0 !== size) throw this.cannotHold(`the size ${size}: it keeps whole numbers of 32 bits`);
+  private integerSize(size: number): number {
+    if (size >>> 0 !== size) throw this.unrepresentable(`the size ${size}: it stores 32-bit whole numbers`);
     return size;
   }
 }
 
-async function writeWhole(file: FileHandle, bytes: Buffer): Promise<void> {
+async function writeFully(file: FileHandle, bytes: Buffer): Promise<void> {
   for (let done = 0; done < bytes.length; ) done += (await file.write(bytes, done)).bytesWritten;
 }
 
-/** Writes each piece while the next is made, and no further behind, so that two buffers can take turns. */
-async function writeInTurn(path: string, pieces: AsyncGenerator<Buffer, void>): Promise<void> {
+/**
+ * Writes each chunk while the next is encoded. It lags by one chunk at most, so the encoder can reuse two buffers.
+ */
+async function writeDoubleBuffered(path: string, chunks: AsyncGenerator<Buffer, void>): Promise<void> {
   const file = await open(path, 'w');
   let writing = Promise.resolve();
   try {
-    for await (const bytes of pieces) {
+    for await (const bytes of chunks) {
       await writing;
-      writing = writeWhole(file, bytes);
-      // Its fault is thrown where it is awaited.
+      writing = writeFully(file, bytes);
+      // Avoids an unhandled rejection. The error is thrown where the promise is awaited.
       writing.catch(() => {});
     }
     await writing;
@@ -191,7 +195,7 @@ async function writeInTurn(path: string, pieces: AsyncGenerator<Buffer, void>): 
   }
 }
 
-/** Streams a source to an uncompressed MBP-10 file in DBN version 3. The file appears only once it is whole. */
+/** Streams a source to an uncompressed MBP-10 file in DBN version 3. The file appears only once it is complete. */
 export async function writeDbn(path: string, source: RowSource): Promise<void> {
   check(typeof path === 'string' && !path.includes('\0'), 'path', 'a path', path);
   check(isRowSource(source), 'source', 'a row source', source);
@@ -204,7 +208,7 @@ export async function writeDbn(path: string, source: RowSource): Promise<void> {
 
   const temporary = `${path}.${randomUUID()}.tmp`;
   try {
-    await writeInTurn(temporary, encode());
+    await writeDoubleBuffered(temporary, encode());
     await rename(temporary, path);
   } catch (error) {
     await rm(temporary, { force: true }).catch(() => {});

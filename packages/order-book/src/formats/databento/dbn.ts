@@ -1,16 +1,9 @@
-import { formatCount, InputError, type InputLocation } from '../../errors.ts';
+import { corruptError, formatCount, InputError, type InputLocation } from '../../errors.ts';
 import { contents, type DataFile } from '../../io/file.ts';
 import { checkBookCount } from '../../limits.ts';
 import { RowBatch } from '../../rows.ts';
 import { DatabentoBooks } from './books.ts';
-import {
-  ASK_FOR_MBP10,
-  type DbnHeader,
-  damaged,
-  headerLength,
-  parseHeader,
-  readSymbol,
-} from './dbn-header.ts';
+import { ASK_FOR_MBP10, type DbnHeader, headerLength, parseHeader, readSymbol } from './dbn-header.ts';
 import {
   MAGIC,
   MAPPING,
@@ -24,28 +17,28 @@ import {
 import { decodeLevels } from './dbn-levels.ts';
 import { replaceReceiveTime, setEvent, toRowFlags } from './event.ts';
 
-const PIECE_BYTES = 2 << 20;
+const CHUNK_BYTES = 2 << 20;
 
-/** Rows in a batch: a little over what one piece of the file holds. */
+/** Rows per batch: slightly more than one chunk of the file holds. */
 export const BATCH_ROWS = 6144;
 
 /** The most bytes that a batch's records span. */
 export const BATCH_BYTES = BATCH_ROWS * MBP10_BYTES;
 
 /** A batch that still lacks its prices and sizes, and the records that hold them. */
-export interface FramedBatch {
+export interface ScannedBatch {
   batch: RowBatch;
   records: Buffer;
   /** Where each row starts in `records`. */
   offsets: Int32Array;
 }
 
-/** Steps through a DBN stream that arrives in pieces of any size, and decodes all but the levels. */
-class DbnFramer {
+/** Scans a DBN stream that arrives in chunks of any size, and decodes everything except the levels. */
+class DbnScanner {
   readonly batch: RowBatch;
   private readonly offsets: Int32Array;
   private readonly books: DatabentoBooks;
-  /** Symbols from mapping records, which outrank the header's. */
+  /** Symbols from mapping records, which take precedence over the header's. */
   private readonly liveSymbols = new Map<number, string>();
   private header: DbnHeader | undefined;
   /** The bytes not yet decoded lie from `start` to `end`. */
@@ -69,28 +62,28 @@ class DbnFramer {
     this.offsets = new Int32Array(batchRows);
   }
 
-  append(piece: Buffer): void {
+  append(chunk: Buffer): void {
     const rest = this.bytes.subarray(this.start, this.end);
-    this.end = rest.length + piece.length;
+    this.end = rest.length + chunk.length;
     if (this.end > this.bytes.length) {
       this.bytes = Buffer.alloc(2 * this.end);
       this.view = new DataView(this.bytes.buffer);
     }
     rest.copy(this.bytes);
-    piece.copy(this.bytes, rest.length);
+    chunk.copy(this.bytes, rest.length);
     this.bytesBefore += this.start;
     this.start = 0;
   }
 
-  /** Refills the batch from the bytes at hand, if they hold any rows. */
-  fill(): FramedBatch | undefined {
+  /** Refills the batch from the buffered bytes, if they hold any rows. */
+  fill(): ScannedBatch | undefined {
     const { batch } = this;
     batch.count = 0;
     while (batch.count < batch.capacity && this.end - this.start >= PRELUDE_BYTES) {
       if (batch.count > 0 && this.start + MBP10_BYTES - this.first > BATCH_BYTES) break;
-      // Files joined end to end have a header in the middle.
+      // Concatenated files have a header in the middle.
       const isHeader = (this.view.getUint32(this.start, true) & 0xffffff) === MAGIC;
-      const length = isHeader ? this.takeHeader() : this.takeRecord();
+      const length = isHeader ? this.readHeader() : this.readRecord();
       if (length === 0) break;
       this.start += length;
     }
@@ -101,7 +94,7 @@ class DbnFramer {
   finish(): void {
     if (this.start < this.end) {
       const part = this.header ? 'a record' : 'its header';
-      throw damaged(`the file is cut short in the middle of ${part}`, this.location());
+      throw corruptError(`the file is cut short in the middle of ${part}`, this.location());
     }
     if (this.header?.mixed && this.rows === 0 && this.otherRecords > 0) {
       const cause = `none of this DBN file's ${formatCount(this.otherRecords)} records is MBP-10`;
@@ -117,53 +110,53 @@ class DbnFramer {
     };
   }
 
-  /** Gives the bytes used, or 0 if they have not all come yet. */
-  private takeHeader(): number {
+  /** Returns the number of bytes consumed, or 0 if more are needed. */
+  private readHeader(): number {
     const bytes = this.bytes.subarray(this.start, this.end);
     const length = headerLength(bytes, this.location());
     if (length > bytes.length) return 0;
     this.header = parseHeader(bytes.subarray(0, length), this.location());
     this.liveSymbols.clear();
-    this.books.forgetIds();
+    this.books.clearIdCache();
     return length;
   }
 
-  /** Gives the bytes used, or 0 if they have not all come yet. */
-  private takeRecord(): number {
+  /** Returns the number of bytes consumed, or 0 if more are needed. */
+  private readRecord(): number {
     const { header } = this;
-    if (!header) throw damaged('the DBN header is missing', this.location());
+    if (!header) throw corruptError('the DBN header is missing', this.location());
     const length = 4 * this.bytes[this.start + RECORD.words];
     const type = this.bytes[this.start + RECORD.type];
     const isRow = type === RECORD_TYPE.mbp10;
     const sizedAsRow = length === MBP10_BYTES || length === MBP10_BYTES + 8;
-    // To skip a row whose type is damaged would lose it silently. Only definitions share its size.
+    // A row with a corrupt type must not be skipped silently. Only definition records have the same size as a row.
     const impossible = isRow ? !sizedAsRow : sizedAsRow && type !== RECORD_TYPE.definition;
     if (impossible || length < RECORD_HEADER_BYTES) {
-      throw damaged(`the record is damaged: type ${type} cannot have ${length} bytes`, this.location());
+      throw corruptError(`the record is damaged: type ${type} cannot have ${length} bytes`, this.location());
     }
     if (length > this.end - this.start) return 0;
 
-    if (isRow) this.takeRow(header);
+    if (isRow) this.readRow(header);
     else {
-      if (type === RECORD_TYPE.symbolMapping) this.takeMapping(header, length);
+      if (type === RECORD_TYPE.symbolMapping) this.readMapping(header, length);
       this.otherRecords++;
     }
     return length;
   }
 
-  private takeMapping({ version }: DbnHeader, length: number): void {
+  private readMapping({ version }: DbnHeader, length: number): void {
     const width = version === 1 ? SYMBOL_WIDTH.version1 : SYMBOL_WIDTH.later;
     const offset = version === 1 ? RECORD_HEADER_BYTES + width : MAPPING.symbol;
     if (offset + width > length)
-      throw damaged('the symbol mapping is damaged: it is too short', this.location());
+      throw corruptError('the symbol mapping is damaged: it is too short', this.location());
     const instrument = this.view.getUint32(this.start + RECORD.instrument, true);
     this.liveSymbols.set(instrument, readSymbol(this.bytes, this.start + offset, width));
     checkBookCount(this.liveSymbols.size, this.file);
-    this.books.forgetIds();
+    this.books.clearIdCache();
   }
 
   private symbolOf(instrument: number, { symbology }: DbnHeader): string | undefined {
-    // Rows can spill over the dates asked for. An id that only ever has one symbol is still clear.
+    // Rows can fall just outside the requested dates. An id that only ever has one symbol is still unambiguous.
     return (
       this.liveSymbols.get(instrument) ??
       symbology.symbolOn(instrument, this.books.day) ??
@@ -171,7 +164,7 @@ class DbnFramer {
     );
   }
 
-  /** Copies one of the record's times, or 0 if it is undefined. Says whether it was defined. */
+  /** Copies one of the record's times, or 0 if it is undefined. Returns whether it was defined. */
   private copyTime(offset: number, halves: Uint32Array, row: number): boolean {
     const high = this.view.getInt32(this.start + offset + 4, true);
     halves[2 * row] = high < 0 ? 0 : this.view.getUint32(this.start + offset, true);
@@ -179,7 +172,7 @@ class DbnFramer {
     return high >= 0;
   }
 
-  private takeRow(header: DbnHeader): void {
+  private readRow(header: DbnHeader): void {
     const { batch, books, view, start } = this;
     const row = batch.count;
     const instrument = view.getUint32(start + RECORD.instrument, true);
@@ -188,7 +181,7 @@ class DbnFramer {
     batch.flags[row] = toRowFlags(view.getUint8(start + RECORD.flags), action, publisher);
     this.copyTime(RECORD.eventTime, batch.exchangeTimeHalves, row);
     if (!this.copyTime(RECORD.receiveTime, batch.timeHalves, row) && !replaceReceiveTime(batch, row)) {
-      throw damaged('the record has no valid ts_recv', this.location());
+      throw corruptError('the record has no valid ts_recv', this.location());
     }
 
     batch.book[row] =
@@ -206,19 +199,19 @@ class DbnFramer {
 }
 
 /** Streams the rows of a DBN file without their levels. */
-export async function* frameDbn(file: DataFile): AsyncGenerator<FramedBatch> {
-  const framer = new DbnFramer(file.name, Math.min(BATCH_ROWS, 1 + Math.floor(file.size / 16)));
-  for await (const { bytes, progress } of contents(file, PIECE_BYTES)) {
-    framer.append(bytes);
-    framer.batch.progress = progress;
-    for (let framed = framer.fill(); framed; framed = framer.fill()) yield framed;
+export async function* scanDbn(file: DataFile): AsyncGenerator<ScannedBatch> {
+  const scanner = new DbnScanner(file.name, Math.min(BATCH_ROWS, 1 + Math.floor(file.size / 16)));
+  for await (const { bytes, progress } of contents(file, CHUNK_BYTES)) {
+    scanner.append(bytes);
+    scanner.batch.progress = progress;
+    for (let scanned = scanner.fill(); scanned; scanned = scanner.fill()) yield scanned;
   }
-  framer.finish();
+  scanner.finish();
 }
 
 /** Streams the rows of a DBN file. */
 export async function* decodeDbn(file: DataFile): AsyncGenerator<RowBatch> {
-  for await (const { batch, records, offsets } of frameDbn(file)) {
+  for await (const { batch, records, offsets } of scanDbn(file)) {
     decodeLevels(records, offsets, batch);
     yield batch;
   }

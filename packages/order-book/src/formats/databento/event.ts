@@ -15,8 +15,8 @@ export function setEvent(batch: RowBatch, row: number, action: number, side: num
 }
 
 /**
- * Databento's flags as a row's. `flags` is NaN where a file has none. A CME trade still shows the book from before
- * it, so it is partial unless it is marked as last, even in a file without flags.
+ * Converts Databento's flags to {@link ROW_FLAG} bits. `flags` is NaN if the file has none. A CME trade row still
+ * shows the book from before the trade, so it is partial unless it has F_LAST, even in a file without flags.
  */
 export function toRowFlags(flags: number, action: number, publisher: number): number {
   const problems =
@@ -26,7 +26,7 @@ export function toRowFlags(flags: number, action: number, publisher: number): nu
   return Number.isNaN(flags) ? 0 : problems | ROW_FLAG.unmarked;
 }
 
-/** A row's flags as Databento's. */
+/** Converts {@link ROW_FLAG} bits to Databento's flags. */
 export function fromRowFlags(flags: number): number {
   return (
     (flags & NOT_LAST ? 0 : FLAG.last) |
@@ -36,8 +36,8 @@ export function fromRowFlags(flags: number): number {
 }
 
 /**
- * Gives the exchange's time to a row whose receive time is missing and flagged as bad, and says whether it could.
- * Nobody saw the book that early, so the row joins the next event and is no snapshot itself.
+ * Uses the exchange time for a row whose receive time is missing and flagged as bad, and returns whether it could.
+ * Nobody saw the book that early, so the row joins the next event instead of becoming a snapshot.
  */
 export function replaceReceiveTime(batch: RowBatch, row: number): boolean {
   if (!(batch.flags[row] & ROW_FLAG.badTime) || batch.exchangeTime[row] <= 0n) return false;

@@ -2,7 +2,7 @@ import { InputError } from '../../errors.ts';
 import type { DataFile } from '../../io/file.ts';
 import { FillerLimit } from '../../limits.ts';
 import { LEVELS, type RowSource } from '../../rows.ts';
-import type { Block, Layout } from '../../text/csv.ts';
+import type { CsvLayout, RowBlock } from '../../text/csv.ts';
 import { readLines } from '../../text/lines.ts';
 import { databentoTextSource, levelColumns } from './csv.ts';
 import { ASK_FOR_MBP10 } from './dbn-header.ts';
@@ -19,13 +19,13 @@ interface JsonRecord extends Fields {
 const HEADER_FIELDS = ['ts_event', 'publisher_id', 'instrument_id'];
 const OWN_FIELDS = ['ts_recv', 'action', 'side', 'size', 'flags', 'symbol'];
 const LEVEL_FIELDS = ['bid_px', 'ask_px', 'bid_sz', 'ask_sz'];
-const LAYOUT: Layout = {
+const LAYOUT: CsvLayout = {
   delimiter: ',',
   linesAbove: 0,
   columns: [...HEADER_FIELDS, ...OWN_FIELDS, ...levelColumns('px'), ...levelColumns('sz')],
 };
 
-/** The vendor quotes 64-bit values. A tool that wrote them bare has digits that JSON.parse would round. */
+/** The vendor writes 64-bit values as strings. Other tools write them as numbers, which JSON.parse would round. */
 const BARE_INTEGER = /("(?:ts_recv|ts_event|bid_px|ask_px)"\s*:\s*)(-?\d{16,})(?=\s*[,}])/g;
 
 function toCell(value: unknown): string {
@@ -33,39 +33,39 @@ function toCell(value: unknown): string {
   return typeof value === 'object' ? JSON.stringify(value) : String(value);
 }
 
-/** A line's values in the order of the layout, or nothing for a record of another type. */
+/** Returns a line's values in the order of the layout, or undefined for a record of another type. */
 function toCells(text: string, file: string, line: number): string[] | undefined {
-  const fault = (reason: string): InputError => new InputError(reason, { file, place: `line ${line}` });
+  const inputError = (reason: string): InputError => new InputError(reason, { file, place: `line ${line}` });
   let record: JsonRecord | null;
   try {
     record = JSON.parse(text.replace(BARE_INTEGER, '$1"$2"'));
   } catch {
-    throw fault('the line is not a whole JSON record. If the file is cut short, download it again.');
+    throw inputError('the line is not a whole JSON record. If the file is cut short, download it again.');
   }
   if (!record?.hd)
-    throw fault('the line is not a Databento record: it has no "hd". Give the vendor\'s file.');
+    throw inputError('the line is not a Databento record: it has no "hd". Use the vendor\'s file.');
   const { hd, levels } = record;
   if (typeof hd.rtype === 'number' && hd.rtype !== RECORD_TYPE.mbp10) return undefined;
   if (!Array.isArray(levels) || levels.length !== LEVELS) {
-    throw fault(`the record does not have ten levels. ${ASK_FOR_MBP10}`);
+    throw inputError(`the record does not have ten levels. ${ASK_FOR_MBP10}`);
   }
 
   const cells = HEADER_FIELDS.map((field) => toCell(hd[field]));
   for (const field of OWN_FIELDS) cells.push(toCell(record[field]));
   for (const field of LEVEL_FIELDS) {
     for (const level of levels) {
-      if (level?.[field] === undefined) throw fault(`a level has no ${field}. Mend or remove the line.`);
+      if (level?.[field] === undefined) throw inputError(`a level has no ${field}. Fix or remove the line.`);
       cells.push(toCell(level[field]));
     }
   }
   return cells;
 }
 
-async function* readRecords(file: DataFile, titleLines: number): AsyncGenerator<Block> {
+async function* readRecords(file: DataFile, titleLines: number): AsyncGenerator<RowBlock> {
   const filler = new FillerLimit(file.name);
   let rows = 0;
   for await (const { lines, first, progress } of readLines(file)) {
-    const block: Block = { rows: [], lines: [], progress };
+    const block: RowBlock = { rows: [], lines: [], progress };
     for (const [index, text] of lines.entries()) {
       if (first + index <= titleLines || text.trim() === '') {
         filler.addFiller(text.length, first + index);
@@ -84,7 +84,7 @@ async function* readRecords(file: DataFile, titleLines: number): AsyncGenerator<
     throw new InputError(`none of its records is MBP-10. ${ASK_FOR_MBP10}`, { file: file.name });
 }
 
-/** A line with a bracket or brace at either end is a piece of JSON, and no title. */
+/** A line that starts or ends with a bracket or brace is JSON, not a title. */
 function countTitleLines(top: string[]): number {
   return top.findIndex((line) => /^\s*[[{]|[}\]],?\s*$/.test(line));
 }

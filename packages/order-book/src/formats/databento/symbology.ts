@@ -1,41 +1,46 @@
-import { formatCount, InputError } from '../../errors.ts';
+import { formatCount, InputError, limitError } from '../../errors.ts';
 import { contents, type DataFile } from '../../io/file.ts';
 import { checkName, LIMITS } from '../../limits.ts';
 
-/** The symbol that an instrument id has from one date up to, but not on, another. Dates are YYYYMMDD. */
+/** The symbol that an instrument id has from `from` up to, but not including, `to`. Dates are YYYYMMDD. */
 interface Mapping {
   symbol: string;
   from: number;
   to: number;
 }
 
-/** What parsing pays memory for, as shares of one mapping: an object or array, a further value, and a symbol's key. */
+/**
+ * The memory that parsing needs, in mappings, for each object or array, each further value, and each symbol's key.
+ */
 const JSON_COSTS: [token: RegExp, mappings: number][] = [
   [/[[{]/g, 0.4],
   [/,/g, 0.2],
   [/(?<!"d0|"d1|"s)"\s?:/g, 2],
 ];
 
-function tooManyMappings(file: string): InputError {
-  const cause = `it has more than ${formatCount(LIMITS.symbolMappings)} symbol mappings, which is the limit`;
-  return new InputError(`${cause}. Download fewer symbols or days at a time.`, { file });
+function mappingLimitError(file: string): InputError {
+  return limitError(
+    `it has more than ${formatCount(LIMITS.symbolMappings)} symbol mappings`,
+    'Download fewer symbols or days at a time.',
+    { file },
+  );
 }
 
-/** The symbols behind instrument ids, day by day. */
+/** Maps instrument ids to symbols, day by day. */
 export class Symbology {
   private readonly mappings = new Map<number, Mapping[]>();
   private count = 0;
 
-  /** `askedById` is whether the data was asked for by id, so that the symbols are the answers. */
+  /** `requestedById` is true if the data was requested by instrument id, so that the ids resolve to symbols. */
   constructor(
     private readonly file: string,
-    private readonly askedById: boolean,
+    private readonly requestedById: boolean,
   ) {}
 
-  /** Notes what something that was asked for stood for between two dates. */
-  add(asked: string, answer: string, from: number, to: number): void {
-    if (++this.count > LIMITS.symbolMappings) throw tooManyMappings(this.file);
-    const [id, symbol] = this.askedById ? [asked, answer] : [answer, asked];
+  /** Records what a requested symbol or id resolved to between two dates. */
+  add(requested: string, resolved: string, from: number, to: number): void {
+    if (++this.count > LIMITS.symbolMappings) throw mappingLimitError(this.file);
+    const [id, symbol] = this.requestedById ? [requested, resolved] : [resolved, requested];
     if (!/^\d+$/.test(id)) return;
     checkName(symbol, this.file);
     const known = this.mappings.get(Number(id)) ?? [];
@@ -56,10 +61,10 @@ export class Symbology {
   }
 }
 
-/** Gives the symbology that came with a file, if any did. */
+/** Finds the symbology that came with a file, if there is one. */
 export type FindSymbology = () => Promise<Symbology | undefined>;
 
-/** What the vendor's symbology.json holds. `d0` and `d1` are dates, and `s` is the answer between them. */
+/** The vendor's symbology.json. `d0` and `d1` are dates, and `s` is what the key resolves to between them. */
 interface SymbologyJson {
   result: Record<string, { d0: string; d1: string; s: string | number }[]>;
   stype_in?: string;
@@ -71,12 +76,12 @@ function dateOf(iso: string): number {
 }
 
 function parseSymbology(text: string, file: string): Symbology {
-  const { result, stype_in: askedBy, stype_out: answeredBy }: SymbologyJson = JSON.parse(text);
-  const symbology = new Symbology(file, askedBy === 'instrument_id' && answeredBy !== 'instrument_id');
-  for (const [asked, intervals] of Object.entries(result)) {
+  const { result, stype_in: inputType, stype_out: outputType }: SymbologyJson = JSON.parse(text);
+  const symbology = new Symbology(file, inputType === 'instrument_id' && outputType !== 'instrument_id');
+  for (const [requested, intervals] of Object.entries(result)) {
     for (const { d0, d1, s } of intervals) {
-      if (!(dateOf(d0) <= dateOf(d1))) throw new RangeError('The dates are no interval.');
-      symbology.add(asked, String(s ?? ''), dateOf(d0), dateOf(d1));
+      if (!(dateOf(d0) <= dateOf(d1))) throw new RangeError('The dates are not an interval.');
+      symbology.add(requested, String(s ?? ''), dateOf(d0), dateOf(d1));
     }
   }
   return symbology;
@@ -88,14 +93,17 @@ export async function readSymbology(file: DataFile): Promise<Symbology> {
   let text = '';
   let mappings = 0;
   for await (const { bytes } of contents(file, 1 << 20)) {
-    const piece = decoder.decode(bytes, { stream: true });
-    // Parsing takes memory by the value, not by the byte, so values are counted first.
-    for (const [token, cost] of JSON_COSTS) mappings += cost * (piece.match(token)?.length ?? 0);
-    if (mappings > LIMITS.symbolMappings) throw tooManyMappings(file.name);
-    text += piece;
+    const chunk = decoder.decode(bytes, { stream: true });
+    // JSON.parse needs memory for each value, however short, so the values are counted first.
+    for (const [token, cost] of JSON_COSTS) mappings += cost * (chunk.match(token)?.length ?? 0);
+    if (mappings > LIMITS.symbolMappings) throw mappingLimitError(file.name);
+    text += chunk;
     if (text.length > LIMITS.headerBytes) {
-      const cause = `it is longer than ${formatCount(LIMITS.headerBytes)} bytes, which is the limit`;
-      throw new InputError(`${cause}. Download the data with symbols mapped.`, { file: file.name });
+      throw limitError(
+        `it is longer than ${formatCount(LIMITS.headerBytes)} bytes`,
+        'Download the data with symbols mapped.',
+        { file: file.name },
+      );
     }
   }
   try {

@@ -1,8 +1,8 @@
-import { holds, type TradingDay, tradingDay, UTC } from '../calendar.ts';
+import { containsTime, type TradingDay, tradingDay, UTC } from '../calendar.ts';
 import { type Book, EVENT, ROW_FLAG } from '../rows.ts';
 import { Instant } from '../time.ts';
 import { type Dropped, sumDropped } from './dropped.ts';
-import { SHAPE } from './levels.ts';
+import { BOOK_STATUS } from './levels.ts';
 import { OpenEvent } from './open-event.ts';
 import { Snapshot } from './snapshot.ts';
 
@@ -16,10 +16,10 @@ export interface SeriesSink {
 }
 
 /** Starts a book's next series. `ordinal` counts that book's series from 0. */
-export type OpenSeries = (track: Track, ordinal: number) => SeriesSink;
+export type OpenSeries = (state: BookState, ordinal: number) => SeriesSink;
 
-/** Follows one book through the data, merging its rows into snapshots and its snapshots into series. */
-export class Track {
+/** The state of one book during a pass. It merges the book's rows into snapshots, and its snapshots into series. */
+export class BookState {
   rows = 0;
   readonly dropped: Dropped = sumDropped();
   /** The time of the first row that was selected. */
@@ -65,11 +65,11 @@ export class Track {
 
   /** The trading day at a time, as YYYYMMDD. */
   dayAt(time: Instant): number {
-    if (!this.day || !holds(this.day, time)) this.day = tradingDay(this.book.calendar ?? UTC, time);
+    if (!this.day || !containsTime(this.day, time)) this.day = tradingDay(this.book.calendar ?? UTC, time);
     return this.day.date;
   }
 
-  /** Moves on to a selected row, whose time is no earlier than the last. `trade` is NaN unless it is a trade. */
+  /** Advances to a selected row, whose time is no earlier than the last. `trade` is NaN unless the row is a trade. */
   moveTo(source: number, time: Instant, day: number, trade: number, flags: number): void {
     if (this.source < 0) {
       this.firstTime.copy(time);
@@ -82,10 +82,10 @@ export class Track {
     this.isLastTimeBad = (flags & ROW_FLAG.badTime) !== 0;
   }
 
-  /** Completes an event at the row just moved to. The row's levels then go into `pending`. */
+  /** Completes an event at the current row. The caller then puts the row's levels in `pending`. */
   completeEvent(exchangeTime: Instant, day: number, flags: number, contract: string | undefined): void {
     const { pending, lastTime: time } = this;
-    // Exchanges' times can step back a little, where several gateways stamp them.
+    // Exchange times can step back slightly, and must not in a series.
     const latest = exchangeTime.isBefore(pending.exchangeTime) ? pending.exchangeTime : exchangeTime;
     if (this.hasPending && time.equals(pending.time)) this.dropped.merged++;
     else {
@@ -148,11 +148,11 @@ export class Track {
       this.endSeries(this.interruption);
       this.interruption = undefined;
     }
-    const shape = pending.levels.shape[pending.row];
+    const status = pending.levels.status[pending.row];
     if (this.haltedOnDay === pending.day) dropped.halted++;
     else if (pending.isBadBook) dropped.badBook++;
-    else if (shape === SHAPE.oneSided) dropped.oneSided++;
-    else if (shape === SHAPE.crossed) dropped.crossed++;
+    else if (status === BOOK_STATUS.oneSided) dropped.oneSided++;
+    else if (status === BOOK_STATUS.crossed) dropped.crossed++;
     else {
       if (pending.time.since(this.lastKept) >= this.pause) this.endSeries('pause');
       this.lastKept.copy(pending.time);

@@ -1,19 +1,19 @@
 import { check } from '../arguments.ts';
-import { formatCount, InputError } from '../errors.ts';
+import { formatCount, limitError } from '../errors.ts';
 import { LIMITS } from '../limits.ts';
 import { LEVELS } from '../rows.ts';
 import { Instant } from '../time.ts';
+import type { BookState, OpenSeries, SeriesEnd, SeriesSink } from './book-state.ts';
 import type { SeriesOptions } from './books.ts';
 import { Hash } from './hash.ts';
 import { StepHistogram } from './opening-tick.ts';
 import type { Snapshot } from './snapshot.ts';
 import { TickFinder } from './tick.ts';
-import { TimeMarks } from './time-marks.ts';
-import type { OpenSeries, SeriesEnd, SeriesSink, Track } from './track.ts';
+import { TimeSampler } from './time-sampler.ts';
 
-/** What the first pass learns of one series. */
-export interface SeriesTally {
-  /** Its place among all its book's series, those too short included. */
+/** What the first pass learns about one series. */
+export interface SeriesStats {
+  /** Its position among all its book's series, including those that are too short. */
   ordinal: number;
   snapshots: number;
   firstTime: bigint;
@@ -22,38 +22,38 @@ export interface SeriesTally {
   lastDay: number;
   /** Its first best bid. */
   referencePrice: number;
-  /** The farthest that a best quote strays from that price. */
-  reach: number;
+  /** The largest distance of a best quote from that price. */
+  maxDistance: number;
   endedBy: SeriesEnd;
   /** 0 if every opening price is 0. */
   openingTick: number;
   hasExchangeTimes: boolean;
   hasEveryEvent: boolean;
-  /** Of its books, trades and receive times. */
+  /** The hash of its books, trades and receive times. */
   hash: string;
-  /** Of its exchange times. */
+  /** The hash of its exchange times. */
   exchangeHash: string;
-  marks: number[];
+  timeSamples: number[];
 }
 
-/** What the first pass learns of one book. */
-export interface BookTally {
-  track: Track;
-  series: SeriesTally[];
+/** What the first pass learns about one book. */
+export interface BookStats {
+  state: BookState;
+  series: SeriesStats[];
   snapshots: number;
   ticks: TickFinder;
-  /** Over the opening snapshots of its series so far. */
+  /** The price steps of the opening snapshots of its series so far. */
   openingSteps: StepHistogram;
 }
 
-class SeriesCounter implements SeriesSink {
+class SeriesScanner implements SeriesSink {
   private snapshots = 0;
   private readonly first = new Instant();
   private readonly last = new Instant();
   private firstDay = 0;
   private lastDay = 0;
   private referencePrice = 0;
-  private reach = 0;
+  private maxDistance = 0;
   private priceVersion = -1;
   private readonly ticks = new TickFinder();
   private readonly openingSteps = new StepHistogram();
@@ -62,14 +62,14 @@ class SeriesCounter implements SeriesSink {
   private hasEveryEvent = true;
   private readonly hash = new Hash();
   private readonly exchangeHash = new Hash();
-  private readonly marks: number[];
+  private readonly timeSamples: number[];
 
   constructor(
-    private readonly tally: Tally,
-    private readonly track: Track,
+    private readonly stats: ScanStats,
+    private readonly state: BookState,
     private readonly ordinal: number,
   ) {
-    this.marks = tally.timeMarks.open();
+    this.timeSamples = stats.timeSampler.open();
   }
 
   add(snapshot: Snapshot): void {
@@ -82,11 +82,11 @@ class SeriesCounter implements SeriesSink {
     }
     this.last.copy(time);
     this.lastDay = day;
-    const isOpening = this.snapshots < this.tally.openingSnapshots;
+    const isOpening = this.snapshots < this.stats.openingSnapshots;
     if (snapshot.priceVersion !== this.priceVersion) {
       this.priceVersion = snapshot.priceVersion;
       const below = this.referencePrice - price[priceStart];
-      this.reach = Math.max(this.reach, below, price[priceStart + LEVELS] - this.referencePrice);
+      this.maxDistance = Math.max(this.maxDistance, below, price[priceStart + LEVELS] - this.referencePrice);
       this.ticks.add(price, priceStart);
       if (isOpening) this.step = this.ticks.stepOf(price, priceStart);
     }
@@ -94,35 +94,35 @@ class SeriesCounter implements SeriesSink {
     this.hasExchangeTimes ||= !snapshot.exchangeTime.equals(time);
     this.hasEveryEvent &&= snapshot.hasEveryEvent;
     snapshot.addTo(this.hash, this.exchangeHash);
-    this.tally.timeMarks.add(this.marks, this.snapshots++, time, this.first);
+    this.stats.timeSampler.add(this.timeSamples, this.snapshots++, time, this.first);
   }
 
   close(endedBy: SeriesEnd): void {
-    const { ordinal, snapshots, firstDay, lastDay, referencePrice, reach, marks } = this;
+    const { ordinal, snapshots, firstDay, lastDay, referencePrice, maxDistance, timeSamples } = this;
     const times = { firstTime: this.first.toBigInt(), lastTime: this.last.toBigInt(), firstDay, lastDay };
     const series = {
       ordinal,
       snapshots,
       ...times,
       referencePrice,
-      reach,
+      maxDistance,
       endedBy,
       hasExchangeTimes: this.hasExchangeTimes,
       hasEveryEvent: this.hasEveryEvent,
       hash: `${this.hash}`,
       exchangeHash: `${this.exchangeHash}`,
-      marks,
+      timeSamples,
     };
-    this.tally.record(this.track, series, this.ticks, this.openingSteps);
+    this.stats.record(this.state, series, this.ticks, this.openingSteps);
   }
 }
 
-/** The first pass: counts and measures series as they form, and keeps none of their snapshots. */
-export class Tally {
-  readonly timeMarks = new TimeMarks();
+/** The first pass: collects statistics about series as they are built, and keeps none of their snapshots. */
+export class ScanStats {
+  readonly timeSampler = new TimeSampler();
   /** The length of the longest series that was too short. */
-  longestShort = 0;
-  private readonly books = new Map<Track, BookTally>();
+  longestDroppedSeries = 0;
+  private readonly books = new Map<BookState, BookStats>();
   private seriesCount = 0;
 
   readonly minSeriesSnapshots: number;
@@ -136,39 +136,41 @@ export class Tally {
     this.openingSnapshots = openingSnapshots;
   }
 
-  readonly openSeries: OpenSeries = (track, ordinal) => new SeriesCounter(this, track, ordinal);
+  readonly openSeries: OpenSeries = (state, ordinal) => new SeriesScanner(this, state, ordinal);
 
-  /** What is known of a book. */
-  of(track: Track): BookTally {
-    const book = this.books.get(track) ?? {
-      track,
+  /** Returns a book's statistics. */
+  of(state: BookState): BookStats {
+    const book = this.books.get(state) ?? {
+      state,
       series: [],
       snapshots: 0,
       ticks: new TickFinder(),
       openingSteps: new StepHistogram(),
     };
-    this.books.set(track, book);
+    this.books.set(state, book);
     return book;
   }
 
   /** Keeps a finished series, or drops it if it is too short. */
   record(
-    track: Track,
-    series: Omit<SeriesTally, 'openingTick'>,
+    state: BookState,
+    series: Omit<SeriesStats, 'openingTick'>,
     ticks: TickFinder,
     openingSteps: StepHistogram,
   ): void {
     if (series.snapshots < this.minSeriesSnapshots) {
-      track.dropped.shortSeries += series.snapshots;
-      this.longestShort = Math.max(this.longestShort, series.snapshots);
-      this.timeMarks.discard(series.marks);
+      state.dropped.shortSeries += series.snapshots;
+      this.longestDroppedSeries = Math.max(this.longestDroppedSeries, series.snapshots);
+      this.timeSampler.discard(series.timeSamples);
       return;
     }
     if (++this.seriesCount > LIMITS.series) {
-      const cause = `The data breaks into more than ${formatCount(LIMITS.series)} series, which is the limit`;
-      throw new InputError(`${cause}. Select fewer symbols or days.`);
+      throw limitError(
+        `The data breaks into more than ${formatCount(LIMITS.series)} series`,
+        'Select fewer symbols or days.',
+      );
     }
-    const book = this.of(track);
+    const book = this.of(state);
     book.openingSteps.merge(openingSteps);
     book.series.push({ ...series, openingTick: book.openingSteps.commonStep() });
     book.snapshots += series.snapshots;

@@ -1,12 +1,12 @@
 import { InputError, quote } from '../errors.ts';
-import type { Block, Layout } from './csv.ts';
-import { CellFault, type DecimalMark, findDecimalMark, parseNumber, USE_THE_ORIGINAL } from './numbers.ts';
+import type { CsvLayout, RowBlock } from './csv.ts';
+import { CellError, type DecimalMark, findDecimalMark, parseNumber, USE_THE_ORIGINAL } from './numbers.ts';
 import { findTimeLoss, isMissingTime, parseTime, type TimeUnit } from './times.ts';
 
-const LARGEST_SIZE = 1e38; // Sizes are kept as 32-bit floats.
+const MAX_SIZE = 1e38; // Sizes are kept as 32-bit floats.
 
-/** Reads the cells of one row at a time, and names the file, line and column of any that is bad. */
-export class Cursor {
+/** Reads the cells of one row at a time. Its errors name the file, the line and the column. */
+export class RowReader {
   /** The file's decimal mark, as its first rows show it. */
   readonly mark: DecimalMark;
   private cells: string[] = [];
@@ -14,19 +14,19 @@ export class Cursor {
 
   constructor(
     private readonly file: string,
-    private readonly layout: Layout,
+    private readonly layout: CsvLayout,
     /** The file's first rows, from which its conventions are learned. */
-    readonly sample: Block,
+    readonly sample: RowBlock,
   ) {
     this.mark = findDecimalMark(sample.rows, layout.delimiter);
   }
 
-  moveTo(block: Block, row: number): void {
+  moveTo(block: RowBlock, row: number): void {
     this.cells = block.rows[row];
     this.line = block.lines[row];
   }
 
-  /** What `read` finds in each of the first rows. */
+  /** Calls `read` on each of the first rows, and returns the results. */
   mapSample<T>(read: () => T): T[] {
     return this.sample.rows.map((_, row) => {
       this.moveTo(this.sample, row);
@@ -34,9 +34,9 @@ export class Cursor {
     });
   }
 
-  /** An error about a cell of this row. `complaint` follows the cell's name and text. */
-  fault(column: number, complaint: string): InputError {
-    return new InputError(`${this.layout.columns[column]} ${quote(this.cells[column])} ${complaint}`, {
+  /** Makes an error about a cell of this row. `problem` follows the cell's name and text. */
+  inputError(column: number, problem: string): InputError {
+    return new InputError(`${this.layout.columns[column]} ${quote(this.cells[column])} ${problem}`, {
       file: this.file,
       place: `line ${this.line}`,
     });
@@ -46,12 +46,12 @@ export class Cursor {
     return this.cells[column].trim();
   }
 
-  /** Runs a parser that throws {@link CellFault} on a cell. */
+  /** Runs a parser that throws {@link CellError} on a cell. */
   parse<T>(column: number, parser: (cell: string) => T): T {
     try {
       return parser(this.cells[column]);
     } catch (error) {
-      throw this.located(error, column);
+      throw this.withLocation(error, column);
     }
   }
 
@@ -60,35 +60,36 @@ export class Cursor {
     try {
       return parseNumber(this.cells[column], this.mark, placeholder);
     } catch (error) {
-      throw this.located(error, column);
+      throw this.withLocation(error, column);
     }
   }
 
-  whole(column: number): number {
+  integer(column: number): number {
     const value = this.number(column);
-    if (!Number.isInteger(value)) throw this.fault(column, 'is not a whole number. Mend or remove the line.');
+    if (!Number.isInteger(value))
+      throw this.inputError(column, 'is not a whole number. Fix or remove the line.');
     return value;
   }
 
   /** A size, which may have a fraction. */
   amount(column: number): number {
     const value = this.number(column);
-    if (!(value >= 0 && value < LARGEST_SIZE))
-      throw this.fault(column, 'is not a size. Mend or remove the line.');
+    if (!(value >= 0 && value < MAX_SIZE))
+      throw this.inputError(column, 'is not a size: it must be a number from 0 up. Fix or remove the line.');
     return value;
   }
 
   /** A size in a format that counts whole shares or contracts. */
   count(column: number): number {
     const value = this.amount(column);
-    return Number.isInteger(value) ? value : this.whole(column);
+    return Number.isInteger(value) ? value : this.integer(column);
   }
 
   time(column: number, unit: TimeUnit): bigint {
     try {
       return parseTime(this.cells[column], unit, this.mark);
     } catch (error) {
-      throw this.located(error, column);
+      throw this.withLocation(error, column);
     }
   }
 
@@ -97,18 +98,18 @@ export class Cursor {
     return column === undefined || isMissingTime(this.text(column)) ? 0n : this.time(column, unit);
   }
 
-  /** Refuses a file whose times, each of them readable, were made coarser by saving. */
-  checkTimesAreWhole(column: number, unit: TimeUnit): void {
+  /** Refuses a file whose times can be read but lost precision when it was saved. */
+  checkTimePrecision(column: number, unit: TimeUnit): void {
     const times = this.mapSample(() => this.optionalTime(column, unit)).filter((time) => time > 0n);
     const cells = this.mapSample(() => this.text(column)).filter((cell) => !isMissingTime(cell));
     const loss = cells.length > 0 && findTimeLoss(cells, times, unit);
     if (loss) {
       this.moveTo(this.sample, 0);
-      throw this.fault(column, `shows that ${loss}. ${USE_THE_ORIGINAL}`);
+      throw this.inputError(column, `shows that ${loss}. ${USE_THE_ORIGINAL}`);
     }
   }
 
-  private located(error: unknown, column: number): unknown {
-    return error instanceof CellFault ? this.fault(column, error.message) : error;
+  private withLocation(error: unknown, column: number): unknown {
+    return error instanceof CellError ? this.inputError(column, error.message) : error;
   }
 }

@@ -1,0 +1,223 @@
+import { formatCount, InputError } from '../errors.ts';
+import { checkBookCount, checkName } from '../limits.ts';
+import {
+  type Book,
+  bookKey,
+  EVENT,
+  isAlias,
+  NOT_LAST,
+  ROW_FLAG,
+  type RowBatch,
+  type RowSource,
+} from '../rows.ts';
+import { formatTime, Instant } from '../time.ts';
+import { BookState, type OpenSeries } from './book-state.ts';
+import { BOOK_STATUS, NormalizedLevels, precomputedLevels } from './levels.ts';
+import type { Selection } from './selection.ts';
+import type { Snapshot } from './snapshot.ts';
+
+/** In nanoseconds, more than the rows of one event span, and more than a working feed's delay. */
+const MAX_FEED_DELAY = 1e9;
+
+/** A book's symbol, with its venue if it has one. */
+export function describeBook({ symbol, venue }: Book): string {
+  return venue === '' ? symbol : `${symbol} on ${venue}`;
+}
+
+/** Builds series from the rows of one source after another. Every pass over the data uses it. */
+export class SeriesBuilder {
+  /** Every book met, selected or not, by its key. */
+  readonly states = new Map<string, BookState>();
+  /** The number of rows read from the current source. */
+  sourceRows = 0;
+  private readonly sourceNames: string[] = [];
+  /** The state of each of the current source's books, by the source's own index. */
+  private sourceStates: BookState[] = [];
+  /** The book that most recently had each vendor instrument id. */
+  private readonly byInstrument = new Map<string, BookState>();
+  private readonly time = new Instant();
+  private readonly exchangeTime = new Instant();
+  private hasEveryEvent = false;
+  /** Whether a row of the current source has ended an event. */
+  private marksEventEnds = false;
+  private precomputedLevels: WeakMap<RowBatch, NormalizedLevels> | undefined;
+  private ownLevels = new NormalizedLevels(0);
+
+  constructor(
+    private readonly selection: Selection,
+    private readonly openSeries: OpenSeries,
+  ) {}
+
+  startSource({ name, batches, hasEveryEvent }: RowSource): void {
+    for (const state of this.sourceStates) if (state) state.marksEventEnds ||= this.marksEventEnds;
+    this.marksEventEnds = false;
+    this.hasEveryEvent = hasEveryEvent === true;
+    this.precomputedLevels = precomputedLevels.get(batches);
+    this.sourceNames.push(name);
+    this.sourceStates = [];
+    this.sourceRows = 0;
+  }
+
+  addBatch(batch: RowBatch): void {
+    const { time, selection } = this;
+    const { count, book, books, timeHalves, event, tradeVolume, flags: rowFlags } = batch;
+    const source = this.sourceNames.length - 1;
+    const levels = this.precomputedLevels?.get(batch) ?? this.findLevels(batch);
+    const sharingBatch: Snapshot[] = [];
+    for (let row = 0; row < count; row++) {
+      this.sourceRows++;
+      const index = book[row];
+      const state = this.sourceStates[index] ?? this.findState(batch, index);
+      state.rows++;
+      const flags = rowFlags[row];
+      if ((flags & NOT_LAST) === 0) this.marksEventEnds = true;
+      time.load(timeHalves, row);
+      if (time.high < 0) throw this.inputError('the time is before 1970. Fix or remove the row.');
+      const day = state.selected ? state.dayAt(time) : 0;
+      if (!state.selected || !selection.hasTime(time, day)) {
+        state.dropped.unselected++;
+        continue;
+      }
+      const trade = event[row] === EVENT.trade ? tradeVolume[row] : 0;
+      if (levels.status[row] === BOOK_STATUS.invalid || !Number.isFinite(trade)) {
+        throw this.inputError('a price or size is not finite, or a size is negative. Fix or remove the row.');
+      }
+      if (state.source >= 0) {
+        if ((flags & ROW_FLAG.badTime || state.isLastTimeBad) && this.isMisplaced(state, batch, row)) {
+          state.dropped.badTime++;
+          state.openEvent.add(state.lastTime, event[row], trade, flags);
+          continue;
+        }
+        if (!state.lastTime.isBefore(time)) this.checkOrder(state, batch, row);
+        if (state.book.isUnnamed) this.checkUnnamedId(state, day);
+      }
+      if (state.source !== source) this.checkAlias(state, books[index]);
+      state.moveTo(source, time, day, event[row] === EVENT.trade ? trade : Number.NaN, flags);
+      if (flags & NOT_LAST && this.isPartial(state, flags)) {
+        state.openEvent.add(time, event[row], trade, flags);
+        state.openEvent.rows++;
+        continue;
+      }
+      state.completeEvent(this.exchangeTimeOf(batch, row), day, flags, books[index].contract);
+      if (event[row] !== EVENT.quote) state.apply(event[row], trade);
+      const { pending } = state;
+      pending.hasEveryEvent &&= this.hasEveryEvent;
+      if (!pending.sharesBatchLevels) sharingBatch.push(pending);
+      pending.setLevels(levels, row);
+    }
+    for (const snapshot of sharingBatch) snapshot.copyLevels();
+  }
+
+  /** Emits every book's last snapshot, and closes its series. */
+  finish(): void {
+    for (const state of this.states.values()) state.finish();
+  }
+
+  private get sourceName(): string {
+    return this.sourceNames[this.sourceNames.length - 1];
+  }
+
+  private inputError(reason: string): InputError {
+    return new InputError(reason, { file: this.sourceName, place: `row ${formatCount(this.sourceRows)}` });
+  }
+
+  /**
+   * Returns a row's exchange time. If that is missing or after the receive time, the receive time is used instead.
+   */
+  private exchangeTimeOf(batch: RowBatch, row: number): Instant {
+    const given = this.exchangeTime.load(batch.exchangeTimeHalves, row);
+    return given.high > 0 && given.isBefore(this.time) ? given : this.time;
+  }
+
+  /** Whether more rows of this row's event are to come. Only this row and earlier ones decide it. */
+  private isPartial(state: BookState, flags: number): boolean {
+    if (flags & ROW_FLAG.partial || this.marksEventEnds) return true;
+    // A file may start inside an event. If no end mark follows soon, the file does not use them.
+    const { isOpen, start } = state.openEvent;
+    if (isOpen && this.time.since(start) > MAX_FEED_DELAY) state.marksEventEnds = false;
+    return state.marksEventEnds;
+  }
+
+  /** Whether a row is out of order because its receive time, or the previous row's, is flagged as inaccurate. */
+  private isMisplaced(state: BookState, batch: RowBatch, row: number): boolean {
+    const isFlagged = (batch.flags[row] & ROW_FLAG.badTime) !== 0;
+    if (this.time.isBefore(state.lastTime)) {
+      // Some files flag every row, and an overlap between two of those must still be refused.
+      return isFlagged !== state.isLastTimeBad || state.source === this.sourceNames.length - 1;
+    }
+    // Accepting a time that has jumped ahead would put every good row before it out of order.
+    return !state.isLastTimeBad && this.time.since(this.exchangeTimeOf(batch, row)) > MAX_FEED_DELAY;
+  }
+
+  private findLevels(batch: RowBatch): NormalizedLevels {
+    if (this.ownLevels.capacity < batch.count) this.ownLevels = new NormalizedLevels(batch.capacity);
+    this.ownLevels.fill(batch);
+    return this.ownLevels;
+  }
+
+  private findState(batch: RowBatch, index: number): BookState {
+    const book = batch.books[index];
+    if (!book)
+      throw this.inputError(`the row is in book ${index}, but the batch lists ${batch.books.length}.`);
+    let state = this.states.get(bookKey(book));
+    if (!state) {
+      for (const name of [book.symbol, book.venue]) checkName(name, this.sourceName);
+      state = new BookState(
+        book,
+        this.selection.hasSymbol(book.symbol),
+        this.selection.pause,
+        this.openSeries,
+      );
+      this.states.set(bookKey(book), state);
+      checkBookCount(this.states.size, this.sourceName);
+    }
+    this.sourceStates[index] = state;
+    return state;
+  }
+
+  /** Refuses a book that an earlier source had over the same time under another symbol. */
+  private checkAlias(state: BookState, book: Book): void {
+    if (book.instrument === undefined) return;
+    const other = this.byInstrument.get(book.instrument) ?? state;
+    this.byInstrument.set(book.instrument, state);
+    const isOther = other !== state && other.source !== this.sourceNames.length - 1;
+    if (isOther && (isAlias(book) || isAlias(other.book)) && this.time.isBefore(other.lastTime)) {
+      throw this.overlapError(other, `the same instrument as ${book.symbol}`);
+    }
+  }
+
+  /** Refuses a bare id that comes back on both another trading day and another UTC date. */
+  private checkUnnamedId({ book, firstTime, firstDay }: BookState, day: number): void {
+    if (day === firstDay || this.time.utcDay === firstTime.utcDay) return;
+    throw this.inputError(
+      `instrument id ${describeBook(book)} appears on more than one day without a symbol, and an id can pass to ` +
+        "another instrument overnight. Put the download's symbology.json beside its text files, download the " +
+        'data by symbol and with symbols mapped, or select one day.',
+    );
+  }
+
+  /** Checks a row whose time is not after that of its book's previous row. */
+  private checkOrder(state: BookState, batch: RowBatch, row: number): void {
+    const sameSource = state.source === this.sourceNames.length - 1;
+    if (this.time.since(state.lastTime) === 0) {
+      // Files may be split within one timestamp, but a trade that is in both would count twice.
+      const repeatsTrade = batch.event[row] === EVENT.trade && batch.tradeVolume[row] === state.lastTrade;
+      if (sameSource || !repeatsTrade) return;
+    }
+    if (!sameSource) throw this.overlapError(state, 'it');
+    const now = formatTime(this.time.toBigInt());
+    const last = formatTime(state.lastTime.toBigInt());
+    throw this.inputError(
+      `time runs backwards for ${describeBook(state.book)}, from ${last} to ${now}. Keep rows in the vendor's order.`,
+    );
+  }
+
+  private overlapError({ source, book, lastTime }: BookState, here: string): InputError {
+    return new InputError(
+      `it overlaps ${this.sourceNames[source]}, which has ${describeBook(book)} up to ` +
+        `${formatTime(lastTime.toBigInt())}, while this file has ${here} from ` +
+        `${formatTime(this.time.toBigInt())}. Leave out one of the two files.`,
+      { file: this.sourceName },
+    );
+  }
+}

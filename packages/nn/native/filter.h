@@ -64,12 +64,12 @@ WL_HD void correlate(RowIterator<Tile> taps, RowIterator<Tile> signal,
     WL_UNROLL
     for (int i = 0; i < kFilterChunk; ++i) sums[i] += tap * recent[(iteration + i) % kFilterChunk];
   };
-#pragma unroll 1
+  WL_NO_UNROLL
   for (; count >= kFilterChunk; count -= kFilterChunk) {
     WL_UNROLL
     for (int iteration = 0; iteration < kFilterChunk; ++iteration) add_tap(iteration);
   }
-#pragma unroll 1
+  WL_NO_UNROLL
   for (; count > 0; --count) {
     add_tap(0);
     WL_UNROLL

@@ -26,7 +26,7 @@ class FusedTile {
   WL_DEVICE void run() const {
     // There is nothing to compute yet, so the compute warps help with the first loads.
     start_loads(warp_ / (kLoaderThreads / kWarp), plan_.first_loads, kComputeThreads / kLoaderThreads + 1);
-#pragma unroll 1
+    WL_NO_UNROLL
     for (int index = 0; index < plan_.stage_count; ++index) {
       const Stage stage = plan_.stages[index];
       if (stage.opens_phase) await_phase();
@@ -43,12 +43,10 @@ class FusedTile {
  private:
   static constexpr int kComputeWarps = kComputeThreads / kWarp;
 
-  WL_DEVICE int64_t first_row() const {
-    return int64_t{tile_} * plan_.tile_rows;
-  }
+  WL_DEVICE int64_t first_row() const { return int64_t{tile_} * plan_.tile_rows; }
 
   WL_DEVICE void start_loads(int first, int last, int step) const {
-#pragma unroll 1
+    WL_NO_UNROLL
     for (int index = first; index < last; index += step) {
       const Load& load = plan_.loads[index];
       TileCopy copy = load.copy;
@@ -71,7 +69,7 @@ class FusedTile {
     GlobalTile destination = stage.destination;
     destination.data += (writes_partial ? blockIdx.x : tile_) * stage.destination_step;
     // Weight gradients are dealt out from the last warp, which had the least work in the previous stage.
-#pragma unroll 1
+    WL_NO_UNROLL
     for (int iteration = writes_partial ? kComputeWarps - 1 - warp_ : warp_; iteration < stage.iterations;
          iteration += kComputeWarps) {
       ThreadFragment fragment = compute(stage, iteration);
@@ -167,7 +165,7 @@ class FusedTile {
     const int window = plan_.window, start = coord.row * kFilterChunk, col = coord.col * 4;
     const bool is_upper = lane_index() >= kHalf;
     ThreadFragment fragment{{}, start, 1, is_upper ? 0 : stage.lags - start, col};
-#pragma unroll 1
+    WL_NO_UNROLL
     for (int first = is_upper ? window : 0; first < rows_; first += 2 * window) {
       correlate<SharedTile>({stage.input, first, col, window},
                             {stage.output, first + start, col, window - start}, fragment.sums);
@@ -178,7 +176,7 @@ class FusedTile {
   }
 
   WL_DEVICE void bias_gradient(const Stage& stage) const {
-#pragma unroll 1
+    WL_NO_UNROLL
     for (int col = threadIdx.x - kComputeThreads; col < stage.outputs; col += kLoaderThreads) {
       const float sum = column_sum(stage.output, height_, col);
       float& destination = stage.bias_destination[blockIdx.x * plan_.partial_size + col];
@@ -190,7 +188,7 @@ class FusedTile {
   WL_DEVICE void clear_padding(const Stage& stage) const {
     float* padding = stage.output.at(plan_.tile_rows, 0);
     const int floats = (height_ - plan_.tile_rows) * stage.output.stride;
-#pragma unroll 1
+    WL_NO_UNROLL
     for (int index = threadIdx.x - kComputeThreads; index < floats; index += kLoaderThreads)
       padding[index] = 0;
   }
@@ -205,7 +203,7 @@ template <bool tensor_cores>
 WL_DEVICE void fused_kernel(const FusedPlan& plan) {
   // The shuffle tells nvcc that the warp index is uniform, so that it keeps the plan in uniform registers.
   const int warp = __shfl_sync(kAllLanes, warp_index(), 0);
-#pragma unroll 1
+  WL_NO_UNROLL
   for (unsigned tile = blockIdx.x; tile < plan.tiles; tile += gridDim.x) {
     if (tile != blockIdx.x) __syncthreads();
     FusedTile<tensor_cores>(plan, tile, warp).run();

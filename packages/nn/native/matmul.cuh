@@ -130,7 +130,7 @@ class WarpTile {
     const float* right = kRightTransposed ? b.at(col, term) : b.at(term, col);
     Operands<float> next[2] = {load(left, right, a.stride, b.stride),
                                load(left + a_step, right + b_step, a.stride, b.stride)};
-#pragma unroll 1
+    WL_NO_UNROLL
     for (int k = 16; k < depth; k += 16) {
       left += 2 * a_step;
       right += 2 * b_step;
@@ -169,7 +169,7 @@ class WarpTile {
 WL_DEVICE float column_sum(const SharedTile& tile, int rows, int col) {
   const float* column = tile.at(0, col);
   float sums[4] = {};
-#pragma unroll 1
+  WL_NO_UNROLL
   for (int row = 0; row < rows; row += kTileAlignment) {
     WL_UNROLL
     for (int i = 0; i < kTileAlignment; ++i, column += tile.stride) sums[i % 4] += *column;

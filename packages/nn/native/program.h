@@ -57,9 +57,9 @@ struct Step {
 };
 
 struct Result {
-  Matrix<float> matrix;
+  Matrix<float> output;
   bool keep;  // if false, only later steps read it, so it need not be written to global memory
-  WL_FIELDS(matrix, keep)
+  WL_FIELDS(output, keep)
 };
 
 struct Extent {
@@ -105,7 +105,7 @@ struct Program {
   // verified that no step writes a source.
   Matrix<float> matrix(int index) const {
     if (index == kAbsent) return {};
-    if (is_result(index)) return result(index).matrix;
+    if (is_result(index)) return result(index).output;
     const Matrix<const float>& source = sources[index];
     return {const_cast<float*>(source.data), source.rows, source.cols, source.stride};
   }

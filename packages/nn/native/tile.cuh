@@ -198,12 +198,12 @@ WL_DEVICE void start_copy_by(const TileCopy& copy) {
   constexpr int kLanesPerRow = 16, kRowsPerIteration = threads / kLanesPerRow, kIterations = floats;
   const int first_row = threadIdx.x % threads / kLanesPerRow;
   if (first_row >= copy.padded_rows) return;
-#pragma unroll 1
+  WL_NO_UNROLL
   for (int col = threadIdx.x % kLanesPerRow * floats; col < copy.padded_cols; col += kLanesPerRow * floats) {
     const float* source = copy.source + first_row * copy.stride + col;
     float* destination = copy.destination.at(first_row, col);
     const int valid_rows = col < copy.cols ? copy.rows : 0;
-#pragma unroll 1
+    WL_NO_UNROLL
     for (int row = first_row; row < copy.padded_rows; row += kRowsPerIteration * kIterations) {
       WL_UNROLL
       for (int iteration = 0; iteration < kIterations; ++iteration) {

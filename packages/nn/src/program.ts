@@ -38,7 +38,7 @@ type NativeStep = {
 /** `Program` in native/program.h. */
 export interface NativeProgram extends SharedArguments {
   readonly sources: readonly Matrix[];
-  readonly results: readonly { matrix: Matrix; keep: boolean }[];
+  readonly results: readonly { output: Matrix; keep: boolean }[];
   readonly steps: readonly NativeStep[];
   readonly window: number;
 }
@@ -67,7 +67,7 @@ function encode(
   const numberOf = (matrix?: Matrix): number => (matrix ? matrices.indexOf(matrix) : ABSENT);
   return {
     sources,
-    results: results.map((matrix) => ({ matrix, keep: kept.has(matrix) })),
+    results: results.map((matrix) => ({ output: matrix, keep: kept.has(matrix) })),
     window: steps.find((step) => step.lags)?.input.shape.at(-2) ?? 1,
     steps: steps.map((step) => ({
       kind: step.kind,

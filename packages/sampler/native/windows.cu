@@ -10,6 +10,10 @@
 
 #include "windows.h"
 
+#ifdef WL_CUDA_SOURCE
+#include <warpline/partial_results.cuh>
+#endif
+
 namespace wl::sampler {
 
 #ifdef WL_CUDA_SOURCE
@@ -43,7 +47,7 @@ struct Plan {
   uint32_t tile_windows, tasks;
   Divisor blocks_per_tile;
   bool time_major, is_last_launch;
-  uint32_t* counter;
+  PartialResults tickets;  // only its ticket counter is used
   Anchors anchors;
   Faults faults;
   uint32_t task_ends[kCopiesPerLaunch];  // UINT32_MAX in unused slots
@@ -177,15 +181,14 @@ WL_DEVICE void windows_kernel(const Plan& plan) {
 
   // This block has now read the random counter. The last block to arrive here advances it, and no block waits
   // for that.
-  const uint32_t others = gridDim.x - 1;
   const bool arrives = threadIdx.x == 0 && anchors.distribution && plan.is_last_launch;
-  const uint32_t arrived_before = arrives ? atomicInc(plan.counter, others) : 0;
+  const uint32_t ticket = arrives ? plan.tickets.take_ticket() : PartialResults::kNoTicket;
   // The last threads of a tile's last block have the least to copy, so they write the series and anchors.
   const uint32_t anchor_slot = kThreads - 1 - threadIdx.x;
   if (anchors.distribution && part == plan.blocks_per_tile.value - 1 && anchor_slot < tile.count)
     anchors.write_anchor(first + anchor_slot, windows[anchor_slot]);
   run_warp_tasks(plan, tile, part);
-  if (arrives && arrived_before == others) anchors.distribution.counter[1] = draws.call + 1;
+  if (arrives && plan.tickets.is_last_ticket(ticket)) anchors.distribution.counter[1] = draws.call + 1;
 }
 
 uint32_t vector_bytes_of(const Copy& copy) {
@@ -258,8 +261,16 @@ void copy_windows_on_cuda(const Stream& stream, const Windows& windows) {
   size_t done = 0;
   do {
     const size_t end = smaller(done + kCopiesPerLaunch, copies.size());
-    Plan plan{tile_windows,    0,  {}, windows.time_major, end == copies.size(), stream.counters(), anchors,
-              stream.faults(), {}, {}};
+    Plan plan{tile_windows,
+              0,
+              {},
+              windows.time_major,
+              end == copies.size(),
+              PartialResults::in(stream, 0),
+              anchors,
+              stream.faults(),
+              {},
+              {}};
     std::ranges::fill(plan.task_ends, ~0u);
     for (int slot = 0; done < end; ++slot) add_copy(plan, slot, copies[done++], whole_sectors);
     launch_plan(stream, plan);

@@ -117,7 +117,7 @@ WL_DEVICE Threshold find_threshold(const RegisterTile<threads, items>& tile, int
   int shift = larger(32 - kRangeBits - __clz(high - low), 0);
   if ((high >> shift) - (low >> shift) >= kRangeBins) ++shift;
   uint32_t first_bin = low >> shift;
-#pragma unroll 1
+  WL_NO_UNROLL
   for (RangeHistogram* histogram = histograms;; ++histogram) {
     // After the first pass, few threads have a key in range.
     if (histogram == histograms ? !tile.is_padding()

@@ -175,7 +175,7 @@ class RegisterTile {
     WL_UNROLL
     for (int vec = 0; vec < kVectors; ++vec) {
       int place = listed + before[vec];
-#pragma unroll 1
+      WL_NO_UNROLL
       for (ItemMask rest = winners >> 4 * vec & 0xf; rest != 0; rest &= rest - 1, ++place) {
         const int32_t column = static_cast<int32_t>(first_) + offset_of(4 * vec) + __ffs(rest) - 1;
         if (indices) indices[place] = column;

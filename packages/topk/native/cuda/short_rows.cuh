@@ -66,7 +66,7 @@ WL_DEVICE void short_rows_kernel(const Selection& selection) {
   const RegisterTile<lanes, kKeysPerLane> tile(selection, row);
   RadixSelect select = {.needed = row < selection.scores.rows ? selection.k : 0};
   bool done = false;
-#pragma unroll 1
+  WL_NO_UNROLL
   for (int byte = 3; byte >= 0 && !done; --byte) {
     ItemMask planes[8];
     to_bit_planes(tile.keys, byte, planes);

@@ -1,5 +1,5 @@
 // Internal or protected.
-export const leftOut = ['DataSet.expectLive', 'WindowReader.describe', 'WindowReader.expectLive'];
+export const leftOut = ['DataSet.expectLive', 'WindowReader.encodeBatch', 'WindowReader.expectLive'];
 
 export async function windows({ use, device, library }) {
   const data = use(library.DataSet, device, {

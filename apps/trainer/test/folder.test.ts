@@ -1,9 +1,9 @@
 import { spawnSync } from 'node:child_process';
 import { appendFileSync, mkdirSync, readdirSync, readFileSync, utimesSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
+import { writeFileAtomically } from '@warpline/cuda-core';
 import { describe, expect, test } from 'vitest';
 import { csvLine } from '../src/report/csv.ts';
-import { writeAtomically } from '../src/store/files.ts';
 import { tryLock } from '../src/store/lock.ts';
 import { MetricsLog } from '../src/store/metrics-log.ts';
 import { scratch } from './support/scratch.ts';
@@ -17,7 +17,7 @@ test('a write that fails half way leaves the old file, and nothing else', async 
     yield 'new';
     throw new Error('cut off');
   }
-  await expect(writeAtomically(path('atomic/out.csv'), failing())).rejects.toThrow('cut off');
+  await expect(writeFileAtomically(path('atomic/out.csv'), failing())).rejects.toThrow('cut off');
   expect(readdirSync(path('atomic'))).toEqual(['out.csv']);
   expect(readFileSync(path('atomic/out.csv'), 'utf8')).toBe('old');
 });

@@ -95,7 +95,7 @@ describeDevices('the policy', (device) => {
   test('sees in training what it sees in a backtest, and the forecasts that are scored', async () => {
     const { config, snapshots, agent } = await prepare({ policy: { epsilon: 0 } });
     device.capture(() => forecasterStep(agent)).launch(20);
-    agent.chosen.takeForecaster(agent.forecaster.averaged);
+    agent.chosen.forecaster.copyFrom(agent.forecaster.averaged);
     refillReplay(agent);
 
     const { state, next, action } = agent.actor.transitions;

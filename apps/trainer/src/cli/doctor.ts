@@ -101,5 +101,8 @@ export async function doctor(): Promise<void> {
     `${wrong ? 'PROBLEM' : 'ok     '}  ${subject.padEnd(width)}  ${text}`;
   print(findings.map(line).join('\n'));
   const problems = findings.filter((finding) => finding.wrong).length;
-  if (problems > 0) throw new RunError(`${plural(problems, 'problem')} found. The remedies are above.`);
+  if (problems > 0)
+    throw new RunError(
+      `${plural(problems, 'problem')} found. Each line above that starts with PROBLEM says what to do.`,
+    );
 }

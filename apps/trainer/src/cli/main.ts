@@ -6,7 +6,7 @@ import { Progress } from '../report/terminal/progress.ts';
 import { createProgram } from './program.ts';
 
 /** Package managers pass Ctrl-C on to a child that got it too: a repeat this soon is the same key press. */
-const ECHO_MS = 1000;
+const REPEAT_MS = 1000;
 
 const progress = new Progress();
 const interruption = new AbortController();
@@ -15,7 +15,7 @@ let interrupted: { readonly at: number; readonly exitCode: number } | undefined;
 for (const name of ['SIGINT', 'SIGTERM'] as const) {
   process.on(name, () => {
     interrupted ??= { at: performance.now(), exitCode: 128 + constants.signals[name] };
-    if (performance.now() - interrupted.at > ECHO_MS) process.exit(interrupted.exitCode);
+    if (performance.now() - interrupted.at > REPEAT_MS) process.exit(interrupted.exitCode);
     interruption.abort();
   });
 }

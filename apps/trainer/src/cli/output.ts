@@ -4,9 +4,10 @@ import { dirname } from 'node:path';
 import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { createGzip } from 'node:zlib';
+import { writeFileAtomically } from '@warpline/cuda-core';
 import { UsageError } from '../errors.ts';
 import { isCommandOutput } from '../report/outputs.ts';
-import { makeFolder, unlessMissing, writeAtomically } from '../store/files.ts';
+import { makeFolder, unlessMissing } from '../store/files.ts';
 import { isRunFile } from '../store/folder.ts';
 
 /** Refuses an `--output` that would replace anything but an earlier output, or an empty file. */
@@ -42,5 +43,5 @@ export async function writeOutput(output: string, text: string | AsyncIterable<s
   const existing = await unlessMissing(stat(output), undefined);
   if (existing?.isFile() === false) return pipeline(bytes, createWriteStream(output));
   await makeFolder(dirname(output));
-  await writeAtomically(existing ? await realpath(output) : output, bytes);
+  await writeFileAtomically(output, bytes);
 }

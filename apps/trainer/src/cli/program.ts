@@ -10,13 +10,18 @@ function defineTrain(command: Command): Command {
     .description('train on order-book files, test, and give a verdict')
     .argument('[files...]', 'files or folders; with none, a synthetic market')
     .option('--out <folder>', "the run's folder (default: a new one under runs/)")
-    .addOption(new Option('--synthetic <kind>', 'the market to make up').choices(['planted', 'random-walk']));
+    .addOption(
+      new Option('--synthetic <kind>', 'with no files, which synthetic market to use').choices([
+        'planted',
+        'random-walk',
+      ]),
+    );
   return withCosts(withSelection(command))
     .addOption(deviceOption())
     .option('--seed <n>', "the first trial's seed (default: 1)", wholeNumber)
-    .option('--steps <n>', 'a cap on the steps of each phase', wholeNumber)
+    .option('--steps <n>', 'the most steps that each phase of training may take', wholeNumber)
     .option('--horizons <list>', 'how many snapshots ahead to forecast (default: 10,30,100)', wholeNumbers)
-    .option('--folds <n>', 'walk-forward folds (default: 1)', wholeNumber)
+    .option('--folds <n>', 'how many successive periods to test on (default: 1)', wholeNumber)
     .option('--fold <n>', 'train only this fold, counted from 0', wholeNumber)
     .option('--trials <n>', 'seeds to train in each fold (default: 1)', wholeNumber)
     .option('--config <file>', 'settings in TOML; flags override them')
@@ -55,7 +60,7 @@ function defineInspect(command: Command): Command {
 export function createProgram(session: Session): Command {
   const { version } = createRequire(import.meta.url)('../package.json');
   const program = new Command('warpline')
-    .description('Is there a signal in these order books, and does it survive costs?')
+    .description('Finds out whether order-book data holds a signal, and whether it survives costs.')
     .version(version)
     .exitOverride()
     .configureOutput({

@@ -27,7 +27,9 @@ interface TrainFlags extends SettingFlags {
 function chooseFolder({ out, resume, fold }: TrainFlags): RunFolder {
   if (out) return new RunFolder(out);
   if (out === '' || resume || fold !== undefined) {
-    throw new UsageError("The run's folder must be named here. Add --out with a folder.");
+    throw new UsageError(
+      "--resume and --fold need the run's folder, and its name cannot be empty. Give it with --out.",
+    );
   }
   const now = new Date().toISOString().slice(0, 19).replaceAll(':', '');
   return new RunFolder(join('runs', `${now}-${randomBytes(2).toString('hex')}`));

@@ -95,7 +95,7 @@ export async function evaluateModels(
       const part: Part = { part: name, overlapsTraining, ...periodOf(range), rows: ensemble.rows };
       runs.push(...score.models.map((model, trial) => ({ model: paths[trial], ...part, ...model })));
       folds.push({ fold, ...part, ensemble });
-      // No row may count twice. Test rows belong to one fold each, and other rows go to the fold that has learnt most.
+      // No row may count twice. Test rows belong to one fold each, and other rows go to the fold that has learned most.
       if (name === 'test' || (fold === lastFold && !overlapsTraining)) judged.push(score);
     }
   }

@@ -31,8 +31,8 @@ const MIRROR = REFLECTIONS.flatMap((run) => new Array<Reflection>(run[0]).fill(r
 );
 
 /**
- * Gives a forecaster's chance of a rise, blended with its chance of a fall in the mirrored book. What it has
- * learnt of the market says the same both ways. What it has learnt of the training rows' own drift does not.
+ * Gives a forecaster's probability of a rise, blended with its probability of a fall in the mirrored book. A real
+ * pattern gives the same answer both ways, and a drift that the training rows happened to have does not.
  */
 export class MirroredPredictor extends Resource {
   readonly #share: number;

@@ -52,7 +52,7 @@ export class Predictor extends Resource {
     this.#pass = this.own(network.bind(this.#features, { training: false }));
   }
 
-  /** For each span, a matrix with a row a snapshot and a column a horizon. */
+  /** For each span, a matrix with one row per snapshot and one column per horizon. */
   async predict(spans: readonly Rows[]): Promise<Float32Array[]> {
     const [runsAtOnce, length] = this.#features.shape;
     const horizons = this.#horizons;

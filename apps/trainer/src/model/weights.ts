@@ -1,11 +1,11 @@
-import { combineState, copy, type Device, Resource, type Stateful, type Tensor } from '@warpline/cuda-core';
+import { combineState, type Device, Resource, type Stateful, type Tensor } from '@warpline/cuda-core';
 import type { Network } from '@warpline/nn';
 import type { Scaling } from '@warpline/sampler';
 import { KWinners } from '@warpline/topk';
 import { FEATURES } from '../dataset/snapshots.ts';
 import { createBaseline, createForecaster, createPolicy, type ModelSettings } from './networks.ts';
 
-/** All that a model has learnt, and so all the tensors of its file. */
+/** All that a model has learned, and so all the tensors of its file. */
 export class Weights extends Resource implements Stateful {
   readonly scaling: Scaling;
   readonly forecaster: Network;
@@ -26,12 +26,6 @@ export class Weights extends Resource implements Stateful {
     this.forecaster = this.own(createForecaster(device, settings, winners, seed));
     this.policy = this.own(createPolicy(device, settings, seed));
     this.baseline = this.own(createBaseline(device, settings.horizons.length));
-  }
-
-  /** Enqueues a copy of another forecaster, with the duty cycles that boost its units. */
-  takeForecaster(source: Network): void {
-    const own = this.forecaster.state();
-    for (const [name, tensor] of Object.entries(source.state())) copy(tensor, own[name]);
   }
 
   state(): Record<string, Tensor> {

@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
+import { writeFileAtomically } from '@warpline/cuda-core';
 import { UsageError } from '../errors.ts';
-import { writeAtomically } from '../store/files.ts';
 import type { RunFolder } from '../store/folder.ts';
 import type { Summary } from '../store/formats.ts';
 import { readMetrics } from '../store/metrics-log.ts';
@@ -32,10 +32,10 @@ export async function publish(folder: RunFolder, signal: AbortSignal): Promise<S
     const metrics: MetricsRow[][] = [];
     for (const [index, log] of logs.entries())
       metrics.push(await readMetrics(log, summary.runs[index].metricsSha256));
-    await writeAtomically(folder.file('metrics.jsonl'), contents(logs));
-    await writeAtomically(folder.file('summary.json'), jsonText(summary));
+    await writeFileAtomically(folder.file('metrics.jsonl'), contents(logs));
+    await writeFileAtomically(folder.file('summary.json'), jsonText(summary));
     const page = await renderReport({ config: manifest.config, summary, folds, metrics });
-    await writeAtomically(folder.file('report.html'), page);
+    await writeFileAtomically(folder.file('report.html'), page);
     return summary;
   });
 }

@@ -1,3 +1,4 @@
+import { Xorshift128 } from '@warpline/order-book';
 import type { Evidence } from '../config/schema.ts';
 import { quantile, standardDeviation } from './describe.ts';
 
@@ -11,17 +12,6 @@ export interface Uncertainty {
   readonly interval: readonly [number, number];
 }
 
-/** Marsaglia's xorshift, from a fixed seed: equal blocks give equal figures. */
-function uniformDraws(): () => number {
-  let state = 123_456_789;
-  return () => {
-    state ^= state << 13;
-    state ^= state >>> 17;
-    state ^= state << 5;
-    return (state >>> 0) / 2 ** 32;
-  };
-}
-
 /** Adds neighbours together until at most `MAX_BLOCKS` are left. Longer blocks are only more independent. */
 function coarsen(column: readonly number[]): Float64Array {
   const merged = new Float64Array(Math.min(column.length, MAX_BLOCKS));
@@ -31,7 +21,7 @@ function coarsen(column: readonly number[]): Float64Array {
 }
 
 /**
- * Draws blocks with replacement. Each column holds one total a block, and `statistic` is given the columns' sums over
+ * Draws blocks with replacement. Each column holds one total per block, and `statistic` is given the columns' sums over
  * the drawn blocks. Draws on which it is undefined (not finite) are left out. Null with under two blocks.
  */
 export function bootstrap(
@@ -42,11 +32,12 @@ export function bootstrap(
   const totals = columns.map(coarsen);
   const blocks = totals[0].length;
   if (blocks < 2) return null;
-  const uniform = uniformDraws();
+  // The seed is fixed, so that equal blocks give equal figures.
+  const random = new Xorshift128(1);
   const drawn = new Uint32Array(blocks);
   const results: number[] = [];
   for (let resample = 0; resample < resamples; resample++) {
-    for (let draw = 0; draw < blocks; draw++) drawn[draw] = Math.floor(uniform() * blocks);
+    for (let draw = 0; draw < blocks; draw++) drawn[draw] = Math.floor(random.uniform() * blocks);
     const result = statistic(totals.map((column) => sumAt(column, drawn)));
     if (Number.isFinite(result)) results.push(result);
   }

@@ -92,7 +92,7 @@ export interface AucEstimate {
   readonly blocks: number;
 }
 
-/** Judges an AUC by the rules of evidence. */
+/** Estimates an AUC from its blocks, and tests it for signal. */
 export function estimateAuc({ counts, scores, bets, whole }: AucBlocks, rules: Evidence): AucEstimate {
   const filled = [counts, scores].map((column) => column.filter((_, block) => counts[block] > 0));
   const blocks = Math.min(filled[0].length, Math.floor(whole));

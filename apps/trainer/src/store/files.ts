@@ -1,25 +1,7 @@
-import { randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
-import { mkdir, open, readdir, rename, rm, writeFile } from 'node:fs/promises';
+import { mkdir, readdir, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { errorCode } from '../errors.ts';
-
-/** Writes under a temporary name, flushes, then renames: the file is whole or as it was, whenever the process dies. */
-export async function writeAtomically(
-  path: string,
-  text: string | AsyncIterable<string | Uint8Array>,
-): Promise<void> {
-  const temporary = join(dirname(path), `.warpline-${randomBytes(8).toString('hex')}.tmp`);
-  const file = await open(temporary, 'wx');
-  try {
-    await writeFile(file, text);
-    await file.sync();
-    await rename(temporary, path);
-  } finally {
-    await file.close();
-    await rm(temporary, { force: true });
-  }
-}
 
 async function makeLastFolder(path: string): Promise<void> {
   try {

@@ -1,12 +1,13 @@
 import { existsSync } from 'node:fs';
 import { readdir, readFile, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
+import { writeFileAtomically } from '@warpline/cuda-core';
 import type { Survey } from '@warpline/order-book';
 import { differences, selectionDifferences } from '../config/compare.ts';
 import { formatConfig } from '../config/load.ts';
 import type { Config } from '../config/schema.ts';
 import { UsageError } from '../errors.ts';
-import { isTemporary, makeFolder, removeTemporaries, unlessMissing, writeAtomically } from './files.ts';
+import { isTemporary, makeFolder, removeTemporaries, unlessMissing } from './files.ts';
 import { FORMAT, type FoldResult, type Manifest } from './formats.ts';
 import { type Lock, tryLock, withLock } from './lock.ts';
 import { createManifest, isSameData } from './manifest.ts';
@@ -78,7 +79,7 @@ export class RunFolder {
   async saveResult(result: FoldResult): Promise<void> {
     const path = join(this.foldFolder(result.fold), 'result.json');
     if (existsSync(path))
-      await writeAtomically(join(dirname(path), FORMAT_1_RESULT), await readFile(path, 'utf8'));
+      await writeFileAtomically(join(dirname(path), FORMAT_1_RESULT), await readFile(path, 'utf8'));
     await writeRecord(path, result, 0);
   }
 
@@ -145,7 +146,7 @@ export class RunFolder {
     if (saved.backend !== backend) changed.push(`device is ${saved.backend}, not ${backend}`);
     if (changed.length > 0) {
       throw new UsageError(
-        `The run in ${this.path} has other settings: ${changed.join('; ')}.\nUse its settings, or choose another --out.`,
+        `The run in ${this.path} was started with other settings: ${changed.join('; ')}.\nUse its settings, or choose another --out.`,
       );
     }
     return saved;
@@ -169,7 +170,7 @@ export class RunFolder {
       }
       await removeTemporaries(this.path);
       if (!existsSync(this.file('config.toml'))) {
-        await writeAtomically(this.file('config.toml'), formatConfig(config));
+        await writeFileAtomically(this.file('config.toml'), formatConfig(config));
       }
     });
   }
@@ -205,6 +206,6 @@ function requireSameData(path: string, saved: Manifest, config: Config, survey: 
   const cause =
     changed.length > 0 ? changed.join('; ') : `the rows of ${names.slice(0, 3).join(', ')} have changed`;
   throw new UsageError(
-    `The run in ${path} has other data: ${cause}.\nUse its data, or choose another --out.`,
+    `The run in ${path} was started on other data: ${cause}.\nUse its data, or choose another --out.`,
   );
 }

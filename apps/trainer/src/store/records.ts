@@ -1,8 +1,10 @@
 // The JSON that a run keeps for itself. Each file carries a checksum, so that an edit is never read as a result.
+
 import { createHash } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
+import { writeFileAtomically } from '@warpline/cuda-core';
 import { UsageError } from '../errors.ts';
-import { unlessMissing, writeAtomically } from './files.ts';
+import { unlessMissing } from './files.ts';
 
 /** The SHA-256 of a text. */
 export function checksumOf(text: string): string {
@@ -28,7 +30,7 @@ export function parseObject(path: string, text: string): Record<string, unknown>
 /** Writes a record, atomically. */
 export function writeRecord(path: string, record: object, indent = 2): Promise<void> {
   const checksum = checksumOf(JSON.stringify(record));
-  return writeAtomically(path, `${JSON.stringify({ ...record, checksum }, null, indent)}\n`);
+  return writeFileAtomically(path, `${JSON.stringify({ ...record, checksum }, null, indent)}\n`);
 }
 
 /** Reads a record, or undefined if the run has not written it yet. Its spacing may have changed. */

@@ -32,7 +32,7 @@ function createReplay(policy: Network, settings: LearnerSettings, seed: number):
 export class Learner extends Resource implements Stateful {
   readonly replay: ReplayBuffer<Fields>;
   readonly batch: Batch<Fields>;
-  /** Of the batch last learnt from. */
+  /** Of the batch last learned from. */
   readonly tdErrors: Tensor<'f32'>;
   readonly #settings: LearnerSettings;
   readonly #online: Pass;

@@ -151,7 +151,7 @@ class Trial {
       seed: request.seed,
       split: this.fold.split,
       fingerprint: snapshots.survey.fingerprint,
-      // Until the policy phase has chosen, the policy is the one that learnt beside the chosen forecaster.
+      // Until the policy phase has chosen, the policy is the one that learned beside the chosen forecaster.
       chosenSteps: { forecaster, policy: policy > 0 ? overallStep('policy', policy, progress) : forecaster },
       flat,
     });

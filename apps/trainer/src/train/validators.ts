@@ -61,7 +61,7 @@ export class ForecasterValidator extends Resource implements Validator {
 
   keep(): void {
     const { chosen, forecaster, live } = this.agent;
-    chosen.takeForecaster(forecaster.averaged);
+    chosen.forecaster.copyFrom(forecaster.averaged);
     chosen.policy.copyFrom(live.policy);
   }
 }

@@ -8,7 +8,7 @@ import { badge, html, type Markup, table } from './markup.ts';
 const NAMED_BOOKS = 3;
 
 /** The books of a run, in a few words. */
-export function subjectOf({ books }: Summary): string {
+export function describeBooks({ books }: Summary): string {
   return books.length > NAMED_BOOKS ? plural(books.length, 'book') : list(books.map((book) => book.name));
 }
 
@@ -16,7 +16,7 @@ export function subjectOf({ books }: Summary): string {
 export function renderVerdict(summary: Summary, config: Pick<Config, 'folds' | 'trials'>): Markup {
   const { verdict, data, device } = summary;
   const facts = [
-    subjectOf(summary),
+    describeBooks(summary),
     `${clock(data.firstTime)} to ${clock(data.lastTime)} UTC`,
     plural(data.snapshots, 'snapshot'),
     `${plural(config.folds, 'fold')} × ${plural(config.trials, 'trial')}`,

@@ -9,7 +9,7 @@ import type { MetricsRow } from '../../train/metrics-row.ts';
 import { renderBook } from './book.ts';
 import { renderData } from './data.ts';
 import { html, Markup, panel } from './markup.ts';
-import { renderOverview, renderVerdict, subjectOf } from './overview.ts';
+import { describeBooks, renderOverview, renderVerdict } from './overview.ts';
 import { renderTraining } from './training.ts';
 
 /** What a report shows. */
@@ -61,7 +61,7 @@ export async function renderReport(input: ReportInput): Promise<string> {
   <meta charset="utf-8">
   <meta http-equiv="Content-Security-Policy" content="${policy}">
   <meta name="viewport" content="width=device-width, initial-scale=1">
-  <title>${subjectOf(summary)}: Warpline report</title>
+  <title>${describeBooks(summary)}: Warpline report</title>
   <style>${new Markup(style)}</style>
 </head>
 <body>

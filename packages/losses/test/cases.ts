@@ -129,14 +129,14 @@ export class Problem {
     return this.caseOf(term, given);
   }
 
-  /** Compares a gradient with central differences of `loss`: everywhere, or at its ends and some random places. */
+  /** Compares a gradient with central differences of `loss`: everywhere, or at its ends and some random elements. */
   expectGradient(gradient, loss, earlier = 0) {
     const found = gradient.readSync();
     const some = () => [0, found.length - 1, ...this.random.integers(10, found.length)];
-    const places = found.length <= 200 ? [...found.keys()] : some();
-    const slopes = places.map((index) => earlier + reference.slopeAt(loss, this.values, index));
+    const indices = found.length <= 200 ? [...found.keys()] : some();
+    const slopes = indices.map((index) => earlier + reference.slopeAt(loss, this.values, index));
     expectClose(
-      places.map((index) => found[index]),
+      indices.map((index) => found[index]),
       slopes,
       { relative: 2e-4, absolute: 2e-5 / this.rows },
     );

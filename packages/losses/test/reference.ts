@@ -5,41 +5,41 @@ const softplus = (x) => Math.max(x, 0) + Math.log1p(Math.exp(-Math.abs(x)));
 const huberOf = (error, delta) =>
   Math.abs(error) <= delta ? error ** 2 / 2 : delta * (Math.abs(error) - delta / 2);
 
-// Masked places are undefined.
-function mean(places, meanOver) {
-  const labelled = places.filter((place) => place !== undefined);
-  return sum(labelled) / Math.max(1, meanOver === 'all' ? places.length : labelled.length);
+// The losses of masked elements are undefined.
+function mean(losses, meanOver) {
+  const labelled = losses.filter((lossOf) => lossOf !== undefined);
+  return sum(labelled) / Math.max(1, meanOver === 'all' ? losses.length : labelled.length);
 }
 
-function eachElement(matrix, place) {
-  const places = [];
+function eachElement(matrix, lossOf) {
+  const losses = [];
   for (const [row, values] of matrix.entries()) {
-    for (let col = 0; col < values.length; col++) places.push(place(values[col], row, col));
+    for (let col = 0; col < values.length; col++) losses.push(lossOf(values[col], row, col));
   }
-  return places;
+  return losses;
 }
 
 export function binaryCrossEntropy(logits, { labels, positives, weights, meanOver }) {
-  const place = (x, row, col) => {
+  const lossOf = (x, row, col) => {
     const y = labels[row][col];
     if (Number.isNaN(y)) return undefined;
     return weights[row] * (positives[row][col] * y * softplus(-x) + (1 - y) * softplus(x));
   };
-  return mean(eachElement(logits, place), meanOver);
+  return mean(eachElement(logits, lossOf), meanOver);
 }
 
 export function huber(predictions, { targets, delta, weights, meanOver }) {
-  const place = (error, row) => (Number.isNaN(error) ? undefined : weights[row] * huberOf(error, delta));
+  const lossOf = (error, row) => (Number.isNaN(error) ? undefined : weights[row] * huberOf(error, delta));
   return mean(
-    eachElement(predictions, (x, row, col) => place(x - targets[row][col], row)),
+    eachElement(predictions, (x, row, col) => lossOf(x - targets[row][col], row)),
     meanOver,
   );
 }
 
 export function softmaxCrossEntropy(logits, { labels, weights, meanOver }) {
-  const place = (values, row) =>
+  const lossOf = (values, row) =>
     labels[row] >= 0 ? weights[row] * (Math.log(sum(values.map(Math.exp))) - values[labels[row]]) : undefined;
-  return mean(logits.map(place), meanOver);
+  return mean(logits.map(lossOf), meanOver);
 }
 
 export function tdErrors(q, { nextQ, nextTargetQ, actions, rewards, discounts }) {

@@ -44,7 +44,8 @@ inline WorkSplit split_work(const wl::Stream& stream, FieldCopies& copies, int64
   return {per_block, blocks, wl::smaller(wl::ceil_div(tasks, kWorkerWarps), max_slices)};
 }
 
-// Hides where a value came from. The compiler would otherwise compute it again in a branch around every store.
+// Hides where a value came from. The compiler would otherwise compute it again in a branch around every
+// store.
 WL_DEVICE uint32_t computed_once(uint32_t value) {
 #ifdef WL_DEVICE_PASS
   asm volatile("" : "+r"(value));

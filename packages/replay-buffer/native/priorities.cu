@@ -17,7 +17,7 @@ struct Summarize {
 
   struct Sums {
     double actions;
-    int32_t finite_errors;
+    int64_t finite_errors;
   };
 
   WL_HD Sums identity() const { return {0, 0}; }

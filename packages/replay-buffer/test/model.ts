@@ -77,10 +77,10 @@ export class Model {
     return raw.map((weight) => weight / Math.max(...raw));
   }
 
-  // Up to `most` steps from a row on, ending with its episode or with what has been written.
-  episode(row, most) {
+  // Up to `limit` steps from a row on, ending with its episode or with what has been written.
+  episode(row, limit) {
     const steps = [row];
-    for (let last = row; steps.length < most && !last.terminated && !last.truncated && !last.isCutOff; ) {
+    for (let last = row; steps.length < limit && !last.terminated && !last.truncated && !last.isCutOff; ) {
       last = this.later(last, 1);
       if (!last) break;
       steps.push(last);

@@ -105,6 +105,9 @@ importers:
       '@warpline/cuda-core':
         specifier: workspace:^
         version: link:../packages/cuda-core
+      '@warpline/kernel':
+        specifier: workspace:^
+        version: link:../packages/kernel
       '@warpline/losses':
         specifier: workspace:^
         version: link:../packages/losses
@@ -132,6 +135,19 @@ importers:
       node-api-headers:
         specifier: ^1.9.0
         version: 1.9.0
+
+  packages/kernel:
+    dependencies:
+      acorn:
+        specifier: ^8.19.0
+        version: 8.19.2
+    devDependencies:
+      '@warpline/cuda-core':
+        specifier: workspace:^
+        version: link:../cuda-core
+      esbuild:
+        specifier: ^0.28.0
+        version: 0.28.2
 
   packages/losses:
     devDependencies:

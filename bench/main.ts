@@ -21,6 +21,7 @@ const WORKLOAD_FILES = [
   'packages/losses/bench/smoothness.ts',
   'packages/losses/bench/compute-losses.ts',
   'packages/nn/bench/passes.ts',
+  'packages/kernel/bench/rows.ts',
   'packages/cuda-core/bench/floors.ts',
 ];
 

@@ -1,32 +1,25 @@
-// Double DQN on CartPole, with prioritized n-step replay from many environments. The simulator runs on the host;
-// each learning step, from drawing a batch to storing its new priorities, is one graph launch.
+// Double DQN on CartPole, with prioritized n-step replay from many environments. Acting, simulating, storing and
+// learning are all one graph, so the host only launches it and reads the test results.
 // Run it with: pnpm tsx examples/cartpole.ts
-import { type Device, type Graph, openDevice, Random } from '@warpline/cuda-core';
+import { type Device, fill, mean, openDevice, Random } from '@warpline/cuda-core';
+import { rowwise } from '@warpline/kernel';
 import { doubleDqn } from '@warpline/losses';
 import { AdamW, argmax, dense, EpsilonGreedy, Network, sequential } from '@warpline/nn';
 import { type NStepOptions, ReplayBuffer } from '@warpline/replay-buffer';
-import { CartPoles, OBSERVED, TIME_LIMIT } from './cartpole-world.ts';
+import { CartPoles, OBSERVED, TIME_LIMIT, TRANSITION } from './cartpole-world.ts';
 
 const ENVS = 16;
 const BATCH = 64;
 const UPDATES_PER_STEP = 4;
 const STEPS_BETWEEN_TESTS = 250;
-const MOST_STEPS = 20_000;
+const MAX_STEPS = 20_000;
 const TEST_EPISODES = 100;
 
 /** CartPole counts as solved from this mean return over 100 episodes. */
 const SOLVED = 475;
 
-const fields = {
-  obs: { dtype: 'f32', shape: [OBSERVED] },
-  action: { dtype: 'i32' },
-  reward: { dtype: 'f32' },
-  next: { dtype: 'f32', shape: [OBSERVED] },
-  terminated: { dtype: 'u8' },
-  truncated: { dtype: 'u8' },
-} as const;
-
-function captureLearning(network: Network, buffer: ReplayBuffer<typeof fields, NStepOptions>): Graph {
+/** Returns the function that enqueues one update of the network. */
+function learner(network: Network, buffer: ReplayBuffer<typeof TRANSITION, NStepOptions>): () => void {
   const { device } = buffer;
   const batch = buffer.createBatch(BATCH);
   const tdErrors = device.tensor('f32', [BATCH]);
@@ -41,7 +34,7 @@ function captureLearning(network: Network, buffer: ReplayBuffer<typeof fields, N
     clipNorm: 10,
     target: { network: target, rate: 0.01 },
   });
-  return device.capture(() => {
+  return () => {
     buffer.sample(batch);
     device.fork(
       () => now.forward(),
@@ -62,35 +55,44 @@ function captureLearning(network: Network, buffer: ReplayBuffer<typeof fields, N
     now.backward();
     optimizer.step();
     buffer.updatePriorities(batch, tdErrors);
-  });
-}
-
-type Policy = (observations: Float32Array) => Int32Array;
-
-// Greedy, unless it is given an explorer.
-function policyOf(network: Network, count: number, explorer?: EpsilonGreedy): Policy {
-  const { device } = network.weights;
-  const [input, actions] = [device.tensor('f32', [count, OBSERVED]), device.tensor('i32', [count])];
-  const pass = network.bind(input, { training: false });
-  return (observations) => {
-    input.write(observations);
-    pass.forward();
-    if (explorer) explorer.select(pass.output, actions);
-    else argmax(pass.output, actions);
-    return actions.readSync();
   };
 }
 
-// One fresh episode in each copy.
-function meanReturn(worlds: CartPoles, policy: Policy): number {
-  const running = new Set(Array(worlds.count).keys());
-  let total = 0;
-  for (let step = 0; step < TIME_LIMIT && running.size > 0; step++) {
-    const { terminated } = worlds.step(policy(worlds.observations));
-    total += running.size;
-    for (const copy of running) if (terminated[copy]) running.delete(copy);
-  }
-  return total / worlds.count;
+// Adds up the rewards of each environment's first episode.
+const score = rowwise(function score(row: {
+  total: number;
+  hasEnded: number;
+  reward: number;
+  terminated: number;
+}) {
+  return {
+    total: row.hasEnded ? row.total : row.total + row.reward,
+    hasEnded: row.hasEnded || row.terminated,
+  };
+});
+
+/** Returns the function that plays greedy episodes and gives their mean return. */
+function tester(network: Network, random: Random): () => number {
+  const { device } = random;
+  const worlds = new CartPoles(random, TEST_EPISODES);
+  const { action, reward, terminated } = worlds.transition;
+  const pass = network.bind(worlds.state, { training: false });
+  const [total, hasEnded] = [device.tensor('f32', [TEST_EPISODES]), device.tensor('u8', [TEST_EPISODES])];
+  const meanReturn = device.tensor('f32', []);
+  const step = device.capture(() => {
+    pass.forward();
+    argmax(pass.output, action);
+    worlds.step();
+    score({ total, hasEnded, reward, terminated }, { total, hasEnded });
+  });
+  return () => {
+    worlds.reset();
+    fill(total, 0);
+    fill(hasEnded, 0);
+    step.launch(TIME_LIMIT);
+    mean(total, meanReturn);
+    return meanReturn.readSync()[0];
+  };
 }
 
 /** Trains until CartPole is solved or the steps run out, and yields the result of each test on the way. */
@@ -104,7 +106,7 @@ export function* trainCartPole(
     capacity: 4096 * ENVS,
     envs: ENVS,
     seed,
-    fields,
+    fields: TRANSITION,
     prioritized: { beta: { steps: 20_000 } },
     nStep: {
       n: 5,
@@ -115,19 +117,25 @@ export function* trainCartPole(
       next: 'next',
     },
   });
-  using learning = captureLearning(network, buffer);
-  using random = new Random(device, seed, 'starts');
   using explorer = new EpsilonGreedy(device, { epsilon: { from: 1, to: 0.05, steps: 500 }, seed });
-  const [exploring, greedy] = [policyOf(network, ENVS, explorer), policyOf(network, TEST_EPISODES)];
-  const worlds = new CartPoles(random, ENVS);
+  using random = new Random(device, seed, 'environments');
+  using worlds = new CartPoles(random, ENVS);
+  const acting = network.bind(worlds.state, { training: false });
+  const [learn, test] = [learner(network, buffer), tester(network, random)];
 
-  for (let step = 1; step <= MOST_STEPS; step++) {
-    buffer.add(worlds.step(exploring(worlds.observations)));
-    learning.launch(UPDATES_PER_STEP);
-    if (step % STEPS_BETWEEN_TESTS !== 0) continue;
-    const result = meanReturn(new CartPoles(random, TEST_EPISODES), greedy);
-    yield { transitions: step * ENVS, meanReturn: result };
-    if (result >= SOLVED) return;
+  using loop = device.capture(() => {
+    acting.forward();
+    explorer.select(acting.output, worlds.transition.action);
+    worlds.step();
+    buffer.add(worlds.transition);
+    for (let update = 0; update < UPDATES_PER_STEP; update++) learn();
+  });
+
+  for (let steps = STEPS_BETWEEN_TESTS; steps <= MAX_STEPS; steps += STEPS_BETWEEN_TESTS) {
+    loop.launch(STEPS_BETWEEN_TESTS);
+    const meanReturn = test();
+    yield { transitions: steps * ENVS, meanReturn };
+    if (meanReturn >= SOLVED) return;
   }
 }
 

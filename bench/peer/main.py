@@ -11,6 +11,7 @@ import torch
 
 from kernels import smoothness, topk_indices, topk_mask, windows
 from replay import rebuild, replay_step, tree_step
+from rows import advantages, clipped_loss, silu
 from timing import microseconds
 from training import training_step
 
@@ -31,6 +32,10 @@ WORKLOADS = {
     "windows/16384": lambda _: windows(16_384, 2**24),
     "smoothness/32x256": lambda _: smoothness(32, 256),
     "smoothness/256x65536": lambda _: smoothness(256, 65_536),
+    "kernel/elementwise-2^26": lambda _: silu(2**26),
+    "kernel/ppo-loss-256": lambda _: clipped_loss(256),
+    "kernel/ppo-loss-2^20": lambda _: clipped_loss(2**20),
+    "kernel/advantages-128x4096": lambda _: advantages(128, 4096),
 }
 
 

@@ -8,7 +8,7 @@ logs=$(mktemp -d)
 trap 'rm -rf "$logs"' EXIT
 
 # Between them these launch every kernel.
-suites=(packages/{per-tree,replay-buffer,sampler,losses,topk,nn}/test
+suites=(packages/{per-tree,replay-buffer,sampler,losses,topk,nn,kernel}/test
   packages/cuda-core/test/{elementwise,reduce,random,graph,tensor}.test.ts
   apps/trainer/test/{features,labels,policy}.test.ts)
 

@@ -1,0 +1,224 @@
+// The CPU back end: encodes a program for native/interpreter.cc. An instruction is five words: its opcode, its
+// result and three operands. A register holds one value for each lane of a block, and is named by its byte offset.
+import { type Bytecode, faultCode, OPCODES } from '../addon.ts';
+import {
+  type Block,
+  bytesOf,
+  type Constant,
+  type Instruction,
+  type Memory,
+  operandsOf,
+  type Program,
+  type Type,
+  type Value,
+  type Variable,
+} from '../ir/ir.ts';
+import { bitsOf } from './constants.ts';
+
+const SPACES = { buffer: 0, local: 1, table: 2 };
+const WORDS_PER_INSTRUCTION = 5;
+
+/**
+ * The values that die at each instruction. A value that a loop or a later section uses, but did not compute, must
+ * outlive that loop or section.
+ */
+function findDeaths(sections: readonly Block[]): Map<Instruction, Value[]> {
+  const lastUses = new Map<Value, Instruction | undefined>();
+  const depths = new Map<Instruction | Value, number>();
+  const visit = (block: Block, loops: readonly Instruction[]): void => {
+    for (const instruction of block) {
+      const inner = instruction.kind === 'loop' ? [...loops, instruction] : loops;
+      if ('body' in instruction) visit(instruction.body, inner);
+      depths.set(instruction, loops.length);
+      for (const operand of operandsOf(instruction)) {
+        const depth = depths.get(operand);
+        lastUses.set(operand, depth === undefined ? undefined : (inner[depth] ?? instruction));
+      }
+    }
+  };
+  for (const section of sections) {
+    visit(section, []);
+    depths.clear();
+  }
+  const deaths = new Map<Instruction, Value[]>();
+  for (const [value, use] of lastUses) if (use && !deaths.get(use)?.push(value)) deaths.set(use, [value]);
+  return deaths;
+}
+
+/** Reuses the registers of dead values, so that a block's working set stays in the CPU's first cache. */
+class Registers {
+  bytes = 0;
+  readonly #offsets = new Map<Value | Variable, number>();
+  readonly #free: Record<number, number[]> = { 4: [], 8: [] };
+
+  has(holder: Value | Variable): boolean {
+    return this.#offsets.has(holder);
+  }
+
+  /** Constants and variables hold their values throughout, so they never take a used register. */
+  of(holder: Value | Variable): number {
+    let offset = this.#offsets.get(holder);
+    if (offset === undefined) {
+      const isTemporary = 'kind' in holder && holder.kind !== 'constant';
+      offset = (isTemporary ? this.#free[bytesOf(holder.type)].pop() : undefined) ?? this.#grow(holder.type);
+      this.#offsets.set(holder, offset);
+    }
+    return offset;
+  }
+
+  release(value: Value): void {
+    this.#free[bytesOf(value.type)].push(this.of(value));
+  }
+
+  #grow(type: Type): number {
+    this.bytes += bytesOf(type);
+    return this.bytes - bytesOf(type);
+  }
+}
+
+class Encoder {
+  readonly #registers = new Registers();
+  readonly #deaths: Map<Instruction, Value[]>;
+  readonly #offsets = new Map<Memory, number>();
+  readonly #setup: number[] = [];
+  readonly #tables: (readonly number[])[] = [];
+  readonly #bytesUsed = { local: 0, table: 0 };
+  #code: number[] = [];
+  #depth = 0;
+
+  constructor(private readonly program: Program) {
+    this.#deaths = findDeaths([program.prologue, program.body, program.epilogue]);
+  }
+
+  encode(): Bytecode {
+    const [prologue, body, epilogue] = [this.program.prologue, this.program.body, this.program.epilogue].map(
+      (section) => {
+        this.#code = [];
+        this.#encodeBlock(section, 0);
+        return Int32Array.from(this.#code);
+      },
+    );
+    return {
+      setup: Int32Array.from(this.#setup),
+      prologue,
+      body,
+      epilogue,
+      tables: Float64Array.from(this.#tables.flat()),
+      registerBytes: this.#registers.bytes,
+      localBytes: this.#bytesUsed.local,
+      depth: this.#depth,
+    };
+  }
+
+  #encodeBlock(block: Block, depth: number): void {
+    this.#depth = Math.max(this.#depth, depth);
+    for (const instruction of block) {
+      this.#encode(instruction, depth);
+      for (const value of this.#deaths.get(instruction) ?? []) this.#registers.release(value);
+    }
+  }
+
+  #encode(instruction: Instruction, depth: number): void {
+    const register = (holder: Value | Variable): number => this.#register(holder);
+    const emit = (name: string, ...words: number[]): void => push(this.#code, name, words);
+    const position = (): number => this.#code.length / WORDS_PER_INSTRUCTION;
+    switch (instruction.kind) {
+      case 'compute': {
+        const { operation, operands, type } = instruction;
+        emit(
+          `${operation}.${operands.at(-1)?.type}.${type}`,
+          register(instruction),
+          ...operands.map(register),
+        );
+        break;
+      }
+      case 'parameter': {
+        const { source } = instruction;
+        if (typeof source === 'number') emit('number', register(instruction), source);
+        else emit(source, register(instruction));
+        break;
+      }
+      case 'read':
+        emit(`read.${bytesOf(instruction.type)}`, register(instruction), register(instruction.variable));
+        break;
+      case 'write':
+        emit(
+          `write.${bytesOf(instruction.value.type)}`,
+          register(instruction.variable),
+          register(instruction.value),
+        );
+        break;
+      case 'load':
+      case 'store': {
+        const { kind, memory, index } = instruction;
+        const value = kind === 'load' ? instruction : instruction.value;
+        emit(
+          `${kind}.${bytesOf(memory.element)}`,
+          register(value),
+          register(index),
+          this.#locate(memory),
+          SPACES[memory.space],
+        );
+        break;
+      }
+      case 'blockSum':
+        emit(`blockSum.${bytesOf(instruction.type)}`, register(instruction), register(instruction.value));
+        break;
+      case 'barrier':
+        // A block's lanes already run in step.
+        break;
+      case 'check':
+        emit('check', 0, register(instruction.condition), faultCode(instruction.cause));
+        break;
+      case 'if': {
+        const target = this.#code.length + 3;
+        emit('if', 0, register(instruction.condition));
+        this.#encodeBlock(instruction.body, depth + 1);
+        emit('endIf');
+        this.#code[target] = position();
+        break;
+      }
+      case 'loop': {
+        emit('loop');
+        const start = position();
+        this.#encodeBlock(instruction.body, depth + 1);
+        emit('repeatWhile', 0, register(instruction.condition), start);
+        break;
+      }
+    }
+  }
+
+  #register(holder: Value | Variable): number {
+    const isNew = !this.#registers.has(holder);
+    const offset = this.#registers.of(holder);
+    if (isNew && 'kind' in holder && holder.kind === 'constant') this.#setConstant(holder, offset);
+    return offset;
+  }
+
+  #setConstant(constant: Constant, register: number): void {
+    const bits = constant.type === 'bool' ? BigInt(-constant.value) : bitsOf(constant);
+    const words = [bits, bits >> 32n].map((word) => Number(BigInt.asIntN(32, word)));
+    push(this.#setup, `constant.${bytesOf(constant.type)}`, [register, ...words]);
+  }
+
+  #locate(memory: Memory): number {
+    if (memory.space === 'buffer') return memory.position;
+    let offset = this.#offsets.get(memory);
+    if (offset === undefined) {
+      offset = this.#bytesUsed[memory.space];
+      this.#offsets.set(memory, offset);
+      this.#bytesUsed[memory.space] +=
+        bytesOf(memory.element) * (memory.space === 'local' ? memory : memory.values).length;
+      if (memory.space === 'table') this.#tables.push(memory.values);
+    }
+    return offset;
+  }
+}
+
+function push(code: number[], name: string, [result = 0, a = 0, b = 0, c = 0]: readonly number[]): void {
+  const opcode = OPCODES.get(name);
+  if (opcode === undefined) throw new Error(`The interpreter has no instruction ${name}`);
+  code.push(opcode, result, a, b, c);
+}
+
+export const toBytecode = (program: Program): Bytecode => new Encoder(program).encode();

@@ -1,0 +1,13 @@
+// The byte offsets in a kernel's one parameter, as pack_parameters in native/launch.cu lays it out.
+
+/** It begins with these, in 32 bits each. All that follows has 64. */
+export const EXTENT = ['lanes', 'steps', 'rows', 'firstRow', 'rowsPerLane', 'rowsPerStep'] as const;
+
+/** The address of the earliest fault's key, the address of the flag that says there is one, and this task's site. */
+export const FAULTS_OFFSET: number = 4 * EXTENT.length;
+
+/** A binding is an address, and then the stride of a step. */
+export const bindingOffset = (position: number): number => FAULTS_OFFSET + 24 + 16 * position;
+
+export const numberOffset = (bindings: number, position: number): number =>
+  bindingOffset(bindings) + 8 * position;

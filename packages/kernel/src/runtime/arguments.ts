@@ -1,0 +1,158 @@
+// Checks the arguments of a call.
+import {
+  ArgumentError,
+  type Device,
+  DisposedError,
+  type DType,
+  expectOptions,
+  expectTensor,
+  Random,
+  refuse,
+  sizeOf,
+  Tensor,
+} from '@warpline/cuda-core';
+import { addressOf } from '../addon.ts';
+import type { Fields, InputType, NumberType } from '../compiler/signature.ts';
+import type { FloatType } from '../ir/ir.ts';
+import { MAX_INDEX } from '../limits.ts';
+import { rowIndex, timeIndex, Whole } from '../markers.ts';
+import type { CallOptions } from '../types.ts';
+import type { Call } from './call.ts';
+import type { Kernel } from './kernel.ts';
+
+export type Input = Tensor | Whole | number | boolean | typeof rowIndex | typeof timeIndex;
+
+export const FLOAT_DTYPES: readonly DType[] = ['f32', 'f64', 'bf16', 'f16'];
+
+/** The tensor of an input that all rows share: one in `whole`, or one with no axes. */
+export function sharedTensorOf(input: Input): Tensor | undefined {
+  if (input instanceof Whole) return input.tensor;
+  return input instanceof Tensor && input.shape.length === 0 ? input : undefined;
+}
+
+export const hasRows = (input: Input): input is Tensor => input instanceof Tensor && input.shape.length > 0;
+
+/** The checked arguments of one call, which are all on one device. */
+export class Arguments {
+  readonly inputs: Fields<Input>;
+  #device?: Device;
+
+  constructor(
+    readonly label: string,
+    inputs: unknown,
+  ) {
+    this.inputs = this.fields('inputs', inputs).map(([name, input]) => [name, this.#input(name, input)]);
+  }
+
+  get device(): Device {
+    if (!this.#device) throw new ArgumentError(`${this.label}: a call needs at least one tensor`);
+    return this.#device;
+  }
+
+  /** An object's entries, less those that are undefined. */
+  fields(noun: string, object: unknown): Fields<unknown> {
+    const isRecord =
+      typeof object === 'object' &&
+      object !== null &&
+      !(Symbol.iterator in object) &&
+      !(object instanceof Tensor);
+    if (!isRecord) refuse(`${this.label}: ${noun}`, 'an object with a field for each', object);
+    return Object.entries(object).filter(([, value]) => value !== undefined);
+  }
+
+  tensor(name: string, value: unknown, dtype?: readonly DType[]): Tensor {
+    const tensor = expectTensor(`${this.label}: ${name}`, value, { dtype, device: this.#device });
+    this.#device = tensor.device;
+    return tensor;
+  }
+
+  /** Tensors that the call writes. None may be an input that every row reads. */
+  outputs(noun: string, object: unknown, dtype?: readonly DType[]): Fields<Tensor> {
+    return this.fields(noun, object).map(([name, value]) => [
+      name,
+      this.output(`${noun}.${name}`, value, dtype),
+    ]);
+  }
+
+  output(name: string, value: unknown, dtype?: readonly DType[]): Tensor {
+    const tensor = this.tensor(name, value, dtype);
+    for (const [inputName, input] of this.inputs) {
+      const shared = sharedTensorOf(input);
+      if (shared && isSameMemory(shared, tensor)) {
+        throw new ArgumentError(
+          `${this.label}: ${name} must not share memory with inputs.${inputName}, which every row reads`,
+        );
+      }
+    }
+    return tensor;
+  }
+
+  random(options: CallOptions, otherOptions: readonly string[] = []): Random | undefined {
+    const { random } = expectOptions(`${this.label}: options`, options, [
+      'random',
+      ...otherOptions,
+    ] as 'random'[]);
+    if (random === undefined) return undefined;
+    if (!(random instanceof Random)) refuse(`${this.label}: random`, 'a Random', random);
+    if (random.disposed) throw new DisposedError(`${this.label}: random has been disposed`);
+    this.tensor('random', random.counter);
+    return random;
+  }
+
+  /** The lengths of the first `count` axes, from the first tensor that has rows. */
+  leadingAxes(count: number, others: Fields<Tensor>): number[] {
+    const [name, first] =
+      [...this.inputs, ...others].find((field): field is [string, Tensor] => hasRows(field[1])) ?? [];
+    if (!first)
+      throw new ArgumentError(
+        `${this.label}: a call needs an input or an output with rows, to tell how many there are`,
+      );
+    const leading = first.shape.slice(0, count);
+    if (leading.length < count) refuse(`${this.label}: ${name}`, `of ${count} axes or more`, first);
+    if (Math.max(sizeOf(leading), ...leading) > MAX_INDEX)
+      refuse(`${this.label}: ${name}`, `of at most ${MAX_INDEX} rows`, first);
+    return leading;
+  }
+
+  /** `others` also count as inputs. */
+  float({ precision }: Kernel, others: Fields<Input> = []): FloatType {
+    const isDouble = ([, input]: readonly [string, Input]): boolean =>
+      (sharedTensorOf(input) ?? (input as Tensor)).dtype === 'f64';
+    return precision ?? ([...this.inputs, ...others].some(isDouble) ? 'f64' : 'f32');
+  }
+
+  /** `indices` says what the symbols stand for in this kind of call. */
+  bindInputs(call: Call, indices: ReadonlyMap<symbol, InputType>): Fields<InputType> {
+    return this.inputs.map(([name, input]) => {
+      const path = `inputs.${name}`;
+      if (typeof input === 'symbol')
+        return [
+          name,
+          indices.get(input) ??
+            refuse(`${this.label}: ${path}`, 'something else, since only a scan has time', input),
+        ];
+      if (typeof input !== 'object') return [name, call.number(input, typeOfNumber(input))];
+      const shared = sharedTensorOf(input);
+      return [name, shared ? call.shared(path, shared, 'input') : call.rows(path, input as Tensor, 'input')];
+    });
+  }
+
+  #input(name: string, input: unknown): Input {
+    if (typeof input === 'number' || typeof input === 'boolean' || input === rowIndex || input === timeIndex)
+      return input;
+    if (!(input instanceof Whole || input instanceof Tensor))
+      refuse(`${this.label}: inputs.${name}`, 'a tensor, whole(tensor), a number or a boolean', input);
+    this.tensor(`inputs.${name}`, input instanceof Whole ? input.tensor : input);
+    return input;
+  }
+}
+
+/** The core refuses any other overlap between what a call reads and what it writes. */
+export const isSameMemory = (a: Tensor, b: Tensor): boolean =>
+  a.size > 0 && b.size > 0 && addressOf(a) === addressOf(b);
+
+function typeOfNumber(value: number | boolean): NumberType['type'] {
+  if (typeof value === 'boolean') return 'bool';
+  if (!Number.isSafeInteger(value) || Object.is(value, -0)) return 'float';
+  return value === (value | 0) ? 'i32' : 'i64';
+}

@@ -1,0 +1,191 @@
+// One call of a kernel. It gives each argument a place in the launch, and describes it for the compiler.
+import {
+  ArgumentError,
+  bytesPerElement,
+  type Device,
+  type Random,
+  sizeOf,
+  type Tensor,
+} from '@warpline/cuda-core';
+import { addressOf, type Binding, BLOCK_LANES, IS_EMULATED, type Total } from '../addon.ts';
+import { isShort } from '../compiler/inputs.ts';
+import type { NumberType, RandomType, Signature, SumType, TensorType } from '../compiler/signature.ts';
+import type { FloatType } from '../ir/ir.ts';
+import { MAX_ARGUMENTS, MAX_INDEX, MAX_ROW_ELEMENTS } from '../limits.ts';
+import type { Geometry } from './geometry.ts';
+import type { Kernel } from './kernel.ts';
+
+type Access = 'input' | 'output';
+type Walk = Omit<Binding, Access>;
+
+const STILL: Walk = { offset: 0, laneStride: 0, stepStride: 0 };
+const WIDEST_ACCESS = 16;
+
+/** The bytes from one index to the next, along each axis. */
+function stridesOf({ shape, rowStride, dtype }: Tensor): number[] {
+  return shape.map(
+    (_, axis) =>
+      bytesPerElement(dtype) *
+      (axis === shape.length - 1 ? 1 : rowStride * sizeOf(shape.slice(axis + 1, -1))),
+  );
+}
+
+function alignmentOf(distances: readonly number[]): number {
+  let alignment = WIDEST_ACCESS;
+  while (distances.some((distance) => distance % alignment !== 0)) alignment /= 2;
+  return alignment;
+}
+
+export class Call {
+  readonly #bindings: Binding[] = [];
+  readonly #numbers: number[] = [];
+  readonly #totals: Total[] = [];
+  #counter?: Tensor<'u64'>;
+  #scratchBytes = 0;
+
+  constructor(
+    private readonly kernel: Kernel,
+    readonly label: string,
+    private readonly device: Device,
+    readonly geometry: Geometry,
+    readonly float: FloatType,
+  ) {}
+
+  number(value: number | boolean, type: NumberType['type'] = 'float'): NumberType {
+    return { kind: 'number', type, position: this.#numbers.push(Number(value)) - 1 };
+  }
+
+  /** A tensor with one row for each of the call's. */
+  rows(name: string, tensor: Tensor, access: Access): TensorType {
+    const { leading, walk } = this.geometry;
+    if (!leading.every((length, axis) => tensor.shape[axis] === length)) {
+      const remedy = access === 'input' ? '. To give every row all of it, pass it in whole()' : '';
+      throw new ArgumentError(
+        `${this.label}: ${name} must have a shape that begins with ${leading.join(', ')}, like the other tensors, but is ${tensor}${remedy}`,
+      );
+    }
+    if (sizeOf(tensor.shape.slice(leading.length)) > MAX_ROW_ELEMENTS) {
+      throw new ArgumentError(
+        `${this.label}: a row may have at most ${MAX_ROW_ELEMENTS} elements, but ${name} is ${tensor}. Reshape it into more rows`,
+      );
+    }
+    return this.#tensor(name, tensor, access, leading.length, walk);
+  }
+
+  /** A tensor with one row for each lane, or without that axis if there is one lane. */
+  perLane(name: string, tensor: Tensor, hasLaneAxis: boolean): TensorType {
+    return this.#tensor(name, tensor, 'output', Number(hasLaneAxis), ([laneStride = 0]) => ({
+      ...STILL,
+      laneStride,
+    }));
+  }
+
+  /** A tensor that is the same for every row. */
+  shared(name: string, tensor: Tensor, access: Access): TensorType {
+    return this.#tensor(name, tensor, access, 0, () => STILL);
+  }
+
+  /** A tensor that receives a sum over all rows, times `scale`. */
+  sum(name: string, tensor: Tensor, shape: readonly number[], scale: number): SumType {
+    const isPerBlock = isShort(shape);
+    if (isPerBlock && this.#isOneBlock) {
+      return { kind: 'sum', shape, target: this.shared(name, tensor, 'output'), scale: this.number(scale) };
+    }
+    const { lanes } = this.geometry.extent;
+    const count = isPerBlock ? Math.ceil(lanes / BLOCK_LANES) : lanes;
+    const [offset, alignment] = [this.#scratchBytes, bytesPerElement(this.float)];
+    const bytes = tensor.size * alignment;
+    this.#scratchBytes += count * bytes;
+    this.#totals.push({ target: tensor, offset, count, isDouble: this.float === 'f64', scale });
+    const laneStride = isPerBlock ? 0 : bytes;
+    const position = this.#bindings.push({ ...STILL, offset, laneStride }) - 1;
+    return {
+      kind: 'sum',
+      shape,
+      target: {
+        kind: 'tensor',
+        dtype: this.float,
+        shape: [],
+        pitch: 0,
+        position,
+        alignment,
+        laneStride,
+        hasSteps: false,
+        isWritten: true,
+      },
+    };
+  }
+
+  /** Draws from a generator and advances it. Its counter is first copied to `saved`, if that is given. */
+  drawFrom(random: Random | undefined, saved?: Tensor<'u64'>): RandomType | undefined {
+    if (!random) return undefined;
+    const isOneBlock = this.#isOneBlock;
+    if (!isOneBlock) this.#counter = random.counter;
+    return {
+      counter: this.shared('random', random.counter, isOneBlock ? 'output' : 'input'),
+      saved: saved && this.shared('random', saved, 'output'),
+    };
+  }
+
+  run(signature: Omit<Signature, 'float'>): void {
+    const [bindings, numbers] = [this.#bindings.length, this.#numbers.length];
+    if (bindings + numbers > MAX_ARGUMENTS) {
+      throw new ArgumentError(
+        `${this.label}: a call may have at most ${MAX_ARGUMENTS} tensors and numbers. Put related ones in the columns of one tensor`,
+      );
+    }
+    const backend = this.device.kind === 'cuda' && !IS_EMULATED ? 'ptx' : 'bytecode';
+    const { extent, schedule } = this.geometry;
+    const module = this.kernel.compile(
+      this.label,
+      { ...signature, float: this.float },
+      { backend, bindings, numbers, schedule },
+    );
+    if (extent.lanes === 0) return;
+    const finish = { totals: this.#totals, counter: this.#counter };
+    this.kernel.launch(this.label, {
+      module,
+      extent,
+      bindings: this.#bindings,
+      numbers: this.#numbers,
+      finish,
+    });
+  }
+
+  /** Such a launch needs no second kernel to finish its sums and advance its generator. */
+  get #isOneBlock(): boolean {
+    return this.geometry.extent.lanes <= BLOCK_LANES;
+  }
+
+  #tensor(
+    name: string,
+    tensor: Tensor,
+    access: Access,
+    leadingAxes: number,
+    walk: Geometry['walk'],
+  ): TensorType {
+    const { dtype, rowStride } = tensor;
+    const shape = tensor.shape.slice(leadingAxes);
+    const pitch = shape.length < 2 ? 0 : rowStride;
+    if (Math.max(sizeOf(shape), sizeOf(shape.slice(0, -1)) * pitch, ...shape) > MAX_INDEX) {
+      throw new ArgumentError(
+        `${this.label}: ${name} spans more than ${MAX_INDEX} elements. Pass a part of it, with rows(from, to)`,
+      );
+    }
+    const strides = stridesOf(tensor).slice(0, leadingAxes);
+    const { offset, laneStride, stepStride } = walk(strides);
+    const position = this.#bindings.push({ [access]: tensor, offset, laneStride, stepStride }) - 1;
+    const alignment = alignmentOf([addressOf(tensor), ...strides]);
+    return {
+      kind: 'tensor',
+      dtype,
+      shape,
+      pitch,
+      position,
+      alignment,
+      laneStride,
+      hasSteps: stepStride !== 0,
+      isWritten: access === 'output',
+    };
+  }
+}

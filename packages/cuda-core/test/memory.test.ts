@@ -78,7 +78,8 @@ describeDevices('memory', (device) => {
           return rss - heapTotal + heapUsed;
         }
         return Object.entries(loops).map(([name, [count, work]]) => {
-          const warm = bytesAfter(count / 4, work);
+          // Memory settles only after a few thousand calls.
+          const warm = bytesAfter(Math.max(count / 4, Math.min(count, 3000)), work);
           return [name, bytesAfter(count, work) - warm];
         });
       },

@@ -5,11 +5,12 @@ import { rowLengths, wander } from './src/index.js';
 const device = openDevice();
 const random = new Random(device, 1);
 const positions = device.tensor('f32', [256, 400]);
+const position = positions.reshape([positions.size]); // the same memory, with a row for each coordinate
 const distances = device.tensor('f32', [256]);
 const meanDistance = device.tensor('f32', [1]);
 
 const step = device.capture(() => {
-  wander(positions, 1, random);
+  wander({ position, stepSize: 1 }, { position }, { random });
   rowLengths(positions, distances);
   mean(distances, meanDistance);
 });

@@ -9,7 +9,7 @@ struct RowLengths {
   wl::Column<float> lengths;
   WL_FIELDS(vectors, lengths)
 
-  void check() const { wl::require(lengths.size == vectors.rows, "lengths must have one element a row"); }
+  void check() const { wl::require(lengths.size == vectors.rows, "lengths must have one element per row"); }
 
   // Over every `step`-th column from `first`.
   WL_HD float sum_of_squares(int64_t row, int first, int step) const {

@@ -1,21 +1,19 @@
 import { loadAddon } from '@warpline/cuda-core';
+import { rowwise } from '@warpline/kernel';
 
-const addon = loadAddon(import.meta.url);
-const runWander = addon.operation('wander');
-const runRowLengths = addon.operation('rowLengths');
+/** Moves every position up or down by `stepSize`, at random. No position depends on another, so it needs no C++. */
+export const wander = rowwise(
+  ({ position, stepSize }, random) => {
+    if (!Number.isFinite(stepSize)) throw new RangeError('The step size must be finite');
+    return { position: position + (random.uniform() < 0.5 ? -stepSize : stepSize) };
+  },
+  { name: 'wander' },
+);
 
-/**
- * Moves every element up or down by `stepSize`, at random.
- * @param {import('@warpline/cuda-core').Tensor<'f32'>} positions
- * @param {number | import('@warpline/cuda-core').Tensor<'f32'>} stepSize A tensor is read at each launch.
- * @param {import('@warpline/cuda-core').Random} random
- */
-export function wander(positions, stepSize, random) {
-  runWander({ positions, stepSize, counter: random.counter });
-}
+const runRowLengths = loadAddon(import.meta.url).operation('rowLengths');
 
 /**
- * Writes the Euclidean length of each row.
+ * Writes the Euclidean length of each row. A block of threads shares each row, so it is written in C++.
  * @param {import('@warpline/cuda-core').Tensor<'f32'>} vectors
  * @param {import('@warpline/cuda-core').Tensor<'f32'>} lengths
  */

@@ -19,6 +19,7 @@ function messageOf(compute) {
 
 let calls = 0;
 const SHARED = [1, 2];
+const SHARED_OPTIONS = { gain: 2 };
 const bound = Math.max.bind(null, 0);
 const countDown = (n) => (n > 0 ? countDown(n - 1) : 0);
 const doubling = (n) => (n === 0 ? 1 : doubling(n - 1) + doubling(n - 1));
@@ -26,6 +27,12 @@ const squaring = (z, n) => (n === 0 ? z : Math.sin(squaring(z + n, n - 1) * squa
 
 // Each has a message, and the text that its caret must point at.
 const REFUSALS = [
+  [
+    ({ long }) => ({ y: long.reduce((sum, e) => sum + e * SHARED_OPTIONS.gian) }),
+    /this is undefined\. Check its spelling/,
+    'e * SHARED_OPTIONS',
+  ],
+  [({ x }) => ({ y: (x > 0 ? undefined : 1) ?? Math.random() }), /cannot be reproduced/, 'random()'],
   [({ xx }) => ({ y: xx }), /no input `xx`.*: x, v, long/, 'xx }'],
   [({ v }) => ({ y: v * 2 }), /a number is needed here, but this is an array\. Take an element/, 'v * 2'],
   [({ x }) => ({ y: x[0] }), /cannot read an element of a number/, '0]'],

@@ -18,6 +18,7 @@ const spring = new Spring(3);
 const power = (x, n) => (n === 0 ? 1 : x * power(x, n - 1));
 const scaledBy = (factor) => (x) => factor * x;
 const triple = scaledBy(3);
+const FEATURES = Array.from({ length: 50 }, (_, index) => scaledBy(index));
 
 // x and y are fractions, i is from 0 to 4, k from -50 to 49, v has 5 elements, long 40, and table is 50 by 3.
 const FUNCTIONS = {
@@ -254,6 +255,22 @@ const FUNCTIONS = {
     for (let n = 1; n < 50; n++) powers.push(powers[n - 1] * x);
     return powers[Math.abs(k) % 50];
   },
+  'arrays that grow by assignment in a long loop': ({ long, x }) => {
+    const [sums, kept] = [[0], []];
+    for (let at = 1; at < 40; at++) sums[at] = sums[at - 1] + long[at];
+    for (let at = 0, count = 0; at < 34; at++) if (long[at] > x) kept[count++] = long[at];
+    return [...sums, kept.length];
+  },
+  'a variable that only an earlier iteration sets': ({ long }) => {
+    let [previous, best, wave, total] = [undefined, null, Math.cos, 0];
+    for (let at = 0; at < 40; at++) {
+      if (at > 0) total += wave(long[at] - previous);
+      if (at === 0 || long[at] > best.value) best = { at, value: long[at] };
+      [previous, wave] = [long[at], Math.sin];
+    }
+    return [total, best.at];
+  },
+  'a long list of functions': ({ x }) => FEATURES.map((feature) => feature(x)),
   'typed arrays': ({ x, k, long }) => {
     const [bytes, floats, histogram] = [new Uint8Array(2), Float32Array.from([x, 0.1]), new Int32Array(64)];
     bytes[0] = k * 9;

@@ -206,6 +206,20 @@ describeDevices('rowwise', (device) => {
 
   // Row 1 has the first bad value, and row 3 another.
   const FAULTS = [
+    [
+      'a loop whose test hides its real limit',
+      ({ i, all }) => {
+        let [limit, total] = [40, 0];
+        const set = (to) => {
+          limit = to;
+          return true;
+        };
+        for (let at = 0; set(i) && at < limit && set(40); at++) total += all[at];
+        return total;
+      },
+      [3, 41, 40, 9999],
+      /index is out of range/,
+    ],
     ['an index past the end', ({ i }) => [1, 2, 3][i], [0, 3, 2, -1], /index is out of range/],
     ['a fractional index', ({ i }) => [1, 2, 3][i / 2], [0, 1, 2, 3], /index is out of range/],
     [

@@ -12,7 +12,9 @@ import type { IndexType, InputType, NumberType, TensorType } from './signature.t
 
 const READ_ONLY = 'a long input cannot be changed in place. Copy it first, with slice()';
 
-export const isShort = (shape: readonly number[]): boolean => sizeOf(shape) <= SHORT_LENGTH;
+// An empty axis must not hide a long one, since each index of that would still be a nested array.
+export const isShort = (shape: readonly number[]): boolean =>
+  sizeOf(shape.map((length) => length || 1)) <= SHORT_LENGTH;
 
 export interface Input {
   readonly term: Term;

@@ -60,8 +60,10 @@ export function forEachNumber(
     }
     if (shape.length === 0) mismatch(describe(term));
     const [length, ...inner] = shape;
-    const fits = test(context, term, (array) =>
-      isArray(array) ? math.compare('eq', lengthOf(array), length) : mismatch(describe(array)),
+    const fits = test(
+      context,
+      context.forEachDefined(term, (array) => array),
+      (array) => (isArray(array) ? math.compare('eq', lengthOf(array), length) : mismatch(describe(array))),
     );
     if (fits === false && term !== NEVER)
       mismatch(

@@ -21,6 +21,9 @@ import {
 
 export type AnyArray = List | Vector;
 
+const CANNOT_GROW =
+  'an array cannot grow in a loop whose length is only known at run time. Make it with its full length, and assign to its elements';
+
 const wrapTo = (bits: number, shiftBack: '>>' | '>>>') => (context: Context, x: Numeric) =>
   binary(context, shiftBack, binary(context, '<<', x, 32 - bits), 32 - bits);
 
@@ -132,6 +135,17 @@ function* candidates(index: Numeric): Generator<number> {
   for (let position = rangeOf(index).min; position <= rangeOf(index).max; position++) yield position;
 }
 
+/** A loop that walks a long list would run a chain of selects as long as the list, in every iteration. */
+function preferUnrolling(context: Context, list: List, index: Numeric): void {
+  for (let pass = context.pass; pass && list.cells.length > SHORT_LENGTH; pass = pass.outer) {
+    if (typeof index === 'object' && index === pass.count && rangeOf(index).max < MAX_ARRAY_LENGTH) {
+      throw new NeedsUnrolling(
+        'this array holds more than numbers, or was built by push, so a loop over it must be unrolled. Give the loop a constant bound',
+      );
+    }
+  }
+}
+
 const tables = new WeakMap<List, Table>();
 
 /** A long list of constants is looked up in a table, since a chain of selects would be as long as the list. */
@@ -159,6 +173,7 @@ export function getElement(context: Context, array: AnyArray, given: Numeric): T
   if (typeof index === 'number') return array.cells[index].term;
   let element: Term = lookUp(context, array, index) ?? NEVER;
   if (element !== NEVER) return element;
+  preferUnrolling(context, array, given);
   for (const position of candidates(index)) {
     element = context.merge(context.math.compare('eq', index, position), array.cells[position].term, element);
   }
@@ -169,9 +184,14 @@ export function setElement(context: Context, array: AnyArray, given: Numeric, va
   if (array.readOnly) reject(array.readOnly);
   const convert = TYPED_ARRAYS.get(array.type);
   const term = convert ? convert(context, toNumeric(context, value)) : value;
-  if (!convert && array.kind === 'list' && given === lengthOf(array)) {
-    push(context, array, term);
-    return;
+  if (!convert && array.kind === 'list') {
+    if (given === lengthOf(array)) {
+      push(context, array, term);
+      return;
+    }
+    // No value of the index is in range, so a loop must be filling the array from its end.
+    if (context.pass && rangeOf(given).min === lengthOf(array)) throw new NeedsUnrolling(CANNOT_GROW);
+    preferUnrolling(context, array, given);
   }
   const index = checkedIndex(context, array, given);
   if (index === undefined || term === NEVER) return;
@@ -192,10 +212,7 @@ export function push(context: Context, array: AnyArray, term: Term): void {
       `an array that is made with more than ${SHORT_LENGTH} elements cannot grow. Make it with its full length`,
     );
   const index = lengthOf(array);
-  if (rangeOf(index).max === Infinity)
-    throw new NeedsUnrolling(
-      'an array cannot grow in a loop whose length is only known at run time. Make it with its full length, and assign to its elements',
-    );
+  if (array.birth < (context.pass?.start ?? -Infinity)) throw new NeedsUnrolling(CANNOT_GROW);
   checkCapacity(rangeOf(index).max + 1);
   for (const position of candidates(index)) {
     array.cells[position] ??= context.cell(NEVER, array.birth);
@@ -228,12 +245,12 @@ export function elementsOf(context: Context, term: Term): Term[] {
   const length = knownLength(context, term);
   context.spend(length);
   return Array.from({ length }, (_, index) =>
-    context.forEachAlternative(term, (array) => getElement(context, array as AnyArray, index)),
+    context.forEachDefined(term, (array) => getElement(context, array as AnyArray, index)),
   );
 }
 
 export function knownLength(context: Context, term: Term): number {
-  const length = context.forEachAlternative(term, (array) =>
+  const length = context.forEachDefined(term, (array) =>
     isArray(array)
       ? lengthOf(array)
       : reject(`an array is needed here, but this is ${describe(array)}. Check the shapes of the inputs`),

@@ -1,7 +1,7 @@
 // The parts of JavaScript's standard library that kernels can use. They are recognized by identity, so it does not
 // matter what a program calls them.
 import { reject } from '../errors.ts';
-import { type Captured, captureFunction, type Native } from '../reader/capture.ts';
+import { type Captured, captureFunction, type Native, nativeOf } from '../reader/capture.ts';
 import { stopGradient } from '../stop-gradient.ts';
 import { isWhole } from './arithmetic.ts';
 import { ARRAY_METHODS, LIBRARY } from './array-methods.ts';
@@ -39,7 +39,7 @@ export function callLibrary(context: Context, name: keyof typeof LIBRARY, parame
 /** Applies a method to the array that it is called on. Each name has one, so that a union of arrays has one too. */
 const method = (apply: (context: Context, array: AnyArray, parameters: Term[]) => Term): Builtin =>
   builtin((context, parameters, self) =>
-    context.forEachAlternative(self, (array) =>
+    context.forEachDefined(self, (array) =>
       isArray(array)
         ? apply(context, array, parameters)
         : reject('this method must be called on an array. Wrap it in a function'),
@@ -117,7 +117,7 @@ const IMPLEMENTATIONS = new Map<unknown, Implementation>([
   [Number.isInteger, numberTest(({ math }, x) => math.isWholeNumber(x))],
   [Reflect.get(globalThis, 'isFinite'), afterConversion(numberIsFinite)],
   [Reflect.get(globalThis, 'isNaN'), afterConversion(numberIsNaN)],
-  [Array, (context, parameters) => construct(context, { kind: 'native', value: Array }, parameters)],
+  [Array, (context, parameters) => construct(context, nativeOf(Array), parameters)],
   [Array.of, (context, parameters) => listOf(context, parameters)],
   [Array.from, from(Array)],
   [
@@ -211,7 +211,7 @@ export function builtinFor(callee: Term): Pick<Builtin, 'call'> | undefined {
 /** A constant such as `Math.PI`, or a function such as `Array.from`. */
 export function nativeProperty({ value }: Native, key: string): Term {
   const property = Reflect.get(value, key);
-  if (typeof property === 'function') return { kind: 'native', value: property };
+  if (typeof property === 'function') return nativeOf(property);
   return typeof property === 'number'
     ? property
     : reject(`\`${key}\` is not supported here. Check its spelling`);

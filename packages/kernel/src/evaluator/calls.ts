@@ -12,7 +12,7 @@ import { executeBlock } from './statements.ts';
 import { type Closure, describe, is, NEVER, type Term } from './terms.ts';
 
 export function call(context: Context, target: Term, parameters: Term[], self?: Term): Term {
-  return context.forEachAlternative(target, (callee) => {
+  return context.forEachDefined(target, (callee) => {
     const known = is(callee, 'builtin') ? callee : builtinFor(callee);
     if (known) return known.call(context, parameters, self);
     if (!is(callee, 'closure'))

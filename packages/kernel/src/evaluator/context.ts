@@ -1,5 +1,5 @@
 // The state of one partial evaluation, and how it goes down both sides of a branch that is decided at run time.
-import { Diagnostic, reject } from '../errors.ts';
+import { reject } from '../errors.ts';
 import { Builder, type Fragment } from '../ir/builder.ts';
 import type { FaultCause, FloatType, Type, Variable } from '../ir/ir.ts';
 import { MAX_EVALUATION_STEPS } from '../limits.ts';
@@ -16,6 +16,7 @@ import {
   isNullish,
   isNumeric,
   NEVER,
+  type Numeric,
   type Term,
 } from './terms.ts';
 
@@ -24,6 +25,18 @@ export interface Effects<Result> {
   readonly fragment: Fragment;
   readonly result: Result;
   readonly assignments: Map<Cell, Term>;
+}
+
+/** One pass over the body of a loop that is not being unrolled. */
+export interface Pass {
+  readonly outer?: Pass;
+  /** When the loop began. */
+  readonly start: number;
+  /** The loop's counter, if it has one. */
+  count?: Numeric;
+  /** An early pass may see `undefined` in a variable that the iteration before it would have set. */
+  readonly forgivesUndefined: boolean;
+  hasUsedUndefined: boolean;
 }
 
 /** How each long array must be stored, by where it is made. It is learnt by trying, and outlasts a restart. */
@@ -43,6 +56,8 @@ export class Context {
   readonly iterations: Variable = { type: 'i32' };
   /** How many branches and loops around the current code are decided at run time. */
   dynamicDepth = 0;
+  /** The innermost pass that is under way. */
+  pass?: Pass;
   #steps = 0;
   #clock = 0;
   /** The terms that older cells had before the code that is being tried assigned to them. */
@@ -109,6 +124,15 @@ export class Context {
     }
   }
 
+  attemptPass<Result>(pass: Pass, evaluate: () => Result): Effects<Result> {
+    this.pass = pass;
+    try {
+      return this.attemptDynamic(evaluate);
+    } finally {
+      this.pass = pass.outer;
+    }
+  }
+
   /** Makes an attempt happen after all. */
   commit({ fragment, assignments }: Effects<unknown>): void {
     this.builder.inline(fragment);
@@ -162,7 +186,7 @@ export class Context {
     for (const { guard, term: alternative } of term.alternatives) {
       const used = this.branch(
         guard,
-        () => this.#useAlternative(alternative, use),
+        () => this.forEachAlternative(alternative, use),
         () => NEVER,
       );
       result = this.merge(guard, used, result);
@@ -170,26 +194,30 @@ export class Context {
     return result;
   }
 
-  /** Raises a fault, if this point is reached. Where it always would be, it refuses the program instead. */
-  fail(cause: FaultCause, message: string): typeof NEVER {
-    if (this.dynamicDepth === 0) reject(message);
-    this.builder.check(false, cause);
-    return NEVER;
+  /**
+   * The same, where `use` refuses `undefined` and `null`. A variable that only some paths assign to may never be
+   * undefined in practice, so that is left to run time.
+   */
+  forEachDefined(given: Term, use: (term: Term) => Term): Term {
+    return this.forEachAlternative(given, (term) => {
+      if (!isNullish(term)) return use(term);
+      if (term === given) {
+        if (!this.pass?.forgivesUndefined) return use(term);
+        this.pass.hasUsedUndefined = true;
+      }
+      this.builder.check(false, 'functionThrew');
+      return NEVER;
+    });
   }
 
-  // A variable that only some paths assign to may never be undefined in practice, so that is left to run time.
-  #useAlternative(term: Term, use: (term: Term) => Term): Term {
-    try {
-      return this.forEachAlternative(term, use);
-    } catch (error) {
-      if (error instanceof Diagnostic && isNullish(term)) return this.fail('functionThrew', error.message);
-      throw error;
-    }
+  /** Raises a fault, if this point is reached. Where it always would be, it refuses the program instead. */
+  fail(cause: FaultCause, message: string): void {
+    if (this.dynamicDepth === 0) reject(message);
+    this.builder.check(false, cause);
   }
 }
 
 const [NUMBERS, BOOLEANS] = [Symbol('numbers'), Symbol('booleans')];
 
 /** Terms of the same class share one alternative of a union. */
-export const classOf = (term: Term): unknown =>
-  isNumeric(term) ? NUMBERS : isCondition(term) ? BOOLEANS : term;
+const classOf = (term: Term): unknown => (isNumeric(term) ? NUMBERS : isCondition(term) ? BOOLEANS : term);

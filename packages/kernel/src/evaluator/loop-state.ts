@@ -6,7 +6,7 @@ import { integerTypeFor } from './arithmetic.ts';
 import { Carrier } from './carriers.ts';
 import type { Context } from './context.ts';
 import { type Bounds, boundsOf, type Counter, furthestValue } from './counters.ts';
-import type { Cell, Numeric, Term } from './terms.ts';
+import type { Cell, Condition, Numeric, Term } from './terms.ts';
 
 /** Refuses something that a loop can do only if it is unrolled. The loop then tries that. */
 export class NeedsUnrolling extends Diagnostic {}
@@ -19,8 +19,9 @@ interface Counted extends Bounds {
 }
 
 export class LoopState {
+  /** When the loop began. */
+  readonly start: number;
   readonly #context: Context;
-  readonly #start: number;
   readonly #carriers = new Map<Cell, Carrier>();
   #counted?: Counted;
   /** The counter at the start of the current pass. */
@@ -30,7 +31,7 @@ export class LoopState {
 
   constructor(context: Context, counter?: Counter) {
     this.#context = context;
-    this.#start = context.now();
+    this.start = context.now();
     const bounds = boundsOf(context, counter);
     if (!counter || !bounds) return;
     const { min, max } = bounds.range;
@@ -42,10 +43,12 @@ export class LoopState {
     return this.#counted?.maxIterations ?? Infinity;
   }
 
-  loadInLoop(): void {
+  /** Returns the counter, if there is one. */
+  loadInLoop(): Numeric | undefined {
     this.#isWrong = false;
     this.#load(this.#counted?.range);
     this.#count = this.#counted?.counter.cell.term as Numeric;
+    return this.#count;
   }
 
   loadAfterLoop(): void {
@@ -79,12 +82,26 @@ export class LoopState {
     this.#isWrong = true;
   }
 
+  /**
+   * Checks on indices are dropped on the strength of the counter's range, so no test may let it out, however odd.
+   * For an ordinary test, this is known to hold and costs nothing.
+   */
+  checkCounter(goesOn: Condition): void {
+    if (!this.#counted) return;
+    const { builder, math } = this.#context;
+    const { counter, range } = this.#counted;
+    const count = counter.cell.term as Numeric;
+    const isInRange =
+      counter.step > 0 ? math.compare('lt', count, range.max + 1) : math.compare('le', range.min, count);
+    builder.check(math.or(math.not(goesOn), isInRange), 'indexOutOfRange');
+  }
+
   /** Takes account of what a pass assigned to. Returns whether another pass is needed. */
   widen(assignments: ReadonlyMap<Cell, Term>): boolean {
     for (const [cell, term] of assignments) {
       if (this.#carriers.has(cell) || cell === this.#counted?.counter.cell || Object.is(term, cell.term))
         continue;
-      const carrier = new Carrier(this.#context, this.#start);
+      const carrier = new Carrier(this.#context, this.start);
       carrier.widen(cell.term);
       carrier.widen(term);
       this.#carriers.set(cell, carrier);

@@ -12,6 +12,7 @@ import { MAX_ARRAY_LENGTH, MAX_ITERATIONS, SHORT_LENGTH } from '../limits.ts';
 import type { Location } from '../reader/location.ts';
 import { isLibrary } from './array-methods.ts';
 import { listOf } from './arrays.ts';
+import type { Pass } from './context.ts';
 import { boundsOf, type Counter, counterOf } from './counters.ts';
 import { evaluate } from './expressions.ts';
 import { assumeNotJumping, unlessJumping, withTarget } from './jumps.ts';
@@ -100,11 +101,8 @@ function overElements(node: ForOfStatement | ForInStatement, scope: Scope, body:
 function run(loop: Loop): void {
   const { context } = loop.scope;
   const bound = boundsOf(context, loop.counter)?.maxIterations;
-  if (
-    (bound ?? 0) <= SHORT_LENGTH &&
-    tryUnrolling(loop, bound !== undefined, SHORT_LENGTH, MAX_UNROLLED_INSTRUCTIONS)
-  )
-    return;
+  const mayBeShort = (bound ?? 0) <= SHORT_LENGTH;
+  if (mayBeShort && tryUnrolling(loop, bound !== undefined, SHORT_LENGTH, MAX_UNROLLED_INSTRUCTIONS)) return;
   try {
     context.commit(context.attempt(() => roll(loop)));
   } catch (error) {
@@ -168,11 +166,21 @@ function roll(loop: Loop): void {
   const { builder } = context;
   const state = new LoopState(context, loop.counter);
   const sizeBefore = builder.size;
-  for (let pass = 0; pass < MAX_PASSES; pass++) {
+  const outer = context.pass;
+  let forgivesUndefined = true;
+  for (let passes = 0; passes < MAX_PASSES; passes++) {
     builder.size = sizeBefore;
-    const { fragment, result, assignments } = context.attemptDynamic(() => iterateOnce(loop, state));
+    const pass: Pass = { outer, start: state.start, forgivesUndefined, hasUsedUndefined: false };
+    const { fragment, result, assignments } = context.attemptPass(pass, () => iterateOnce(loop, state, pass));
     if (state.widen(assignments)) continue;
+    if (pass.hasUsedUndefined && !outer?.forgivesUndefined) {
+      // No iteration sets the variable after all. One more pass finds the place, and refuses it.
+      forgivesUndefined = false;
+      continue;
+    }
+    if (outer) outer.hasUsedUndefined ||= pass.hasUsedUndefined;
 
+    state.checkCounter(true);
     state.save();
     const condition = context.math.as('bool', result);
     builder.appendLoop({
@@ -190,11 +198,11 @@ function roll(loop: Loop): void {
 }
 
 /** Returns whether the loop goes on. */
-function iterateOnce(loop: Loop, state: LoopState): Condition {
+function iterateOnce(loop: Loop, state: LoopState, pass: Pass): Condition {
   const { scope } = loop;
   const { context } = scope;
   const { builder } = context;
-  state.loadInLoop();
+  pass.count = state.loadInLoop();
   assumeNotJumping(scope);
   const iterations = builder.op.add(builder.read(context.iterations), 1);
   builder.write(context.iterations, iterations);
@@ -208,6 +216,7 @@ function iterateOnce(loop: Loop, state: LoopState): Condition {
     state.confirmCounter(1);
     context.assign(goesOn, loop.test(scope));
     state.confirmCounter(1);
+    state.checkCounter(goesOn.term as Condition);
   });
   state.save();
   return goesOn.term as Condition;

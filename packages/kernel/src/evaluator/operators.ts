@@ -21,7 +21,7 @@ import {
 const unwrapped = (term: Term): Term => (is(term, 'list') && term.isScalar ? term.cells[0].term : term);
 
 export function toNumeric(context: Context, given: Term): Numeric {
-  const numeric = context.forEachAlternative(given, (alternative) => {
+  const numeric = context.forEachDefined(given, (alternative) => {
     const term = unwrapped(alternative);
     if (isCondition(term)) return context.math.fromCondition(term);
     if (isNumeric(term)) return term;
@@ -65,7 +65,7 @@ function equals(context: Context, left: Term, right: Term, isStrict: boolean): C
     ) {
       reject('an array or object that a loop has replaced has no identity to compare. Compare its contents');
     }
-    return is(a, 'native') && is(b, 'native') ? a.value === b.value : a === b;
+    return a === b;
   };
   return test(context, left, (a) => test(context, right, (b) => compare(unwrapped(a), unwrapped(b))));
 }

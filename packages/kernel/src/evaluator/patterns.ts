@@ -54,7 +54,7 @@ function bindArray({ elements }: ArrayPattern, term: Term, scope: Scope): void {
   const { context } = scope;
   for (const [index, element] of elements.entries()) {
     if (!element) continue;
-    const part = context.forEachAlternative(term, (array) => {
+    const part = context.forEachDefined(term, (array) => {
       if (!isArray(array))
         reject(`an array is needed here, but this is ${describe(array)}. Check the shapes of the inputs`);
       if (element.type === 'RestElement') return callLibrary(context, 'slice', [array, index]);

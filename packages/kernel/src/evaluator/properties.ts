@@ -21,7 +21,7 @@ export const keyList = (keys: readonly string[]): string =>
   JSON.stringify(Object.keys(Object.fromEntries(keys.map((key) => [key, 0]))));
 
 export function keysOf(context: Context, term: Term): string[] {
-  const keys = context.forEachAlternative(term, (object) =>
+  const keys = context.forEachDefined(term, (object) =>
     is(object, 'struct')
       ? object.keys.term
       : reject(`an object is needed here, but this is ${describe(object)}. Use an object literal`),
@@ -61,8 +61,8 @@ function forEachAccess(
   key: Term,
   access: (object: Term, key: Term) => Term,
 ): Term {
-  return context.forEachAlternative(target, (object) =>
-    context.forEachAlternative(key, (name) => access(object, name)),
+  return context.forEachDefined(target, (object) =>
+    context.forEachDefined(key, (name) => access(object, name)),
   );
 }
 

@@ -46,6 +46,14 @@ export interface Unusable {
 
 export type Captured = Primitive | CapturedFunction | CapturedArray | CapturedObject | Native | Unusable;
 
+const natives = new WeakMap<object, Native>();
+
+/** There is only one for each value, so that they can be compared. */
+export function nativeOf(value: object): Native {
+  if (!natives.has(value)) natives.set(value, { kind: 'native', value });
+  return natives.get(value) as Native;
+}
+
 const unusable = (reason: string): Unusable => ({ kind: 'unusable', reason });
 const isKind = <Kind extends string>(
   value: Captured,
@@ -110,7 +118,7 @@ class Reader {
     const refusal = refusalOf(value);
     if (refusal) return unusable(refusal);
     if (typeof value === 'function') return this.#captureFunction(value as AnyFunction);
-    if (value === Math) return { kind: 'native', value };
+    if (value === Math) return nativeOf(value);
     if (!Array.isArray(value) && !types.isTypedArray(value)) return { kind: 'object', properties: new Map() };
     if (value.length > MAX_ARRAY_LENGTH)
       return unusable(
@@ -148,7 +156,7 @@ class Reader {
 
   #captureFunction(original: AnyFunction): Captured {
     const source = parseFunction(original);
-    if (!source) return { kind: 'native', value: original };
+    if (!source) return nativeOf(original);
     const paths = freePaths(source.node);
     const captured: CapturedFunction = {
       kind: 'function',

@@ -56,7 +56,12 @@ class Writer {
     if (depth <= 0) return this.pick(this.scope.floats);
     const [f, n] = [() => this.float(depth - 1 - this.random.below(2)), () => this.integer(depth - 1)];
     const other = () =>
-      this.choose([3, f], [2, this.constant], [1, () => `«${n()}»`], [0.3, () => `««${n()}» / «${n()}»»`]);
+      this.choose(
+        [3, f],
+        [2, this.constant],
+        [1, () => `«${this.isDifferentiable ? `${n()} % 9 + 0` : n()}»`],
+        [0.3, () => `««${n()}» / «${n()}»»`],
+      );
     const operator = () => this.pick(['+', '-', '*', '*', '/']);
     const callback = (parameters) =>
       this.nested({ floats: [...this.scope.floats, ...parameters, ...parameters] }, f);

@@ -99,7 +99,7 @@ describe('a lasting edge', () => {
         (sum, row, index) => sum + row.split(',').at(-1) * (bids[8402 + index] - bids[8401 + index]),
         0,
       );
-    expect(gross / run.runs[0].policy.gross).toBeCloseTo(1, 0.7);
+    expect(gross / run.runs[0].policy.gross).toBeCloseTo(1, 2);
   });
 
   test('gets the same verdict from evaluate, and another under other costs', async () => {

@@ -43,7 +43,7 @@ test.each([
   ],
   [{ settings: { fee: 0.01 } }, true, /^There is a signal, and it survives costs\..*a fee of 0.01/],
   [{ settings: { fee: '0.5bp' } }, true, /a fee of 0.5 bp/],
-  [{ runs: [run({ net: 19 })] }, false, /no clear profit.*tell from luck/],
+  [{ runs: [run({ net: 19 })] }, false, /no clear profit.*tell from luck\.$/],
   [{ runs: [run({ net: -5 })] }, false, /no clear profit.*-5.00.*loses to the spread alone/],
   [{ runs: [run({ flat: true })] }, true, /made \+50.00.*saved as flat/],
   [{ runs: [run({ blocks: 19 })] }, false, /too short to tell whether it survives costs.*have 19/],

@@ -23,13 +23,16 @@ export function decisionRows(from: number, to: number, interval: number): Int32A
 }
 
 async function readSegment(snapshots: Snapshots, span: Span, interval: number): Promise<BacktestSegment> {
-  const { columns, calendar } = snapshots;
+  const { survey, columns, calendar, warmupRows } = snapshots;
   const { series, from, to, end, ordersEnd } = span;
   const [fills, times] = await Promise.all([
     columns.fills.rows(from, to).read(),
     columns.times.rows(from, to).read(),
   ]);
-  const rows = decisionRows(from, Math.min(to, ordersEnd), interval);
+  // Decisions fall on the same rows as in `predict`, which counts from the end of the warm-up.
+  const warm = survey.series[series].start + warmupRows;
+  const first = warm + Math.ceil((from - warm) / interval) * interval;
+  const rows = decisionRows(first, Math.min(to, ordersEnd), interval);
   // A piece of a longer span closes where its last row's order would fill.
   const close = Math.min(fillRow(fills[to - 1 - from]), end - 1);
   const prices = await readPrices(snapshots, series, from, close + 1);

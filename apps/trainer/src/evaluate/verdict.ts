@@ -115,7 +115,8 @@ function describeTrading(profit: ProfitTest, { fee, size, evidence }: VerdictSet
   } else if (median.net > 0 && !median.significant) {
     sentences.push('That is too small to tell from luck.');
   }
-  sentences.push(...describeBreakEven(profit));
+  // The fee that a lucky profit could bear would only mislead.
+  if (median.significant || median.net <= 0) sentences.push(...describeBreakEven(profit));
   if (median.unfilled > 0) {
     sentences.push(
       `${count(median.unfilled)} of its orders did not fill, because the book was one-sided, crossed or too thin for a size of ${size}.`,

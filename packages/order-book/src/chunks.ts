@@ -2,7 +2,7 @@ import { InputError } from './errors.ts';
 import { checkPassOptions, Pass, type PassOptions } from './inputs/pass.ts';
 import { LIMITS } from './limits.ts';
 import { bookKey, LEVELS, type RowSource, SLOTS } from './rows.ts';
-import type { SeriesSink } from './series/book-state.ts';
+import type { OpenSeries, SeriesSink } from './series/book-state.ts';
 import { describeBook, SeriesBuilder } from './series/builder.ts';
 import { Hash } from './series/hash.ts';
 import type { SeriesStats } from './series/scan-stats.ts';
@@ -48,6 +48,8 @@ export interface SnapshotChunk {
   tradeVolume: Float32Array;
   /** 1 if there was a trade, even one of unknown side. */
   isTrade: Uint8Array;
+  /** One value per snapshot for each of the survey's `extraColumns`, row by row. NaN is an empty cell. */
+  extra: Float32Array;
 }
 
 /** Options for the second pass. */
@@ -70,6 +72,7 @@ export interface PlannedSeries {
 export interface ReadPlan {
   sources: RowSource[];
   selection: Selection;
+  extraCount: number;
   /** By book key, and then by ordinal. */
   series: Map<string, Map<number, PlannedSeries>>;
 }
@@ -86,7 +89,7 @@ function dataChangedError(what: string): InputError {
   );
 }
 
-function createChunk(series: number, offset: number, count: number): SnapshotChunk {
+function createChunk(series: number, offset: number, count: number, extraCount: number): SnapshotChunk {
   return {
     series,
     offset,
@@ -102,12 +105,13 @@ function createChunk(series: number, offset: number, count: number): SnapshotChu
     day: new Int32Array(count),
     tradeVolume: new Float32Array(count),
     isTrade: new Uint8Array(count),
+    extra: new Float32Array(count * extraCount),
   };
 }
 
 /** Levels are copied two at a time, which halves the cost. This is the number of pairs on a side. */
 const PAIRS = LEVELS / 2;
-const EMPTY_CHUNK = createChunk(0, 0, 0);
+const EMPTY_CHUNK = createChunk(0, 0, 0, 0);
 
 function pairsOf(column: Int32Array | Float32Array): BigInt64Array {
   return new BigInt64Array(column.buffer);
@@ -137,6 +141,7 @@ function timeHalvesOf(
 interface ChunkQueue {
   /** The number of snapshots in every chunk except the last of a series. */
   size: number;
+  extraCount: number;
   ready: SnapshotChunk[];
   spare: SnapshotChunk[];
 }
@@ -176,6 +181,8 @@ class ChunkWriter implements SeriesSink {
     chunk.day[row] = snapshot.day;
     chunk.tradeVolume[row] = snapshot.tradeVolume;
     chunk.isTrade[row] = snapshot.isTrade ? 1 : 0;
+    const { extraCount } = this.queue;
+    if (extraCount > 0) chunk.extra.set(snapshot.extra, row * extraCount);
     snapshot.addTo(this.hash, this.exchangeHash);
     if (row + 1 === chunk.count) {
       this.queue.ready.push(chunk);
@@ -217,11 +224,11 @@ class ChunkWriter implements SeriesSink {
   private startChunk(): SnapshotChunk {
     const left = this.series.stats.snapshots - this.written;
     if (left === 0) throw dataChangedError(this.book);
-    const { size, spare } = this.queue;
+    const { size, spare, extraCount } = this.queue;
     const used = left >= size ? spare.pop() : undefined;
     this.chunk = used
       ? { ...used, series: this.series.id, offset: this.written }
-      : createChunk(this.series.id, this.written, Math.min(left, size));
+      : createChunk(this.series.id, this.written, Math.min(left, size), extraCount);
     this.pairs = levelPairsOf(this.chunk);
     this.halves = timeHalvesOf(this.chunk);
     return this.chunk;
@@ -235,14 +242,15 @@ export async function* readChunks(plan: ReadPlan, options: ChunkOptions): AsyncG
     MIN_CHUNK_SIZE,
     Math.min(MAX_CHUNK_SIZE, Math.floor(MAX_BUFFERED_SNAPSHOTS / plan.series.size)),
   );
-  const queue: ChunkQueue = { size: chunkSize, ready: [], spare: [] };
+  const queue: ChunkQueue = { size: chunkSize, extraCount: plan.extraCount, ready: [], spare: [] };
   let unread = [...plan.series.values()].reduce((sum, series) => sum + series.size, 0);
-  const builder = new SeriesBuilder(plan.selection, ({ book }, ordinal) => {
+  const openSeries: OpenSeries = ({ book }, ordinal) => {
     const series = plan.series.get(bookKey(book))?.get(ordinal);
     if (!series) return NULL_SINK;
     unread--;
     return new ChunkWriter(series, describeBook(book), queue);
-  });
+  };
+  const builder = new SeriesBuilder(plan.selection, openSeries, plan.extraCount);
 
   const pass = new Pass('read', plan.sources, options);
   for (const source of plan.sources) {

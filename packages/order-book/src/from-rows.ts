@@ -1,7 +1,7 @@
 import { check, checkOptions, isIterable, isListOf } from './arguments.ts';
 import { BookList } from './book-list.ts';
 import type { Calendar } from './calendar.ts';
-import { InputError } from './errors.ts';
+import { InputError, quote } from './errors.ts';
 import { EVENT, LEVELS, RowBatch, type RowSource, SLOTS } from './rows.ts';
 import { MAX_TIME } from './time.ts';
 
@@ -24,6 +24,8 @@ export interface Row {
   trade?: number;
   /** Marks a row that halts trading, resumes it, or empties the book. */
   event?: 'halt' | 'resume' | 'clear';
+  /** The values of the source's `extraColumns`, by name. One that is absent reads as NaN. */
+  extra?: Readonly<Record<string, number | null | undefined>>;
 }
 
 /** Options for {@link fromRows}. */
@@ -32,6 +34,8 @@ export interface RowOptions {
   calendar?: Calendar;
   /** True if the rows show every change to the book. By default they count as samples. */
   hasEveryEvent?: boolean;
+  /** The names that a row's `extra` may have. */
+  extraColumns?: readonly string[];
 }
 
 function isSide(levels: readonly Level[]): boolean {
@@ -45,7 +49,7 @@ function isTime(time: bigint): boolean {
   return typeof time === 'bigint' && time >= 0n && time <= MAX_TIME;
 }
 
-function findProblem(row: Row): string | undefined {
+function findProblem(row: Row, extraColumns: readonly string[]): string | undefined {
   if (typeof row?.symbol !== 'string') return 'symbol must be a string';
   if (typeof (row.venue ?? '') !== 'string') return 'venue must be a string';
   if (!isTime(row.time)) return 'time must be a bigint of nanoseconds since 1970';
@@ -57,16 +61,25 @@ function findProblem(row: Row): string | undefined {
   if (row.event !== undefined && !['halt', 'resume', 'clear'].includes(row.event)) {
     return 'event must be halt, resume or clear';
   }
+  if (row.extra === undefined) return undefined;
+  if (typeof row.extra !== 'object' || row.extra === null) return 'extra must be an object of numbers';
+  for (const [name, value] of Object.entries(row.extra)) {
+    if (!extraColumns.includes(name))
+      return `extra has ${quote(name)}, which the option extraColumns does not list`;
+    if (typeof (value ?? 0) !== 'number') return `extra's ${quote(name)} must be a number`;
+  }
   return undefined;
 }
 
-function append(batch: RowBatch, row: Row, book: number): void {
+function append(batch: RowBatch, row: Row, book: number, extraColumns: readonly string[]): void {
   const index = batch.count++;
   batch.book[index] = book;
   batch.time[index] = row.time;
   batch.exchangeTime[index] = row.exchangeTime ?? 0n;
   batch.event[index] = EVENT[row.event ?? (row.trade === undefined ? 'quote' : 'trade')];
   batch.tradeVolume[index] = row.trade ?? 0;
+  for (const [column, name] of extraColumns.entries())
+    batch.extra[column][index] = row.extra?.[name] ?? Number.NaN;
   for (let slot = 0; slot < SLOTS; slot++) {
     const level = slot < LEVELS ? row.bids[slot] : row.asks[slot - LEVELS];
     batch.price[index * SLOTS + slot] = level?.[0] ?? Number.NaN;
@@ -86,20 +99,22 @@ export function fromRows(
   check(typeof name === 'string', 'name', 'a string', name);
   check(typeof rows === 'function', 'rows', 'a function that gives the rows', rows);
   checkOptions(options);
-  const { calendar, hasEveryEvent = false } = options;
+  const { calendar, hasEveryEvent = false, extraColumns = [] } = options;
   check(typeof hasEveryEvent === 'boolean', 'hasEveryEvent', 'true or false', hasEveryEvent);
+  const areNames = isListOf(extraColumns, (column) => typeof column === 'string');
+  check(areNames, 'extraColumns', 'an array of names', extraColumns);
 
-  async function* batches(): AsyncGenerator<RowBatch> {
+  async function* batches(_signal?: AbortSignal, chosen: readonly string[] = []): AsyncGenerator<RowBatch> {
     const list = new BookList(name);
-    const batch = new RowBatch(list.books);
+    const batch = new RowBatch(list.books).withExtraColumns(chosen.length);
     let count = 0;
     const given = rows();
     check(isIterable(given), 'the result of rows()', 'iterable', given);
     for await (const row of given) {
       count++;
-      const inputError = findProblem(row);
+      const inputError = findProblem(row, extraColumns);
       if (inputError) throw new InputError(`${inputError}.`, { file: name, place: `row ${count}` });
-      append(batch, row, list.indexOf({ symbol: row.symbol, venue: row.venue ?? '', calendar }));
+      append(batch, row, list.indexOf({ symbol: row.symbol, venue: row.venue ?? '', calendar }), chosen);
       if (batch.count === batch.capacity) {
         yield batch;
         batch.count = 0;
@@ -107,5 +122,5 @@ export function fromRows(
     }
     yield batch;
   }
-  return { name, format: 'rows', hasEveryEvent, batches };
+  return { name, format: 'rows', hasEveryEvent, extraColumns, batches };
 }

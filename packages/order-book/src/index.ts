@@ -5,6 +5,7 @@ export { InputError, type InputLocation } from './errors.ts';
 export { compareFingerprint } from './fingerprint.ts';
 export { writeDbn } from './formats/databento/dbn-writer.ts';
 export { fromRows, type Level, type Row, type RowOptions } from './from-rows.ts';
+export type { ExtraColumnChoice } from './inputs/extra-columns.ts';
 export { type OpenedInputs, type OpenOptions, openInputs } from './inputs/open.ts';
 export type { PassOptions, Progress } from './inputs/pass.ts';
 export type { SkipEntry, SkippedFile } from './inputs/walk.ts';

@@ -38,6 +38,8 @@ export interface InspectedFile {
   name: string;
   /** `lobster`, `dbn`, `databento-csv`, `databento-json` or `tardis`, or a row source's own. */
   format: string;
+  /** The numeric columns that it has besides the book. */
+  extraColumns: string[];
   /** The number of rows in the file. */
   rows: number;
   /** Rows with either side empty, or both, counted before any are merged. */
@@ -181,6 +183,7 @@ export async function inspect(inputs: readonly Input[], options: SurveyOptions =
     return {
       name: source.name,
       format: source.format,
+      extraColumns: [...(source.extraColumns ?? [])],
       ...counts,
       snapshots: books.reduce((sum, book) => sum + book.snapshots, 0),
       dropped: sumDropped(books.map((book) => book.dropped)),

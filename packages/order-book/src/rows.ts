@@ -75,6 +75,8 @@ export class RowBatch {
   readonly price: Float64Array;
   /** The size at each of those prices. */
   readonly size: Float32Array;
+  /** One array for each extra column that `batches` was asked for, in that order. NaN is an empty cell. */
+  extra: Float32Array[] = [];
 
   constructor(
     /** The source's books. The list may grow from batch to batch, but its entries never change. */
@@ -104,6 +106,13 @@ export class RowBatch {
     this.flags = new Uint8Array(memory, endOffset(this.event), capacity);
   }
 
+  /** Makes room for this many extra columns. */
+  withExtraColumns(count: number): this {
+    check(Number.isInteger(count) && count >= 0, 'count', 'a whole number', count);
+    this.extra = Array.from({ length: count }, () => new Float32Array(this.capacity));
+    return this;
+  }
+
   /** The number of bytes that a batch of this capacity needs. */
   static bytesFor(capacity: number): number {
     check(Number.isInteger(capacity), 'capacity', 'a whole number', capacity);
@@ -126,11 +135,17 @@ export interface RowSource {
   readonly bytes?: number;
   /** True if the rows show every change to the book. By default they count as samples, which may miss changes. */
   readonly hasEveryEvent?: boolean;
+  /** The names of the numeric columns that it has besides the book. */
+  readonly extraColumns?: readonly string[];
   /**
    * Streams the rows, in time order within each book. Every call must give the same rows. A source that can go a
-   * long time without yielding should stop when `signal` is aborted.
+   * long time without yielding should stop when `signal` is aborted. `extraColumns` names those to put in each
+   * batch's `extra`.
    */
-  batches(signal?: AbortSignal): AsyncIterable<RowBatch> | Iterable<RowBatch>;
+  batches(
+    signal?: AbortSignal,
+    extraColumns?: readonly string[],
+  ): AsyncIterable<RowBatch> | Iterable<RowBatch>;
 }
 
 /** The path of a file, zip or folder, or a source of rows. */

@@ -7,6 +7,7 @@ import {
   type SnapshotChunk,
 } from './chunks.ts';
 import { fingerprintOf } from './fingerprint.ts';
+import { type ExtraColumnChoice, loadExtraColumns } from './inputs/extra-columns.ts';
 import { type OpenOptions, openInputs } from './inputs/open.ts';
 import { orderSources } from './inputs/order.ts';
 import { checkPassOptions, Pass, type PassOptions } from './inputs/pass.ts';
@@ -24,7 +25,10 @@ import { findTimeAtRank } from './series/time-sampler.ts';
 import { compareTimes } from './time.ts';
 
 /** Options for {@link survey} and `inspect`. */
-export interface SurveyOptions extends SeriesOptions, PassOptions, OpenOptions {}
+export interface SurveyOptions extends SeriesOptions, PassOptions, OpenOptions {
+  /** The extra numeric columns to load. By default none is, so they cost nothing and are not in the fingerprint. */
+  extraColumns?: ExtraColumnChoice;
+}
 
 /** A book that is used. */
 export interface SurveyedBook extends BookCounts {
@@ -87,6 +91,8 @@ export interface Survey {
   leftOut: LeftOutBook[];
   /** Book by book, and in time order within a book. */
   series: Series[];
+  /** The names of the columns in each chunk's `extra`, as the files spell them. */
+  extraColumns: string[];
   /** The times of the earliest and the latest snapshot, in nanoseconds since the Unix epoch. */
   firstTime: bigint;
   lastTime: bigint;
@@ -202,12 +208,14 @@ export async function survey(inputs: readonly Input[], options: SurveyOptions = 
   checkPassOptions(options);
   const selection = new Selection(options);
   const stats = new ScanStats(options);
-  const { sources: given, paths, skipped } = await openInputs(inputs, options);
+  const { sources: opened, paths, skipped } = await openInputs(inputs, options);
+  const { sources: given, extraColumns } = loadExtraColumns(opened, options.extraColumns);
+  const extraCount = extraColumns.length;
   const { sources, copies } = await orderSources(given, options.signal);
   for (const [copy, { name }] of copies)
     skipped.push({ name: copy.name, reason: `the same rows as ${name}` });
 
-  const builder = new SeriesBuilder(selection, stats.openSeries);
+  const builder = new SeriesBuilder(selection, stats.openSeries, extraCount);
   const pass = new Pass('survey', sources, options);
   const files: Survey['files'] = [];
   for (const source of sources) {
@@ -233,9 +241,11 @@ export async function survey(inputs: readonly Input[], options: SurveyOptions = 
     skipped,
     ...counts,
     series,
+    extraColumns,
     ...timeline(kept, stride),
     fingerprint: fingerprintOf(kept, stride),
     isChangedByFlags: allStats.some(isChangedByFlags),
-    chunks: (passOptions = {}) => readChunks({ sources, selection, series: planned }, passOptions),
+    chunks: (passOptions = {}) =>
+      readChunks({ sources, selection, extraCount, series: planned }, passOptions),
   };
 }

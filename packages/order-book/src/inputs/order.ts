@@ -37,16 +37,20 @@ function columnsOf(batch: RowBatch): NodeJS.TypedArray[] {
     // NaN and zero each have several bit patterns, and an empty level's size means nothing.
     prices.map((value) => (Number.isNaN(value) ? Number.POSITIVE_INFINITY : value + 0)),
     size.subarray(0, count * SLOTS).map((value, slot) => (Number.isNaN(prices[slot]) ? 0 : value)),
+    ...batch.extra.map((column) => column.subarray(0, count)),
   ];
 }
 
 /** Hashes all of a source's rows. Each column has its own hash, so that the batch size does not affect the result. */
 async function digest(source: RowSource, signal: AbortSignal | undefined): Promise<string> {
-  const hashes = Array.from({ length: 8 }, () => createHash('sha256'));
+  const hashes = [createHash('sha256')];
   let books: RowBatch['books'] = [];
   for await (const batch of batchesOf(source, signal)) {
     signal?.throwIfAborted();
-    for (const [index, column] of columnsOf(batch).entries()) hashes[index].update(column);
+    for (const [index, column] of columnsOf(batch).entries()) {
+      hashes[index] ??= createHash('sha256');
+      hashes[index].update(column);
+    }
     books = batch.books;
   }
   for (const book of books) hashes[0].update(bookKey(book));

@@ -1,3 +1,4 @@
+import { check } from '../arguments.ts';
 import { formatCount, InputError } from '../errors.ts';
 import { checkBookCount, checkName } from '../limits.ts';
 import {
@@ -46,6 +47,8 @@ export class SeriesBuilder {
   constructor(
     private readonly selection: Selection,
     private readonly openSeries: OpenSeries,
+    /** The number of extra columns in each batch. */
+    private readonly extraCount = 0,
   ) {}
 
   startSource({ name, batches, hasEveryEvent }: RowSource): void {
@@ -64,6 +67,8 @@ export class SeriesBuilder {
     const source = this.sourceNames.length - 1;
     const levels = this.precomputedLevels?.get(batch) ?? this.findLevels(batch);
     const sharingBatch: Snapshot[] = [];
+    const hasExtra = this.extraCount > 0;
+    if (hasExtra) this.checkExtra(batch);
     for (let row = 0; row < count; row++) {
       this.sourceRows++;
       const index = book[row];
@@ -104,6 +109,11 @@ export class SeriesBuilder {
       pending.hasEveryEvent &&= this.hasEveryEvent;
       if (!pending.sharesBatchLevels) sharingBatch.push(pending);
       pending.setLevels(levels, row);
+      if (hasExtra && !pending.setExtra(batch.extra, row)) {
+        throw this.inputError(
+          'an extra column is infinite, or too large for float32. Fix or empty the cell.',
+        );
+      }
     }
     for (const snapshot of sharingBatch) snapshot.copyLevels();
   }
@@ -147,6 +157,11 @@ export class SeriesBuilder {
     }
     // Accepting a time that has jumped ahead would put every good row before it out of order.
     return !state.isLastTimeBad && this.time.since(this.exchangeTimeOf(batch, row)) > MAX_FEED_DELAY;
+  }
+
+  private checkExtra({ extra, count }: RowBatch): void {
+    const valid = extra.length === this.extraCount && extra.every((column) => column.length >= count);
+    check(valid, `extra in each batch of ${this.sourceName}`, 'one array per column asked for', extra);
   }
 
   private findLevels(batch: RowBatch): NormalizedLevels {

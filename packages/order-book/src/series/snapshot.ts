@@ -6,6 +6,7 @@ import { NormalizedLevels } from './levels.ts';
 /** Scratch space for the words of a snapshot that are hashed. The first is a float. */
 const WORDS = new Int32Array(8);
 const FLOATS = new Float32Array(WORDS.buffer);
+const NO_EXTRA = new Float32Array(0);
 
 /** A book at one time, with the trades made at that time. Each book reuses one of these for all its rows. */
 export class Snapshot {
@@ -29,6 +30,10 @@ export class Snapshot {
   isBadBook = false;
   /** Whether all its rows came from sources that hold every event. */
   hasEveryEvent = true;
+  /** The extra columns of its last row. */
+  extra = NO_EXTRA;
+  /** The same memory as words, padded to an even number for the hash. It is undefined without extra columns. */
+  private extraWords: Int32Array | undefined;
 
   /** Whether its levels still point into a batch. */
   get sharesBatchLevels(): boolean {
@@ -46,13 +51,28 @@ export class Snapshot {
     this.row = row;
   }
 
+  /** Copies a row of the extra columns, and returns whether none of the values is infinite. */
+  setExtra(columns: Float32Array[], row: number): boolean {
+    if (!this.extraWords) {
+      this.extraWords = new Int32Array(columns.length + (columns.length % 2));
+      this.extra = new Float32Array(this.extraWords.buffer as ArrayBuffer, 0, columns.length);
+    }
+    for (let column = 0; column < columns.length; column++) {
+      const value = columns[column][row];
+      if (Math.abs(value) === Number.POSITIVE_INFINITY) return false;
+      // Equal values must have equal bits, and NaN and zero each have several.
+      this.extra[column] = Number.isNaN(value) ? Number.NaN : value + 0;
+    }
+    return true;
+  }
+
   /** Copies its levels out of the batch. */
   copyLevels(): void {
     this.own.copyRow(this.levels, this.row);
     this.setLevels(this.own, 0);
   }
 
-  /** Adds the book, the trades and the receive times to one hash, and the exchange's times to another. */
+  /** Adds the book, the trades, the extra columns and the receive times to one hash, and the exchange's times to another. */
   addTo(hash: Hash, exchangeHash: Hash): void {
     const { levels, row, time, until, exchangeTime, exchangeUntil } = this;
     FLOATS[0] = this.tradeVolume;
@@ -64,6 +84,7 @@ export class Snapshot {
     WORDS[6] = until.low;
     WORDS[7] = until.high;
     hash.add(WORDS, 0, 8);
+    if (this.extraWords) hash.add(this.extraWords, 0, this.extraWords.length);
     if (exchangeTime.equals(time) && exchangeUntil.equals(until)) return;
     WORDS[0] = exchangeTime.low;
     WORDS[1] = exchangeTime.high;

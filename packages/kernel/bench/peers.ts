@@ -5,9 +5,9 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { type Device, openDevice, Random } from '@warpline/cuda-core';
-import { type Draws, rowwise } from '@warpline/kernel';
+import { rowwise } from '@warpline/kernel';
 import { expectClose, measure, median, seeded, timeInGraph } from '@warpline/testing/bench';
-import { CartPoles, cartPole } from '../../../examples/cartpole-world.ts';
+import { CartPoles } from '../../../examples/cartpole-world.ts';
 import { cartPoleStep, clippedLoss, silu } from './rows.ts';
 
 const ROWS = 4096;
@@ -74,6 +74,22 @@ function timeLoop(loop: () => void): number {
   return median(Array.from({ length: 15 }, once));
 }
 
+// The example's own function makes several objects per step, which would flatter the kernel. This makes none.
+function stepCartPoles(states: Float32Array, ages: Int32Array): void {
+  for (let row = 0, at = 0; row < ROWS; row++, at += 4) {
+    const [sin, cos] = [Math.sin(states[at + 2]), Math.cos(states[at + 2])];
+    const push = (-10 + 0.05 * states[at + 3] * states[at + 3] * sin) / 1.1;
+    const spinUp = (9.8 * sin - cos * push) / (0.5 * (4 / 3 - (0.1 / 1.1) * cos * cos));
+    states[at] += 0.02 * states[at + 1];
+    states[at + 1] += 0.02 * (push - (0.05 / 1.1) * spinUp * cos);
+    states[at + 2] += 0.02 * states[at + 3];
+    states[at + 3] += 0.02 * spinUp;
+    if (++ages[row] < 500 && Math.abs(states[at]) <= 2.4 && Math.abs(states[at + 2]) <= 0.2094) continue;
+    for (let index = at; index < at + 4; index++) states[index] = 0.1 * Math.random() - 0.05;
+    ages[row] = 0;
+  }
+}
+
 // Each loop is written out, so that V8 can inline its function and remove the objects.
 function compareWithJavaScript(device: Device): void {
   const random = seeded(1);
@@ -132,15 +148,11 @@ function compareWithJavaScript(device: Device): void {
   );
 
   const worlds = new CartPoles(new Random(device, 1), ROWS);
-  const draws = { uniform: (low = 0, high = 1) => low + (high - low) * Math.random() } as Draws;
-  const states = Array.from({ length: ROWS }, () => ({ state: [0.01, 0, 0, 0], age: 0 }));
+  const [states, ages] = [new Float32Array(4 * ROWS), new Int32Array(ROWS)];
   compare(
     "CartPole's step",
     () => worlds.step(),
-    () => {
-      for (let row = 0; row < ROWS; row++)
-        states[row] = cartPole({ state: states[row].state, age: states[row].age, action: 0 }, draws);
-    },
+    () => stepCartPoles(states, ages),
   );
 }
 

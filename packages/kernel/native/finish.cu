@@ -1,17 +1,23 @@
 // Adds up the blocks' partial sums, in the same order on both back ends, and advances the random counter.
 #include <warpline/parallel.h>
 
-#include "launch.h"
+#include "block_sum.h"
 
 namespace wl::kernel {
 namespace {
 
+// Two at a time, so that a GPU waits for both loads at once.
 WL_HD double sum_for_lane(const Total& total, const uint8_t* scratch, int64_t element, int lane) {
+  const auto partial = [&](int64_t index) -> double {
+    const void* partials = scratch + total.offset;
+    const int64_t at = index * total.target.size() + element;
+    if (index >= total.count) return 0;
+    return total.is_double ? static_cast<const double*>(partials)[at]
+                           : static_cast<const float*>(partials)[at];
+  };
   double sum = 0;
-  for (int64_t partial = lane; partial < total.count; partial += kBlockLanes) {
-    sum += load_as<double>(scratch + total.offset, total.is_double ? WL_F64 : WL_F32,
-                           partial * total.target.size() + element);
-  }
+  for (int64_t index = lane; index < total.count; index += 2 * kBlockLanes)
+    sum += partial(index) + partial(index + kBlockLanes);
   return sum;
 }
 
@@ -27,23 +33,15 @@ WL_DEVICE void finish_kernel(const Finish& work, const uint8_t* scratch) {
   const Total& total = work.totals[blockIdx.y];
   if (blockIdx.x >= total.target.size()) return;
 
-  __shared__ double sums[kBlockLanes];
-  sums[lane] = sum_for_lane(total, scratch, blockIdx.x, lane);
-  for (int half = kBlockLanes / 2; half > 0; half /= 2) {
-    __syncthreads();
-    if (lane < half) sums[lane] += sums[lane + half];
-  }
-  if (lane == 0) store_total(total, blockIdx.x, sums[0]);
+  const double sum = sum_threads(sum_for_lane(total, scratch, blockIdx.x, lane));
+  if (lane == 0) store_total(total, blockIdx.x, sum);
 }
 #endif
 
 void finish_element(const Total& total, const uint8_t* scratch, int64_t element) {
   double sums[kBlockLanes];
   for (int lane = 0; lane < kBlockLanes; ++lane) sums[lane] = sum_for_lane(total, scratch, element, lane);
-  for (int half = kBlockLanes / 2; half > 0; half /= 2) {
-    for (int lane = 0; lane < half; ++lane) sums[lane] += sums[lane + half];
-  }
-  store_total(total, element, sums[0]);
+  store_total(total, element, sum_lanes(sums));
 }
 
 }  // namespace

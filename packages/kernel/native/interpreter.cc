@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "block_sum.h"
 #include "frame.h"
 
 namespace wl::kernel {
@@ -58,18 +59,11 @@ WL_VECTORIZED void write(Frame& frame, const Instruction& instruction) {
   });
 }
 
-// In the GPU's order: a tree within each warp of 32 lanes, then warp after warp.
 template <class T>
 void block_sum(Frame& frame, const Instruction& instruction) {
-  T values[kBlockLanes] = {}, sum = 0;
+  T values[kBlockLanes] = {};
   std::copy_n(frame.at<T>(instruction.a), frame.lanes, values);
-  for (T* warp = values; warp < values + kBlockLanes; warp += 32) {
-    for (int half = 16; half > 0; half /= 2) {
-      for (int lane = 0; lane < half; ++lane) warp[lane] += warp[lane + half];
-    }
-    sum += warp[0];
-  }
-  std::fill_n(frame.at<T>(instruction.result), kBlockLanes, sum);
+  std::fill_n(frame.at<T>(instruction.result), kBlockLanes, sum_lanes(values));
 }
 
 // Memory. In a load or a store, a is the index, c the space, and b a position among the launch's bindings or
@@ -135,6 +129,25 @@ template <class Element, class Bits>
 WL_VECTORIZED void store(Frame& frame, const Instruction& instruction) {
   const Bits* source = frame.at<Bits>(instruction.result);
   for_elements<Element>(frame, instruction, [=](int lane, Element& element) { element = source[lane]; });
+}
+
+// Transposes each lane's row of `a` elements into the local array at `result`, or out of it.
+template <class Element, bool is_in>
+void stage(Frame& frame, const Instruction& instruction) {
+  constexpr int kLine = 64 / sizeof(Element);
+  const auto [rows, lane_stride, unused] = Memory<Element>(frame, instruction);
+  auto* local = reinterpret_cast<Element*>(frame.locals + instruction.result * kBlockLanes);
+  for (int first = 0, length = instruction.a; first < length; first += kLine) {
+    const int count = smaller(kLine, length - first);
+    for (int lane = 0, lanes = frame.lanes; lane < lanes; ++lane) {
+      if (!frame.mask->lanes[lane]) continue;
+      Element *row = rows + lane * lane_stride + first, *column = local + first * kBlockLanes + lane;
+#pragma GCC unroll 16
+      for (int index = 0; index < count; ++index) {
+        is_in ? column[index * kBlockLanes] = row[index] : row[index] = column[index * kBlockLanes];
+      }
+    }
+  }
 }
 
 // Control. a is the condition, and b the instruction to jump to.
@@ -211,6 +224,14 @@ const Opcodes& opcodes() {
         {"store.2", store<uint16_t, uint32_t>},
         {"store.4", store<uint32_t, uint32_t>},
         {"store.8", store<uint64_t, uint64_t>},
+        {"stageIn.1", stage<uint8_t, true>},
+        {"stageIn.2", stage<uint16_t, true>},
+        {"stageIn.4", stage<uint32_t, true>},
+        {"stageIn.8", stage<uint64_t, true>},
+        {"stageOut.1", stage<uint8_t, false>},
+        {"stageOut.2", stage<uint16_t, false>},
+        {"stageOut.4", stage<uint32_t, false>},
+        {"stageOut.8", stage<uint64_t, false>},
         {"if", begin_if},
         {"endIf", end_if},
         {"loop", begin_loop},

@@ -16,6 +16,7 @@ const MOVES = { up: [0, 1], down: [0, -1], left: [-1, 0] };
 const { floor, max, PI } = Math;
 const spring = new Spring(3);
 const power = (x, n) => (n === 0 ? 1 : x * power(x, n - 1));
+const larger = (a, b) => (a > b ? a : b);
 const scaledBy = (factor) => (x) => factor * x;
 const triple = scaledBy(3);
 const FEATURES = Array.from({ length: 50 }, (_, index) => scaledBy(index));
@@ -77,6 +78,10 @@ const FUNCTIONS = {
     Math.atan2(y, x),
     ...v.map(Math.sin),
   ],
+  'extremes of negated integers': ({ i, k }) =>
+    [max(i, -k, k - 9), Math.min(-i, k, 3 - k), Math.abs(k % 7), larger(larger(i, -(k % 8)), k - 9)].map(
+      (n) => n + 0,
+    ),
   powers: ({ x, i, k }) => [
     x ** 2,
     x ** 3,

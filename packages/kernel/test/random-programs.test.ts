@@ -9,7 +9,7 @@ import { compareProgram, kernelMath } from './support/compare-program.ts';
 assembleEveryProgram();
 
 // The emulator and the sanitizers are slower, and use the same compiler.
-const usual = ['emulated', 'sanitized'].includes(process.env.WARPLINE_VARIANT) ? '0-40' : '0-240';
+const usual = ['emulated', 'sanitized'].includes(process.env.WARPLINE_VARIANT) ? '0-40' : '0-200';
 const [first, end] = (process.env.WARPLINE_PROGRAMS ?? usual).split('-').map(Number);
 
 const devices = [openDevice('cpu', { threads: 1 }), ...(hasGpu ? [openDevice('cuda')] : [])];

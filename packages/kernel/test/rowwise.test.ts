@@ -136,6 +136,24 @@ describeDevices('rowwise', (device) => {
     expectSame(target.readSync(), expected);
   });
 
+  test.each(['u8', 'f16', 'f64'])('writes long rows of %s, but not one that faults', (dtype) => {
+    const values = Array.from({ length: 300 }, (_, row) =>
+      Array.from({ length: 70 }, (_, column) => (row + column) % 200),
+    );
+    const [wide, x] = [tensorOf(device, values), device.tensor(dtype, [300, 70])];
+    cast(wide, x);
+    rowwise((row) => ({ x: row.x.map((value) => value + [1][+(row.index === 260)]) }))(
+      { x, index: rowIndex },
+      { x },
+    );
+    expect(() => device.synchronizeSync()).toThrow(/ 260\)$/);
+    cast(x, wide);
+    expectSame(
+      wide.readSync(),
+      values.flatMap((row, index) => row.map((value) => value + (index !== 260))),
+    );
+  });
+
   test('swaps two long rows in place', () => {
     const [a, b] = [1, 2].map((seed) => seeded(seed).floats(100));
     const [p, q] = [device.from(a, [2, 50]), device.from(b, [2, 50])];

@@ -3,9 +3,11 @@
 import { type Bytecode, faultCode, OPCODES } from '../addon.ts';
 import {
   type Block,
+  type Buffer,
   bytesOf,
   type Constant,
   type Instruction,
+  type Local,
   type Memory,
   operandsOf,
   type Program,
@@ -13,7 +15,9 @@ import {
   type Value,
   type Variable,
 } from '../ir/ir.ts';
+import { expand } from '../ir/lower.ts';
 import { bitsOf } from './constants.ts';
+import { stageRows } from './staging.ts';
 
 const SPACES = { buffer: 0, local: 1, table: 2 };
 const WORDS_PER_INSTRUCTION = 5;
@@ -79,6 +83,7 @@ class Registers {
 class Encoder {
   readonly #registers = new Registers();
   readonly #deaths: Map<Instruction, Value[]>;
+  readonly #staged: Map<Buffer, Local>;
   readonly #offsets = new Map<Memory, number>();
   readonly #setup: number[] = [];
   readonly #tables: (readonly number[])[] = [];
@@ -88,16 +93,17 @@ class Encoder {
 
   constructor(private readonly program: Program) {
     this.#deaths = findDeaths([program.prologue, program.body, program.epilogue]);
+    this.#staged = stageRows(program.body);
   }
 
   encode(): Bytecode {
-    const [prologue, body, epilogue] = [this.program.prologue, this.program.body, this.program.epilogue].map(
-      (section) => {
-        this.#code = [];
-        this.#encodeBlock(section, 0);
-        return Int32Array.from(this.#code);
-      },
-    );
+    const prologue = this.#section(() => this.#encodeBlock(this.program.prologue, 0));
+    const body = this.#section(() => {
+      this.#copyStagedRows('stageIn');
+      this.#encodeBlock(this.program.body, 0);
+      this.#copyStagedRows('stageOut');
+    });
+    const epilogue = this.#section(() => this.#encodeBlock(this.program.epilogue, 0));
     return {
       setup: Int32Array.from(this.#setup),
       prologue,
@@ -108,6 +114,24 @@ class Encoder {
       localBytes: this.#bytesUsed.local,
       depth: this.#depth,
     };
+  }
+
+  #section(encode: () => void): Int32Array {
+    this.#code = [];
+    encode();
+    return Int32Array.from(this.#code);
+  }
+
+  #copyStagedRows(direction: 'stageIn' | 'stageOut'): void {
+    for (const [{ isWritten, element, position }, local] of this.#staged) {
+      if (isWritten !== (direction === 'stageOut')) continue;
+      push(this.#code, `${direction}.${bytesOf(element)}`, [
+        this.#locate(local),
+        local.length,
+        position,
+        SPACES.buffer,
+      ]);
+    }
   }
 
   #encodeBlock(block: Block, depth: number): void {
@@ -150,7 +174,8 @@ class Encoder {
         break;
       case 'load':
       case 'store': {
-        const { kind, memory, index } = instruction;
+        const { kind, index } = instruction;
+        const memory = this.#staged.get(instruction.memory as Buffer) ?? instruction.memory;
         const value = kind === 'load' ? instruction : instruction.value;
         emit(
           `${kind}.${bytesOf(memory.element)}`,
@@ -207,8 +232,8 @@ class Encoder {
     if (offset === undefined) {
       offset = this.#bytesUsed[memory.space];
       this.#offsets.set(memory, offset);
-      this.#bytesUsed[memory.space] +=
-        bytesOf(memory.element) * (memory.space === 'local' ? memory : memory.values).length;
+      const bytes = bytesOf(memory.element) * (memory.space === 'local' ? memory : memory.values).length;
+      this.#bytesUsed[memory.space] += bytes;
       if (memory.space === 'table') this.#tables.push(memory.values);
     }
     return offset;
@@ -221,4 +246,4 @@ function push(code: number[], name: string, [result = 0, a = 0, b = 0, c = 0]: r
   code.push(opcode, result, a, b, c);
 }
 
-export const toBytecode = (program: Program): Bytecode => new Encoder(program).encode();
+export const toBytecode = (program: Program): Bytecode => new Encoder(expand(program)).encode();

@@ -3,7 +3,7 @@ import { channel } from 'node:diagnostics_channel';
 import { addBytecode, addPtx } from '../addon.ts';
 import { toBytecode } from '../backends/bytecode.ts';
 import { type Layout, toPtx } from '../backends/ptx.ts';
-import { lower } from '../ir/lower.ts';
+import { prune } from '../ir/lower.ts';
 import type { CapturedFunction } from '../reader/capture.ts';
 import { assemble } from './assemble.ts';
 import type { Signature } from './signature.ts';
@@ -17,7 +17,7 @@ const ptxChannel = channel('warpline.kernel.ptx');
 
 /** Returns the module's id. */
 export function compile(source: CapturedFunction, signature: Signature, target: Target): number {
-  const program = lower(assemble(source, signature));
+  const program = prune(assemble(source, signature));
   if (ptxChannel.hasSubscribers) ptxChannel.publish(toPtx(program, target));
   return target.backend === 'ptx' ? addPtx(toPtx(program, target)) : addBytecode(toBytecode(program));
 }

@@ -87,17 +87,9 @@ export class Elements {
     private readonly builder: Builder,
     readonly type: TensorType,
   ) {
-    const { dtype, position, alignment, laneStride, hasSteps, isWritten } = type;
+    const { kind, dtype, shape, pitch, ...placement } = type;
     this.codec = CODECS[dtype];
-    this.buffer = {
-      space: 'buffer',
-      element: this.codec.element,
-      position,
-      alignment,
-      laneStride,
-      hasSteps,
-      isWritten,
-    };
+    this.buffer = { space: 'buffer', element: this.codec.element, ...placement };
   }
 
   load(index: Value | number): Value {

@@ -35,6 +35,8 @@ export interface Buffer {
   readonly laneStride: number;
   /** Whether it moves from step to step, by a stride that the launch gives. */
   readonly hasSteps: boolean;
+  /** For a row with no gaps that is only read, or written in full, its number of elements. */
+  readonly rowLength?: number;
 }
 
 /** An array that belongs to one lane. */

@@ -1,4 +1,4 @@
-// Prepares a program for the back ends: expands every operation that is not a primitive, and checks the limits.
+// Prepares a program for the back ends.
 import { Diagnostic, reject } from '../errors.ts';
 import { MAX_ITERATIONS, MAX_LOCAL_BYTES } from '../limits.ts';
 import { Builder } from './builder.ts';
@@ -13,11 +13,14 @@ import {
   type Value,
 } from './ir.ts';
 import { OPERATIONS } from './operations.ts';
+import { type Routine, routineName } from './routines.ts';
 
 /** Copies blocks through a new builder, which simplifies and shares what the expansions have in common. */
 class Expander {
   readonly #builder = new Builder();
   readonly #copies = new Map<Instruction | Value, Value | undefined>();
+
+  constructor(private readonly routines: ReadonlyMap<string, Routine>) {}
 
   section(block: Block): Block {
     return this.#builder.fragment(() => this.#copyBlock(block))[0].block;
@@ -40,7 +43,8 @@ class Expander {
       case 'compute': {
         const operands = instruction.operands.map((operand) => this.#copyOf(operand));
         const { expand } = OPERATIONS[instruction.operation];
-        return expand ? expand(builder, ...operands) : builder.op[instruction.operation](...operands);
+        const isExpanded = expand && !this.routines.has(routineName(instruction));
+        return isExpanded ? expand(builder, ...operands) : builder.op[instruction.operation](...operands);
       }
       case 'parameter':
         return builder.parameter(instruction.source);
@@ -108,14 +112,20 @@ function withoutLoopLimit(block: Block): Block {
     );
 }
 
-export function lower({ prologue, body, epilogue }: Program): Program {
+/** Removes what is not needed, and checks that the rest is within the limits. */
+export function prune({ prologue, body, epilogue }: Program): Program {
   const program = removeDeadCode({
     prologue,
     body: maxIterationsOf(body) > MAX_ITERATIONS ? body : withoutLoopLimit(body),
     epilogue,
   });
   checkLocalMemory(program);
-  const expander = new Expander();
+  return program;
+}
+
+/** Expands every operation that is neither a primitive nor a call of one of the routines. */
+export function expand(program: Program, routines: ReadonlyMap<string, Routine> = new Map()): Program {
+  const expander = new Expander(routines);
   return removeDeadCode({
     prologue: expander.section(program.prologue),
     body: expander.section(program.body),

@@ -54,11 +54,22 @@ const rounded =
   (type: Type) =>
     isFloat(type) ? `${mnemonic}.rn.${type}` : `${forIntegers}.${ptxType(type)}`;
 const roundedToWhole = (mode: string) => (type: Type) => `cvt.${mode}.${type}.${type}`;
-// PTX ignores a NaN operand, but JavaScript returns it.
-const keepingNaN = (mnemonic: string) => (type: Type) =>
-  isFloat(type)
-    ? `{ .reg .pred nan; setp.nan.${type} nan, $1, $2; ${mnemonic}.${type} $0, $1, $2; @nan add.rn.${type} $0, $1, $2; }`
-    : `${mnemonic}.${ptxType(type)}`;
+
+// For sm_90, CUDA 13.0 fuses max(max(a, -b), c) into one instruction and loses the minus sign, whether it is written
+// with max or with selects. It cannot fuse across an operation with a zero that it does not know to be zero.
+const withoutFusing = (type: Type, template: string): string =>
+  type === 'i32' ? `${template} xor.b32 $0, $0, %zero;` : template;
+
+function extreme(mnemonic: string): Operation['ptx'] {
+  return (type) => {
+    const plain = `${mnemonic}.${ptxType(type)} $0, $1, $2;`;
+    // PTX ignores a NaN operand, but JavaScript returns it.
+    if (isFloat(type))
+      return `{ .reg .pred nan; setp.nan.${type} nan, $1, $2; ${plain} @nan add.rn.${type} $0, $1, $2; }`;
+    return withoutFusing(type, plain);
+  };
+}
+
 const shift = (mnemonic: (type: Type) => string) => (type: Type) =>
   type === 'i32'
     ? mnemonic(type)
@@ -154,12 +165,12 @@ export const OPERATIONS: Record<OperationName, Operation> = {
     partials: ({ select, lt }, [x]) => [select(lt(0, x), 1, select(lt(x, 0), -1, x))],
   },
   min: {
-    ptx: keepingNaN('min'),
+    ptx: extreme('min'),
     partials: ({ lt, not }, [a, b]) => [not(lt(b, a)), lt(b, a)],
     range: atCorners(Math.min),
   },
   max: {
-    ptx: keepingNaN('max'),
+    ptx: extreme('max'),
     partials: ({ lt, not }, [a, b]) => [not(lt(a, b)), lt(a, b)],
     range: atCorners(Math.max),
   },
@@ -223,7 +234,7 @@ export const OPERATIONS: Record<OperationName, Operation> = {
     a.max < b.min || b.max < a.min ? false : a.min === b.max && a.max === b.min ? true : undefined,
   ),
   select: {
-    ptx: (type) => `selp.${ptxType(type)} $0, $2, $3, $1;`,
+    ptx: (type) => withoutFusing(type, `selp.${ptxType(type)} $0, $2, $3, $1;`),
     partials: ({ not }, [condition]) => [0, condition, not(condition)],
     range: (_, a, b) => union(a, b),
     simplify({ op: { and, or, not } }, condition, a, b) {

@@ -69,7 +69,8 @@ export class Call {
         `${this.label}: a row may have at most ${MAX_ROW_ELEMENTS} elements, but ${name} is ${tensor}. Reshape it into more rows`,
       );
     }
-    return this.#tensor(name, tensor, access, leading.length, walk);
+    const type = this.#tensor(name, tensor, access, leading.length, walk);
+    return type.shape.length < 2 || tensor.contiguous ? { ...type, rowLength: sizeOf(type.shape) } : type;
   }
 
   /** A tensor with one row for each lane, or without that axis if there is one lane. */

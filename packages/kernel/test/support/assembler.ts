@@ -16,7 +16,7 @@ const canAssemble =
 function joined(modules) {
   const [header] = modules[0].match(/^.*\.address_size 64\n/s);
   const renamed = modules.map((text, index) =>
-    text.slice(header.length).replace(/\b(row_function|table\d+)\b/g, `$1_${index}`),
+    text.slice(header.length).replace(/\b(row_function\w*|routine_\w+)\b/g, `$1_${index}`),
   );
   return header + renamed.join('');
 }

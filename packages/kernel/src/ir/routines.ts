@@ -1,0 +1,46 @@
+// Math functions as subroutines. The driver takes time in proportion to the code that it compiles, so a program
+// with many calls of `Math` has one copy of each function that it uses often.
+import { Builder } from './builder.ts';
+import { type Block, type Compute, instructionsOf, type Program, type Variable } from './ir.ts';
+import { OPERATIONS } from './operations.ts';
+
+export interface Routine {
+  readonly parameters: readonly Variable[];
+  readonly result: Variable;
+  readonly body: Block;
+}
+
+// Below these counts, expanding every call compiles quickly enough, and runs a little faster.
+const MIN_CALLS_IN_ALL = 20;
+const MIN_CALLS_OF_ONE = 3;
+
+export const routineName = ({ operation, type }: Compute): string => `routine_${operation}_${type}`;
+
+const isMathCall = ({ operation }: Compute): boolean =>
+  OPERATIONS[operation].expand !== undefined && operation !== 'chain' && operation !== 'stopGradient';
+
+function routineFor({ operation, operands, type }: Compute): Routine {
+  const builder = new Builder();
+  const parameters = operands.map((): Variable => ({ type }));
+  const value = OPERATIONS[operation].expand?.(
+    builder,
+    ...parameters.map((parameter) => builder.read(parameter)),
+  );
+  const result = builder.variable(type, value ?? 0);
+  return { parameters, result, body: builder.block };
+}
+
+export function chooseRoutines(program: Program): Map<string, Routine> {
+  const calls = instructionsOf(program).filter(
+    (each): each is Compute => each.kind === 'compute' && isMathCall(each),
+  );
+  const routines = new Map<string, Routine>();
+  if (calls.length < MIN_CALLS_IN_ALL) return routines;
+  const counts = new Map<string, number>();
+  for (const call of calls) {
+    const name = routineName(call);
+    counts.set(name, (counts.get(name) ?? 0) + 1);
+    if (counts.get(name) === MIN_CALLS_OF_ONE) routines.set(name, routineFor(call));
+  }
+  return routines;
+}

@@ -9,6 +9,8 @@ export default defineConfig({
     // Tests load the built packages as users do, untouched by vite.
     server: { deps: { external: [/\/dist\//] } },
     execArgv: ['--expose-gc'],
+    // The default leaves one core idle.
+    maxWorkers: '100%',
     // These limits catch hangs. Speed belongs in the benchmarks.
     testTimeout: 300_000,
     hookTimeout: 300_000,

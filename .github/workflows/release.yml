@@ -1,5 +1,5 @@
 # With changesets waiting on main, opens a pull request that sets versions and changelogs.
-# Once that is merged, checks the tarballs and publishes them.
+# Once that is merged, publishes the packages. Both happen only if the release check passes.
 name: Release
 
 on:
@@ -26,7 +26,7 @@ jobs:
       CUDAHOSTCXX: g++-12
     steps:
       - name: Install the toolchain
-        run: apt-get update && apt-get install -y --no-install-recommends ca-certificates cmake g++-12 git make
+        run: apt-get update && apt-get install -y --no-install-recommends bzip2 ca-certificates cmake curl g++-12 git make
       - uses: actions/checkout@v4
       - name: Trust the checkout
         run: git config --global --add safe.directory '*'
@@ -35,8 +35,8 @@ jobs:
         with:
           # Trusted publishing needs npm 11.5.1 or later, which comes with this version.
           node-version: 24.16
-      - run: pnpm test
-      - run: pnpm pack:all && pnpm test:packed
+      - uses: mamba-org/setup-micromamba@v2
+      - run: bash .ci/release-check
       - uses: changesets/action@v1
         with:
           publish: bash tools/scripts/publish.sh

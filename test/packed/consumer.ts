@@ -3,7 +3,7 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { temporaryFolder } from '@warpline/testing';
-import { expect } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { programsIn } from '../support/programs.ts';
 
 const readJson = (path) => JSON.parse(readFileSync(path, 'utf8'));
@@ -17,7 +17,6 @@ export const packages = [...readdirSync('packages').map((name) => `packages/${na
     return { folder, name: manifest.name, manifest, tarball };
   },
 );
-export const trainer = packages.at(-1);
 export const libraries = packages.slice(0, -1);
 
 /** Runs a program as a user would: without the settings that pnpm gives this checkout's scripts. */
@@ -34,11 +33,13 @@ export async function run(cwd, program, args, extraEnv = {}) {
 }
 
 /** A package and the Warpline packages that it needs, and no others. */
-export function withItsDependencies(wanted) {
+function withItsDependencies(wanted) {
   const { dependencies, peerDependencies } = wanted.manifest;
   const needed = packages.filter(({ name }) => name in { ...dependencies, ...peerDependencies });
   return [...new Set([wanted, ...needed.flatMap(withItsDependencies)])];
 }
+
+export const fromTarball = ({ tarball }) => `file:${tarball}`;
 
 /** A new project with the given packages, from where `sourceOf` says. */
 export async function install(manager, wanted, sourceOf, { pnpm = {}, env = {} } = {}) {
@@ -64,7 +65,12 @@ export async function typeCheckPrograms(project, pages) {
   });
   const nodeTypes = ['--typeRoots', resolve('node_modules/@types'), '--types', 'node'];
   const options = ['--noEmit', '--strict', '--module', 'nodenext', '--target', 'es2022', '--lib', 'es2023'];
-  await run(project, resolve('node_modules/.bin/tsc'), [...options, ...nodeTypes, ...files]);
+  await run(project, resolve('node_modules/.bin/tsc'), [
+    ...options,
+    '--skipDefaultLibCheck',
+    ...nodeTypes,
+    ...files,
+  ]);
 }
 
 export async function expectToTrain(project, node = process.execPath) {
@@ -72,4 +78,18 @@ export async function expectToTrain(project, node = process.execPath) {
   const PATH = `${resolve(node, '..')}:${process.env.PATH}`;
   await run(project, 'node_modules/.bin/warpline', ['train', '--steps', '50', '--out', out], { PATH });
   expect(readJson(join(out, 'summary.json')).runs[0].horizons.map(({ signal }) => signal)).toContain(true);
+}
+
+export function describeTarballInstalls(manager) {
+  describe(`from tarballs, with ${manager}`, () => {
+    test.each(libraries)('$name runs and type-checks its README alone', async (library) => {
+      const project = await install(manager, withItsDependencies(library), fromTarball);
+      await runPrograms(project, `${library.folder}/README.md`);
+      await typeCheckPrograms(project, [`${library.folder}/README.md`]);
+    });
+
+    test('the trainer trains', async () => {
+      await expectToTrain(await install(manager, packages, fromTarball));
+    });
+  });
 }

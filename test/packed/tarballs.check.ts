@@ -1,13 +1,17 @@
 import { readdirSync, readFileSync } from 'node:fs';
-import { createRequire } from 'node:module';
 import { join, resolve } from 'node:path';
 import { temporaryFolder } from '@warpline/testing';
 import { describe, expect, test } from 'vitest';
 import { libraries, packages, run } from './consumer.ts';
+import { imagesPerFile } from './fatbin.ts';
 
 // The newest symbol versions that Ubuntu 22.04 has.
 const NEWEST = { GLIBC: '2.35', GLIBCXX: '3.4.30', CXXABI: '1.3.13' };
 const SYSTEM_LIBRARY = /^(lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s)\.so|ld-linux)/;
+// What `pnpm pack:all` was asked to build.
+const { WARPLINE_ARCHITECTURES: asked = 'all' } = process.env;
+const architectures = asked === 'all' ? [75, 80, 86, 89, 90, 100, 120] : asked.split(',').map(Number);
+const machineCode = architectures.map((architecture) => `sm_${architecture}`);
 
 describe.each(packages)('$name', ({ name, tarball }) => {
   async function unpack() {
@@ -17,7 +21,7 @@ describe.each(packages)('$name', ({ name, tarball }) => {
     return { folder, binary: join(binaries, readdirSync(binaries)[0]) };
   }
 
-  test('has its papers, and runs nothing when installed', async () => {
+  test('has its licence, README and changelog, and runs nothing when installed', async () => {
     const { folder } = await unpack();
     expect(readdirSync(folder)).toEqual(expect.arrayContaining(['LICENSE', 'README.md', 'CHANGELOG.md']));
     expect(readdirSync(folder)).not.toContain('binding.gyp');
@@ -38,10 +42,17 @@ describe.each(packages)('$name', ({ name, tarball }) => {
     expect(tooNew.map(([symbol]) => symbol)).toEqual([]);
   });
 
-  test.skipIf(name === '@warpline/order-book')('has kernels for sm_75 to sm_120', async () => {
-    const { binary } = await unpack();
-    expect(createRequire(import.meta.url)(binary).architectures).toBe('75 80 86 89 90 100 120');
-  });
+  test.skipIf(name === '@warpline/order-book')(
+    `has kernels for ${machineCode.join(', ')}, and PTX`,
+    async () => {
+      const { folder, binary } = await unpack();
+      await run(folder, 'objcopy', ['-O', 'binary', '--only-section=.nv_fatbin', binary, 'fatbin']);
+      const files = imagesPerFile(readFileSync(join(folder, 'fatbin')));
+      expect(files).not.toEqual([]);
+      const ptx = `compute_${[75, 80, 90].findLast((source) => source <= Math.max(...architectures))}`;
+      for (const images of files) expect(images.toSorted()).toEqual([...machineCode, ptx].toSorted());
+    },
+  );
 
   test('passes publint', async () => {
     const report = await run('.', resolve('node_modules/.bin/publint'), ['run', tarball, '--strict']);

@@ -10,6 +10,7 @@ function(warpline_use_emulator target)
     -g1 -fsanitize=alignment,bounds-strict,shift-exponent -fno-sanitize-recover=all
     -fno-strict-aliasing -fcf-protection=none
     -fvisibility=hidden -Wno-unknown-pragmas)
+  set_property(SOURCE "${root}/src/emulator.cc" PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
   # Parked threads and the fault handler must outlive a worker thread that loaded the addon.
   target_link_options(${target} PRIVATE -pthread -Wl,-z,nodelete)
   target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})

@@ -29,6 +29,7 @@ function build() {
     `-DWarpline_DIR=${fileURLToPath(new URL('../cmake', import.meta.url))}`,
     `-DWARPLINE_ARCHITECTURES=${architectures.join(';')}`,
     `-DWARPLINE_VARIANT=${variant}`,
+    `-DWARPLINE_UNITY_BUILD=${process.env.WARPLINE_UNITY_BUILD ?? ''}`,
     `-DWARPLINE_NODE=${process.execPath}`,
     `-DWARPLINE_NODE_HEADERS=${headers.join(';')}`,
   ];

@@ -1,6 +1,7 @@
 # Builds a Warpline addon. warpline-build runs CMake and sets:
 #   WARPLINE_ARCHITECTURES  compute capabilities, such as 80;90, or nothing for the CPU alone
 #   WARPLINE_VARIANT        nothing, cpu, emulated or sanitized
+#   WARPLINE_UNITY_BUILD    1 to compile the sources together, which is quicker but not incremental
 #   WARPLINE_NODE           the Node binary
 #   WARPLINE_NODE_HEADERS   the folders of Node-API and node-addon-api
 
@@ -28,7 +29,16 @@ function(warpline_add_addon)
   cmake_parse_arguments(ADDON "" "" USES ${ARGN})
   file(GLOB_RECURSE kernels CONFIGURE_DEPENDS native/*.cu)
   file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS native/*.cc)
+  # A unity build parses the shared headers once, which halves the work of a clean build. CMake 3.22 has none for CUDA.
+  if(WARPLINE_UNITY_BUILD AND kernels)
+    list(TRANSFORM kernels REPLACE ".+" "#include \"\\0\"\n" OUTPUT_VARIABLE includes)
+    string(JOIN "" includes ${includes})
+    set(kernels ${PROJECT_BINARY_DIR}/kernels.cu)
+    file(CONFIGURE OUTPUT ${kernels} CONTENT "${includes}")
+  endif()
   add_library(addon MODULE ${kernels} ${host_sources})
+  set_source_files_properties(${kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  set_target_properties(addon PROPERTIES UNITY_BUILD "${WARPLINE_UNITY_BUILD}" UNITY_BUILD_BATCH_SIZE 0)
   set_target_properties(addon PROPERTIES PREFIX "" SUFFIX .node CXX_VISIBILITY_PRESET hidden
                                          CUDA_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
   target_include_directories(addon PRIVATE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../include)
@@ -50,7 +60,7 @@ function(warpline_add_addon)
   list(JOIN host_options , joined_host_options)
   target_compile_options(addon PRIVATE -std=c++20 "$<$<COMPILE_LANGUAGE:CXX>:${host_options}>"
     "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;--compress-mode=size;-Xcompiler=${joined_host_options}>")
-  # Bindings are mostly templates, and gain nothing from the slower optimiser.
+  # Bindings are mostly templates, and gain nothing from the slower optimizer.
   set_source_files_properties(native/binding.cc PROPERTIES COMPILE_OPTIONS -O1)
   # nodelete: queued tasks point into an addon, which must outlive the worker thread that loaded it.
   target_link_options(addon PRIVATE LINKER:-z,nodelete LINKER:--exclude-libs,ALL LINKER:--gc-sections)
@@ -70,6 +80,7 @@ function(warpline_add_addon)
     warpline_use_emulator(addon ${kernels})
   elseif(WARPLINE_VARIANT STREQUAL "sanitized")
     target_compile_options(addon PRIVATE -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+    set_source_files_properties(native/binding.cc PROPERTIES COMPILE_OPTIONS -O0)
     target_link_options(addon PRIVATE -fsanitize=address,undefined)
   else()
     target_link_options(addon PRIVATE LINKER:--strip-all)

@@ -66,9 +66,10 @@ describeDevices('failures', (device) => {
         ];
         const settled = await Promise.allSettled(pending);
         const later = [
+          // First, because it empties the queue. A call that is queued fails only at the next wait.
+          () => tensor.readSync(),
           () => core.fill(tensor, 2),
           () => tensor.write([1, 2, 3, 4]),
-          () => tensor.readSync(),
           () => graph.launch(),
           () => device.tensor('f32', [1]),
           () => device.capture(() => core.fill(tensor, 1)),

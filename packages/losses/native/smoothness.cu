@@ -11,8 +11,8 @@
 namespace wl::losses {
 namespace {
 
-constexpr int kThreads = 256;
-constexpr int kWarps = kThreads / kWarp;
+constexpr int kScanThreads = 256;
+constexpr int kWarps = kScanThreads / kWarp;
 constexpr int kVectorWidth = 4;
 constexpr int kStepsInFlight = 4;
 constexpr int kBlocksPerProcessor = 8;
@@ -77,7 +77,7 @@ WL_DEVICE void scan_segment(const TimeScan& scan, int64_t vector, const float (&
 }
 
 WL_DEVICE void post_column_sums(const TimeScan& scan, int first_col, const float (&own)[kVectorWidth]) {
-  __shared__ Float4 thread_sums[kThreads];
+  __shared__ Float4 thread_sums[kScanThreads];
   thread_sums[threadIdx.x] = {{own[0], own[1], own[2], own[3]}};
   __syncthreads();
   const int blocks = gridDim.x * gridDim.y, block = blockIdx.y * gridDim.x + blockIdx.x;
@@ -85,7 +85,8 @@ WL_DEVICE void post_column_sums(const TimeScan& scan, int first_col, const float
   for (int offset = warp_index(); offset < scan.cols; offset += kWarps) {
     float sum = 0;
     WL_NO_UNROLL
-    for (int at = offset + lane_index() * scan.cols; at < kThreads * kVectorWidth; at += kWarp * scan.cols) {
+    for (int at = offset + lane_index() * scan.cols; at < kScanThreads * kVectorWidth;
+         at += kWarp * scan.cols) {
       sum += thread_sums[at / kVectorWidth].values[at % kVectorWidth];
     }
     sum = warp_reduce(sum);
@@ -114,8 +115,8 @@ WL_DEVICE void scan_kernel(const TimeScan& scan) {
   const bool has_sums = scan.loss || scan.smoothness.raw;
   const uint32_t ticket =
       has_sums && threadIdx.x == 0 ? scan.partials.take_ticket() : PartialResults::kNoTicket;
-  const int64_t vector = int64_t{blockIdx.x} * kThreads + threadIdx.x;
-  const int first_col = blockIdx.x % scan.cols * (kThreads * kVectorWidth) % scan.cols;
+  const int64_t vector = int64_t{blockIdx.x} * kScanThreads + threadIdx.x;
+  const int first_col = blockIdx.x % scan.cols * (kScanThreads * kVectorWidth) % scan.cols;
   const float weight = scan.weight.value();
   const float lambda_of_lane = scan.smoothness.column_weight(smaller(lane_index(), scan.cols - 1));
   float scales[kVectorWidth], sums[kVectorWidth] = {};
@@ -142,7 +143,7 @@ bool try_smoothness_scan(const Stream& stream, const Samples& samples, const Smo
     return false;
   }
   const int64_t step_vectors = step_size / kVectorWidth, steps = input.size() / step_size;
-  const int64_t blocks = ceil_div(step_vectors, kThreads);
+  const int64_t blocks = ceil_div(step_vectors, kScanThreads);
   // Short segments cut the latency of a small input. Long ones save a large input from reading their ends
   // twice.
   const int64_t segments = ceil_div(int64_t{stream.processors()} * kBlocksPerProcessor, blocks);
@@ -164,7 +165,7 @@ bool try_smoothness_scan(const Stream& stream, const Samples& samples, const Smo
                       samples.loss.data,
                       smoothness,
                       PartialResults::in(stream, partials)};
-  launch<scan_kernel, kThreads>(stream, grid, scan);
+  launch<scan_kernel, kScanThreads>(stream, grid, scan);
   return true;
 }
 

@@ -25,7 +25,7 @@ struct DeadUnits : CountOutputs {
 };
 
 #ifdef WL_CUDA_SOURCE
-constexpr int kThreads = 512, kWarps = kThreads / kWarp, kUnrolledRows = 16;
+constexpr int kHealthThreads = 512, kWarps = kHealthThreads / kWarp, kUnrolledRows = 16;
 
 // Returns a bit for each of a column group's 32 units: set if the unit is active in any of this block's rows.
 WL_DEVICE uint32_t live_units(const CountDead& arguments, int64_t column_group) {
@@ -57,12 +57,12 @@ WL_DEVICE void dead_units_kernel(const CountDead& arguments, uint32_t* live, uin
   }
   if (!is_last_block(counter)) return;
   int64_t dead = 0;
-  for (int64_t col = threadIdx.x; col < arguments.values.cols; col += kThreads) {
+  for (int64_t col = threadIdx.x; col < arguments.values.cols; col += kHealthThreads) {
     uint32_t bits = 0;
     for (unsigned part = 0; part < gridDim.y; ++part) bits |= live[col / kWarp * gridDim.y + part];
     dead += arguments.outputs.mark(col, !(bits >> col % kWarp & 1));
   }
-  dead = block_reduce<kThreads>(dead);
+  dead = block_reduce<kHealthThreads>(dead);
   if (threadIdx.x == 0) arguments.outputs.finish(dead);
 }
 #endif
@@ -81,9 +81,9 @@ void count_dead(const Stream& stream, const CountDead& arguments) {
     const int64_t row_groups = ceil_div(arguments.values.rows, kWarps * kUnrolledRows);
     const int64_t parts =
         larger<int64_t>(1, smaller<int64_t>(row_groups, stream.processors() / column_groups));
-    return launch<dead_units_kernel, kThreads>(stream, {smaller<int64_t>(column_groups, 4096), parts},
-                                               arguments, stream.scratch<uint32_t>(column_groups * parts),
-                                               stream.counters());
+    return launch<dead_units_kernel, kHealthThreads>(
+        stream, {smaller<int64_t>(column_groups, 4096), parts}, arguments,
+        stream.scratch<uint32_t>(column_groups * parts), stream.counters());
   }
 #endif
   parallel_reduce(stream, arguments.values.cols, DeadUnits{arguments.outputs, arguments}, 256);

@@ -1,7 +1,6 @@
 import { createHash } from 'node:crypto';
 import { check } from './arguments.ts';
 import type { BookStats, SeriesStats } from './series/scan-stats.ts';
-import type { Survey } from './survey.ts';
 
 /** A version 1 fingerprint has no prefix, and is the hash of the books and receive times alone. */
 const VERSION_1 = /^[0-9a-f]{64}$/;
@@ -27,7 +26,7 @@ export function fingerprintOf(books: BookStats[], stride: number): string {
  * flags, so where the flags changed the snapshots, a mismatch proves nothing and the answer is `unknown`.
  */
 export function compareFingerprint(
-  survey: Pick<Survey, 'fingerprint' | 'isChangedByFlags'>,
+  survey: { readonly fingerprint: string; readonly isChangedByFlags: boolean },
   stored: string,
 ): 'same' | 'different' | 'unknown' {
   check(typeof survey?.fingerprint === 'string', 'survey', 'the result of survey()', survey);

@@ -110,7 +110,7 @@ Napi::Value view(Call call) {
   return wrap_tensor(call, storage_of(live_tensor(call[0], "view")), integer_of(call[5]));
 }
 
-void dispose(Call call) {
+void dispose_tensor(Call call) {
   TensorHandle& handle = tensor_of(call[0]);
   handle.disposed = true;
   if (call[1].ToBoolean()) handle.owner().dispose(handle.storage);
@@ -185,7 +185,7 @@ void export_tensors(Napi::Object exports) {
   exports.Set("tensorHandleBytes", sizeof(TensorHandle));
   define<allocate>(exports, "allocate");
   define<view>(exports, "view");
-  define<dispose>(exports, "disposeTensor");
+  define<dispose_tensor>(exports, "disposeTensor");
   define<is_live>(exports, "isLive");
   define<revision>(exports, "revision");
   define<map_pinned>(exports, "mapPinned");

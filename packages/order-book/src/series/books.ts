@@ -3,17 +3,6 @@ import type { Book } from '../rows.ts';
 import { describeBook } from './builder.ts';
 import type { Dropped } from './dropped.ts';
 import type { BookStats } from './scan-stats.ts';
-import type { SelectionOptions } from './selection.ts';
-
-/** Which rows, series and books to keep. */
-export interface SeriesOptions extends SelectionOptions {
-  /** Series with fewer snapshots are dropped and counted. 1 by default. */
-  minSeriesSnapshots?: number;
-  /** How many of each series' first snapshots decide its `openingTick`. 1,000 by default. */
-  openingSnapshots?: number;
-  /** Keeps spreads and thin books too. */
-  keepAllBooks?: boolean;
-}
 
 /** What became of one book's rows. */
 export interface BookCounts {

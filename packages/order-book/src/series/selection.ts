@@ -102,3 +102,13 @@ export class Selection {
     }
   }
 }
+
+/** Which rows, series and books to keep. */
+export interface SeriesOptions extends SelectionOptions {
+  /** Series with fewer snapshots are dropped and counted. 1 by default. */
+  minSeriesSnapshots?: number;
+  /** How many of each series' first snapshots decide its `openingTick`. 1,000 by default. */
+  openingSnapshots?: number;
+  /** Keeps spreads and thin books too. */
+  keepAllBooks?: boolean;
+}

@@ -2,19 +2,21 @@
 const TRAINER = '^apps/trainer/src';
 const LAYERS = ['config', 'stats', 'dataset', 'model', 'evaluate', 'train', 'store', 'report', 'cli'];
 
-const DEVICE = '^packages/cuda-core/src/device.ts';
+// Types that are recursive by nature: a device and its tensors, and the nodes of the kernel compiler.
+const RECURSIVE_TYPES = '^packages/(cuda-core/src/device.ts|kernel/src/)';
+// JavaScript's statements, expressions and calls contain each other, so the files that evaluate them do too.
+const RECURSIVE_CODE = '^packages/kernel/src/evaluator/';
 
 const anyOf = (folders) => `${TRAINER}/(${folders.join('|')})/`;
 
 export default {
   forbidden: [
-    { name: 'no-cycles', from: {}, to: { circular: true, viaOnly: { pathNot: DEVICE } } },
-    // A device makes tensors and graphs, whose types in turn name their device.
     {
-      name: 'no-cycles-at-run-time',
-      from: {},
+      name: 'no-cycles',
+      from: { pathNot: RECURSIVE_CODE },
       to: { circular: true, viaOnly: { dependencyTypesNot: ['type-only'] } },
     },
+    { name: 'no-cycles-of-types', from: {}, to: { circular: true, viaOnly: { pathNot: RECURSIVE_TYPES } } },
     ...LAYERS.map((layer, index) => ({
       name: `${layer}-imports-only-earlier-layers`,
       from: { path: anyOf([layer]) },

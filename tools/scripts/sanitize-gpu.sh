@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the kernels' tests under each of compute-sanitizer's tools, side by side. Arguments choose the tools.
+# Runs the kernels' tests under each of compute-sanitizer's tools, at the same time. Arguments choose the tools.
 set -uo pipefail
 cd "$(dirname "$0")/../.."
 [ $# -gt 0 ] || set -- memcheck racecheck initcheck synccheck
@@ -10,7 +10,7 @@ trap 'rm -rf "$logs"' EXIT
 # Between them these launch every kernel.
 suites=(packages/{per-tree,replay-buffer,sampler,losses,topk,nn,kernel}/test
   packages/cuda-core/test/{elementwise,reduce,random,graph,tensor}.test.ts
-  apps/trainer/test/{features,labels,policy}.test.ts)
+  apps/trainer/test/{features,fills,labels,policy}.test.ts)
 
 sanitize() {
   local options=(--tool "$1" --target-processes all --error-exitcode 1)

@@ -19,7 +19,7 @@ const CACHE = 'node_modules/.cache/gpu-bundle';
 const STORE = 'node_modules/.pnpm';
 // Large, and of no use on a GPU host.
 const LEFT_OUT =
-  /^(@(biomejs|changesets|tensorflow|types|arethetypeswrong)\/|(playwright.*|publint|tsup|turbo|typescript)$)/;
+  /^(@(biomejs|changesets|tensorflow|types|arethetypeswrong)\/|(dependency-cruiser|playwright.*|publint|tsup|turbo|typescript)$)/;
 
 function linksIn(modules: string): string[] {
   if (!existsSync(modules)) return [];

@@ -8,7 +8,7 @@ const MAX_BOUNDARIES = addon.constant('maxBoundaries');
 /** The usual names of flags, in lower case and without separators. */
 const USUAL_NAMES = {
   /** Set on an episode's last row, which may or may not be a termination. */
-  end: /^((is|episode)?(dones?|terminals?|terminated|terminations?)|islast|episodeends?|endofepisode)$/,
+  end: /^((is|episode)?(dones?|terms?|terminals?|terminateds?|terminations?|ended|finished)|islast|gameover|episodeends?|endofepisode)$/,
   /** Set on an episode's last row, which is not a termination. */
   truncation: /^(is|timelimit)?(truncs?|truncateds?|truncations?|timeouts?|timedout|timelimit)$/,
   /** Set on an episode's first row. */
@@ -69,6 +69,16 @@ function kindOf(name: string): FlagKind | undefined {
   return (Object.keys(USUAL_NAMES) as FlagKind[]).find((kind) => USUAL_NAMES[kind].test(plain));
 }
 
+// Read as an end, a flag such as not_done or is_first would mean the opposite of its name.
+function expectEndFlag(name: string | undefined): void {
+  const kind = name === undefined ? undefined : kindOf(name);
+  if (kind !== 'start' && kind !== 'continuation') return;
+  throw new ArgumentError(
+    `ReplayBuffer: a terminated or truncated flag must be set on an episode's last row, which '${name}' is not. ` +
+      'Store such a flag in a field of its own',
+  );
+}
+
 // Without a `terminated` flag, nothing says whether the next state's value counts where an episode ends.
 function expectKnownEndings(boundaries: readonly Boundary[], { nStep }: FlagOptions): void {
   const end = boundaries.find(({ kind }) => kind === 'end');
@@ -92,6 +102,7 @@ export function episodeFlagsOf(fields: readonly NamedField[], options: FlagOptio
   if (options.nStep === undefined && options.sequence === undefined) return { boundaries: [] };
   const terminated = namedFlag('terminated', fields, options);
   const truncated = namedFlag('truncated', fields, options);
+  for (const name of [terminated, truncated]) expectEndFlag(name);
   const boundaries = fields.flatMap(({ name, size }): Boundary[] => {
     const kind = name === truncated ? 'truncation' : kindOf(name);
     return kind && size === 1 && name !== terminated ? [{ name, kind }] : [];

@@ -77,11 +77,29 @@ describeRuns('steps', (device, run) => {
     }
   });
 
+  test.each(['not_done', 'is_first'])(
+    '%s is refused as a named flag, which it would be the opposite of',
+    (name) => {
+      const options = {
+        capacity: 8,
+        fields: { ...fields, [name]: { dtype: 'u8' } },
+        nStep: { ...nStep, terminated: name },
+      };
+      expect(() => new ReplayBuffer(device, options)).toThrow(/must be set on an episode's last row/);
+    },
+  );
+
   test.each([
-    ...['timeout', 'time_outs', 'truncation', 'TimeLimit.truncated', 'done', 'is_last'].map((name) => [
-      name,
-      SECOND,
-    ]),
+    ...[
+      'timeout',
+      'time_outs',
+      'truncation',
+      'TimeLimit.truncated',
+      'done',
+      'is_last',
+      'terminateds',
+      'game_over',
+    ].map((name) => [name, SECOND]),
     ['is_first', [1, 0, 1]],
     ['episodeStarts', [0, 0, 1]],
     ['not_done', [1, 0, 1]],

@@ -18,14 +18,14 @@ const HEADER =
  */
 function market(
   name,
-  { start = 10_000, tick = 0.01, spread = 1, delayMs = 0, touch = 100, turns = 0.04 } = {},
+  { day = 1, start = 10_000, tick = 0.01, spread = 1, delayMs = 0, touch = 100, turns = 0.04 } = {},
 ) {
   const random = seeded(name.length);
   const lines = [HEADER];
   const price = (ticks) => Number((ticks * tick).toFixed(6));
   for (let row = 0, bid = start, drift = 1; row < 12_000; row++) {
     if (random.uniform() < turns) drift = random.below(2) * 2 - 1;
-    const time = 1000 * (Date.UTC(2024, 6, 1) + 10 * row);
+    const time = 1000 * (Date.UTC(2024, 6, day) + 10 * row);
     const size = (side) => (touch * (side === drift ? 3 : 1) * (1 + random.uniform())).toPrecision(4);
     const levels = [
       price(bid + spread),
@@ -40,8 +40,8 @@ function market(
     lines.push(['venue', name, time - 1000 * delayMs, time, ...levels].join());
     bid += drift * random.below(3);
   }
-  writeFileSync(path(`${name}.csv`), `${lines.join('\n')}\n`);
-  return path(`${name}.csv`);
+  writeFileSync(path(`${name}-${day}.csv`), `${lines.join('\n')}\n`);
+  return path(`${name}-${day}.csv`);
 }
 
 async function train(name, ...args) {
@@ -122,6 +122,16 @@ describe('a lasting edge', () => {
     expect((await evaluate('--size', 10)).runs[0].policy.net).toBeCloseTo(10 * run.runs[0].policy.net, 6);
     const tooLarge = await evaluate('--size', 1e6);
     expect(tooLarge.runs[0].policy).toMatchObject({ trades: 0, net: 0 });
+    expect(tooLarge.stdout).toMatch(/no order filled. Lower --size.*learned under other costs/s);
+  });
+
+  test('is not confirmed by later noise, even if the old files are given with it', async () => {
+    const { verdict, folds } = await evaluate(data, market('LASTING', { day: 2, turns: 1 }));
+    expect(folds.map(({ part }) => part)).toEqual(['test', 'after training', 'overlaps training']);
+    expect(verdict).toMatchObject({
+      survivesCosts: false,
+      details: expect.arrayContaining([expect.stringContaining('outside the run')]),
+    });
   });
 
   test('gets no verdict on the rows that it was trained on', async () => {

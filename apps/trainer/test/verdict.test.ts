@@ -46,8 +46,9 @@ test.each([
   [{ runs: [run({ net: 19 })] }, false, /no clear profit.*tell from luck\.$/],
   [{ runs: [run({ net: -5 })] }, false, /no clear profit.*-5.00.*loses to the spread alone/],
   [{ runs: [run({ flat: true })] }, true, /made \+50.00.*saved as flat/],
-  [{ runs: [run({ blocks: 19 })] }, false, /too short to tell whether it survives costs.*have 19/],
+  [{ runs: [run({ blocks: 19 })] }, false, /too short to tell whether it survives costs.*there are 19/],
   [{ runs: [run({ unfilled: 7 })] }, true, /7 of its orders did not fill/],
+  [{ runs: [run({ net: -15 })] }, false, /earns nothing even before costs/],
   [{ signal: false }, false, /^No signal was found\./],
   [{ signal: false, blocks: 19 }, false, /^The data is too short to tell\..*19 blocks/],
   [

@@ -53,7 +53,9 @@ export function setting(text: string, earlier: Layer[] = []): Layer[] {
   } catch {
     // The parser's message speaks of documents and lines; the one below fits a flag.
   }
-  throw new InvalidArgumentError('Write it as in TOML, such as forecaster.hidden=256.');
+  throw new InvalidArgumentError(
+    'Write it as in TOML, such as forecaster.hidden=256. Text needs quotes, and times are numbers.',
+  );
 }
 
 /** The flags that select rows. */

@@ -5,6 +5,7 @@ import { SavedModel } from '../evaluate/saved-model.ts';
 import { count, plural } from '../format.ts';
 import { readModelInfo } from '../model/file.ts';
 import { predictionHeader, predictionLines } from '../report/outputs.ts';
+import { holdsRun } from '../store/folder.ts';
 import type { SelectionFlags } from './flags.ts';
 import { configForFiles, loadData, openChosenDevice, surveyData } from './inputs.ts';
 import { checkOutput, writeOutput } from './output.ts';
@@ -43,6 +44,11 @@ export async function predict(
   session: Session,
 ): Promise<void> {
   if (flags.model === '') throw new UsageError('--model is empty. Give it a model file from a run.');
+  if (await holdsRun(flags.model)) {
+    throw new UsageError(
+      `${flags.model} is a run's folder. Give --model one of its fold-N/seed-N/model.safetensors files.`,
+    );
+  }
   const config = configForFiles((await readModelInfo(flags.model)).config, files, flags);
   await checkOutput(flags.output, [flags.model, ...files]);
   using device = openChosenDevice(config, 'predict');

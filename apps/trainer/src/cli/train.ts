@@ -67,7 +67,12 @@ export async function train(files: readonly string[], flags: TrainFlags, session
   const options = { resume: flags.resume ?? false, fold: flags.fold };
 
   using device = openChosenDevice(config, 'train');
-  await folder.check(config, device.kind, options);
+  const saved = await folder.check(config, device.kind, options);
+  if (!saved && flags.resume && files.length === 0 && !flags.synthetic && !flags.config && !flags.set) {
+    throw new UsageError(
+      `${folder.path} holds no run to resume. Check --out, or name the data to start one.`,
+    );
+  }
   const survey = await surveyData(config, session);
   const snapshots = await loadData(device, survey, config, 'train', session);
   for (const fold of folds) requireTrainable(snapshots, splitFold(survey, config, fold), config);

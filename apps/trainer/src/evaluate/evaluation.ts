@@ -1,4 +1,5 @@
-import { compareFingerprint, type Survey } from '@warpline/order-book';
+import type { Survey } from '@warpline/order-book';
+import type { Config } from '../config/schema.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
 import { type Period, periodOf, type TimeRange } from '../dataset/splits.ts';
 import type { ModelInfo } from '../model/file.ts';
@@ -49,13 +50,13 @@ const NO_VERDICT: Verdict = {
   details: ['Give files from before or after the time that the models were trained and validated on.'],
 };
 
-/** Cuts data where a fold's training and validation rows began and ended, and around its test rows if they are there. */
+/** Cuts data at the times where a fold's training began, and where its test period began and ended. */
 function partsAround(trials: readonly ModelInfo[], survey: Survey): [Part['part'], TimeRange][] {
   const [start, end] = [survey.firstTime, survey.lastTime + 1n];
   const clamp = (time: bigint): bigint => (time < start ? start : time > end ? end : time);
-  const [{ split, fingerprint }] = trials;
+  const [{ split }] = trials;
   const [seenFrom, seenTo] = [clamp(split.train.from), clamp(heldOut(split.test, trials).from)];
-  const testedTo = compareFingerprint(survey, fingerprint) === 'same' ? split.test.to : seenTo;
+  const testedTo = clamp(split.test.to);
   return [
     ['test', { from: seenTo, to: testedTo }],
     ['after training', { from: testedTo, to: end }],
@@ -64,22 +65,34 @@ function partsAround(trials: readonly ModelInfo[], survey: Survey): [Part['part'
   ];
 }
 
-function notesOn({ models, synthetic }: EvaluationRequest): string[] {
-  const note =
-    'Warpline 0.1 trained these models. They are scored under the corrected rules for snapshots, fills and costs.';
-  return [...(models.some(({ info }) => info.format === 1) ? [note] : []), ...syntheticNote(synthetic)];
+const COSTS = ['fee', 'size', 'latency', 'fill'] as const;
+type Costs = Pick<Config, (typeof COSTS)[number]>;
+
+const NEW_ROWS_ONLY =
+  "The verdict is on the rows outside the run's own period. The tables show its test period too.";
+const OTHER_COSTS =
+  'The policy learned under other costs, and may trade badly under these. Train with them before you conclude that the signal does not pay.';
+const FORMAT_1 =
+  'Warpline 0.1 trained these models. They are scored under the corrected rules for snapshots, fills and costs.';
+
+function notesOn({ models, synthetic }: EvaluationRequest, costs: Costs): string[] {
+  return [
+    ...(COSTS.some((key) => costs[key] !== models[0].info.config[key]) ? [OTHER_COSTS] : []),
+    ...(models.some(({ info }) => info.format === 1) ? [FORMAT_1] : []),
+    ...syntheticNote(synthetic),
+  ];
 }
 
 /** Scores one run's models fold by fold, and reaches a verdict on the rows that they have not seen. */
 export async function evaluateModels(
   snapshots: Snapshots,
-  settings: ScoreSettings,
+  settings: ScoreSettings & Costs,
   request: EvaluationRequest,
 ): Promise<Omit<Evaluation, 'device'>> {
   const { models, ownTestRows, synthetic, signal } = request;
   const runs: Evaluation['runs'] = [];
   const folds: Evaluation['folds'] = [];
-  const judged: FoldScore[] = [];
+  const [tested, fresh]: FoldScore[][] = [[], []];
   const lastFold = models[models.length - 1].info.fold;
   for (const fold of new Set(models.map(({ info }) => info.fold))) {
     const trials = models.filter(({ info }) => info.fold === fold);
@@ -96,12 +109,17 @@ export async function evaluateModels(
       runs.push(...score.models.map((model, trial) => ({ model: paths[trial], ...part, ...model })));
       folds.push({ fold, ...part, ensemble });
       // No row may count twice. Test rows belong to one fold each, and other rows go to the fold that has learned most.
-      if (name === 'test' || (fold === lastFold && !overlapsTraining)) judged.push(score);
+      if (name === 'test') tested.push(score);
+      else if (fold === lastFold && !overlapsTraining) fresh.push(score);
     }
   }
+  // New rows are there to confirm a result, so the rows that gave that result must not carry it again.
+  const judged = fresh.length > 0 ? fresh : tested;
+  const notes = [
+    ...(fresh.length > 0 && tested.length > 0 ? [NEW_ROWS_ONLY] : []),
+    ...notesOn(request, settings),
+  ];
   const pooled =
-    judged.length > 0
-      ? poolScores(judged, snapshots.survey.books, settings, notesOn(request))
-      : { verdict: NO_VERDICT };
+    judged.length > 0 ? poolScores(judged, snapshots.survey.books, settings, notes) : { verdict: NO_VERDICT };
   return { synthetic: synthetic ?? null, ...pooled, runs, folds };
 }

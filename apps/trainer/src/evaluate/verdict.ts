@@ -90,6 +90,7 @@ function describeDelay({ horizons, books }: Findings): string[] {
 function describeBreakEven({ median, unit }: ProfitTest): string[] {
   const [perUnit, points] = [breakEvenFee(median), breakEvenFeeBp(median)];
   if (perUnit === null) return [];
+  if (median.gross <= 0) return ['It earns nothing even before costs.'];
   if (perUnit < 0) return ['It loses to the spread alone, so no fee is low enough.'];
   const fees = [
     unit === 'price' && `${amount(perUnit)} per unit`,
@@ -104,13 +105,13 @@ function describeTrading(profit: ProfitTest, { fee, size, evidence }: VerdictSet
   const costs = fee === 0 ? 'after the spread, before fees' : `after the spread and a fee of ${charged}`;
   const sentences = [
     median.trades === 0
-      ? 'The policy made no trade on the test rows.'
-      : `On the test rows the policy made ${money(median.net, unit)} ${costs} (${money(median.gross, unit)} before costs) ` +
+      ? 'The policy made no trade on the held-out rows.'
+      : `On the held-out rows the policy made ${money(median.net, unit)} ${costs} (${money(median.gross, unit)} before costs) ` +
         `in ${plural(median.trades, 'trade')}.`,
   ];
   if (profit.tooShort) {
     sentences.push(
-      `It takes ${evidence.minBlocks} blocks of decisions to judge a profit, and the test rows have ${count(median.blocks)}.`,
+      `It takes ${evidence.minBlocks} blocks of decisions to judge a profit, and there are ${count(median.blocks)}.`,
     );
   } else if (median.net > 0 && !median.significant) {
     sentences.push('That is too small to tell from luck.');
@@ -119,10 +120,10 @@ function describeTrading(profit: ProfitTest, { fee, size, evidence }: VerdictSet
   if (median.significant || median.net <= 0) sentences.push(...describeBreakEven(profit));
   if (median.unfilled > 0) {
     sentences.push(
-      `${count(median.unfilled)} of its orders did not fill, because the book was one-sided, crossed or too thin for a size of ${size}.`,
+      `${count(median.unfilled)} of its orders did not fill, because the book held less than --size ${size} needs, or was one-sided or crossed.`,
     );
   }
-  if (trials.length > 1) {
+  if (trials.some(({ net }) => net !== median.net)) {
     const range = `${money(trials[0].net, unit)} to ${money(trials[trials.length - 1].net, unit)}`;
     const which = trials.length === 2 ? 'worse' : 'middle one';
     sentences.push(
@@ -165,6 +166,8 @@ function headlineOf({ horizons, books }: Findings, profit: ProfitTest, fee: Conf
   const surviving = books.filter(({ verdict }) => verdict.survivesCosts).length;
   if (surviving > 0)
     return `${survives}${fee === 0 ? ',' : ''} in ${count(surviving)} of ${plural(books.length, 'book')}, but not overall.`;
+  if (profit.trials.every(({ trades, unfilled }) => trades === 0 && unfilled > 0))
+    return 'There is a signal, but no order filled. Lower --size to test whether it survives costs.';
   if (profit.tooShort) return 'There is a signal. The data is too short to tell whether it survives costs.';
   return 'There is a signal, but no clear profit after costs.';
 }

@@ -16,7 +16,7 @@ function cutShortNote(runs: Summary['runs'], steps = 0): string[] {
   const phases = [...new Set(runs.flatMap((run) => run.cutShort))].sort().map((phase) => `the ${phase}`);
   if (phases.length === 0) return [];
   return [
-    `Training was cut short: --steps ${count(steps)} stopped ${list(phases)} early, so a longer run may find more.`,
+    `Training was cut short: --steps ${count(steps)} stopped ${list(phases)} early, so a new run with more steps may find more.`,
   ];
 }
 

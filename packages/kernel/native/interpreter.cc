@@ -4,6 +4,7 @@
 
 #include "block_sum.h"
 #include "frame.h"
+#include "staging.h"
 
 namespace wl::kernel {
 namespace {
@@ -134,20 +135,9 @@ WL_VECTORIZED void store(Frame& frame, const Instruction& instruction) {
 // Transposes each lane's row of `a` elements into the local array at `result`, or out of it.
 template <class Element, bool is_in>
 void stage(Frame& frame, const Instruction& instruction) {
-  constexpr int kLine = 64 / sizeof(Element);
-  const auto [rows, lane_stride, unused] = Memory<Element>(frame, instruction);
+  const Memory<Element> rows(frame, instruction);
   auto* local = reinterpret_cast<Element*>(frame.locals + instruction.result * kBlockLanes);
-  for (int first = 0, length = instruction.a; first < length; first += kLine) {
-    const int count = smaller(kLine, length - first);
-    for (int lane = 0, lanes = frame.lanes; lane < lanes; ++lane) {
-      if (!frame.mask->lanes[lane]) continue;
-      Element *row = rows + lane * lane_stride + first, *column = local + first * kBlockLanes + lane;
-#pragma GCC unroll 16
-      for (int index = 0; index < count; ++index) {
-        is_in ? column[index * kBlockLanes] = row[index] : row[index] = column[index * kBlockLanes];
-      }
-    }
-  }
+  transpose_rows<is_in>(frame, rows.first, rows.lane_stride, local, instruction.a);
 }
 
 // Control. a is the condition, and b the instruction to jump to.

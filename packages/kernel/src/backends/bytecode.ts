@@ -1,5 +1,5 @@
 // The CPU back end: encodes a program for native/interpreter.cc. An instruction is five words: its opcode, its
-// result and three operands. A register holds one value for each lane of a block, and is named by its byte offset.
+// result and three operands.
 import { type Bytecode, faultCode, OPCODES } from '../addon.ts';
 import {
   type Block,
@@ -9,80 +9,20 @@ import {
   type Instruction,
   type Local,
   type Memory,
-  operandsOf,
   type Program,
-  type Type,
   type Value,
   type Variable,
 } from '../ir/ir.ts';
 import { expand } from '../ir/lower.ts';
 import { bitsOf } from './constants.ts';
+import { Registers } from './registers.ts';
 import { stageRows } from './staging.ts';
 
 const SPACES = { buffer: 0, local: 1, table: 2 };
 const WORDS_PER_INSTRUCTION = 5;
 
-/**
- * The values that die at each instruction. A value that a loop or a later section uses, but did not compute, must
- * outlive that loop or section.
- */
-function findDeaths(sections: readonly Block[]): Map<Instruction, Value[]> {
-  const lastUses = new Map<Value, Instruction | undefined>();
-  const depths = new Map<Instruction | Value, number>();
-  const visit = (block: Block, loops: readonly Instruction[]): void => {
-    for (const instruction of block) {
-      const inner = instruction.kind === 'loop' ? [...loops, instruction] : loops;
-      if ('body' in instruction) visit(instruction.body, inner);
-      depths.set(instruction, loops.length);
-      for (const operand of operandsOf(instruction)) {
-        const depth = depths.get(operand);
-        lastUses.set(operand, depth === undefined ? undefined : (inner[depth] ?? instruction));
-      }
-    }
-  };
-  for (const section of sections) {
-    visit(section, []);
-    depths.clear();
-  }
-  const deaths = new Map<Instruction, Value[]>();
-  for (const [value, use] of lastUses) if (use && !deaths.get(use)?.push(value)) deaths.set(use, [value]);
-  return deaths;
-}
-
-/** Reuses the registers of dead values, so that a block's working set stays in the CPU's first cache. */
-class Registers {
-  bytes = 0;
-  readonly #offsets = new Map<Value | Variable, number>();
-  readonly #free: Record<number, number[]> = { 4: [], 8: [] };
-
-  has(holder: Value | Variable): boolean {
-    return this.#offsets.has(holder);
-  }
-
-  /** Constants and variables hold their values throughout, so they never take a used register. */
-  of(holder: Value | Variable): number {
-    let offset = this.#offsets.get(holder);
-    if (offset === undefined) {
-      const isTemporary = 'kind' in holder && holder.kind !== 'constant';
-      offset = (isTemporary ? this.#free[bytesOf(holder.type)].pop() : undefined) ?? this.#grow(holder.type);
-      this.#offsets.set(holder, offset);
-    }
-    return offset;
-  }
-
-  release(value: Value): void {
-    this.#free[bytesOf(value.type)].push(this.of(value));
-  }
-
-  #grow(type: Type): number {
-    this.bytes += bytesOf(type);
-    return this.bytes - bytesOf(type);
-  }
-}
-
 class Encoder {
-  readonly #registers = new Registers();
-  readonly #deaths: Map<Instruction, Value[]>;
+  readonly #registers: Registers;
   readonly #staged: Map<Buffer, Local>;
   readonly #offsets = new Map<Memory, number>();
   readonly #setup: number[] = [];
@@ -92,7 +32,7 @@ class Encoder {
   #depth = 0;
 
   constructor(private readonly program: Program) {
-    this.#deaths = findDeaths([program.prologue, program.body, program.epilogue]);
+    this.#registers = new Registers([program.prologue, program.body, program.epilogue]);
     this.#staged = stageRows(program.body);
   }
 
@@ -138,7 +78,7 @@ class Encoder {
     this.#depth = Math.max(this.#depth, depth);
     for (const instruction of block) {
       this.#encode(instruction, depth);
-      for (const value of this.#deaths.get(instruction) ?? []) this.#registers.release(value);
+      this.#registers.releaseAfter(instruction);
     }
   }
 
@@ -163,6 +103,7 @@ class Encoder {
         break;
       }
       case 'read':
+        if (register(instruction) === register(instruction.variable)) break;
         emit(`read.${bytesOf(instruction.type)}`, register(instruction), register(instruction.variable));
         break;
       case 'write':

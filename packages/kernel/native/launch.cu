@@ -44,10 +44,8 @@ std::vector<uint64_t> pack_parameters(const Stream& stream, const Launch& argume
   std::memcpy(words.data(), &arguments.extent, sizeof(Extent));
   words.insert(words.end(),
                {bit_cast<uint64_t>(faults.earliest), bit_cast<uint64_t>(faults.raised), faults.site});
-  for (const Binding& binding : arguments.bindings) {
+  for (const Binding& binding : arguments.bindings)
     words.push_back(bit_cast<uint64_t>(binding.address(stream)));
-    words.push_back(binding.step_stride);
-  }
   for (const double number : arguments.numbers) words.push_back(bit_cast<uint64_t>(number));
   return words;
 }

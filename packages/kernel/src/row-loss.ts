@@ -1,9 +1,7 @@
 import { expectChoice, type Tensor } from '@warpline/cuda-core';
 import { ROW_INDICES } from './rowwise.ts';
 import { Arguments, FLOAT_DTYPES } from './runtime/arguments.ts';
-import { Call } from './runtime/call.ts';
-import { rowGeometry } from './runtime/geometry.ts';
-import { bindGradients, checkGradients, maxLanesFor } from './runtime/gradients.ts';
+import { bindGradients, callWithSums, checkGradients } from './runtime/gradients.ts';
 import { Kernel } from './runtime/kernel.ts';
 import type { AnyRow, CallOptions, Draws, Inputs, KernelOptions, Tensors } from './types.ts';
 
@@ -49,20 +47,16 @@ export function rowLoss<Row extends AnyRow, Result extends number | { loss: numb
     const outputs = args.outputs('outputs', others);
     const gradients = checkGradients(args, 'gradients', givenGradients);
     const random = args.random(callOptions);
-    const [[rows], float] = [args.leadingAxes(1, outputs), args.float(kernel)];
+    const [rows] = args.leadingAxes(1, outputs);
 
     // With one row, its value and the sum are the same.
     const isSum = ({ size, shape }: Tensor): boolean => size === 1 && shape[0] !== rows;
-    const sums = [
-      ...outputs.map(([, tensor]) => tensor).filter(isSum),
-      ...gradients.filter(({ isSum }) => isSum).map(({ tensor }) => tensor),
-    ];
-    const call = new Call(
+    const call = callWithSums(
       kernel,
-      args.label,
-      args.device,
-      rowGeometry(rows, maxLanesFor(args.label, sums, float)),
-      float,
+      args,
+      rows,
+      gradients,
+      outputs.map(([, tensor]) => tensor).filter(isSum),
     );
     const scale = reduction === 'mean' ? 1 / Math.max(rows, 1) : 1;
     call.run({

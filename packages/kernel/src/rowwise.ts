@@ -4,7 +4,7 @@ import { rowIndex } from './markers.ts';
 import { Arguments, FLOAT_DTYPES, hasRows, isSameMemory } from './runtime/arguments.ts';
 import { Call } from './runtime/call.ts';
 import { rowGeometry } from './runtime/geometry.ts';
-import { bindGradients, checkGradients, maxLanesFor } from './runtime/gradients.ts';
+import { bindGradients, callWithSums, checkGradients } from './runtime/gradients.ts';
 import { Kernel } from './runtime/kernel.ts';
 import { SavedDraws } from './runtime/saved-draws.ts';
 import type { AnyRow, CallOptions, Draws, Inputs, KernelOptions, Tensors } from './types.ts';
@@ -49,7 +49,7 @@ export function rowwiseOf<Row, Result>(kernel: Kernel): Rowwise<Row, Result> {
     const outputs = args.outputs('outputs', givenOutputs);
     const random = args.random(options);
     const [rows] = args.leadingAxes(1, outputs);
-    const call = new Call(kernel, args.label, args.device, rowGeometry(rows), args.float(kernel));
+    const call = new Call(kernel, args, rowGeometry(rows), args.float(kernel));
     call.run({
       inputs: args.bindInputs(call, ROW_INDICES),
       outputs: outputs.map(([name, tensor]) => [name, call.rows(`outputs.${name}`, tensor, 'output')]),
@@ -79,15 +79,8 @@ export function rowwiseOf<Row, Result>(kernel: Kernel): Rowwise<Row, Result> {
       .map(([name, seed]) => [name, args.tensor(`outputGradients.${name}`, seed, FLOAT_DTYPES)] as const);
     const gradients = checkGradients(args, 'inputGradients', inputGradients);
     const random = args.random(options);
-    const [[rows], float] = [args.leadingAxes(1, seeds), args.float(kernel)];
-    const sums = gradients.filter(({ isSum }) => isSum).map(({ tensor }) => tensor);
-    const call = new Call(
-      kernel,
-      args.label,
-      args.device,
-      rowGeometry(rows, maxLanesFor(args.label, sums, float)),
-      float,
-    );
+    const [rows] = args.leadingAxes(1, seeds);
+    const call = callWithSums(kernel, args, rows, gradients);
     call.run({
       inputs: args.bindInputs(call, ROW_INDICES),
       outputs: [],

@@ -58,13 +58,7 @@ export function scan<State extends AnyRow, Row extends AnyRow, Result extends { 
           [name, typeof value === 'number' ? value : args.output(`state.${name}`, value)] as const,
       );
     const leading = args.leadingAxes(axes.length, outputs);
-    const call = new Call(
-      kernel,
-      args.label,
-      args.device,
-      scanGeometry(axes, leading, reverse),
-      args.float(kernel, state),
-    );
+    const call = new Call(kernel, args, scanGeometry(axes, leading, reverse), args.float(kernel, state));
     const indices = new Map<symbol, InputType>([
       [rowIndex, { kind: 'index', source: 'lane' }],
       [

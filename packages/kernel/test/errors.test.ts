@@ -1,6 +1,6 @@
 // biome-ignore-all lint: these programs are wrong on purpose
 import { openDevice } from '@warpline/cuda-core';
-import { CompileError, rowwise } from '@warpline/kernel';
+import { CompileError, rowwise, whole } from '@warpline/kernel';
 import { afterAll, expect, test } from 'vitest';
 
 const device = openDevice('cpu');
@@ -9,7 +9,7 @@ const [x, y, v, long] = [[2], [2], [2, 3], [2, 50]].map((shape) => device.tensor
 
 function messageOf(compute) {
   try {
-    rowwise(compute)({ x, v, long }, { y });
+    rowwise(compute)({ x, v, long, table: whole(long) }, { y });
   } catch (error) {
     expect(error).toBeInstanceOf(CompileError);
     return error.message;
@@ -27,6 +27,16 @@ const squaring = (z, n) => (n === 0 ? z : Math.sin(squaring(z + n, n - 1) * squa
 
 // Each has a message, and the text that its caret must point at.
 const REFUSALS = [
+  [
+    ({ x, table }) => {
+      let row;
+      while (x-- > 0) row = table[x];
+      return { y: row[0] };
+    },
+    /Keep its index instead/,
+    'while',
+  ],
+  [({ x, v }) => ({ y: v[x > 0] }), /a boolean cannot be an index/, 'x > 0'],
   [
     ({ long }) => ({ y: long.reduce((sum, e) => sum + e * SHARED_OPTIONS.gian) }),
     /this is undefined\. Check its spelling/,

@@ -27,6 +27,11 @@ const FUNCTIONS = {
     [1 / 2, i / 2, k % 3, -7 % 3, x % 0.3, k % (i + 1), floor(k / 7), Math.ceil(k / 7), (k / 7) | 0].map(
       (n) => n + 0,
     ),
+  'whole quotients by a counter': ({ k }) => {
+    let total = 0;
+    for (let divisor = 1; divisor < 40; divisor++) total += floor(k / divisor) * divisor;
+    return total;
+  },
   'a sum that starts at 0': ({ v, long }) => {
     let [short, rolled] = [0, 0];
     for (const x of v) short += x;
@@ -230,6 +235,8 @@ const FUNCTIONS = {
     ...v.toReversed(),
     ...v.slice(1, -1).concat(x, [1]),
     ...v.with(i, 0),
+    ...v.slice(-0.5, Infinity),
+    v.slice(x * 9).length,
     ...v.slice().fill(x, i),
   ],
   'methods of long arrays': ({ long, x }) => {

@@ -1,6 +1,6 @@
 // The text of one PTX function as it is being written, with its registers, labels and arrays.
 import type { Buffer, Constant, ElementType, Memory, Type } from '../ir/ir.ts';
-import { ptxType } from '../ir/operations.ts';
+import { ptxType } from '../ir/ptx-rules.ts';
 import { bitsOf } from './constants.ts';
 
 export function literal(constant: Pick<Constant, 'type' | 'value'>): string {

@@ -6,8 +6,8 @@ export const EXTENT = ['lanes', 'steps', 'rows', 'firstRow', 'rowsPerLane', 'row
 /** The address of the earliest fault's key, the address of the flag that says there is one, and this task's site. */
 export const FAULTS_OFFSET: number = 4 * EXTENT.length;
 
-/** A binding is an address, and then the stride of a step. */
-export const bindingOffset = (position: number): number => FAULTS_OFFSET + 24 + 16 * position;
+/** A binding's address. Its strides are constants of the program. */
+export const bindingOffset = (position: number): number => FAULTS_OFFSET + 24 + 8 * position;
 
 export const numberOffset = (bindings: number, position: number): number =>
   bindingOffset(bindings) + 8 * position;

@@ -14,7 +14,8 @@ import {
   type Value,
   type Variable,
 } from '../ir/ir.ts';
-import { OPERATIONS, ptxType } from '../ir/operations.ts';
+import { OPERATIONS } from '../ir/operations.ts';
+import { ptxType } from '../ir/ptx-rules.ts';
 import { routineName } from '../ir/routines.ts';
 import { literal, memoryType, type PtxFunction } from './ptx-function.ts';
 import { bindingOffset, numberOffset } from './ptx-parameters.ts';
@@ -50,8 +51,9 @@ export interface RowCopy {
   /** The registers that hold its step and its index. */
   readonly step: string;
   readonly row: string;
-  /** The distance from the thread's first lane to this row's. */
+  /** Its distance from the first of those rows. */
   readonly laneOffset: number;
+  readonly stepOffset: number;
 }
 
 /** Each copy of a kernel's body has a writer of its own, with its own registers for the body's values. */
@@ -192,19 +194,23 @@ export class PtxWriter {
     const known = this.#addresses.get(buffer);
     if (known) return known;
     const { out, copy } = this;
-    const { position, laneStride, hasSteps } = buffer;
+    const { position, laneStride, stepStride } = buffer;
     const address = out.register('i64');
-    const advance = (count: string, stride: string | number): void => {
-      const wide = out.register('i64');
-      out.line(`cvt.u64.u32 ${wide}, ${count}; mad.lo.s64 ${address}, ${wide}, ${stride}, ${address};`);
+    const advance = (count: string, stride: number): void => {
+      if (stride === 0) return;
+      if (stride === (stride | 0)) out.line(`mad.wide.s32 ${address}, ${count}, ${stride}, ${address};`);
+      else
+        out.line(
+          `{ .reg .b64 wide; cvt.u64.u32 wide, ${count}; mad.lo.s64 ${address}, wide, ${stride}, ${address}; }`,
+        );
     };
     out.line(`ld.param.u64 ${address}, [launch+${bindingOffset(position)}];`);
-    if (laneStride !== 0) advance('%lane', laneStride);
-    if (copy?.laneOffset) out.line(`add.s64 ${address}, ${address}, ${copy.laneOffset * laneStride};`);
-    if (copy && hasSteps) {
-      const stride = out.register('i64');
-      out.line(`ld.param.u64 ${stride}, [launch+${bindingOffset(position) + 8}];`);
-      advance(copy.step, stride);
+    advance('%lane', laneStride);
+    if (copy) {
+      advance('%firstStep', stepStride);
+      out.line(
+        `add.s64 ${address}, ${address}, ${copy.laneOffset * laneStride + copy.stepOffset * stepStride};`,
+      );
     }
     this.#addresses.set(buffer, address);
     return address;

@@ -2,6 +2,7 @@
 import { BLOCK_LANES, faultCode, type Ptx } from '../addon.ts';
 import { bytesOf, flatten, type Load, type Program } from '../ir/ir.ts';
 import { expand } from '../ir/lower.ts';
+import { extremeOfFloats } from '../ir/ptx-rules.ts';
 import { chooseRoutines, type Routine } from '../ir/routines.ts';
 import { PtxFunction } from './ptx-function.ts';
 import { EXTENT, numberOffset } from './ptx-parameters.ts';
@@ -23,9 +24,23 @@ export interface Layout {
 
 // A GPU reaches its bandwidth only if each thread has about this many bytes on their way. A loop over steps has
 // fewer threads, so each needs more.
-const BYTES_IN_FLIGHT = { single: 0, lanes: 32, steps: 64 };
-const MAX_UNROLL = 8;
-const MAX_UNROLLED_INSTRUCTIONS = 600;
+const BYTES_IN_FLIGHT = { single: 0, lanes: 32, steps: 128 };
+const MAX_UNROLL = 16;
+const MAX_UNROLLED_INSTRUCTIONS = 700;
+
+// A spare thread has no steps, and a lane has one fewer than the others if the rows run out before its last.
+const COUNT_STEPS = `
+.reg .b32 %laneRow, %lastRow, %laneSteps, %firstStep;
+.reg .pred %isShort, %isSpare;
+mad.lo.s32 %laneRow, %lane, %rowsPerLane, %firstRow;
+sub.s32 %laneSteps, %steps, 1;
+mad.lo.s32 %lastRow, %laneSteps, %rowsPerStep, %laneRow;
+setp.ge.u32 %isShort, %lastRow, %rows;
+selp.b32 %laneSteps, %laneSteps, %steps, %isShort;
+setp.ge.u32 %isSpare, %lane, %lanes;
+setp.eq.or.u32 %isSpare, %steps, 0, %isSpare;
+selp.b32 %laneSteps, 0, %laneSteps, %isSpare;
+mov.u32 %firstStep, 0;`;
 
 /** A row whose first loads have been issued. */
 interface StartedRow {
@@ -64,10 +79,10 @@ class KernelWriter {
     if (layout.schedule === 'steps') {
       const goesOn = out.register('bool');
       writer.block(program.prologue);
-      out.line('mov.u32 %firstStep, 0;\nnextSteps:');
+      out.line(`${COUNT_STEPS}\nnextSteps:`);
       for (const row of startRows()) this.#finish(row);
       out.line(`add.u32 %firstStep, %firstStep, ${this.unroll};`);
-      out.line(`setp.lt.and.u32 ${goesOn}, %firstStep, %steps, %hasLane;`);
+      out.line(`setp.lt.u32 ${goesOn}, %firstStep, %laneSteps;`);
       out.line(`@${goesOn} bra nextSteps;`);
     } else {
       // The rows' loads go first, so that they need not wait for the prologue's.
@@ -81,17 +96,16 @@ class KernelWriter {
   #start(copy: number): StartedRow {
     const { out, layout } = this;
     const [step, row, exists] = [out.register('i32'), out.register('i32'), out.register('bool')];
-    const laneOffset = layout.schedule === 'lanes' ? copy * BLOCK_LANES : 0;
+    const [laneOffset, stepOffset] = layout.schedule === 'steps' ? [0, copy] : [copy * BLOCK_LANES, 0];
     if (layout.schedule === 'steps') {
-      out.line(`add.u32 ${step}, %firstStep, ${copy};`);
+      out.line(`add.u32 ${step}, %firstStep, ${stepOffset};`);
       out.line(`mad.lo.s32 ${row}, ${step}, %rowsPerStep, %laneRow;`);
-      out.line(`setp.lt.and.u32 ${exists}, ${step}, %steps, %hasLane;`);
-      out.line(`setp.lt.and.u32 ${exists}, ${row}, %rows, ${exists};`);
+      out.line(`setp.lt.u32 ${exists}, ${step}, %laneSteps;`);
     } else {
       out.line(`add.u32 ${row}, %lane, ${laneOffset};`);
       out.line(`setp.lt.u32 ${exists}, ${row}, %rows;`);
     }
-    const writer = new PtxWriter(out, layout.bindings, { step, row, laneOffset });
+    const writer = new PtxWriter(out, layout.bindings, { step, row, laneOffset, stepOffset });
     writer.block(this.#earlyLoads, `@${exists} `);
     return { writer, row, exists };
   }
@@ -123,22 +137,26 @@ function writeRoutine(name: string, { parameters, result, body }: Routine): stri
 
 /** Sets the registers that all of a kernel's code may use. The assembler cannot tell that %zero is 0. */
 const preamble = (lanesPerThread: number): string => `
-.reg .b32 %thread, %lane, %laneRow, %firstStep, %zero, ${EXTENT.map((name) => `%${name}`).join(', ')};
+.reg .b32 %thread, %lane, %zero, ${EXTENT.map((name) => `%${name}`).join(', ')};
 .reg .b64 %key;
-.reg .pred %hasLane, %true, %false;
+.reg .pred %true, %false;
 ${EXTENT.map((name, index) => `ld.param.u32 %${name}, [launch+${4 * index}];`).join('\n')}
 mov.u32 %thread, %tid.x;
 mov.u32 %lane, %ctaid.x;
 mad.lo.s32 %lane, %lane, ${BLOCK_LANES * lanesPerThread}, %thread;
-mad.lo.s32 %laneRow, %lane, %rowsPerLane, %firstRow;
 shr.u32 %zero, %lanes, 31;
-setp.lt.u32 %hasLane, %lane, %lanes;
 setp.eq.u32 %true, 0, 0;
 setp.ne.u32 %false, 0, 0;
 `;
 
 // Waits for the kernels before this one, then lets the next one be scheduled while this one runs.
 const FOLLOW_EARLIER_KERNELS = 'griddepcontrol.wait;\ngriddepcontrol.launch_dependents;';
+
+/** Before sm_80, a minimum or maximum ignores a NaN operand, so one must be looked for. */
+const withoutNaNModifiers = (code: string): string =>
+  code.replace(/(min|max)\.NaN\.f32 (.*), (.*), (.*);/g, (_, mnemonic, ...operands) =>
+    extremeOfFloats(mnemonic, 'f32', operands.slice(0, 3)),
+  );
 
 export function toPtx(program: Program, layout: Layout): Ptx {
   const routines = chooseRoutines(program);
@@ -150,5 +168,9 @@ export function toPtx(program: Program, layout: Layout): Ptx {
   const header = `.visible .entry ${kernel.out.name}(${parameter}) .maxntid ${BLOCK_LANES}, 1, 1`;
   const module = (target: string, wait: string): string =>
     `.version 7.8\n.target ${target}\n.address_size 64\n${functions}${kernel.out.define(header, preamble(lanesPerThread) + wait)}`;
-  return { sm75: module('sm_75', ''), sm90: module('sm_90', FOLLOW_EARLIER_KERNELS), lanesPerThread };
+  return {
+    sm75: withoutNaNModifiers(module('sm_75', '')),
+    sm90: module('sm_90', FOLLOW_EARLIER_KERNELS),
+    lanesPerThread,
+  };
 }

@@ -10,10 +10,10 @@ import { toTerm } from '../evaluator/scope.ts';
 import { alternativesOf, describe, is, isNullish, type Term } from '../evaluator/terms.ts';
 import type { Block, Local, Memory, Program, Value } from '../ir/ir.ts';
 import type { CapturedFunction, Unusable } from '../reader/capture.ts';
-import { Elements } from './elements.ts';
+import { Elements, inLanesWithRows } from './elements.ts';
 import { fieldsOf, type Input, isShort, loadInput, loadNumber, loadShort } from './inputs.ts';
 import { forEachOfRow, prepareOutput, type Row, Sum, toRow } from './outputs.ts';
-import type { NumberType, OutputType, Signature, TensorType } from './signature.ts';
+import type { InputType, NumberType, OutputType, Signature, TensorType } from './signature.ts';
 import { StateField } from './state.ts';
 
 const NO_RANDOM: Unusable = {
@@ -38,6 +38,8 @@ class Assembler {
   readonly #context: Context;
   #randomState?: [key: Value, call: Value];
   #state: StateField[] = [];
+  /** Plain numbers are converted once for each lane, not once for each row. */
+  readonly #numbers = new Map<InputType, Value>();
   readonly #sums = new Map<OutputType, Sum>();
   /** For each long input that needs a gradient, the memory in which that is added up. */
   readonly #accumulators = new Map<string, Memory>();
@@ -63,7 +65,10 @@ class Assembler {
   #prologue(): void {
     const context = this.#context;
     const { builder } = context;
-    const { random, state = [], outputs, gradients = [] } = this.signature;
+    const { random, state = [], inputs, outputs, seeds = [], gradients = [] } = this.signature;
+    for (const [, type] of [...inputs, ...seeds]) {
+      if (type.kind === 'number') this.#numbers.set(type, loadNumber(context, type));
+    }
     const counter = random && new Elements(builder, random.counter);
     this.#randomState = counter && [counter.load(0), counter.load(1)];
     this.#state = state.map(([name, type]) => new StateField(context, name, type));
@@ -71,7 +76,7 @@ class Assembler {
       if (type.kind !== 'sum') continue;
       if (isShort(type.shape)) this.#sums.set(type, new Sum(context, type));
       else
-        builder.when(builder.op.lt(builder.parameter('lane'), builder.parameter('lanes')), () =>
+        inLanesWithRows(builder, () =>
           this.#startAccumulator(name, new Elements(builder, type.target).buffer, type.shape),
         );
     }
@@ -92,8 +97,9 @@ class Assembler {
       if (kind === 'tensor' && !isShort(shape))
         this.#startAccumulator(name, { space: 'local', element: math.float, length: sizeOf(shape) }, shape);
     }
-    const inputs = new Map(
+    const inputs = new Map<string, Input>(
       this.signature.inputs.map(([name, type]) => {
+        if (type.kind === 'number') return [name, { term: this.#numbers.get(type), values: [] }];
         const memory = this.#accumulators.get(name);
         return [name, loadInput(context, type, memory && { memory, sinks: this.#sinks })];
       }),
@@ -120,22 +126,14 @@ class Assembler {
   #evaluate(inputs: ReadonlyMap<string, Input>): Term {
     const context = this.#context;
     const { state, defaultOutput } = this.signature;
-    const parameters = [
-      fieldsOf(
-        context,
-        'input',
-        [...inputs].map(([name, { term }]) => [name, term]),
-      ),
-      this.#randomState ? randomParameter(context, this.#randomState) : NO_RANDOM,
-    ];
-    if (state)
-      parameters.unshift(
-        fieldsOf(
-          context,
-          'state',
-          this.#state.map((field) => [field.name, field.read()]),
-        ),
-      );
+    const row = fieldsOf(
+      context,
+      'input',
+      [...inputs].map(([name, { term }]) => [name, term]),
+    );
+    const random = this.#randomState ? randomParameter(context, this.#randomState) : NO_RANDOM;
+    const carried = this.#state.map((field) => [field.name, field.read()] as const);
+    const parameters = state ? [fieldsOf(context, 'state', carried), row, random] : [row, random];
     const result = call(context, toTerm(context, this.source), parameters);
     const isObject = alternativesOf(result).some(({ term }) => is(term, 'struct'));
     return defaultOutput && !isObject ? structOf(context, [[defaultOutput, result]]) : result;
@@ -189,7 +187,7 @@ class Assembler {
   }
 
   #loadSeeds(type: TensorType | NumberType): Value[] {
-    return type.kind === 'number' ? [loadNumber(this.#context, type)] : loadShort(this.#context, type);
+    return type.kind === 'number' ? [this.#numbers.get(type) as Value] : loadShort(this.#context, type);
   }
 
   #copyToLocal(type: TensorType): Local {

@@ -111,3 +111,8 @@ export class Elements {
       : add(index, mul(quotient(index, width), pitch - width));
   }
 }
+
+/** The last block's spare threads run the prologue and the epilogue too, but have no memory of their own. */
+export function inLanesWithRows(builder: Builder, build: () => void): void {
+  builder.when(builder.op.lt(builder.parameter('lane'), builder.parameter('lanes')), build);
+}

@@ -8,7 +8,7 @@ import type { Numeric, Term } from '../evaluator/terms.ts';
 import type { Memory, Value } from '../ir/ir.ts';
 import { SHORT_LENGTH } from '../limits.ts';
 import { Elements } from './elements.ts';
-import type { IndexType, InputType, NumberType, TensorType } from './signature.ts';
+import type { IndexType, NumberType, TensorType } from './signature.ts';
 
 const READ_ONLY = 'a long input cannot be changed in place. Copy it first, with slice()';
 
@@ -106,8 +106,7 @@ export function loadShort(context: Context, type: TensorType): Value[] {
   return stored.map((element) => elements.codec.decode(context, element));
 }
 
-export function loadInput(context: Context, type: InputType, accumulator?: Accumulator): Input {
-  if (type.kind === 'number') return { term: loadNumber(context, type), values: [] };
+export function loadInput(context: Context, type: TensorType | IndexType, accumulator?: Accumulator): Input {
   if (type.kind === 'index') return { term: loadIndex(context, type), values: [] };
   if (!isShort(type.shape)) return { term: longTensor(context, type, accumulator), values: [] };
   const values = loadShort(context, type);

@@ -4,7 +4,7 @@ import { sizeOf } from '@warpline/cuda-core';
 import type { Context } from '../evaluator/context.ts';
 import type { Term } from '../evaluator/terms.ts';
 import { loadedType, type Value, type Variable } from '../ir/ir.ts';
-import { CODECS, Elements } from './elements.ts';
+import { CODECS, Elements, inLanesWithRows } from './elements.ts';
 import { loadNumber, nest } from './inputs.ts';
 import { forEachNumber } from './outputs.ts';
 import type { NumberType, TensorType } from './signature.ts';
@@ -70,7 +70,7 @@ export class StateField {
     const { builder } = this.context;
     const elements = this.#elements;
     if (!elements) return;
-    builder.when(builder.op.lt(builder.parameter('lane'), builder.parameter('lanes')), () => {
+    inLanesWithRows(builder, () => {
       for (const [index, variable] of this.#variables.entries()) visit(elements, index, variable);
     });
   }

@@ -4,10 +4,22 @@
 
 type Callback = (element: any, index: number, array: any[]) => any;
 type Reducer = (total: any, element: any, index: number, array: any[]) => any;
-/** `blank(length)` makes an array of the same class, whose every element will be assigned. */
-type Source = any[] & { blank(length: number): Source };
+
+/** An array, with two methods that are only for the others. */
+type Source = any[] & {
+  /** An array of the same class, whose every element will be assigned. */
+  blank(length: number): Source;
+  /** A bound such as `slice` takes, as a whole number from 0 to the length. */
+  position(bound: number): number;
+};
 
 export const ARRAY_METHODS = {
+  position(array: Source, bound: number) {
+    const fromStart = bound <= -1 ? Math.trunc(bound) + array.length : bound;
+    // The outer limits change nothing, but tell the compiler the range of the integer.
+    return Math.min(Math.max(Math.min(Math.max(fromStart, 0), array.length) | 0, 0), array.length);
+  },
+
   at: (array: Source, index: number) => array[index < 0 ? index + array.length : index],
 
   forEach(array: Source, visit: Callback) {
@@ -63,14 +75,12 @@ export const ARRAY_METHODS = {
   some: (array: Source, matches: Callback) => array.findIndex(matches) >= 0,
   every: (array: Source, matches: Callback) => !array.some((x, i) => !matches(x, i, array)),
   indexOf: (array: Source, wanted: any, from = 0) =>
-    array.findIndex((x, i) => x === wanted && i >= (from < 0 ? from + array.length : from)),
+    array.findIndex((x, i) => x === wanted && i >= array.position(from)),
   lastIndexOf: (array: Source, wanted: any, from = -1) =>
     array.findLastIndex((x, i) => x === wanted && i <= (from < 0 ? from + array.length : from)),
   includes: (array: Source, wanted: any, from = 0) =>
     array.some(
-      (x, i) =>
-        (x === wanted || (Number.isNaN(x) && Number.isNaN(wanted))) &&
-        i >= (from < 0 ? from + array.length : from),
+      (x, i) => (x === wanted || (Number.isNaN(x) && Number.isNaN(wanted))) && i >= array.position(from),
     ),
 
   keys: (array: Source) => Array.from(array, (_, i) => i),
@@ -78,9 +88,7 @@ export const ARRAY_METHODS = {
   entries: (array: Source) => Array.from(array, (x, i) => [i, x]),
 
   slice(array: Source, start = 0, end = array.length) {
-    const [from, to] = [start, end].map((i) =>
-      Math.min(Math.max((i < 0 ? i + array.length : i) | 0, 0), array.length),
-    );
+    const [from, to] = [array.position(start), array.position(end)];
     const result = array.blank(Math.max(to - from, 0));
     for (let i = 0; i < result.length; i++) result[i] = array[from + i];
     return result;
@@ -105,9 +113,7 @@ export const ARRAY_METHODS = {
   flatMap: (array: Source, transform: Callback) => ([] as any[]).concat(...array.map(transform)),
 
   fill(array: Source, value: any, start = 0, end = array.length) {
-    const [from, to] = [start, end].map((i) =>
-      Math.min(Math.max((i < 0 ? i + array.length : i) | 0, 0), array.length),
-    );
+    const [from, to] = [array.position(start), array.position(end)];
     for (let i = from; i < to; i++) array[i] = value;
     return array;
   },

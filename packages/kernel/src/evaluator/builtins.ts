@@ -103,13 +103,48 @@ const afterConversion =
   (context, [term]) =>
     apply(context, [toNumeric(context, term)], undefined);
 
+const typedArrayFrom: Implementation = (context, parameters, self) =>
+  is(self, 'native')
+    ? from(self.value)(context, parameters, self)
+    : reject('`from` must be called on its class. Wrap it in a function');
+
+function objectValues(context: Context, [object]: Term[]): Term {
+  const values = entriesOf(context, object).map(([, term]) => term);
+  return listOf(context, values);
+}
+
+function objectEntries(context: Context, [object]: Term[]): Term {
+  const pairs = entriesOf(context, object).map((entry) => listOf(context, entry));
+  return listOf(context, pairs);
+}
+
+function objectFromEntries(context: Context, [pairs]: Term[]): Term {
+  const entryOf = (pair: Term): [string, Term] => [
+    toKey(getProperty(context, pair, 0)),
+    getProperty(context, pair, 1),
+  ];
+  return structOf(context, elementsOf(context, pairs).map(entryOf));
+}
+
+function objectAssign(context: Context, [target, ...sources]: Term[]): Term {
+  const entries = sources.flatMap((source) => entriesOf(context, source));
+  for (const [key, term] of entries) setProperty(context, target, key, term);
+  return target;
+}
+
+/** tsx and esbuild call this to keep the names of inner functions. */
+function objectDefineProperty(_: Context, [target, key]: Term[]): Term {
+  if (is(target, 'closure') && key === 'name') return target;
+  return reject('Object.defineProperty is not supported. Assign to the property');
+}
+
+const isPlainArray = (term: Term): boolean => isArray(term) && term.type === Array;
+const NOT_REPRODUCIBLE =
+  "Math.random() cannot be reproduced. Use the function's `random` parameter: random.uniform()";
+
 const IMPLEMENTATIONS = new Map<unknown, Implementation>([
   ...MATH_FUNCTIONS,
-  [
-    Math.random,
-    () =>
-      reject("Math.random() cannot be reproduced. Use the function's `random` parameter: random.uniform()"),
-  ],
+  [Math.random, () => reject(NOT_REPRODUCIBLE)],
   [Number, (context, [term]) => toNumeric(context, term)],
   [Boolean, (context, [term]) => toCondition(context, term)],
   [Number.isFinite, numberIsFinite],
@@ -120,63 +155,15 @@ const IMPLEMENTATIONS = new Map<unknown, Implementation>([
   [Array, (context, parameters) => construct(context, nativeOf(Array), parameters)],
   [Array.of, (context, parameters) => listOf(context, parameters)],
   [Array.from, from(Array)],
-  [
-    Float32Array.from,
-    (context, parameters, self) =>
-      from((self as Native)?.value ?? reject('`from` must be called on its class. Wrap it in a function'))(
-        context,
-        parameters,
-        self,
-      ),
-  ],
-  [
-    Array.isArray,
-    (context, [term]) => test(context, term, (array) => isArray(array) && array.type === Array),
-  ],
+  [Array.isArray, (context, [term]) => test(context, term, isPlainArray)],
+  // All classes of typed array share this one.
+  [Float32Array.from, typedArrayFrom],
   [Object.keys, (context, [object]) => listOf(context, keysOf(context, object))],
-  [
-    Object.values,
-    (context, [object]) =>
-      listOf(
-        context,
-        entriesOf(context, object).map(([, term]) => term),
-      ),
-  ],
-  [
-    Object.entries,
-    (context, [object]) =>
-      listOf(
-        context,
-        entriesOf(context, object).map((entry) => listOf(context, entry)),
-      ),
-  ],
-  [
-    Object.fromEntries,
-    (context, [entries]) =>
-      structOf(
-        context,
-        elementsOf(context, entries).map((entry) => [
-          toKey(getProperty(context, entry, 0)),
-          getProperty(context, entry, 1),
-        ]),
-      ),
-  ],
-  [
-    Object.assign,
-    (context, [target, ...sources]) => {
-      for (const [key, term] of sources.flatMap((source) => entriesOf(context, source)))
-        setProperty(context, target, key, term);
-      return target;
-    },
-  ],
-  // tsx and esbuild call this to keep the names of inner functions.
-  [
-    Object.defineProperty,
-    (_, [target, key]) =>
-      is(target, 'closure') && key === 'name'
-        ? target
-        : reject('Object.defineProperty is not supported. Assign to the property'),
-  ],
+  [Object.values, objectValues],
+  [Object.entries, objectEntries],
+  [Object.fromEntries, objectFromEntries],
+  [Object.assign, objectAssign],
+  [Object.defineProperty, objectDefineProperty],
   [stopGradient, (context, [term]) => detach(context, term)],
 ]);
 
@@ -193,18 +180,16 @@ function detach(context: Context, given: Term): Term {
   });
 }
 
-export function builtinFor(callee: Term): Pick<Builtin, 'call'> | undefined {
-  const isWholeFunction = is(callee, 'closure') && callee.node === callee.scope.source.node;
-  const original = isWholeFunction
-    ? callee.scope.source.original
-    : is(callee, 'native')
-      ? callee.value
-      : undefined;
-  const implementation = IMPLEMENTATIONS.get(original);
-  if (implementation) return { call: implementation };
-  if (!is(callee, 'native') || typeof original !== 'function') return undefined;
-  return reject(
-    `${original.name || 'this function'} is a class, or is native or bound, so its code cannot be read. Write it as a plain function`,
+export function builtinFor(callee: Term): Implementation | undefined {
+  if (is(callee, 'builtin')) return callee.call;
+  if (is(callee, 'closure')) return IMPLEMENTATIONS.get(callee.scope.source.original);
+  if (!is(callee, 'native') || typeof callee.value !== 'function') return undefined;
+  const name = callee.value.name || 'this function';
+  return (
+    IMPLEMENTATIONS.get(callee.value) ??
+    reject(
+      `${name} is a class, or is native or bound, so its code cannot be read. Write it as a plain function`,
+    )
   );
 }
 

@@ -13,8 +13,8 @@ import { type Closure, describe, is, NEVER, type Term } from './terms.ts';
 
 export function call(context: Context, target: Term, parameters: Term[], self?: Term): Term {
   return context.forEachDefined(target, (callee) => {
-    const known = is(callee, 'builtin') ? callee : builtinFor(callee);
-    if (known) return known.call(context, parameters, self);
+    const known = builtinFor(callee);
+    if (known) return known(context, parameters, self);
     if (!is(callee, 'closure'))
       reject(
         `${describe(callee)} cannot be called. Check its spelling, and that it is defined before the kernel is made`,

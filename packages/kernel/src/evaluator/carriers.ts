@@ -1,4 +1,5 @@
 // Keeps a term in variables of the IR, so that it can pass from one iteration of a loop to the next.
+import { reject } from '../errors.ts';
 import type { Type, Variable } from '../ir/ir.ts';
 import { isWhole } from './arithmetic.ts';
 import { type AnyArray, elementsOf, lengthOf, listOf } from './arrays.ts';
@@ -151,6 +152,9 @@ export class Carrier {
   #newSlot(term: Term): Slot {
     if (isNumeric(term) || isCondition(term)) return scalarSlot(this.context, term);
     if (!isMadeSince(this.start, term)) return constantSlot(term);
+    // Its position in the tensor means nothing on the paths that did not choose it, so it could not be read there.
+    if (is(term, 'vector') && term.readOnly)
+      reject('a long part of a tensor cannot outlive the iteration that chose it. Keep its index instead');
     if (is(term, 'list', 'vector', 'struct')) return copySlot(this.context, this.start, term);
     throw new NeedsUnrolling(
       'a function that is made in a loop cannot outlive its iteration. Define it outside the loop',

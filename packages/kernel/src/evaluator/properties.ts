@@ -4,7 +4,17 @@ import { getElement, lengthOf, setElement, truncate } from './arrays.ts';
 import { arrayMethod, nativeProperty } from './builtins.ts';
 import type { Context } from './context.ts';
 import { test, toNumeric } from './operators.ts';
-import { type Condition, describe, is, isArray, isRuntime, type Struct, type Term } from './terms.ts';
+import {
+  type Condition,
+  describe,
+  is,
+  isArray,
+  isCondition,
+  isRuntime,
+  type Numeric,
+  type Struct,
+  type Term,
+} from './terms.ts';
 
 export function structOf(
   context: Context,
@@ -55,6 +65,11 @@ export function hasProperty(context: Context, target: Term, key: Term): Conditio
   });
 }
 
+function toIndex(context: Context, key: Term): Numeric {
+  if (isCondition(key)) reject('a boolean cannot be an index. Convert it with Number(), or use ?:');
+  return toNumeric(context, key);
+}
+
 function forEachAccess(
   context: Context,
   target: Term,
@@ -70,7 +85,7 @@ function forEachAccess(
 export function getProperty(context: Context, target: Term, given: Term, isOptional = false): Term {
   return forEachAccess(context, target, given, (object, key) => {
     if (isArray(object)) {
-      if (typeof key !== 'string') return getElement(context, object, toNumeric(context, key));
+      if (typeof key !== 'string') return getElement(context, object, toIndex(context, key));
       if (key === 'length') return lengthOf(object);
       return /^\d+$/.test(key) ? getElement(context, object, Number(key)) : arrayMethod(key);
     }
@@ -91,7 +106,7 @@ export function setProperty(context: Context, target: Term, given: Term, value: 
   forEachAccess(context, target, given, (object, key) => {
     if (isArray(object)) {
       if (key === 'length') truncate(context, object, toNumeric(context, value));
-      else setElement(context, object, toNumeric(context, key), value);
+      else setElement(context, object, toIndex(context, key), value);
     } else if (is(object, 'struct')) {
       setField(context, object, toKey(key), value);
     } else {

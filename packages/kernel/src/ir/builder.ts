@@ -52,7 +52,9 @@ export class Builder {
   }
 
   constant(type: Type, given: number | boolean): Value {
-    const value = type === 'f32' ? Math.fround(Number(given)) : Number(given) + (isInteger(type) ? 0 : -0);
+    let value = type === 'f32' ? Math.fround(Number(given)) : Number(given);
+    // Integers have no -0.
+    if (isInteger(type)) value += 0;
     const key = `${type} ${Object.is(value, -0) ? '-0' : value}`;
     let constant = this.#constants.get(key);
     if (!constant) {

@@ -31,10 +31,9 @@ export interface Buffer {
   /** A power of two that divides the address of every row. */
   readonly alignment: number;
   readonly isWritten: boolean;
-  /** Bytes from one lane's memory to the next's. */
+  /** Bytes from one lane's memory to the next's, and from one step's to the next's. */
   readonly laneStride: number;
-  /** Whether it moves from step to step, by a stride that the launch gives. */
-  readonly hasSteps: boolean;
+  readonly stepStride: number;
   /** For a row with no gaps that is only read, or written in full, its number of elements. */
   readonly rowLength?: number;
 }

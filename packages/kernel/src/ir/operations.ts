@@ -10,8 +10,20 @@ import { inDoublePrecision } from '../math/precision.ts';
 import { fmod } from '../math/remainder.ts';
 import { cos, sin, tan } from '../math/trigonometric.ts';
 import type { Builder, Operand, Operators } from './builder.ts';
-import { bytesOf, isConstant, isFloat, isInteger, type Type, type Value } from './ir.ts';
-import { atCorners, type Range, spanning, UNBOUNDED, union } from './range.ts';
+import { isConstant, isFloat, isInteger, type Type, type Value } from './ir.ts';
+import {
+  bitwise,
+  convertedTo,
+  extreme,
+  type PtxRule,
+  ptxType,
+  rounded,
+  roundedToWhole,
+  shift,
+  typed,
+  withoutFusing,
+} from './ptx-rules.ts';
+import { atCorners, isAtMost, isBelow, type Range, spanning, UNBOUNDED, union } from './range.ts';
 
 // biome-ignore format: one line for each family
 export type OperationName =
@@ -29,8 +41,7 @@ export type OperationName =
 export interface Operation {
   /** The type of the result, where it differs. */
   readonly result?: (type: Type) => Type;
-  /** A mnemonic that takes the result and the operands in order, or else a template with `$0` for the result. */
-  readonly ptx?: (type: Type) => string;
+  readonly ptx?: PtxRule;
   readonly expand?: (builder: Builder, ...operands: Value[]) => Value;
   /** The partial derivative by each operand. A boolean stands for 1 or 0. Without this rule, all are 0. */
   readonly partials?: (op: Operators, operands: readonly Value[], result: Value) => Operand[];
@@ -42,50 +53,25 @@ export interface Operation {
   readonly simplify?: (builder: Builder, ...operands: Value[]) => Value | undefined;
 }
 
-/** PTX's name for a type. */
-export const ptxType = (type: Type): string => (type === 'bool' ? 'pred' : type.replace('i', 's'));
-const bitsType = (type: Type): string => (type === 'bool' ? 'pred' : `b${8 * bytesOf(type)}`);
-
-const typed = (mnemonic: string) => (type: Type) => `${mnemonic}.${ptxType(type)}`;
-const bitwise = (mnemonic: string) => (type: Type) => `${mnemonic}.${bitsType(type)}`;
-// An explicit rounding mode stops the assembler from fusing a product with a sum.
-const rounded =
-  (mnemonic: string, forIntegers = mnemonic) =>
-  (type: Type) =>
-    isFloat(type) ? `${mnemonic}.rn.${type}` : `${forIntegers}.${ptxType(type)}`;
-const roundedToWhole = (mode: string) => (type: Type) => `cvt.${mode}.${type}.${type}`;
-
-// For sm_90, CUDA 13.0 fuses max(max(a, -b), c) into one instruction and loses the minus sign, whether it is written
-// with max or with selects. It cannot fuse across an operation with a zero that it does not know to be zero.
-const withoutFusing = (type: Type, template: string): string =>
-  type === 'i32' ? `${template} xor.b32 $0, $0, %zero;` : template;
-
-function extreme(mnemonic: string): Operation['ptx'] {
-  return (type) => {
-    const plain = `${mnemonic}.${ptxType(type)} $0, $1, $2;`;
-    // PTX ignores a NaN operand, but JavaScript returns it.
-    if (isFloat(type))
-      return `{ .reg .pred nan; setp.nan.${type} nan, $1, $2; ${plain} @nan add.rn.${type} $0, $1, $2; }`;
-    return withoutFusing(type, plain);
-  };
-}
-
-const shift = (mnemonic: (type: Type) => string) => (type: Type) =>
-  type === 'i32'
-    ? mnemonic(type)
-    : `{ .reg .b32 count; cvt.u32.u64 count, $2; ${mnemonic(type)} $0, $1, count; }`;
-
 const isNegationOf = (a: Value, b: Value): boolean =>
   a.kind === 'compute' && a.operation === 'not' && a.operands[0] === b;
 const isPowerOfTwo = (value: number): boolean => 2 ** Math.round(Math.log2(value)) === value;
 
-function comparison(mnemonic: string, decide: (a: Range, b: Range) => boolean | undefined): Operation {
+function withoutIdentity(identity: number, a: Value, b: Value): Value | undefined {
+  if (isConstant(b, identity)) return a;
+  return isConstant(a, identity) ? b : undefined;
+}
+
+type RangeTest = (a: Range, b: Range) => boolean;
+
+function comparison(mnemonic: string, alwaysHolds: RangeTest, neverHolds: RangeTest): Operation {
   return {
     result: () => 'bool',
     ptx: typed(`setp.${mnemonic}`),
     simplify(builder, a, b) {
-      const known = isInteger(a.type) ? decide(a.range, b.range) : undefined;
-      return known === undefined ? undefined : builder.constant('bool', known);
+      if (!isInteger(a.type)) return undefined;
+      if (alwaysHolds(a.range, b.range)) return builder.constant('bool', true);
+      return neverHolds(a.range, b.range) ? builder.constant('bool', false) : undefined;
     },
   };
 }
@@ -103,13 +89,9 @@ function logical(dominant: 0 | 1): Operation['simplify'] {
 }
 
 function conversion(to: Type): Operation {
-  const mode = (from: Type): string => {
-    if (isInteger(to)) return isFloat(from) ? '.rzi' : '';
-    return isInteger(from) || bytesOf(from) > bytesOf(to) ? '.rn' : '';
-  };
   return {
     result: () => to,
-    ptx: (from) => `cvt${mode(from)}.${ptxType(to)}.${ptxType(from)}`,
+    ptx: convertedTo(to),
     partials: () => [1],
     range: (operand) => operand,
     wraps: to === 'i32',
@@ -133,8 +115,8 @@ export const OPERATIONS: Record<OperationName, Operation> = {
     partials: () => [1, 1],
     range: (a, b) => spanning(a.min + b.min, a.max + b.max),
     wraps: true,
-    simplify: (_, a, b) =>
-      isInteger(a.type) && isConstant(b, 0) ? a : isInteger(a.type) && isConstant(a, 0) ? b : undefined,
+    // A float plus zero is not always the same float: -0 + 0 is 0.
+    simplify: (_, a, b) => (isInteger(a.type) ? withoutIdentity(0, a, b) : undefined),
   },
   sub: {
     ptx: rounded('sub'),
@@ -148,7 +130,7 @@ export const OPERATIONS: Record<OperationName, Operation> = {
     partials: (_, [a, b]) => [b, a],
     range: atCorners((a, b) => (a === 0 || b === 0 ? 0 : a * b)),
     wraps: true,
-    simplify: (_, a, b) => (isConstant(b, 1) ? a : isConstant(a, 1) ? b : undefined),
+    simplify: (_, a, b) => withoutIdentity(1, a, b),
   },
   div: {
     ptx: rounded('div'),
@@ -188,7 +170,7 @@ export const OPERATIONS: Record<OperationName, Operation> = {
   // Rounded toward zero. The divisor must be positive.
   quotient: {
     ptx: typed('div'),
-    range: atCorners((a, b) => (Number.isFinite(a) ? Math.trunc(a / b) : a)),
+    range: atCorners((a, b) => (Number.isFinite(a) ? Math.trunc(a / Math.max(b, 1)) : a)),
   },
   // With the sign of the dividend. The divisor must not be zero.
   remainder: {
@@ -228,10 +210,12 @@ export const OPERATIONS: Record<OperationName, Operation> = {
 
   // Comparisons
 
-  lt: comparison('lt', (a, b) => (a.max < b.min ? true : a.min >= b.max ? false : undefined)),
-  le: comparison('le', (a, b) => (a.max <= b.min ? true : a.min > b.max ? false : undefined)),
-  eq: comparison('eq', (a, b) =>
-    a.max < b.min || b.max < a.min ? false : a.min === b.max && a.max === b.min ? true : undefined,
+  lt: comparison('lt', isBelow, (a, b) => isAtMost(b, a)),
+  le: comparison('le', isAtMost, (a, b) => isBelow(b, a)),
+  eq: comparison(
+    'eq',
+    (a, b) => isAtMost(a, b) && isAtMost(b, a),
+    (a, b) => isBelow(a, b) || isBelow(b, a),
   ),
   select: {
     ptx: (type) => withoutFusing(type, `selp.${ptxType(type)} $0, $2, $3, $1;`),

@@ -31,6 +31,8 @@ export function spanning(...numbers: number[]): Range {
 export const union = (a: Range, b: Range): Range => spanning(a.min, a.max, b.min, b.max);
 export const contains = (outer: Range, inner: Range): boolean =>
   outer.min <= inner.min && inner.max <= outer.max;
+export const isBelow = (a: Range, b: Range): boolean => a.max < b.min;
+export const isAtMost = (a: Range, b: Range): boolean => a.max <= b.min;
 export const isBounded = ({ min, max }: Range): boolean => Number.isFinite(min) && Number.isFinite(max);
 
 /** The range of a function that takes its extremes at the corners of its operands' ranges. */

@@ -3,7 +3,7 @@ import type { Builder } from '../ir/builder.ts';
 import type { Value } from '../ir/ir.ts';
 import { exp, scaledExp } from './exponential.ts';
 import { log, log1p } from './logarithm.ts';
-import { factorial, formatOf, series } from './precision.ts';
+import { factorial, formatOf, series, twoSum } from './precision.ts';
 
 // The coefficients of x, x³, x⁵, … in tanh's Taylor series, which follow from tanh' = 1 - tanh².
 const TANH_SERIES = [1];
@@ -46,15 +46,18 @@ function unlessHuge(builder: Builder, x: Value, usual: Value): Value {
 }
 
 export function asinh(builder: Builder, x: Value): Value {
-  const { abs, add, div, fma, sqrt, copySign } = builder.op;
+  const { abs, add, mul, div, fma, sqrt, copySign } = builder.op;
   const size = abs(x);
-  const usual = log1p(builder, fma(size, div(size, add(sqrt(fma(size, size, 1)), 1)), size));
+  const usual = log1p(
+    builder,
+    ...twoSum(builder, size, mul(size, div(size, add(sqrt(fma(size, size, 1)), 1)))),
+  );
   return copySign(unlessHuge(builder, size, usual), x);
 }
 
 export function acosh(builder: Builder, x: Value): Value {
-  const { add, sub, fma, sqrt, select, lt } = builder.op;
-  const usual = log1p(builder, add(sub(x, 1), sqrt(fma(x, x, -1))));
+  const { sub, fma, sqrt, select, lt } = builder.op;
+  const usual = log1p(builder, ...twoSum(builder, sub(x, 1), sqrt(fma(x, x, -1))));
   return select(lt(x, 1), Number.NaN, unlessHuge(builder, x, usual));
 }
 

@@ -58,10 +58,12 @@ function correctedLog(builder: Builder, x: Value, correction: Operand): Value {
 
 export const log = (builder: Builder, x: Value): Value => correctedLog(builder, x, 0);
 
-export function log1p(builder: Builder, x: Value): Value {
+/** log(1 + x + low), where `low` is a rounding error of x. */
+export function log1p(builder: Builder, x: Value, low?: Value): Value {
   const { add, sub, div, select, eq } = builder.op;
   const sum = add(x, 1);
-  return select(eq(x, 0), x, correctedLog(builder, sum, div(sub(x, sub(sum, 1)), sum)));
+  const lost = sub(x, sub(sum, 1));
+  return select(eq(x, 0), x, correctedLog(builder, sum, div(low ? add(lost, low) : lost, sum)));
 }
 
 /** log(x) to about 64 bits, for an f64. The low part means nothing unless x is positive and finite. */

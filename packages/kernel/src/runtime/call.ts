@@ -8,6 +8,7 @@ import {
   type Tensor,
 } from '@warpline/cuda-core';
 import { addressOf, type Binding, BLOCK_LANES, IS_EMULATED, type Total } from '../addon.ts';
+import type { Target } from '../compiler/compile.ts';
 import { isShort } from '../compiler/inputs.ts';
 import type { NumberType, RandomType, Signature, SumType, TensorType } from '../compiler/signature.ts';
 import type { FloatType } from '../ir/ir.ts';
@@ -37,6 +38,8 @@ function alignmentOf(distances: readonly number[]): number {
 }
 
 export class Call {
+  private readonly label: string;
+  readonly #backend: Target['backend'];
   readonly #bindings: Binding[] = [];
   readonly #numbers: number[] = [];
   readonly #totals: Total[] = [];
@@ -45,11 +48,13 @@ export class Call {
 
   constructor(
     private readonly kernel: Kernel,
-    readonly label: string,
-    private readonly device: Device,
-    readonly geometry: Geometry,
-    readonly float: FloatType,
-  ) {}
+    { label, device }: { label: string; device: Device },
+    private readonly geometry: Geometry,
+    private readonly float: FloatType,
+  ) {
+    this.label = label;
+    this.#backend = device.kind === 'cuda' && !IS_EMULATED ? 'ptx' : 'bytecode';
+  }
 
   number(value: number | boolean, type: NumberType['type'] = 'float'): NumberType {
     return { kind: 'number', type, position: this.#numbers.push(Number(value)) - 1 };
@@ -111,7 +116,7 @@ export class Call {
         position,
         alignment,
         laneStride,
-        hasSteps: false,
+        stepStride: 0,
         isWritten: true,
       },
     };
@@ -135,12 +140,11 @@ export class Call {
         `${this.label}: a call may have at most ${MAX_ARGUMENTS} tensors and numbers. Put related ones in the columns of one tensor`,
       );
     }
-    const backend = this.device.kind === 'cuda' && !IS_EMULATED ? 'ptx' : 'bytecode';
     const { extent, schedule } = this.geometry;
     const module = this.kernel.compile(
       this.label,
       { ...signature, float: this.float },
-      { backend, bindings, numbers, schedule },
+      { backend: this.#backend, bindings, numbers, schedule },
     );
     if (extent.lanes === 0) return;
     const finish = { totals: this.#totals, counter: this.#counter };
@@ -185,7 +189,7 @@ export class Call {
       position,
       alignment,
       laneStride,
-      hasSteps: stepStride !== 0,
+      stepStride,
       isWritten: access === 'output',
     };
   }

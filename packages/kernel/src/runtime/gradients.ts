@@ -5,7 +5,9 @@ import { isShort } from '../compiler/inputs.ts';
 import type { Fields, OutputType } from '../compiler/signature.ts';
 import type { FloatType } from '../ir/ir.ts';
 import { type Arguments, FLOAT_DTYPES, sharedTensorOf } from './arguments.ts';
-import type { Call } from './call.ts';
+import { Call } from './call.ts';
+import { rowGeometry } from './geometry.ts';
+import type { Kernel } from './kernel.ts';
 
 export interface Gradient {
   readonly name: string;
@@ -48,7 +50,7 @@ const MAX_LANES = 2 ** 17;
 const MAX_LANES_WITH_ARRAYS = 2 ** 13;
 
 /** The most lanes whose partial sums fit in scratch memory. */
-export function maxLanesFor(label: string, sums: readonly Tensor[], float: FloatType): number {
+function maxLanesFor(label: string, sums: readonly Tensor[], float: FloatType): number {
   if (sums.length === 0) return Infinity;
   if (sums.length > MAX_TOTALS)
     throw new ArgumentError(
@@ -64,4 +66,17 @@ export function maxLanesFor(label: string, sums: readonly Tensor[], float: Float
       `${label}: the gradients of whole tensors may take at most ${SCRATCH_BYTES} bytes together, but take ${perLane}`,
     );
   return Math.min(fitting, perLane > 0 ? MAX_LANES_WITH_ARRAYS : MAX_LANES);
+}
+
+/** A call that sums some gradients over its rows, and perhaps other tensors too. */
+export function callWithSums(
+  kernel: Kernel,
+  args: Arguments,
+  rows: number,
+  gradients: readonly Gradient[],
+  others: readonly Tensor[] = [],
+): Call {
+  const float = args.float(kernel);
+  const sums = [...others, ...gradients.filter(({ isSum }) => isSum).map(({ tensor }) => tensor)];
+  return new Call(kernel, args, rowGeometry(rows, maxLanesFor(args.label, sums, float)), float);
 }

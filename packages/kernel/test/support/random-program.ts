@@ -93,7 +93,11 @@ class Writer {
       [3, () => `((${n()} ${this.pick(['+', '-'])} ${n()}) | 0)`],
       [1, () => `((${n()} * (${n()} % 1000)) % 10007 + 0)`],
       [2, () => `((${n()} ${this.pick(['&', '|', '^', '<<', '>>', '>>>'])} ${n()}) | 0)`],
-      [1, () => `(Math.${this.pick(['floor', 'ceil', 'trunc'])}(${n()} / ${1 + this.random.below(9)}) + 0)`],
+      [
+        1,
+        () =>
+          `(Math.${this.pick(['floor', 'ceil', 'trunc'])}(${n()} / ${this.pick([1 + this.random.below(9), `((${n()} & 15) + 1)`])}) + 0)`,
+      ],
       [1, () => `Math.${this.pick(['min', 'max', 'imul'])}(${n()}, ${n()})`],
       [1, () => `(${this.float(depth - 1)} | 0)`],
       [1, () => `(${this.condition(depth - 1)} ? ${n()} : ${n()})`],

@@ -1,5 +1,5 @@
-// The cart and pole of Barto, Sutton and Anderson (1983), with the limits of Gymnasium's CartPole-v1. The physics is
-// an ordinary function, which `rowwise` runs on the device for many environments at once.
+// The cart and pole of Barto, Sutton and Anderson (1983), with the limits of Gymnasium's CartPole-v1. The
+// physics is an ordinary function, which `rowwise` runs on the device for many environments at once.
 import { type Random, Resource, type Tensor } from '@warpline/cuda-core';
 import { type Draws, rowwise } from '@warpline/kernel';
 
@@ -17,7 +17,10 @@ export const TIME_LIMIT = 500;
 /** Position, velocity, angle and angular velocity. */
 export const OBSERVED = 4;
 
-/** The fields of one transition. Where an episode ended, `next` is its last observation, not a new episode's first. */
+/**
+ * The fields of one transition. Where an episode ended, `next` is its last observation, not a new episode's
+ * first.
+ */
 export const TRANSITION = {
   obs: { dtype: 'f32', shape: [OBSERVED] },
   action: { dtype: 'i32' },

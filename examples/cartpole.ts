@@ -1,5 +1,5 @@
-// Double DQN on CartPole, with prioritized n-step replay from many environments. Acting, simulating, storing and
-// learning are all one graph, so the host only launches it and reads the test results.
+// Double DQN on CartPole, with prioritized n-step replay from many environments. Acting, simulating, storing
+// and learning are all one graph, so the host only launches it and reads the test results.
 // Run it with: pnpm tsx examples/cartpole.ts
 import { type Device, fill, mean, openDevice, Random } from '@warpline/cuda-core';
 import { rowwise } from '@warpline/kernel';

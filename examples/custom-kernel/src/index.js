@@ -1,7 +1,10 @@
 import { loadAddon } from '@warpline/cuda-core';
 import { rowwise } from '@warpline/kernel';
 
-/** Moves every position up or down by `stepSize`, at random. No position depends on another, so it needs no C++. */
+/**
+ * Moves every position up or down by `stepSize`, at random. No position depends on another, so it needs no
+ * C++.
+ */
 export const wander = rowwise(
   ({ position, stepSize }, random) => {
     if (!Number.isFinite(stepSize)) throw new RangeError('The step size must be finite');

@@ -1,5 +1,5 @@
-// The comparisons that are not with PyTorch: pnpm tsx packages/kernel/bench/peers.ts
-// It times a new function until its first result, CartPole beside CUDA C++, and one CPU thread beside JavaScript.
+// The comparisons that are not with PyTorch: pnpm tsx packages/kernel/bench/peers.ts It times a new function
+// until its first result, CartPole beside CUDA C++, and one CPU thread beside JavaScript.
 import { execFileSync } from 'node:child_process';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -18,7 +18,9 @@ function report(title: string, ours: number, peer: string, theirs: number): void
   );
 }
 
-/** 300 operations, of which 30 are calls of Math. Its constants are new, so the driver's cache cannot have it. */
+/**
+ * 300 operations, of which 30 are calls of Math. Its constants are new, so the driver's cache cannot have it.
+ */
 function newFunction(): (row: { x: number }) => { y: number } {
   const calls = ['exp', 'sin', 'tanh', 'sqrt', 'log1p'];
   const lines = Array.from(

@@ -88,11 +88,10 @@ export function cartPoleStep(count: number, name: string): Workload {
   return { id: `kernel/cartpole-${name}`, title: `kernel: CartPole's step, ${name} environments`, prepare };
 }
 
-const advantages: Workload = {
-  id: 'kernel/advantages-128x4096',
-  title: 'kernel: advantages by a scan, 128 steps of 4,096 environments',
+const advantages = (steps: number, envs: number): Workload => ({
+  id: `kernel/advantages-${steps}x${envs}`,
+  title: `kernel: advantages by a scan, ${steps.toLocaleString('en-US')} steps of ${envs.toLocaleString('en-US')} environments`,
   prepare(device) {
-    const [steps, envs] = [128, 4096];
     const [random, shape] = [new Random(device, 1), [steps, envs]];
     const [delta, done, advantage] = [
       normals(random, shape),
@@ -118,7 +117,7 @@ const advantages: Workload = {
     };
     return { run, check, bytes: 9 * steps * envs };
   },
-};
+});
 
 export const workloads: Workload[] = [
   elementwise('kernel/affine-2^26', 'kernel: 2x + 1 on 2^26 values', ({ x }) => ({ y: 2 * x + 1 })),
@@ -127,5 +126,6 @@ export const workloads: Workload[] = [
   cartPoleStep(2 ** 20, '2^20'),
   ppoLoss(256, '256'),
   ppoLoss(2 ** 20, '2^20'),
-  advantages,
+  advantages(128, 4096),
+  advantages(16_384, 32),
 ];

@@ -7,7 +7,9 @@ export class CompileError extends WarplineError {
   override readonly name: string = 'CompileError';
 }
 
-/** @internal The compiler's own form of a CompileError. It gathers locations as it passes up through calls. */
+/**
+ * @internal The compiler's own form of a CompileError. It gathers locations as it passes up through calls.
+ */
 export class Diagnostic extends Error {
   /** Where the problem is, and then the calls that led there. */
   readonly locations: Location[] = [];

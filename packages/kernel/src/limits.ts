@@ -25,5 +25,7 @@ export const MAX_EVALUATION_STEPS = 1_000_000;
 /** Values that a function and its helpers capture. */
 export const MAX_CAPTURED_VALUES = 250_000;
 
-/** Arrays of up to this length are kept in registers, and loops of up to this many iterations are unrolled. */
+/**
+ * Arrays of up to this length are kept in registers, and loops of up to this many iterations are unrolled.
+ */
 export const SHORT_LENGTH = 32;

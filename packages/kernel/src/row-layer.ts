@@ -25,7 +25,9 @@ export interface LayerParameter {
 export interface RowLayerOptions<Row> extends KernelOptions {
   /** The width of the output, or a function that gives it from the input's. By default the input's. */
   readonly outputs?: number | ((inputs: number) => number);
-  /** The tensors that the layer learns, for an input of this width. The function receives each of them whole. */
+  /**
+   * The tensors that the layer learns, for an input of this width. The function receives each of them whole.
+   */
   readonly parameters?: (inputs: number) => {
     readonly [Name in Exclude<keyof Row, 'input' | 'training'>]: LayerParameter;
   };

@@ -12,8 +12,8 @@ export interface RowLossOptions extends KernelOptions {
 }
 
 /**
- * What a loss writes. A tensor of one element receives the mean or sum of its field over the rows, and a tensor
- * with rows receives each row's own value.
+ * What a loss writes. A tensor of one element receives the mean or sum of its field over the rows, and a
+ * tensor with rows receives each row's own value.
  */
 export type LossOutputs<Row, Result> = Tensors<Result extends number ? { loss: Result } : Result> & {
   /** Overwritten with the gradient of the mean or sum, by any of the inputs. */
@@ -28,8 +28,8 @@ export type RowLoss<Row, Result> = (
 ) => void;
 
 /**
- * Makes one kernel that computes a loss and its gradients. The function returns one row's loss, or an object with
- * that as `loss` and any other values that are wanted, such as TD errors.
+ * Makes one kernel that computes a loss and its gradients. The function returns one row's loss, or an object
+ * with that as `loss` and any other values that are wanted, such as TD errors.
  */
 export function rowLoss<Row extends AnyRow, Result extends number | { loss: number }>(
   compute: (row: Row, random: Draws) => Result,

@@ -11,7 +11,10 @@ import type { AnyRow, CallOptions, Draws, Inputs, KernelOptions, Tensors } from 
 
 /** How `scan` reads its function, and which way it runs. */
 export interface ScanOptions extends KernelOptions {
-  /** What the leading axes of the inputs and outputs are. By default `['time', 'rows']`. Each row is a sequence. */
+  /**
+   * What the leading axes of the inputs and outputs are. By default `['time', 'rows']`. Each row is a
+   * sequence.
+   */
   readonly axes?: readonly ['time', 'rows'] | readonly ['rows', 'time'] | readonly ['time'];
   /** Runs from the last time to the first. */
   readonly reverse?: boolean;
@@ -20,8 +23,8 @@ export interface ScanOptions extends KernelOptions {
 /** The options of one call of a scan. */
 export interface ScanCallOptions<State> extends CallOptions {
   /**
-   * The first state. A tensor has one row for each sequence, and is overwritten with the last state, so the next
-   * call goes on from there. A number starts every sequence afresh.
+   * The first state. A tensor has one row for each sequence, and is overwritten with the last state, so the
+   * next call goes on from there. A number starts every sequence afresh.
    */
   readonly state: { readonly [Name in keyof State]: Tensor | number };
 }
@@ -35,7 +38,10 @@ export type Scan<State, Row, Result> = (
 
 const LAYOUTS: readonly Axis[][] = [['time', 'rows'], ['rows', 'time'], ['time']];
 
-/** Makes a kernel of a function from a state and one step's inputs to the next `state` and that step's outputs. */
+/**
+ * Makes a kernel of a function from a state and one step's inputs to the next `state` and that step's
+ * outputs.
+ */
 export function scan<State extends AnyRow, Row extends AnyRow, Result extends { state: NoInfer<State> }>(
   step: (state: State, row: Row, random: Draws) => Result,
   options: ScanOptions = {},

@@ -2,7 +2,10 @@
 import type { Random, Tensor } from '@warpline/cuda-core';
 import type { rowIndex, timeIndex, Whole } from './markers.ts';
 
-/** A row's random draws. They depend only on the seed, the call, the row and the draws that it has already made. */
+/**
+ * A row's random draws. They depend only on the seed, the call, the row and the draws that it has already
+ * made.
+ */
 export interface Draws {
   /** From `low` (0) up to, but never, `high` (1). */
   uniform(low?: number, high?: number): number;
@@ -16,7 +19,9 @@ export interface Draws {
   categorical(logits: readonly number[]): number;
 }
 
-/** What a function receives if its parameter has no type. Give it one, and misspelt fields are compile errors. */
+/**
+ * What a function receives if its parameter has no type. Give it one, and misspelt fields are compile errors.
+ */
 // biome-ignore lint/suspicious/noExplicitAny: shapes are known only at the call, so each field may be a number or an array
 export type AnyRow = Record<string, any>;
 
@@ -39,7 +44,9 @@ export interface KernelOptions {
   readonly name?: string;
   /** The precision of fractions. By default `f64` if any input is, and otherwise `f32`. */
   readonly precision?: 'f32' | 'f64';
-  /** Values for the free variables of the function and its helpers, where Node has no inspector to find them. */
+  /**
+   * Values for the free variables of the function and its helpers, where Node has no inspector to find them.
+   */
   readonly scope?: object;
 }
 

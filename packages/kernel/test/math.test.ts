@@ -1,4 +1,5 @@
-// The math library against JavaScript's, which computes in double precision to about one unit in the last place.
+// The math library against JavaScript's, which computes in double precision to about one unit in the last
+// place.
 import { openDevice } from '@warpline/cuda-core';
 import { describeDevices, expectSame, seeded } from '@warpline/testing';
 import { afterAll, expect, test } from 'vitest';

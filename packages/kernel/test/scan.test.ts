@@ -56,9 +56,9 @@ describeDevices('scan', (device) => {
       const next = means.map((mean, index) => mean + RATES[index] * (x - mean));
       return { state: { means: next }, y: next[0] - next[39] };
     });
-    const x = device.from(seeded(1).floats(100 * 5), [100, 5]).columns(1, 4);
+    const x = device.from(seeded(1).floats(300 * 5), [300, 5]).columns(1, 4);
     const inParts = (cuts) => {
-      const [y, means] = [device.tensor('f64', [100, 3]), device.tensor('f64', [3, 40])];
+      const [y, means] = [device.tensor('f64', [300, 3]), device.tensor('f64', [3, 40])];
       for (const [index, to] of cuts.entries())
         average(
           { x: x.rows(cuts[index - 1] ?? 0, to) },
@@ -67,8 +67,21 @@ describeDevices('scan', (device) => {
         );
       return [...read(y), ...read(means)];
     };
-    expect(inParts([100])[0]).toBe(read(x)[0] / 2 - read(x)[0] * RATES[39]);
-    expectSame(inParts([1, 1, 38, 100]), inParts([100]));
+    expect(inParts([300])[0]).toBe(read(x)[0] / 2 - read(x)[0] * RATES[39]);
+    expectSame(inParts([1, 1, 38, 300]), inParts([300]));
+  });
+
+  test('adds up a long sequence in place', () => {
+    const x = tensorOf(device, Array(1001).fill(1), 'f64');
+    const add = scan(({ sum }, row) => ({ state: { sum: sum + row.x }, x: sum + row.x }), {
+      axes: ['time'],
+      reverse: true,
+    });
+    add({ x }, { x }, { state: { sum: 0 } });
+    expectSame(
+      x.readSync(),
+      Array.from({ length: 1001 }, (_, time) => 1001 - time),
+    );
   });
 
   test('skips a step that faults, and goes on', () => {

@@ -1,5 +1,5 @@
-// The CPU back end: encodes a program for native/interpreter.cc. An instruction is five words: its opcode, its
-// result and three operands.
+// The CPU back end: encodes a program for native/interpreter.cc. An instruction is five words: its opcode,
+// its result and three operands.
 import { type Bytecode, faultCode, OPCODES } from '../addon.ts';
 import {
   type Block,

@@ -3,7 +3,10 @@
 /** It begins with these, in 32 bits each. All that follows has 64. */
 export const EXTENT = ['lanes', 'steps', 'rows', 'firstRow', 'rowsPerLane', 'rowsPerStep'] as const;
 
-/** The address of the earliest fault's key, the address of the flag that says there is one, and this task's site. */
+/**
+ * The address of the earliest fault's key, the address of the flag that says there is one, and this task's
+ * site.
+ */
 export const FAULTS_OFFSET: number = 4 * EXTENT.length;
 
 /** A binding's address. Its strides are constants of the program. */

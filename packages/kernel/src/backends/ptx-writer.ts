@@ -24,7 +24,9 @@ import { blockSum } from './ptx-protocols.ts';
 type Access = Load | Store;
 type FixedAccess = Access & { readonly memory: Buffer; readonly index: Constant };
 
-/** Whether this is an access to a fixed place in a buffer, which need not wait for any store to that buffer. */
+/**
+ * Whether this is an access to a fixed place in a buffer, which need not wait for any store to that buffer.
+ */
 export function isFixedAccess(access: Instruction | undefined): access is FixedAccess {
   if (!access || !('memory' in access) || access.memory.space !== 'buffer') return false;
   return access.index.kind === 'constant' && (access.kind === 'store' || !access.memory.isWritten);

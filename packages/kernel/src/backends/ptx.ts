@@ -9,11 +9,21 @@ import { EXTENT, numberOffset } from './ptx-parameters.ts';
 import { raiseFault } from './ptx-protocols.ts';
 import { isFixedAccess, PtxWriter } from './ptx-writer.ts';
 
-/**
- * How threads get their rows. `single`: a thread is a lane with one row. `steps`: a lane loops over many rows.
- * `lanes`: each lane has one row, and there are so many that a thread may take several lanes.
- */
-export type Schedule = 'single' | 'steps' | 'lanes';
+/** How threads get their rows. */
+export type Schedule = keyof typeof SCHEDULES;
+
+// A thread starts several rows at once, so that about `bytes` of loads are on their way, which a GPU needs to
+// hide the latency of its memory. The fewer threads there are, the more each must ask for.
+const SCHEDULES = {
+  /** A thread is a lane with one row. */
+  single: { hasSteps: false, bytes: 0, maxRows: 1, maxInstructions: 0 },
+  /** Each lane has one row, and there are so many that a thread takes several lanes. */
+  manyLanes: { hasSteps: false, bytes: 32, maxRows: 8, maxInstructions: 700 },
+  /** Each lane loops over its steps. */
+  steps: { hasSteps: true, bytes: 128, maxRows: 16, maxInstructions: 700 },
+  /** The same, for a few lanes with many steps. */
+  longSteps: { hasSteps: true, bytes: 384, maxRows: 32, maxInstructions: 1500 },
+};
 
 /** What the back end must know of the launches that will run a program. */
 export interface Layout {
@@ -21,12 +31,6 @@ export interface Layout {
   readonly numbers: number;
   readonly schedule: Schedule;
 }
-
-// A GPU reaches its bandwidth only if each thread has about this many bytes on their way. A loop over steps has
-// fewer threads, so each needs more.
-const BYTES_IN_FLIGHT = { single: 0, lanes: 32, steps: 128 };
-const MAX_UNROLL = 16;
-const MAX_UNROLLED_INSTRUCTIONS = 700;
 
 // A spare thread has no steps, and a lane has one fewer than the others if the rows run out before its last.
 const COUNT_STEPS = `
@@ -49,7 +53,9 @@ interface StartedRow {
   readonly exists: string;
 }
 
-/** Writes the kernel. To keep more loads in flight, a thread starts several rows before it finishes the first. */
+/**
+ * Writes the kernel. To keep more loads in flight, a thread starts several rows before it finishes the first.
+ */
 class KernelWriter {
   readonly out = new PtxFunction('row_function');
   readonly unroll: number;
@@ -64,10 +70,11 @@ class KernelWriter {
       (each): each is Load => each.kind === 'load' && isFixedAccess(each),
     );
     const bytes = this.#earlyLoads.reduce((total, { memory }) => total + bytesOf(memory.element), 0);
+    const limits = SCHEDULES[layout.schedule];
     const wanted = Math.min(
-      BYTES_IN_FLIGHT[layout.schedule] / Math.max(bytes, 1),
-      MAX_UNROLLED_INSTRUCTIONS / flatten(program.body).length,
-      MAX_UNROLL,
+      limits.bytes / Math.max(bytes, 1),
+      limits.maxInstructions / (flatten(program.body).length + 1),
+      limits.maxRows,
     );
     this.unroll = 2 ** Math.max(0, Math.floor(Math.log2(wanted)));
   }
@@ -76,7 +83,7 @@ class KernelWriter {
     const { out, program, layout } = this;
     const writer = new PtxWriter(out, layout.bindings);
     const startRows = (): StartedRow[] => Array.from({ length: this.unroll }, (_, copy) => this.#start(copy));
-    if (layout.schedule === 'steps') {
+    if (SCHEDULES[layout.schedule].hasSteps) {
       const goesOn = out.register('bool');
       writer.block(program.prologue);
       out.line(`${COUNT_STEPS}\nnextSteps:`);
@@ -96,8 +103,10 @@ class KernelWriter {
   #start(copy: number): StartedRow {
     const { out, layout } = this;
     const [step, row, exists] = [out.register('i32'), out.register('i32'), out.register('bool')];
-    const [laneOffset, stepOffset] = layout.schedule === 'steps' ? [0, copy] : [copy * BLOCK_LANES, 0];
-    if (layout.schedule === 'steps') {
+    const [laneOffset, stepOffset] = SCHEDULES[layout.schedule].hasSteps
+      ? [0, copy]
+      : [copy * BLOCK_LANES, 0];
+    if (SCHEDULES[layout.schedule].hasSteps) {
       out.line(`add.u32 ${step}, %firstStep, ${stepOffset};`);
       out.line(`mad.lo.s32 ${row}, ${step}, %rowsPerStep, %laneRow;`);
       out.line(`setp.lt.u32 ${exists}, ${step}, %laneSteps;`);
@@ -162,7 +171,7 @@ export function toPtx(program: Program, layout: Layout): Ptx {
   const routines = chooseRoutines(program);
   const kernel = new KernelWriter(expand(program, routines), layout);
   kernel.write();
-  const lanesPerThread = layout.schedule === 'lanes' ? kernel.unroll : 1;
+  const lanesPerThread = layout.schedule === 'manyLanes' ? kernel.unroll : 1;
   const functions = [...routines].map(([name, routine]) => writeRoutine(name, routine)).join('');
   const parameter = `.param .align 8 .b8 launch[${numberOffset(layout.bindings, layout.numbers)}]`;
   const header = `.visible .entry ${kernel.out.name}(${parameter}) .maxntid ${BLOCK_LANES}, 1, 1`;

@@ -1,5 +1,6 @@
-// Allocates the interpreter's registers. A register holds one value for each lane of a block, and is named by its
-// byte offset. Those of dead values are reused, so that a block's working set stays in the CPU's first cache.
+// Allocates the interpreter's registers. A register holds one value for each lane of a block, and is named by
+// its byte offset. Those of dead values are reused, so that a block's working set stays in the CPU's first
+// cache.
 import {
   assignmentsIn,
   type Block,
@@ -13,8 +14,8 @@ import {
 } from '../ir/ir.ts';
 
 /**
- * The instruction after which each value is dead. A value that a loop uses, but did not compute, must outlive that
- * loop. One that a later section uses never dies.
+ * The instruction after which each value is dead. A value that a loop uses, but did not compute, must outlive
+ * that loop. One that a later section uses never dies.
  */
 function findLastUses(sections: readonly Block[]): Map<Value, Instruction | undefined> {
   const lastUses = new Map<Value, Instruction | undefined>();
@@ -87,7 +88,9 @@ export class Registers {
     return this.#offsets.has(holder);
   }
 
-  /** Constants and variables hold their values throughout, so they never take a register that has been used. */
+  /**
+   * Constants and variables hold their values throughout, so they never take a register that has been used.
+   */
   of(holder: Value | Variable): number {
     if (this.#aliases.has(holder)) return this.of((holder as Read).variable);
     let offset = this.#offsets.get(holder);

@@ -1,4 +1,5 @@
-// Builds a whole program around a function: loads its inputs, evaluates it, differentiates it, and stores the results.
+// Builds a whole program around a function: loads its inputs, evaluates it, differentiates it, and stores the
+// results.
 import { sizeOf } from '@warpline/cuda-core';
 import { differentiate, type Seed, type Sink } from '../derivative/differentiate.ts';
 import { reject } from '../errors.ts';

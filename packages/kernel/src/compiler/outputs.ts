@@ -1,5 +1,6 @@
-// Takes what a function returns apart, and writes it. Every output is first made ready, which may raise a fault,
-// and only then are they all stored. So a row is written whole or not at all, and an output may also be an input.
+// Takes what a function returns apart, and writes it. Every output is first made ready, which may raise a
+// fault, and only then are they all stored. So a row is written whole or not at all, and an output may also
+// be an input.
 import { sizeOf } from '@warpline/cuda-core';
 import { BLOCK_LANES } from '../addon.ts';
 import { reject } from '../errors.ts';

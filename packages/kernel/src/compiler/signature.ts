@@ -31,8 +31,9 @@ export interface SumType {
   readonly kind: 'sum';
   readonly shape: readonly number[];
   /**
-   * Where the sum goes. A short sum is kept in registers and added up by each block: into its tensor if there is
-   * only one block, and otherwise into scratch memory. A long one has an array in scratch memory for each lane.
+   * Where the sum goes. A short sum is kept in registers and added up by each block: into its tensor if there
+   * is only one block, and otherwise into scratch memory. A long one has an array in scratch memory for each
+   * lane.
    */
   readonly target: TensorType;
   /** What to multiply it by, if the target is its tensor. */

@@ -1,5 +1,5 @@
-// A scan's state. It stays in variables from step to step, in the form that its tensors store, so that cutting a
-// sequence into several calls changes no bit.
+// A scan's state. It stays in variables from step to step, in the form that its tensors store, so that
+// cutting a sequence into several calls changes no bit.
 import { sizeOf } from '@warpline/cuda-core';
 import type { Context } from '../evaluator/context.ts';
 import type { Term } from '../evaluator/terms.ts';

@@ -1,8 +1,9 @@
-// Reverse-mode differentiation of the IR. The reverse sweep is appended to the code that it differentiates, and
-// visits that code's instructions backwards.
+// Reverse-mode differentiation of the IR. The reverse sweep is appended to the code that it differentiates,
+// and visits that code's instructions backwards.
 //
-// The adjoint of a value is another value. The adjoint of a variable or an array is another variable or array.
-// Values from outside any loop are still at hand in the reverse sweep; those from inside one are saved on tapes.
+// The adjoint of a value is another value. The adjoint of a variable or an array is another variable or
+// array. Values from outside any loop are still at hand in the reverse sweep; those from inside one are saved
+// on tapes.
 import type { Builder, Operand } from '../ir/builder.ts';
 import {
   assignmentsIn,
@@ -46,12 +47,17 @@ export interface Differentiation {
   readonly sinks: ReadonlyMap<Value, Sink>;
 }
 
-/** Appends the block and its reverse sweep. Returns the gradient by any value that was computed before the block. */
+/**
+ * Appends the block and its reverse sweep. Returns the gradient by any value that was computed before the
+ * block.
+ */
 export function differentiate(builder: Builder, differentiation: Differentiation): (value: Value) => Value {
   return new ReverseSweep(builder, differentiation).run();
 }
 
-/** The float values, variables and arrays that the results depend on smoothly. Nothing else needs an adjoint. */
+/**
+ * The float values, variables and arrays that the results depend on smoothly. Nothing else needs an adjoint.
+ */
 function findActive({ block, seeds, arraySeeds }: Differentiation): Set<Value | Variable | Memory> {
   const assignments = assignmentsIn(flatten(block));
   const active = new Set<Value | Variable | Memory>([

@@ -1,5 +1,6 @@
-// Saves the values that loops compute, so that the reverse sweep can recall them. Each value has a local array,
-// its tape, with one element for each iteration. Tapes that nothing reads are later removed as dead code.
+// Saves the values that loops compute, so that the reverse sweep can recall them. Each value has a local
+// array, its tape, with one element for each iteration. Tapes that nothing reads are later removed as dead
+// code.
 import type { Builder } from '../ir/builder.ts';
 import {
   type Block,
@@ -13,7 +14,9 @@ import {
 
 interface LoopRecord {
   readonly loop: Loop;
-  /** Iterations so far, over all the times that the loop was entered. The reverse sweep counts it down again. */
+  /**
+   * Iterations so far, over all the times that the loop was entered. The reverse sweep counts it down again.
+   */
   readonly counter: Variable;
   /** The highest that the counter can get. */
   readonly capacity: number;

@@ -1,6 +1,6 @@
-// JavaScript's numbers, in the IR's types. A number is an integer while it is certain to be whole, and otherwise a
-// float of the kernel's precision. Integers are exact: each has the narrowest type that its range allows, and is
-// checked where it could pass 64 bits. Numbers that are known while compiling stay doubles.
+// JavaScript's numbers, in the IR's types. A number is an integer while it is certain to be whole, and
+// otherwise a float of the kernel's precision. Integers are exact: each has the narrowest type that its range
+// allows, and is checked where it could pass 64 bits. Numbers that are known while compiling stay doubles.
 import type { Builder } from '../ir/builder.ts';
 import { type FloatType, type IntegerType, isInteger, type Type, type Value } from '../ir/ir.ts';
 import { OPERATIONS, type OperationName } from '../ir/operations.ts';
@@ -70,7 +70,10 @@ export class Arithmetic {
     return and(toI64(this.toInt32(x)), 2 ** 32 - 1);
   }
 
-  /** The number as an i32, and whether it is a whole number in the range. Only if it is does the i32 mean anything. */
+  /**
+   * The number as an i32, and whether it is a whole number in the range. Only if it is does the i32 mean
+   * anything.
+   */
   narrow(x: Numeric, range: Range): [value: Value, isInRange: Condition] {
     const { builder } = this;
     const asInteger = this.as('i32', typeof x === 'number' ? x | 0 : x);

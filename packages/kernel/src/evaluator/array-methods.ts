@@ -1,5 +1,6 @@
-// The methods of arrays, written in the language that kernels are written in. These functions are never called:
-// the evaluator reads them as it reads a user's. So each must stand alone, and refer only to JavaScript's globals.
+// The methods of arrays, written in the language that kernels are written in. These functions are never
+// called: the evaluator reads them as it reads a user's. So each must stand alone, and refer only to
+// JavaScript's globals.
 // biome-ignore-all lint/suspicious/noExplicitAny: the evaluator's terms have no static types
 
 type Callback = (element: any, index: number, array: any[]) => any;

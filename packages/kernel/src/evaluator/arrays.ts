@@ -1,4 +1,5 @@
-// Arrays. A short one is a list of cells, so its elements stay in registers. A long one lives in local memory.
+// Arrays. A short one is a list of cells, so its elements stay in registers. A long one lives in local
+// memory.
 import { reject } from '../errors.ts';
 import type { Local, Table, Type } from '../ir/ir.ts';
 import { spanning } from '../ir/range.ts';
@@ -148,7 +149,9 @@ function preferUnrolling(context: Context, list: List, index: Numeric): void {
 
 const tables = new WeakMap<List, Table>();
 
-/** A long list of constants is looked up in a table, since a chain of selects would be as long as the list. */
+/**
+ * A long list of constants is looked up in a table, since a chain of selects would be as long as the list.
+ */
 function lookUp({ builder, math }: Context, list: List, index: Numeric): Numeric | undefined {
   const values = list.cells.map(({ term }) => term);
   if (values.length <= SHORT_LENGTH || !values.every((term) => typeof term === 'number')) return undefined;

@@ -1,5 +1,5 @@
-// The parts of JavaScript's standard library that kernels can use. They are recognized by identity, so it does not
-// matter what a program calls them.
+// The parts of JavaScript's standard library that kernels can use. They are recognized by identity, so it
+// does not matter what a program calls them.
 import { reject } from '../errors.ts';
 import { type Captured, captureFunction, type Native, nativeOf } from '../reader/capture.ts';
 import { stopGradient } from '../stop-gradient.ts';
@@ -36,7 +36,10 @@ export function callLibrary(context: Context, name: keyof typeof LIBRARY, parame
   return call(context, toTerm(context, libraryFunctions.get(name)), parameters);
 }
 
-/** Applies a method to the array that it is called on. Each name has one, so that a union of arrays has one too. */
+/**
+ * Applies a method to the array that it is called on. Each name has one, so that a union of arrays has one
+ * too.
+ */
 const method = (apply: (context: Context, array: AnyArray, parameters: Term[]) => Term): Builtin =>
   builtin((context, parameters, self) =>
     context.forEachDefined(self, (array) =>

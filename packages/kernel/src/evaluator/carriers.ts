@@ -152,7 +152,8 @@ export class Carrier {
   #newSlot(term: Term): Slot {
     if (isNumeric(term) || isCondition(term)) return scalarSlot(this.context, term);
     if (!isMadeSince(this.start, term)) return constantSlot(term);
-    // Its position in the tensor means nothing on the paths that did not choose it, so it could not be read there.
+    // Its position in the tensor means nothing on the paths that did not choose it, so it could not be read
+    // there.
     if (is(term, 'vector') && term.readOnly)
       reject('a long part of a tensor cannot outlive the iteration that chose it. Keep its index instead');
     if (is(term, 'list', 'vector', 'struct')) return copySlot(this.context, this.start, term);

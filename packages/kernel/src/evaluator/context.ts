@@ -1,4 +1,5 @@
-// The state of one partial evaluation, and how it goes down both sides of a branch that is decided at run time.
+// The state of one partial evaluation, and how it goes down both sides of a branch that is decided at run
+// time.
 import { reject } from '../errors.ts';
 import { Builder, type Fragment } from '../ir/builder.ts';
 import type { FaultCause, FloatType, Type, Variable } from '../ir/ir.ts';
@@ -39,7 +40,9 @@ export interface Pass {
   hasUsedUndefined: boolean;
 }
 
-/** How each long array must be stored, by where it is made. It is learnt by trying, and outlasts a restart. */
+/**
+ * How each long array must be stored, by where it is made. It is learnt by trying, and outlasts a restart.
+ */
 export type StorageHints = Map<string, Type | 'cells'>;
 
 /** Thrown to evaluate the function again, after a hint has changed. */
@@ -154,7 +157,9 @@ export class Context {
     return this.merge(condition, yes.result, no.result);
   }
 
-  /** `condition ? a : b`. Arrays and objects keep their identity, so a later assignment reaches the right one. */
+  /**
+   * `condition ? a : b`. Arrays and objects keep their identity, so a later assignment reaches the right one.
+   */
   merge(condition: Condition, a: Term, b: Term): Term {
     if (typeof condition === 'boolean') return condition ? a : b;
     if (Object.is(a, b) || b === NEVER) return a;
@@ -195,8 +200,8 @@ export class Context {
   }
 
   /**
-   * The same, where `use` refuses `undefined` and `null`. A variable that only some paths assign to may never be
-   * undefined in practice, so that is left to run time.
+   * The same, where `use` refuses `undefined` and `null`. A variable that only some paths assign to may never
+   * be undefined in practice, so that is left to run time.
    */
   forEachDefined(given: Term, use: (term: Term) => Term): Term {
     return this.forEachAlternative(given, (term) => {

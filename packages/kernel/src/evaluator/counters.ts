@@ -1,5 +1,5 @@
-// Recognizes counted loops, such as `for (let i = 0; i < n; i++)`. Their bounds decide whether they are unrolled,
-// remove the checks on their indices, and size the tapes of their gradients.
+// Recognizes counted loops, such as `for (let i = 0; i < n; i++)`. Their bounds decide whether they are
+// unrolled, remove the checks on their indices, and size the tapes of their gradients.
 import type { AnyNode, ForStatement } from 'acorn';
 import { isBounded, type Range, spanning } from '../ir/range.ts';
 import { isWhole, rangeOf } from './arithmetic.ts';
@@ -39,7 +39,9 @@ function stepOf(update: AnyNode, name: string, scope: Scope): number | undefined
   return update.operator === '+=' ? size : update.operator === '-=' ? -size : undefined;
 }
 
-/** This is only a guess. While the loop is evaluated, LoopState confirms that the counter behaves as guessed. */
+/**
+ * This is only a guess. While the loop is evaluated, LoopState confirms that the counter behaves as guessed.
+ */
 export function counterOf({ test, update }: ForStatement, scope: Scope): Counter | undefined {
   if (!test || !update) return undefined;
   const updates = update.type === 'SequenceExpression' ? update.expressions : [update];

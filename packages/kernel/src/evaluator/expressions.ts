@@ -213,8 +213,8 @@ function evaluateOptional(node: Expression, scope: Scope): Term {
 }
 
 /**
- * Evaluates a chain of property reads and calls. The rest of the chain is a continuation, so that `?.` can skip
- * it. It receives each link's term, and the object that the term was read from.
+ * Evaluates a chain of property reads and calls. The rest of the chain is a continuation, so that `?.` can
+ * skip it. It receives each link's term, and the object that the term was read from.
  */
 function chain(node: AnyNode, scope: Scope, rest: (term: Term, self?: Term) => Term): Term {
   const { context } = scope;

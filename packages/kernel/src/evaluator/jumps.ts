@@ -1,5 +1,5 @@
-// `break`, `continue` and `return`. The IR has no jumps, so a jump sets its target's flag, and the code that it
-// would skip runs only while no flag is set.
+// `break`, `continue` and `return`. The IR has no jumps, so a jump sets its target's flag, and the code that
+// it would skip runs only while no flag is set.
 import type { JumpTarget, Scope } from './scope.ts';
 import type { Condition } from './terms.ts';
 

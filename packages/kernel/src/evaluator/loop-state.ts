@@ -67,7 +67,9 @@ export class LoopState {
     builder.write(variable, math.as(variable.type, counter.cell.term as Numeric));
   }
 
-  /** Confirms that the counter has taken this many steps in the current iteration, and cannot leave its range. */
+  /**
+   * Confirms that the counter has taken this many steps in the current iteration, and cannot leave its range.
+   */
   confirmCounter(steps: 0 | 1): void {
     if (!this.#counted) return;
     const { math } = this.#context;
@@ -83,8 +85,8 @@ export class LoopState {
   }
 
   /**
-   * Checks on indices are dropped on the strength of the counter's range, so no test may let it out, however odd.
-   * For an ordinary test, this is known to hold and costs nothing.
+   * Checks on indices are dropped on the strength of the counter's range, so no test may let it out, however
+   * odd. For an ordinary test, this is known to hold and costs nothing.
    */
   checkCounter(goesOn: Condition): void {
     if (!this.#counted) return;

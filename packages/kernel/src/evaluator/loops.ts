@@ -1,5 +1,5 @@
-// Evaluates loops. A short one is unrolled, which keeps its counter known and its arrays in registers. Any other
-// becomes a loop of the IR.
+// Evaluates loops. A short one is unrolled, which keeps its counter known and its arrays in registers. Any
+// other becomes a loop of the IR.
 import type {
   DoWhileStatement,
   ForInStatement,
@@ -130,7 +130,8 @@ function tryUnrolling(
     loop.node.init?.type === 'VariableDeclaration' &&
     loop.node.init.kind !== 'var';
 
-  // What follows a test or a jump that is decided at run time is nested in a branch. Otherwise it is a plain loop.
+  // What follows a test or a jump that is decided at run time is nested in a branch. Otherwise it is a plain
+  // loop.
   const iterateFrom = (first: number, firstScope: Scope): undefined => {
     let scope: Scope | undefined = firstScope;
     for (let iteration = first; scope; iteration++) {
@@ -159,7 +160,9 @@ function tryUnrolling(
   }
 }
 
-/** Evaluates the body again and again, until it is known what the loop changes and what those things can hold. */
+/**
+ * Evaluates the body again and again, until it is known what the loop changes and what those things can hold.
+ */
 function roll(loop: Loop): void {
   const { scope } = loop;
   const { context } = scope;

@@ -1,5 +1,5 @@
-// The `random` parameter of a row function. A row's draws take the words of Philox in turn: word p is word p mod 4
-// of the block whose counter is (row, p / 4, call).
+// The `random` parameter of a row function. A row's draws take the words of Philox in turn: word p is word p
+// mod 4 of the block whose counter is (row, p / 4, call).
 import { reject } from '../errors.ts';
 import type { Value } from '../ir/ir.ts';
 import { spanning } from '../ir/range.ts';

@@ -9,7 +9,9 @@ import type { Context } from './context.ts';
 import { keyList, structOf } from './properties.ts';
 import type { Cell, Term } from './terms.ts';
 
-/** Something that `break`, `continue` or `return` jumps to. Its flag is set while such a jump is under way. */
+/**
+ * Something that `break`, `continue` or `return` jumps to. Its flag is set while such a jump is under way.
+ */
 export interface JumpTarget {
   readonly kind: 'break' | 'continue' | 'return';
   /** The empty label is that of a jump with none. */

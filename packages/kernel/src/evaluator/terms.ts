@@ -1,4 +1,5 @@
-// What an expression evaluates to. All but a `Value` is known while compiling, and leaves no trace in the program.
+// What an expression evaluates to. All but a `Value` is known while compiling, and leaves no trace in the
+// program.
 import type { Value } from '../ir/ir.ts';
 import type { Native, Primitive, Unusable } from '../reader/capture.ts';
 import type { FunctionNode } from '../reader/parse.ts';
@@ -77,7 +78,10 @@ export interface Alternative {
   readonly term: Term;
 }
 
-/** One of several terms, chosen at run time by whichever guard holds. At most one is a number, and one a boolean. */
+/**
+ * One of several terms, chosen at run time by whichever guard holds. At most one is a number, and one a
+ * boolean.
+ */
 export interface Union {
   readonly kind: 'union';
   readonly alternatives: readonly Alternative[];

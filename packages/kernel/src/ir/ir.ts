@@ -1,9 +1,9 @@
 // The intermediate representation: scalar instructions, mutable variables, arrays in memory, and structured
 // control flow.
 //
-// Each value is assigned once, and there are no phi nodes. A value from inside an `if` may be used after it, but
-// holds garbage where the branch was not taken, so such a use is always guarded by a `select` or another `if`. A
-// value from inside a loop leaves it only through a variable.
+// Each value is assigned once, and there are no phi nodes. A value from inside an `if` may be used after it,
+// but holds garbage where the branch was not taken, so such a use is always guarded by a `select` or another
+// `if`. A value from inside a loop leaves it only through a variable.
 import type { Location } from '../reader/location.ts';
 import type { OperationName } from './operations.ts';
 import type { Range } from './range.ts';
@@ -146,8 +146,8 @@ export type Instruction = Exclude<Value, Constant> | Write | Store | Check | Bar
 export type Block = Instruction[];
 
 /**
- * Each lane runs the prologue, the body once for each of its rows, and the epilogue. Only the body has checks, and
- * they all come before its first store to a buffer, so a row that faults changes nothing.
+ * Each lane runs the prologue, the body once for each of its rows, and the epilogue. Only the body has
+ * checks, and they all come before its first store to a buffer, so a row that faults changes nothing.
  */
 export interface Program {
   readonly prologue: Block;

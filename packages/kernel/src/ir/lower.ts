@@ -103,7 +103,9 @@ const maxIterationsOf = (block: Block): number =>
     return total + (instruction.kind === 'loop' ? instruction.maxIterations * (1 + inner) : inner);
   }, 0);
 
-/** Where the bounds of the loops show that they cannot pass their limit, nothing needs to count iterations. */
+/**
+ * Where the bounds of the loops show that they cannot pass their limit, nothing needs to count iterations.
+ */
 function withoutLoopLimit(block: Block): Block {
   return block
     .filter((instruction) => instruction.kind !== 'check' || instruction.cause !== 'loopLimit')

@@ -1,6 +1,6 @@
 // Every operation, with all of its rules. A primitive has PTX, and a line in native/arithmetic.cc. Any other
-// operation expands into primitives, once it has been differentiated. All float primitives are correctly rounded,
-// so the two back ends give the same bits.
+// operation expands into primitives, once it has been differentiated. All float primitives are correctly
+// rounded, so the two back ends give the same bits.
 import { exp, expm1 } from '../math/exponential.ts';
 import { acosh, asinh, atanh, cosh, sinh, tanh } from '../math/hyperbolic.ts';
 import { acos, asin, atan, atan2 } from '../math/inverse-trigonometric.ts';
@@ -314,8 +314,8 @@ export const OPERATIONS: Record<OperationName, Operation> = {
   // Gradients
 
   stopGradient: { expand: (_, x) => x },
-  // A gradient times a partial derivative. A zero gradient stays zero even if the partial is NaN or infinite, so a
-  // value that was computed but not used adds nothing.
+  // A gradient times a partial derivative. A zero gradient stays zero even if the partial is NaN or infinite,
+  // so a value that was computed but not used adds nothing.
   chain: {
     expand({ op: { select, eq, mul } }, gradient, partial) {
       const isSafe = isConstant(partial)

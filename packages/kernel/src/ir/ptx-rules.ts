@@ -1,5 +1,5 @@
-// The forms that the operations' PTX rules take. A rule gives either a mnemonic, which is followed by the result
-// and the operands in order, or a template in which `$0` is the result and `$1` the first operand.
+// The forms that the operations' PTX rules take. A rule gives either a mnemonic, which is followed by the
+// result and the operands in order, or a template in which `$0` is the result and `$1` the first operand.
 import { bytesOf, isFloat, isInteger, type Type } from './ir.ts';
 
 export type PtxRule = (type: Type) => string;
@@ -39,8 +39,9 @@ export function shift(rule: PtxRule): PtxRule {
 }
 
 /**
- * For sm_90, CUDA 13.0 fuses max(max(a, -b), c) into one instruction and loses the minus sign, whether it is written
- * with max or with selects. It cannot fuse across an operation with a zero that it does not know to be zero.
+ * For sm_90, CUDA 13.0 fuses max(max(a, -b), c) into one instruction and loses the minus sign, whether it is
+ * written with max or with selects. It cannot fuse across an operation with a zero that it does not know to
+ * be zero.
  */
 export function withoutFusing(type: Type, template: string): string {
   return type === 'i32' ? `${template} xor.b32 $0, $0, %zero;` : template;

@@ -1,5 +1,5 @@
-// Math functions as subroutines. The driver takes time in proportion to the code that it compiles, so a program
-// with many calls of `Math` has one copy of each function that it uses often.
+// Math functions as subroutines. The driver takes time in proportion to the code that it compiles, so a
+// program with many calls of `Math` has one copy of each function that it uses often.
 import { Builder } from './builder.ts';
 import { type Block, type Compute, instructionsOf, type Program, type Variable } from './ir.ts';
 import { OPERATIONS } from './operations.ts';

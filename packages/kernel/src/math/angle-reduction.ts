@@ -40,8 +40,9 @@ function reduceSmall(builder: Builder, x: Value): ReducedAngle {
   return { quadrant: toI32(k), remainder: [rounded, fma(k, -low, fma(k, -middle, sub(exact, rounded)))] };
 }
 
-// From these powers of two on, Payne and Hanek's method takes over. A large angle is a whole number times 2^e, and
-// whole turns do not matter, so its quarter turns are that number times (2^e × 2/π mod 4), which is in a table.
+// From these powers of two on, Payne and Hanek's method takes over. A large angle is a whole number times
+// 2^e, and whole turns do not matter, so its quarter turns are that number times (2^e × 2/π mod 4), which is
+// in a table.
 const LARGE_F32 = 15;
 const LARGE_F64 = 28;
 

@@ -3,7 +3,9 @@ import type { Builder } from '../ir/builder.ts';
 import type { Value } from '../ir/ir.ts';
 import { factorial, formatOf, LN2, type Pair, partsOf, powerOfTwo, series, twoSum } from './precision.ts';
 
-/** Beyond these bounds the result is zero or infinite, and k would not fit in an exponent. NaN passes through. */
+/**
+ * Beyond these bounds the result is zero or infinite, and k would not fit in an exponent. NaN passes through.
+ */
 function clamped({ op: { select, lt } }: Builder, x: Value): Value {
   const { bias, fractionBits } = formatOf(x);
   const limit = (bias + fractionBits + 3) * Math.LN2;

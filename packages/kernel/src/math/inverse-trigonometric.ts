@@ -3,7 +3,9 @@ import type { Builder } from '../ir/builder.ts';
 import type { Value } from '../ir/ir.ts';
 import { dividePairs, HALF_PI, type Pair, series, twoSum } from './precision.ts';
 
-/** The larger and the smaller side, changed so that they are finite and of moderate size, at the same angle. */
+/**
+ * The larger and the smaller side, changed so that they are finite and of moderate size, at the same angle.
+ */
 function normalizedSides(builder: Builder, a: Value, b: Value): { larger: Value; smaller: Value } {
   const { min, max, mul, select, eq, lt } = builder.op;
   const one = builder.constant('f64', 1);

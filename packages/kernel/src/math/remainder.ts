@@ -15,7 +15,9 @@ function shortRemainder(
   return select(lt(remainder, 0), fma(neg(sub(quotient, 1)), y, x), remainder);
 }
 
-/** Long division, for finite positive numbers: takes off multiples of y until the quotient is below `radix`. */
+/**
+ * Long division, for finite positive numbers: takes off multiples of y until the quotient is below `radix`.
+ */
 function reduceLongQuotient(builder: Builder, x: Value, y: Value, radix: number): Value {
   const { mul, le } = builder.op;
   const rest = builder.variable(x.type, x);

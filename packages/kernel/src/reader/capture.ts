@@ -1,5 +1,5 @@
-// Reads a function together with all that it refers to: its constants, its helpers, and theirs. Values are copied
-// now, because a function is compiled later, once for each shape of its inputs.
+// Reads a function together with all that it refers to: its constants, its helpers, and theirs. Values are
+// copied now, because a function is compiled later, once for each shape of its inputs.
 import { types } from 'node:util';
 import { Resource, Tensor } from '@warpline/cuda-core';
 import { reject } from '../errors.ts';

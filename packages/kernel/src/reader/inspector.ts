@@ -1,5 +1,5 @@
-// Asks V8 what JavaScript cannot: the variables that a function closes over, and where it was written. The session
-// is inside the process and opens no port.
+// Asks V8 what JavaScript cannot: the variables that a function closes over, and where it was written. The
+// session is inside the process and opens no port.
 import type { Debugger, Runtime, Session } from 'node:inspector';
 import { createRequire } from 'node:module';
 
@@ -29,7 +29,9 @@ function ask<Answer>(session: Session, method: string, parameters: object = {}):
 
 type Use<Result> = (session: Session, property: Runtime.RemoteObject, mailbox: { value: unknown }) => Result;
 
-/** The protocol passes only descriptions of objects, so the objects themselves go through a global mailbox. */
+/**
+ * The protocol passes only descriptions of objects, so the objects themselves go through a global mailbox.
+ */
 function withInternalProperty<Result>(target: unknown, name: string, use: Use<Result>): Result | undefined {
   const session = connect();
   if (!session) return undefined;

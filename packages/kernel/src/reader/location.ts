@@ -1,4 +1,5 @@
-// Shows a place in a function as its file, its line and a caret, through a source map if the file has one inline.
+// Shows a place in a function as its file, its line and a caret, through a source map if the file has one
+// inline.
 import { existsSync, readFileSync } from 'node:fs';
 import { SourceMap, type SourceMapPayload, type SourceMapping } from 'node:module';
 import { basename } from 'node:path';

@@ -45,7 +45,8 @@ export const bindGradients = (call: Call, gradients: readonly Gradient[]): Field
     isSum ? call.sum(path, tensor, tensor.shape, 1) : call.rows(path, tensor, 'output'),
   ]);
 
-// Enough threads to fill a large GPU. These fix the order of every sum, so they must not depend on the device.
+// Enough threads to fill a large GPU. These fix the order of every sum, so they must not depend on the
+// device.
 const MAX_LANES = 2 ** 17;
 const MAX_LANES_WITH_ARRAYS = 2 ** 13;
 

@@ -1,6 +1,6 @@
-// Lets a backward call repeat its forward call's draws, even if other calls have used the generator in between.
-// The forward call copies the generator's counter to a row of `savedCounters`, which is chosen by the kernel and
-// its input tensors. So calls with other inputs, or of other kernels, keep theirs.
+// Lets a backward call repeat its forward call's draws, even if other calls have used the generator in
+// between. The forward call copies the generator's counter to a row of `savedCounters`, which is chosen by
+// the kernel and its input tensors. So calls with other inputs, or of other kernels, keep theirs.
 import { ArgumentError, type Random, Tensor } from '@warpline/cuda-core';
 import { addressOf } from '../addon.ts';
 import type { Arguments } from './arguments.ts';

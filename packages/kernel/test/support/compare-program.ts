@@ -14,7 +14,9 @@ const OUR_FUNCTIONS =
     ' ',
   );
 
-/** `Math`, with the kernels' functions wherever libraries round differently. Those are tested on their own. */
+/**
+ * `Math`, with the kernels' functions wherever libraries round differently. Those are tested on their own.
+ */
 export function kernelMath(cpu, dtype) {
   const [a, b, y] = [0, 1, 2].map(() => cpu.pinned(dtype, [1]));
   const ours = OUR_FUNCTIONS.map((name) => {
@@ -101,7 +103,9 @@ function runOn(device, kernel, rows, dtype, weights) {
   };
 }
 
-/** Compares the gradient along a random direction with finite differences. Returns on how many rows it could. */
+/**
+ * Compares the gradient along a random direction with finite differences. Returns on how many rows it could.
+ */
 function checkGradients(seed, oracleWith, rows, weights, gradients) {
   let largest = 0;
   const oracle = oracleWith(Math, (value) => {
@@ -143,8 +147,8 @@ function checkGradients(seed, oracleWith, rows, weights, gradients) {
 }
 
 /**
- * Every fourth program is in f64, and has its gradient checked too. `maths` has a `kernelMath` for each precision.
- * Returns on how many rows the gradient was compared with finite differences.
+ * Every fourth program is in f64, and has its gradient checked too. `maths` has a `kernelMath` for each
+ * precision. Returns on how many rows the gradient was compared with finite differences.
  */
 export function compareProgram(seed, devices, maths) {
   const isDifferentiable = seed % 4 === 0;

@@ -1,7 +1,8 @@
-// Writes seeded random programs. In a program's text, «x» marks a place where a kernel rounds to its precision:
-// the kernel is given plain parentheses there, and JavaScript a call that rounds.
+// Writes seeded random programs. In a program's text, «x» marks a place where a kernel rounds to its
+// precision: the kernel is given plain parentheses there, and JavaScript a call that rounds.
 //
-// Every float expression depends on an input. A constant one would be computed in double precision, when compiling.
+// Every float expression depends on an input. A constant one would be computed in double precision, when
+// compiling.
 import { seeded } from '@warpline/testing/bench';
 
 export const SHORT = 4;

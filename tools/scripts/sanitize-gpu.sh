@@ -8,7 +8,8 @@ logs=$(mktemp -d)
 trap 'rm -rf "$logs"' EXIT
 
 # Between them these launch every kernel.
-suites=(packages/{per-tree,replay-buffer,sampler,losses,topk,nn,kernel}/test
+suites=(packages/{per-tree,replay-buffer,sampler,losses,topk,nn}/test
+  packages/kernel/test/{rowwise,gradients,scan,random,language,math,random-programs}.test.ts
   packages/cuda-core/test/{elementwise,reduce,random,graph,tensor}.test.ts
   apps/trainer/test/{features,fills,labels,policy}.test.ts)
 

@@ -23,8 +23,9 @@ T sum_lanes(T (&values)[kBlockLanes]) {
 
 #ifdef WL_CUDA_SOURCE
 // Only the first thread gets the sum.
-WL_DEVICE double sum_threads(double value) {
-  __shared__ double of_warp[kBlockLanes / kWarpLanes];
+template <class T>
+WL_DEVICE T sum_threads(T value) {
+  __shared__ T of_warp[kBlockLanes / kWarpLanes];
   for (int half = kWarpLanes / 2; half > 0; half /= 2) value += __shfl_down_sync(~0u, value, half);
   if (threadIdx.x % kWarpLanes == 0) of_warp[threadIdx.x / kWarpLanes] = value;
   __syncthreads();

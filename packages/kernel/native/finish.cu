@@ -1,4 +1,5 @@
-// Adds up the blocks' partial sums, in the same order on both back ends, and advances the random counter.
+// Adds up the partial sums that a program left, in the same order on both back ends, and advances its
+// generator.
 #include <warpline/parallel.h>
 
 #include "block_sum.h"
@@ -6,62 +7,68 @@
 namespace wl::kernel {
 namespace {
 
-// Two at a time, so that a GPU waits for both loads at once.
-WL_HD double sum_for_lane(const Total& total, const uint8_t* scratch, int64_t element, int lane) {
-  const auto partial = [&](int64_t index) -> double {
-    const void* partials = scratch + total.offset;
-    const int64_t at = index * total.target.size() + element;
-    if (index >= total.count) return 0;
-    return total.is_double ? static_cast<const double*>(partials)[at]
-                           : static_cast<const float*>(partials)[at];
-  };
-  double sum = 0;
-  for (int64_t index = lane; index < total.count; index += 2 * kBlockLanes)
-    sum += partial(index) + partial(index + kBlockLanes);
+// The partial sums all lie in scratch memory, so 32 bits can index them.
+template <class T>
+WL_HD T sum_for_lane(const Total& total, const uint8_t* scratch, int element, int lane) {
+  const T* partials = reinterpret_cast<const T*>(scratch + total.offset) + element;
+  T sum = 0;
+  for (int index = lane; index < total.count; index += kBlockLanes) sum += partials[index * total.size];
   return sum;
 }
 
-WL_HD void store_total(const Total& total, int64_t element, double sum) {
-  store_as(total.target.data, total.target.dtype, total.target.offset(element), sum * total.scale);
+template <class T>
+WL_HD void store_total(const Total& total, int element, T sum) {
+  const AnyOutput& target = total.target;
+  const T scaled = sum * static_cast<T>(total.scale);
+  // The usual case comes first, because on a GPU the time goes on fetching instructions.
+  if (target.dtype == WL_F32 && target.contiguous()) {
+    target.as<float>().data[element] = scaled;
+  } else {
+    store_as(target.data, target.dtype, target.offset(element), scaled);
+  }
 }
 
 #ifdef WL_CUDA_SOURCE
 // One block for each element of each total.
-WL_DEVICE void finish_kernel(const Finish& work, const uint8_t* scratch) {
-  const int lane = threadIdx.x;
-  if (work.counter && blockIdx.x == 0 && blockIdx.y == 0 && lane == 0) work.counter.advance();
+template <class T>
+WL_DEVICE void finish_kernel(const uint8_t* const& scratch, const Finish& work) {
+  const int lane = threadIdx.x, element = blockIdx.x;
   const Total& total = work.totals[blockIdx.y];
-  if (blockIdx.x >= total.target.size()) return;
-
-  const double sum = sum_threads(sum_for_lane(total, scratch, blockIdx.x, lane));
-  if (lane == 0) store_total(total, blockIdx.x, sum);
+  if (work.counter && element == 0 && blockIdx.y == 0 && lane == 0) work.counter.advance();
+  if (element >= total.size) return;
+  const T sum = sum_threads(sum_for_lane<T>(total, scratch, element, lane));
+  if (lane == 0) store_total(total, element, sum);
 }
 #endif
 
-void finish_element(const Total& total, const uint8_t* scratch, int64_t element) {
-  double sums[kBlockLanes];
-  for (int lane = 0; lane < kBlockLanes; ++lane) sums[lane] = sum_for_lane(total, scratch, element, lane);
-  store_total(total, element, sum_lanes(sums));
+template <class T>
+void finish_as(const Stream& stream, const Finish& work) {
+  const uint8_t* scratch = stream.scratch<uint8_t>(0);
+#ifdef WL_CUDA_SOURCE
+  if (stream.is_cuda()) {
+    Grid grid = {1, larger(work.totals.size, 1)};
+    for (const Total& total : work.totals) grid.blocks = larger<int64_t>(grid.blocks, total.size);
+    return launch<finish_kernel<T>, kBlockLanes>(stream, grid, scratch, work);
+  }
+#endif
+  for (const Total& total : work.totals) {
+    stream.on_ranges(total.size, 256, [&](int begin, int end) {
+      for (int element = begin; element < end; ++element) {
+        T sums[kBlockLanes];
+        for (int lane = 0; lane < kBlockLanes; ++lane)
+          sums[lane] = sum_for_lane<T>(total, scratch, element, lane);
+        store_total(total, element, sum_lanes(sums));
+      }
+    });
+  }
+  if (work.counter) work.counter.advance();
 }
 
 }  // namespace
 
 void finish(const Stream& stream, const Finish& work) {
   if (work.totals.size == 0 && !work.counter) return;
-  const uint8_t* scratch = stream.scratch<uint8_t>(0);
-#ifdef WL_CUDA_SOURCE
-  if (stream.is_cuda()) {
-    Grid grid = {1, larger(work.totals.size, 1)};
-    for (const Total& total : work.totals) grid.blocks = larger(grid.blocks, total.target.size());
-    return launch<finish_kernel, kBlockLanes>(stream, grid, work, scratch);
-  }
-#endif
-  for (const Total& total : work.totals) {
-    stream.on_ranges(total.target.size(), 256, [&](int64_t begin, int64_t end) {
-      for (int64_t element = begin; element < end; ++element) finish_element(total, scratch, element);
-    });
-  }
-  if (work.counter) work.counter.advance();
+  work.is_double ? finish_as<double>(stream, work) : finish_as<float>(stream, work);
 }
 
 }  // namespace wl::kernel

@@ -26,20 +26,20 @@ struct Binding {
   }
 };
 
-// A sum over all rows, which the program has left in scratch memory as `count` arrays of partial sums.
+// A sum over all rows, which the program has left in scratch memory as `count` arrays of `size` partial sums.
 struct Total {
   AnyOutput target;
-  int64_t offset, count;
-  bool is_double;
+  int32_t offset, count, size;
   double scale;
-  WL_FIELDS(target, offset, count, is_double, scale)
+  WL_FIELDS(target, offset, count, size, scale)
 };
 
 // What must wait until every block is done.
 struct Finish {
-  List<Total, kMaxTotals> totals;
   Optional<RandomState> counter;
-  WL_FIELDS(totals, counter)
+  bool is_double;
+  List<Total, kMaxTotals> totals;
+  WL_FIELDS(counter, is_double, totals)
 };
 
 // At each step, a lane's row is first_row + lane * rows_per_lane + step * rows_per_step.

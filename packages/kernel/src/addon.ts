@@ -32,12 +32,12 @@ export interface Binding {
   readonly stepStride: number;
 }
 
-/** A sum over all rows, which a program leaves in scratch memory as `count` arrays of partial sums. */
+/** A sum over all rows, which a program leaves in scratch memory as `count` arrays of `size` sums. */
 export interface Total {
   readonly target: Tensor;
   readonly offset: number;
   readonly count: number;
-  readonly isDouble: boolean;
+  readonly size: number;
   readonly scale: number;
 }
 
@@ -57,7 +57,11 @@ export interface Launch {
   readonly extent: Extent;
   readonly bindings: readonly Binding[];
   readonly numbers: readonly number[];
-  readonly finish: { readonly totals: readonly Total[]; readonly counter?: Tensor<'u64'> };
+  readonly finish: {
+    readonly totals: readonly Total[];
+    readonly isDouble: boolean;
+    readonly counter?: Tensor<'u64'>;
+  };
 }
 
 const addon = loadAddon(import.meta.url);

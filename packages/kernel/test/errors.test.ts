@@ -54,7 +54,7 @@ const REFUSALS = [
   [({ x }) => (console.log(x), { y: x }), /Return the values that you want to see/, 'console'],
   [({ x }) => ({ y: x + ++calls }), /`calls` cannot be changed, because it is captured/, '++calls'],
   [({ x }) => ({ y: (SHARED[0] = x) }), /this array cannot be changed, because it is captured/, 'SHARED[0]'],
-  [({ long }) => ({ y: (long[0] = 1) }), /Copy it first/, 'long[0]'],
+  [({ table }) => ({ y: (table[0][0] = 1) }), /a whole tensor cannot be changed/, 'table[0]'],
   [() => ({ y: v[0] }), /a tensor cannot be captured.*whole\(\)/, 'v[0]'],
   [({ x }) => ({ y: x * nowhere }), /`nowhere` is not defined/, 'nowhere'],
   [({ x }) => ({ y: bound(x) }), /native or bound/, 'bound(x)'],

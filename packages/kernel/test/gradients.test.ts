@@ -41,7 +41,7 @@ const FUNCTIONS = {
     return weights.map((e) => e / total);
   },
   'nested loops that stop early and overwrite an array': ({ long, x, z }) => {
-    const cells = long.slice();
+    const cells = long;
     for (let pass = 0; pass < 35; pass++) {
       if (pass > 20 * x) break;
       for (let at = 1; at < Math.min(Math.max((60 * z) | 0, 0), 35); at += 1)

@@ -282,6 +282,36 @@ const FUNCTIONS = {
     }
     return [total, best.at];
   },
+  'long arrays of booleans, of pairs, and of both kinds of number': ({ x, i }) => {
+    const [flags, mixed, pairs] = [
+      Array(40).fill(false),
+      Array(40).fill(0),
+      Array.from({ length: 33 }, (_, at) => [at, x]),
+    ];
+    flags[i] = x > 0;
+    mixed[2 * i] = x;
+    return [flags[1] === true, mixed[2], ...pairs[i], [...mixed, x > 0][40] === true];
+  },
+  'changing a long input': ({ long, i }) => {
+    const before = long[2];
+    long[i] = 9;
+    return [before, ...long];
+  },
+  'deeply nested loops': ({ i }) => {
+    let count = 0;
+    for (let a = 0; a < 9; a++)
+      for (let b = 0; b < 9; b++) for (let c = 0; c < 9; c++) for (let d = 0; d < 30; d++) count += a * b - d;
+    while (true) {
+      while (true) {
+        while (true) {
+          while (true) if (++count % 5 === 0) break;
+          if (count % 3 === 0) break;
+        }
+        if (count % 2 === 0) break;
+      }
+      if (count % 7 === 0) return count + i;
+    }
+  },
   'a long list of functions': ({ x }) => FEATURES.map((feature) => feature(x)),
   'typed arrays': ({ x, k, long }) => {
     const [bytes, floats, histogram] = [new Uint8Array(2), Float32Array.from([x, 0.1]), new Int32Array(64)];

@@ -48,7 +48,7 @@ const SPECIAL = [
 // The floats that lie closest to a multiple of π/2.
 const HARDEST_ANGLES = [16_367_173 * 2 ** 72, 6_381_956_970_095_103 * 2 ** 797, Math.PI, Math.PI / 2, 355];
 
-/** Every pair of special values, then any bit pattern, moderate sizes, and the surroundings of 1. */
+/** Every pair of special values, then any bit pattern, moderate sizes, and the surroundings of 1 and of k π/2. */
 function samples({ Floats }, operand) {
   const random = seeded(operand);
   const patterns = new Floats(
@@ -62,6 +62,7 @@ function samples({ Floats }, operand) {
     () => signed() * 2 ** (10 * random.uniform()),
     () => signed() * 2 ** (40 * random.uniform()),
     () => 1 + signed() ** 9,
+    () => (Math.PI / 2) * Math.floor(2 ** (30 * random.uniform())),
   ];
   const special = SPECIAL.flatMap((a) => SPECIAL.map((b) => (operand === 0 ? a : b)));
   return Floats.from([

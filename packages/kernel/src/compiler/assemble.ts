@@ -21,18 +21,22 @@ const NO_RANDOM: Unusable = {
   kind: 'unusable',
   reason: 'the function draws random numbers, so the call needs a Random. Pass the option { random }',
 };
-const MAX_RESTARTS = 100;
+const MAX_RESTARTS = 40;
 
 export function assemble(source: CapturedFunction, signature: Signature): Program {
   const hints: StorageHints = new Map();
   for (let restarts = 0; restarts < MAX_RESTARTS; restarts++) {
     try {
-      return new Assembler(source, signature, hints).assemble();
+      const context = new Context(signature.float, hints);
+      const program = new Assembler(context, source, signature).assemble();
+      if (!context.isOutdated) return program;
     } catch (error) {
       if (!(error instanceof Restart)) throw error;
     }
   }
-  return reject('the function makes too many long arrays. Reuse them, or split the function');
+  return reject(
+    'the function makes too many long arrays of objects or booleans. Use numbers, or split the function',
+  );
 }
 
 class Assembler {
@@ -47,11 +51,11 @@ class Assembler {
   readonly #sinks = new Map<Value, Sink>();
 
   constructor(
+    context: Context,
     private readonly source: CapturedFunction,
     private readonly signature: Signature,
-    hints: StorageHints,
   ) {
-    this.#context = new Context(signature.float, hints);
+    this.#context = context;
   }
 
   assemble(): Program {
@@ -100,7 +104,7 @@ class Assembler {
     }
     const inputs = new Map<string, Input>(
       this.signature.inputs.map(([name, type]) => {
-        if (type.kind === 'number') return [name, { term: this.#numbers.get(type), values: [] }];
+        if (type.kind === 'number') return [name, { values: [], toTerm: () => this.#numbers.get(type) }];
         const memory = this.#accumulators.get(name);
         return [name, loadInput(context, type, memory && { memory, sinks: this.#sinks })];
       }),
@@ -127,11 +131,8 @@ class Assembler {
   #evaluate(inputs: ReadonlyMap<string, Input>): Term {
     const context = this.#context;
     const { state, defaultOutput } = this.signature;
-    const row = fieldsOf(
-      context,
-      'input',
-      [...inputs].map(([name, { term }]) => [name, term]),
-    );
+    const terms = [...inputs].map(([name, input]) => [name, input.toTerm()] as const);
+    const row = fieldsOf(context, 'input', terms);
     const random = this.#randomState ? randomParameter(context, this.#randomState) : NO_RANDOM;
     const carried = this.#state.map((field) => [field.name, field.read()] as const);
     const parameters = state ? [fieldsOf(context, 'state', carried), row, random] : [row, random];

@@ -1,25 +1,31 @@
 // Makes the terms that a function receives.
 import { sizeOf } from '@warpline/cuda-core';
 import type { Sink } from '../derivative/differentiate.ts';
+import { reject } from '../errors.ts';
 import { listOf } from '../evaluator/arrays.ts';
-import type { Context } from '../evaluator/context.ts';
+import { callLibrary } from '../evaluator/builtins.ts';
+import { type Context, Restart } from '../evaluator/context.ts';
 import { structOf } from '../evaluator/properties.ts';
-import type { Numeric, Term } from '../evaluator/terms.ts';
+import { builtin, isArray, type Numeric, type Term } from '../evaluator/terms.ts';
 import type { Memory, Value } from '../ir/ir.ts';
 import { SHORT_LENGTH } from '../limits.ts';
 import { Elements } from './elements.ts';
 import type { IndexType, NumberType, TensorType } from './signature.ts';
 
-const READ_ONLY = 'a long input cannot be changed in place. Copy it first, with slice()';
+const refuseChangeOfWhole = (): never =>
+  reject(
+    'a whole tensor cannot be changed, because all rows share it. Copy the part that you need, with slice()',
+  );
 
 // An empty axis must not hide a long one, since each index of that would still be a nested array.
 export const isShort = (shape: readonly number[]): boolean =>
   sizeOf(shape.map((length) => length || 1)) <= SHORT_LENGTH;
 
 export interface Input {
-  readonly term: Term;
   /** The elements of a short tensor, which are all loaded at once. */
   readonly values: readonly Value[];
+  /** Whatever this appends is part of the function, and is differentiated with it. */
+  toTerm(): Term;
 }
 
 /** Where the gradient of a long input is added up, and the loads that have been made from it. */
@@ -33,15 +39,15 @@ export function nest(
   context: Context,
   values: readonly Term[],
   shape: readonly number[],
-  readOnly?: string,
+  refuseChange?: () => never,
 ): Term {
   if (shape.length === 0) return values[0];
   const [length, ...inner] = shape;
   const size = sizeOf(inner);
   const parts = Array.from({ length }, (_, index) =>
-    nest(context, values.slice(index * size, (index + 1) * size), inner, readOnly),
+    nest(context, values.slice(index * size, (index + 1) * size), inner, refuseChange),
   );
-  return listOf(context, parts, { readOnly, isScalar: length === 1 && inner.length === 0 });
+  return listOf(context, parts, { refuseChange, isScalar: length === 1 && inner.length === 0 });
 }
 
 /** An object of named inputs, which explains itself when a name is misspelt. */
@@ -66,7 +72,12 @@ function loadIndex(context: Context, { source, downFrom }: IndexType): Value {
 }
 
 /** A long tensor's elements are loaded where the function reads them. */
-function longTensor(context: Context, type: TensorType, accumulator?: Accumulator): Term {
+function longTensor(
+  context: Context,
+  type: TensorType,
+  refuseChange: () => never,
+  accumulator?: Accumulator,
+): Term {
   const { builder, math } = context;
   const elements = new Elements(builder, type);
   const load = (position: Numeric): Value => {
@@ -81,7 +92,7 @@ function longTensor(context: Context, type: TensorType, accumulator?: Accumulato
         context,
         Array.from({ length: sizeOf(shape) }, (_, index) => load(math.combine('add', first, index))),
         shape,
-        READ_ONLY,
+        refuseChange,
       );
     }
     const [length, ...inner] = shape;
@@ -89,7 +100,7 @@ function longTensor(context: Context, type: TensorType, accumulator?: Accumulato
       kind: 'vector',
       birth: context.now(),
       type: Array,
-      readOnly: READ_ONLY,
+      refuseChange,
       capacity: length,
       length: context.cell(length),
       get: (index) => part(math.combine('add', first, math.combine('mul', index, sizeOf(inner))), inner),
@@ -106,9 +117,35 @@ export function loadShort(context: Context, type: TensorType): Value[] {
   return stored.map((element) => elements.codec.decode(context, element));
 }
 
+function copyOf(context: Context, term: Term): Term {
+  return isArray(term)
+    ? callLibrary(context, 'map', [term, builtin((_, [part]) => copyOf(context, part))])
+    : term;
+}
+
+/** A function may change its own row. If it does so to a long one, it is evaluated again on a copy. */
+function longRow(context: Context, type: TensorType, accumulator?: Accumulator): Term {
+  const site = context.site('input', type.position);
+  const refuseChange = (): never => {
+    context.hints.set(site, 'cells');
+    throw new Restart();
+  };
+  const row = longTensor(context, type, refuseChange, accumulator);
+  return context.hints.has(site) ? copyOf(context, row) : row;
+}
+
 export function loadInput(context: Context, type: TensorType | IndexType, accumulator?: Accumulator): Input {
-  if (type.kind === 'index') return { term: loadIndex(context, type), values: [] };
-  if (!isShort(type.shape)) return { term: longTensor(context, type, accumulator), values: [] };
-  const values = loadShort(context, type);
-  return { term: nest(context, values, type.shape), values };
+  if (type.kind === 'index') return { values: [], toTerm: () => loadIndex(context, type) };
+  const refuseChange = type.isShared ? refuseChangeOfWhole : undefined;
+  if (isShort(type.shape)) {
+    const values = loadShort(context, type);
+    return { values, toTerm: () => nest(context, values, type.shape, refuseChange) };
+  }
+  return {
+    values: [],
+    toTerm: () =>
+      refuseChange
+        ? longTensor(context, type, refuseChange, accumulator)
+        : longRow(context, type, accumulator),
+  };
 }

@@ -9,6 +9,8 @@ export interface TensorType extends Omit<Buffer, 'space' | 'element'> {
   readonly shape: readonly number[];
   /** Elements from one run of the last axis to the next. */
   readonly pitch: number;
+  /** Whether it is an input that every row sees in full. */
+  readonly isShared?: boolean;
 }
 
 /** A plain number or boolean. Its value comes with the launch, so a new value needs no new program. */

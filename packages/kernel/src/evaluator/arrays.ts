@@ -1,24 +1,15 @@
 // Arrays. A short one is a list of cells, so its elements stay in registers. A long one lives in local
 // memory.
 import { reject } from '../errors.ts';
-import type { Local, Table, Type } from '../ir/ir.ts';
+import type { Table } from '../ir/ir.ts';
 import { spanning } from '../ir/range.ts';
 import { MAX_ARRAY_LENGTH, SHORT_LENGTH } from '../limits.ts';
 import { isWhole, rangeOf } from './arithmetic.ts';
-import { type Context, Restart } from './context.ts';
+import type { Context } from './context.ts';
+import { localVector } from './local-vectors.ts';
 import { NeedsUnrolling } from './loop-state.ts';
 import { binary, toNumeric } from './operators.ts';
-import {
-  describe,
-  isArray,
-  isCondition,
-  isNumeric,
-  type List,
-  NEVER,
-  type Numeric,
-  type Term,
-  type Vector,
-} from './terms.ts';
+import { describe, isArray, type List, NEVER, type Numeric, type Term, type Vector } from './terms.ts';
 
 export type AnyArray = List | Vector;
 
@@ -69,48 +60,13 @@ export function allocate(context: Context, type: unknown, length: Numeric, initi
   context.builder.check(context.math.compare('le', 0, length), 'valueOutOfRange');
   const capacity = rangeOf(length).max;
   checkCapacity(capacity);
-  const site = `${context.calls.map(({ node }) => node.start)} ${capacity}`;
+  const site = context.site(capacity);
   const isList = capacity <= SHORT_LENGTH || context.hints.get(site) === 'cells';
   const array = isList
     ? listOf(context, Array(capacity).fill(initial), { type })
     : localVector(context, type, capacity, site, initial);
   array.length.term = length;
   return array;
-}
-
-// The element type is first guessed, and widened with a restart when something else is stored.
-function localVector(context: Context, type: unknown, capacity: number, site: string, initial: Term): Vector {
-  const { builder, math, hints } = context;
-  const memory = {
-    space: 'local',
-    element: (hints.get(site) as Type | undefined) ?? math.float,
-    length: capacity,
-  } satisfies Local;
-  const restartAs = (storage: Type | 'cells'): never => {
-    hints.set(site, storage);
-    throw new Restart();
-  };
-  if (initial !== NEVER) {
-    const filler = initial === undefined && memory.element === math.float ? Number.NaN : 0;
-    builder.forEachIndex(capacity, (index) => builder.store(memory, index, filler));
-  }
-  const birth = context.now();
-  return {
-    kind: 'vector',
-    birth,
-    type,
-    capacity,
-    length: context.cell(capacity, birth),
-    get: (index) => builder.load(memory, math.as('i32', index)),
-    set(index, term) {
-      if (!isNumeric(term) && !isCondition(term)) return restartAs('cells');
-      const needed = isCondition(term) ? 'bool' : isWhole(term) ? 'i64' : math.float;
-      if (hints.has(site) && (memory.element === 'bool') !== (needed === 'bool')) restartAs('cells');
-      if (needed !== memory.element && (!hints.has(site) || needed === math.float)) restartAs(needed);
-      hints.set(site, memory.element);
-      builder.store(memory, math.as('i32', index), math.as(memory.element, term));
-    },
-  };
 }
 
 /** The index as a number or an i32, once it is sure to be in range. Undefined if it never is. */
@@ -156,7 +112,7 @@ function lookUp({ builder, math }: Context, list: List, index: Numeric): Numeric
   const values = list.cells.map(({ term }) => term);
   if (values.length <= SHORT_LENGTH || !values.every((term) => typeof term === 'number')) return undefined;
   const known = tables.get(list);
-  const table: Table = known && list.readOnly ? known : { space: 'table', element: 'f64', values };
+  const table: Table = known && list.refuseChange ? known : { space: 'table', element: 'f64', values };
   tables.set(list, table);
   const value = builder.load(table, math.as('i32', index));
   if (!values.every(isWhole)) return math.toFloat(value);
@@ -184,7 +140,7 @@ export function getElement(context: Context, array: AnyArray, given: Numeric): T
 }
 
 export function setElement(context: Context, array: AnyArray, given: Numeric, value: Term): void {
-  if (array.readOnly) reject(array.readOnly);
+  array.refuseChange?.();
   const convert = TYPED_ARRAYS.get(array.type);
   const term = convert ? convert(context, toNumeric(context, value)) : value;
   if (!convert && array.kind === 'list') {
@@ -209,7 +165,7 @@ export function setElement(context: Context, array: AnyArray, given: Numeric, va
 }
 
 export function push(context: Context, array: AnyArray, term: Term): void {
-  if (array.readOnly) reject(array.readOnly);
+  array.refuseChange?.();
   if (array.kind === 'vector')
     reject(
       `an array that is made with more than ${SHORT_LENGTH} elements cannot grow. Make it with its full length`,
@@ -229,7 +185,7 @@ export function push(context: Context, array: AnyArray, term: Term): void {
 
 /** An assignment to `length`, which may only shorten an array. */
 export function truncate(context: Context, array: AnyArray, given: Numeric): void {
-  if (array.readOnly) reject(array.readOnly);
+  array.refuseChange?.();
   const { math, builder } = context;
   const [length, isInCapacity] = math.narrow(given, spanning(0, capacityOf(array)));
   const fits = math.and(isInCapacity, math.compare('le', length, lengthOf(array)));

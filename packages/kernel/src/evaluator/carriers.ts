@@ -55,8 +55,10 @@ const constantSlot = (only: Term): Slot => ({
 // Nothing else may refer to a copy, or an assignment through one name would be missed by the other.
 const COPY = {
   isCopy: true,
-  readOnly:
-    'an array or object that a loop has replaced cannot be changed. Change the original in place, or copy this one first, as in [...array]',
+  refuseChange: () =>
+    reject(
+      'an array or object that a loop has replaced cannot be changed. Change the original in place, or copy this one first, as in [...array]',
+    ),
 };
 
 /** An array or object that an iteration made is carried as a copy of its contents. */
@@ -154,7 +156,7 @@ export class Carrier {
     if (!isMadeSince(this.start, term)) return constantSlot(term);
     // Its position in the tensor means nothing on the paths that did not choose it, so it could not be read
     // there.
-    if (is(term, 'vector') && term.readOnly)
+    if (is(term, 'vector') && term.refuseChange)
       reject('a long part of a tensor cannot outlive the iteration that chose it. Keep its index instead');
     if (is(term, 'list', 'vector', 'struct')) return copySlot(this.context, this.start, term);
     throw new NeedsUnrolling(

@@ -41,11 +41,11 @@ export interface Pass {
 }
 
 /**
- * How each long array must be stored, by where it is made. It is learnt by trying, and outlasts a restart.
+ * How each long array must be stored, by its site. It is learnt by trying, and outlasts a restart.
  */
 export type StorageHints = Map<string, Type | 'cells'>;
 
-/** Thrown to evaluate the function again, after a hint has changed. */
+/** Thrown to evaluate the function again at once, after a hint has changed. */
 export class Restart extends Error {}
 
 export class Context {
@@ -61,7 +61,12 @@ export class Context {
   dynamicDepth = 0;
   /** The innermost pass that is under way. */
   pass?: Pass;
-  #steps = 0;
+  /** Whether a hint has changed since evaluation began, so that it must be done again. */
+  isOutdated = false;
+  /** The sites of loops that proved too long to unroll, so that no time goes on trying again. */
+  readonly rolledLoops = new Set<string>();
+  /** The work done so far. */
+  steps = 0;
   #clock = 0;
   /** The terms that older cells had before the code that is being tried assigned to them. */
   #journal?: { readonly start: number; readonly previous: Map<Cell, Term> };
@@ -78,10 +83,15 @@ export class Context {
     return this.#clock++;
   }
 
+  /** Names a place in the program, by the calls that lead to it and any further details. */
+  site(...details: unknown[]): string {
+    return `${this.calls.map(({ node }) => node.start)} ${details}`;
+  }
+
   /** Counts work, so that no function can keep the compiler busy for long. */
   spend(steps = 1): void {
-    this.#steps += steps;
-    if (this.#steps > MAX_EVALUATION_STEPS) {
+    this.steps += steps;
+    if (this.steps > MAX_EVALUATION_STEPS) {
       reject(
         `compiling takes more than ${MAX_EVALUATION_STEPS} steps. Compute large constants outside the function, and use loops in place of recursion`,
       );

@@ -8,7 +8,7 @@ import type {
   Statement,
   WhileStatement,
 } from 'acorn';
-import { MAX_ARRAY_LENGTH, MAX_ITERATIONS, SHORT_LENGTH } from '../limits.ts';
+import { MAX_ITERATIONS } from '../limits.ts';
 import type { Location } from '../reader/location.ts';
 import { isLibrary } from './array-methods.ts';
 import { listOf } from './arrays.ts';
@@ -23,14 +23,14 @@ import { getProperty, keysOf } from './properties.ts';
 import type { Scope } from './scope.ts';
 import { declare, execute } from './statements.ts';
 import type { Condition, Numeric } from './terms.ts';
+import { NECESSARY, unroll, WORTHWHILE } from './unrolling.ts';
 
 type LoopNode = ForStatement | ForOfStatement | ForInStatement | WhileStatement | DoWhileStatement;
 
-const MAX_UNROLLED_INSTRUCTIONS = 4000;
 const MAX_PASSES = 12;
 
 /** Every kind of loop in one form: `if (test) do { body; advance } while (test)`. */
-interface Loop {
+export interface Loop {
   readonly node: LoopNode;
   readonly scope: Scope;
   test(scope: Scope): Condition;
@@ -101,62 +101,13 @@ function overElements(node: ForOfStatement | ForInStatement, scope: Scope, body:
 function run(loop: Loop): void {
   const { context } = loop.scope;
   const bound = boundsOf(context, loop.counter)?.maxIterations;
-  const mayBeShort = (bound ?? 0) <= SHORT_LENGTH;
-  if (mayBeShort && tryUnrolling(loop, bound !== undefined, SHORT_LENGTH, MAX_UNROLLED_INSTRUCTIONS)) return;
+  const site = context.site(loop.node.start, bound);
+  if (!context.rolledLoops.has(site) && unroll(loop, bound, WORTHWHILE)) return;
+  context.rolledLoops.add(site);
   try {
     context.commit(context.attempt(() => roll(loop)));
   } catch (error) {
-    const isUnrolled =
-      error instanceof NeedsUnrolling &&
-      tryUnrolling(loop, (bound ?? Infinity) <= MAX_ARRAY_LENGTH, MAX_ARRAY_LENGTH, Infinity);
-    if (!isUnrolled) throw error;
-  }
-}
-
-class TooLongToUnroll extends Error {}
-
-/** Unless the loop is known to be bounded, it gives up at the first test that is decided at run time. */
-function tryUnrolling(
-  loop: Loop,
-  isBounded: boolean,
-  maxIterations: number,
-  maxInstructions: number,
-): boolean {
-  const { context } = loop.scope;
-  const { builder } = context;
-  const sizeBefore = builder.size;
-  const hasOwnScope =
-    loop.node.type === 'ForStatement' &&
-    loop.node.init?.type === 'VariableDeclaration' &&
-    loop.node.init.kind !== 'var';
-
-  // What follows a test or a jump that is decided at run time is nested in a branch. Otherwise it is a plain
-  // loop.
-  const iterateFrom = (first: number, firstScope: Scope): undefined => {
-    let scope: Scope | undefined = firstScope;
-    for (let iteration = first; scope; iteration++) {
-      if (iteration === maxIterations || builder.size - sizeBefore > maxInstructions)
-        throw new TooLongToUnroll();
-      const [current, depth]: [Scope, number] = [scope, context.dynamicDepth];
-      loop.body(current);
-      scope = undefined;
-      unlessJumping(current, () => {
-        const next = hasOwnScope ? current.copy() : current;
-        loop.advance(next);
-        const goesOn = loop.test(next);
-        if (typeof goesOn !== 'boolean' && !isBounded) throw new TooLongToUnroll();
-        if (goesOn === true && context.dynamicDepth === depth) scope = next;
-        else context.branch(goesOn, () => iterateFrom(iteration + 1, next));
-      });
-    }
-  };
-  try {
-    context.commit(context.attempt(() => iterateFrom(0, loop.scope)));
-    return true;
-  } catch (error) {
-    if (!(error instanceof TooLongToUnroll)) throw error;
-    builder.size = sizeBefore;
-    return false;
+    if (!(error instanceof NeedsUnrolling && unroll(loop, bound, NECESSARY))) throw error;
   }
 }
 

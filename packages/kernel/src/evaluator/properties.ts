@@ -117,7 +117,7 @@ export function setProperty(context: Context, target: Term, given: Term, value: 
 }
 
 function setField(context: Context, object: Struct, key: string, value: Term): void {
-  if (object.readOnly) reject(object.readOnly);
+  object.refuseChange?.();
   const cell = object.cells.get(key) ?? context.cell(undefined, object.birth);
   object.cells.set(key, cell);
   context.assign(cell, value);

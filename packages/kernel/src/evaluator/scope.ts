@@ -108,7 +108,7 @@ export function toTerm(context: Context, captured: Captured): Term {
       .get(captured);
   }
   // The container is recorded before its contents, which may refer back to it.
-  const traits = { birth: BEFORE_ALL, readOnly: `this ${captured.kind} ${CAPTURED}` };
+  const traits = { birth: BEFORE_ALL, refuseChange: () => reject(`this ${captured.kind} ${CAPTURED}`) };
   if (captured.kind === 'array') {
     const list = listOf(context, Array(captured.elements.length).fill(undefined), {
       ...traits,

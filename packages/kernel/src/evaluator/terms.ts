@@ -23,8 +23,8 @@ export interface Cell {
 
 interface Container {
   readonly birth: number;
-  /** Why it cannot be changed, if it cannot. */
-  readonly readOnly?: string;
+  /** Set if it cannot be changed, and called at any attempt. */
+  readonly refuseChange?: () => never;
   /** Whether it stands for an original that a loop carried into its next iteration. */
   readonly isCopy?: boolean;
 }

@@ -36,7 +36,8 @@ function reduceSmall(builder: Builder, x: Value): ReducedAngle {
   const [high, middle, low] = partsOf(HALF_PI, formatOf(x));
   const k = rint(mul(x, 2 / Math.PI));
   const exact = fma(k, -high, x);
-  const rounded = fma(k, -middle, exact);
+  // Not fused: only with a rounded product is `exact - rounded` exact, which the low part relies on.
+  const rounded = sub(exact, mul(k, middle));
   return { quadrant: toI32(k), remainder: [rounded, fma(k, -low, fma(k, -middle, sub(exact, rounded)))] };
 }
 

@@ -88,7 +88,7 @@ export class Call {
 
   /** A tensor that is the same for every row. */
   shared(name: string, tensor: Tensor, access: Access): TensorType {
-    return this.#tensor(name, tensor, access, 0, () => STILL);
+    return { ...this.#tensor(name, tensor, access, 0, () => STILL), isShared: true };
   }
 
   /** A tensor that receives a sum over all rows, times `scale`. */
@@ -102,7 +102,7 @@ export class Call {
     const [offset, alignment] = [this.#scratchBytes, bytesPerElement(this.float)];
     const bytes = tensor.size * alignment;
     this.#scratchBytes += count * bytes;
-    this.#totals.push({ target: tensor, offset, count, isDouble: this.float === 'f64', scale });
+    this.#totals.push({ target: tensor, offset, count, size: tensor.size, scale });
     const laneStride = isPerBlock ? 0 : bytes;
     const position = this.#bindings.push({ ...STILL, offset, laneStride }) - 1;
     return {
@@ -147,7 +147,7 @@ export class Call {
       { backend: this.#backend, bindings, numbers, schedule },
     );
     if (extent.lanes === 0) return;
-    const finish = { totals: this.#totals, counter: this.#counter };
+    const finish = { totals: this.#totals, isDouble: this.float === 'f64', counter: this.#counter };
     this.kernel.launch(this.label, {
       module,
       extent,

@@ -47,7 +47,7 @@ export const bindGradients = (call: Call, gradients: readonly Gradient[]): Field
 
 // Enough threads to fill a large GPU. These fix the order of every sum, so they must not depend on the
 // device.
-const MAX_LANES = 2 ** 17;
+const MAX_LANES = 2 ** 16;
 const MAX_LANES_WITH_ARRAYS = 2 ** 13;
 
 /** The most lanes whose partial sums fit in scratch memory. */

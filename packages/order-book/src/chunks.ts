@@ -1,5 +1,6 @@
-import { InputError } from './errors.ts';
+import { dataChangedError } from './errors.ts';
 import { checkPassOptions, Pass, type PassOptions } from './inputs/pass.ts';
+import { buildFrom } from './inputs/reading.ts';
 import { LIMITS } from './limits.ts';
 import { bookKey, LEVELS, type RowSource, SLOTS } from './rows.ts';
 import type { OpenSeries, SeriesSink } from './series/book-state.ts';
@@ -9,6 +10,7 @@ import type { SeriesStats } from './series/scan-stats.ts';
 import type { Selection } from './series/selection.ts';
 import type { Snapshot } from './series/snapshot.ts';
 import { toTicks } from './series/tick.ts';
+import type { TradeMerger } from './trades/trade-merger.ts';
 
 /** Consecutive snapshots of one series, as columns. */
 export interface SnapshotChunk {
@@ -73,6 +75,7 @@ export interface ReadPlan {
   sources: RowSource[];
   selection: Selection;
   extraCount: number;
+  createMerger(signal: AbortSignal | undefined): TradeMerger;
   /** By book key, and then by ordinal. */
   series: Map<string, Map<number, PlannedSeries>>;
 }
@@ -82,12 +85,6 @@ const MIN_CHUNK_SIZE = 16;
 /** The most snapshots buffered in all books' unfinished chunks together. */
 const MAX_BUFFERED_SNAPSHOTS = 1 << 18;
 const NULL_SINK: SeriesSink = { add() {}, close() {} };
-
-function dataChangedError(what: string): InputError {
-  return new InputError(
-    `The rows of ${what} changed between two readings. Wait until the files are no longer being written, and start again.`,
-  );
-}
 
 function createChunk(series: number, offset: number, count: number, extraCount: number): SnapshotChunk {
   return {
@@ -253,15 +250,18 @@ export async function* readChunks(plan: ReadPlan, options: ChunkOptions): AsyncG
   const builder = new SeriesBuilder(plan.selection, openSeries, plan.extraCount);
 
   const pass = new Pass('read', plan.sources, options);
-  for (const source of plan.sources) {
-    builder.startSource(source);
-    for await (const batch of pass.read(source)) {
-      builder.addBatch(batch);
-      for (const chunk of queue.ready.splice(0)) {
-        yield chunk;
-        if (options.reuse && chunk.count === chunkSize) queue.spare.push(chunk);
+  const merger = plan.createMerger(options.signal);
+  try {
+    for (const source of plan.sources) {
+      for await (const _ of buildFrom(source, pass, merger, builder)) {
+        for (const chunk of queue.ready.splice(0)) {
+          yield chunk;
+          if (options.reuse && chunk.count === chunkSize) queue.spare.push(chunk);
+        }
       }
     }
+  } finally {
+    await merger.close();
   }
   builder.finish();
   if (unread > 0) throw dataChangedError('the data');

@@ -52,3 +52,10 @@ export function corruptError(cause: string, location: InputLocation): InputError
 export function limitError(excess: string, advice: string, location?: InputLocation): InputError {
   return new InputError(`${excess}, which is the limit. ${advice}`, location);
 }
+
+/** The error for a second reading that differs from the first. */
+export function dataChangedError(what: string): InputError {
+  return new InputError(
+    `The rows of ${what} changed between two readings. Wait until the files are no longer being written, and start again.`,
+  );
+}

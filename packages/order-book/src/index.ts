@@ -4,6 +4,13 @@ export type { ChunkOptions, SnapshotChunk } from './chunks.ts';
 export { InputError, type InputLocation } from './errors.ts';
 export { compareFingerprint } from './fingerprint.ts';
 export { writeDbn } from './formats/databento/dbn-writer.ts';
+export {
+  COLUMN_ROLES,
+  type ColumnMapping,
+  type ColumnRole,
+  LEVEL_ROLES,
+  type TableOptions,
+} from './formats/own/options.ts';
 export { fromRows, type Level, type Row, type RowOptions } from './from-rows.ts';
 export type { ExtraColumnChoice } from './inputs/extra-columns.ts';
 export { type OpenedInputs, type OpenOptions, openInputs } from './inputs/open.ts';
@@ -28,3 +35,4 @@ export {
 } from './survey.ts';
 export { type SyntheticOptions, syntheticMarket } from './synthetic.ts';
 export { formatTime } from './time.ts';
+export type { MergedTrades } from './trades/trade-merger.ts';

@@ -1,6 +1,7 @@
 import { openInputs } from './inputs/open.ts';
 import { orderSources } from './inputs/order.ts';
 import { checkPassOptions, Pass } from './inputs/pass.ts';
+import { buildFrom, separateTrades } from './inputs/reading.ts';
 import { compareText, type SkippedFile } from './inputs/walk.ts';
 import {
   type Book,
@@ -20,6 +21,8 @@ import { type BookStats, ScanStats } from './series/scan-stats.ts';
 import { Selection } from './series/selection.ts';
 import type { SurveyOptions } from './survey.ts';
 import { compareTimes } from './time.ts';
+import { indexTrades } from './trades/trade-index.ts';
+import { type MergedTrades, TradeMerger } from './trades/trade-merger.ts';
 
 /** One book in one file. */
 export interface InspectedBook extends BookCounts {
@@ -36,7 +39,7 @@ export interface InspectedBook extends BookCounts {
 /** One file, or one LOBSTER pair. */
 export interface InspectedFile {
   name: string;
-  /** `lobster`, `dbn`, `databento-csv`, `databento-json` or `tardis`, or a row source's own. */
+  /** Such as `lobster`, `dbn`, `tardis-updates` or `table`, or a row source's own. */
   format: string;
   /** The numeric columns that it has besides the book. */
   extraColumns: string[];
@@ -67,6 +70,8 @@ export interface Overlap {
 /** The result of {@link inspect}. It can be saved as JSON. */
 export interface Inspection {
   files: InspectedFile[];
+  /** The files of trades that would be merged into the books. */
+  trades: MergedTrades[];
   skipped: SkippedFile[];
   overlaps: Overlap[];
 }
@@ -79,7 +84,6 @@ interface FileScan {
 
 function countRows(counts: FileScan['counts'], { count, time, price }: RowBatch): void {
   if (count === 0) return;
-  counts.rows += count;
   counts.firstTime ??= String(time[0]);
   counts.lastTime = String(time[count - 1]);
   for (let best = 0; best < count * SLOTS; best += SLOTS) {
@@ -90,16 +94,14 @@ function countRows(counts: FileScan['counts'], { count, time, price }: RowBatch)
 async function scanFile(
   source: RowSource,
   pass: Pass,
+  merger: TradeMerger,
   selection: Selection,
   stats: ScanStats,
 ): Promise<FileScan> {
   const counts = { rows: 0, oneSidedRows: 0, firstTime: null, lastTime: null };
   const builder = new SeriesBuilder(selection, stats.openSeries);
-  builder.startSource(source);
-  for await (const batch of pass.read(source)) {
-    countRows(counts, batch);
-    builder.addBatch(batch);
-  }
+  for await (const batch of buildFrom(source, pass, merger, builder)) countRows(counts, batch);
+  counts.rows = builder.sourceRows;
   builder.finish();
   return { source, counts, books: [...builder.states.values()].map((state) => stats.of(state)) };
 }
@@ -163,15 +165,33 @@ export async function inspect(inputs: readonly Input[], options: SurveyOptions =
   checkPassOptions(options);
   const selection = new Selection(options);
   const stats = new ScanStats(options);
-  const { sources, skipped } = await openInputs(inputs, options);
-  const { copies } = await orderSources(sources, options.signal);
-  const pass = new Pass('inspect', sources, options);
-  const scans: FileScan[] = [];
-  for (const source of sources) scans.push(await scanFile(source, pass, selection, stats));
+  const { sources: opened, skipped } = await openInputs(inputs, options);
+  const { sources, tradeSources: givenTrades } = separateTrades(opened);
+  const { sources: ordered, copies } = await orderSources(sources, options.signal);
+  const { sources: tradeSources, copies: tradeCopies } = await orderSources(givenTrades, options.signal);
+  const pass = new Pass('inspect', [...tradeSources, ...sources], options);
+  const merger = new TradeMerger(
+    tradeSources,
+    await indexTrades(tradeSources, pass),
+    selection,
+    options.signal,
+  );
+  const scanned = new Map<RowSource, FileScan>();
+  try {
+    // Trades are merged in time order, but the files are listed as they were given.
+    for (const source of [...ordered, ...copies.keys()])
+      scanned.set(source, await scanFile(source, pass, merger, selection, stats));
+  } finally {
+    await merger.close();
+  }
+  const scans = sources.flatMap((source) => scanned.get(source) ?? []);
 
   const originals = scans.filter(({ source }) => !copies.has(source));
   const allStats = originals.flatMap(({ books }) => books);
-  selection.checkSymbols(allStats.map(({ state }) => state.book.symbol));
+  selection.checkSymbols(
+    allStats.map(({ state }) => state.book.symbol),
+    sources,
+  );
   const reasons = chooseLeftOut(allStats, selection, options.keepAllBooks);
   const allBooks = allStats.map(({ state }) => state.book);
   const nameOf = bookNamer(allBooks);
@@ -191,5 +211,13 @@ export async function inspect(inputs: readonly Input[], options: SurveyOptions =
       copyOf: copies.get(source)?.name ?? null,
     };
   });
-  return { files, skipped, overlaps: findOverlaps(originals, aliasResolver(allBooks, nameOf)) };
+  const { trades, skipped: unusedTrades } = merger.report();
+  for (const [copy, { name }] of tradeCopies)
+    skipped.push({ name: copy.name, reason: `the same rows as ${name}` });
+  return {
+    files,
+    trades,
+    skipped: [...skipped, ...unusedTrades],
+    overlaps: findOverlaps(originals, aliasResolver(allBooks, nameOf)),
+  };
 }

@@ -20,10 +20,16 @@ export const LIMITS = Object.freeze({
   nameLength: 256,
   /** Symbol mappings in a DBN header or a symbology.json. */
   symbolMappings: 1_000_000,
-  /** Bytes in a DBN header or a symbology.json. */
+  /** Bytes in a DBN header, a symbology.json or a Parquet footer. */
   headerBytes: 64 << 20,
   /** Books in one file, and in all files together. */
   books: 100_000,
+  /** Price levels on one side of a book that is built from level updates. */
+  bookLevels: 250_000,
+  /** Trades that were read while looking for another book's, and are held until their own book is reached. */
+  waitingTrades: 1 << 24,
+  /** Bytes in one page of a Parquet file, once it is unpacked. A value counts as at least 8. */
+  pageBytes: 128 << 20,
   /** Series in all files together. */
   series: 1_000_000,
   /** Ticks between a series' reference price and any of its best quotes. */
@@ -51,13 +57,14 @@ export function checkName(name: string, file: string): void {
 }
 
 /** Refuses a decompression bomb: a file that expands far more than market data does. */
-export function checkExpansion(expandedBytes: number, diskBytes: number, file: string): void {
+export function checkExpansion(
+  expandedBytes: number,
+  diskBytes: number,
+  file: string,
+  advice = 'If it really is market data, unpack it first.',
+): void {
   if (expandedBytes > Math.max(LIMITS.uncheckedBytes, LIMITS.compressionRatio * diskBytes)) {
-    throw limitError(
-      `it expands to more than ${LIMITS.compressionRatio} times its size`,
-      'If it really is market data, unpack it first.',
-      { file },
-    );
+    throw limitError(`it expands to more than ${LIMITS.compressionRatio} times its size`, advice, { file });
   }
 }
 

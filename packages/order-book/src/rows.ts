@@ -20,6 +20,8 @@ export const ROW_FLAG = Object.freeze({
   badBook: 4,
   /** The receive time is inaccurate, so it may be out of order. */
   badTime: 8,
+  /** The book is not known, because the row updates levels with no full snapshot before it. This ends the series. */
+  noSnapshot: 16,
 });
 
 /** The flags that say a row may not be the last of its event. */
@@ -77,6 +79,8 @@ export class RowBatch {
   readonly size: Float32Array;
   /** One array for each extra column that `batches` was asked for, in that order. NaN is an empty cell. */
   extra: Float32Array[] = [];
+  /** How many of the file's rows each row stands for, if that is not always one. */
+  fileRows: Uint32Array | undefined;
 
   constructor(
     /** The source's books. The list may grow from batch to batch, but its entries never change. */
@@ -135,6 +139,13 @@ export interface RowSource {
   readonly bytes?: number;
   /** True if the rows show every change to the book. By default they count as samples, which may miss changes. */
   readonly hasEveryEvent?: boolean;
+  /** True if the rows include the trades. Files of trades are then not merged into them. */
+  readonly hasTrades?: boolean;
+  /**
+   * Set if the rows are only trades, to be merged into the books of other sources. It says which of the books' two
+   * times their `time` is compared with.
+   */
+  readonly tradeClock?: 'receive' | 'exchange';
   /** The names of the numeric columns that it has besides the book. */
   readonly extraColumns?: readonly string[];
   /**

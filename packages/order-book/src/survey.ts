@@ -11,6 +11,7 @@ import { type ExtraColumnChoice, loadExtraColumns } from './inputs/extra-columns
 import { type OpenOptions, openInputs } from './inputs/open.ts';
 import { orderSources } from './inputs/order.ts';
 import { checkPassOptions, Pass, type PassOptions } from './inputs/pass.ts';
+import { buildFrom, separateTrades } from './inputs/reading.ts';
 import { compareText, type SkippedFile } from './inputs/walk.ts';
 import { bookKey, type Input } from './rows.ts';
 import type { SeriesEnd } from './series/book-state.ts';
@@ -24,6 +25,8 @@ import type { SeriesOptions } from './series/selection.ts';
 import { Selection } from './series/selection.ts';
 import { findTimeAtRank } from './series/time-sampler.ts';
 import { compareTimes } from './time.ts';
+import { indexTrades } from './trades/trade-index.ts';
+import { type MergedTrades, TradeMerger } from './trades/trade-merger.ts';
 
 /** Options for {@link survey} and `inspect`. */
 export interface SurveyOptions extends SeriesOptions, PassOptions, OpenOptions {
@@ -79,6 +82,8 @@ export interface Series {
 export interface Survey {
   /** The sources read, in time order. */
   files: { name: string; format: string; rows: number }[];
+  /** The files of trades that were merged into the books. Their rows are not part of any other count. */
+  trades: MergedTrades[];
   /** The real path of every file on disk that was read, including duplicates and both files of a LOBSTER pair. */
   paths: string[];
   /** Metadata, duplicates and other files that were not used. */
@@ -210,24 +215,40 @@ export async function survey(inputs: readonly Input[], options: SurveyOptions = 
   const selection = new Selection(options);
   const stats = new ScanStats(options);
   const { sources: opened, paths, skipped } = await openInputs(inputs, options);
-  const { sources: given, extraColumns } = loadExtraColumns(opened, options.extraColumns);
+  const separated = separateTrades(opened);
+  const { sources: given, extraColumns } = loadExtraColumns(separated.sources, options.extraColumns);
   const extraCount = extraColumns.length;
   const { sources, copies } = await orderSources(given, options.signal);
-  for (const [copy, { name }] of copies)
+  const { sources: tradeSources, copies: tradeCopies } = await orderSources(
+    separated.tradeSources,
+    options.signal,
+  );
+  for (const [copy, { name }] of [...copies, ...tradeCopies])
     skipped.push({ name: copy.name, reason: `the same rows as ${name}` });
 
   const builder = new SeriesBuilder(selection, stats.openSeries, extraCount);
-  const pass = new Pass('survey', sources, options);
+  const pass = new Pass('survey', [...tradeSources, ...sources], options);
+  const tradeIndex = await indexTrades(tradeSources, pass);
+  const createMerger = (signal?: AbortSignal): TradeMerger =>
+    new TradeMerger(tradeSources, tradeIndex, selection, signal);
+  const merger = createMerger(options.signal);
   const files: Survey['files'] = [];
-  for (const source of sources) {
-    builder.startSource(source);
-    for await (const batch of pass.read(source)) builder.addBatch(batch);
-    files.push({ name: source.name, format: source.format, rows: builder.sourceRows });
+  try {
+    for (const source of sources) {
+      for await (const _ of buildFrom(source, pass, merger, builder));
+      files.push({ name: source.name, format: source.format, rows: builder.sourceRows });
+    }
+  } finally {
+    await merger.close();
   }
+  const { trades, skipped: unusedTrades } = merger.report();
   builder.finish();
 
   const allStats = [...builder.states.values()].map((state) => stats.of(state));
-  selection.checkSymbols(allStats.map(({ state }) => state.book.symbol));
+  selection.checkSymbols(
+    allStats.map(({ state }) => state.book.symbol),
+    sources,
+  );
   const { kept, ...counts } = partitionBooks(
     allStats,
     chooseLeftOut(allStats, selection, options.keepAllBooks),
@@ -238,8 +259,9 @@ export async function survey(inputs: readonly Input[], options: SurveyOptions = 
   const { stride } = stats.timeSampler;
   return {
     files,
+    trades,
     paths,
-    skipped,
+    skipped: [...skipped, ...unusedTrades],
     ...counts,
     series,
     extraColumns,
@@ -247,6 +269,6 @@ export async function survey(inputs: readonly Input[], options: SurveyOptions = 
     fingerprint: fingerprintOf(kept, stride),
     isChangedByFlags: allStats.some(isChangedByFlags),
     chunks: (passOptions = {}) =>
-      readChunks({ sources, selection, extraCount, series: planned }, passOptions),
+      readChunks({ sources, selection, extraCount, createMerger, series: planned }, passOptions),
   };
 }

@@ -37,6 +37,16 @@ export class Instant {
     return this;
   }
 
+  /** From whole seconds since the epoch, and nanoseconds after them. */
+  setSeconds(seconds: number, nanoseconds: number): this {
+    // The product has more digits than a double holds, so it is taken in two parts.
+    const blocks = Math.floor(seconds / 0x10000);
+    const upper = blocks * 1e9;
+    const high = Math.floor(upper / 0x10000);
+    const rest = (upper - high * 0x10000) * 0x10000 + (seconds - blocks * 0x10000) * 1e9 + nanoseconds;
+    return this.set(high, 0).advance(rest);
+  }
+
   copy(other: Instant): this {
     this.high = other.high;
     this.low = other.low;

@@ -182,7 +182,7 @@ describe('refusals', () => {
     ['a cut header', dbn(rows).subarray(0, 150), /cut short in the middle of its header/],
     ['only the magic', Buffer.from('DBN'), /cut short/],
     ['a later version', dbn(rows, { version: 4 }), /DBN version 4/],
-    ['another schema', dbn([], { schema: 4 }), /schema TRADES, not MBP-10/],
+    ['another schema', dbn([], { schema: 3 }), /schema TBBO, which is not supported/],
     [
       'a capture of another schema',
       Buffer.concat([dbnHeader({ schema: 0xffff }), otherRecord(0xa0, 56)]),

@@ -111,7 +111,7 @@ test.each([
   [
     'a bad file beside a good one',
     { 'a.dbn': dbn(rows), 'b.csv': 'name,age\n' },
-    /b.csv: no order-book format/,
+    /b.csv: it is a table with the columns "name", "age"/,
   ],
   [
     'an unfinished download',

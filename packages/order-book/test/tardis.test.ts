@@ -52,7 +52,7 @@ test.each([
   [
     'another data type',
     'exchange,symbol,timestamp,local_timestamp,id,side,price,amount\n',
-    /no book snapshots/,
+    /only trades here/,
   ],
   ['rounded times', tardis(5, ROWS[0].replace('1598918403810979', '1.59892E+15')), /lost its last digits/],
   [

@@ -8,7 +8,12 @@ const MILLISECOND = 1_000_000n;
 const ROUNDING_STEPS = new Map([
   ['databento-csv', MILLISECOND],
   ['databento-json', MILLISECOND],
+  ['databento-parquet', MILLISECOND],
   ['tardis', MILLISECOND],
+  ['tardis-quotes', MILLISECOND],
+  ['tardis-updates', MILLISECOND],
+  ['binance-updates', SECOND],
+  ['table', SECOND],
   ['lobster', 10n * MILLISECOND],
   ['dbn', SECOND],
 ]);
@@ -42,8 +47,8 @@ export class RoundedTimesCheck {
     const previousRows = new Map<number, number>();
     for (let row = 0; row < batch.count && this.step; row++) {
       const time = batch.time[row];
-      // The vendor itself says that these times are inaccurate.
-      if (batch.flags[row] & ROW_FLAG.badTime) continue;
+      // The vendor itself says that these times are inaccurate, or the row has no book.
+      if (batch.flags[row] & (ROW_FLAG.badTime | ROW_FLAG.noSnapshot)) continue;
       if (time % this.step !== 0n) this.step = undefined;
       this.areWholeSeconds &&= time % SECOND === 0n;
       if (time !== this.lastTime) this.times++;

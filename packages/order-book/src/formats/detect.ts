@@ -1,19 +1,39 @@
 import { InputError } from '../errors.ts';
 import { contents, type DataFile, signature } from '../io/file.ts';
+import { parquetTable } from '../parquet/parquet-table.ts';
 import type { RowSource } from '../rows.ts';
-import { findHeader } from '../text/csv.ts';
+import { hasColumns, type Table } from '../table/table.ts';
+import { findCsvTable } from '../text/csv.ts';
 import { topLines } from '../text/lines.ts';
-import { databentoCsvSource } from './databento/csv.ts';
 import { dbnSource } from './databento/dbn-source.ts';
 import { databentoJsonSource, isDatabentoJson } from './databento/json.ts';
 import type { FindSymbology } from './databento/symbology.ts';
-import { findNumericRow } from './lobster-files.ts';
+import { databentoTableSource, isDatabentoTable } from './databento/table.ts';
+import { bookTableSource } from './own/book-table.ts';
+import { hasLevels } from './own/level-names.ts';
+import type { TableOptions } from './own/options.ts';
+import { isTradeTable, tradeTableSource } from './own/trade-table.ts';
 import { tardisSource } from './tardis.ts';
+import { describeUnknownTable, describeUnknownText, findAnyHeader, isLiquidations } from './unknown.ts';
+import { binanceSource, isBinanceDepth } from './updates/binance.ts';
+import { bybitSource, isBybitJson } from './updates/bybit.ts';
+import { tardisUpdateSource } from './updates/tardis.ts';
+
+/** What a reader may need besides its file. */
+export interface FileContext {
+  findSymbology: FindSymbology;
+  options: TableOptions;
+}
+
+type OpenTable = (table: Table, context: FileContext) => RowSource | Promise<RowSource>;
 
 /** Formats that users are likely to try and that have no reader, recognised by their first bytes. */
 const UNSUPPORTED_FORMATS: [start: RegExp, reason: string][] = [
   [/^P\*M.{5}DBZ/s, "this is DBZ, the format that DBN replaced. Convert it with Databento's dbn tool."],
-  [/^PAR1/, 'this is a Parquet file. Use the DBN or CSV file that it was made from.'],
+  [/^PARE[^ -~]/, 'this Parquet file is encrypted. Save it without encryption.'],
+  [/^(ARROW1|FEA1)/, 'this is an Arrow or Feather file. Save it as Parquet or CSV.'],
+  [/^\x89HDF/, 'this is an HDF5 file. Save its table as Parquet or CSV.'],
+  [/^(\x93NUMPY|\x80.\x95)/, 'this is a NumPy or pickle file. Save its table as Parquet or CSV.'],
   [/^7z\xbc\xaf/, 'this is a 7z archive. Unpack it, and pass the folder.'],
   [/^(Rar!|BZh\d|\xfd7zXZ)/, 'this is a rar, bzip2 or xz file. Unpack it first.'],
   [/^.{257}ustar/s, 'this is a tar archive. Unpack it, and pass the folder.'],
@@ -22,9 +42,6 @@ const UNSUPPORTED_FORMATS: [start: RegExp, reason: string][] = [
   [/^\s*<(!doctype|html|\?xml)/i, 'this is a web page, not data. Download the file again.'],
   [/^version https:\/\/git-lfs/, 'this is a Git LFS pointer, not the data. Run "git lfs pull".'],
 ];
-
-const KNOWN_FORMATS =
-  'The supported formats are LOBSTER, Databento MBP-10 (DBN, CSV or JSON Lines) and Tardis book snapshots.';
 
 async function firstContents(file: DataFile): Promise<string> {
   let start = '';
@@ -48,41 +65,72 @@ export async function checkFileType(file: DataFile): Promise<string> {
   return start;
 }
 
-function isVendorHeader(columns: string[]): boolean {
-  const known = ['ts_recv', 'ts_event', 'bid_px_00', 'local_timestamp', 'asks[0].price'];
-  return columns.length >= 5 && known.some((name) => columns.includes(name));
+function findTardisReader(table: Table): OpenTable | undefined {
+  if (!hasColumns(table, 'local_timestamp')) return undefined;
+  if (hasColumns(table, 'is_snapshot', 'side')) return tardisUpdateSource;
+  if (!hasColumns(table, 'exchange', 'symbol')) return undefined;
+  if (hasColumns(table, 'asks[0].price') || hasColumns(table, 'ask_amount', 'ask_price')) return tardisSource;
+  if (!hasColumns(table, 'id', 'side', 'amount') || isLiquidations(table)) return undefined;
+  return () => tradeTableSource(table, { timeUnit: 'us', timeZone: 'UTC' });
 }
 
-function describeUnknown(top: string[]): string {
-  if (top.every((line) => line.trim() === ''))
-    return 'the file has only empty lines. Download or copy it again.';
-  if (top[0].includes('\0')) return `this is neither DBN nor UTF-8 text. ${KNOWN_FORMATS}`;
-  if (/^\s*[[{]/.test(top[0]) && top.some((line) => /"(ts_recv|ts_event|bid_px_00)"\s*:/.test(line))) {
-    return "this JSON is not laid out as Databento's, with one whole record on each line. Use the vendor's file.";
-  }
-  if (findNumericRow(top)) {
-    return (
-      "it has rows of numbers but no recognised header. If it is LOBSTER's, it needs its original name back, " +
-      'such as GOOG_2012-06-21_34200000_57600000_message_10.csv, which contains the date.'
-    );
-  }
-  return `no order-book format matches its first lines. ${KNOWN_FORMATS}`;
+function findVendorReader(table: Table): OpenTable | undefined {
+  if (table.columns.length < 5) return undefined;
+  if (isDatabentoTable(table)) return (_, { findSymbology }) => databentoTableSource(table, findSymbology);
+  return isBinanceDepth(table) ? () => binanceSource(table) : findTardisReader(table);
 }
 
-/** Chooses the reader for a single file by its contents, never by its name. */
-export async function detectSource(file: DataFile, findSymbology: FindSymbology): Promise<RowSource> {
+function findOwnReader(table: Table, { columns = {} }: TableOptions): OpenTable | undefined {
+  if (hasLevels(table, columns)) return (_, { options }) => bookTableSource(table, options);
+  if (isTradeTable(table, columns)) return (_, { options }) => tradeTableSource(table, options);
+  return undefined;
+}
+
+function findTextTable(file: DataFile, top: string[], options: TableOptions): Table | undefined {
+  // A title could by chance be split into usual names, so a vendor's header is looked for first.
+  return (
+    findCsvTable(file, top, (table) => findVendorReader(table) !== undefined) ??
+    findCsvTable(
+      file,
+      top,
+      (table) => table.columns.length > 1 && findOwnReader(table, options) !== undefined,
+    )
+  );
+}
+
+function isParquet(start: string): boolean {
+  return start.startsWith('PAR1') && !/^PAR1[\s -~]{4}/.test(start);
+}
+
+/** Whether a file names its columns. */
+export async function hasHeader(file: DataFile): Promise<boolean> {
+  return isParquet(await checkFileType(file)) || findAnyHeader(file, await topLines(file)) !== undefined;
+}
+
+/** Opens a file as one of Binance's depth tables, if it is one. */
+export async function openBinanceTable(file: DataFile): Promise<Table | undefined> {
+  const table = isParquet(await checkFileType(file))
+    ? await parquetTable(file)
+    : findCsvTable(file, await topLines(file), isBinanceDepth);
+  return table && isBinanceDepth(table) ? table : undefined;
+}
+
+/** Chooses the reader for a single file by its contents. */
+export async function detectSource(file: DataFile, context: FileContext): Promise<RowSource> {
   // A version byte follows the magic, where a title that starts with "DBN" would have a letter.
   const start = await checkFileType(file);
   if (start.startsWith('DBN') && !/^DBN[\s -~]{5}/.test(start)) return dbnSource(file, start);
 
-  const top = await topLines(file);
-  if (isDatabentoJson(top)) return databentoJsonSource(file, top, findSymbology);
-  const layout = findHeader(top, isVendorHeader);
-  if (!layout) throw new InputError(describeUnknown(top), { file: file.name });
-  if (layout.columns.includes('asks[0].price')) return tardisSource(file, layout);
-  if (layout.columns.includes('local_timestamp')) {
-    const reason = 'this Tardis file holds no book snapshots. Download book_snapshot_25 or book_snapshot_5.';
-    throw new InputError(reason, { file: file.name });
+  let table: Table | undefined;
+  if (isParquet(start)) table = await parquetTable(file);
+  else {
+    const top = await topLines(file);
+    if (isDatabentoJson(top)) return databentoJsonSource(file, top, context.findSymbology);
+    if (isBybitJson(top)) return bybitSource(file, top);
+    table = findTextTable(file, top, context.options);
+    if (!table) throw new InputError(describeUnknownText(file, top), { file: file.name });
   }
-  return databentoCsvSource(file, layout, findSymbology);
+  const open = findVendorReader(table) ?? findOwnReader(table, context.options);
+  if (!open) throw new InputError(describeUnknownTable(table), { file: file.name });
+  return open(table, context);
 }

@@ -3,9 +3,11 @@ import { NEW_YORK } from '../calendar.ts';
 import { formatCount, InputError } from '../errors.ts';
 import type { DataFile } from '../io/file.ts';
 import { EVENT, LEVELS, RowBatch, type RowSource, SLOTS } from '../rows.ts';
-import { type RowBlock, readCsv } from '../text/csv.ts';
+import type { RowBlock } from '../table/block.ts';
+import { RowReader } from '../table/row-reader.ts';
+import { readCsv } from '../text/csv.ts';
 import { CellError, type DecimalMark, isNumber, plainNumber, USE_THE_ORIGINAL } from '../text/numbers.ts';
-import { RowReader } from '../text/row-reader.ts';
+import { StringBlock } from '../text/string-block.ts';
 import { fractionToNanoseconds, looksRounded } from '../text/times.ts';
 import { Instant, SECOND } from '../time.ts';
 import { findLobsterLayout, type LobsterLayout, type LobsterName } from './lobster-files.ts';
@@ -53,7 +55,7 @@ function findMidnight(date: string, file: string): Instant {
 /** One file of a LOBSTER pair, read row by row in step with the other. */
 class PairedFile {
   reader!: RowReader;
-  block: RowBlock = { rows: [], lines: [], progress: 0 };
+  block: RowBlock = new StringBlock(0);
   private row = 0;
   private readonly blocks: AsyncGenerator<RowBlock>;
 
@@ -66,14 +68,14 @@ class PairedFile {
 
   /** Returns the number of buffered rows, after reading more if there were none. Returns 0 at the end of the file. */
   async available(): Promise<number> {
-    if (this.row === this.block.rows.length) {
+    if (this.row === this.block.count) {
       const { done, value } = await this.blocks.next();
       if (done) return 0;
       this.block = value;
       this.row = 0;
       this.reader ??= new RowReader(this.file.name, this.layout, value);
     }
-    return this.block.rows.length - this.row;
+    return this.block.count - this.row;
   }
 
   step(): void {
@@ -99,7 +101,6 @@ function checkSecondsPrecision(messages: PairedFile): void {
   const collide = new Set(times).size < times.length;
   const steps = collide ? [4n, 5n, 7n, 8n, 9n] : [4n, 5n];
   if (steps.some((digits) => looksRounded(times, 10n ** digits))) {
-    reader.moveTo(reader.sample, 0);
     const problem = `shows that the times were rounded when the file was saved. ${USE_THE_ORIGINAL}`;
     throw reader.inputError(layout.positions[COLUMN.time], problem);
   }
@@ -198,6 +199,7 @@ export async function lobsterSource(
     format: 'lobster',
     bytes: books.size,
     hasEveryEvent: true,
+    hasTrades: true,
     batches: (signal) =>
       readPair(
         new PairedFile({ ...messages, signal }, messageLayout),

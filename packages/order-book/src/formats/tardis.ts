@@ -1,98 +1,68 @@
-import { BookList } from '../book-list.ts';
-import type { DataFile } from '../io/file.ts';
-import { type Book, LEVELS, type RowBatch, type RowSource, SLOTS } from '../rows.ts';
-import { type CsvLayout, optionalColumn, readCsv, requireColumn } from '../text/csv.ts';
-import type { RowReader } from '../text/row-reader.ts';
-import { decodeTable, type RowDecoder } from '../text/table.ts';
+import { LEVELS, type RowSource } from '../rows.ts';
+import { BookColumns, type NameColumns } from '../table/book-columns.ts';
+import { ExtraColumns } from '../table/extra-columns.ts';
+import { type LevelColumn, levelPositions, levelsOf, readLevels } from '../table/level-columns.ts';
+import type { RowReader } from '../table/row-reader.ts';
+import { decodeTable, optionalColumn, type RowDecoder, requireColumn, type Table } from '../table/table.ts';
 
-interface Columns {
-  exchange: number;
-  symbol: number;
-  time: number;
-  exchangeTime: number | undefined;
-  levels: { slot: number; price: number; amount: number }[];
-}
+/** The columns that every Tardis file has. */
+export type TardisColumns = NameColumns & { time: number; exchangeTime: number | undefined };
 
-function findColumns(layout: CsvLayout, file: string): Columns {
-  const column = (name: string): number => requireColumn(layout, name, file);
-  const depths = layout.columns.map((name) => Number(/^(?:ask|bid)s\[(\d+)\]/.exec(name)?.[1] ?? 0));
-  const depth = Math.min(LEVELS, 1 + depths.reduce((deepest, level) => Math.max(deepest, level)));
-  const levels = ['bids', 'asks'].flatMap((side, sideIndex) =>
-    Array.from({ length: depth }, (_, level) => ({
-      slot: sideIndex * LEVELS + level,
-      price: column(`${side}[${level}].price`),
-      amount: column(`${side}[${level}].amount`),
-    })),
-  );
+const LEVEL_COLUMN = /^(?:ask|bid)s\[(\d+)\]/;
+
+/** Finds the columns that every Tardis file has. */
+export function findTardisColumns(table: Table): TardisColumns {
   return {
-    exchange: column('exchange'),
-    symbol: column('symbol'),
-    time: column('local_timestamp'),
-    exchangeTime: optionalColumn(layout, 'timestamp', file),
-    levels,
+    venue: requireColumn(table, 'exchange'),
+    symbol: requireColumn(table, 'symbol'),
+    time: requireColumn(table, 'local_timestamp'),
+    exchangeTime: optionalColumn(table, 'timestamp'),
   };
 }
 
-class TardisDecoder implements RowDecoder {
-  readonly books: Book[];
-  private readonly list: BookList;
-
-  constructor(
-    file: string,
-    private readonly columns: Columns,
-    private readonly reader: RowReader,
-  ) {
-    this.list = new BookList(file);
-    this.books = this.list.books;
-    reader.checkTimePrecision(columns.time, 'microseconds');
-  }
-
-  decode(batch: RowBatch, row: number): void {
-    const { columns, reader } = this;
-    batch.book[row] = this.bookIndex();
-    batch.time[row] = reader.time(columns.time, 'microseconds');
-    batch.exchangeTime[row] = reader.optionalTime(columns.exchangeTime, 'microseconds');
-    batch.price.fill(Number.NaN, row * SLOTS, (row + 1) * SLOTS);
-    for (const level of columns.levels) {
-      const price = reader.number(level.price);
-      if (Number.isNaN(price) && reader.number(level.amount) > 0) {
-        throw reader.inputError(
-          level.price,
-          'is missing, though the level has an amount. Fix or remove the line.',
-        );
-      }
-      batch.price[row * SLOTS + level.slot] = price;
-      batch.size[row * SLOTS + level.slot] = Number.isNaN(price) ? 0 : reader.amount(level.amount);
-    }
-  }
-
-  private bookIndex(): number {
-    // Restore the vendor's letter case, which a saved copy may have lost.
-    const symbol = this.name(this.columns.symbol).toUpperCase();
-    return this.list.indexOf({ symbol, venue: this.name(this.columns.exchange).toLowerCase() });
-  }
-
-  private name(column: number): string {
-    const name = this.reader.text(column);
-    if (name === '') throw this.reader.inputError(column, 'is empty. Fix or remove the line.');
-    return name;
-  }
+/** Checks the times of a Tardis file's first rows, and starts the list of its books. */
+export function startTardisFile(reader: RowReader, columns: TardisColumns): BookColumns {
+  reader.checkTimePrecision(columns.time, 'microseconds');
+  return new BookColumns(reader, columns, { symbol: '', venue: '' });
 }
 
-/** A Tardis `book_snapshot` file of any depth. */
-export function tardisSource(file: DataFile, layout: CsvLayout): RowSource {
-  const { name, size } = file;
-  const columns = findColumns(layout, name);
+function findLevels(table: Table): LevelColumn[] {
+  const depths = table.columns.flatMap((name) => LEVEL_COLUMN.exec(name)?.slice(1).map(Number) ?? []);
+  const depth = Math.min(LEVELS, 1 + depths.reduce((deepest, level) => Math.max(deepest, level), 0));
+  const field = (side: string, name: string): number[] =>
+    Array.from({ length: depth }, (_, level) =>
+      requireColumn(table, depths.length > 0 ? `${side}s[${level}].${name}` : `${side}_${name}`),
+    );
+  return levelsOf(
+    ['bid', 'ask'].map((side) => ({ prices: field(side, 'price'), sizes: field(side, 'amount') })),
+  );
+}
+
+/** A Tardis `book_snapshot` file of any depth, or a `quotes` or `book_ticker` file. */
+export async function tardisSource(table: Table): Promise<RowSource> {
+  const levels = findLevels(table);
+  const columns = findTardisColumns(table);
+  const used = [columns, levelPositions(levels)];
+  const allLevels = [...table.columns.keys()].filter((column) => LEVEL_COLUMN.test(table.columns[column]));
+  const extra = await ExtraColumns.of(table, [used, allLevels]);
+
+  function createDecoder(reader: RowReader): RowDecoder {
+    const books = startTardisFile(reader, columns);
+    return {
+      books: books.books,
+      decode(batch, row) {
+        batch.book[row] = books.index();
+        batch.time[row] = reader.time(columns.time, 'microseconds');
+        batch.exchangeTime[row] = reader.optionalTime(columns.exchangeTime, 'microseconds');
+        readLevels(reader, levels, batch, row, false);
+      },
+    };
+  }
   return {
-    name,
-    format: 'tardis',
-    bytes: size,
-    batches: (signal) =>
-      decodeTable(
-        name,
-        layout,
-        readCsv({ ...file, signal }, layout),
-        (reader) => new TardisDecoder(name, columns, reader),
-      ),
+    name: table.file.name,
+    format: allLevels.length > 0 ? 'tardis' : 'tardis-quotes',
+    bytes: table.file.size,
+    extraColumns: extra.names,
+    batches: (signal, chosen) => decodeTable(table, used, createDecoder, signal, extra.positions(chosen)),
   };
 }

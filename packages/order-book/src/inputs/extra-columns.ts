@@ -18,7 +18,7 @@ function chooseNames(sources: RowSource[], choice: ExtraColumnChoice): string[] 
 }
 
 function loading(source: RowSource, names: string[]): RowSource {
-  const { name, format, bytes, hasEveryEvent, extraColumns = [] } = source;
+  const { name, format, bytes, hasEveryEvent, hasTrades, extraColumns = [] } = source;
   const missing = names.find((wanted) => !extraColumns.includes(wanted));
   if (missing !== undefined) {
     const offered = formatList(extraColumns.map(quote)) || 'none';
@@ -31,6 +31,7 @@ function loading(source: RowSource, names: string[]): RowSource {
     format,
     bytes,
     hasEveryEvent,
+    hasTrades,
     extraColumns,
     batches: (signal) => source.batches(signal, names),
   };

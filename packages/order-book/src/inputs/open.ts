@@ -1,10 +1,14 @@
+import { existsSync } from 'node:fs';
 import { readdir } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { check, isListOf } from '../arguments.ts';
 import { InputError } from '../errors.ts';
-import { checkFileType, detectSource } from '../formats/detect.ts';
+import { checkFileType, detectSource, hasHeader, openBinanceTable } from '../formats/detect.ts';
 import { lobsterSource } from '../formats/lobster.ts';
 import { type LobsterName, parseLobsterName } from '../formats/lobster-files.ts';
+import { hasSymbolInName, symbolFromPath } from '../formats/own/file-symbol.ts';
+import { checkTableOptions, type TableOptions } from '../formats/own/options.ts';
+import { binanceSource, parseBinanceName } from '../formats/updates/binance.ts';
 import { type DataFile, isEmptyArchive } from '../io/file.ts';
 import { type Input, isRowSource, type RowSource } from '../rows.ts';
 import { checkPassOptions } from './pass.ts';
@@ -15,6 +19,10 @@ import { compareText, FileWalker, locate, type SkipEntry, type SkippedFile } fro
 export interface OpenOptions {
   /** Asked about each file and folder found inside a folder. Its answer is the reason listed in `skipped`. */
   skip?: SkipEntry;
+  /** What your own tables do not say about themselves. */
+  table?: TableOptions;
+  /** If this is one symbol, it also names a table whose columns and file name do not. */
+  symbols?: readonly string[];
   /** Stops the search, which then rejects with the signal's reason. */
   signal?: AbortSignal;
 }
@@ -24,7 +32,7 @@ const EMPTY_DAY = 'an empty archive, for a period with no data';
 
 /** The row sources found in the inputs. */
 export interface OpenedInputs {
-  /** In the order given, with a folder's files sorted by name. A LOBSTER pair is one source. */
+  /** In the order given, with a folder's files sorted by name. A pair of LOBSTER's or Binance's is one source. */
   sources: RowSource[];
   /** The real path of every file on disk that they read. */
   paths: string[];
@@ -66,10 +74,29 @@ function missingPartner(file: DataFile, { partner }: LobsterName): InputError {
   return new InputError(reason, { file: file.name });
 }
 
+/** Lets the one selected symbol name the tables, unless their paths name symbols from which it could select. */
+function withSelectedSymbol(
+  table: TableOptions,
+  symbols: OpenOptions['symbols'],
+  files: DataFile[],
+): TableOptions {
+  if (
+    table.symbol !== undefined ||
+    symbols?.length !== 1 ||
+    !isListOf(symbols, (symbol) => typeof symbol === 'string')
+  )
+    return table;
+  const names = files.map(({ name }) => name);
+  return names.some(hasSymbolInName) || new Set(names.map(symbolFromPath)).size > 1
+    ? table
+    : { ...table, symbol: symbols[0] };
+}
+
 /** Finds the data files in the inputs, and chooses a reader for each. A file given twice is opened once. */
 export async function openInputs(inputs: readonly Input[], options: OpenOptions = {}): Promise<OpenedInputs> {
   checkPassOptions(options);
-  const { skip, signal } = options;
+  const { skip, signal, table = {} } = options;
+  checkTableOptions(table);
   check(skip === undefined || typeof skip === 'function', 'skip', 'a function', skip);
   const valid = isListOf(inputs, (input) => typeof input === 'string' || isRowSource(input));
   check(valid, 'inputs', 'an array of paths and row sources', inputs);
@@ -86,6 +113,37 @@ export async function openInputs(inputs: readonly Input[], options: OpenOptions 
   const symbologies = new Symbologies(walker.zipped);
   const paths = new Set([...given.values()].map(({ path }) => path));
 
+  const tableOptions = withSelectedSymbol(table, options.symbols, [...given.values()]);
+
+  async function openSingle(file: DataFile, name: LobsterName | undefined): Promise<RowSource> {
+    try {
+      return await detectSource(file, {
+        findSymbology: () => symbologies.beside(file),
+        options: tableOptions,
+      });
+    } catch (error) {
+      // A file of another format may happen to be named like LOBSTER's, whose own files have no header.
+      const isLobster = name && error instanceof InputError && !(await hasHeader(file));
+      throw isLobster ? missingPartner(file, name) : error;
+    }
+  }
+
+  /** Returns false unless a file is one of the two of a Binance download, and the other is beside it. */
+  async function addBinancePair(file: DataFile): Promise<boolean> {
+    const name = parseBinanceName(join(file.name));
+    const partner =
+      name && (given.get(name.partner) ?? (existsSync(name.partner) && (await locate(name.partner))));
+    if (!name || typeof partner !== 'object') return false;
+    const [updates, snapshots] = await Promise.all(
+      (name.isSnapshots ? [partner, file] : [file, partner]).map(openBinanceTable),
+    );
+    if (!updates || !snapshots) return false;
+    paths.add(partner.path);
+    if (walker.isNew(`${updates.file.identity}\0${snapshots.file.identity}`))
+      sources.push(binanceSource(updates, snapshots));
+    return true;
+  }
+
   async function openFile(file: DataFile): Promise<RowSource | undefined> {
     const name = parseLobsterName(join(file.name));
     const partner = name && (await findPartner(file, name, given));
@@ -93,12 +151,7 @@ export async function openInputs(inputs: readonly Input[], options: OpenOptions 
       walker.skip(file.name, EMPTY_DAY);
       return undefined;
     }
-    if (!name || !partner) {
-      // A file of another format may happen to be named like LOBSTER's.
-      return detectSource(file, () => symbologies.beside(file)).catch((error) => {
-        throw name && error instanceof InputError ? missingPartner(file, name) : error;
-      });
-    }
+    if (!name || !partner) return (await addBinancePair(file)) ? undefined : openSingle(file, name);
     paths.add(partner.path);
     const [messages, books] = name.kind === 'message' ? [file, partner] : [partner, file];
     if (!walker.isNew(`${messages.identity}\0${books.identity}`)) return undefined;
@@ -117,7 +170,7 @@ export async function openInputs(inputs: readonly Input[], options: OpenOptions 
     const where = inputs.length > 0 ? ` in ${inputs.join(', ')}` : '';
     const empty = walker.skipped.some(({ reason }) => reason === EMPTY_DAY) ? ', apart from empty ones' : '';
     throw new InputError(
-      `There are no order-book files${where}${empty}. Pass DBN, CSV, JSON Lines or zip files.`,
+      `There are no order-book files${where}${empty}. Pass DBN, CSV, Parquet, JSON Lines or zip files.`,
     );
   }
   for (const { path } of symbologies.used) paths.add(path);

@@ -63,7 +63,7 @@ export async function orderSources(
   signal: AbortSignal | undefined,
 ): Promise<OrderedSources> {
   const ordered: OrderedSources = { sources: [], copies: new Map() };
-  if (given.length === 1) return { ...ordered, sources: given };
+  if (given.length <= 1) return { ...ordered, sources: given };
 
   const firstRows: FirstRow[] = [];
   const countByKey = new Map<string, number>();

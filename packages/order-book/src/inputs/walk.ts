@@ -24,7 +24,8 @@ const METADATA =
  * A file with one of these extensions must be read or refused. Skipping it could mean training on part of the
  * data.
  */
-const DATA = /\.(dbn|dbz|csv|tsv|json|jsonl|ndjson|zst|zstd|gz|zip|7z|parquet|bz2|xz|tar|tgz|rar)$/i;
+const DATA =
+  /\.(dbn|dbz|csv|tsv|json|jsonl|ndjson|zst|zstd|gz|zip|7z|parquet|pq|bz2|xz|tar|tgz|rar)$|_ob\d+\.data$/i;
 const UNFINISHED = /\.(part|partial|crdownload|download)$/i;
 const HIDDEN = /(^|\/)(\.[^./]|__MACOSX\/|~\$)/;
 

@@ -6,8 +6,11 @@ import { BOOK_STATUS } from './levels.ts';
 import { OpenEvent } from './open-event.ts';
 import { Snapshot } from './snapshot.ts';
 
-/** What ended a series: a long time without a snapshot, a halt, a book clear, a new contract, or the data's end. */
-export type SeriesEnd = 'pause' | 'halt' | 'clear' | 'roll' | 'end';
+/**
+ * What ended a series: a long time without a snapshot, a halt, a book clear, a new contract, a gap in level updates,
+ * or the data's end.
+ */
+export type SeriesEnd = 'pause' | 'halt' | 'clear' | 'roll' | 'gap' | 'end';
 
 /** Receives the snapshots of one series. It must copy what it wants to keep. */
 export interface SeriesSink {
@@ -119,11 +122,12 @@ export class BookState {
     } else if (event === EVENT.clear) this.interruption = 'clear';
   }
 
-  /** Ends the book's data. */
-  finish(): void {
+  /** Emits the pending snapshot and ends the series, because what follows it is not known. */
+  finish(end: 'gap' | 'end'): void {
     this.abandonEvent();
     if (this.hasPending) this.emitPending(undefined, this.pending.exchangeTime);
-    this.endSeries('end');
+    this.hasPending = false;
+    this.endSeries(end);
   }
 
   private joinOpenEvent(): void {

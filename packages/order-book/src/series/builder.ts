@@ -20,6 +20,9 @@ import type { Snapshot } from './snapshot.ts';
 /** In nanoseconds, more than the rows of one event span, and more than a working feed's delay. */
 const MAX_FEED_DELAY = 1e9;
 
+/** What happened at each row of a batch. */
+export type RowEvents = Pick<RowBatch, 'event' | 'tradeVolume'>;
+
 /** A book's symbol, with its venue if it has one. */
 export function describeBook({ symbol, venue }: Book): string {
   return venue === '' ? symbol : `${symbol} on ${venue}`;
@@ -61,28 +64,37 @@ export class SeriesBuilder {
     this.sourceRows = 0;
   }
 
-  addBatch(batch: RowBatch): void {
+  /** `events` stands in for the batch's own, when trades were merged into them. */
+  addBatch(batch: RowBatch, events: RowEvents = batch): void {
     const { time, selection } = this;
-    const { count, book, books, timeHalves, event, tradeVolume, flags: rowFlags } = batch;
+    const { count, book, books, timeHalves, fileRows, flags: rowFlags } = batch;
+    const { event, tradeVolume } = events;
     const source = this.sourceNames.length - 1;
     const levels = this.precomputedLevels?.get(batch) ?? this.findLevels(batch);
     const sharingBatch: Snapshot[] = [];
     const hasExtra = this.extraCount > 0;
     if (hasExtra) this.checkExtra(batch);
     for (let row = 0; row < count; row++) {
-      this.sourceRows++;
+      const rows = fileRows === undefined ? 1 : fileRows[row];
+      this.sourceRows += rows;
       const index = book[row];
       const state = this.sourceStates[index] ?? this.findState(batch, index);
-      state.rows++;
+      state.rows += rows;
       const flags = rowFlags[row];
       if ((flags & NOT_LAST) === 0) this.marksEventEnds = true;
       time.load(timeHalves, row);
       if (time.high < 0) throw this.inputError('the time is before 1970. Fix or remove the row.');
       const day = state.selected ? state.dayAt(time) : 0;
       if (!state.selected || !selection.hasTime(time, day)) {
-        state.dropped.unselected++;
+        state.dropped.unselected += rows;
         continue;
       }
+      if (flags & ROW_FLAG.noSnapshot) {
+        state.dropped.noSnapshot += rows;
+        state.finish('gap');
+        continue;
+      }
+      if (rows !== 1) state.dropped.merged += rows - 1;
       const trade = event[row] === EVENT.trade ? tradeVolume[row] : 0;
       if (levels.status[row] === BOOK_STATUS.invalid || !Number.isFinite(trade)) {
         throw this.inputError('a price or size is not finite, or a size is negative. Fix or remove the row.');
@@ -120,7 +132,7 @@ export class SeriesBuilder {
 
   /** Emits every book's last snapshot, and closes its series. */
   finish(): void {
-    for (const state of this.states.values()) state.finish();
+    for (const state of this.states.values()) state.finish('end');
   }
 
   private get sourceName(): string {

@@ -5,6 +5,7 @@ export const DROP_REASONS = Object.freeze({
   unfinishedEvent: 'in an event whose last row is missing',
   badTime: 'receive time flagged as inaccurate and out of order',
   badBook: 'book flagged as possibly wrong after a gap in the feed',
+  noSnapshot: 'level update with no full snapshot before it, or none since a gap',
   oneSided: 'one or both sides of the book empty',
   crossed: 'book crossed, or its levels out of order',
   halted: 'trading halted',

@@ -26,6 +26,8 @@ function explain({ rows, dropped, leftOut }: SurveyCounts, stats: ScanStats): st
       `${formatCount(stats.minSeriesSnapshots)} are needed. Use more data.`
     );
   }
+  if (dropped.noSnapshot + dropped.unselected === rows)
+    return 'there are level updates, but no full snapshot to apply them to. Use data that includes one.';
   const counts = (Object.keys(dropped) as (keyof Dropped)[])
     .filter((reason) => dropped[reason] > 0)
     .map((reason) => `${formatCount(dropped[reason])} ${DROP_REASONS[reason]}`);

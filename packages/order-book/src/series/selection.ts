@@ -1,6 +1,7 @@
 import { check, isListOf } from '../arguments.ts';
 import { dateNumber } from '../calendar.ts';
 import { formatList, InputError, quote } from '../errors.ts';
+import type { RowSource } from '../rows.ts';
 import { CellError } from '../text/numbers.ts';
 import { parseDate, parseDateTime } from '../text/times.ts';
 import { Instant, MAX_TIME } from '../time.ts';
@@ -93,12 +94,18 @@ export class Selection {
   }
 
   /** Refuses a symbol that was asked for and is not among those in the data. */
-  checkSymbols(present: readonly string[]): void {
+  checkSymbols(present: readonly string[], sources: readonly RowSource[]): void {
     const known = new Set(present.map((symbol) => symbol.toUpperCase()));
     const missing = [...this.symbols].find((symbol) => !known.has(symbol));
     if (missing !== undefined) {
+      const hasOwnTables = sources.some(({ format }) => format === 'table');
       const choices = formatList([...new Set(present)].sort());
-      throw new InputError(`The data has no symbol ${quote(missing)}. It has ${choices || 'no rows'}.`);
+      const advice = hasOwnTables
+        ? ' To name a table that has no symbol column, use --table-symbol (the setting table.symbol).'
+        : '';
+      throw new InputError(
+        `The data has no symbol ${quote(missing)}. It has ${choices || 'no rows'}.${advice}`,
+      );
     }
   }
 }

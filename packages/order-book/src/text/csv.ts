@@ -1,8 +1,12 @@
 import Papa from 'papaparse';
 import { InputError } from '../errors.ts';
 import type { DataFile } from '../io/file.ts';
-import { FillerLimit } from '../limits.ts';
-import { readLines } from './lines.ts';
+import { FillerLimit, LIMITS } from '../limits.ts';
+import type { RowBlock } from '../table/block.ts';
+import { columnName, type Table } from '../table/table.ts';
+import { ByteBlock } from './byte-block.ts';
+import { readTextBlocks, splitLines } from './lines.ts';
+import { StringBlock } from './string-block.ts';
 
 /** How a CSV file is laid out. */
 export interface CsvLayout {
@@ -15,24 +19,11 @@ export interface CsvLayout {
   openEnded?: boolean;
 }
 
-/** Consecutive rows, as text. A block is never empty. */
-export interface RowBlock {
-  rows: string[][];
-  /** Each row's line in the file. */
-  lines: number[];
-  /** The share of the file read so far. */
-  progress: number;
-}
-
 /** The delimiters that are recognised. */
 export const DELIMITERS = [';', '\t', '|', ','];
 
 function isBlank(cell: string): boolean {
   return cell.trim() === '';
-}
-
-function columnName(cell: string): string {
-  return cell.trim().toLowerCase().replace(/[ -]/g, '_');
 }
 
 /** The cells of one line, less any blank ones at its end. */
@@ -42,30 +33,28 @@ export function cellsOf(line: string, delimiter: string): string[] {
 }
 
 /** Finds the first line that `isHeader` accepts under some separator. Lines above it are a title. */
-export function findHeader(top: string[], isHeader: (columns: string[]) => boolean): CsvLayout | undefined {
+export function findCsvTable(
+  file: DataFile,
+  top: string[],
+  isHeader: (table: Table, line: number) => boolean,
+): Table | undefined {
   for (const [index, line] of top.entries()) {
     for (const delimiter of DELIMITERS) {
-      const columns = cellsOf(line, delimiter).map(columnName);
-      if (isHeader(columns)) return { delimiter, linesAbove: index + 1, columns };
+      const names = cellsOf(line, delimiter).map((cell) => cell.trim());
+      const layout = { delimiter, linesAbove: index + 1, columns: names.map(columnName) };
+      const table: Table = {
+        file,
+        encoding: 'csv',
+        names,
+        columns: layout.columns,
+        delimiter,
+        place: `line ${index + 1}`,
+        blocks: (_, signal) => readCsv({ ...file, signal }, layout),
+      };
+      if (isHeader(table, index)) return table;
     }
   }
   return undefined;
-}
-
-/** The position of a column that must appear exactly once. */
-export function requireColumn(layout: CsvLayout, name: string, file: string): number {
-  const position = layout.columns.indexOf(name);
-  if (position >= 0 && position === layout.columns.lastIndexOf(name)) return position;
-  throw new InputError(
-    `${position < 0 ? 'there is no' : 'there is more than one'} column ${name}. ` +
-      "Keep the vendor's columns. If you save the file with pandas, include the index.",
-    { file, place: `line ${layout.linesAbove}` },
-  );
-}
-
-/** The position of a column that may be absent. */
-export function optionalColumn(layout: CsvLayout, name: string, file: string): number | undefined {
-  return layout.columns.includes(name) ? requireColumn(layout, name, file) : undefined;
 }
 
 function findWidthProblem(cells: string[], { columns, openEnded }: CsvLayout): string | undefined {
@@ -99,12 +88,12 @@ export async function* readCsv(file: DataFile, layout: CsvLayout): AsyncGenerato
     );
   }
 
-  for await (const { lines, first, progress } of readLines(file)) {
+  function parseLines(lines: string[], first: number, progress: number): RowBlock {
     const skipped = Math.max(0, linesAbove + 1 - first);
     const text = lines.slice(skipped).join('\n');
     const { data, errors }: Papa.ParseResult<string[]> = parser.parse(text, 0, false);
     const quoted = text.includes('"');
-    const block: RowBlock = { rows: [], lines: [], progress };
+    const block = new StringBlock(progress);
     for (const [index, cells] of data.entries()) {
       const line = first + skipped + index;
       // An unclosed quote would swallow the rows after it.
@@ -117,10 +106,26 @@ export async function* readCsv(file: DataFile, layout: CsvLayout): AsyncGenerato
       }
       const reason = findWidthProblem(cells, layout);
       if (reason) throw inputError(reason, line);
-      block.rows.push(cells);
-      block.lines.push(line);
+      block.add(cells, line);
     }
-    filler.addRows(block.rows.length);
-    if (block.rows.length > 0) yield block;
+    return block;
+  }
+
+  // A ByteBlock would take a repeated header for a row, if one of its names starts with a digit.
+  const mayBePlain = !columns.some((name) => /^\d/.test(name));
+  let first = 1;
+  for await (const { bytes, progress } of readTextBlocks(file)) {
+    const isPlain = mayBePlain && first > linesAbove && bytes.length <= LIMITS.lineLength;
+    let block: RowBlock | undefined = isPlain
+      ? ByteBlock.of(bytes, delimiter, columns.length, first, progress)
+      : undefined;
+    if (block) first += block.count;
+    else {
+      const lines = splitLines(bytes, first, file.name);
+      block = parseLines(lines, first, progress);
+      first += lines.length;
+    }
+    filler.addRows(block.count);
+    if (block.count > 0) yield block;
   }
 }

@@ -11,38 +11,59 @@ export interface Lines {
   progress: number;
 }
 
+/** Whole lines as bytes, which the caller may keep. */
+export interface TextBlock {
+  bytes: Buffer;
+  progress: number;
+}
+
 const BLOCK_BYTES = 1 << 16;
+/** UTF-8 takes up to three bytes for each character of a string. */
+const MAX_LINE_BYTES = 3 * LIMITS.lineLength + 8;
 
-/** Streams a UTF-8 file as blocks of lines, which may end in LF, CRLF or CR. */
-export async function* readLines(file: DataFile): AsyncGenerator<Lines> {
-  const decoder = new TextDecoder();
-  let text = '';
-  let first = 1;
+/** The length of the whole lines at the start of some bytes. A final CR may be half of a CRLF, so it ends none. */
+function wholeLength(bytes: Buffer): number {
+  const afterLineFeed = bytes.lastIndexOf('\n') + 1;
+  return afterLineFeed + bytes.subarray(afterLineFeed, -1).lastIndexOf('\r') + 1;
+}
 
-  function split(whole: string): string[] {
-    const lines = whole.split(whole.includes('\r') ? /\r\n?|\n/ : '\n');
-    const long = lines.findIndex((line) => line.length > LIMITS.lineLength);
-    if (long >= 0) {
-      throw limitError(
-        `the line is longer than ${formatCount(LIMITS.lineLength)} characters`,
-        'Use a file with one row per line.',
-        { file: file.name, place: `line ${first + long}` },
-      );
-    }
-    return lines;
-  }
-
+/** Streams a file in blocks that end where a line does, unless that line is too long. */
+export async function* readTextBlocks(file: DataFile): AsyncGenerator<TextBlock> {
+  let held = Buffer.alloc(0);
   for await (const { bytes, progress } of contents(file, BLOCK_BYTES)) {
-    text += decoder.decode(bytes, { stream: true });
-    if (text.length < BLOCK_BYTES) continue;
-    // A final CR may be half of a CRLF, so it waits with the unfinished line.
-    const held = text.endsWith('\r') ? '\r' : '';
-    const lines = split(text.slice(0, text.length - held.length));
-    text = lines.pop() + held;
-    if (lines.length > 0) yield { lines, first, progress };
+    held = Buffer.concat([held, bytes]);
+    if (held.length < BLOCK_BYTES) continue;
+    const length = wholeLength(held) || (held.length > MAX_LINE_BYTES ? held.length : 0);
+    if (length > 0) yield { bytes: held.subarray(0, length), progress };
+    held = held.subarray(length);
+  }
+  if (held.length > 0) yield { bytes: held, progress: 1 };
+}
+
+/** Splits UTF-8 text into lines, which may end in LF, CRLF or CR. `first` is the number of the first. */
+export function splitLines(bytes: Buffer, first: number, file: string): string[] {
+  const text = new TextDecoder().decode(bytes);
+  const lines = text.split(text.includes('\r') ? /\r\n?|\n/ : '\n');
+  const long = lines.findIndex((line) => line.length > LIMITS.lineLength);
+  if (long >= 0) {
+    throw limitError(
+      `the line is longer than ${formatCount(LIMITS.lineLength)} characters`,
+      'Use a file with one row per line.',
+      { file, place: `line ${first + long}` },
+    );
+  }
+  if (lines.length > 1 && lines.at(-1) === '') lines.pop();
+  return lines;
+}
+
+/** Streams a UTF-8 file as blocks of lines. */
+export async function* readLines(file: DataFile): AsyncGenerator<Lines> {
+  let first = 1;
+  for await (const { bytes, progress } of readTextBlocks(file)) {
+    const lines = splitLines(bytes, first, file.name);
+    yield { lines, first, progress };
     first += lines.length;
   }
-  yield { lines: split(text + decoder.decode()), first, progress: 1 };
 }
 
 /** The lines at the top of a file, among which its header or first row must be. */

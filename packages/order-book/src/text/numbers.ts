@@ -32,17 +32,26 @@ export function isNumber(cell: string): boolean {
   return (normalizeNumber(cell.trim(), '.') ?? normalizeNumber(cell.trim(), ',')) !== undefined;
 }
 
+/** Whether a cell is true or false. */
+export function isBoolean(text: string): boolean {
+  return /^(true|false)$/i.test(text);
+}
+
+/** Whether a point can be read as the decimal mark. */
+export function isPoint(mark: DecimalMark): boolean {
+  return mark === '.' || mark === 'assumed point';
+}
+
 /** Finds the decimal mark from the first cell that can be read in only one way. */
-export function findDecimalMark(rows: string[][], delimiter: string): DecimalMark {
-  for (const cells of rows) {
-    for (const cell of cells) {
-      if (!/[.,]/.test(cell)) continue;
-      const byPoint = normalizeNumber(cell.trim(), '.') !== undefined;
-      const byComma = normalizeNumber(cell.trim(), ',') !== undefined;
-      if (byPoint !== byComma) return byPoint ? '.' : ',';
-    }
+export function findDecimalMark(cells: Iterable<string>, delimiter: string): DecimalMark {
+  let hasCommaNumbers = false;
+  for (const cell of cells) {
+    if (!/[.,]/.test(cell)) continue;
+    const byPoint = normalizeNumber(cell.trim(), '.') !== undefined;
+    const byComma = normalizeNumber(cell.trim(), ',') !== undefined;
+    if (byPoint !== byComma) return byPoint ? '.' : ',';
+    hasCommaNumbers ||= byComma && cell.includes(',');
   }
-  const hasCommaNumbers = rows.some((cells) => cells.some((cell) => cell.includes(',') && isNumber(cell)));
   return delimiter === ',' && !hasCommaNumbers ? 'assumed point' : undefined;
 }
 
@@ -69,22 +78,21 @@ function lostDigits(plain: string): boolean {
   return match !== null && (match[1] ?? '').length < Number(match[2]);
 }
 
-const POWERS_OF_TEN = Array.from({ length: 16 }, (_, exponent) => Number(`1e${exponent}`));
+/** A double holds any number of this many digits exactly. */
+export const MAX_SIMPLE_LENGTH = 15;
+
+/** Each is exact. */
+export const POWERS_OF_TEN = Array.from({ length: 16 }, (_, exponent) => Number(`1e${exponent}`));
 
 /** The fast path: reads up to 15 digits with an optional point, exactly. Returns NaN for anything else. */
-function parseSimple(cell: string, mark: DecimalMark): number {
-  if (cell.length > 15) return Number.NaN;
+export function parseSimple(cell: string, hasPoint: boolean): number {
+  if (cell.length > MAX_SIMPLE_LENGTH) return Number.NaN;
   let digits = 0;
   let decimals = 0;
   for (let index = 0; index < cell.length; index++) {
     const code = cell.charCodeAt(index);
     if (code >= 48 && code <= 57) digits = digits * 10 + (code - 48);
-    else if (
-      code === 46 &&
-      (mark === '.' || mark === 'assumed point') &&
-      decimals === 0 &&
-      index < cell.length - 1
-    ) {
+    else if (code === 46 && hasPoint && decimals === 0 && index < cell.length - 1) {
       decimals = cell.length - 1 - index;
     } else return Number.NaN;
   }
@@ -97,7 +105,7 @@ function parseSimple(cell: string, mark: DecimalMark): number {
  */
 export function parseNumber(cell: string, mark: DecimalMark, placeholder = Number.POSITIVE_INFINITY): number {
   if (cell === '') return Number.NaN;
-  const simple = parseSimple(cell, mark);
+  const simple = parseSimple(cell, isPoint(mark));
   if (simple < placeholder) return simple;
   const plain = plainNumber(cell, mark);
   if (plain === '') return Number.NaN;

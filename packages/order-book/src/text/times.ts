@@ -2,8 +2,19 @@ import { DateTime } from 'luxon';
 import { MAX_TIME, SECOND } from '../time.ts';
 import { CellError, type DecimalMark, isNumber, MISSING, plainNumber, USE_THE_ORIGINAL } from './numbers.ts';
 
+/** How many decimals of a second each unit of time counts. */
+export const UNIT_DECIMALS = { seconds: 0, milliseconds: 3, microseconds: 6, nanoseconds: 9 } as const;
+
 /** The unit of a format's integer times. */
-export type TimeUnit = 'nanoseconds' | 'microseconds';
+export type TimeUnit = keyof typeof UNIT_DECIMALS;
+
+/** Nanoseconds in each unit. */
+export const UNIT_LENGTH = {
+  seconds: SECOND,
+  milliseconds: 1_000_000n,
+  microseconds: 1000n,
+  nanoseconds: 1n,
+};
 
 const DATE_FORMATS = [
   'yyyy-M-d',
@@ -22,8 +33,10 @@ const ZONE = /(?:z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?/;
 const DATE_TIME = new RegExp(`^(.{6,30}?)[t ]\\s*${CLOCK.source}\\s*([ap]m)?\\s*${ZONE.source}$`, 'i');
 const MAX_DATE_TIME_LENGTH = 100;
 /** Integer times from 2001 to 2255, which need no further checks. */
-const STANDARD_COUNT = { nanoseconds: /^[1-8]\d{18}$/, microseconds: /^[1-8]\d{15}$/ };
-const MIN_TIME = 631_152_000n * SECOND; // 1990. An earlier time must be in the wrong unit.
+const STANDARD_COUNT = /^[1-8]\d{9,18}$/;
+
+/** 1990. An earlier time must be in the wrong unit. */
+export const MIN_TIME = 631_152_000n * SECOND;
 
 /** A date in any spelling that can be read in only one way, as midnight UTC. */
 export function parseDate(text: string): DateTime {
@@ -91,11 +104,11 @@ export function isMissingTime(text: string): boolean {
 
 /** A cell that holds a count of `unit` since the epoch, or a date and time, as nanoseconds. */
 export function parseTime(cell: string, unit: TimeUnit, mark: DecimalMark): bigint {
-  if (STANDARD_COUNT[unit].test(cell)) return unit === 'microseconds' ? BigInt(cell) * 1000n : BigInt(cell);
+  if (cell.length === 10 + UNIT_DECIMALS[unit] && STANDARD_COUNT.test(cell))
+    return BigInt(cell) * UNIT_LENGTH[unit];
   const text = cell.trim();
   const time =
-    (text.includes(':') ? parseDateTime(text) : undefined) ??
-    parseCount(text, mark) * (unit === 'microseconds' ? 1000n : 1n);
+    (text.includes(':') ? parseDateTime(text) : undefined) ?? parseCount(text, mark) * UNIT_LENGTH[unit];
   if (time < MIN_TIME || time > MAX_TIME) {
     throw new CellError(
       `is not a time between 1990 and 2262. Write it as ${unit} since 1970, or as a date and time.`,
@@ -128,7 +141,8 @@ function passedThroughFloats(cells: string[], times: bigint[]): boolean {
 /** Describes how a file's first times lost precision when it was saved, if they did. */
 export function findTimeLoss(cells: string[], times: bigint[], unit: TimeUnit): string | undefined {
   if (cells[0].includes(':')) return undefined;
-  if (looksRounded(times, 10_000n)) return `the ${unit} were cut to 15 digits when the file was saved`;
+  if (UNIT_DECIMALS[unit] >= 6 && looksRounded(times, 10_000n))
+    return `the ${unit} were cut to 15 digits when the file was saved`;
   const floated = unit === 'nanoseconds' && passedThroughFloats(cells, times);
   return floated ? 'the nanoseconds were held as floats, and lost their last digits' : undefined;
 }

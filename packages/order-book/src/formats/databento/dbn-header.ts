@@ -1,11 +1,13 @@
 import { corruptError, formatCount, InputError, type InputLocation } from '../../errors.ts';
 import { LIMITS } from '../../limits.ts';
 import { HEADER, PRELUDE_BYTES, SCHEMA, SYMBOL_WIDTH, SYMBOLOGY } from './dbn-layout.ts';
+import { ASK_FOR_BOOKS, type Schema, schemaWithId } from './schemas.ts';
 import { Symbology } from './symbology.ts';
 
 /** What the records need from the header. */
 export interface DbnHeader {
   version: number;
+  schema: Schema;
   /** Whether the file is a live capture, which may mix schemas. */
   mixed: boolean;
   symbology: Symbology;
@@ -16,9 +18,6 @@ const SCHEMA_NAMES = [
   ...['definition', 'statistics', 'status', 'imbalance', 'ohlcv-eod'],
   ...['cmbp-1', 'cbbo-1s', 'cbbo-1m', 'tcbbo', 'bbo-1s', 'bbo-1m'],
 ];
-
-/** The remedy for a file of another schema. */
-export const ASK_FOR_MBP10 = 'Download the data with the schema mbp-10.';
 
 /** A zero-terminated string in a field of fixed width. */
 export function readSymbol(bytes: Buffer, start: number, width: number): string {
@@ -81,12 +80,13 @@ function readMappings(bytes: Buffer, version: number, location: InputLocation): 
 /** Parses a whole header, and refuses one of another schema. */
 export function parseHeader(bytes: Buffer, location: InputLocation): DbnHeader {
   const version = bytes[HEADER.version];
-  const schema = bytes.readUInt16LE(HEADER.schema);
-  if (schema !== SCHEMA.mbp10 && schema !== SCHEMA.mixed) {
-    const name = SCHEMA_NAMES[schema]?.toUpperCase() ?? `number ${schema}`;
-    throw new InputError(`this DBN file has the schema ${name}, not MBP-10. ${ASK_FOR_MBP10}`, {
+  const id = bytes.readUInt16LE(HEADER.schema);
+  const schema = schemaWithId(id);
+  if (!schema) {
+    const name = SCHEMA_NAMES[id]?.toUpperCase() ?? `number ${id}`;
+    throw new InputError(`this DBN file has the schema ${name}, which is not supported. ${ASK_FOR_BOOKS}`, {
       file: location.file,
     });
   }
-  return { version, mixed: schema === SCHEMA.mixed, symbology: readMappings(bytes, version, location) };
+  return { version, schema, mixed: id === SCHEMA.mixed, symbology: readMappings(bytes, version, location) };
 }

@@ -29,9 +29,15 @@ export const SYMBOLOGY = { instrumentId: 0, rawSymbol: 1 } as const;
 export const SYMBOL_WIDTH = { version1: 22, later: 71 } as const;
 
 /** Record types. */
-export const RECORD_TYPE = { mbp10: 0x0a, definition: 0x13, symbolMapping: 0x16 } as const;
+export const RECORD_TYPE = {
+  mbp10: 0x0a,
+  definition: 0x13,
+  error: 0x15,
+  symbolMapping: 0x16,
+  system: 0x17,
+} as const;
 
-/** Byte offsets in an MBP-10 record. Those before `price` are common to all records. */
+/** Byte offsets in an MBP-10 record. Those before `price` are common to all records, and the rest to all read here. */
 export const RECORD = {
   words: 0,
   type: 1,

@@ -16,9 +16,12 @@ function readPrice(view: DataView, at: number, prices: Float64Array, slot: numbe
 /** Fills in a batch's prices and sizes from the records that start at `offsets`. */
 export function decodeLevels(records: Buffer, offsets: Int32Array, { count, price, size }: RowBatch): void {
   const view = new DataView(records.buffer, records.byteOffset, records.length);
+  // All rows of a file have one schema, and so the same number of levels.
+  const depth = Math.floor((4 * records[offsets[0] + RECORD.words] - RECORD.levels) / LEVEL.bytes);
+  if (depth < LEVELS) price.fill(Number.NaN, 0, count * SLOTS);
   for (let row = 0; row < count; row++) {
     let at = offsets[row] + RECORD.levels;
-    for (let slot = row * SLOTS; slot < row * SLOTS + LEVELS; slot++, at += LEVEL.bytes) {
+    for (let slot = row * SLOTS; slot < row * SLOTS + depth; slot++, at += LEVEL.bytes) {
       readPrice(view, at + LEVEL.bidPrice, price, slot);
       readPrice(view, at + LEVEL.askPrice, price, slot + LEVELS);
       size[slot] = view.getUint32(at + LEVEL.bidSize, true);

@@ -4,12 +4,13 @@ import { type NormalizedLevels, precomputedLevels } from '../../series/levels.ts
 import { decodeDbn } from './dbn.ts';
 import { DATASET, HEADER } from './dbn-layout.ts';
 import { decodeOnThreads } from './dbn-thread.ts';
+import { contentsOf, MBP10, schemaWithId } from './schemas.ts';
 
 /** The uncompressed size from which worker threads save more time than they take to start. */
 const MIN_BYTES_FOR_THREADS = 128 << 20;
 const TYPICAL_COMPRESSION_RATIO = 8;
 
-/** A Databento MBP-10 file in DBN, versions 1 to 3. `start` is its first bytes, decompressed. */
+/** A Databento file in DBN, versions 1 to 3. `start` is its first bytes, decompressed. */
 export async function dbnSource(file: DataFile, start: string): Promise<RowSource> {
   const plain = (await signature(file)).toString('latin1').startsWith('DBN');
   const onDisk = file.identity === file.path;
@@ -18,6 +19,8 @@ export async function dbnSource(file: DataFile, start: string): Promise<RowSourc
   const batches = (signal?: AbortSignal): AsyncGenerator<RowBatch> =>
     threaded ? decodeOnThreads({ ...file, signal }, ready) : decodeDbn({ ...file, signal });
   precomputedLevels.set(batches, ready);
-  const hasEveryEvent = !start.startsWith(DATASET.samples, HEADER.dataset);
-  return { name: file.name, format: 'dbn', bytes: file.size, hasEveryEvent, batches };
+  // A schema that is not known is refused when the header is read.
+  const contents = contentsOf(schemaWithId(start.charCodeAt(HEADER.schema)) ?? MBP10);
+  const hasEveryEvent = contents.hasEveryEvent && !start.startsWith(DATASET.samples, HEADER.dataset);
+  return { name: file.name, format: 'dbn', bytes: file.size, ...contents, hasEveryEvent, batches };
 }

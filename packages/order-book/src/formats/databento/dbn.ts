@@ -3,7 +3,7 @@ import { contents, type DataFile } from '../../io/file.ts';
 import { checkBookCount } from '../../limits.ts';
 import { RowBatch } from '../../rows.ts';
 import { DatabentoBooks } from './books.ts';
-import { ASK_FOR_MBP10, type DbnHeader, headerLength, parseHeader, readSymbol } from './dbn-header.ts';
+import { type DbnHeader, headerLength, parseHeader, readSymbol } from './dbn-header.ts';
 import {
   MAGIC,
   MAPPING,
@@ -15,7 +15,8 @@ import {
   SYMBOL_WIDTH,
 } from './dbn-layout.ts';
 import { decodeLevels } from './dbn-levels.ts';
-import { replaceReceiveTime, setEvent, toRowFlags } from './event.ts';
+import { replaceReceiveTime, setEvent, setSample, toRowFlags } from './event.ts';
+import { ASK_FOR_BOOKS, MBP10, type Schema } from './schemas.ts';
 
 const CHUNK_BYTES = 2 << 20;
 
@@ -31,6 +32,12 @@ export interface ScannedBatch {
   records: Buffer;
   /** Where each row starts in `records`. */
   offsets: Int32Array;
+}
+
+/** Whether records of another type can be as long as a row of a schema. */
+function mayHaveRowSize(type: number, schema: Schema): boolean {
+  if (schema === MBP10) return type === RECORD_TYPE.definition;
+  return type === RECORD_TYPE.error || type === RECORD_TYPE.symbolMapping || type === RECORD_TYPE.system;
 }
 
 /** Scans a DBN stream that arrives in chunks of any size, and decodes everything except the levels. */
@@ -98,7 +105,7 @@ class DbnScanner {
     }
     if (this.header?.mixed && this.rows === 0 && this.otherRecords > 0) {
       const cause = `none of this DBN file's ${formatCount(this.otherRecords)} records is MBP-10`;
-      throw new InputError(`${cause}. ${ASK_FOR_MBP10}`, { file: this.file });
+      throw new InputError(`${cause}. ${ASK_FOR_BOOKS}`, { file: this.file });
     }
   }
 
@@ -115,7 +122,10 @@ class DbnScanner {
     const bytes = this.bytes.subarray(this.start, this.end);
     const length = headerLength(bytes, this.location());
     if (length > bytes.length) return 0;
-    this.header = parseHeader(bytes.subarray(0, length), this.location());
+    const header = parseHeader(bytes.subarray(0, length), this.location());
+    if (this.header && this.header.schema !== header.schema)
+      throw new InputError('files of different schemas were joined here. Keep them apart.', this.location());
+    this.header = header;
     this.liveSymbols.clear();
     this.books.clearIdCache();
     return length;
@@ -127,10 +137,11 @@ class DbnScanner {
     if (!header) throw corruptError('the DBN header is missing', this.location());
     const length = 4 * this.bytes[this.start + RECORD.words];
     const type = this.bytes[this.start + RECORD.type];
-    const isRow = type === RECORD_TYPE.mbp10;
-    const sizedAsRow = length === MBP10_BYTES || length === MBP10_BYTES + 8;
-    // A row with a corrupt type must not be skipped silently. Only definition records have the same size as a row.
-    const impossible = isRow ? !sizedAsRow : sizedAsRow && type !== RECORD_TYPE.definition;
+    const { schema } = header;
+    const isRow = type === schema.recordType;
+    const sizedAsRow = length === schema.bytes || length === schema.bytes + 8;
+    // A row with a corrupt type must not be skipped silently.
+    const impossible = isRow ? !sizedAsRow : sizedAsRow && !mayHaveRowSize(type, schema);
     if (impossible || length < RECORD_HEADER_BYTES) {
       throw corruptError(`the record is damaged: type ${type} cannot have ${length} bytes`, this.location());
     }
@@ -178,8 +189,19 @@ class DbnScanner {
     const instrument = view.getUint32(start + RECORD.instrument, true);
     const publisher = view.getUint16(start + RECORD.publisher, true);
     const action = view.getUint8(start + RECORD.action);
-    batch.flags[row] = toRowFlags(view.getUint8(start + RECORD.flags), action, publisher);
-    this.copyTime(RECORD.eventTime, batch.exchangeTimeHalves, row);
+    const flags = view.getUint8(start + RECORD.flags);
+    if (header.schema.isSampled) setSample(batch, row, flags);
+    else {
+      batch.flags[row] = toRowFlags(flags, action, publisher);
+      this.copyTime(RECORD.eventTime, batch.exchangeTimeHalves, row);
+      setEvent(
+        batch,
+        row,
+        action,
+        view.getUint8(start + RECORD.side),
+        view.getUint32(start + RECORD.size, true),
+      );
+    }
     if (!this.copyTime(RECORD.receiveTime, batch.timeHalves, row) && !replaceReceiveTime(batch, row)) {
       throw corruptError('the record has no valid ts_recv', this.location());
     }
@@ -188,10 +210,8 @@ class DbnScanner {
       books.find(instrument, publisher, batch.timeHalves, row) ??
       books.name(instrument, publisher, this.symbolOf(instrument, header));
 
-    const size = view.getUint32(start + RECORD.size, true);
-    setEvent(batch, row, action, view.getUint8(start + RECORD.side), size);
     if (row === 0) this.first = start;
-    this.last = start + MBP10_BYTES;
+    this.last = start + header.schema.bytes;
     this.offsets[row] = start - this.first;
     batch.count++;
     this.rows++;

@@ -26,6 +26,14 @@ export function toRowFlags(flags: number, action: number, publisher: number): nu
   return Number.isNaN(flags) ? 0 : problems | ROW_FLAG.unmarked;
 }
 
+/** Makes a row a sample. Its flags are those of the interval's last event, so only a bad book still matters. */
+export function setSample(batch: RowBatch, row: number, flags: number): void {
+  batch.flags[row] = flags & FLAG.maybeBadBook ? ROW_FLAG.badBook : 0;
+  batch.exchangeTime[row] = 0n;
+  batch.event[row] = EVENT.quote;
+  batch.tradeVolume[row] = 0;
+}
+
 /** Converts {@link ROW_FLAG} bits to Databento's flags. */
 export function fromRowFlags(flags: number): number {
   return (

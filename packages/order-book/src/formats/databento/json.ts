@@ -1,13 +1,13 @@
 import { InputError } from '../../errors.ts';
 import type { DataFile } from '../../io/file.ts';
-import { FillerLimit } from '../../limits.ts';
-import { LEVELS, type RowSource } from '../../rows.ts';
-import type { CsvLayout, RowBlock } from '../../text/csv.ts';
-import { readLines } from '../../text/lines.ts';
-import { databentoTextSource, levelColumns } from './csv.ts';
-import { ASK_FOR_MBP10 } from './dbn-header.ts';
-import { RECORD_TYPE } from './dbn-layout.ts';
+import type { RowSource } from '../../rows.ts';
+import type { RowBlock } from '../../table/block.ts';
+import type { Table } from '../../table/table.ts';
+import { firstJsonLine, readJsonLines } from '../../text/json-lines.ts';
+import { StringBlock } from '../../text/string-block.ts';
+import { ASK_FOR_BOOKS, MBP10, SCHEMAS, type Schema } from './schemas.ts';
 import type { FindSymbology } from './symbology.ts';
+import { databentoSource, levelColumns } from './table.ts';
 
 type Fields = Record<string, unknown>;
 
@@ -19,11 +19,6 @@ interface JsonRecord extends Fields {
 const HEADER_FIELDS = ['ts_event', 'publisher_id', 'instrument_id'];
 const OWN_FIELDS = ['ts_recv', 'action', 'side', 'size', 'flags', 'symbol'];
 const LEVEL_FIELDS = ['bid_px', 'ask_px', 'bid_sz', 'ask_sz'];
-const LAYOUT: CsvLayout = {
-  delimiter: ',',
-  linesAbove: 0,
-  columns: [...HEADER_FIELDS, ...OWN_FIELDS, ...levelColumns('px'), ...levelColumns('sz')],
-};
 
 /** The vendor writes 64-bit values as strings. Other tools write them as numbers, which JSON.parse would round. */
 const BARE_INTEGER = /("(?:ts_recv|ts_event|bid_px|ask_px)"\s*:\s*)(-?\d{16,})(?=\s*[,}])/g;
@@ -33,8 +28,8 @@ function toCell(value: unknown): string {
   return typeof value === 'object' ? JSON.stringify(value) : String(value);
 }
 
-/** Returns a line's values in the order of the layout, or undefined for a record of another type. */
-function toCells(text: string, file: string, line: number): string[] | undefined {
+/** Returns a line's values in the order of the table's columns, or undefined for a record of another type. */
+function toCells(text: string, schema: Schema, file: string, line: number): string[] | undefined {
   const inputError = (reason: string): InputError => new InputError(reason, { file, place: `line ${line}` });
   let record: JsonRecord | null;
   try {
@@ -44,10 +39,15 @@ function toCells(text: string, file: string, line: number): string[] | undefined
   }
   if (!record?.hd)
     throw inputError('the line is not a Databento record: it has no "hd". Use the vendor\'s file.');
-  const { hd, levels } = record;
-  if (typeof hd.rtype === 'number' && hd.rtype !== RECORD_TYPE.mbp10) return undefined;
-  if (!Array.isArray(levels) || levels.length !== LEVELS) {
-    throw inputError(`the record does not have ten levels. ${ASK_FOR_MBP10}`);
+  const { hd, levels = [] } = record;
+  if (typeof hd.rtype === 'number' && hd.rtype !== schema.recordType) {
+    if (hd.rtype !== MBP10.recordType) return undefined;
+    throw inputError(
+      'the file mixes schemas, and its first MBP-10 record comes late. Save each schema to its own file.',
+    );
+  }
+  if (!Array.isArray(levels) || levels.length !== schema.depth) {
+    throw inputError(`the record does not have ${schema.depth} levels. ${ASK_FOR_BOOKS}`);
   }
 
   const cells = HEADER_FIELDS.map((field) => toCell(hd[field]));
@@ -61,51 +61,49 @@ function toCells(text: string, file: string, line: number): string[] | undefined
   return cells;
 }
 
-async function* readRecords(file: DataFile, titleLines: number): AsyncGenerator<RowBlock> {
-  const filler = new FillerLimit(file.name);
+async function* readRecords(file: DataFile, top: string[], schema: Schema): AsyncGenerator<RowBlock> {
   let rows = 0;
-  for await (const { lines, first, progress } of readLines(file)) {
-    const block: RowBlock = { rows: [], lines: [], progress };
-    for (const [index, text] of lines.entries()) {
-      if (first + index <= titleLines || text.trim() === '') {
-        filler.addFiller(text.length, first + index);
-        continue;
-      }
-      filler.addRows(1);
-      const cells = toCells(text, file.name, first + index);
-      if (!cells) continue;
-      block.rows.push(cells);
-      block.lines.push(first + index);
+  for await (const { records, progress } of readJsonLines(file, top)) {
+    const block = new StringBlock(progress);
+    for (const { text, line } of records) {
+      const cells = toCells(text, schema, file.name, line);
+      if (cells) block.add(cells, line);
     }
-    rows += block.rows.length;
-    if (block.rows.length > 0) yield block;
+    rows += block.count;
+    if (block.count > 0) yield block;
   }
   if (rows === 0)
-    throw new InputError(`none of its records is MBP-10. ${ASK_FOR_MBP10}`, { file: file.name });
-}
-
-/** A line that starts or ends with a bracket or brace is JSON, not a title. */
-function countTitleLines(top: string[]): number {
-  return top.findIndex((line) => /^\s*[[{]|[}\]],?\s*$/.test(line));
+    throw new InputError(`none of its records is MBP-10. ${ASK_FOR_BOOKS}`, { file: file.name });
 }
 
 /** Whether a file's first lines are Databento's records, perhaps under a title. */
 export function isDatabentoJson(top: string[]): boolean {
-  return /^\s*\{.*"hd"/.test(top[countTitleLines(top)] ?? '');
+  return /^\s*\{.*"hd"/.test(firstJsonLine(top));
 }
 
-/** A Databento MBP-10 file in JSON Lines, raw or pretty. `top` is its first lines. */
+/** A Databento file in JSON Lines, raw or pretty. `top` is its first lines, of which the deepest schema is read. */
 export async function databentoJsonSource(
   file: DataFile,
   top: string[],
   findSymbology: FindSymbology,
 ): Promise<RowSource> {
+  const types = top.map((line) => Number(/"rtype"\s*:\s*(\d+)/.exec(line)?.[1]));
+  const schema = SCHEMAS.find(({ recordType }) => types.includes(recordType)) ?? MBP10;
   const symbology = top.some((line) => /"symbol"\s*:\s*"[^"]/.test(line)) ? undefined : await findSymbology();
-  return databentoTextSource(
+  const columns = [
+    ...HEADER_FIELDS,
+    ...OWN_FIELDS,
+    ...levelColumns('px', schema.depth),
+    ...levelColumns('sz', schema.depth),
+  ];
+  const table: Table = {
     file,
-    'databento-json',
-    LAYOUT,
-    (signal) => readRecords({ ...file, signal }, countTitleLines(top)),
-    symbology,
-  );
+    encoding: 'json',
+    names: columns,
+    columns,
+    delimiter: ',',
+    isNumeric: columns.map(() => false),
+    blocks: (_, signal) => readRecords({ ...file, signal }, top, schema),
+  };
+  return databentoSource(table, schema, symbology);
 }

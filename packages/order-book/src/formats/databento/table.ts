@@ -1,14 +1,21 @@
 import { InputError } from '../../errors.ts';
-import type { DataFile } from '../../io/file.ts';
 import { type Book, LEVELS, ROW_FLAG, type RowBatch, type RowSource, SLOTS } from '../../rows.ts';
-import { type CsvLayout, optionalColumn, type RowBlock, readCsv, requireColumn } from '../../text/csv.ts';
+import { ExtraColumns } from '../../table/extra-columns.ts';
+import type { RowReader } from '../../table/row-reader.ts';
+import {
+  decodeTable,
+  hasColumns,
+  optionalColumn,
+  type RowDecoder,
+  requireColumn,
+  type Table,
+} from '../../table/table.ts';
 import { isNumber, plainNumber } from '../../text/numbers.ts';
-import type { RowReader } from '../../text/row-reader.ts';
-import { decodeTable, type RowDecoder } from '../../text/table.ts';
 import { isMissingTime } from '../../text/times.ts';
 import { DatabentoBooks, inVendorCase } from './books.ts';
-import { ASK_FOR_MBP10 } from './dbn-header.ts';
-import { replaceReceiveTime, setEvent, toRowFlags } from './event.ts';
+import { ACTION } from './dbn-layout.ts';
+import { replaceReceiveTime, setEvent, setSample, toRowFlags } from './event.ts';
+import { ASK_FOR_BOOKS, BBO, contentsOf, MBP1, MBP10, type Schema, TRADES } from './schemas.ts';
 import type { FindSymbology, Symbology } from './symbology.ts';
 
 /** A raw price of 2^63 - 1 marks an empty level. This is a little lower, in case a spreadsheet rounded it. */
@@ -17,42 +24,54 @@ const NO_PRICE = 9.2e18;
 const MIN_RAW_PRICE = 1e6;
 const MAX_DECIMAL_PRICE = 1e9;
 
-/** The names of one field's columns, in the order of a batch's slots. */
-export function levelColumns(field: 'px' | 'sz'): string[] {
+/** The vendor's columns that are not read. They are not extra columns, because a DBN file would not offer them. */
+const UNUSED = /^(ts_(event|in_delta|out)|rtype|side|size|price|depth|sequence|(bid|ask)_ct_0\d)$/;
+/** This many trades in a row, with no change of the book at all, show that a file is TBBO. */
+const MIN_TBBO_ROWS = 10;
+
+/** The names of one field's columns: the bids, and then the asks. */
+export function levelColumns(field: 'px' | 'sz', depth: number): string[] {
   return ['bid', 'ask'].flatMap((side) =>
-    Array.from({ length: LEVELS }, (_, level) => `${side}_${field}_0${level}`),
+    Array.from({ length: depth }, (_, level) => `${side}_${field}_0${level}`),
   );
 }
 
-interface Columns {
+type Columns = {
   time: number;
   exchangeTime: number | undefined;
   flags: number | undefined;
   publisher: number;
   instrument: number;
-  action: number;
-  side: number;
-  size: number;
+  /** A sample has no event. */
+  event: { action: number; side: number; size: number } | undefined;
   symbol: number | undefined;
   prices: number[];
   sizes: number[];
-}
+};
 
-function findColumns(layout: CsvLayout, file: string): Columns {
-  const column = (name: string): number => requireColumn(layout, name, file);
+function findColumns(table: Table, { depth, isSampled }: Schema): Columns {
+  const column = (name: string): number => requireColumn(table, name);
   return {
     time: column('ts_recv'),
-    exchangeTime: optionalColumn(layout, 'ts_event', file),
-    flags: optionalColumn(layout, 'flags', file),
+    exchangeTime: isSampled ? undefined : optionalColumn(table, 'ts_event'),
+    flags: optionalColumn(table, 'flags'),
     publisher: column('publisher_id'),
     instrument: column('instrument_id'),
-    action: column('action'),
-    side: column('side'),
-    size: column('size'),
-    symbol: optionalColumn(layout, 'symbol', file),
-    prices: levelColumns('px').map(column),
-    sizes: levelColumns('sz').map(column),
+    event: isSampled ? undefined : { action: column('action'), side: column('side'), size: column('size') },
+    symbol: optionalColumn(table, 'symbol'),
+    prices: levelColumns('px', depth).map(column),
+    sizes: levelColumns('sz', depth).map(column),
   };
+}
+
+/** TBBO has the columns of MBP-1, but only the rows of trades, each with the book from before it. */
+function checkIsNotTbbo(reader: RowReader, action: number): void {
+  const actions = reader.sample.texts(action);
+  if (actions.length >= MIN_TBBO_ROWS && actions.every((text) => text.toUpperCase() === 'T')) {
+    const cause =
+      'its first rows are all trades, so it looks like the schema TBBO, which leaves out every other change';
+    throw new InputError(`${cause}. ${ASK_FOR_BOOKS}`, { file: reader.file });
+  }
 }
 
 /**
@@ -77,44 +96,50 @@ class DatabentoDecoder implements RowDecoder {
   private readonly raw: boolean;
 
   constructor(
-    file: string,
     private readonly columns: Columns,
     private readonly reader: RowReader,
     private readonly symbology: Symbology | undefined,
   ) {
-    this.directory = new DatabentoBooks(file);
+    this.directory = new DatabentoBooks(reader.file);
     this.books = this.directory.books;
     reader.checkTimePrecision(columns.time, 'nanoseconds');
+    if (columns.event && columns.prices.length === 2) checkIsNotTbbo(reader, columns.event.action);
     this.raw = hasRawPrices(reader, columns.prices);
   }
 
   decode(batch: RowBatch, row: number): void {
     const { columns, reader } = this;
-    const action = this.letter(columns.action, 'ACMRTFN');
+    const { event, prices, sizes } = columns;
+    const action = event ? this.letter(event.action, 'ACMRTFN') : ACTION.add;
     const publisher = reader.count(columns.publisher);
-    batch.flags[row] = toRowFlags(this.flags(), action, publisher);
-    batch.exchangeTime[row] = reader.optionalTime(columns.exchangeTime, 'nanoseconds');
+    if (event) {
+      batch.flags[row] = toRowFlags(this.flags(), action, publisher);
+      batch.exchangeTime[row] = reader.optionalTime(columns.exchangeTime, 'nanoseconds');
+    } else setSample(batch, row, this.flags());
     const isReplaced =
       batch.flags[row] & ROW_FLAG.badTime &&
       isMissingTime(reader.text(columns.time)) &&
       replaceReceiveTime(batch, row);
     if (!isReplaced) batch.time[row] = reader.time(columns.time, 'nanoseconds');
     batch.book[row] = this.bookIndex(batch, row, publisher);
-    setEvent(batch, row, action, this.letter(columns.side, 'ABN'), reader.count(columns.size));
-    for (let slot = 0; slot < SLOTS; slot++) {
-      const price = this.price(columns.prices[slot]);
-      if (Number.isNaN(price) && slot % LEVELS > 0) this.checkLevelIsEmpty(slot);
+    if (event) setEvent(batch, row, action, this.letter(event.side, 'ABN'), reader.count(event.size));
+    const depth = prices.length / 2;
+    if (depth < LEVELS) batch.price.fill(Number.NaN, row * SLOTS, (row + 1) * SLOTS);
+    for (let index = 0; index < prices.length; index++) {
+      const slot = index < depth ? index : index - depth + LEVELS;
+      const price = this.price(prices[index]);
+      if (Number.isNaN(price) && slot % LEVELS > 0) this.checkLevelIsEmpty(index);
       batch.price[row * SLOTS + slot] = price;
-      batch.size[row * SLOTS + slot] = Number.isNaN(price) ? 0 : reader.count(columns.sizes[slot]);
+      batch.size[row * SLOTS + slot] = Number.isNaN(price) ? 0 : reader.count(sizes[index]);
     }
   }
 
   /** Market orders have a size but no price, and only at the top of the book. At deeper levels, a cell was lost. */
-  private checkLevelIsEmpty(slot: number): void {
+  private checkLevelIsEmpty(index: number): void {
     const { columns, reader } = this;
-    if (reader.number(columns.sizes[slot]) > 0) {
+    if (reader.number(columns.sizes[index]) > 0) {
       throw reader.inputError(
-        columns.prices[slot],
+        columns.prices[index],
         'is missing, though the level has a size. Fix or remove the line.',
       );
     }
@@ -185,54 +210,48 @@ class DatabentoDecoder implements RowDecoder {
   }
 }
 
-/** Reads Databento MBP-10 rows from any text format that can be converted to the vendor's CSV columns. */
-export function databentoTextSource(
-  file: DataFile,
-  format: string,
-  layout: CsvLayout,
-  blocks: (signal?: AbortSignal) => AsyncIterable<RowBlock>,
+/** Reads Databento's rows from any table that has the columns of the vendor's CSV. */
+export async function databentoSource(
+  table: Table,
+  schema: Schema,
   symbology: Symbology | undefined,
-): RowSource {
-  const { name, size } = file;
-  const columns = findColumns(layout, name);
+): Promise<RowSource> {
+  const columns = findColumns(table, schema);
+  const unused = [...table.columns.keys()].filter((column) => UNUSED.test(table.columns[column]));
+  const extra = await ExtraColumns.of(table, [columns, unused]);
+  const createDecoder = (reader: RowReader): RowDecoder => new DatabentoDecoder(columns, reader, symbology);
   return {
-    name,
-    format,
-    bytes: size,
-    hasEveryEvent: true,
-    batches: (signal) =>
-      decodeTable(
-        name,
-        layout,
-        blocks(signal),
-        (reader) => new DatabentoDecoder(name, columns, reader, symbology),
-      ),
+    name: table.file.name,
+    format: `databento-${table.encoding}`,
+    bytes: table.file.size,
+    ...contentsOf(schema),
+    extraColumns: extra.names,
+    batches: (signal, chosen) => decodeTable(table, columns, createDecoder, signal, extra.positions(chosen)),
   };
 }
 
-function guessSchema(columns: string[]): string {
-  if (columns.includes('bid_px_00')) return 'only the best level (MBP-1, TBBO or BBO)';
-  if (columns.includes('order_id')) return 'single orders (MBO)';
-  if (columns.includes('open')) return 'bars (OHLCV)';
-  return columns.includes('action') ? 'trades' : 'no book levels';
+/** Whether a table is Databento's. One that has kept only the times and the levels is read as a user's own. */
+export function isDatabentoTable(table: Table): boolean {
+  const isNamedLikeIt = ['ts_recv', 'ts_event', 'bid_px_00'].some((name) => hasColumns(table, name));
+  return isNamedLikeIt && (hasColumns(table, 'publisher_id') || hasColumns(table, 'action'));
 }
 
-/** A Databento MBP-10 file in CSV, as the vendor or pandas wrote it. */
-export async function databentoCsvSource(
-  file: DataFile,
-  layout: CsvLayout,
-  findSymbology: FindSymbology,
-): Promise<RowSource> {
-  if (!layout.columns.some((name) => /^(bid|ask)_px_0[1-9]$/.test(name))) {
-    const cause = `this Databento CSV holds ${guessSchema(layout.columns)}, not MBP-10`;
-    throw new InputError(`${cause}. ${ASK_FOR_MBP10}`, { file: file.name });
+function findSchema(table: Table): Schema {
+  function refuse(contents: string): never {
+    throw new InputError(`this Databento table holds ${contents}. ${ASK_FOR_BOOKS}`, {
+      file: table.file.name,
+    });
   }
-  const symbology = layout.columns.includes('symbol') ? undefined : await findSymbology();
-  return databentoTextSource(
-    file,
-    'databento-csv',
-    layout,
-    (signal) => readCsv({ ...file, signal }, layout),
-    symbology,
-  );
+  if (table.columns.some((name) => /^(bid|ask)_px_0[1-9]$/.test(name))) return MBP10;
+  if (hasColumns(table, 'bid_pb_00')) refuse('quotes consolidated over several venues (CMBP-1 or CBBO)');
+  if (hasColumns(table, 'bid_px_00')) return hasColumns(table, 'action') ? MBP1 : BBO;
+  if (hasColumns(table, 'order_id')) refuse('single orders (MBO)');
+  if (hasColumns(table, 'open')) refuse('bars (OHLCV)');
+  return hasColumns(table, 'action', 'side', 'size') ? TRADES : refuse('no book levels');
+}
+
+/** A Databento file in CSV or Parquet, as the vendor or pandas wrote it. */
+export async function databentoTableSource(table: Table, findSymbology: FindSymbology): Promise<RowSource> {
+  const schema = findSchema(table);
+  return databentoSource(table, schema, hasColumns(table, 'symbol') ? undefined : await findSymbology());
 }

@@ -136,7 +136,7 @@ describe('refusals', () => {
     ['cut gzip', gzipSync(csv(rows)).subarray(0, -5), /compressed data is cut short/],
     ['a bad gzip checksum', badChecksum, /compressed data is damaged \(incorrect data check\)/],
     ['no ts_recv', without(/ts_recv/), /line 1: there is no column ts_recv/],
-    ['one level', without(/_0[1-9]/), /only the best level .*not MBP-10/],
+    ['TBBO', without(/_0[1-9]/).replaceAll(',38,A,', ',38,T,'), /looks like the schema TBBO/],
     ['trades', without(/_0\d/), /only trades here/],
     ['JSON of another schema', '{"ts_recv":"1","hd":{"rtype":160}}\n', /none of its records is MBP-10/],
     ['an endless line', `${csv(rows)}${'7'.repeat(2 ** 21)}`, /line 302: the line is longer than 1,048,576/],

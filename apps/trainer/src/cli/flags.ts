@@ -3,7 +3,7 @@ import { type Command, InvalidArgumentError, Option } from 'commander';
 import { parse } from 'smol-toml';
 import { isBasisPoints } from '../config/fee.ts';
 import type { Layer } from '../config/load.ts';
-import { type Config, FILL_RULES } from '../config/schema.ts';
+import { type Config, columnsSchema, FILL_RULES, TIME_UNITS } from '../config/schema.ts';
 import { flatten, type Table } from '../config/table.ts';
 
 const DECIMAL = /^(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
@@ -58,14 +58,27 @@ export function setting(text: string, earlier: Layer[] = []): Layer[] {
   );
 }
 
-/** The flags that select rows. */
+/** Parses one `--column role=name`, adding it to those before it. The names of levels may be a list with commas. */
+function columnMapping(text: string, earlier: Table = {}): Table {
+  const [, role = '', name] = /^\s*(\w+)\s*=(.+)$/.exec(text) ?? [];
+  const roles = Object.keys(columnsSchema.shape);
+  if (!roles.includes(role))
+    throw new InvalidArgumentError(`Write role=name, with one of the roles ${roles.join(', ')}.`);
+  return { ...earlier, [role]: /^(bid|ask)/.test(role) && name.includes(',') ? name.split(',') : name };
+}
+
+/** The flags that select rows, and that describe the user's own tables. */
 export interface SelectionFlags {
   readonly symbol?: string[];
   readonly from?: string;
   readonly to?: string;
+  readonly column?: Table;
+  readonly tableSymbol?: string;
+  readonly timeUnit?: string;
+  readonly timeZone?: string;
 }
 
-/** Adds the flags that select rows. */
+/** Adds the flags that select rows, and that describe the user's own tables. */
 export function withSelection(command: Command): Command {
   const collect = (text: string, earlier: string[] = []): string[] => [
     ...earlier,
@@ -74,7 +87,19 @@ export function withSelection(command: Command): Command {
   return command
     .option('--symbol <names>', 'keep only these symbols or books (repeat it, or use commas)', collect)
     .option('--from <time>', 'the first trading day, or the time to start at')
-    .option('--to <time>', 'the last trading day, or the time to stop before');
+    .option('--to <time>', 'the last trading day, or the time to stop before')
+    .option(
+      '--column <role=name>',
+      'a column of your own table, such as bidPrice=BP{level} (repeatable)',
+      columnMapping,
+    )
+    .option('--table-symbol <name>', "the symbol of your own table (default: from the file's path)")
+    .addOption(
+      new Option('--time-unit <unit>', "the unit of your own table's times, if they are numbers").choices(
+        TIME_UNITS,
+      ),
+    )
+    .option('--time-zone <zone>', "the zone of your own table's times, such as America/New_York or UTC");
 }
 
 /** The flags that say how orders fill and what they cost. */
@@ -141,9 +166,20 @@ export function flagLayer(files: readonly string[], flags: SettingFlags): Layer 
   const chosen = files.length > 0 || synthetic !== undefined;
   const source = chosen ? { files: files.map((file) => file && resolve(file)), synthetic } : {};
   const data = { ...source, ...given({ symbols: symbol, from, to }) };
-  const names: Readonly<Record<string, string>> = { 'data.files': 'A file name', 'data.symbols': '--symbol' };
+  const { tableSymbol, timeUnit, timeZone, column } = flags;
+  const table = given({ symbol: tableSymbol, timeUnit, timeZone, columns: column });
+  const names: Readonly<Record<string, string>> = {
+    'data.files': 'A file name',
+    'data.symbols': '--symbol',
+    'table.symbol': '--table-symbol',
+    'table.timeZone': '--time-zone',
+  };
   return {
-    settings: { ...given({ device, seed, steps, horizons, fee, size, latency, fill, folds, trials }), data },
-    describe: (key) => names[key] ?? `--${key.replace('data.', '')}`,
+    settings: {
+      ...given({ device, seed, steps, horizons, fee, size, latency, fill, folds, trials }),
+      data,
+      table,
+    },
+    describe: (key) => names[key] ?? `--${key.replace('data.', '').replace('table.columns.', 'column ')}`,
   };
 }

@@ -6,7 +6,7 @@ import { type Config, warmupRows } from '../config/schema.ts';
 import { loadSnapshots } from '../dataset/load.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
 import { UsageError } from '../errors.ts';
-import { plural } from '../format.ts';
+import { count, plural } from '../format.ts';
 import { requireRoom, requireRoomForModel, type Task } from '../train/memory.ts';
 import { flagLayer, type SettingFlags } from './flags.ts';
 import { skipOwnFiles, withoutOwnFiles } from './own-files.ts';
@@ -33,10 +33,17 @@ export function deviceName({ id, name }: Device): string {
   return `${id} (${name})`;
 }
 
-/** A model's settings, with the files, device and costs from the command line. With no files, its own data stays. */
+/**
+ * A model's settings, with the files, device and costs from the command line. With no files, its own data stays.
+ * Other files are taken to be laid out like its own, unless the flags map their columns.
+ */
 export function configForFiles(saved: Config, files: readonly string[], flags: SettingFlags): Config {
   const unselected = files.length > 0 ? { symbols: [], from: undefined, to: undefined } : {};
-  const settings = { ...saved, device: 'auto', data: { ...saved.data, ...unselected } };
+  const table =
+    files.length > 0
+      ? { ...saved.table, symbol: undefined, ...(flags.column && { columns: {} }) }
+      : saved.table;
+  const settings = { ...saved, device: 'auto', data: { ...saved.data, ...unselected }, table };
   return resolveConfig([{ settings, describe: (key) => `The model's ${key}` }, flagLayer(files, flags)]);
 }
 
@@ -71,6 +78,7 @@ export async function surveyData(config: Config, { progress, signal }: Session):
     symbols: symbols.length > 0 ? symbols : undefined,
     from,
     to,
+    table: config.table,
     pauseMinutes: data.pauseMinutes,
     minSeriesSnapshots: data.warmup + 1,
     openingSnapshots: warmupRows(config) + 1,
@@ -82,6 +90,10 @@ export async function surveyData(config: Config, { progress, signal }: Session):
   progress.say(
     `Found ${plural(found.snapshots, 'snapshot')} of ${plural(found.books.length, 'book')} in ${source}`,
   );
+  if (found.trades.length > 0) {
+    const total = (key: 'rows' | 'merged'): number => found.trades.reduce((sum, file) => sum + file[key], 0);
+    progress.say(`Merged ${count(total('merged'))} of ${plural(total('rows'), 'trade')} into them`);
+  }
   sayFew(progress, 'Skipped', found.skipped);
   sayFew(
     progress,

@@ -5,15 +5,16 @@ import {
   inspect as inspectFiles,
   printable,
 } from '@warpline/order-book';
-import { configSchema } from '../config/schema.ts';
+import { readConfigFile, resolveConfig } from '../config/load.ts';
 import { clock, count, plural, UNKNOWN } from '../format.ts';
 import { jsonText, print, table } from '../report/terminal/text.ts';
-import type { SelectionFlags } from './flags.ts';
+import { flagLayer, type SelectionFlags } from './flags.ts';
 import { skipOwnFiles, withoutOwnFiles } from './own-files.ts';
 import type { Session } from './session.ts';
 
 interface InspectFlags extends SelectionFlags {
   readonly json?: boolean;
+  readonly config?: string;
 }
 
 function when(time: string | null): string {
@@ -28,6 +29,7 @@ function describeFile({
   books,
   dropped,
   copyOf,
+  extraColumns,
 }: Inspection['files'][number]): string[] {
   if (copyOf)
     return [`${printable(name)}\nthe same rows as ${printable(copyOf)}, which is read in its place`];
@@ -49,13 +51,18 @@ function describeFile({
   return [
     heading,
     bookTable,
+    ...(extraColumns.length > 0 ? [`Extra numeric columns: ${printable(extraColumns.join(', '))}`] : []),
     drops.length > 0 ? table(['Dropped', 'Rows'], drops) : 'No row would be dropped.',
   ];
 }
 
-function describe({ files, skipped, overlaps }: Inspection): string[] {
+function describe({ files, trades, skipped, overlaps }: Inspection): string[] {
   return [
     ...files.flatMap(describeFile),
+    ...trades.map(
+      ({ name, rows, merged }) =>
+        `${printable(name)}\n${plural(rows, 'trade')}, of which ${count(merged)} would be merged into the books`,
+    ),
     ...skipped.map(({ name, reason }) => `Skipped ${printable(name)}: ${reason}`),
     ...overlaps.map(
       ({ files: [a, b], book, from, to }) =>
@@ -70,13 +77,16 @@ export async function inspect(
   flags: InspectFlags,
   session: Session,
 ): Promise<void> {
-  const { warmup } = configSchema.parse({}).data;
+  const base = flags.config === undefined ? [] : [await readConfigFile(flags.config)];
+  const { data, table: tableOptions } = resolveConfig([...base, flagLayer(files, flags)]);
   const { progress, signal } = session;
   const inspection = await inspectFiles(await withoutOwnFiles(files), {
-    symbols: flags.symbol,
-    from: flags.from,
-    to: flags.to,
-    minSeriesSnapshots: warmup + 1,
+    symbols: data.symbols,
+    from: data.from,
+    to: data.to,
+    table: tableOptions,
+    pauseMinutes: data.pauseMinutes,
+    minSeriesSnapshots: data.warmup + 1,
     skip: skipOwnFiles,
     signal,
     onProgress: progress.reading,

@@ -52,6 +52,7 @@ function defineInspect(command: Command): Command {
   command
     .description('tell what is in files, and what would be dropped and why')
     .argument('<files...>', 'files or folders')
+    .option('--config <file>', 'settings in TOML, of which [data] and [table] apply; flags override them')
     .option('--json', 'print JSON');
   return withSelection(command);
 }

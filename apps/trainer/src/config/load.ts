@@ -3,7 +3,7 @@ import { dirname, resolve } from 'node:path';
 import { parse, stringify, TomlError } from 'smol-toml';
 import type { z } from 'zod';
 import { UsageError } from '../errors.ts';
-import { type Config, configSchema } from './schema.ts';
+import { type Config, columnsSchema, configSchema } from './schema.ts';
 import { flatten, isTable, type Table } from './table.ts';
 
 const MAX_CONFIG_BYTES = 16 * 2 ** 20;
@@ -67,6 +67,10 @@ function suggestion(key: string): string | undefined {
     'data.synthetic',
     'data.from',
     'data.to',
+    'table.timeUnit',
+    'table.timeZone',
+    'table.columns',
+    ...Object.keys(columnsSchema.shape).map((role) => `table.columns.${role}`),
   ];
   const matches = known.filter((candidate) => word(candidate) === word(key));
   return matches.find((match) => match.split('.')[0] === key.split('.')[0]) ?? matches[0];

@@ -1,3 +1,4 @@
+import type { ColumnRole } from '@warpline/order-book';
 import { z } from 'zod';
 import { feeSchema } from './fee.ts';
 
@@ -38,6 +39,38 @@ const data = z.strictObject({
   pauseMinutes: z.number().positive().default(30),
   /** Snapshots at the start of a series that only warm the averages up. */
   warmup: count(MAX_SPAN, 0).default(256),
+});
+
+/** The units that a table's times can be counted in. */
+export const TIME_UNITS = ['s', 'ms', 'us', 'ns'] as const;
+
+const name = z.string().trim().min(1);
+const column = name.optional();
+const levelColumns = z.union([name, z.array(name).min(1)]).optional();
+
+/** The name of the column that plays each role. */
+export const columnsSchema = z.strictObject({
+  time: column,
+  exchangeTime: column,
+  date: column,
+  symbol: column,
+  venue: column,
+  bidPrice: levelColumns,
+  bidSize: levelColumns,
+  askPrice: levelColumns,
+  askSize: levelColumns,
+  tradeVolume: column,
+  tradeTime: column,
+  tradeSize: column,
+  tradeSide: column,
+} satisfies Record<ColumnRole, z.ZodType>);
+
+/** What the user's own tables do not say about themselves. */
+const table = z.strictObject({
+  symbol: name.optional(),
+  timeUnit: z.enum(TIME_UNITS).optional(),
+  timeZone: name.optional(),
+  columns: columnsSchema.optional(),
 });
 
 /** Shares of all rows, in time order. What comes before them trains. */
@@ -201,6 +234,7 @@ export const configSchema = z.strictObject({
   /** The least time between checkpoints. It changes no result. */
   checkpointSeconds: z.number().min(0).default(30),
   data: data.prefault({}),
+  table: table.prefault({}),
   split: split.prefault({}),
   features: features.prefault({}),
   labels: labels.prefault({}),

@@ -10,12 +10,12 @@ function weekdayOf(day: number): number {
 }
 
 /**
- * How many days a year a market trades, given its trading days as YYYYMMDD and the files that it came from. Tardis
- * records markets that never close, whichever days were downloaded.
+ * How many days a year a market trades, given its trading days as YYYYMMDD and the files that it came from. Tardis,
+ * Bybit and Binance have markets that never close, whichever days were downloaded.
  */
 export function tradingDaysPerYear(days: readonly number[], files: Survey['files']): number {
   const weekdays = new Set(days.map(weekdayOf));
-  const neverCloses = files.every(({ format }) => format === 'tardis');
+  const neverCloses = files.every(({ format }) => /^(tardis|bybit|binance)/.test(format));
   if (neverCloses || weekdays.has(SATURDAY)) return 365;
   return weekdays.has(SUNDAY) ? 313 : 252;
 }

@@ -17,6 +17,8 @@ export interface DataDescription
   readonly synthetic: NonNullable<Config['data']['synthetic']> | null;
   readonly firstTime: string;
   readonly lastTime: string;
+  /** Absent if no file of trades was merged. */
+  readonly trades?: Survey['trades'];
   readonly books: (BookLabel & Pick<Survey['books'][number], 'rows' | 'snapshots' | 'dropped'>)[];
 }
 

@@ -5,7 +5,7 @@ import { type DataDescription, FORMAT, type Manifest } from './formats.ts';
 
 /** The manifest of a run on some data. */
 export function createManifest(backend: string, config: Config, survey: Survey): Manifest {
-  const { fingerprint, rows, snapshots, dropped, files, leftOut, skipped } = survey;
+  const { fingerprint, rows, snapshots, dropped, files, trades, leftOut, skipped } = survey;
   const books = survey.books.map((book) => ({
     ...labelOf(book),
     rows: book.rows,
@@ -23,6 +23,7 @@ export function createManifest(backend: string, config: Config, survey: Survey):
     snapshots,
     dropped,
     files,
+    ...(trades.length > 0 && { trades }),
     books,
     leftOut,
     skipped,

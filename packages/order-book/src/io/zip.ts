@@ -2,12 +2,16 @@ import { once } from 'node:events';
 import type { Readable } from 'node:stream';
 import { promisify } from 'node:util';
 import { crc32 } from 'node:zlib';
-import yauzl, { type Entry, type Options, type ZipFile } from 'yauzl';
+import type { Entry, Options, ZipFile } from 'yauzl';
 import { corruptError, formatCount, InputError, limitError } from '../errors.ts';
 import { checkExpansion, LIMITS } from '../limits.ts';
 import type { DataFile } from './file.ts';
 
-const openZip = promisify<string, Options, ZipFile>(yauzl.open);
+/** The library is loaded only once a zip is met, to keep start-up short. */
+async function openZip(path: string, options: Options): Promise<ZipFile> {
+  const { default: yauzl } = await import('yauzl');
+  return promisify<string, Options, ZipFile>(yauzl.open)(path, options);
+}
 
 /** Whether these are the first bytes of a zip archive. */
 export function isZip(start: Buffer): boolean {

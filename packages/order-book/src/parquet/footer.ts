@@ -92,16 +92,14 @@ export async function readFooter(library: Library, handle: FileHandle, file: Dat
   const root = library.parquetSchema(metadata);
   const isFlat = ({ children, element }: SchemaTree): boolean =>
     children.length === 0 && element.repetition_type !== 'REPEATED';
-  const columns = root.children
-    .filter(isFlat)
-    .map(
-      (leaf): ParquetColumn => ({
-        name: leaf.element.name,
-        ...typeOf(leaf.element),
-        schemaPath: [root, leaf],
-        chunks: [],
-      }),
-    );
+  const columns = root.children.filter(isFlat).map(
+    (leaf): ParquetColumn => ({
+      name: leaf.element.name,
+      ...typeOf(leaf.element),
+      schemaPath: [root, leaf],
+      chunks: [],
+    }),
+  );
   const byName = new Map(columns.map((column) => [column.name, column]));
   if (byName.size < columns.length)
     throw new InputError('two columns have the same name. Rename one.', { file: file.name });

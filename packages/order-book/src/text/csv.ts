@@ -1,4 +1,5 @@
-import Papa from 'papaparse';
+import { createRequire } from 'node:module';
+import type Papa from 'papaparse';
 import { InputError } from '../errors.ts';
 import type { DataFile } from '../io/file.ts';
 import { FillerLimit, LIMITS } from '../limits.ts';
@@ -22,13 +23,21 @@ export interface CsvLayout {
 /** The delimiters that are recognised. */
 export const DELIMITERS = [';', '\t', '|', ','];
 
+let library: typeof Papa | undefined;
+
+/** The CSV library, which is loaded on first use to keep start-up short. */
+function papa(): typeof Papa {
+  library ??= createRequire(import.meta.url)('papaparse') as typeof Papa;
+  return library;
+}
+
 function isBlank(cell: string): boolean {
   return cell.trim() === '';
 }
 
 /** The cells of one line, less any blank ones at its end. */
 export function cellsOf(line: string, delimiter: string): string[] {
-  const cells = Papa.parse<string[]>(line, { delimiter, newline: '\n' }).data[0] ?? [];
+  const cells = papa().parse<string[]>(line, { delimiter, newline: '\n' }).data[0] ?? [];
   return cells.slice(0, cells.findLastIndex((cell) => !isBlank(cell)) + 1);
 }
 
@@ -73,7 +82,7 @@ export async function* readCsv(file: DataFile, layout: CsvLayout): AsyncGenerato
   const { delimiter, linesAbove, columns } = layout;
   const last = columns.length - 1;
   // Papa.parse would make a parser for each block, and those keep their rows alive until a full garbage collection.
-  const parser = new Papa.Parser({ delimiter, newline: '\n' });
+  const parser = new (papa().Parser)({ delimiter, newline: '\n' });
 
   const filler = new FillerLimit(file.name);
 

@@ -5,7 +5,7 @@ import { html, type Markup, panel, table } from './markup.ts';
 
 /** What was read, and what was dropped from it and why. */
 export function renderData(data: DataDescription): Markup {
-  const { rows, snapshots, dropped, files, books, leftOut, skipped } = data;
+  const { rows, snapshots, dropped, files, trades = [], books, leftOut, skipped } = data;
   const reasons = (Object.keys(dropped) as (keyof typeof dropped)[]).filter((reason) => dropped[reason] > 0);
   const share = (part: number): string[] => [count(part), percent(part / rows)];
   const fates = table(
@@ -33,6 +33,11 @@ export function renderData(data: DataDescription): Markup {
     ['File', 'Format', 'Rows'],
     [
       ...files.map((file) => [file.name, file.format, count(file.rows)]),
+      ...trades.map((file) => [
+        file.name,
+        `trades, of which ${count(file.merged)} were merged`,
+        count(file.rows),
+      ]),
       ...skipped.map((file) => [file.name, `skipped: ${file.reason}`, '']),
     ],
   );

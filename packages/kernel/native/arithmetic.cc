@@ -7,6 +7,15 @@ namespace wl::kernel {
 namespace {
 
 template <class T>
+const char* type_name() {
+  if constexpr (std::is_same_v<T, Bool>) {
+    return "bool";
+  } else {
+    return dtype_name(dtype_of<T>());
+  }
+}
+
+template <class T>
 using Unsigned = std::make_unsigned_t<T>;
 
 // Integers wrap around, as they do on the GPU.
@@ -81,10 +90,14 @@ class Table {
 
  private:
   template <class Function, class Result, class... Operands>
-  void add(const std::string& name, Result (Function::*)(Operands...) const) {
+  void add(const char* name, Result (Function::*)(Operands...) const) {
     using Last = decltype((static_cast<void>(0), ..., Operands{}));
-    opcodes_.push_back(
-        {name + "." + type_name<Last>() + "." + type_name<Result>(), apply<Function, Result, Operands...>});
+    add(name, type_name<Last>(), type_name<Result>(), apply<Function, Result, Operands...>);
+  }
+
+  // Inlined into every line of the table, this would make the file much slower to compile.
+  [[gnu::noinline]] void add(const char* name, const char* operand, const char* result, Handler handler) {
+    opcodes_.push_back({std::string(name) + "." + operand + "." + result, handler});
   }
 
   Opcodes& opcodes_;

@@ -60,17 +60,6 @@ struct Opcode {
 
 using Opcodes = std::vector<Opcode>;
 
-template <class T>
-std::string type_name() {
-  if constexpr (std::is_same_v<T, Bool>) {
-    return "bool";
-  } else if constexpr (std::is_same_v<T, uint16_t>) {
-    return "u16";
-  } else {
-    return dtype_name(dtype_of<T>());
-  }
-}
-
 // The operations of src/ir/operations.ts that have no expansion, named `operation.operand.result`.
 void add_arithmetic(Opcodes& opcodes);
 

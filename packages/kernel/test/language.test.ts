@@ -312,6 +312,11 @@ const FUNCTIONS = {
       if (count % 7 === 0) return count + i;
     }
   },
+  'so many calls of Math that they become subroutines': ({ x, y }) => {
+    for (let turn = 0; turn < 12; turn++)
+      x = Math.atan2(Math.sin(x), y) / Math.sqrt(2 + y ** turn) + (y % 0.3) / 8;
+    return x;
+  },
   'a long list of functions': ({ x }) => FEATURES.map((feature) => feature(x)),
   'typed arrays': ({ x, k, long }) => {
     const [bytes, floats, histogram] = [new Uint8Array(2), Float32Array.from([x, 0.1]), new Int32Array(64)];

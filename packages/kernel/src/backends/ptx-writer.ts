@@ -16,7 +16,7 @@ import {
 } from '../ir/ir.ts';
 import { OPERATIONS } from '../ir/operations.ts';
 import { ptxType } from '../ir/ptx-rules.ts';
-import { routineName } from '../ir/routines.ts';
+import { type Routine, routineName } from '../ir/routines.ts';
 import { literal, memoryType, type PtxFunction } from './ptx-function.ts';
 import { bindingOffset, numberOffset } from './ptx-parameters.ts';
 import { blockSum } from './ptx-protocols.ts';
@@ -48,6 +48,12 @@ function vectorWidth(block: Block, start: number): number {
   return [4, 2].find(fits) ?? 1;
 }
 
+/** What the instructions may refer to outside their function. */
+export interface KernelInfo {
+  readonly bindings: number;
+  readonly routines: ReadonlyMap<string, Routine>;
+}
+
 /** One of the rows that a thread works on at once. */
 export interface RowCopy {
   /** The registers that hold its step and its index. */
@@ -68,7 +74,7 @@ export class PtxWriter {
 
   constructor(
     private readonly out: PtxFunction,
-    private readonly bindings: number,
+    private readonly kernel: KernelInfo,
     private readonly copy?: RowCopy,
   ) {
     this.#names = copy ? new Map() : out.names;
@@ -146,7 +152,8 @@ export class PtxWriter {
     const { operation, operands } = compute;
     const rule = OPERATIONS[operation].ptx?.(operands[operands.length - 1].type);
     const names = [compute, ...operands].map((value) => this.#name(value));
-    if (!rule) return `call (${names[0]}), ${routineName(compute)}, (${names.slice(1).join(', ')});`;
+    if (!rule || this.kernel.routines.has(routineName(compute)))
+      return `call (${names[0]}), ${routineName(compute)}, (${names.slice(1).join(', ')});`;
     return rule.includes('$')
       ? rule.replace(/\$(\d)/g, (_, index) => names[index])
       : `${rule} ${names.join(', ')};`;
@@ -156,7 +163,7 @@ export class PtxWriter {
     const { source } = parameter;
     const name = this.#name(parameter);
     if (typeof source === 'number')
-      return `ld.param.f64 ${name}, [launch+${numberOffset(this.bindings, source)}];`;
+      return `ld.param.f64 ${name}, [launch+${numberOffset(this.kernel.bindings, source)}];`;
     return `mov.s32 ${name}, ${source === 'step' || source === 'row' ? this.copy?.[source] : `%${source}`};`;
   }
 

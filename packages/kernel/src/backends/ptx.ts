@@ -7,7 +7,7 @@ import { chooseRoutines, type Routine } from '../ir/routines.ts';
 import { PtxFunction } from './ptx-function.ts';
 import { EXTENT, numberOffset } from './ptx-parameters.ts';
 import { raiseFault } from './ptx-protocols.ts';
-import { isFixedAccess, PtxWriter } from './ptx-writer.ts';
+import { isFixedAccess, type KernelInfo, PtxWriter } from './ptx-writer.ts';
 
 /** How threads get their rows. */
 export type Schedule = keyof typeof SCHEDULES;
@@ -64,7 +64,7 @@ class KernelWriter {
 
   constructor(
     private readonly program: Program,
-    private readonly layout: Layout,
+    private readonly layout: Layout & KernelInfo,
   ) {
     this.#earlyLoads = program.body.filter(
       (each): each is Load => each.kind === 'load' && isFixedAccess(each),
@@ -81,7 +81,7 @@ class KernelWriter {
 
   write(): void {
     const { out, program, layout } = this;
-    const writer = new PtxWriter(out, layout.bindings);
+    const writer = new PtxWriter(out, layout);
     const startRows = (): StartedRow[] => Array.from({ length: this.unroll }, (_, copy) => this.#start(copy));
     if (SCHEDULES[layout.schedule].hasSteps) {
       const goesOn = out.register('bool');
@@ -114,7 +114,7 @@ class KernelWriter {
       out.line(`add.u32 ${row}, %lane, ${laneOffset};`);
       out.line(`setp.lt.u32 ${exists}, ${row}, %rows;`);
     }
-    const writer = new PtxWriter(out, layout.bindings, { step, row, laneOffset, stepOffset });
+    const writer = new PtxWriter(out, layout, { step, row, laneOffset, stepOffset });
     writer.block(this.#earlyLoads, `@${exists} `);
     return { writer, row, exists };
   }
@@ -140,7 +140,7 @@ function writeRoutine(name: string, { parameters, result, body }: Routine): stri
     out.names.set(variable, `%parameter${index}`);
     return `.reg .${variable.type} %parameter${index}`;
   });
-  new PtxWriter(out, 0).block(body);
+  new PtxWriter(out, { bindings: 0, routines: new Map() }).block(body);
   return out.define(`.func (${returned}) ${name}(${given.join(', ')})`, '.reg .b32 %zero; mov.u32 %zero, 0;');
 }
 
@@ -169,7 +169,7 @@ const withoutNaNModifiers = (code: string): string =>
 
 export function toPtx(program: Program, layout: Layout): Ptx {
   const routines = chooseRoutines(program);
-  const kernel = new KernelWriter(expand(program, routines), layout);
+  const kernel = new KernelWriter(expand(program, routines), { ...layout, routines });
   kernel.write();
   const lanesPerThread = layout.schedule === 'manyLanes' ? kernel.unroll : 1;
   const functions = [...routines].map(([name, routine]) => writeRoutine(name, routine)).join('');

@@ -12,7 +12,7 @@ import {
   type Program,
   type Value,
 } from './ir.ts';
-import { OPERATIONS } from './operations.ts';
+import { expandOperation } from './operations.ts';
 import { type Routine, routineName } from './routines.ts';
 
 /** Copies blocks through a new builder, which simplifies and shares what the expansions have in common. */
@@ -42,9 +42,9 @@ class Expander {
     switch (instruction.kind) {
       case 'compute': {
         const operands = instruction.operands.map((operand) => this.#copyOf(operand));
-        const { expand } = OPERATIONS[instruction.operation];
-        const isExpanded = expand && !this.routines.has(routineName(instruction));
-        return isExpanded ? expand(builder, ...operands) : builder.op[instruction.operation](...operands);
+        const { operation } = instruction;
+        const isCall = this.routines.has(routineName(instruction));
+        return isCall ? builder.op[operation](...operands) : expandOperation(builder, operation, operands);
       }
       case 'parameter':
         return builder.parameter(instruction.source);

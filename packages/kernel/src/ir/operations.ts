@@ -325,3 +325,12 @@ export const OPERATIONS: Record<OperationName, Operation> = {
     },
   },
 };
+
+/** Appends an operation as primitives. */
+export function expandOperation(
+  builder: Builder,
+  operation: OperationName,
+  operands: readonly Value[],
+): Value {
+  return OPERATIONS[operation].expand?.(builder, ...operands) ?? builder.op[operation](...operands);
+}

@@ -1,8 +1,8 @@
 // Math functions as subroutines. The driver takes time in proportion to the code that it compiles, so a
-// program with many calls of `Math` has one copy of each function that it uses often.
+// program with many divisions and calls of `Math` has one copy of each function that it uses often.
 import { Builder } from './builder.ts';
 import { type Block, type Compute, instructionsOf, type Program, type Variable } from './ir.ts';
-import { OPERATIONS } from './operations.ts';
+import { expandOperation, OPERATIONS, type OperationName } from './operations.ts';
 
 export interface Routine {
   readonly parameters: readonly Variable[];
@@ -11,28 +11,31 @@ export interface Routine {
 }
 
 // Below these counts, expanding every call compiles quickly enough, and runs a little faster.
-const MIN_CALLS_IN_ALL = 20;
+const MIN_CALLS_IN_ALL = 40;
 const MIN_CALLS_OF_ONE = 3;
 
 export const routineName = ({ operation, type }: Compute): string => `routine_${operation}_${type}`;
 
-const isMathCall = ({ operation }: Compute): boolean =>
-  OPERATIONS[operation].expand !== undefined && operation !== 'chain' && operation !== 'stopGradient';
+// The assembler expands a correctly rounded quotient or root into branches of its own.
+const isCostly = (operation: OperationName): boolean =>
+  OPERATIONS[operation].expand
+    ? operation !== 'chain' && operation !== 'stopGradient'
+    : operation === 'div' || operation === 'sqrt';
 
 function routineFor({ operation, operands, type }: Compute): Routine {
   const builder = new Builder();
   const parameters = operands.map((): Variable => ({ type }));
-  const value = OPERATIONS[operation].expand?.(
+  const value = expandOperation(
     builder,
-    ...parameters.map((parameter) => builder.read(parameter)),
+    operation,
+    parameters.map((parameter) => builder.read(parameter)),
   );
-  const result = builder.variable(type, value ?? 0);
-  return { parameters, result, body: builder.block };
+  return { parameters, result: builder.variable(type, value), body: builder.block };
 }
 
 export function chooseRoutines(program: Program): Map<string, Routine> {
   const calls = instructionsOf(program).filter(
-    (each): each is Compute => each.kind === 'compute' && isMathCall(each),
+    (each): each is Compute => each.kind === 'compute' && isCostly(each.operation),
   );
   const routines = new Map<string, Routine>();
   if (calls.length < MIN_CALLS_IN_ALL) return routines;

@@ -4,44 +4,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { survey, syntheticMarket, writeDbn } from '@warpline/order-book';
-
-interface Result {
-  input: string;
-  rows: number;
-  'survey s': number;
-  'read s': number;
-  /** Over both passes together. */
-  'rows per second': number;
-  /** The process's peak so far. */
-  'peak MiB': number;
-}
-
-function secondsSince(start: number): number {
-  return Math.round(performance.now() - start) / 1000;
-}
-
-async function load(input: string, path: string, fingerprint?: string): Promise<Result> {
-  let start = performance.now();
-  const data = await survey([path]);
-  const surveySeconds = secondsSince(start);
-  start = performance.now();
-  let snapshots = 0;
-  for await (const chunk of data.chunks({ reuse: true })) snapshots += chunk.count;
-  const readSeconds = secondsSince(start);
-
-  if (snapshots !== data.snapshots)
-    throw new Error(`${input}: ${snapshots} of ${data.snapshots} snapshots came`);
-  if (fingerprint && data.fingerprint !== fingerprint)
-    throw new Error(`${input} differs from what was written`);
-  return {
-    input,
-    rows: data.rows,
-    'survey s': surveySeconds,
-    'read s': readSeconds,
-    'rows per second': Math.round(data.rows / (surveySeconds + readSeconds)),
-    'peak MiB': Math.round(process.resourceUsage().maxRSS / 1024),
-  };
-}
+import { load, type Result, secondsSince } from './measure.ts';
 
 async function loadGenerated(folder: string, rows: number): Promise<Result[]> {
   const path = join(folder, `${rows}.dbn`);

@@ -1,5 +1,5 @@
+import { fromRows, survey } from '@warpline/order-book';
 import { expect, test } from 'vitest';
-import { fromRows, survey } from '../src/index.ts';
 
 const START = 1_719_792_000_000_000_000n;
 

@@ -54,8 +54,8 @@ export async function tardisSource(table: Table): Promise<RowSource> {
         batch.book[row] = books.index();
         batch.time[row] = reader.time(columns.time, 'microseconds');
         batch.exchangeTime[row] = reader.optionalTime(columns.exchangeTime, 'microseconds');
-        readLevels(reader, levels, batch, row, false);
       },
+      decodeColumns: (block, batch) => readLevels(reader, block, levels, batch, false),
     };
   }
   return {

@@ -6,7 +6,7 @@ import { InputError } from '../errors.ts';
 import { checkFileType, detectSource, hasHeader, openBinanceTable } from '../formats/detect.ts';
 import { lobsterSource } from '../formats/lobster.ts';
 import { type LobsterName, parseLobsterName } from '../formats/lobster-files.ts';
-import { hasSymbolInName, symbolFromPath } from '../formats/own/file-symbol.ts';
+import { symbolFromPath } from '../formats/own/file-symbol.ts';
 import { checkTableOptions, type TableOptions } from '../formats/own/options.ts';
 import { binanceSource, parseBinanceName } from '../formats/updates/binance.ts';
 import { type DataFile, isEmptyArchive } from '../io/file.ts';
@@ -21,7 +21,7 @@ export interface OpenOptions {
   skip?: SkipEntry;
   /** What your own tables do not say about themselves. */
   table?: TableOptions;
-  /** If this is one symbol, it also names a table whose columns and file name do not. */
+  /** If this is one symbol, it also names a table that has no symbol column, unless the paths name several. */
   symbols?: readonly string[];
   /** Stops the search, which then rejects with the signal's reason. */
   signal?: AbortSignal;
@@ -74,7 +74,7 @@ function missingPartner(file: DataFile, { partner }: LobsterName): InputError {
   return new InputError(reason, { file: file.name });
 }
 
-/** Lets the one selected symbol name the tables, unless their paths name symbols from which it could select. */
+/** Lets the one selected symbol name the tables, unless their paths name several symbols from which it could select. */
 function withSelectedSymbol(
   table: TableOptions,
   symbols: OpenOptions['symbols'],
@@ -86,10 +86,8 @@ function withSelectedSymbol(
     !isListOf(symbols, (symbol) => typeof symbol === 'string')
   )
     return table;
-  const names = files.map(({ name }) => name);
-  return names.some(hasSymbolInName) || new Set(names.map(symbolFromPath)).size > 1
-    ? table
-    : { ...table, symbol: symbols[0] };
+  const symbolsInPaths = new Set(files.map(({ name }) => symbolFromPath(name)));
+  return symbolsInPaths.size > 1 ? table : { ...table, symbol: symbols[0] };
 }
 
 /** Finds the data files in the inputs, and chooses a reader for each. A file given twice is opened once. */

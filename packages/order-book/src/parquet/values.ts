@@ -25,6 +25,17 @@ export function toValues(storage: ColumnType['storage'], data: DecodedArray): Va
   return values;
 }
 
+/** Turns 64-bit integers into floats, in place, if they are all small, as sizes are and times are not. */
+export function narrow(values: Values): Values {
+  if (!(values instanceof BigInt64Array)) return values;
+  const halves = new Int32Array(values.buffer);
+  for (let low = 0; low < halves.length; low += 2)
+    if (halves[low + 1] !== 0 || halves[low] >>> 29 !== 0) return values;
+  const numbers = new Float64Array(values.buffer);
+  for (let row = 0; row < numbers.length; row++) numbers[row] = halves[2 * row];
+  return numbers;
+}
+
 function checkIndex(index: number, length: number): void {
   if (!(index >= 0 && index < length)) throw new Error('a value is missing from its dictionary');
 }

@@ -11,6 +11,8 @@ export interface RowBlock {
   readonly count: number;
   /** The share of the file read so far. */
   readonly progress: number;
+  /** For each row, a number of its first cells that are known to equal those of the row before. */
+  readonly repeats?: Int32Array;
   /** Where a row is in the file, such as `line 12`. */
   place(row: number): string;
   /** One cell as text. */

@@ -28,8 +28,6 @@ export class BookColumns {
     const symbol = columns.symbol === undefined ? defaults.symbol : this.name(columns.symbol);
     const venue = columns.venue === undefined ? defaults.venue : this.name(columns.venue);
     if (this.lastIndex < 0 || symbol !== this.lastSymbol || venue !== this.lastVenue) {
-      this.lastSymbol = symbol;
-      this.lastVenue = venue;
       // A saved copy may have lost the letter case.
       this.lastIndex = this.list.indexOf({
         ...defaults,
@@ -37,6 +35,9 @@ export class BookColumns {
         venue: venue.toLowerCase(),
       });
     }
+    // Equal strings compare fastest if they are the same one.
+    this.lastSymbol = symbol;
+    this.lastVenue = venue;
     return this.lastIndex;
   }
 

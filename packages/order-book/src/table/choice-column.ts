@@ -3,8 +3,9 @@ import type { RowReader } from './row-reader.ts';
 /** A column in which each cell is one of a few words, in any letter case. */
 export class ChoiceColumn<T> {
   private readonly meanings: Map<string, T>;
-  private lastText: string | undefined;
-  private lastMeaning!: T;
+  /** The spellings met so far, and their meanings. There are so few that a search beats a hash. */
+  private readonly texts: string[] = [];
+  private readonly known: T[] = [];
 
   constructor(
     private readonly reader: RowReader,
@@ -20,12 +21,13 @@ export class ChoiceColumn<T> {
   /** The meaning of the current row's cell. */
   read(): T {
     const text = this.reader.text(this.column);
-    if (text === this.lastText) return this.lastMeaning;
-    const meaning = this.meanings.get(text) ?? this.meanings.get(text.toLowerCase());
+    for (let index = 0; index < this.texts.length; index++)
+      if (this.texts[index] === text) return this.known[index];
+    const meaning = this.meanings.get(text.toLowerCase());
     if (meaning === undefined)
       throw this.reader.inputError(this.column, `is not ${this.expected}. Fix or remove the line.`);
-    this.lastText = text;
-    this.lastMeaning = meaning;
+    this.texts.push(text);
+    this.known.push(meaning);
     return meaning;
   }
 }

@@ -1,8 +1,11 @@
 import { LEVELS, type RowBatch, SLOTS } from '../rows.ts';
+import { NOT_PLAIN, type RowBlock } from './block.ts';
 import { MAX_SIZE, type RowReader } from './row-reader.ts';
 
 /** The columns of one level, and its slot in a batch's row. */
 export type LevelColumn = { slot: number; price: number; size: number };
+
+const TILE_ROWS = 64;
 
 /** Pairs each side's price and size columns, which are listed best first. */
 export function levelsOf(sides: { prices: number[]; sizes: number[] }[]): LevelColumn[] {
@@ -18,35 +21,51 @@ export function levelPositions(levels: LevelColumn[]): number[] {
   return levels.flatMap(({ price, size }) => [price, size]);
 }
 
+/** Reads a level of the current row that is empty, or that is not written plainly. */
+function readUnusualLevel(
+  reader: RowReader,
+  level: LevelColumn,
+  batch: RowBatch,
+  slot: number,
+  isPadded: boolean,
+): void {
+  const price = reader.number(level.price);
+  const given = reader.number(level.size);
+  if (Number.isNaN(price) && given > 0)
+    throw reader.inputError(level.price, 'is missing, though the level has a size. Fix or remove the line.');
+  const isBlank = Number.isNaN(price) || (isPadded && price === 0 && Number.isNaN(given));
+  const size = isBlank ? 0 : reader.amount(level.size);
+  batch.price[slot] = isPadded && size === 0 ? Number.NaN : price;
+  batch.size[slot] = size;
+}
+
 /**
- * Reads the current row's levels into a batch. With `isPadded`, a level is also empty if its size is 0, or if its
- * price is 0 and it has no size.
+ * Reads a block's levels into a batch. With `isPadded`, a level is also empty if its size is 0, or if its price is 0
+ * and it has no size.
  */
 export function readLevels(
   reader: RowReader,
+  block: RowBlock,
   levels: LevelColumn[],
-  { price: prices, size: sizes }: RowBatch,
-  row: number,
+  batch: RowBatch,
   isPadded: boolean,
 ): void {
-  const start = row * SLOTS;
-  if (levels.length < SLOTS) for (let slot = 0; slot < SLOTS; slot++) prices[start + slot] = Number.NaN;
-  for (let index = 0; index < levels.length; index++) {
-    const level = levels[index];
-    let price = reader.number(level.price);
-    let size = reader.number(level.size);
-    if (Number.isNaN(price)) {
-      if (size > 0)
-        throw reader.inputError(
-          level.price,
-          'is missing, though the level has a size. Fix or remove the line.',
-        );
-      size = 0;
-    } else if (!(size > 0 && size < MAX_SIZE)) {
-      size = isPadded && price === 0 && Number.isNaN(size) ? 0 : reader.amount(level.size);
-      if (isPadded) price = Number.NaN;
+  const { count } = block;
+  const { price, size } = batch;
+  if (levels.length < SLOTS) price.fill(Number.NaN, 0, count * SLOTS);
+  // Each level is written into every row, so the rows are taken a few at a time, which stay in the cache.
+  for (let start = 0; start < count; start += TILE_ROWS) {
+    const end = Math.min(count, start + TILE_ROWS);
+    for (const level of levels) {
+      const prices = reader.plainNumbers(level.price);
+      const sizes = reader.plainNumbers(level.size);
+      for (let row = start, slot = start * SLOTS + level.slot; row < end; row++, slot += SLOTS) {
+        price[slot] = prices[row];
+        size[slot] = sizes[row];
+        if (Math.abs(prices[row]) < NOT_PLAIN && sizes[row] > 0 && sizes[row] < MAX_SIZE) continue;
+        reader.moveTo(block, row);
+        readUnusualLevel(reader, level, batch, slot, isPadded);
+      }
     }
-    prices[start + level.slot] = price;
-    sizes[start + level.slot] = size;
   }
 }

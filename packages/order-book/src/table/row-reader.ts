@@ -79,6 +79,12 @@ export class RowReader {
     });
   }
 
+  /** Whether the row is known to equal the one before it, up to and including a column. */
+  repeats(column: number): boolean {
+    const { repeats } = this.block;
+    return repeats !== undefined && column < repeats[this.row];
+  }
+
   text(column: number): string {
     this.texts[column] ??= this.block.texts(column);
     return this.texts[column][this.row];
@@ -98,9 +104,14 @@ export class RowReader {
     }
   }
 
+  /** A whole column of the current block, as {@link RowBlock.numbers} gives it. */
+  plainNumbers(column: number): Float64Array {
+    return this.numbers[column] ?? this.convertNumbers(column);
+  }
+
   /** A number, or NaN for an empty cell or a magnitude of at least `placeholder`. */
   number(column: number, placeholder = Number.POSITIVE_INFINITY): number {
-    const value = (this.numbers[column] ?? this.convertNumbers(column))[this.row];
+    const value = this.plainNumbers(column)[this.row];
     return Math.abs(value) >= placeholder ? this.parseNumber(column, placeholder) : value;
   }
 
@@ -146,7 +157,7 @@ export class RowReader {
   /** Reads an extra column of a whole block. True and false are 1 and 0. */
   readExtra(block: RowBlock, column: number, values: Float32Array): void {
     this.moveTo(block, 0);
-    const plain = this.numbers[column] ?? this.convertNumbers(column);
+    const plain = this.plainNumbers(column);
     for (; this.row < block.count; this.row++) {
       const isWord = Math.abs(plain[this.row]) === Number.POSITIVE_INFINITY && isBoolean(this.text(column));
       const value = isWord ? Number(/^t/i.test(this.text(column))) : this.number(column);

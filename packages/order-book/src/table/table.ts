@@ -29,6 +29,8 @@ export interface RowDecoder {
   readonly books: readonly Book[];
   /** Writes the reader's current row as row `row` of the batch. */
   decode(batch: RowBatch, row: number): void;
+  /** Then writes whatever it reads for a whole block at once. */
+  decodeColumns?(block: RowBlock, batch: RowBatch): void;
 }
 
 /** Positions of columns, in any nesting of objects and lists. */
@@ -97,6 +99,7 @@ function decodeBlock(block: RowBlock, reader: RowReader, decoder: RowDecoder, ba
     reader.moveTo(block, row);
     decoder.decode(batch, row);
   }
+  decoder.decodeColumns?.(block, batch);
 }
 
 /**
@@ -115,7 +118,7 @@ export async function* decodeTable(
   for await (const { reader, block } of readTable(table, [columns, extra], signal)) {
     decoder ??= createDecoder(reader);
     if (!batch || batch.capacity < block.count)
-      batch = new RowBatch(decoder.books, 2 * block.count).withExtraColumns(extra.length);
+      batch = new RowBatch(decoder.books, Math.ceil(1.25 * block.count)).withExtraColumns(extra.length);
     decodeBlock(block, reader, decoder, batch);
     for (const [index, column] of extra.entries()) reader.readExtra(block, column, batch.extra[index]);
     yield batch;

@@ -1,11 +1,9 @@
 import { NOT_PLAIN, type RowBlock } from '../table/block.ts';
 import { Instant } from '../time.ts';
+import type { Cells } from './find-cells.ts';
 import { MAX_SIMPLE_LENGTH, POWERS_OF_TEN } from './numbers.ts';
 import { type TimeUnit, UNIT_DECIMALS } from './times.ts';
 
-const LINE_FEED = 10;
-const CARRIAGE_RETURN = 13;
-const QUOTE = 34;
 const MINUS = 45;
 const POINT = 46;
 const ZERO = 48;
@@ -13,8 +11,6 @@ const ZERO = 48;
 const SECONDS_DIGITS = 10;
 /** How many of a column's different texts are remembered, so that they need not be decoded again. */
 const REMEMBERED_TEXTS = 4;
-
-let scratch = new Int32Array(0);
 
 /** Reads digits as a number, or returns -1 if there is anything else. */
 function readDigits(bytes: Buffer, start: number, end: number): number {
@@ -32,68 +28,24 @@ function areEqual(bytes: Buffer, first: number, second: number, length: number):
   return true;
 }
 
-/**
- * Finds where each cell starts, with one more entry per row for the end of its last cell. Returns undefined if there
- * is a quote, a lone carriage return, or a line of another width.
- */
-function findCells(bytes: Buffer, delimiter: number, width: number): Int32Array | undefined {
-  if (scratch.length < 2 * bytes.length + 2) scratch = new Int32Array(4 * bytes.length + 2);
-  const starts = scratch;
-  let count = 1;
-  let rowEnd = width;
-  starts[0] = 0;
-  for (let at = 0; at < bytes.length; at++) {
-    const byte = bytes[at];
-    if (byte === delimiter) starts[count++] = at + 1;
-    else if (byte <= QUOTE) {
-      if (byte === LINE_FEED || byte === CARRIAGE_RETURN) {
-        if (count !== rowEnd) return undefined;
-        starts[count++] = at + 1;
-        if (byte === CARRIAGE_RETURN && bytes[++at] !== LINE_FEED) return undefined;
-        starts[count++] = at + 1;
-        rowEnd += width + 1;
-      } else if (byte === QUOTE) return undefined;
-    }
-  }
-  return starts[count - 1] === bytes.length && count + width - 1 === rowEnd
-    ? starts.slice(0, count - 1)
-    : undefined;
-}
-
 /** Lines of CSV that need no unquoting. They are read in place, which is several times faster than splitting them. */
 export class ByteBlock implements RowBlock {
   readonly count: number;
+  readonly repeats: Int32Array;
+  private readonly starts: Int32Array;
+  /** The number of entries of `starts` per row. */
+  private readonly stride: number;
 
-  private constructor(
+  constructor(
     private readonly bytes: Buffer,
-    private readonly starts: Int32Array,
-    /** The number of entries of `starts` per row. */
-    private readonly stride: number,
+    { starts, repeats }: Cells,
     private readonly firstLine: number,
     readonly progress: number,
   ) {
-    this.count = starts.length / stride;
-  }
-
-  /**
-   * Returns undefined unless every line has `width` unquoted cells, of which one starts with a digit. That rules
-   * out empty rows and most headers.
-   */
-  static of(
-    bytes: Buffer,
-    delimiter: string,
-    width: number,
-    firstLine: number,
-    progress: number,
-  ): ByteBlock | undefined {
-    const starts = findCells(bytes, delimiter.charCodeAt(0), width);
-    if (!starts?.length) return undefined;
-    for (let row = 0; row < starts.length; row += width + 1) {
-      let column = 0;
-      while (column < width && (bytes[starts[row + column]] - ZERO) >>> 0 > 9) column++;
-      if (column === width) return undefined;
-    }
-    return new ByteBlock(bytes, starts, width + 1, firstLine, progress);
+    this.count = repeats.length;
+    this.repeats = repeats;
+    this.starts = starts;
+    this.stride = starts.length / repeats.length;
   }
 
   place(row: number): string {
@@ -106,11 +58,15 @@ export class ByteBlock implements RowBlock {
   }
 
   texts(column: number): string[] {
-    const { bytes, starts, stride, count } = this;
+    const { bytes, starts, repeats, stride, count } = this;
     const texts = new Array<string>(count);
     const remembered: number[] = [];
     let decoded = 0;
     for (let row = 0; row < count; row++) {
+      if (column < repeats[row]) {
+        texts[row] = texts[row - 1];
+        continue;
+      }
       const start = starts[row * stride + column];
       const length = starts[row * stride + column + 1] - 1 - start;
       let same = -1;
@@ -126,9 +82,13 @@ export class ByteBlock implements RowBlock {
   }
 
   numbers(column: number, hasPoint: boolean): Float64Array {
-    const { bytes, starts, stride, count } = this;
+    const { bytes, starts, repeats, stride, count } = this;
     const numbers = new Float64Array(count);
     for (let row = 0, index = column; row < count; row++, index += stride) {
+      if (column < repeats[row]) {
+        numbers[row] = numbers[row - 1];
+        continue;
+      }
       const end = starts[index + 1] - 1;
       const isNegative = bytes[starts[index]] === MINUS;
       const start = starts[index] + (isNegative ? 1 : 0);
@@ -150,21 +110,25 @@ export class ByteBlock implements RowBlock {
   }
 
   times(column: number, unit: TimeUnit): BigInt64Array {
-    const { bytes, starts, stride, count } = this;
+    const { bytes, starts, repeats, stride, count } = this;
     const times = new BigInt64Array(count);
     const halves = new Uint32Array(times.buffer);
     const length = SECONDS_DIGITS + UNIT_DECIMALS[unit];
     const scale = POWERS_OF_TEN[9 - UNIT_DECIMALS[unit]];
     const time = new Instant();
     for (let row = 0, index = column; row < count; row++, index += stride) {
+      if (column < repeats[row]) {
+        times[row] = times[row - 1];
+        continue;
+      }
       const start = starts[index];
       if (starts[index + 1] - 1 - start !== length || (bytes[start] - ZERO - 1) >>> 0 > 7) continue;
       // Ten digits do not fit in the small integers that V8 computes with fastest.
       const upper = readDigits(bytes, start, start + 5);
       const lower = readDigits(bytes, start + 5, start + SECONDS_DIGITS);
       const fraction = readDigits(bytes, start + SECONDS_DIGITS, start + length);
-      if ((upper | lower | fraction) >= 0)
-        time.setSeconds(upper * 1e5 + lower, fraction * scale).store(halves, row);
+      if ((upper | lower | fraction) < 0) continue;
+      time.setSeconds(upper * 1e5 + lower, fraction * scale).store(halves, row);
     }
     return times;
   }

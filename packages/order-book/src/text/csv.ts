@@ -6,6 +6,7 @@ import { FillerLimit, LIMITS } from '../limits.ts';
 import type { RowBlock } from '../table/block.ts';
 import { columnName, type Table } from '../table/table.ts';
 import { ByteBlock } from './byte-block.ts';
+import { findCells } from './find-cells.ts';
 import { readTextBlocks, splitLines } from './lines.ts';
 import { StringBlock } from './string-block.ts';
 
@@ -120,16 +121,17 @@ export async function* readCsv(file: DataFile, layout: CsvLayout): AsyncGenerato
     return block;
   }
 
-  // A ByteBlock would take a repeated header for a row, if one of its names starts with a digit.
+  // findCells would take a repeated header for a row, if one of its names starts with a digit.
   const mayBePlain = !columns.some((name) => /^\d/.test(name));
   let first = 1;
   for await (const { bytes, progress } of readTextBlocks(file)) {
     const isPlain = mayBePlain && first > linesAbove && bytes.length <= LIMITS.lineLength;
-    let block: RowBlock | undefined = isPlain
-      ? ByteBlock.of(bytes, delimiter, columns.length, first, progress)
-      : undefined;
-    if (block) first += block.count;
-    else {
+    const cells = isPlain && findCells(bytes, delimiter.charCodeAt(0), columns.length);
+    let block: RowBlock;
+    if (cells) {
+      block = new ByteBlock(bytes, cells, first, progress);
+      first += block.count;
+    } else {
       const lines = splitLines(bytes, first, file.name);
       block = parseLines(lines, first, progress);
       first += lines.length;

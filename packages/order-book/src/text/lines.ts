@@ -18,6 +18,7 @@ export interface TextBlock {
 }
 
 const BLOCK_BYTES = 1 << 16;
+const READ_BYTES = 4 * BLOCK_BYTES;
 /** UTF-8 takes up to three bytes for each character of a string. */
 const MAX_LINE_BYTES = 3 * LIMITS.lineLength + 8;
 
@@ -30,12 +31,14 @@ function wholeLength(bytes: Buffer): number {
 /** Streams a file in blocks that end where a line does, unless that line is too long. */
 export async function* readTextBlocks(file: DataFile): AsyncGenerator<TextBlock> {
   let held = Buffer.alloc(0);
-  for await (const { bytes, progress } of contents(file, BLOCK_BYTES)) {
-    held = Buffer.concat([held, bytes]);
-    if (held.length < BLOCK_BYTES) continue;
-    const length = wholeLength(held) || (held.length > MAX_LINE_BYTES ? held.length : 0);
-    if (length > 0) yield { bytes: held.subarray(0, length), progress };
-    held = held.subarray(length);
+  for await (const { bytes, progress } of contents(file, READ_BYTES)) {
+    for (let start = 0; start < bytes.length; start += BLOCK_BYTES) {
+      held = Buffer.concat([held, bytes.subarray(start, start + BLOCK_BYTES)]);
+      if (held.length < BLOCK_BYTES) continue;
+      const length = wholeLength(held) || (held.length > MAX_LINE_BYTES ? held.length : 0);
+      if (length > 0) yield { bytes: held.subarray(0, length), progress };
+      held = held.subarray(length);
+    }
   }
   if (held.length > 0) yield { bytes: held, progress: 1 };
 }

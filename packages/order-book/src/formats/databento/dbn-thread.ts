@@ -1,8 +1,8 @@
-import { on } from 'node:events';
 import { availableParallelism } from 'node:os';
-import { MessageChannel, type MessagePort, Worker } from 'node:worker_threads';
+import { MessageChannel, type MessagePort } from 'node:worker_threads';
 import { InputError } from '../../errors.ts';
 import type { DataFile } from '../../io/file.ts';
+import { ThreadGroup } from '../../io/threads.ts';
 import type { Book, RowBatch } from '../../rows.ts';
 import type { NormalizedLevels } from '../../series/levels.ts';
 import { allocateSlot, openSlot, type RingSlotMemory, type WorkerMessage } from './dbn-ring.ts';
@@ -16,11 +16,6 @@ export interface WorkerTask {
 
 /** More decoders would only wait for the main thread, which builds the series. */
 const MAX_DECODER_THREADS = 4;
-
-function startThread(task: WorkerTask): Worker {
-  const options = { workerData: task, transferList: task.ports, execArgv: [] };
-  return new Worker(new URL('./dbn-worker.js', import.meta.url), options);
-}
 
 /**
  * Decodes a DBN file on worker threads. A dispatcher scans the records and sends batches in turn to the decoders,
@@ -38,37 +33,29 @@ export async function* decodeOnThreads(
   for (const { batch, levels } of slots) ready.set(batch, levels);
 
   const channels = Array.from({ length: count }, () => new MessageChannel());
-  const dispatcher = startThread({
-    ring,
-    ports: channels.map(({ port1 }) => port1),
-    file: { name, path, size },
-  });
-  const decoders = channels.map(({ port2 }) => startThread({ ring, ports: [port2] }));
-  const threads = [dispatcher, ...decoders];
-  const crash = new AbortController();
-  for (const thread of threads) thread.on('error', (error) => crash.abort(error));
-  const stop = signal ? AbortSignal.any([crash.signal, signal]) : crash.signal;
-  const inboxes = decoders.map((thread) => on(thread, 'message', { signal: stop }));
+  const tasks: WorkerTask[] = [
+    ...channels.map(({ port2 }) => ({ ring, ports: [port2] })),
+    { ring, ports: channels.map(({ port1 }) => port1), file: { name, path, size } },
+  ];
+  const dispatcher = count;
+  const group = new ThreadGroup<WorkerMessage>(
+    new URL('./dbn-worker.js', import.meta.url),
+    tasks.map((task) => ({ workerData: task, transferList: task.ports })),
+    signal,
+  );
   try {
     for (let turn = 0; ; turn++) {
-      const [message]: WorkerMessage[] = (await inboxes[turn % count].next()).value;
+      const message = await group.receive(turn % count);
       if (message.kind === 'end') return;
       if (message.kind === 'error') throw new InputError(message.reason, message.location);
       const { batch } = slots[message.slot];
       books.push(...message.newBooks);
       batch.count = message.count;
       batch.progress = message.progress;
-      // A caller that abandons the iteration must not keep the process alive.
-      for (const thread of threads) thread.unref();
       yield batch;
-      for (const thread of threads) thread.ref();
-      dispatcher.postMessage('free');
+      group.send(dispatcher, 'free');
     }
-  } catch (error) {
-    signal?.throwIfAborted();
-    throw error;
   } finally {
-    for (const thread of threads) thread.ref();
-    await Promise.all(threads.map((thread) => thread.terminate()));
+    await group.stop();
   }
 }

@@ -54,9 +54,9 @@ export async function bookTableSource(table: Table, options: TableOptions): Prom
       books: rowKeys.bookColumns.books,
       decode(batch, row) {
         rowKeys.decode(batch, row);
-        readLevels(reader, levels, batch, row, true);
         if (trade !== undefined) readTrade(reader, trade, batch, row);
       },
+      decodeColumns: (block, batch) => readLevels(reader, block, levels, batch, true),
     };
   }
   return {

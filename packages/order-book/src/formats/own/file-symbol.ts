@@ -1,4 +1,4 @@
-import { basename, resolve, sep } from 'node:path';
+import { resolve, sep } from 'node:path';
 
 const EXTENSIONS = /(\.(csv|tsv|txt|parquet|pq|snappy|gz|gzip|zst|zstd|zip))+$/i;
 /** Tardis names its files EXCHANGE_TYPE_DATE_SYMBOL. */
@@ -30,11 +30,6 @@ function symbolIn(name: string): string {
     .replace(/[-_.()]* [-_.() ]*/g, ' ')
     .replace(/^[-_. ]+|[-_. ]+$/g, '')
     .replaceAll(' ', '_');
-}
-
-/** Whether a file's own name says which instrument it holds. */
-export function hasSymbolInName(path: string): boolean {
-  return symbolIn(basename(path)) !== '';
 }
 
 /** The symbol in a file's name, or else in the name of the nearest folder that has one. */

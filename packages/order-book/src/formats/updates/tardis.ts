@@ -2,7 +2,7 @@ import type { RowSource } from '../../rows.ts';
 import type { BookColumns } from '../../table/book-columns.ts';
 import { booleanColumn, type ChoiceColumn } from '../../table/choice-column.ts';
 import type { RowReader } from '../../table/row-reader.ts';
-import { readTable, requireColumn, type Table } from '../../table/table.ts';
+import { positionsOf, readTable, requireColumn, type Table } from '../../table/table.ts';
 import { findTardisColumns, startTardisFile, type TardisColumns } from '../tardis.ts';
 import { BookBuilder } from './book-builder.ts';
 import { buildBooks, readPrice, sideColumn, type UpdateDecoder } from './update-table.ts';
@@ -19,6 +19,8 @@ class TardisUpdates implements UpdateDecoder {
   private readonly snapshotTimes: (bigint | undefined)[] = [];
   /** The open message's two times. A typed array holds them without allocating. */
   private readonly times = new BigInt64Array(2);
+  /** The last of the columns in which the rows of a message agree. */
+  private readonly lastMessageColumn: number;
   private book = -1;
   private wasSnapshot = false;
 
@@ -29,10 +31,19 @@ class TardisUpdates implements UpdateDecoder {
     this.books = startTardisFile(reader, columns);
     this.builder = new BookBuilder(this.books.books, () => reader);
     this.isSnapshot = booleanColumn(reader, columns.isSnapshot);
-    this.isBid = sideColumn(reader, columns.side);
+    const { side, price, amount, ...message } = columns;
+    this.lastMessageColumn = Math.max(...positionsOf(message));
+    this.isBid = sideColumn(reader, side);
   }
 
   apply(reader: RowReader): void {
+    const { columns } = this;
+    if (!reader.repeats(this.lastMessageColumn)) this.findMessage(reader);
+    this.builder.setLevel(this.isBid.read(), readPrice(reader, columns.price), reader.amount(columns.amount));
+  }
+
+  /** Starts a new message, unless the row continues the open one. */
+  private findMessage(reader: RowReader): void {
     const { columns, builder, times } = this;
     const book = this.books.index();
     const time = reader.time(columns.time, 'microseconds');
@@ -54,7 +65,6 @@ class TardisUpdates implements UpdateDecoder {
       if (isSnapshot && this.snapshotTimes[book] !== time) levels.startSnapshot();
       this.snapshotTimes[book] = isSnapshot ? time : undefined;
     }
-    builder.setLevel(this.isBid.read(), readPrice(reader, columns.price), reader.amount(columns.amount));
   }
 
   finish(): void {

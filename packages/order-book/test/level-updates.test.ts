@@ -23,35 +23,38 @@ const WRITERS = {
 const booksOf = ({ snapshots }) =>
   snapshots.map(({ time, bidSizes, askSizes }) => ({ time, bidSizes, askSizes }));
 
-describe.each(Object.entries(WRITERS))('%s', (vendor, write) => {
-  const rowsIn = (list) => (vendor === 'Bybit' ? list.length : list.flatMap(({ levels }) => levels).length);
+const rowsIn = (vendor, list) =>
+  vendor === 'Bybit' ? list.length : list.flatMap(({ levels }) => levels).length;
 
-  test('gives nothing before the first full snapshot', async () => {
+test.each(Object.entries(WRITERS))(
+  '%s gives nothing before the first full snapshot',
+  async (vendor, write) => {
     const { data, snapshots } = await load(fileOf(write(all.slice(2))));
     expect(snapshots.map(({ time }) => time)).toEqual(timesOf(all.slice(7)));
     expect(data).toMatchObject({
-      rows: rowsIn(all.slice(2)),
-      dropped: { noSnapshot: rowsIn(all.slice(2, 7)) },
+      rows: rowsIn(vendor, all.slice(2)),
+      dropped: { noSnapshot: rowsIn(vendor, all.slice(2, 7)) },
     });
     expect(await refusal(fileOf(write(all.slice(1, 7))))).toMatch(/no full snapshot/);
-  });
+  },
+);
 
-  test.skipIf(vendor === 'Tardis').each([1, 3])(
-    'gives nothing from lost message %i to the next full snapshot',
-    async (lost) => {
-      const [whole, cut] = [
-        await load(fileOf(write(all))),
-        await load(fileOf(write(all.toSpliced(lost, 1)))),
-      ];
-      expect(booksOf(cut)).toEqual(booksOf(whole).toSpliced(lost, 7 - lost));
-      expect(cut.data.series).toMatchObject([{ snapshots: lost, endedBy: 'gap' }, { snapshots: 14 }]);
-      expect(cut.data.dropped.noSnapshot).toBe(rowsIn(all.slice(lost + 1, 7)));
-    },
-  );
+test.each([
+  ['Binance', 1],
+  ['Binance', 3],
+  ['Bybit', 1],
+  ['Bybit', 3],
+])('%s gives nothing from lost message %i to the next full snapshot', async (vendor, lost) => {
+  const write = WRITERS[vendor];
+  const [whole, cut] = [await load(fileOf(write(all))), await load(fileOf(write(all.toSpliced(lost, 1))))];
+  expect(booksOf(cut)).toEqual(booksOf(whole).toSpliced(lost, 7 - lost));
+  expect(cut.data.series).toMatchObject([{ snapshots: lost, endedBy: 'gap' }, { snapshots: 14 }]);
+  expect(cut.data.dropped.noSnapshot).toBe(rowsIn(vendor, all.slice(lost + 1, 7)));
 });
 
 test('interleaved books are built apart', async () => {
-  const [header, ...rows] = tardisUpdates(all);
+  const [header, ...onMilliseconds] = tardisUpdates(all);
+  const rows = onMilliseconds.map((row) => row.with(3, row[3] + 1));
   const both = rows.flatMap((row) => [row, row.with(1, 'ABC').with(7, 2 * row[7])]);
   const [one, two] = [
     await load(fileOf(text([header, ...rows]))),

@@ -132,7 +132,7 @@ const renamed = (from, to) => text(ownTable(states)).replace(from, to);
 const york = { timeZone: 'America/New_York' };
 const twoStocks = Array.from(
   { length: 20 },
-  (_, row) => `${START + row},${'PQ'[row % 2]},${10 + 50 * (row % 2)},1,99,1\n`,
+  (_, row) => `${START + row},${'PQ'[row % 2]},${10 + 50 * (row % 2)},1,${11 + 50 * (row % 2)},1\n`,
 );
 
 test.each([

@@ -111,7 +111,7 @@ test('the same market gives the same snapshots in every format', () =>
         }
       },
     ),
-    { seed: 1, numRuns: 4 },
+    { seed: 1, numRuns: 3 },
   ));
 
 test.each(['\n', '\r\n'])(

@@ -11,6 +11,9 @@ const MAX_SHARE_OUT_OF_ORDER = 0.2;
 /** How much smaller prices' moves must be within a column's groups of rows, for it to count as naming instruments. */
 const MIN_MOVE_RATIO = 10;
 const MIN_GROUP_CHANGES = 5;
+/** Smaller jumps, in spreads, may be one instrument's price bouncing back and forth. */
+const MIN_JUMP_SPREADS = 3;
+const ID_NAME = /(^|[_ ])(id|code)$|I[dD]$|Code$/;
 const MIN_RAW_PRICE = 1e9;
 
 /** A level's price in each of the first rows, or NaN where the level is empty. */
@@ -55,19 +58,22 @@ export function checkPriceUnit(table: Table, reader: RowReader, { bidPrice, bidS
 }
 
 /** Whether prices jump whenever a label changes, and hardly move between rows that have the same label. */
-function separatesPrices(labels: string[], prices: number[]): boolean {
+function separatesPrices(labels: string[], prices: number[], asks: number[]): boolean {
   const latest = new Map<string, number>();
-  let [changes, across, within] = [0, 0, 0];
+  let [changes, across, within, spreads] = [0, 0, 0, 0];
   for (const [row, label] of labels.entries()) {
     const move = Math.abs(prices[row] - (latest.get(label) ?? Number.NaN));
     const jump = Math.abs(prices[row] - prices[row - 1]);
     latest.set(label, prices[row]);
-    if (label === labels[row - 1] || Number.isNaN(move + jump)) continue;
+    if (label === labels[row - 1] || Number.isNaN(move + jump + asks[row])) continue;
     changes++;
     across += jump;
     within += move;
+    spreads += asks[row] - prices[row];
   }
-  return changes >= MIN_GROUP_CHANGES && across > MIN_MOVE_RATIO * within;
+  return (
+    changes >= MIN_GROUP_CHANGES && across > MIN_MOVE_RATIO * within && across > MIN_JUMP_SPREADS * spreads
+  );
 }
 
 /** Refuses a table without a symbol column in which one of the `unused` columns tells several instruments apart. */
@@ -78,10 +84,11 @@ export function checkOneInstrument(
   unused: number[],
 ): void {
   const prices = samplePrices(reader, roles.bidPrice[0], roles.bidSize[0]);
+  const asks = samplePrices(reader, roles.askPrice[0], roles.askSize[0]);
   const column = unused.find((one) => {
     const labels = reader.sample.texts(one);
     return (
-      (/(id|code)$/.test(table.columns[one]) || !labels.some(isNumber)) && separatesPrices(labels, prices)
+      (ID_NAME.test(table.names[one]) || !labels.some(isNumber)) && separatesPrices(labels, prices, asks)
     );
   });
   if (column === undefined) return;

@@ -13,7 +13,11 @@ inline constexpr int kVectorLanes = 16;
 
 // The operands are registers, by their byte offset within a lane, unless an instruction says otherwise.
 struct Instruction {
-  int32_t opcode, result, a, b, c;
+  int16_t opcode;
+  // Whether only the first lane of the result is needed. For a load, a store or a repeat, whether the first
+  // lane of operand a stands for all.
+  int16_t is_scalar;
+  int32_t result, a, b, c;
 };
 
 // The lanes that have taken a branch, or are still in a loop.
@@ -28,6 +32,7 @@ struct Frame {
   Mask *masks, *mask;  // the bottom and the top of a stack
   int first_lane = 0, step = 0;
   int lanes = 0;  // how many of the block's lanes have a row
+  int width = 0;  // how many of them the current instruction computes, in whole vectors
   int next = 0;   // the next instruction
 
   template <class T>
@@ -45,9 +50,10 @@ struct Frame {
 
   template <class Body>
   void for_lanes(const Body& body) const {
-    const size_t width = ceil_div(lanes, kVectorLanes) * kVectorLanes;
+    const size_t count =
+        width / kVectorLanes * kVectorLanes;  // tells the compiler that there is no remainder
 #pragma GCC ivdep
-    for (size_t lane = 0; lane < width; ++lane) body(lane);
+    for (size_t lane = 0; lane < count; ++lane) body(lane);
   }
 };
 

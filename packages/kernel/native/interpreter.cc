@@ -107,9 +107,10 @@ void for_elements(const Frame& frame, const Instruction& instruction, const Acce
   const int32_t* index = frame.at<int32_t>(instruction.a);
   const int lanes = frame.lanes;
   if (frame.mask->active == 0) return;
-  if (!frame.all_active() || !is_uniform(index, lanes)) {
+  if (!frame.all_active() || !(instruction.is_scalar || is_uniform(index, lanes))) {
     for (int lane = 0; lane < lanes; ++lane) {
-      if (frame.mask->lanes[lane]) access(lane, first[lane * lane_stride + index[lane] * element_stride]);
+      if (!frame.mask->lanes[lane]) continue;
+      access(lane, first[lane * lane_stride + index[instruction.is_scalar ? 0 : lane] * element_stride]);
     }
   } else if (Element* column = first + index[0] * element_stride; lane_stride == 1) {
     for (int lane = 0; lane < lanes; ++lane) access(lane, column[lane]);
@@ -168,7 +169,9 @@ void begin_loop(Frame& frame, const Instruction&) {
 }
 
 void repeat_while(Frame& frame, const Instruction& instruction) {
-  if (intersect(frame, *frame.mask, frame.at<Bool>(instruction.a), *frame.mask) > 0) {
+  const Bool* condition = frame.at<Bool>(instruction.a);
+  if (!instruction.is_scalar) intersect(frame, *frame.mask, condition, *frame.mask);
+  if (frame.mask->active > 0 && (!instruction.is_scalar || condition[0])) {
     frame.next = instruction.b;
   } else {
     --frame.mask;
@@ -241,8 +244,10 @@ void run_section(Frame& frame, const std::vector<int32_t>& words, int lanes) {
   const Opcode* table = opcodes().data();
   const auto* code = reinterpret_cast<const Instruction*>(words.data());
   const int size = words.size() * sizeof(int32_t) / sizeof(Instruction);
+  const int width = ceil_div(lanes, kVectorLanes) * kVectorLanes;
   for (frame.next = 0; frame.next < size;) {
     const Instruction& instruction = code[frame.next++];
+    frame.width = instruction.is_scalar ? kVectorLanes : width;
     table[instruction.opcode].handler(frame, instruction);
   }
 }

@@ -16,13 +16,16 @@ import {
 import { expand } from '../ir/lower.ts';
 import { bitsOf } from './constants.ts';
 import { Registers } from './registers.ts';
+import { findScalars } from './scalars.ts';
 import { stageRows } from './staging.ts';
 
 const SPACES = { buffer: 0, local: 1, table: 2 };
+const SCALAR_FLAG = 1 << 16;
 const WORDS_PER_INSTRUCTION = 5;
 
 class Encoder {
   readonly #registers: Registers;
+  readonly #scalars: Set<Instruction | Value>;
   readonly #staged: Map<Buffer, Local>;
   readonly #offsets = new Map<Memory, number>();
   readonly #setup: number[] = [];
@@ -32,7 +35,9 @@ class Encoder {
   #depth = 0;
 
   constructor(private readonly program: Program) {
-    this.#registers = new Registers([program.prologue, program.body, program.epilogue]);
+    const sections = [program.prologue, program.body, program.epilogue];
+    this.#registers = new Registers(sections);
+    this.#scalars = findScalars(sections);
     this.#staged = stageRows(program.body);
   }
 
@@ -84,7 +89,8 @@ class Encoder {
 
   #encode(instruction: Instruction, depth: number): void {
     const register = (holder: Value | Variable): number => this.#register(holder);
-    const emit = (name: string, ...words: number[]): void => push(this.#code, name, words);
+    const emit = (name: string, ...words: number[]): void =>
+      push(this.#code, name, words, this.#isScalar(instruction));
     const position = (): number => this.#code.length / WORDS_PER_INSTRUCTION;
     switch (instruction.kind) {
       case 'compute': {
@@ -107,8 +113,9 @@ class Encoder {
         emit(`read.${bytesOf(instruction.type)}`, register(instruction), register(instruction.variable));
         break;
       case 'write':
+        // A read copies without a mask, which a scalar needs, since the first lane may not be active.
         emit(
-          `write.${bytesOf(instruction.value.type)}`,
+          `${this.#isScalar(instruction) ? 'read' : 'write'}.${bytesOf(instruction.value.type)}`,
           register(instruction.variable),
           register(instruction.value),
         );
@@ -154,6 +161,13 @@ class Encoder {
     }
   }
 
+  #isScalar(instruction: Instruction): boolean {
+    if (instruction.kind === 'loop') return this.#scalars.has(instruction.condition);
+    if ('index' in instruction)
+      return instruction.index.kind === 'constant' || this.#scalars.has(instruction.index);
+    return this.#scalars.has(instruction);
+  }
+
   #register(holder: Value | Variable): number {
     const isNew = !this.#registers.has(holder);
     const offset = this.#registers.of(holder);
@@ -181,10 +195,15 @@ class Encoder {
   }
 }
 
-function push(code: number[], name: string, [result = 0, a = 0, b = 0, c = 0]: readonly number[]): void {
+function push(
+  code: number[],
+  name: string,
+  [result = 0, a = 0, b = 0, c = 0]: readonly number[],
+  isScalar = false,
+): void {
   const opcode = OPCODES.get(name);
   if (opcode === undefined) throw new Error(`The interpreter has no instruction ${name}`);
-  code.push(opcode, result, a, b, c);
+  code.push(isScalar ? opcode | SCALAR_FLAG : opcode, result, a, b, c);
 }
 
 export const toBytecode = (program: Program): Bytecode => new Encoder(expand(program)).encode();

@@ -41,6 +41,8 @@ export interface InspectedFile {
   name: string;
   /** Such as `lobster`, `dbn`, `tardis-updates` or `table`, or a row source's own. */
   format: string;
+  /** Lines that tell how one of your own tables was understood. */
+  notes: string[];
   /** The numeric columns that it has besides the book. */
   extraColumns: string[];
   /** The number of rows in the file. */
@@ -203,6 +205,7 @@ export async function inspect(inputs: readonly Input[], options: SurveyOptions =
     return {
       name: source.name,
       format: source.format,
+      notes: [...(source.notes ?? [])],
       extraColumns: [...(source.extraColumns ?? [])],
       ...counts,
       snapshots: books.reduce((sum, book) => sum + book.snapshots, 0),

@@ -146,6 +146,8 @@ export interface RowSource {
    * times their `time` is compared with.
    */
   readonly tradeClock?: 'receive' | 'exchange';
+  /** Lines that tell a person how it was understood, such as which column plays which role. */
+  readonly notes?: readonly string[];
   /** The names of the numeric columns that it has besides the book. */
   readonly extraColumns?: readonly string[];
   /**

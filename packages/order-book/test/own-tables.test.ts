@@ -83,6 +83,8 @@ describe('times', () => {
       (time) => [20240703, time % 86_400_000],
       { timeZone: 'UTC', timeUnit: 'ms' },
     ],
+    ['digits alone', ['time'], (time) => [iso(time).replace(/\D/g, '')], { timeZone: 'UTC' }],
+    ['as kdb+ writes them', ['time'], (time) => [iso(time).replaceAll('-', '.').replace('T', 'D')]],
     ['mapped', ['time', 'seen'], (time) => [time - 5, time], { columns: { time: 'seen' } }],
   ])('may be %s', (_, names, cells, options) => expectMarket(timed(names, cells), options));
 
@@ -119,6 +121,23 @@ test.each([
   ['mine.csv', 'Y', { symbols: ['Y'] }],
 ])('%s holds %s', async (name, symbol, options) => {
   expect((await survey([folderOf({ [name]: oneLevel(START) })], options)).books).toMatchObject([{ symbol }]);
+});
+
+test('the folders of a partitioned table give its venue, symbol and date', async () => {
+  const folder = folderOf({
+    'exchange=kraken/symbol=BTC%2FUSD/date=2024-07-03/0.csv': oneLevel('13:30:00Z'),
+  });
+  expect(await survey([folder])).toMatchObject({
+    books: [{ symbol: 'BTC/USD', venue: 'kraken' }],
+    firstTime: nanoseconds(START),
+  });
+});
+
+test('inspect tells how a table was understood', async () => {
+  expect((await inspect([fileOf(oneLevel(START))])).files[0].notes).toEqual([
+    'Columns: time "time", bidPrice "bid", bidSize "bid_size", askPrice "ask", askSize "ask_size"',
+    'First row: 2024-07-03T13:30:00.000000000Z, bid 1, ask 2',
+  ]);
 });
 
 test('a selected symbol chooses among files that name several', async () => {
@@ -181,6 +200,27 @@ test.each([
     'unnamed instruments',
     `time,name,bid,bid_size,ask,ask_size\n${twoStocks.join('')}`,
     /--column symbol=name/,
+  ],
+  [
+    'two contracts under one symbol',
+    `symbol,time,expiry,bid,bid_size,ask,ask_size\n${twoStocks.map((row) => `ES,${row}`.replace(',P', ',9').replace(',Q', ',12')).join('')}`,
+    /--column venue=expiry/,
+  ],
+  [
+    'a row per level',
+    `time,level,bid,bid_size,ask,ask_size\n${[1, 2, 3].map((level) => `${START + 1},${level},${9 - level},1,${9 + level},1\n`).join('')}`,
+    /one row per level/,
+  ],
+  [
+    'clocks in two zones',
+    text(timed(['timestamp', 'local_time'], (time) => [time, time - 4 * 3_600_000])),
+    /240 minutes apart/,
+  ],
+  [
+    'an unsigned volume',
+    text(wideTable(market(1, 60), ['time', 'volume'], ({ time }) => [time, 5], usualName)),
+    /"volume" is never negative/,
+    { columns: { tradeVolume: 'volume' } },
   ],
   ['bars', `time,open,high,low,close,volume\n${START},1,2,3,4,5\n`, /looks like bars/],
   [

@@ -30,10 +30,12 @@ function describeFile({
   dropped,
   copyOf,
   extraColumns,
+  notes,
 }: Inspection['files'][number]): string[] {
   if (copyOf)
     return [`${printable(name)}\nthe same rows as ${printable(copyOf)}, which is read in its place`];
   const heading = `${printable(name)}\n${format}: ${plural(rows, 'row')}, which give ${plural(snapshots, 'snapshot')}`;
+  const extra = extraColumns.length > 0 ? [`Extra numeric columns: ${extraColumns.join(', ')}`] : [];
   const bookTable = table(
     ['Book', 'Rows', 'Snapshots', 'Series', 'Tick', 'From (UTC)', 'To (UTC)', 'Left out'],
     books.map((book) => [
@@ -49,9 +51,8 @@ function describeFile({
     .filter((reason) => dropped[reason] > 0)
     .map((reason) => [DROP_REASONS[reason], count(dropped[reason])]);
   return [
-    heading,
+    [heading, ...[...notes, ...extra].map(printable)].join('\n'),
     bookTable,
-    ...(extraColumns.length > 0 ? [`Extra numeric columns: ${printable(extraColumns.join(', '))}`] : []),
     drops.length > 0 ? table(['Dropped', 'Rows'], drops) : 'No row would be dropped.',
   ];
 }

@@ -66,7 +66,7 @@ export class RoundedTimesCheck {
     if (!this.step || this.collisions < (this.areWholeSeconds ? 1 : MIN_COLLISIONS_BELOW_A_SECOND)) return;
     throw new InputError(
       'the times were rounded when the file was saved, so different states of one book share the time ' +
-        `${formatTime(this.firstCollision)}. Use the vendor's file, which has the full times.`,
+        `${formatTime(this.firstCollision)}. Use a file with the full times. If another column holds their fractions, add it to them.`,
       { file: this.file },
     );
   }

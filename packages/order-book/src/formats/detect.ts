@@ -12,7 +12,7 @@ import { databentoTableSource, isDatabentoTable } from './databento/table.ts';
 import { bookTableSource } from './own/book-table.ts';
 import { hasLevels } from './own/level-names.ts';
 import type { TableOptions } from './own/options.ts';
-import { isTradeTable, tradeTableSource } from './own/trade-table.ts';
+import { isTradesWithQuotes, isTradeTable, tradeTableSource } from './own/trade-table.ts';
 import { tardisSource } from './tardis.ts';
 import { describeUnknownTable, describeUnknownText, findAnyHeader, isLiquidations } from './unknown.ts';
 import { binanceSource, isBinanceDepth } from './updates/binance.ts';
@@ -81,7 +81,8 @@ function findVendorReader(table: Table): OpenTable | undefined {
 }
 
 function findOwnReader(table: Table, { columns = {} }: TableOptions): OpenTable | undefined {
-  if (hasLevels(table, columns)) return (_, { options }) => bookTableSource(table, options);
+  if (hasLevels(table, columns) && !isTradesWithQuotes(table))
+    return (_, { options }) => bookTableSource(table, options);
   if (isTradeTable(table, columns)) return (_, { options }) => tradeTableSource(table, options);
   return undefined;
 }

@@ -11,7 +11,7 @@ const VENDORS =
   'LOBSTER, Databento (MBP-10, MBP-1 or BBO), Tardis (book snapshots, quotes or incremental_book_L2), ' +
   "Bybit's order-book downloads and Binance's depth files";
 const OWN_TABLE =
-  'a CSV or Parquet table with one book per row, in columns such as time, bid1, bid_size1, ask1 and ask_size1';
+  'a CSV or Parquet table with one snapshot per row, in columns such as time, bid1, bid_size1, ask1 and ask_size1';
 const ACCEPTED = `The supported formats are ${VENDORS}, or ${OWN_TABLE}.`;
 const USE_A_BOOK = `Use ${OWN_TABLE}, or a vendor's order-book file.`;
 const USE_TARDIS_BOOKS =
@@ -36,7 +36,7 @@ const KINDS: [columns: RegExp[], reason: string][] = [
   [
     [/^(side|is_bid|is_buy)$/, /^(price|px)$/],
     'it has one price per row, like trades or level updates. For trades, put "trades" in the name of the file. ' +
-      "For level updates, use the columns of Tardis's incremental_book_L2: exchange, symbol, local_timestamp, " +
+      "For level updates, use the columns of Tardis's incremental_book_L2: exchange, symbol, local_timestamp (in microseconds), " +
       'is_snapshot, side, price and amount.',
   ],
 ];
@@ -58,7 +58,7 @@ export function describeUnknownTable(table: Table): string {
   );
   return (
     kind?.[1] ??
-    `it is a table with the columns ${listColumns(table)}, which are not named like a book's. If it has one book per row, ` +
+    `it is a table with the columns ${listColumns(table)}, which are not named like a book's. If it has one snapshot per row, ` +
       `name its columns with ${howToMap('bidPrice', 'NAME{level}')}, and likewise bidSize, askPrice and askSize. ` +
       "Otherwise use a vendor's order-book file."
   );

@@ -235,7 +235,7 @@ export class SeriesBuilder {
     const now = formatTime(this.time.toBigInt());
     const last = formatTime(state.lastTime.toBigInt());
     throw this.inputError(
-      `time runs backwards for ${describeBook(state.book)}, from ${last} to ${now}. Keep rows in the vendor's order.`,
+      `time runs backwards for ${describeBook(state.book)}, from ${last} to ${now}. Keep rows in time order, oldest first, as vendors deliver them.`,
     );
   }
 

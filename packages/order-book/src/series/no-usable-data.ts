@@ -20,6 +20,10 @@ function explain({ rows, dropped, leftOut }: SurveyCounts, stats: ScanStats): st
     const books = formatList(excluded.map(({ name, reason }) => `${name} (${LEFT_OUT_REASONS[reason]})`));
     return `every book is left out: ${books}. Select a spread by its symbol to keep it, or use other data.`;
   }
+  if (dropped.crossed > rows / 2)
+    return `${formatCount(dropped.crossed)} of ${formatCount(rows)} rows have a bid above their ask, or levels out of order. Check that no columns are swapped.`;
+  if (dropped.shortSeries > stats.minSeriesSnapshots && stats.longestDroppedSeries === 1)
+    return 'a pause follows every row and ends its series. Use rows that are closer together, or raise the setting pauseMinutes.';
   if (dropped.shortSeries > 0) {
     return (
       `the data is too short: its longest series has ${formatCount(stats.longestDroppedSeries)} snapshots, and ` +

@@ -14,6 +14,7 @@ export class ChoiceColumn<T> {
     meanings: Readonly<Record<string, T>>,
     /** Completes "is not …". */
     private readonly expected: string,
+    private readonly remedy = 'Fix or remove the line.',
   ) {
     this.meanings = new Map(Object.entries(meanings));
   }
@@ -25,7 +26,7 @@ export class ChoiceColumn<T> {
       if (this.texts[index] === text) return this.known[index];
     const meaning = this.meanings.get(text.toLowerCase());
     if (meaning === undefined)
-      throw this.reader.inputError(this.column, `is not ${this.expected}. Fix or remove the line.`);
+      throw this.reader.inputError(this.column, `is not ${this.expected}. ${this.remedy}`);
     this.texts.push(text);
     this.known.push(meaning);
     return meaning;

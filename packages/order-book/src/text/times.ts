@@ -51,7 +51,9 @@ export function parseDate(text: string): DateTime {
     .filter((date) => date.isValid);
   if (scans.length === 0) throw new CellError('has no date that can be read. Write it as 2024-07-03.');
   if (scans.some((date) => !date.equals(scans[0]))) {
-    throw new CellError('could have the day or the month first. Write the date as 2024-07-03.');
+    throw new CellError(
+      'could have the day or the month first. Write the date as 2024-07-03 (in a spreadsheet, the format yyyy-mm-dd).',
+    );
   }
   return scans[0];
 }

@@ -1,4 +1,5 @@
-import { EVENT, type RowBatch, type RowSource } from '../../rows.ts';
+import { quote } from '../../errors.ts';
+import { EVENT, LEVELS, type RowBatch, type RowSource } from '../../rows.ts';
 import { ExtraColumns } from '../../table/extra-columns.ts';
 import { levelPositions, levelsOf, readLevels } from '../../table/level-columns.ts';
 import type { RowReader } from '../../table/row-reader.ts';
@@ -10,7 +11,17 @@ import {
   readFirstRows,
   type Table,
 } from '../../table/table.ts';
-import { checkLevelOrder, checkOneInstrument, checkPriceUnit } from './first-rows.ts';
+import { formatTime } from '../../time.ts';
+import {
+  checkClocks,
+  checkInstruments,
+  checkLevelOrder,
+  checkOneRowPerSnapshot,
+  checkPriceUnit,
+  checkSignedVolume,
+  decodeFirstRows,
+  type FirstRows,
+} from './first-rows.ts';
 import { findLevelRoles } from './level-names.ts';
 import { findColumn, listColumns, type TableOptions } from './options.ts';
 import { findKeyColumns, RowKeys } from './row-keys.ts';
@@ -21,7 +32,27 @@ function readTrade(reader: RowReader, column: number, batch: RowBatch, row: numb
   batch.tradeVolume[row] = volume;
 }
 
-/** A user's own table, with one book in each row. */
+function describeRoles({ names }: Table, roles: Record<string, number | number[] | undefined>): string {
+  const found = Object.entries(roles).flatMap(([role, columns = []]) => {
+    const list = [columns]
+      .flat()
+      .slice(0, LEVELS)
+      .map((column) => quote(names[column]));
+    return list.length === 0 ? [] : `${role} ${list.length > 1 ? `${list[0]} to ${list.at(-1)}` : list[0]}`;
+  });
+  return `Columns: ${found.join(', ')}`;
+}
+
+function describeFirstRow({ batch, bids, asks }: FirstRows): string {
+  const delay =
+    batch.exchangeTime[0] > 0n
+      ? `, received ${Number(batch.time[0] - batch.exchangeTime[0]) / 1e6} ms after the exchange's time`
+      : '';
+  const [bid, ask] = [bids[0], asks[0]].map((price) => (Number.isNaN(price) ? 'none' : price));
+  return `First row: ${formatTime(batch.time[0])}, bid ${bid}, ask ${ask}${delay}`;
+}
+
+/** A user's own table, with one snapshot in each row. */
 export async function bookTableSource(table: Table, options: TableOptions): Promise<RowSource> {
   const { columns: mapping = {} } = options;
   const all = [...table.columns.keys()];
@@ -40,11 +71,18 @@ export async function bookTableSource(table: Table, options: TableOptions): Prom
       table,
       `the column ${listColumns(table, [twice])} is given two roles. Correct the mapping of columns.`,
     );
-  if (sample) {
-    checkPriceUnit(table, sample, roles);
-    checkLevelOrder(table, sample, roles);
-    const unused = all.filter((column) => !used.includes(column));
-    if (keys.symbol === undefined) checkOneInstrument(table, sample, roles, unused);
+  const first = sample && decodeFirstRows(table, sample, roles, new RowKeys(table, sample, keys, options));
+  if (first) {
+    checkPriceUnit(first, roles);
+    checkLevelOrder(first, roles);
+    checkOneRowPerSnapshot(first);
+    checkClocks(first, keys);
+    checkInstruments(
+      first,
+      all.filter((column) => !used.includes(column)),
+      keys.symbol !== undefined,
+    );
+    if (trade !== undefined) checkSignedVolume(first, trade);
   }
   const extra = await ExtraColumns.of(table, used);
 
@@ -63,6 +101,10 @@ export async function bookTableSource(table: Table, options: TableOptions): Prom
     name: table.file.name,
     format: 'table',
     bytes: table.file.size,
+    notes: [
+      describeRoles(table, { ...keys, ...roles, tradeVolume: trade }),
+      ...(first ? [describeFirstRow(first)] : []),
+    ],
     hasTrades: trade !== undefined,
     extraColumns: extra.names,
     batches: (signal, chosen) => decodeTable(table, used, createDecoder, signal, extra.positions(chosen)),

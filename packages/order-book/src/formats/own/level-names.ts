@@ -27,7 +27,7 @@ interface LevelName {
 
 const PLACEHOLDER = '{level}';
 const SIDE = '(?<side>bid|ask|offer)';
-const FIELD = '(?<field>price|prc|px|size|sz|quantity|qty|amount|amt|volume|vol)';
+const FIELD = '(?<field>price|prc|px|size|siz|sz|quantity|qty|amount|amt|volume|vol)';
 const LEVEL = '(?:best|level|lvl|l)?';
 /** What is left of usual names without their digits and separators. */
 const SPELLINGS = [
@@ -155,7 +155,9 @@ class LevelFinder {
     if (top.length > 1) throw this.ambiguous(role, top);
     if (top.length === 0 && (hasTop || numbered.length === 0)) {
       const cause = `it looks like a table of order books, but none of the columns ${listColumns(this.table)} is named like ${COLUMN_ROLES[role]}`;
-      throw headerError(this.table, `${cause}. Name them with ${howToMap(role, `NAME${PLACEHOLDER}`)}.`);
+      const remedy = `Name them with ${howToMap(role)}, with ${PLACEHOLDER} for a level's number, and the other levels' roles likewise.`;
+      const note = role.endsWith('Size') ? ' If you have no sizes, add columns of 1.' : '';
+      throw headerError(this.table, `${cause}. ${remedy}${note}`);
     }
     const first = Math.min(numbered[0]?.level ?? 0, hasTop ? 2 : 1);
     const stray = numbered.slice(0, LEVELS).find(({ level }, index) => level !== first + index);
@@ -170,6 +172,10 @@ class LevelFinder {
   }
 
   private ambiguous(role: LevelRole, names: LevelName[]): Error {
+    if (names[0].pattern === names[1].pattern) {
+      const cause = `more than one column is named ${quote(names[0].pattern)}`;
+      return headerError(this.table, `${cause}. Give each its own name, in a header of one line.`);
+    }
     const cause = `each of ${names.map(({ pattern }) => quote(pattern)).join(' and ')} could hold ${COLUMN_ROLES[role]}`;
     return headerError(this.table, `${cause}. Choose one with ${howToMap(role, names[0].pattern)}.`);
   }

@@ -2,7 +2,7 @@ import type { RowBatch } from '../../rows.ts';
 import { BookColumns } from '../../table/book-columns.ts';
 import type { RowReader } from '../../table/row-reader.ts';
 import { headerError, type Table } from '../../table/table.ts';
-import { symbolFromPath } from './file-symbol.ts';
+import { partitionValue, SYMBOLS, symbolFromPath } from './file-symbol.ts';
 import { findZone } from './local-time.ts';
 import {
   type ColumnMapping,
@@ -26,24 +26,11 @@ const RECEIVED = '(?:local|recv|receive|received|receipt|arrival|capture|collect
 const AT_EXCHANGE = '(?:exchange|exch|transact|transaction|origin|source)';
 const RECEIVE_TIME = new RegExp(`^(${RECEIVED}${TIME}|ts${RECEIVED}|receivedat|tsinit)$`);
 const EXCHANGE_TIME = new RegExp(`^(${AT_EXCHANGE}${TIME}|ts${AT_EXCHANGE}|tsevent)$`);
-const ANY_TIME = new RegExp(`^((?:event|quote|trade|system|update|unix|epoch)?${TIME}|t|epoch)$`);
+const ANY_TIME = new RegExp(`^((?:event|quote|trade|system|update|unix|epoch)?${TIME}|t|epoch|timem)$`);
 const SUFFIX = /(?:_\(?(s|ms|us|ns|utc)\)?)$/;
 const INDEX = /^(|__index_level_0__)$/;
 
-const SYMBOLS = [
-  'symbol',
-  'ticker',
-  'sym',
-  'instrument',
-  'instrument_name',
-  'pair',
-  'ric',
-  'contract',
-  'product_id',
-  'instrument_id',
-  'security_id',
-];
-const VENUES = ['exchange', 'venue'];
+const VENUES = ['exchange', 'venue', 'exch', 'ex', 'mic'];
 
 function hasName(table: Table, column: number, pattern: RegExp): boolean {
   return pattern.test(table.columns[column].replace(SUFFIX, '').replace(/[_.]/g, ''));
@@ -105,14 +92,17 @@ export class RowKeys {
         suffix === 'utc'
           ? { timeZone: 'UTC' }
           : { timeUnit: options.timeUnit ?? (suffix as TableOptions['timeUnit']) };
-      return new TimeColumn(reader, column, columns.date, { ...options, ...fromName });
+      return new TimeColumn(reader, column, columns.date ?? partitionValue(table.file.name, ['date']), {
+        ...options,
+        ...fromName,
+      });
     }
     this.time = timeColumn(columns.time);
     this.exchangeTime = columns.exchangeTime === undefined ? undefined : timeColumn(columns.exchangeTime);
     const zone = findZone(options.timeZone ?? '');
     this.bookColumns = new BookColumns(reader, columns, {
       symbol: options.symbol?.trim() ?? symbolFromPath(table.file.name),
-      venue: '',
+      venue: partitionValue(table.file.name, VENUES) ?? '',
       calendar: zone && { timeZone: zone.name },
     });
   }

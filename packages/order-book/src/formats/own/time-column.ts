@@ -20,6 +20,15 @@ const TIME_OF_DAY = /^\d\d?:\d\d/;
 const OFFSET = /(z|utc|gmt|[+-]\d\d:?(\d\d)?)$/i;
 const ASK_FOR_DATE = `Add the date to the times, or name its column with ${howToMap('date')}.`;
 
+/** Times such as 20240703133000 or 20240703133000250, which as counts would lie after the year 2500. */
+const COMPACT = /^((?:19|20)\d\d[01]\d[0-3]\d)([0-2]\d)([0-5]\d)([0-5]\d)(?:\.?(\d{3})|\.(\d+))?$/;
+/** kdb+ writes 2024.07.03D13:30:00, and FIX 20240703-13:30:00. */
+const OTHER_SEPARATOR = /^(\d{4}\.?\d\d\.?\d\d)[D-](?=\d\d:)/;
+
+function withUsualSeparators(text: string): string {
+  return text.replace(OTHER_SEPARATOR, '$1 ').replace(COMPACT, '$1 $2:$3:$4.$5$6').replace(/\.$/, '');
+}
+
 /** A number of some unit as nanoseconds, exactly. */
 function toNanoseconds(plain: string, unit: TimeUnit): bigint {
   const match = /^\+?(\d{0,30})(?:\.(\d*))?(?:e([+-]?\d\d?))?$/i.exec(plain);
@@ -54,7 +63,8 @@ export class TimeColumn {
   constructor(
     private readonly reader: RowReader,
     private readonly column: number,
-    private readonly dateColumn: number | undefined,
+    /** The column that has the date, or the date itself, if there is one. */
+    private readonly date: number | string | undefined,
     private readonly options: Pick<TableOptions, 'timeUnit' | 'timeZone'>,
   ) {
     const zone = findZone(options.timeZone ?? '');
@@ -93,10 +103,10 @@ export class TimeColumn {
 
   private findStyle(text: string): NonNullable<TimeColumn['style']> {
     if (TIME_OF_DAY.test(text)) {
-      if (this.dateColumn === undefined) throw new CellError(`has no date. ${ASK_FOR_DATE}`);
+      if (this.date === undefined) throw new CellError(`has no date. ${ASK_FOR_DATE}`);
       return 'time-of-day';
     }
-    if (!isNumber(text)) {
+    if (!isNumber(text) || COMPACT.test(text)) {
       this.isLocal = !OFFSET.test(text);
       this.earliest = MIN_TIME;
       return 'date-time';
@@ -107,12 +117,13 @@ export class TimeColumn {
     const unit = given ?? usual;
     if (!unit) {
       throw new CellError(
-        'is not a recent time since 1970 in any unit. If it counts from another start, give its unit with ' +
-          '--time-unit (the setting table.timeUnit).',
+        'is not a recent time since 1970 in any unit. If it counts seconds or their parts from another start, give ' +
+          "its unit with --time-unit (the setting table.timeUnit). If it is hhmmss or a spreadsheet's count of days, " +
+          'save it as text, such as 2024-07-03 13:30:00.250.',
       );
     }
     this.unit = unit;
-    if (unit !== usual && this.dateColumn !== undefined) return 'count-in-day';
+    if (unit !== usual && this.date !== undefined) return 'count-in-day';
     if (usual && unit !== usual)
       throw new CellError(`looks like ${usual} since 1970, not ${unit}. Correct the unit.`);
     if (usual) this.earliest = MIN_TIME;
@@ -128,7 +139,7 @@ export class TimeColumn {
 
   private parseClock(text: string): bigint {
     const isInDay = this.style === 'time-of-day';
-    const time = parseDateTime(isInDay ? `1970-01-01 ${text}` : text);
+    const time = parseDateTime(isInDay ? `1970-01-01 ${text}` : withUsualSeparators(text));
     if (time === undefined)
       throw new CellError('is not a date with a time of day. Write it as 2024-07-03T13:30:00Z.');
     const dated = isInDay ? this.midnight() + time : time;
@@ -136,8 +147,8 @@ export class TimeColumn {
   }
 
   private midnight(): bigint {
-    const column = this.dateColumn as number;
-    const text = this.reader.text(column);
+    const column = typeof this.date === 'number' ? this.date : this.column;
+    const text = typeof this.date === 'string' ? this.date : this.reader.text(column);
     if (text !== this.lastDate.text || text === '') {
       const date = this.reader.parse(column, () => parseDate(text.replace(/[t ]00:00[\d:.]*z?$/i, '')));
       this.lastDate = { text, midnight: BigInt(date.toMillis()) * UNIT_LENGTH.milliseconds };

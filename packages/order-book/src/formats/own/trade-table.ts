@@ -27,19 +27,48 @@ const TRADE_COLUMNS = [
   'trade_size',
   'trade_qty',
 ];
-const SIGNS = { buy: 1, b: 1, 1: 1, '+1': 1, sell: -1, s: -1, '-1': -1, unknown: 0, none: 0, n: 0, '': 0 };
+const SIGNS = {
+  buy: 1,
+  b: 1,
+  1: 1,
+  '1.0': 1,
+  '-1.0': -1,
+  '+1': 1,
+  sell: -1,
+  s: -1,
+  '-1': -1,
+  unknown: 0,
+  none: 0,
+  n: 0,
+  '': 0,
+};
 
 function hasMapped(table: Table, mapping: ColumnMapping, role: ColumnRole): boolean {
   return mapping[role] !== undefined && columnsNamed(table, mapping[role] as string).length > 0;
 }
 
+function hasAny({ columns }: Table, names: string[]): boolean {
+  return names.some((name) => columns.includes(name));
+}
+
+function isNamedAsTrades({ file: { name } }: Table): boolean {
+  return /trades?(?![a-z])/i.test(basename(name)) || /^trades?$/i.test(basename(dirname(name)));
+}
+
+/** Whether a table holds trades even though it has levels, which are then just the quotes at each trade. */
+export function isTradesWithQuotes(table: Table): boolean {
+  const isNamedAsBook = /book|quote|depth|lob/i.test(basename(table.file.name));
+  return isNamedAsTrades(table) && !isNamedAsBook && hasAny(table, SIZES) && hasAny(table, SIDES);
+}
+
 /** Whether a table that has no levels holds trades, by its columns or by its path. */
 export function isTradeTable(table: Table, mapping: ColumnMapping): boolean {
-  const hasAny = (names: string[]): boolean => names.some((name) => table.columns.includes(name));
   if (hasMapped(table, mapping, 'tradeSize') || hasMapped(table, mapping, 'tradeVolume')) return true;
-  const { name } = table.file;
-  const isNamedSo = /trades?(?![a-z])/i.test(basename(name)) || /^trades?$/i.test(basename(dirname(name)));
-  return hasAny(SIZES) && !hasAny(['open', 'order_id']) && (isNamedSo || hasAny(TRADE_COLUMNS));
+  return (
+    hasAny(table, SIZES) &&
+    !hasAny(table, ['open', 'order_id']) &&
+    (isNamedAsTrades(table) || hasAny(table, TRADE_COLUMNS))
+  );
 }
 
 /** Returns a function that reads the current row's size, positive if a buyer initiated the trade. */
@@ -49,8 +78,21 @@ function volumeReader(table: Table, reader: RowReader, size: number, side: numbe
     const isSale = booleanColumn(reader, side);
     return () => (isSale.read() ? -1 : 1) * reader.amount(size);
   }
-  const sign = new ChoiceColumn(reader, side, SIGNS, 'buy, sell or unknown');
-  return () => sign.read() * reader.amount(size);
+  const sign = new ChoiceColumn(
+    reader,
+    side,
+    SIGNS,
+    'buy, sell, b, s, 1, -1 or unknown',
+    'Write the whole column in those words.',
+  );
+  return () => {
+    if (reader.number(size) < 0)
+      throw reader.inputError(
+        size,
+        `is negative. If the sizes are signed, say so with ${howToMap('tradeVolume', table.names[size])}.`,
+      );
+    return sign.read() * reader.amount(size);
+  };
 }
 
 /** A table with one trade in each row. Tardis's, Binance's and Bybit's have usual names, and are read here too. */

@@ -63,6 +63,15 @@ test('interleaved books are built apart', async () => {
   expect(two.snapshots).toEqual(one.snapshots);
 });
 
+test('a symbol may change its spelling within a file', async () => {
+  const respelled = [
+    WRITERS.Binance(all).replace('XYZ', 'xyz'),
+    bybitUpdates(all).replace('"XYZ"', '" xyz"'),
+  ];
+  const { fingerprint } = await survey([fileOf(bybitUpdates(all))]);
+  for (const contents of respelled) expect((await survey([fileOf(contents)])).fingerprint).toBe(fingerprint);
+});
+
 test('Bybit starts again from the update id 1', async () => {
   const restarted = all.map((message, index) =>
     index < 7 ? message : { ...message, id: index - 6, isSnapshot: index === 14 },

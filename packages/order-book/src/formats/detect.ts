@@ -67,7 +67,7 @@ export async function checkFileType(file: DataFile): Promise<string> {
 
 function findTardisReader(table: Table): OpenTable | undefined {
   if (!hasColumns(table, 'local_timestamp')) return undefined;
-  if (hasColumns(table, 'is_snapshot', 'side')) return tardisUpdateSource;
+  if (hasColumns(table, 'is_snapshot', 'price')) return tardisUpdateSource;
   if (!hasColumns(table, 'exchange', 'symbol')) return undefined;
   if (hasColumns(table, 'asks[0].price') || hasColumns(table, 'ask_amount', 'ask_price')) return tardisSource;
   if (!hasColumns(table, 'id', 'side', 'amount') || isLiquidations(table)) return undefined;

@@ -8,7 +8,6 @@ export type NameColumns = { symbol?: number; venue?: number };
 /** Finds each row's book by its symbol and venue. Where a column is absent, `defaults` stands in for it. */
 export class BookColumns {
   readonly books: Book[];
-  private readonly list: BookList;
   private lastSymbol = '';
   private lastVenue = '';
   private lastIndex = -1;
@@ -17,8 +16,8 @@ export class BookColumns {
     private readonly reader: RowReader,
     private readonly columns: NameColumns,
     private readonly defaults: Book,
+    private readonly list = new BookList(reader.file),
   ) {
-    this.list = new BookList(reader.file);
     this.books = this.list.books;
   }
 

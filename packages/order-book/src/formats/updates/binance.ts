@@ -1,5 +1,6 @@
 import { BookList } from '../../book-list.ts';
 import type { RowSource } from '../../rows.ts';
+import { BookColumns } from '../../table/book-columns.ts';
 import { ChoiceColumn } from '../../table/choice-column.ts';
 import type { RowReader } from '../../table/row-reader.ts';
 import { hasColumns, optionalColumn, readTable, requireColumn, type Table } from '../../table/table.ts';
@@ -21,6 +22,7 @@ type UpdateType = 'snap' | 'set' | 'delta';
 interface FileColumns {
   reader: RowReader;
   columns: Columns;
+  books: BookColumns;
   type: ChoiceColumn<UpdateType>;
   isBid: ChoiceColumn<boolean>;
 }
@@ -72,7 +74,6 @@ class BinanceUpdates implements UpdateDecoder {
   private file!: FileColumns;
   /** What the rows of the current message have in common. A typed array holds the time without allocating. */
   private readonly time = new BigInt64Array(1);
-  private symbol = '';
   private index = 0;
   private id = Number.NaN;
   private isSnapshot = false;
@@ -91,22 +92,18 @@ class BinanceUpdates implements UpdateDecoder {
 
   apply(reader: RowReader): void {
     if (this.file?.reader !== reader) this.file = this.fileOf(reader);
-    const { columns, type: types, isBid: sides } = this.file;
+    const { columns, books, type: types, isBid: sides } = this.file;
     const type = types.read();
-    const symbol = reader.text(columns.symbol);
+    const index = books.index();
     const time = reader.time(columns.time, 'milliseconds');
     const id = reader.integer(columns.lastId);
-    if (
-      id !== this.id ||
-      time !== this.time[0] ||
-      symbol !== this.symbol ||
-      (type === 'snap') !== this.isSnapshot
-    ) {
-      if (symbol === '') throw reader.inputError(columns.symbol, 'is empty. Fix or remove the line.');
+    const isSnapshot = type === 'snap';
+    if (id !== this.id || time !== this.time[0] || index !== this.index || isSnapshot !== this.isSnapshot) {
       this.time[0] = time;
       this.id = id;
-      this.isSnapshot = type === 'snap';
-      this.startMessage(symbol, time);
+      this.index = index;
+      this.isSnapshot = isSnapshot;
+      this.startMessage(time);
     }
     const isBid = sides.read();
     const price = readPrice(reader, columns.price);
@@ -128,17 +125,19 @@ class BinanceUpdates implements UpdateDecoder {
     const columns = this.columnsByFile.get(reader.file) as Columns;
     const types = { snap: 'snap', set: 'set', delta: 'delta' } as const;
     const type = new ChoiceColumn<UpdateType>(reader, columns.type, types, 'snap, set or delta');
-    this.files.push({ reader, columns, type, isBid: sideColumn(reader, columns.side) });
+    const books = new BookColumns(
+      reader,
+      { symbol: columns.symbol },
+      { symbol: '', venue: 'binance-futures' },
+      this.list,
+    );
+    this.files.push({ reader, columns, books, type, isBid: sideColumn(reader, columns.side) });
     return this.files[this.files.length - 1];
   }
 
-  private startMessage(symbol: string, time: bigint): void {
-    const { builder, id, isSnapshot, open } = this;
+  private startMessage(time: bigint): void {
+    const { builder, id, index, isSnapshot, open } = this;
     const { reader, columns } = this.file;
-    if (symbol !== this.symbol)
-      this.index = this.list.indexOf({ symbol: symbol.toUpperCase(), venue: 'binance-futures' });
-    this.symbol = symbol;
-    const { index } = this;
     const book = builder.book(index);
     this.histories[index] ??= { time: 0n, isAfterSnapshot: false, consecutive: 0 };
     const history = this.histories[index];
@@ -178,7 +177,10 @@ class BinanceUpdates implements UpdateDecoder {
 
 /** Whether a table has the columns of Binance's depth files. */
 export function isBinanceDepth(table: Table): boolean {
-  return hasColumns(table, 'update_type', 'last_update_id');
+  return (
+    hasColumns(table, 'last_update_id') &&
+    (hasColumns(table, 'update_type') || hasColumns(table, 'side', 'qty'))
+  );
 }
 
 /** If a file is named like one of a download's pair, tells which it is, and gives the path of the other. */

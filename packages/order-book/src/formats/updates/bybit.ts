@@ -79,10 +79,10 @@ class BybitUpdates {
   }
 
   private bookIndex(symbol: unknown, topic: unknown): number {
-    if (typeof symbol !== 'string' || symbol === '')
+    if (typeof symbol !== 'string' || symbol.trim() === '')
       throw this.inputError('the symbol "s" is missing. Fix or remove the line.');
     if (symbol !== this.lastSymbol)
-      this.lastIndex = this.list.indexOf({ symbol: symbol.toUpperCase(), venue: 'bybit' });
+      this.lastIndex = this.list.indexOf({ symbol: symbol.trim().toUpperCase(), venue: 'bybit' });
     this.lastSymbol = symbol;
     this.topics[this.lastIndex] ??= topic;
     if (topic !== this.topics[this.lastIndex]) {

@@ -1,30 +1,31 @@
-#include <warpline/parallel.h>
-
 #include "elementwise.h"
+#include "map.h"
 
 namespace wl {
 namespace {
 
-struct alignas(16) Bytes16 {
-  uint64_t halves[2];
-};
-
 template <class T>
-struct FillElement {
-  Matrix<T> target;
+struct Constant {
   T value;
-  WL_HD void operator()(int64_t index) const { target.data[target.offset(index)] = value; }
+  WL_HD T operator()(T, T) const { return value; }
 };
 
-template <class T>
-struct CopyElement {
-  Matrix<const T> source;
-  Matrix<T> target;
-  WL_HD void operator()(int64_t index) const {
-    target.data[target.offset(index)] = source.data[source.offset(index)];
+template <class To>
+struct Convert {
+  template <class From>
+  WL_HD To operator()(From value, From) const {
+    return convert<To>(value);
   }
 };
 
+struct Greater {
+  template <class T>
+  WL_HD T operator()(T a, T b) const {
+    return greater_of(a, b);
+  }
+};
+
+// A conversion between any two dtypes, which looks up the source's for every element.
 template <class T>
 struct CastElement {
   AnyInput source;
@@ -36,24 +37,20 @@ struct CastElement {
   }
 };
 
-template <class T>
-struct MaximumElement {
-  Matrix<const T> a, b;
-  Matrix<T> target;
-  WL_HD void operator()(int64_t index) const {
-    target.data[target.offset(index)] = greater_of(a.data[a.offset(index)], b.data[b.offset(index)]);
-  }
-};
+// Calls work(T{}) with the unsigned integer type that is as wide as dtype.
+template <class Work>
+void with_bits(wl_dtype dtype, const Work& work) {
+  const int bytes = dtype_bytes(dtype);
+  if (bytes == 1) work(uint8_t{});
+  if (bytes == 2) work(uint16_t{});
+  if (bytes == 4) work(uint32_t{});
+  if (bytes == 8) work(uint64_t{});
+}
 
-// The same memory in 16-byte pieces, if it divides into them; otherwise no rows.
-template <class Piece, class Byte>
-Matrix<Piece> in_pieces(const AnyMatrix<Byte>& matrix) {
-  const int64_t per_piece = sizeof(Piece) / dtype_bytes(matrix.dtype);
-  const int64_t cols = matrix.contiguous() ? matrix.size() : matrix.cols;
-  const int64_t stride = matrix.contiguous() ? cols : matrix.stride;
-  if (!is_aligned(matrix.data, sizeof(Piece)) || cols % per_piece != 0 || stride % per_piece != 0) return {};
-  return {reinterpret_cast<Piece*>(matrix.data), matrix.contiguous() ? 1 : matrix.rows, cols / per_piece,
-          stride / per_piece};
+template <class From, class To>
+void cast_as(const Stream& stream, const Cast& arguments) {
+  Map<Convert<To>, 1, From, To>{{}, arguments.target.as<To>(), {arguments.source.as<const From>()}}.run(
+      stream);
 }
 
 void convert_elements(const Stream& stream, const AnyInput& source, const AnyOutput& target, int64_t step) {
@@ -65,15 +62,8 @@ void convert_elements(const Stream& stream, const AnyInput& source, const AnyOut
 }  // namespace
 
 void fill(const Stream& stream, const Fill& arguments) {
-  uint64_t repeated = arguments.bits;
-  for (int width = 8 * dtype_bytes(arguments.target.dtype); width < 64; width *= 2)
-    repeated |= repeated << width;
-  if (const auto pieces = in_pieces<Bytes16>(arguments.target); pieces.rows > 0) {
-    return parallel_for(stream, pieces.size(), FillElement<Bytes16>{pieces, {repeated, repeated}});
-  }
-  with_type(arguments.target.dtype, [&]<class T>(T value) {
-    memcpy(&value, &repeated, sizeof value);
-    parallel_for(stream, arguments.target.size(), FillElement<T>{arguments.target.as<T>(), value});
+  with_bits(arguments.target.dtype, [&]<class T>(T) {
+    Map<Constant<T>, 0, T, T>{{static_cast<T>(arguments.bits)}, arguments.target.as<T>(), {}}.run(stream);
   });
 }
 
@@ -81,12 +71,12 @@ void fill_from(const Stream& stream, const FillFrom& arguments) {
   convert_elements(stream, arguments.value, arguments.target, 0);
 }
 
+// Copies, and conversions to and from f32, have a kernel each. One for every pair would triple the build.
 void cast(const Stream& stream, const Cast& arguments) {
-  const auto source = in_pieces<const Bytes16>(arguments.source);
-  const auto target = in_pieces<Bytes16>(arguments.target);
-  if (arguments.source.dtype == arguments.target.dtype && source.rows > 0 && target.rows > 0) {
-    return parallel_for(stream, target.size(), CopyElement<Bytes16>{source, target});
-  }
+  const wl_dtype from = arguments.source.dtype, to = arguments.target.dtype;
+  if (from == to) return with_bits(to, [&]<class T>(T) { cast_as<T, T>(stream, arguments); });
+  if (from == WL_F32) return with_type(to, [&]<class T>(T) { cast_as<float, T>(stream, arguments); });
+  if (to == WL_F32) return with_type(from, [&]<class T>(T) { cast_as<T, float>(stream, arguments); });
   convert_elements(stream, arguments.source, arguments.target, 1);
 }
 
@@ -94,7 +84,7 @@ void maximum(const Stream& stream, const Maximum& arguments) {
   const AnyInput &a = arguments.a, &b = arguments.b;
   const AnyOutput& target = arguments.target;
   with_type(target.dtype, [&]<class T>(T) {
-    parallel_for(stream, target.size(), MaximumElement<T>{a.as<const T>(), b.as<const T>(), target.as<T>()});
+    Map<Greater, 2, T, T>{{}, target.as<T>(), {a.as<const T>(), b.as<const T>()}}.run(stream);
   });
 }
 

@@ -6,6 +6,11 @@
 
 namespace wl {
 
+template <class A, class B>
+bool same_shape(const AnyMatrix<A>& a, const AnyMatrix<B>& b) {
+  return a.rows == b.rows && a.cols == b.cols;
+}
+
 struct Fill {
   AnyOutput target;
   uint64_t bits;  // one element, as the target stores it
@@ -18,7 +23,7 @@ struct Cast {
   WL_FIELDS(source, target)
   static constexpr bool in_place = true;
 
-  void check() const { require(source.size() == target.size(), "source and target differ in size"); }
+  void check() const { require(same_shape(source, target), "source and target differ in shape"); }
 };
 
 struct FillFrom {
@@ -37,7 +42,7 @@ struct Maximum {
 
   void check() const {
     require(a.dtype == target.dtype && b.dtype == target.dtype, "the dtypes differ");
-    require(a.size() == target.size() && b.size() == target.size(), "the sizes differ");
+    require(same_shape(a, target) && same_shape(b, target), "the shapes differ");
   }
 };
 
@@ -47,9 +52,11 @@ WL_HD T greater_of(T a, T b) {
   if constexpr (std::is_integral_v<T>) {
     return larger(a, b);
   } else {
-    const double x = convert<double>(a), y = convert<double>(b);
-    if (x != x || y != y) return convert<T>(kNaN);
-    return x > y || (x == y && bit_cast<int64_t>(x) >= 0) ? a : b;
+    using Wide = std::conditional_t<sizeof(T) == 8, double, float>;
+    using Bits = std::conditional_t<sizeof(T) == 8, int64_t, int32_t>;
+    const Wide x = convert<Wide>(a), y = convert<Wide>(b);
+    const T greater = (x > y) | ((x == y) & (bit_cast<Bits>(x) >= 0)) ? a : b;
+    return (x != x) | (y != y) ? convert<T>(kNaN) : greater;
   }
 }
 

@@ -15,7 +15,9 @@ struct RandomBits {
   uint64_t first_block;
   WL_FIELDS(counter, target, first_block)
 
-  WL_HD uint32_t element(const Bits128& bits, int word) const { return bits.words[word]; }
+  WL_HD void draw(const Bits128& bits, uint32_t (&values)[kElementsPerBlock]) const {
+    memcpy(values, bits.words, sizeof values);
+  }
 };
 
 struct RandomUniform {
@@ -25,11 +27,14 @@ struct RandomUniform {
   WL_FIELDS(counter, target, low, high)
   static constexpr uint64_t first_block = 0;
 
-  WL_HD float element(const Bits128& bits, int word) const {
-    // An explicit fused step rounds alike on both back ends. It may still round up to `high`.
-    const float value =
-        static_cast<float>(fma(double{unit_float(bits.words[word])}, double{high} - low, double{low}));
-    return value < high ? value : low;
+  WL_HD void draw(const Bits128& bits, float (&values)[kElementsPerBlock]) const {
+    WL_UNROLL
+    for (int word = 0; word < kElementsPerBlock; ++word) {
+      // An explicit fused step rounds alike on both back ends. It may still round up to `high`.
+      const float value =
+          static_cast<float>(fma(double{unit_float(bits.words[word])}, double{high} - low, double{low}));
+      values[word] = value < high ? value : low;
+    }
   }
 };
 
@@ -41,10 +46,15 @@ struct RandomNormal {
   static constexpr uint64_t first_block = 0;
 
   // Box and Muller's method: each pair of words gives two values.
-  WL_HD float element(const Bits128& bits, int word) const {
-    const float radius = sqrtf(-2 * logf((static_cast<float>(bits.words[word & 2]) + 1) * 0x1p-32f));
-    const float angle = 6.2831853f * unit_float(bits.words[word | 1]);
-    return mean + deviation * radius * (word & 1 ? sinf(angle) : cosf(angle));
+  WL_HD void draw(const Bits128& bits, float (&values)[kElementsPerBlock]) const {
+    WL_UNROLL
+    for (int word = 0; word < kElementsPerBlock; word += 2) {
+      const float radius = sqrtf(-2 * logf((static_cast<float>(bits.words[word]) + 1) * 0x1p-32f));
+      float sine, cosine;
+      sincosf(6.2831853f * unit_float(bits.words[word + 1]), &sine, &cosine);
+      values[word] = mean + deviation * radius * cosine;
+      values[word + 1] = mean + deviation * radius * sine;
+    }
   }
 };
 
@@ -56,12 +66,10 @@ struct RandomIntegers {
 
   void check() const { require(low < high, "low must be below high"); }
 
-  WL_HD void operator()(int64_t index) const {
-    const int64_t value = low + static_cast<int64_t>(counter.draws().below(index, high - low));
+  WL_HD void write(const Draws& draws, int64_t index) const {
+    const int64_t value = low + static_cast<int64_t>(draws.below(index, high - low));
     store_as(target.data, target.dtype, target.offset(index), value);
   }
-
-  WL_HD void finish() const { counter.advance(); }
 };
 
 void random_bits(const Stream& stream, const RandomBits& arguments);

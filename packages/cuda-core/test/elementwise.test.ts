@@ -41,6 +41,30 @@ describeRuns('element-wise operations', (device, run) => {
     }
   });
 
+  test.each(DTYPES)('cast and maximum reach every element of a %s view, and no other', (dtype) => {
+    for (const [rows, width, from, to] of [
+      [1, 2051, 0, 2051],
+      [3, 1104, 16, 1088],
+      [700, 5, 1, 4],
+    ]) {
+      const [a, b] = [1, 2].map((seed) => Float32Array.from(seeded(seed).integers(rows * width, 100)));
+      const [left, right] = [a, b].map((values) => device.from(values, [rows, width]).columns(from, to));
+      const [narrow, other] = [0, 1].map(() => device.tensor(dtype, [rows, width]).columns(from, to));
+      const results = device.tensor('f32', [rows, width]);
+      run(() => {
+        cast(left, narrow);
+        cast(right, other);
+        maximum(narrow, other, narrow);
+        cast(narrow, results.columns(from, to));
+      });
+      const isInside = (index) => index % width >= from && index % width < to;
+      expectSame(
+        results.readSync(),
+        a.map((value, index) => (isInside(index) ? Math.max(value, b[index]) : 0)),
+      );
+    }
+  });
+
   test('fill keeps all 64 bits, and refuses what does not fit', async () => {
     const times = device.tensor('u64', [3]);
     run(() => fill(times, 1719980600229734044n));

@@ -39,6 +39,13 @@ describeRuns('reductions', (device, run) => {
     expect(reduced(sum, device.from(new Float32Array([1, 2, 4, 8, 16, 32]), [2, 3]).columns(1))).toBe(54);
   });
 
+  test('a view gives the same bits as a copy of it', () => {
+    const values = Float64Array.from({ length: 900 * 7 }, seeded(1).normal);
+    const view = device.from(values, [900, 7]).columns(1, 4);
+    const packed = device.from(view.readSync());
+    for (const reduce of [sum, max]) expect(reduced(reduce, view)).toBe(reduced(reduce, packed));
+  });
+
   test('nothing sums to 0, and has no mean', () => {
     expect(reduced(sum, device.tensor('f32', [0]))).toBe(0);
     expect(() => reduced(mean, device.tensor('f32', [0]))).toThrow('mean: source must not be empty');

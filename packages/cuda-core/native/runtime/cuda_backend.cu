@@ -4,8 +4,10 @@
 #ifdef WL_CUDA_SOURCE
 #include <array>
 #include <cstring>
+#include <optional>
 
 #include "cuda_handles.cuh"
+#include "large_transfers.cuh"
 
 namespace wl {
 namespace {
@@ -85,11 +87,20 @@ class CudaBackend final : public Backend {
 
   void upload(const Region& target, const void* source) override {
     activate();
+    if (LargeTransfers* large = large_transfers_for(target)) {
+      return large->upload(static_cast<char*>(target.data), static_cast<const char*>(source), target.width,
+                           stream());
+    }
     copy(target.data, target.pitch, source, target.width, target);
   }
 
   void download(void* target, const Region& source) override {
     activate();
+    if (LargeTransfers* large = large_transfers_for(source)) {
+      large->download(static_cast<char*>(target), static_cast<const char*>(source.data), source.width,
+                      stream());
+      return wait();
+    }
     const bool staged = source.bytes() <= kStagingBytes;
     copy(staged ? staging_.get() : target, source.width, source.data, source.pitch, source);
     wait();
@@ -137,6 +148,13 @@ class CudaBackend final : public Backend {
   void clear_fault() {
     *common_.faults.raised = 0;
     check_cuda(cudaMemsetAsync(earliest_fault_.get(), 0xff, sizeof(uint64_t), stream()));
+  }
+
+  // Null for a region that the driver copies as quickly.
+  LargeTransfers* large_transfers_for(const Region& region) {
+    if (region.rows != 1 || region.width < LargeTransfers::kMinBytes) return nullptr;
+    if (!large_transfers_) large_transfers_.emplace();
+    return &*large_transfers_;
   }
 
   void copy(void* target, size_t target_pitch, const void* source, size_t source_pitch, const Region& shape) {
@@ -207,6 +225,7 @@ class CudaBackend final : public Backend {
   std::mutex branches_mutex_;
   std::array<std::unique_ptr<BranchResources>, kMaxStreams> branches_;
   PinnedMemory staging_, fault_raised_;
+  std::optional<LargeTransfers> large_transfers_;
   DeviceMemory earliest_fault_;
   OwnedEvent throttle_events_[2];
 };

@@ -1,4 +1,4 @@
-import { hashState } from '@warpline/cuda-core';
+import { hashState, openDevice } from '@warpline/cuda-core';
 import { ReplayBuffer } from '@warpline/replay-buffer';
 import { describeRuns, expectClose, expectDistribution, expectSame, seeded } from '@warpline/testing';
 import { expect, test } from 'vitest';
@@ -67,6 +67,21 @@ describeRuns('sample', (device, run) => {
       range(40).map((slot) => Number(slot < 23)),
     );
     expectSame(weights, Array(2000).fill(1));
+  });
+
+  test('a large uniform batch holds the rows of the slots that the CPU draws', () => {
+    const ids = Int32Array.from({ length: 1000 }, (_, slot) => slot);
+    using cpu = openDevice('cpu');
+    const [found, expected] = [device, cpu].map((each) => {
+      const buffer = new ReplayBuffer(each, { capacity: 1000, seed: 1, fields: { id: { dtype: 'i32' } } });
+      buffer.add({ id: each.from(ids) });
+      const batch = buffer.createBatch(9001);
+      buffer.sample(batch);
+      buffer.sample(batch);
+      return batch.readSync();
+    });
+    expectSame(found.indices, expected.indices);
+    expectSame(found.fields.id, found.indices);
   });
 
   test.each([false, true])(

@@ -1,4 +1,4 @@
-// Greedy and epsilon-greedy action selection, with one thread per row of action values.
+// Greedy and epsilon-greedy action selection.
 #pragma once
 
 #include <warpline/philox.h>
@@ -7,6 +7,32 @@
 #include "schedule.h"
 
 namespace wl::nn {
+
+// The two best values of some columns of a row. Ties go to the lower index, and NaN ranks lowest.
+struct Ranking {
+  float best, second;
+  int32_t action;
+
+  WL_HD static bool beats(float value, float other) {
+    return (value > other) | ((other != other) & (value == value));
+  }
+
+  // Takes in a later column.
+  WL_HD void add(float value, int32_t col) {
+    if (beats(value, best)) {
+      *this = {value, best, col};
+    } else if (beats(value, second)) {
+      second = value;
+    }
+  }
+
+  WL_HD Ranking merged(const Ranking& other) const {
+    const bool wins = beats(best, other.best) | (!beats(other.best, best) & (action < other.action));
+    Ranking result = wins ? *this : other;
+    result.add(wins ? other.best : best, 0);
+    return result;
+  }
+};
 
 struct Argmax {
   Matrix<const float> values;
@@ -20,29 +46,16 @@ struct Argmax {
             "actions and gaps must have one element per row");
   }
 
-  // Ties go to the lower index, and NaN ranks lowest.
-  WL_HD static bool beats(float value, float other) {
-    return value > other || (other != other && value == value);
+  WL_HD const Matrix<const float>& ranked() const { return values; }
+
+  WL_HD void write_gap(int64_t row, const Ranking& ranking) const {
+    if (gaps) gaps[row] = values.cols == 1 ? 0 : ranking.best - ranking.second;
   }
 
-  WL_HD int32_t best_of(int64_t row) const {
-    int32_t action = 0;
-    float best = values(row, 0), second = kNaN;
-    for (int32_t col = 1; col < values.cols; ++col) {
-      const float value = values(row, col);
-      if (beats(value, best)) {
-        second = best;
-        best = value;
-        action = col;
-      } else if (beats(value, second)) {
-        second = value;
-      }
-    }
-    if (gaps) gaps[row] = values.cols == 1 ? 0 : best - second;
-    return action;
+  WL_HD void choose(int64_t row, const Ranking& ranking, const Faults&) const {
+    write_gap(row, ranking);
+    actions[row] = ranking.action;
   }
-
-  WL_HD void operator()(int64_t row) const { actions[row] = best_of(row); }
 };
 
 struct EpsilonGreedy {
@@ -67,15 +80,17 @@ struct EpsilonGreedy {
     }
   }
 
-  WL_HD void operator()(int64_t row, const Faults& faults) const {
+  WL_HD const Matrix<const float>& ranked() const { return greedy.values; }
+
+  WL_HD void choose(int64_t row, const Ranking& ranking, const Faults& faults) const {
     const Draws draws = counter.draws();
     const float probability = epsilon.at(draws.call);
     if (!(probability >= 0 && probability <= 1)) faults.raise(Fault::value_out_of_range);
-    const int32_t best = greedy.best_of(row);
-    const bool has_valid = is_valid(greedy.values(row, best));
+    greedy.write_gap(row, ranking);
+    const bool has_valid = is_valid(ranking.best);
     if (!has_valid) faults.raise(Fault::nothing_to_draw, row);
     const bool explores = has_valid && probability <= 1 && draws.uniform(2 * row) < probability;
-    greedy.actions[row] = explores ? random_valid_action(row, draws) : best;
+    greedy.actions[row] = explores ? random_valid_action(row, draws) : ranking.action;
   }
 
   WL_HD void finish() const { counter.advance(); }

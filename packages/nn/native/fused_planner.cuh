@@ -90,17 +90,10 @@ class FusedPlanner {
     });
   }
 
-  // A layer's weight gradient does not depend on its input gradient, so the two run without a barrier.
-  bool needs_barrier(int index) const {
-    if (index == first_ || !is_weight_gradient(program_.steps[index].kind)) return true;
-    const Step& before = program_.steps[index - 1];
-    return is_weight_gradient(before.kind) || is_read(before.output, index, index + 1);
-  }
-
   void add_stage(int index) {
     const Step& step = program_.steps[index];
     Stage& stage = plan().stages[index - first_];
-    stage.opens_phase = needs_barrier(index);
+    stage.opens_phase = index == first_ || !program_.runs_beside_previous(index);
     if (stage.opens_phase) first_load_of_phase_.push_back(static_cast<int>(loads_.size()));
     stage.kind = step.kind;
     stage.inputs = static_cast<int>(program_.matrix(step.input).cols);

@@ -37,6 +37,7 @@ WL_DEVICE uint32_t tf32(float value) {
 template <Transpose transpose>
 class WarpTile {
  public:
+  WL_DEVICE WarpTile() {}
   // `height` is the height of the padded result. Lanes whose rows lie past it repeat the work of other lanes.
   WL_DEVICE WarpTile(int top, int left, int height)
       : top_(top), left_(left), lower_(top + kTileAlignment < height ? kTileAlignment : 0) {}
@@ -61,6 +62,36 @@ class WarpTile {
       accumulate_tf32(a, b, depth);
     } else {
       for (int k = 0; k < depth; ++k) fma_k1(a, b, k);
+    }
+  }
+
+  // The same for a grid of neighbouring tiles, which load each operand only once.
+  template <bool tensor_cores, int depth, int down, int across>
+  WL_DEVICE static void accumulate(WarpTile (&tiles)[down][across], const SharedTile& a,
+                                   const SharedTile& b) {
+    if constexpr (tensor_cores) {
+      const WarpTile& first = tiles[0][0];
+      const float *left = first.left_operand(a), *right = first.right_operand(b);
+      const int left_step = kWarpTileRows * (kLeftTransposed ? 1 : a.stride);
+      const int right_step = kWarpTileCols * (kRightTransposed ? b.stride : 1);
+      WL_UNROLL
+      for (int k = 0; k < depth; k += 8, left += left_k8(a), right += right_k8(b)) {
+        // The compiler drops the half of a load that a tile takes from another.
+        Operands<uint32_t> operands[larger(down, across)];
+        WL_UNROLL
+        for (int i = 0; i < larger(down, across); ++i) {
+          operands[i] = rounded(
+              first.load(left + i % down * left_step, right + i % across * right_step, a.stride, b.stride));
+        }
+        WL_UNROLL
+        for (int i = 0; i < down * across; ++i)
+          tiles[i / across][i % across].mma_k8(operands[i / across], operands[i % across]);
+      }
+    } else {
+      for (int k = 0; k < depth; ++k) {
+        WL_UNROLL
+        for (int i = 0; i < down * across; ++i) tiles[i / across][i % across].fma_k1(a, b, k);
+      }
     }
   }
 
@@ -121,13 +152,22 @@ class WarpTile {
     return bits;
   }
 
+  // This lane's first operands, and the distance to those for the next eight values of k.
+  WL_DEVICE static int first_k() { return kLeftTransposed ? thread_in_group() : 2 * thread_in_group(); }
+  WL_DEVICE const float* left_operand(const SharedTile& a) const {
+    return kLeftTransposed ? a.at(first_k(), row_to_read(0)) : a.at(row_to_read(0), first_k());
+  }
+  WL_DEVICE const float* right_operand(const SharedTile& b) const {
+    const int col = left_ + 2 * group_id();
+    return kRightTransposed ? b.at(col, first_k()) : b.at(first_k(), col);
+  }
+  WL_DEVICE static int left_k8(const SharedTile& a) { return kLeftTransposed ? 8 * a.stride : 8; }
+  WL_DEVICE static int right_k8(const SharedTile& b) { return kRightTransposed ? 8 : 8 * b.stride; }
+
   // Software pipeline: the operands for the next 16 values of k load while the current 16 are multiplied.
   WL_DEVICE void accumulate_tf32(const SharedTile& a, const SharedTile& b, int depth) {
-    const int col = left_ + 2 * group_id(),
-              term = kLeftTransposed ? thread_in_group() : 2 * thread_in_group();
-    const int a_step = kLeftTransposed ? 8 * a.stride : 8, b_step = kRightTransposed ? 8 : 8 * b.stride;
-    const float* left = kLeftTransposed ? a.at(term, row_to_read(0)) : a.at(row_to_read(0), term);
-    const float* right = kRightTransposed ? b.at(col, term) : b.at(term, col);
+    const int a_step = left_k8(a), b_step = right_k8(b);
+    const float *left = left_operand(a), *right = right_operand(b);
     Operands<float> next[2] = {load(left, right, a.stride, b.stride),
                                load(left + a_step, right + b_step, a.stride, b.stride)};
     WL_NO_UNROLL
@@ -145,10 +185,11 @@ class WarpTile {
     mma_k8(rounded(next[1]));
   }
 
-  WL_DEVICE void mma_k8(const Operands<uint32_t>& operands) {
+  WL_DEVICE void mma_k8(const Operands<uint32_t>& operands) { mma_k8(operands, operands); }
+
+  WL_DEVICE void mma_k8(const Operands<uint32_t>& a, const Operands<uint32_t>& b) {
     WL_UNROLL
-    for (int i = 0; i < 4; ++i)
-      ptx::mma_tf32(sums_[i / 2][i % 2], operands.left[i / 2], operands.right[i % 2]);
+    for (int i = 0; i < 4; ++i) ptx::mma_tf32(sums_[i / 2][i % 2], a.left[i / 2], b.right[i % 2]);
   }
 
   WL_DEVICE void fma_k1(const SharedTile& a, const SharedTile& b, int k) {

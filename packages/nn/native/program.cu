@@ -18,12 +18,25 @@ void launch_fused(const Stream& stream, const FusedRun& run) {
       stream, {run.blocks, 1, run.shared_bytes}, run.plan);
 }
 
+// A fused block loads a whole layer's weights for only a few rows. For dense layers in a program that takes
+// several launches anyway, that pays only if they are small.
+bool is_worth_fusing(const Program& program, int first, int last) {
+  if (last - first == program.step_count()) return true;
+  int64_t weights = 0;
+  for (int index = first; index < last; ++index) {
+    const Step& step = program.steps[index];
+    if (step.kind == StepKind::pointwise || is_filter(step.kind)) return true;
+    weights = larger(weights, program.weight_extent(step).size());
+  }
+  return last - first > 2 ? weights <= 1 << 14 : weights <= 1 << 13 && program.rows() >= 1024;
+}
+
 void run_on_gpu(const Stream& stream, const Program& program) {
   const bool tensor_cores = program.tensor_cores && has_tensor_cores(stream);
   for (int step = 0; step < program.step_count();) {
     const std::optional<FusedRun> run = plan_run(stream, program, step);
-    if (!run) {
-      launch_unfused(stream, program, program.steps[step++], tensor_cores);
+    if (!run || !is_worth_fusing(program, step, run->last_step)) {
+      step = UnfusedLauncher(stream, program, tensor_cores).run(step);
       continue;
     }
     (tensor_cores ? launch_fused<true> : launch_fused<false>)(stream, *run);

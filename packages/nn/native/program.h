@@ -110,6 +110,13 @@ struct Program {
     return {const_cast<float*>(source.data), source.rows, source.cols, source.stride};
   }
 
+  // A layer's weight gradient does not depend on its input gradient, so the two can run at once.
+  bool runs_beside_previous(int index) const {
+    if (index >= step_count() || !is_weight_gradient(steps[index].kind)) return false;
+    const Step &step = steps[index], &before = steps[index - 1];
+    return !is_weight_gradient(before.kind) && step.input != before.output && step.output != before.output;
+  }
+
   Extent weight_extent(const Step& step) const;
   // The part of `gradients` that steps from `first` up to `last` write.
   Range gradient_range(int first, int last) const;

@@ -1,6 +1,6 @@
 import { DeviceFault, openDevice } from '@warpline/cuda-core';
 import { argmax, EpsilonGreedy } from '@warpline/nn';
-import { describeRuns, expectDistribution, expectSame } from '@warpline/testing';
+import { describeRuns, expectDistribution, expectSame, seeded } from '@warpline/testing';
 import { expect, it } from 'vitest';
 
 function preferring(device, rows) {
@@ -26,6 +26,33 @@ describeRuns('choosing actions', (device, run) => {
     expectSame(gaps.readSync(), [1, 0, Infinity, NaN, 5]);
     run(() => argmax(values.columns(2), actions, { gaps }));
     expectSame([...actions.readSync(), ...gaps.readSync()], new Array(10).fill(0));
+  });
+
+  it.each([9, 40, 301])('ranks %i actions by the same rules, and explores as the CPU does', (cols) => {
+    const random = seeded(cols);
+    const rows = Array.from({ length: 70 }, (_, row) =>
+      Array.from({ length: cols }, () => (random.below(4) === 0 ? NaN : random.below(1 + row * row))),
+    );
+    const ranked = rows.map((row) => row.filter((value) => value >= 0).sort((a, b) => b - a));
+    const [actions, gaps] = [device.tensor('i32', [70]), device.tensor('f32', [70])];
+    const values = device.from(new Float32Array(rows.flat()), [70, cols]);
+    run(() => argmax(values, actions, { gaps }));
+    expectSame(
+      actions.readSync(),
+      rows.map((row, index) => row.indexOf(ranked[index][0])),
+    );
+    expectSame(
+      gaps.readSync(),
+      ranked.map(([best, second]) => best - second),
+    );
+
+    using cpu = openDevice('cpu');
+    const [found, expected] = [device, cpu].map((each) => {
+      const [policy, chosen] = [new EpsilonGreedy(each, { epsilon: 0.5, seed: 4 }), each.tensor('i32', [70])];
+      for (const _ of [1, 2]) policy.select(each.from(values.readSync(), [70, cols]), chosen);
+      return chosen.readSync();
+    });
+    expectSame(found, expected);
   });
 
   it('explores evenly with chance epsilon, anew on each call, as the CPU does', () => {

@@ -65,6 +65,27 @@ describeDevices('larger passes', (device) => {
     }
   });
 
+  // The batches reach each size of block, on the emulator's 4 multiprocessors or on a real card's.
+  it.runIf(device.kind === 'cuda').each(isEmulated ? [5, 70, 530] : [70, 2100, 9100])(
+    'match float64 for wide layers on %i rows, and give a row the same bits as on its own',
+    (rows) => {
+      const specs = [{ dense: 260, activation: 'tanh' }, { dense: 259 }];
+      const { net, input } = build(device, specs, [rows, 132]);
+      const pass = net.bind(input);
+      const checked = [0, rows >> 1, rows - 1];
+      const rowsOf = (tensor) =>
+        Float32Array.from(checked.flatMap((row) => [...tensor.rows(row, row + 1).readSync()]));
+      for (const row of checked) pass.outputGrad.rows(row, row + 1).write(seeded(row).floats(259));
+      const alone = net.bind(device.from(rowsOf(input), [3, 132]));
+      alone.outputGrad.write(rowsOf(pass.outputGrad));
+      alone.forward();
+      pass.forward();
+      pass.backward();
+      expectSame(rowsOf(pass.output), alone.output.readSync());
+      expectMatchesReference(net, specs, alone);
+    },
+  );
+
   it.runIf(device.kind === 'cuda' && hasRoom(device, 19))('reach rows past 2^31 elements', () => {
     const [rows, specs] = [2 ** 25 + 5, [{ dense: 2 }]];
     const { net, input: last } = build(device, specs, [5, 64]);

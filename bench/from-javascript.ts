@@ -79,6 +79,16 @@ async function launchTrainingSteps(device: Device): Promise<number> {
   return microseconds;
 }
 
+function largeTransfer(direction: 'write' | 'readSync', title: string): HostLoop {
+  function measure(device: Device): Promise<number> {
+    const array = new Uint32Array(2 ** 26).fill(7, -3);
+    const tensor = device.from(array);
+    expectSame(tensor.readSync(array.fill(1)).subarray(-4), [0, 7, 7, 7]);
+    return wallClock(device, 1, () => tensor[direction](array));
+  }
+  return { id: `javascript/${direction}-256MiB`, title, measure };
+}
+
 export const hostLoops: HostLoop[] = [
   smallCopy('call', 'a direct call', ({ call }) => call()),
   smallCopy('launch', 'a graph launch', ({ launch }) => launch()),
@@ -90,6 +100,8 @@ export const hostLoops: HostLoop[] = [
     call();
     return read();
   }),
+  largeTransfer('write', '`write()` of 256 MiB from a typed array'),
+  largeTransfer('readSync', '`readSync()` of 256 MiB into a typed array'),
   {
     id: 'javascript/replay-loop',
     title: 'add one transition, sample 256, read the batch (262 kB), return its priorities',

@@ -21,8 +21,9 @@ export interface PeerOptions {
   readonly python: string;
   readonly device: 'cuda' | 'cpu';
   readonly threads: number;
-  /** How many workloads compile at once. */
+  /** How many processes compile at once, and the most workloads that each takes. */
   readonly jobs: number;
+  readonly perProcess: number;
 }
 
 /** The PyTorch that `python` has, if any. */
@@ -31,14 +32,14 @@ export function findPeer(python: string): Peer | undefined {
   return status === 0 ? JSON.parse(stdout) : undefined;
 }
 
-// Resolves once the workload is compiled and checked, with the function that times it.
+// Resolves once the workloads are compiled and checked, with the function that times them.
 async function prepare(
-  id: string,
+  ids: string[],
   { python, device, threads }: PeerOptions,
-): Promise<() => Promise<PeerResult>> {
+): Promise<() => Promise<PeerResult[]>> {
   // Each process would otherwise start a compiler for every core.
-  const env = { TORCHINDUCTOR_COMPILE_THREADS: id === 'trainer/step' ? '8' : '1', ...process.env };
-  const child = spawn(python, [SCRIPT, device, `${threads}`, id], { env });
+  const env = { TORCHINDUCTOR_COMPILE_THREADS: ids.includes('trainer/step') ? '8' : '1', ...process.env };
+  const child = spawn(python, [SCRIPT, device, `${threads}`, ...ids], { env });
   const log = text(child.stderr);
   const lines = createInterface(child.stdout)[Symbol.asyncIterator]();
   const { done: failed } = await lines.next();
@@ -46,17 +47,21 @@ async function prepare(
     if (!failed) child.stdin.end('\n');
     const { done, value } = await lines.next();
     const error = (await log).trim().slice(-2000);
-    return done ? { error } : { variants: JSON.parse(value) };
+    return done ? ids.map(() => ({ error })) : JSON.parse(value);
   };
 }
 
-/** Times the peer on each workload, one at a time, with nothing else running. */
+/** Times the peer on each workload, one at a time, with nothing else on the device. */
 export async function timePeer(ids: string[], options: PeerOptions): Promise<Map<string, PeerResult>> {
+  const { jobs, perProcess } = options;
   const results = new Map<string, PeerResult>();
-  for (let first = 0; first < ids.length; first += options.jobs) {
-    const group = ids.slice(first, first + options.jobs);
-    const timers = await Promise.all(group.map((id) => prepare(id, options)));
-    for (const [index, time] of timers.entries()) results.set(group[index], await time());
+  for (let first = 0; first < ids.length; first += jobs * perProcess) {
+    const round = ids.slice(first, first + jobs * perProcess);
+    const shares = round.slice(0, jobs).map((_, job) => round.filter((_, index) => index % jobs === job));
+    const timers = await Promise.all(shares.map((share) => prepare(share, options)));
+    for (const [job, time] of timers.entries()) {
+      for (const [index, result] of (await time()).entries()) results.set(shares[job][index], result);
+    }
   }
   return results;
 }

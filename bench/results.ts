@@ -13,9 +13,9 @@ export interface Result {
   readonly pytorch?: PeerResult;
 }
 
-const figure = (value: number): string => Number(value.toPrecision(3)).toLocaleString('en-US');
+export const figure = (value: number): string => Number(value.toPrecision(3)).toLocaleString('en-US');
 
-function table(heading: string, columns: string[], rows: string[][]): string[] {
+export function table(heading: string, columns: string[], rows: string[][]): string[] {
   if (rows.length === 0) return [];
   const line = (cells: string[]): string => `| ${cells.join(' | ')} |`;
   const rule = columns.map((_, index) => (index === 0 ? '---' : '--:'));

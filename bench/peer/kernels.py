@@ -29,9 +29,9 @@ def topk_indices(cols, k):
     return [Variant("topk, eager", lambda: scores.topk(k, sorted=False).indices, check)]
 
 
-def windows(batch, rows, length=32):
-    """The fields stay packed in 272-byte records: splitting them, as Warpline does, would only cost more."""
-    records = torch.rand(rows, 68)
+def windows(batch, rows, length=32, width=68):
+    """The fields stay packed in records: splitting them, as Warpline does, would only cost more."""
+    records = torch.rand(rows, width)
     steps = torch.arange(2)[:, None, None] + torch.arange(length)
 
     def run():

@@ -1,17 +1,22 @@
-"""PyTorch's side of one workload: main.py DEVICE THREADS ID. With no arguments, it lists what it has.
+"""PyTorch's side of some workloads: main.py DEVICE THREADS ID... With no arguments, it lists what it has.
+An ID is a key of WORKLOADS, or a case of the sweep as JSON.
 
 It compiles and checks every variant, prints a line, and waits for a line on stdin before it times them. This
 lets several workloads compile at once, while each is still timed alone.
 """
 
 import json
+import os
 import sys
+import traceback
+from types import SimpleNamespace
 
 import torch
 
 from kernels import smoothness, topk_indices, topk_mask, windows
 from replay import rebuild, replay_step, tree_step
 from rows import advantages, clipped_loss, silu
+from sweep import OPERATIONS
 from timing import microseconds
 from training import training_step
 
@@ -43,17 +48,46 @@ def say(message):
     print(json.dumps(message), flush=True)
 
 
-def compare(device, threads, workload):
+def variants_of(workload, device):
+    if workload in WORKLOADS:
+        return WORKLOADS[workload](device)
+    case = json.loads(workload)
+    variants = OPERATIONS[case["operation"]](SimpleNamespace(**case["parameters"]))
+    return [variant for variant in variants if "eager" in variant.name or not case["eager"]]
+
+
+def prepare(workload, device):
+    with torch.device(device):
+        variants = variants_of(workload, device)
+    for variant in variants:
+        variant.warm_up()
+    return {"variants": variants}
+
+
+def time(prepared, device):
+    return {"variants": {variant.name: microseconds(variant.run, device) for variant in prepared["variants"]}}
+
+
+def attempt(step, *arguments):
+    """One workload's failure must not lose the others."""
+    try:
+        return step(*arguments)
+    except Exception:
+        return {"error": traceback.format_exc()[-2000:]}
+
+
+def compare(device, threads, *workloads):
     torch.set_num_threads(int(threads))
     torch.manual_seed(1)
     torch.backends.cuda.matmul.allow_tf32 = True
-    with torch.device(device):
-        variants = WORKLOADS[workload](device)
-    for variant in variants:
-        variant.warm_up()
+    # Workloads share functions, each of which is compiled once for every shape.
+    torch._dynamo.config.recompile_limit = 256
+    prepared = [attempt(prepare, workload, device) for workload in workloads]
     say("ready")
     sys.stdin.readline()
-    say({variant.name: microseconds(variant.run, device) for variant in variants})
+    say([each if "error" in each else attempt(time, each, device) for each in prepared])
+    # The next process waits for this one, and PyTorch takes seconds to shut down.
+    os._exit(0)
 
 
 if len(sys.argv) > 1:

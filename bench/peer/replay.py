@@ -6,8 +6,6 @@ import torch
 
 from timing import eager_and_compiled
 
-BATCH = 256
-
 
 class PrefixSums:
     """One cumulative sum over all priorities per batch. It needs few launches, so it wins at small sizes."""
@@ -15,9 +13,9 @@ class PrefixSums:
     def __init__(self, capacity):
         self.priorities = torch.empty(capacity).uniform_(0.01, 1)
 
-    def sample(self):
+    def sample(self, batch):
         sums = self.priorities.cumsum(0, dtype=torch.float64)
-        return torch.searchsorted(sums, strata(sums[-1]), right=True).clamp_max(len(sums) - 1)
+        return torch.searchsorted(sums, strata(sums[-1], batch), right=True).clamp_max(len(sums) - 1)
 
     def update(self, slots, priorities):
         self.priorities[slots] = priorities
@@ -27,9 +25,10 @@ class WideTree:
     """A tree of two or three levels, with f32 leaves and f64 sums."""
 
     def __init__(self, capacity):
-        self.priorities = torch.empty(capacity).uniform_(0.01, 1)
         depth = 2 if capacity <= 2**20 else 3
         self.width = 2 ** math.ceil(math.log2(capacity) / depth)
+        padding = -capacity % self.width ** (depth - 1)
+        self.priorities = torch.cat([torch.empty(capacity).uniform_(0.01, 1), torch.zeros(padding)])
         self.levels = [self.priorities]
         for _ in range(depth - 1):
             self.levels.append(torch.empty(len(self.levels[-1]) // self.width, dtype=torch.float64))
@@ -39,12 +38,12 @@ class WideTree:
         for children, parents in zip(self.levels, self.levels[1:]):
             parents.copy_(children.view(-1, self.width).sum(1, dtype=torch.float64))
 
-    def sample(self):
+    def sample(self, batch):
         top = self.levels[-1]
-        mass = strata(top.sum())
+        mass = strata(top.sum(), batch)
         node = torch.zeros_like(mass, dtype=torch.int64)
         for level in reversed(self.levels):
-            children = (top.expand(BATCH, -1) if level is top else level.view(-1, self.width)[node]).double()
+            children = (top.expand(batch, -1) if level is top else level.view(-1, self.width)[node]).double()
             passed = children.cumsum(1) <= mass[:, None]
             mass = mass - (children * passed).sum(1)
             node = node * self.width + passed.sum(1).clamp_max(children.shape[1] - 1)
@@ -57,14 +56,14 @@ class WideTree:
             parents[slots] = children.view(-1, self.width)[slots].sum(1, dtype=torch.float64)
 
 
-def strata(total):
-    within = torch.rand(BATCH, device=total.device).double()
-    return (torch.arange(BATCH, device=total.device) + within) * (total / BATCH)
+def strata(total, batch):
+    within = torch.rand(batch, device=total.device).double()
+    return (torch.arange(batch, device=total.device) + within) * (total / batch)
 
 
 def check_draws(before, slots):
     sums = before.double().cumsum(0)
-    stratum, index = sums[-1] / BATCH, torch.arange(BATCH, device=slots.device)
+    stratum, index = sums[-1] / len(slots), torch.arange(len(slots), device=slots.device)
     assert (sums[slots] >= (index - 0.001) * stratum).all()
     assert (sums[slots] - before[slots] <= (index + 1.001) * stratum).all()
 
@@ -76,12 +75,12 @@ def with_each_tree(build):
     ]
 
 
-def tree_step(capacity):
+def tree_step(capacity, batch=256):
     def build(kind):
-        tree, priorities = kind(capacity), torch.empty(BATCH).uniform_(0.01, 1)
+        tree, priorities = kind(capacity), torch.empty(batch).uniform_(0.01, 1)
 
         def run():
-            slots = tree.sample()
+            slots = tree.sample(batch)
             tree.update(slots, priorities)
             return slots
 
@@ -111,19 +110,23 @@ def rebuild(capacity):
     return eager_and_compiled("wide tree", build)
 
 
-def replay_step(capacity):
-    fields = [torch.rand(capacity, 128), torch.rand(capacity, 128), torch.rand(capacity)]
-    fields += [
-        torch.randint(18, (capacity,), dtype=torch.int32),
-        torch.randint(2, (capacity,), dtype=torch.uint8),
+def transitions(rows, width):
+    floats = [torch.rand(rows, width), torch.rand(rows, width), torch.rand(rows)]
+    return floats + [
+        torch.randint(18, (rows,), dtype=torch.int32),
+        torch.randint(2, (rows,), dtype=torch.uint8),
     ]
-    errors = torch.randn(BATCH)
+
+
+def replay_step(capacity, batch=256, width=128):
+    fields = transitions(capacity, width)
+    errors = torch.randn(batch)
 
     def build(kind):
         tree, largest = kind(capacity), torch.ones(())
 
         def run():
-            slots = tree.sample()
+            slots = tree.sample(batch)
             drawn = tree.priorities[slots]
             weights = (drawn / drawn.min()) ** -0.4
             rows = [field[slots] for field in fields]

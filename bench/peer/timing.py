@@ -1,5 +1,6 @@
 """Times PyTorch as Warpline is timed: many calls in one CUDA graph, and the median of 15 replays."""
 
+import functools
 import statistics
 import time
 from collections.abc import Callable
@@ -30,11 +31,22 @@ def eager_and_compiled(name, build):
     return [Variant(f"{name}, eager", *build()), Variant(f"{name}, compiled", *build(), compiled=True)]
 
 
+@functools.cache
+def capture_stream():
+    return torch.cuda.Stream()
+
+
 def time_graph(run, calls, replays):
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        for _ in range(calls):
-            run()
+    # torch.cuda.graph() would also collect garbage and empty the cache, which takes longer than the timing.
+    torch.cuda.synchronize()
+    with torch.cuda.stream(capture_stream()):
+        graph.capture_begin()
+        try:
+            for _ in range(calls):
+                run()
+        finally:
+            graph.capture_end()
     events = [torch.cuda.Event(enable_timing=True) for _ in range(replays + 1)]
     for event in events:
         graph.replay()

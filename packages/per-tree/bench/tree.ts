@@ -41,7 +41,7 @@ function expectStratified(priorities: Float32Array, drawn: Int32Array): void {
   }
 }
 
-function prepareStep(device: Device, { capacity, batch = 256, shape, keepsShape }: Step): Prepared {
+export function prepareStep(device: Device, { capacity, batch = 256, shape, keepsShape }: Step): Prepared {
   const tree = randomTree(device, capacity, shape);
   const [drawn, priorities] = [device.tensor('i32', [batch]), device.tensor('f32', [batch])];
   new Random(device, 2).uniform(priorities, { low: 0.01, high: 1 });

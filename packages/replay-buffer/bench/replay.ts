@@ -15,7 +15,7 @@ function valuesOf(tensor: Tensor): Float64Array {
   return wide.readSync();
 }
 
-function expectRows({ buffer, batch }: Setup, slots: Int32Array): void {
+export function expectRows({ buffer, batch }: Setup, slots: Int32Array): void {
   for (const [name, gathered] of Object.entries(batch.fields)) {
     const [stored, rows] = [buffer.state()[`fields.${name}`], valuesOf(gathered)];
     const width = rows.length / slots.length;
@@ -26,7 +26,7 @@ function expectRows({ buffer, batch }: Setup, slots: Int32Array): void {
   }
 }
 
-function stepOn(setup: Setup): Prepared {
+export function stepOn(setup: Setup): Prepared {
   const { buffer, batch, errors } = setup;
   const { alpha, epsilon, beta } = PRIORITIZED;
   function run(): void {

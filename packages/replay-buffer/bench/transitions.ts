@@ -17,6 +17,8 @@ export interface Sizes {
   readonly batchSize?: number;
   readonly width?: number;
   readonly store?: 'bf16';
+  /** Without priorities. */
+  readonly isUniform?: boolean;
   /** The rows to add at first. All that fit by default. */
   readonly rows?: number;
 }
@@ -47,7 +49,7 @@ export function randomRows(random: Random, count: number, width = 128): Batch<Tr
 /** A buffer of random rows with random priorities. */
 export function setUp(
   device: Device,
-  { capacity, batchSize = 256, width = 128, store, rows = capacity }: Sizes,
+  { capacity, batchSize = 256, width = 128, store, isUniform, rows = capacity }: Sizes,
 ): Setup {
   const obs = { dtype: 'f32' as const, shape: [width], store };
   const fields: Transition = {
@@ -57,7 +59,12 @@ export function setUp(
     reward: { dtype: 'f32' },
     done: { dtype: 'u8' },
   };
-  const buffer = new ReplayBuffer(device, { capacity, seed: 1, fields, prioritized: PRIORITIZED });
+  const buffer = new ReplayBuffer(device, {
+    capacity,
+    seed: 1,
+    fields,
+    prioritized: isUniform ? undefined : PRIORITIZED,
+  });
   const random = new Random(device, 1);
   for (let added = 0; added < rows; added += ROWS_AT_ONCE) {
     const part = randomRows(random, Math.min(ROWS_AT_ONCE, rows - added), width);

@@ -42,6 +42,8 @@ const TRAINING: Fields = {
 interface Case {
   readonly size: number;
   readonly rows?: number;
+  /** The CPU gets a smaller data set by default, which fits in a laptop's memory. */
+  readonly cpuRows?: number;
   readonly series?: number;
   readonly fields?: Fields;
   readonly options?: Partial<SamplerOptions>;
@@ -83,17 +85,17 @@ function checkBatch(sampler: WindowSampler, batch: Batch & { series: Tensor; anc
   }
 }
 
-function windows({
+export function windows({
   size,
   rows = 2 ** 24,
+  cpuRows = rows / 16,
   series = 1,
   fields = BOOK,
   options,
   selection,
-}: Case): Workload['prepare'] {
+}: Case): (device: Device) => Prepared {
   return (device): Prepared => {
-    // The CPU gets a smaller data set, which fits in a laptop's memory.
-    const data = randomData(device, device.kind === 'cpu' ? rows / 16 : rows, series, fields);
+    const data = randomData(device, device.kind === 'cpu' ? cpuRows : rows, series, fields);
     const sampler = new WindowSampler(data, { length: 32, ...options });
     const parts = selection ?? { window: Object.keys(fields), next: Object.keys(fields) };
     const batch = sampler.createBatch(size, parts as { window: string[]; next: string[] });

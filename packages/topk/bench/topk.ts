@@ -11,7 +11,7 @@ interface Job {
   readonly allEqual?: boolean;
 }
 
-function prepare(device: Device, { rows, cols, k, output, allEqual }: Job): Prepared {
+export function prepareTopK(device: Device, { rows, cols, k, output, allEqual }: Job): Prepared {
   const scores = device.tensor('f32', [rows, cols]);
   if (allEqual) fill(scores, 1);
   else new Random(device, 1).normal(scores);
@@ -38,7 +38,7 @@ function workload(id: string, job: Job, details: Partial<Workload> = {}): Worklo
     id: `topk/${id}`,
     title: [...parts, ...(job.allEqual ? ['all equal'] : [])].join(', '),
     gpuOnly: job.rows * job.cols > 2 ** 25,
-    prepare: (device) => prepare(device, job),
+    prepare: (device) => prepareTopK(device, job),
     ...details,
   };
 }

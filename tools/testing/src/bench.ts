@@ -1,6 +1,6 @@
 import type { Device } from '@warpline/cuda-core';
 
-export { expectClose, expectSame, seeded } from './numbers.ts';
+export { expectClose, expectSame, seeded, type Tolerance } from './numbers.ts';
 
 /** A workload with its data on a device. */
 export interface Prepared {

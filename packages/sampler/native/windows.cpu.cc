@@ -21,8 +21,32 @@ WL_VECTORIZED void scale_rows(const Copy& copy, const uint8_t* source, uint8_t* 
   }
 }
 
+// Half precision is widened a whole row at a time, which vectorizes.
+WL_VECTORIZED void select_rows(const Copy& copy, const uint8_t* source, uint8_t* destination, int64_t stride,
+                               int64_t variant) {
+  thread_local std::vector<float> widened;
+  if (copy.is_f16) widened.resize(copy.field_width);
+  float* const wide = widened.data();
+  const uint32_t width = copy.row_bytes / sizeof(float), field_width = copy.field_width;
+  const float *shift = copy.shift + variant, *scale = copy.scale + variant, clip = copy.clip;
+  const int32_t* columns = copy.columns + variant;
+  for (uint32_t row = 0; row < copy.length; ++row) {
+    const uint8_t* bytes = source + row * copy.source_stride;
+    if (copy.is_f16) {
+      for (uint32_t col = 0; col < field_width; ++col)
+        wide[col] = widen(reinterpret_cast<const f16*>(bytes)[col]);
+    }
+    const float* from = copy.is_f16 ? wide : reinterpret_cast<const float*>(bytes);
+    float* to = reinterpret_cast<float*>(destination + row * stride);
+#pragma GCC ivdep
+    for (size_t col = 0; col < width; ++col)
+      to[col] = standardize(from[columns[col]], shift[col], scale[col], clip);
+  }
+}
+
 void copy_rows(const Copy& copy, const uint8_t* source, const Destination& destination, int64_t index) {
   uint8_t* to = destination.data + index * destination.window_stride;
+  if (copy.columns) return select_rows(copy, source, to, destination.row_stride, copy.variant_of(index));
   if (copy.shift) return scale_rows(copy, source, to, destination.row_stride);
   if (copy.source_stride == copy.row_bytes && destination.row_stride == copy.row_bytes) {
     memcpy(to, source, size_t{copy.row_bytes} * copy.length);

@@ -70,7 +70,7 @@ concept FloatVector = sizeof(Vector) >= sizeof(float);
 
 template <FloatVector Vector>
 WL_DEVICE void scale_vectors(const Copy& copy, Vector (&vectors)[rows_per_lane(sizeof(Vector))],
-                             uint32_t column) {
+                             int64_t column) {
   const Vector shift = reinterpret_cast<const Vector*>(copy.shift)[column];
   const Vector scale = reinterpret_cast<const Vector*>(copy.scale)[column];
   WL_UNROLL
@@ -84,11 +84,50 @@ WL_DEVICE void scale_vectors(const Copy& copy, Vector (&vectors)[rows_per_lane(s
 
 // One lane's part of a copy. The addresses are those of its first row, and the steps lead to its next row.
 struct LaneCopy {
-  uint32_t row, column;
+  uint32_t row, column, window;
   const uint8_t* source;
   uint8_t *first, *last;
   int64_t source_step, first_step, last_step;
 };
+
+// Loads the elements that `columns` names, one by one. The lane's source is then the start of a row.
+template <class Element, FloatVector Vector>
+WL_DEVICE void select_vectors(const TiledCopy& copy, const LaneCopy& lane_copy,
+                              Vector (&vectors)[rows_per_lane(sizeof(Vector))]) {
+  constexpr int kCount = sizeof(Vector) / sizeof(float);
+  const int64_t first = copy.variant_of(lane_copy.window) + lane_copy.column * kCount;
+  WL_UNROLL
+  for (int at = 0; at < kCount; ++at) {
+    const uint8_t* source = lane_copy.source + copy.columns[first + at] * sizeof(Element);
+    WL_UNROLL
+    for (int iteration = 0; iteration < rows_per_lane(sizeof(Vector)); ++iteration) {
+      Element element{};
+      if (lane_copy.row + iteration * copy.row_step < copy.rows)
+        element = *reinterpret_cast<const Element*>(source + iteration * lane_copy.source_step);
+      vectors[iteration].values[at] = convert<float>(element);
+    }
+  }
+  scale_vectors(copy, vectors, first / kCount);
+}
+
+template <class Vector>
+WL_DEVICE void load_vectors(const TiledCopy& copy, const LaneCopy& lane_copy,
+                            Vector (&vectors)[rows_per_lane(sizeof(Vector))]) {
+  if constexpr (FloatVector<Vector>) {
+    if (copy.columns && copy.is_f16) return select_vectors<f16>(copy, lane_copy, vectors);
+    if (copy.columns) return select_vectors<float>(copy, lane_copy, vectors);
+  }
+  WL_UNROLL
+  for (int iteration = 0; iteration < rows_per_lane(sizeof(Vector)); ++iteration) {
+    vectors[iteration] = {};
+    if (lane_copy.row + iteration * copy.row_step >= copy.rows) continue;
+    vectors[iteration] =
+        *reinterpret_cast<const Vector*>(lane_copy.source + iteration * lane_copy.source_step);
+  }
+  if constexpr (FloatVector<Vector>) {
+    if (copy.shift) scale_vectors(copy, vectors, lane_copy.column);
+  }
+}
 
 template <class Vector>
 WL_DEVICE void copy_lane(const TiledCopy& copy, const LaneCopy& lane_copy) {
@@ -96,16 +135,7 @@ WL_DEVICE void copy_lane(const TiledCopy& copy, const LaneCopy& lane_copy) {
   const uint32_t last_begin = copy.last.data ? rows - length : rows;
   constexpr int kRowsPerLane = rows_per_lane(sizeof(Vector));
   Vector vectors[kRowsPerLane];
-  WL_UNROLL
-  for (int iteration = 0; iteration < kRowsPerLane; ++iteration) {
-    vectors[iteration] = {};
-    if (lane_copy.row + iteration * row_step >= rows) continue;
-    vectors[iteration] =
-        *reinterpret_cast<const Vector*>(lane_copy.source + iteration * lane_copy.source_step);
-  }
-  if constexpr (FloatVector<Vector>) {
-    if (copy.shift) scale_vectors(copy, vectors, lane_copy.column);
-  }
+  load_vectors(copy, lane_copy, vectors);
   WL_UNROLL
   for (int iteration = 0; iteration < kRowsPerLane; ++iteration) {
     const uint32_t row = lane_copy.row + iteration * row_step;
@@ -134,7 +164,8 @@ WL_DEVICE void run_warp_task(const TiledCopy& copy, const Tile& tile, uint32_t t
   const LaneCopy lane_copy{
       row,
       column,
-      copy.source_of(window) + row * copy.source_stride + byte,
+      static_cast<uint32_t>(tile.first + slot),
+      copy.source_of(window) + row * copy.source_stride + (copy.columns ? 0 : byte),
       address_in(copy.first, tile.first + slot, row, byte),
       address_in(copy.last, tile.first + slot, static_cast<int32_t>(row + copy.length - copy.rows), byte),
       copy.row_step * copy.source_stride,
@@ -192,11 +223,12 @@ WL_DEVICE void windows_kernel(const Plan& plan) {
 }
 
 uint32_t vector_bytes_of(const Copy& copy) {
-  uint64_t bits = 16 | copy.row_bytes | copy.source_stride;
+  uint64_t bits = 16 | copy.row_bytes;
+  if (!copy.columns) bits |= copy.source_stride | reinterpret_cast<uintptr_t>(copy.source);
   for (const Destination& destination : {copy.first, copy.last})
     bits |= destination.window_stride | destination.row_stride;
-  for (const void* address : std::initializer_list<const void*>{copy.source, copy.first.data, copy.last.data,
-                                                                copy.shift, copy.scale}) {
+  for (const void* address :
+       std::initializer_list<const void*>{copy.first.data, copy.last.data, copy.shift, copy.scale}) {
     bits |= reinterpret_cast<uintptr_t>(address);
   }
   return bits & (0 - bits);

@@ -1,6 +1,8 @@
 // Copies windows of a data set's fields into a batch.
 #pragma once
 
+#include <warpline/numeric.h>
+
 #include <array>
 #include <vector>
 
@@ -17,10 +19,14 @@ constexpr auto names_of(Part) {
   return std::array{"window", "newest", "table"};
 }
 
+// With `columns`, the output's elements come from those of the field, which may then be f16, and all three
+// vectors hold `variants` sets of values that the windows take in turn.
 struct Scaling {
   Span<const float> shift, scale;
   float clip;
-  WL_FIELDS(shift, scale, clip)
+  Optional<Span<const int32_t>> columns;
+  int64_t variants;
+  WL_FIELDS(shift, scale, clip, columns, variants)
 };
 
 // Uses comparisons instead of min and max, so that NaN stays NaN.
@@ -53,8 +59,15 @@ struct Copy {
   Destination first, last;  // receive the first and the last `length` rows; `last` may be null
   const float *shift, *scale;
   float clip;
-  uint32_t row_bytes, rows, length;
-  bool per_series;
+  const int32_t* columns;
+  uint32_t variants, field_width;
+  uint32_t row_bytes, rows, length;  // row_bytes are those of the output
+  bool per_series, is_f16;
+
+  // Where a window's variant starts in `shift`, `scale` and `columns`.
+  WL_HD int64_t variant_of(uint32_t window) const {
+    return int64_t{window % variants} * (row_bytes / sizeof(float));
+  }
 
   WL_HD const uint8_t* source_of(const Window& window) const {
     return source + (per_series ? window.series : window.row) * source_stride;

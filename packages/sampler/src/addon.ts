@@ -1,6 +1,5 @@
 // The native operations, and the arguments that they take.
 import { loadAddon, type Tensor } from '@warpline/cuda-core';
-import type { Scaling } from './scaling.ts';
 
 /** `AliasSampler` in native/anchors.h. */
 export interface NativeAliasSampler {
@@ -22,12 +21,21 @@ interface NativeAnchors {
   readonly givenAnchors?: Tensor<'i32' | 'i64'>;
 }
 
+/** `Scaling` in native/windows.h. */
+export interface NativeScaling {
+  readonly shift: Tensor<'f32'>;
+  readonly scale: Tensor<'f32'>;
+  readonly clip: number;
+  readonly columns?: Tensor<'i32'>;
+  readonly variants: number;
+}
+
 /** `Request` in native/windows.h. */
 export interface NativeRequest {
   readonly field: Tensor;
   readonly width: number;
   readonly part: 'window' | 'newest' | 'table';
-  readonly scaling?: Required<Scaling>;
+  readonly scaling?: NativeScaling;
   output?: Tensor;
   nextOutput?: Tensor;
 }

@@ -12,7 +12,7 @@ import {
   sizeOf,
   type Tensor,
 } from '@warpline/cuda-core';
-import { type NativeRequest, type NativeWindows, runGather } from './addon.ts';
+import { type NativeRequest, type NativeScaling, type NativeWindows, runGather } from './addon.ts';
 import {
   type Batch,
   type Layout,
@@ -69,7 +69,7 @@ export class WindowReader<F extends Fields = Fields, T extends Tables = Tables> 
   /** The dtype of the anchors that `createBatch` allocates: i32, unless a series has over 2^31 rows. */
   readonly anchorDType: 'i32' | 'i64';
   readonly #className: string;
-  readonly #scalings: Map<string, Required<Scaling>>;
+  readonly #scalings = new Map<string, NativeScaling>();
 
   /** Reads from `data`, which it does not own. */
   constructor(data: DataSet<F, T>, options: WindowOptions<NoInfer<F>>) {
@@ -85,7 +85,8 @@ export class WindowReader<F extends Fields = Fields, T extends Tables = Tables> 
     this.nextOffset = expectInteger(`${call}: nextOffset`, nextOffset, { min: 0 });
     this.layout = expectChoice(`${call}: layout`, layout, ['batch-major', 'time-major']);
     this.anchorDType = data.lengths.some((rows) => rows > 2 ** 31) ? 'i64' : 'i32';
-    this.#scalings = expectScalings(`${call}: scaling`, data as DataSet, scaling);
+    for (const [name, { columns, ...rest }] of expectScalings(`${call}: scaling`, data as DataSet, scaling))
+      this.#scalings.set(name, { ...rest, columns: columns && this.own(data.device.from(columns)) });
   }
 
   /**
@@ -103,7 +104,8 @@ export class WindowReader<F extends Fields = Fields, T extends Tables = Tables> 
       const names = expectArray(`createBatch: ${part}`, selection[part] as readonly string[], 'field names');
       const entries = names.map((name) => {
         const field = this.#field('createBatch', part, name);
-        return [name, allocate(field.dtype, [...this.#leadingAxes(part, size), ...rowShapeOf(field)])];
+        const { dtype, rowShape } = outputOf(field, this.#scalingOf(part, name));
+        return [name, allocate(dtype, [...this.#leadingAxes(part, size), ...rowShape])];
       });
       return Object.fromEntries(entries);
     };
@@ -172,6 +174,10 @@ export class WindowReader<F extends Fields = Fields, T extends Tables = Tables> 
     return refuse(`${call}: a name in ${part}`, `one of [${Object.keys(fields).join(', ')}]`, name);
   }
 
+  #scalingOf(part: PartName, name: string): NativeScaling | undefined {
+    return part === 'tables' ? undefined : this.#scalings.get(name);
+  }
+
   #sizeOf(call: string, batch: Batch<F, T>): number {
     const sizeAlong = (label: string, tensor: unknown, axis: number): number =>
       expectTensor(label, tensor).shape[axis] ||
@@ -200,7 +206,7 @@ export class WindowReader<F extends Fields = Fields, T extends Tables = Tables> 
       for (const [name, output] of this.#outputs(call, batch, part)) {
         const field = this.#field(call, part, name);
         const key = `${reads} ${name}`;
-        const scaling = reads === 'table' ? undefined : this.#scalings.get(name);
+        const scaling = this.#scalingOf(part, name);
         const request = requests.get(key) ?? {
           field,
           width: field.size / field.shape[0],
@@ -210,7 +216,7 @@ export class WindowReader<F extends Fields = Fields, T extends Tables = Tables> 
         request[isNext ? 'nextOutput' : 'output'] = expectOutput(
           `${call}: ${part}.${name}`,
           output,
-          field,
+          request,
           leading,
         );
         requests.set(key, request);
@@ -220,10 +226,23 @@ export class WindowReader<F extends Fields = Fields, T extends Tables = Tables> 
   }
 }
 
-// A row's value may also be flattened to one axis, as it is in a view of some columns.
-function expectOutput(label: string, value: unknown, field: Tensor, leading: number[]): Tensor {
-  const output = expectTensor(label, value, { dtype: field.dtype, device: field.device });
+/** What a field's rows are in a batch. */
+function outputOf(field: Tensor, scaling?: NativeScaling): { dtype: DType; rowShape: readonly number[] } {
   const rowShape = rowShapeOf(field);
+  if (!scaling) return { dtype: field.dtype, rowShape };
+  const width = scaling.shift.size / scaling.variants;
+  return { dtype: 'f32', rowShape: width === sizeOf(rowShape) ? rowShape : [width] };
+}
+
+// A row's value may also be flattened to one axis, as it is in a view of some columns.
+function expectOutput(
+  label: string,
+  value: unknown,
+  { field, scaling }: NativeRequest,
+  leading: number[],
+): Tensor {
+  const { dtype, rowShape } = outputOf(field, scaling);
+  const output = expectTensor(label, value, { dtype, device: field.device });
   const [shape, width] = [[...leading, ...rowShape], sizeOf(rowShape)];
   if (!sameShape(output.shape, shape) && !sameShape(output.shape, [...leading, width])) {
     refuse(label, `of shape [${shape.join(', ')}]`, output);

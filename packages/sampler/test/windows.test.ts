@@ -1,4 +1,4 @@
-import { DeviceFault, DTYPES, fill } from '@warpline/cuda-core';
+import { cast, DeviceFault, DTYPES, fill } from '@warpline/cuda-core';
 import { DataSet, WindowReader, WindowSampler } from '@warpline/sampler';
 import { describeRuns, expectSame, seeded } from '@warpline/testing';
 import { expect, test } from 'vitest';
@@ -146,6 +146,43 @@ describeRuns('windows', (device, run) => {
       expectSame(batch.next.x.readSync(), scaled.subarray(3 * width, 23 * width));
       expectSame(batch.newest.x.readSync(), scaled.subarray(19 * width, 20 * width));
       expectSame(fields.x.readSync(), values);
+    },
+  );
+
+  test.each([
+    ['f16', 8],
+    ['f16', 3],
+    ['f32', 6],
+  ])(
+    'scaling picks %s columns, %i in each variant, and windows take the variants in turn',
+    (dtype, width) => {
+      const random = seeded(width);
+      const values = Float32Array.from({ length: 40 * 5 }, (_, at) => at / 4 - 20);
+      const x = device.tensor(dtype, [40, 5]);
+      cast(device.from(values, [40, 5]), x);
+      const columns = Array.from({ length: 3 * width }, () => Math.floor(5 * random.uniform()));
+      const [shifts, scales] = [random.floats(3 * width), random.floats(3 * width, -2, 2)];
+      const scaling = { shift: device.from(shifts), scale: device.from(scales), columns, variants: 3 };
+      const data = new DataSet(device, { lengths: [40], fields: { x } });
+      const reader = new WindowReader(data, { length: 9, nextOffset: 2, scaling: { x: scaling } });
+      const anchors = [0, 29, 7, 7, 13];
+      const batch = reader.createBatch(anchors.length, { window: ['x'], next: ['x'] });
+      batch.anchors.write(anchors);
+      run(() => reader.gather(batch));
+      const expected = (offset) =>
+        anchors.flatMap((anchor, window) =>
+          Array.from({ length: 9 * width }, (_, at) => {
+            const [row, set] = [
+              anchor + offset + Math.floor(at / width),
+              (window % 3) * width + (at % width),
+            ];
+            return Math.fround(Math.fround(values[5 * row + columns[set]] - shifts[set]) * scales[set]);
+          }),
+        );
+      expectSame(batch.window.x.readSync(), expected(0));
+      expectSame(batch.next.x.readSync(), expected(2));
+      const outside = { x: { ...scaling, columns: columns.with(1, 5) } };
+      expect(() => new WindowReader(data, { length: 1, scaling: outside })).toThrow(/columns must be/);
     },
   );
 

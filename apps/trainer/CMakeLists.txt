@@ -1,4 +1,0 @@
-cmake_minimum_required(VERSION 3.22)
-project(trainer CXX)
-find_package(Warpline REQUIRED)
-warpline_add_addon()

@@ -21,26 +21,39 @@ WL_VECTORIZED void scale_rows(const Copy& copy, const uint8_t* source, uint8_t* 
   }
 }
 
-// Half precision is widened a whole row at a time, which vectorizes.
+// Has no branch, unlike `widen`, so that a loop of it vectorizes.
+inline float widen_bits(uint32_t bits) {
+  const uint32_t rest = bits & 0x7fff, normal = (rest << 13) + (112 << 23);
+  const uint32_t subnormal = bit_cast<uint32_t>(bit_cast<float>(normal + (1 << 23)) - 0x1p-14f);
+  const uint32_t is_subnormal = 0 - uint32_t{rest < 0x400}, is_special = 0 - uint32_t{rest >= 0x7c00};
+  const uint32_t magnitude =
+      (subnormal & is_subnormal) | (normal & ~is_subnormal) | (is_special & 0x7f800000);
+  return bit_cast<float>((bits & 0x8000) << 16 | magnitude);
+}
+
+// Widening and scaling have loops of their own, because picking the columns does not vectorize.
 WL_VECTORIZED void select_rows(const Copy& copy, const uint8_t* source, uint8_t* destination, int64_t stride,
                                int64_t variant) {
   thread_local std::vector<float> widened;
   if (copy.is_f16) widened.resize(copy.field_width);
   float* const wide = widened.data();
-  const uint32_t width = copy.row_bytes / sizeof(float), field_width = copy.field_width;
+  const size_t width = copy.row_bytes / sizeof(float), halves = copy.is_f16 ? copy.field_width : 0;
   const float *shift = copy.shift + variant, *scale = copy.scale + variant, clip = copy.clip;
   const int32_t* columns = copy.columns + variant;
+  int32_t is_reordered = 0;
+  for (size_t col = 0; col < width; ++col) is_reordered |= columns[col] ^ static_cast<int32_t>(col);
   for (uint32_t row = 0; row < copy.length; ++row) {
     const uint8_t* bytes = source + row * copy.source_stride;
-    if (copy.is_f16) {
-      for (uint32_t col = 0; col < field_width; ++col)
-        wide[col] = widen(reinterpret_cast<const f16*>(bytes)[col]);
-    }
+    for (size_t col = 0; col < halves; ++col)
+      wide[col] = widen_bits(reinterpret_cast<const uint16_t*>(bytes)[col]);
     const float* from = copy.is_f16 ? wide : reinterpret_cast<const float*>(bytes);
     float* to = reinterpret_cast<float*>(destination + row * stride);
+    if (is_reordered) {
+      for (size_t col = 0; col < width; ++col) to[col] = from[columns[col]];
+      from = to;
+    }
 #pragma GCC ivdep
-    for (size_t col = 0; col < width; ++col)
-      to[col] = standardize(from[columns[col]], shift[col], scale[col], clip);
+    for (size_t col = 0; col < width; ++col) to[col] = standardize(from[col], shift[col], scale[col], clip);
   }
 }
 

@@ -186,6 +186,18 @@ describeRuns('windows', (device, run) => {
     },
   );
 
+  test('scaling reads every f16 as cast does', () => {
+    const x = device.tensor('f16', [1, 2 ** 16]);
+    x.write(Uint16Array.from({ length: x.size }, (_, bits) => bits));
+    const [wide, shift, scale] = [0, 0, 1].map((value) => device.from(new Float32Array(x.size).fill(value)));
+    cast(x.reshape([x.size]), wide);
+    const data = new DataSet(device, { lengths: [1], fields: { x } });
+    const reader = new WindowReader(data, { length: 1, nextOffset: 0, scaling: { x: { shift, scale } } });
+    const batch = reader.createBatch(1, { newest: ['x'] });
+    run(() => reader.gather(batch));
+    expectSame(batch.newest.x.readSync(), wide.readSync());
+  });
+
   test.each([
     [0, -1],
     [0, 7],

@@ -12,4 +12,13 @@ export { type LossOutputs, type RowLoss, type RowLossOptions, rowLoss } from './
 export { type Rowwise, rowwise } from './rowwise.ts';
 export { type Scan, type ScanCallOptions, type ScanOptions, scan } from './scan.ts';
 export { stopGradient } from './stop-gradient.ts';
-export type { AnyRow, CallOptions, Draws, InputFor, Inputs, KernelOptions, Tensors } from './types.ts';
+export type {
+  AnyRow,
+  CallOptions,
+  Draws,
+  InputFor,
+  Inputs,
+  KernelCache,
+  KernelOptions,
+  Tensors,
+} from './types.ts';

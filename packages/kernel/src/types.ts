@@ -38,6 +38,13 @@ export type Inputs<Row> = { readonly [Name in keyof Row]: InputFor<Row[Name]> };
 /** A tensor for any of an object's fields. */
 export type Tensors<Fields> = { readonly [Name in keyof Fields]?: Tensor };
 
+/** Where compiled programs are kept from one process to the next. */
+export interface KernelCache {
+  readonly folder: string;
+  /** Must change whenever the function, or anything that it captures, does. */
+  readonly key: string;
+}
+
 /** How a function is read and compiled. */
 export interface KernelOptions {
   /** Names it in errors, faults and `graph.operations`. By default the function's own name. */
@@ -48,6 +55,8 @@ export interface KernelOptions {
    * Values for the free variables of the function and its helpers, where Node has no inspector to find them.
    */
   readonly scope?: object;
+  /** With this, the function is read and compiled only if the folder lacks a program that a call needs. */
+  readonly cache?: KernelCache;
 }
 
 /** The options of one call. */

@@ -1,22 +1,25 @@
 // A function that has been read, with the programs that have been compiled from it.
 import { expectChoice, expectOptions, refuse } from '@warpline/cuda-core';
 import { type Launch, operationNamed } from '../addon.ts';
-import { compile, type Target } from '../compiler/compile.ts';
+import { addModule, type Compiled, compile, type Target } from '../compiler/compile.ts';
 import type { Signature } from '../compiler/signature.ts';
 import { reject, reportingAs } from '../errors.ts';
 import { type CapturedFunction, captureFunction } from '../reader/capture.ts';
 import type { AnyFunction } from '../reader/parse.ts';
-import type { KernelOptions } from '../types.ts';
+import type { KernelCache, KernelOptions } from '../types.ts';
+import { throughCache } from './disk-cache.ts';
 
 const MAX_NAME_LENGTH = 80;
 
-export const KERNEL_OPTIONS = ['name', 'precision', 'scope'] as const;
+export const KERNEL_OPTIONS = ['name', 'precision', 'scope', 'cache'] as const;
 
 export class Kernel {
   /** Such as `rowwise(step)`. */
   readonly label: string;
   readonly precision: KernelOptions['precision'];
-  readonly #source: CapturedFunction;
+  readonly #read: () => CapturedFunction;
+  readonly #cache?: KernelCache;
+  #source?: CapturedFunction;
   readonly #programs = new Map<string, number>();
   readonly #operations = new Map<string, (launch: Launch) => void>();
 
@@ -33,30 +36,42 @@ export class Kernel {
       name = original.name,
       precision,
       scope = {},
+      cache,
     } = expectOptions(`${maker}: options`, options, known);
     if (typeof name !== 'string') refuse(`${maker}: name`, 'a string', name);
     if (typeof scope !== 'object' || scope === null) refuse(`${maker}: scope`, 'an object', scope);
     this.precision =
       precision === undefined ? precision : expectChoice(`${maker}: precision`, precision, ['f32', 'f64']);
     this.label = name ? `${maker}(${name.slice(0, MAX_NAME_LENGTH)})` : maker;
-    this.#source = reportingAs(this.label, () => {
-      const source = captureFunction(original, scope);
-      const isReadable = typeof source === 'object' && source?.kind === 'function';
-      return isReadable
-        ? source
-        : reject(
-            'this is a class, or a native or bound function, so its code cannot be read. Write it as a plain function',
-          );
-    });
+    if (cache !== undefined && (typeof cache?.folder !== 'string' || typeof cache.key !== 'string'))
+      refuse(`${maker}: cache`, 'an object with the strings folder and key', cache);
+    this.#cache = cache;
+    this.#read = () =>
+      reportingAs(this.label, () => {
+        const source = captureFunction(original, scope);
+        const isReadable = typeof source === 'object' && source?.kind === 'function';
+        return isReadable
+          ? source
+          : reject(
+              'this is a class, or a native or bound function, so its code cannot be read. Write it as a plain function',
+            );
+      });
+    if (!cache) this.#source = this.#read();
   }
 
   /** Returns the id of a module. */
   compile(label: string, signature: Signature, target: Target): number {
     const key = JSON.stringify([signature, target]);
-    const compiled =
-      this.#programs.get(key) ?? reportingAs(label, () => compile(this.#source, signature, target));
-    this.#programs.set(key, compiled);
-    return compiled;
+    const build = (): Compiled => {
+      const source = this.#source ?? this.#read();
+      this.#source = source;
+      return reportingAs(label, () => compile(source, signature, target));
+    };
+    const module =
+      this.#programs.get(key) ??
+      addModule(this.#cache ? throughCache(this.#cache, label + key, build) : build());
+    this.#programs.set(key, module);
+    return module;
   }
 
   launch(label: string, launch: Launch): void {

@@ -53,6 +53,9 @@ importers:
       '@warpline/cuda-core':
         specifier: workspace:^
         version: link:../../packages/cuda-core
+      '@warpline/kernel':
+        specifier: workspace:^
+        version: link:../../packages/kernel
       '@warpline/losses':
         specifier: workspace:^
         version: link:../../packages/losses

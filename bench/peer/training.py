@@ -9,7 +9,8 @@ import torch.nn.functional as F
 from replay import PrefixSums, WideTree
 from timing import Variant
 
-ROWS, BATCH, WINDOW, INTERVAL, WIDTH, HIDDEN, WINNERS = 180_000, 256, 32, 10, 64, 128, 32
+ROWS, BATCH, WINDOW, INTERVAL, WIDTH, HIDDEN, WINNERS = 180_000, 128, 16, 10, 64, 128, 32
+FEATURES, DROPOUT = 128, 0.4
 HORIZONS, BINS, STATE, CAPACITY = 3, 11, 72, 65_536
 
 
@@ -24,7 +25,7 @@ class Network:
         self.target = {name: weight.clone() for name, weight in self.weights.items()}
         self.moments = {name: (torch.zeros_like(w), torch.zeros_like(w)) for name, w in self.weights.items()}
 
-    def update(self, gradients, step, target_rate):
+    def update(self, gradients, step, target_rate, learning_rate, weight_decay):
         norm = sum(gradient.square().sum() for gradient in gradients.values()).sqrt()
         scale = (1 / (norm + 1e-6)).clamp_max(1)
         for name, weight in self.weights.items():
@@ -32,7 +33,7 @@ class Network:
             mean.lerp_(gradient, 0.1)
             square.lerp_(gradient.square(), 0.001)
             change = mean / (1 - 0.9**step) / ((square / (1 - 0.999**step)).sqrt() + 1e-8)
-            weight.sub_(1e-3 * (change + 0.1 * weight))
+            weight.sub_(learning_rate * (change + weight_decay * weight))
             self.target[name].lerp_(weight, target_rate)
 
 
@@ -71,7 +72,7 @@ def forecast_loss(weights, windows, labels, row_weights, bins, positive_weights,
     losses = [
         (cross_entropy * known * by_row).sum() / known.sum().clamp_min(1),
         0.2 * F.binary_cross_entropy_with_logits(profitable, profits, by_row, pos_weight=positive_weights),
-        0.2 * (F.huber_loss(size, sizes, reduction="none") * by_row).mean(),
+        (F.huber_loss(size, sizes, reduction="none") * by_row).mean(),
         -0.1 * (log_probs.gather(2, bins[..., None]) * by_row[:, -1:]).mean(),
         (direction.sigmoid().diff(dim=1).square().mean((0, 1)) * lambdas).sum(),
     ]
@@ -99,7 +100,9 @@ def state_of(hidden, heads, quoted, positions):
 
 class Trainer:
     def __init__(self, tree_kind):
-        self.features, self.shift, self.scale = torch.randn(ROWS, 64), torch.zeros(64), torch.ones(64)
+        self.features, self.shift = torch.randn(ROWS, FEATURES).half(), torch.zeros(FEATURES)
+        # As in the trainer, each place in the batch has a fixed dropout mask, folded into its scale.
+        self.scale = (torch.rand(BATCH, 1, FEATURES) >= DROPOUT) / (1 - DROPOUT)
         noisy = self.features[:, :15] + torch.randn(ROWS, 15)
         moved = (noisy[:, :3] > 0).float().where(torch.rand(ROWS, 3) < 0.7, torch.nan)
         self.labels = torch.cat([moved, (noisy[:, 3:9] > 1).float(), noisy[:, 9:]], 1)
@@ -108,7 +111,7 @@ class Trainer:
         self.positive_weights, self.lambdas = torch.full((6,), 3.0), torch.tensor([0.1, 0.3, 1.0])
 
         layers = {
-            "embed": (64, WIDTH),
+            "embed": (FEATURES, WIDTH),
             "expand": (WIDTH, HIDDEN),
             "contract": (HIDDEN, WIDTH),
             "heads": (WIDTH, 48),
@@ -174,8 +177,8 @@ class Trainer:
             field[slots] = added
         self.tree.update(slots, self.largest.expand(BATCH))
 
-        self.forecaster.update(gradients, step, (1 / step).clamp_min(0.02))
-        self.policy.update(policy_gradients, step, 0.02)
+        self.forecaster.update(gradients, step, (1 / step).clamp_min(0.02), 0.005, 1)
+        self.policy.update(policy_gradients, step, 0.02, 0.001, 0.1)
         non_finite = (~heads.isfinite()).sum().float()
         self.ring[self.steps % len(self.ring)] = torch.cat([losses, metrics, non_finite[None]])
         self.steps += 1

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { temporaryFolder } from '@warpline/testing';
 import { describe, expect, test } from 'vitest';
-import { libraries, packages, run } from './consumer.ts';
+import { libraries, packages, run, trainer } from './consumer.ts';
 import { imagesPerFile } from './fatbin.ts';
 
 // The newest symbol versions that Ubuntu 22.04 has.
@@ -14,11 +14,13 @@ const architectures = asked === 'all' ? [75, 80, 86, 89, 90, 100, 120] : asked.s
 const machineCode = architectures.map((architecture) => `sm_${architecture}`);
 
 describe.each(packages)('$name', ({ name, tarball }) => {
+  const hasAddon = name !== trainer.name;
+
   async function unpack() {
     const folder = temporaryFolder();
     await run(folder, 'tar', ['-xzf', tarball, '--strip-components=1']);
     const binaries = join(folder, 'binaries/linux-x64');
-    return { folder, binary: join(binaries, readdirSync(binaries)[0]) };
+    return { folder, binary: hasAddon ? join(binaries, readdirSync(binaries)[0]) : '' };
   }
 
   test('has its licence, README and changelog, and runs nothing when installed', async () => {
@@ -30,7 +32,7 @@ describe.each(packages)('$name', ({ name, tarball }) => {
     expect(manifest).not.toContain('workspace:');
   });
 
-  test('needs only what Ubuntu 22.04 has', async () => {
+  test.skipIf(!hasAddon)('needs only what Ubuntu 22.04 has', async () => {
     const { folder, binary } = await unpack();
     const linkage = await run(folder, 'readelf', ['--wide', '--dynamic', '--version-info', binary]);
     const needed = [...linkage.matchAll(/Shared library: \[(.*)\]/g)].map((match) => match[1]);
@@ -42,7 +44,7 @@ describe.each(packages)('$name', ({ name, tarball }) => {
     expect(tooNew.map(([symbol]) => symbol)).toEqual([]);
   });
 
-  test.skipIf(name === '@warpline/order-book')(
+  test.skipIf(!hasAddon || name === '@warpline/order-book')(
     `has kernels for ${machineCode.join(', ')}, and PTX`,
     async () => {
       const { folder, binary } = await unpack();

@@ -4,19 +4,22 @@
 //
 // The parts on real data need LOBSTER's GOOG sample under WARPLINE_DATA.
 import { execFile } from 'node:child_process';
-import { existsSync, mkdtempSync, readFileSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { parseArgs, promisify } from 'node:util';
+import { LEVELS, survey } from '@warpline/order-book';
+import { formatConfig } from '../../apps/trainer/src/config/load.ts';
+import { FORMAT_1_SETTINGS } from '../../apps/trainer/src/config/released.ts';
+import { configSchema } from '../../apps/trainer/src/config/schema.ts';
 import type { HorizonScore } from '../../apps/trainer/src/evaluate/results.ts';
 import { minMedianMax } from '../../apps/trainer/src/stats/describe.ts';
 import type { Summary } from '../../apps/trainer/src/store/formats.ts';
 
 const CLI = fileURLToPath(new URL('../../apps/trainer/dist/cli.js', import.meta.url));
 const GOOG = join(process.env.WARPLINE_DATA ?? '', 'lobster/LOBSTER_SampleFile_GOOG_2012-06-21_10.zip');
-const MIN_MEDIAN_AUC = [0.725, 0.723, 0.67];
-const BOOSTED_TREES_AUC = [0.741, 0.728, 0.678];
+const MIN_MEDIAN_AUC = [0.76, 0.743, 0.69];
 const MAX_GPU_STEP_MICROSECONDS = 250;
 
 const { values: flags, positionals } = parseArgs({
@@ -41,6 +44,8 @@ function note(text: string): void {
 const show = (values: readonly (number | null | undefined)[]): string =>
   values.map((value) => value?.toFixed(4)).join(' / ');
 const aucs = (horizons: readonly HorizonScore[]): string => show(horizons.map((score) => score.auc));
+const medianAucs = ({ runs, horizons }: Summary): number[] =>
+  horizons.map((_, column) => minMedianMax(runs.map((run) => run.horizons[column].auc))?.median ?? 0);
 const hashes = (runs: Summary['runs']): string => runs.map((run) => run.weightsSha256.slice(0, 12)).join(' ');
 
 async function train(name: string, ...args: string[]): Promise<Summary> {
@@ -68,30 +73,86 @@ async function inJobs(count: number, run: (number: number) => Promise<Summary>):
   const summaries: Summary[] = [];
   let begun = 0;
   async function work(): Promise<void> {
-    while (begun < count) summaries.push(await run(++begun));
+    while (begun < count) {
+      const number = ++begun;
+      summaries[number - 1] = await run(number);
+    }
   }
   await Promise.all(Array.from({ length: Math.max(1, Number(flags.jobs) || 1) }, work));
   return summaries;
 }
 
 async function goog(): Promise<void> {
-  const { runs, horizons } = await train('goog', GOOG, '--trials=5');
+  const summary = await train('goog', GOOG, '--trials=5');
+  const { runs, horizons } = summary;
   for (const { seed, horizons, chosenSteps, policy } of runs) {
     note(`seed ${seed}: ${aucs(horizons)} at step ${chosenSteps.forecaster}, net ${policy.net.toFixed(2)}`);
   }
-  const medians = horizons.map(
-    (_, column) => minMedianMax(runs.map((run) => run.horizons[column].auc))?.median ?? 0,
-  );
+  const medians = medianAucs(summary);
   const enough = medians.every((median, column) => median >= MIN_MEDIAN_AUC[column]);
   check(`the median AUC of five seeds is at least ${show(MIN_MEDIAN_AUC)}`, enough, show(medians));
   note(`logistic regression ${show(horizons.map((score) => score.baselineAuc))}`);
-  note(`ensemble ${aucs(horizons)}, against boosted trees' ${show(BOOSTED_TREES_AUC)}`);
+  note(`ensemble ${aucs(horizons)}`);
 
   const step = minMedianMax(runs.map((run) => run.stepMicroseconds))?.median ?? Number.NaN;
   const { backend } = JSON.parse(readFileSync(join(out, 'goog', 'run.json'), 'utf8'));
   const seen = `${step.toFixed(0)} µs`;
   if (backend === 'cpu') note(`a step takes ${seen}`);
   else check(`a step takes at most ${MAX_GPU_STEP_MICROSECONDS} µs`, step <= MAX_GPU_STEP_MICROSECONDS, seen);
+}
+
+/** Writes GOOG as a table of so many levels, with or without its trades. Returns the arguments that read it. */
+async function cutGoog(levels: number, hasTrades: boolean): Promise<string[]> {
+  const kept = Array.from({ length: levels }, (_, level) => level);
+  const names = kept.flatMap((level) =>
+    ['bid', 'bid_size', 'ask', 'ask_size'].map((name) => `${name}${level + 1}`),
+  );
+  const lines = [['time', ...names, 'traded'].join()];
+  const found = await survey([GOOG]);
+  for await (const {
+    series,
+    count,
+    time,
+    bidPrice,
+    bidSize,
+    askPrice,
+    askSize,
+    tradeVolume,
+  } of found.chunks()) {
+    const { referencePrice, tick } = found.series[series];
+    const price = (ticks: number): string => (referencePrice + ticks * tick).toFixed(2);
+    for (let row = 0; row < count; row++) {
+      const cells = kept
+        .map((level) => LEVELS * row + level)
+        .flatMap((at) => [price(bidPrice[at]), bidSize[at], price(askPrice[at]), askSize[at]]);
+      lines.push([time[row], ...cells, tradeVolume[row]].join());
+    }
+  }
+  const path = join(out, `goog-${levels}.csv`);
+  writeFileSync(path, `${lines.join('\n')}\n`);
+  return [path, '--fill=in-force', ...(hasTrades ? ['--column=tradeVolume=traded'] : [])];
+}
+
+async function cuts(): Promise<void> {
+  mkdirSync(out, { recursive: true });
+  const released = join(out, 'released.toml');
+  writeFileSync(released, formatConfig(configSchema.parse(FORMAT_1_SETTINGS)));
+  const files = [
+    ['one level', await cutGoog(1, true)],
+    ['five levels', await cutGoog(5, true)],
+    ['no trades', await cutGoog(LEVELS, false)],
+  ] as const;
+  const runs = files.flatMap(([, args]) => [args, [...args, '--config', released]]);
+  const summaries = await inJobs(runs.length, (run) => train(`cut-${run}`, ...runs[run - 1], '--trials=5'));
+  for (const [index, [name]] of files.entries()) {
+    const [now, before] = summaries.slice(2 * index, 2 * index + 2).map(medianAucs);
+    const holds = now.every((auc, column) => auc >= before[column]);
+    check(
+      `with ${name}, the median AUC is no lower than with the features of 0.1`,
+      holds,
+      `${show(now)} against ${show(before)}`,
+    );
+  }
 }
 
 async function repeat(): Promise<void> {
@@ -144,7 +205,7 @@ async function folds(): Promise<void> {
   check('a fold alone has the same weights', alone === hashes(runs.filter((run) => run.fold === 1)), alone);
 }
 
-const PARTS: Readonly<Record<string, () => Promise<void>>> = { goog, repeat, planted, walks, folds };
+const PARTS: Readonly<Record<string, () => Promise<void>>> = { goog, cuts, repeat, planted, walks, folds };
 
 for (const name of positionals.length > 0 ? positionals : Object.keys(PARTS)) {
   console.log(`\n${name}`);

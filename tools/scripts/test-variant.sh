@@ -6,8 +6,8 @@ cd "$(dirname "$0")/../.."
 export WARPLINE_VARIANT=$1
 shift
 
-# Between them, these of the trainer's tests run all of its kernels.
-trainer=(apps/trainer/test/{features,fills,labels,objective,policy,stored-files}.test.ts)
+# The trainer has no native code of its own. These of its tests run the libraries together, in its training step.
+trainer=(apps/trainer/test/{objective,policy,stored-files}.test.ts)
 
 case $WARPLINE_VARIANT in
   emulated)

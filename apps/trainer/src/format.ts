@@ -57,6 +57,13 @@ export function milliseconds(value: number | null): string {
   return value === null ? UNKNOWN : `${significant.format(value)} ms`;
 }
 
+/** Seconds to three figures, in the unit that suits them: "250 µs", "12.5 ms" or "3.2 s". */
+export function duration(seconds: number | null): string {
+  if (seconds === null) return UNKNOWN;
+  if (seconds >= 1) return `${significant.format(seconds)} s`;
+  return seconds >= 1e-3 ? milliseconds(1e3 * seconds) : `${significant.format(1e6 * seconds)} µs`;
+}
+
 /** 0.123 as "12.3%". */
 export function percent(share: number | null): string {
   return share === null ? UNKNOWN : `${(100 * share).toFixed(1)}%`;

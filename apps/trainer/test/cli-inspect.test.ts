@@ -62,23 +62,27 @@ describe('inspect', () => {
 describe('doctor', () => {
   test('passes a sound install', async () => {
     const { stdout } = await succeed('doctor');
-    expect(stdout).toMatch(/@warpline\/trainer +\d+\.\d+\.\d+, built for the CPU/);
+    expect(stdout).toMatch(/@warpline\/kernel +\d+\.\d+\.\d+, built for the CPU/);
     expect(stdout).toMatch(/Self-test on cpu +passed/);
   });
 
   test('names a missing binary and its remedy', async () => {
     const root = join(dirname(CLI), '..');
-    for (const part of ['dist', 'package.json'])
-      cpSync(join(root, part), path('broken', part), { recursive: true });
+    const copyWithoutBinaries = (from, to) => {
+      for (const part of ['dist', 'package.json'])
+        cpSync(join(from, part), join(to, part), { recursive: true });
+    };
+    copyWithoutBinaries(root, path('broken'));
     for (const name of Object.keys(readJson(root, 'package.json').dependencies)) {
       const homes = createRequire(CLI)
         .resolve.paths(name)
         .map((folder) => join(folder, name));
       mkdirSync(dirname(path('broken/node_modules', name)), { recursive: true });
-      symlinkSync(homes.find(existsSync), path('broken/node_modules', name));
+      const install = name === '@warpline/topk' ? copyWithoutBinaries : symlinkSync;
+      install(homes.find(existsSync), path('broken/node_modules', name));
     }
     const { code, stdout } = await start(process.execPath, [path('broken/dist/cli.js'), 'doctor']).done;
-    expect(stdout).toMatch(/PROBLEM +@warpline\/trainer +.*has no binary.*warpline-build/);
+    expect(stdout).toMatch(/PROBLEM +@warpline\/topk +.*has no binary.*warpline-build/);
     expect(code).toBe(1);
   });
 });

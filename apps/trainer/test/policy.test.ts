@@ -1,8 +1,9 @@
-import { fill } from '@warpline/cuda-core';
+import { copy, fill } from '@warpline/cuda-core';
 import { describeDevices, expectClose, expectDistribution, expectSame, seeded } from '@warpline/testing';
 import { expect, test } from 'vitest';
 import { findSpans } from '../src/dataset/spans.ts';
 import { Backtest } from '../src/evaluate/backtest.ts';
+import { forwardBoth } from '../src/model/forecast-state.ts';
 import { MirroredPredictor } from '../src/model/mirror.ts';
 import { PolicyRunner } from '../src/model/policy-runner.ts';
 import { Predictor } from '../src/model/predictor.ts';
@@ -10,7 +11,14 @@ import { account } from '../src/stats/pnl.ts';
 import { Agent } from '../src/train/agent.ts';
 import { Fold } from '../src/train/fold.ts';
 import { forecasterStep, policyStep, refillReplay } from '../src/train/step.ts';
-import { loadRows, OPENING, plainSeries, smallSettings, untidyRows } from './support/markets.ts';
+import {
+  loadRows,
+  mirroredRows,
+  OPENING,
+  plainSeries,
+  smallSettings,
+  untidyRows,
+} from './support/markets.ts';
 import { referenceFill, referenceWalk } from './support/reference.ts';
 
 const LATENCY = 30_000_000n;
@@ -92,6 +100,47 @@ describeDevices('the policy', (device) => {
     },
   );
 
+  test('learns from every other window as if the mirrored book were the data', async () => {
+    const overrides = { forecaster: { batch: 200, dropout: 0, mirrorTraining: true }, size: 150 };
+    const { agent, config } = await prepare(overrides);
+    const settings = { ...config, forecaster: { ...config.forecaster, mirrorTraining: false } };
+    const flipped = await loadRows(device, mirroredRows(rows), settings);
+    const fold = await Fold.fit(flipped, 0, settings);
+    for (const part of ['shift', 'scale']) copy(agent.chosen.scaling[part], fold.weights.scaling[part]);
+    const other = new Agent(flipped, fold, settings, 1);
+    refillReplay(other);
+
+    const batchOf = async ({ windows, frozen, actor }) => {
+      windows.draw();
+      forwardBoth(frozen);
+      actor.act(frozen, windows.mirrors);
+      const { features, nextFeatures, labels, bins } = windows;
+      const tensors = [features, nextFeatures, labels, bins, ...Object.values(actor.transitions)];
+      return Promise.all(tensors.map(async (tensor) => cut(await tensor.read(), tensor.size / 200)));
+    };
+    const [own, expected] = [await batchOf(agent), await batchOf(other)];
+    const windowsOf = (part, parity) => part.filter((_, window) => window % 2 === parity).flat();
+    for (const [index, part] of own.entries()) {
+      expectClose(windowsOf(part, 1), windowsOf(expected[index], 1), { absolute: 1e-5 });
+      expect(windowsOf(part, 0)).not.toEqual(windowsOf(expected[index], 0));
+    }
+  });
+
+  test('has a forecaster that learns with a share of its features dropped', async () => {
+    const drawn = async (dropout) => {
+      const { windows } = (await prepare({ forecaster: { batch: 64, dropout }, features: { clip: 1e6 } }))
+        .agent;
+      windows.draw();
+      return await windows.features.read();
+    };
+    const [all, some] = [await drawn(0), await drawn(0.25)];
+    expectClose(
+      some,
+      all.map((value, at) => (some[at] === 0 ? 0 : value / 0.75)),
+    );
+    expect(some.filter(Boolean).length / all.filter(Boolean).length).toBeCloseTo(0.75, 1);
+  });
+
   test('sees in training what it sees in a backtest, and the forecasts that are scored', async () => {
     const { config, snapshots, agent } = await prepare({ policy: { epsilon: 0 } });
     device.capture(() => forecasterStep(agent)).launch(20);
@@ -133,14 +182,7 @@ describeDevices('the policy', (device) => {
   test('has a forecaster whose scores blend in the chance of a fall in the mirrored book', async () => {
     const { config, snapshots, agent } = await prepare({ forecaster: { mirror: 0.3 } });
     device.capture(() => forecasterStep(agent)).launch(20);
-    const flip = (levels) => levels.map(([price, size]) => [-price, size]);
-    const flipped = rows.map(({ bids, asks, trade, ...row }) => ({
-      ...row,
-      bids: flip(asks),
-      asks: flip(bids),
-      trade: trade && -trade,
-    }));
-    const mirrored = await loadRows(device, flipped, config);
+    const mirrored = await loadRows(device, mirroredRows(rows), config);
     const scoreWith = async (Kind, data) =>
       (
         await new Kind(

@@ -230,6 +230,7 @@ test('calibration and the facts of a horizon', () => {
   };
   expect(describeHorizon(rows, [1], 0)).toEqual({
     medianSeconds: 2,
+    secondsRange: [expect.closeTo(1.1), expect.closeTo(5.6)],
     unchangedShare: 1 / 3,
     moveOverCost: 0.5,
   });

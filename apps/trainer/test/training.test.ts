@@ -103,7 +103,7 @@ describeDevices('training', (device) => {
 
   test('the weights that are kept are those that scored best on validation', async () => {
     const dataSet = await open(surveySynthetic(), {
-      steps: 400,
+      steps: 4000,
       validation: { patience: 20 },
       policy: { minSteps: 40 },
     });

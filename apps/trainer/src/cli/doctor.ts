@@ -46,7 +46,6 @@ async function loadPackages(): Promise<Finding[]> {
       problems.push(problem(name, error));
     }
   }
-  await import('../native.ts').catch((error) => problems.push(problem(own.name, error)));
   // Packages that depend on a broken one fail with its message.
   return problems.filter(({ text }, index) => problems.findIndex((other) => other.text === text) === index);
 }

@@ -14,6 +14,7 @@ import type { CostFlags, SelectionFlags } from './flags.ts';
 import {
   configForFiles,
   deviceName,
+  featuresOfModels,
   loadData,
   openChosenDevice,
   requireSavedFiles,
@@ -24,6 +25,7 @@ import type { Session } from './session.ts';
 
 interface EvaluateFlags extends SelectionFlags, CostFlags {
   readonly modelsDir: string;
+  readonly features?: string;
   readonly output?: string;
   readonly device?: string;
 }
@@ -74,11 +76,15 @@ export async function evaluate(
   }
   const models = await findModels(flags.modelsDir);
   const config = configForFiles(models[0].info.config, files, flags);
+  const featureSet = await featuresOfModels(
+    models.map(({ info }) => info),
+    flags.features,
+  );
   await checkOutput(flags.output, config.data.files);
   if (ownTestRows) requireSavedFiles(config);
 
   using device = openChosenDevice(config, 'predict');
-  const survey = await surveyData(config, session);
+  const survey = await surveyData(config, featureSet, session);
   await checkOutput(flags.output, survey.paths);
   if (
     ownTestRows &&
@@ -88,7 +94,7 @@ export async function evaluate(
       `The rows of ${config.data.files.join(', ')} have changed since training. Name the files to score them as they are.`,
     );
   }
-  const snapshots = await loadData(device, survey, config, 'predict', session);
+  const snapshots = await loadData(device, survey, featureSet, config, 'predict', session);
   const request = { models, ownTestRows, synthetic: config.data.synthetic, signal: session.signal };
   const evaluation = { device: deviceName(device), ...(await evaluateModels(snapshots, config, request)) };
   if (flags.output !== undefined) {

@@ -2,6 +2,7 @@ import { resolve } from 'node:path';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { parse } from 'smol-toml';
 import { isBasisPoints } from '../config/fee.ts';
+import { isTime } from '../config/horizon.ts';
 import type { Layer } from '../config/load.ts';
 import { type Config, columnsSchema, FILL_RULES, TIME_UNITS } from '../config/schema.ts';
 import { flatten, type Table } from '../config/table.ts';
@@ -30,11 +31,18 @@ export function feeAmount(text: string): number | string {
   throw new InvalidArgumentError('Give a price, 0 or more, such as 0.002, or basis points, such as 0.5bp.');
 }
 
-/** Parses "10,30,100". */
-export function wholeNumbers(text: string): number[] {
-  if (!/^\d+([, ]+\d+)*$/.test(text.trim()))
-    throw new InvalidArgumentError('Give whole numbers, such as 10,30,100.');
-  return text.trim().split(/[, ]+/).map(Number);
+/** Parses "10,30,100" or "100ms,1s". */
+export function horizonList(text: string): (number | string)[] {
+  return text
+    .trim()
+    .split(/[, ]+/)
+    .map((word) => {
+      if (/^\d+$/.test(word)) return Number(word);
+      if (isTime(word)) return word;
+      throw new InvalidArgumentError(
+        'Give whole numbers of snapshots, such as 10,30,100, or times, such as 100ms,1s.',
+      );
+    });
 }
 
 /** Parses "250us", "1ms" or "0.5s" to milliseconds, which a bare number already is. */
@@ -136,7 +144,10 @@ export interface SettingFlags extends SelectionFlags, CostFlags {
   readonly device?: string;
   readonly seed?: number;
   readonly steps?: number;
-  readonly horizons?: number[];
+  readonly horizons?: (number | string)[];
+  readonly trainDays?: string;
+  readonly validationDays?: string;
+  readonly testDays?: string;
   readonly folds?: number;
   readonly trials?: number;
 }
@@ -166,20 +177,28 @@ export function flagLayer(files: readonly string[], flags: SettingFlags): Layer 
   const chosen = files.length > 0 || synthetic !== undefined;
   const source = chosen ? { files: files.map((file) => file && resolve(file)), synthetic } : {};
   const data = { ...source, ...given({ symbols: symbol, from, to }) };
-  const { tableSymbol, timeUnit, timeZone, column } = flags;
+  const { tableSymbol, timeUnit, timeZone, column, trainDays, validationDays, testDays } = flags;
   const table = given({ symbol: tableSymbol, timeUnit, timeZone, columns: column });
+  const split = given({ trainDays, validationDays, testDays });
   const names: Readonly<Record<string, string>> = {
     'data.files': 'A file name',
     'data.symbols': '--symbol',
     'table.symbol': '--table-symbol',
     'table.timeZone': '--time-zone',
+    split: 'The split',
   };
   return {
     settings: {
       ...given({ device, seed, steps, horizons, fee, size, latency, fill, folds, trials }),
       data,
       table,
+      split,
     },
-    describe: (key) => names[key] ?? `--${key.replace('data.', '').replace('table.columns.', 'column ')}`,
+    describe: (key) =>
+      names[key] ??
+      `--${key
+        .replace('data.', '')
+        .replace('table.columns.', 'column ')
+        .replace(/^split\.(.*)Days/, '$1-days')}`,
   };
 }

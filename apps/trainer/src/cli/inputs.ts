@@ -6,7 +6,10 @@ import { type Config, warmupRows } from '../config/schema.ts';
 import { loadSnapshots } from '../dataset/load.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
 import { UsageError } from '../errors.ts';
+import { FeatureSet } from '../features/feature-set.ts';
+import { importFeatures, requireSameFeatures } from '../features/user-features.ts';
 import { count, plural } from '../format.ts';
+import type { ModelInfo } from '../model/file.ts';
 import { requireRoom, requireRoomForModel, type Task } from '../train/memory.ts';
 import { flagLayer, type SettingFlags } from './flags.ts';
 import { skipOwnFiles, withoutOwnFiles } from './own-files.ts';
@@ -47,6 +50,19 @@ export function configForFiles(saved: Config, files: readonly string[], flags: S
   return resolveConfig([{ settings, describe: (key) => `The model's ${key}` }, flagLayer(files, flags)]);
 }
 
+/** The features that some models were trained with. Code comes only from the command line, and never from a model. */
+export async function featuresOfModels(
+  models: readonly ModelInfo[],
+  file: string | undefined,
+): Promise<FeatureSet> {
+  const featureSet = FeatureSet.of(
+    models[0].config.features,
+    file === undefined ? {} : await importFeatures(file),
+  );
+  for (const { userFeatures } of models) requireSameFeatures('the model', userFeatures, featureSet.samples);
+  return featureSet;
+}
+
 /** Checks the files that a run or a model remembers. The user did not type them, so a bare "not found" would puzzle. */
 export function requireSavedFiles({ data }: Config): void {
   const missing = data.files.find((file) => !existsSync(file));
@@ -68,7 +84,11 @@ function sayFew(
 }
 
 /** Reads the data once, to learn its books and series. */
-export async function surveyData(config: Config, { progress, signal }: Session): Promise<Survey> {
+export async function surveyData(
+  config: Config,
+  { extraColumns }: FeatureSet,
+  { progress, signal }: Session,
+): Promise<Survey> {
   const { data, seed } = config;
   const { files, synthetic, syntheticRows, syntheticSeed = seed, symbols, from, to } = data;
   const inputs = synthetic
@@ -82,6 +102,7 @@ export async function surveyData(config: Config, { progress, signal }: Session):
     pauseMinutes: data.pauseMinutes,
     minSeriesSnapshots: data.warmup + 1,
     openingSnapshots: warmupRows(config) + 1,
+    extraColumns,
     skip: skipOwnFiles,
     signal,
     onProgress: progress.reading,
@@ -107,12 +128,16 @@ export async function surveyData(config: Config, { progress, signal }: Session):
 export async function loadData(
   device: Device,
   found: Survey,
+  featureSet: FeatureSet,
   config: Config,
   task: Task,
   { progress, signal }: Session,
 ): Promise<Snapshots> {
-  requireRoom(device, found, config, task);
-  const snapshots = await loadSnapshots(device, found, config, { signal, onProgress: progress.reading });
+  requireRoom(device, found, featureSet, config, task);
+  const snapshots = await loadSnapshots(device, found, config, featureSet, {
+    signal,
+    onProgress: progress.reading,
+  });
   progress.say(`Loaded onto ${deviceName(device)}`);
   return snapshots;
 }

@@ -7,12 +7,13 @@ import { readModelInfo } from '../model/file.ts';
 import { predictionHeader, predictionLines } from '../report/outputs.ts';
 import { holdsRun } from '../store/folder.ts';
 import type { SelectionFlags } from './flags.ts';
-import { configForFiles, loadData, openChosenDevice, surveyData } from './inputs.ts';
+import { configForFiles, featuresOfModels, loadData, openChosenDevice, surveyData } from './inputs.ts';
 import { checkOutput, writeOutput } from './output.ts';
 import type { Session } from './session.ts';
 
 interface PredictFlags extends SelectionFlags {
   readonly model: string;
+  readonly features?: string;
   readonly output?: string;
   readonly device?: string;
 }
@@ -49,12 +50,14 @@ export async function predict(
       `${flags.model} is a run's folder. Give --model one of its fold-N/seed-N/model.safetensors files.`,
     );
   }
-  const config = configForFiles((await readModelInfo(flags.model)).config, files, flags);
+  const info = await readModelInfo(flags.model);
+  const config = configForFiles(info.config, files, flags);
+  const featureSet = await featuresOfModels([info], flags.features);
   await checkOutput(flags.output, [flags.model, ...files]);
   using device = openChosenDevice(config, 'predict');
-  const survey = await surveyData(config, session);
+  const survey = await surveyData(config, featureSet, session);
   await checkOutput(flags.output, survey.paths);
-  const snapshots = await loadData(device, survey, config, 'predict', session);
+  const snapshots = await loadData(device, survey, featureSet, config, 'predict', session);
   const lines = csv(await SavedModel.load(snapshots, flags.model), survey, session);
   if (flags.output === undefined) await pipeline(lines, process.stdout, { end: false });
   else await writeOutput(flags.output, lines);

@@ -1,9 +1,12 @@
 import { createRequire } from 'node:module';
 import { Command, Option } from 'commander';
-import { setting, wholeNumber, wholeNumbers, withCosts, withSelection } from './flags.ts';
+import { horizonList, setting, wholeNumber, withCosts, withSelection } from './flags.ts';
 import type { Session } from './session.ts';
 
 const deviceOption = (): Option => new Option('--device <name>', 'auto (the default), cuda, cuda:N or cpu');
+
+const featuresOption = (help = 'the module of your own features, if training had one'): Option =>
+  new Option('--features <file>', help);
 
 function defineTrain(command: Command): Command {
   command
@@ -20,7 +23,15 @@ function defineTrain(command: Command): Command {
     .addOption(deviceOption())
     .option('--seed <n>', "the first trial's seed (default: 1)", wholeNumber)
     .option('--steps <n>', 'the most steps that each phase of training may take', wholeNumber)
-    .option('--horizons <list>', 'how many snapshots ahead to forecast (default: 10,30,100)', wholeNumbers)
+    .option(
+      '--horizons <list>',
+      'how far ahead to forecast: snapshots, or times such as 100ms,1s (default: 10,30,100)',
+      horizonList,
+    )
+    .addOption(featuresOption('a module of your own features, to add to the built-in ones'))
+    .option('--train-days <days>', 'train on these trading days, such as 2024-07-01..2024-07-05')
+    .option('--validation-days <days>', 'validate on these (default: the end of the days to train on)')
+    .option('--test-days <days>', 'test on these (default: the last 30% of the snapshots)')
     .option('--folds <n>', 'how many successive periods to test on (default: 1)', wholeNumber)
     .option('--fold <n>', 'train only this fold, counted from 0', wholeNumber)
     .option('--trials <n>', 'seeds to train in each fold (default: 1)', wholeNumber)
@@ -36,7 +47,9 @@ function defineEvaluate(command: Command): Command {
     .argument('[files...]', "files or folders; with none, the models' own test rows")
     .requiredOption('--models-dir <folder>', "a run's folder, or any folder of one run's models")
     .option('--output <file>', 'write all figures as JSON, or the main ones as CSV if it ends in .csv');
-  return withCosts(withSelection(command), 'as in training').addOption(deviceOption());
+  return withCosts(withSelection(command), 'as in training')
+    .addOption(featuresOption())
+    .addOption(deviceOption());
 }
 
 function definePredict(command: Command): Command {
@@ -45,7 +58,7 @@ function definePredict(command: Command): Command {
     .argument('<files...>', 'files or folders')
     .requiredOption('--model <file>', 'a model.safetensors from a run')
     .option('--output <file>', 'the CSV file to write, compressed if it ends in .gz (default: stdout)');
-  return withSelection(command).addOption(deviceOption());
+  return withSelection(command).addOption(featuresOption()).addOption(deviceOption());
 }
 
 function defineInspect(command: Command): Command {

@@ -1,4 +1,5 @@
 import { explainFailure } from '../errors.ts';
+import { FeatureSet } from '../features/feature-set.ts';
 import { publish } from '../report/publish.ts';
 import { describeSummary } from '../report/terminal/results.ts';
 import { print } from '../report/terminal/text.ts';
@@ -16,7 +17,9 @@ async function rescore(folder: RunFolder, session: Session): Promise<void> {
   try {
     requireSavedFiles(config);
     using device = openChosenDevice(config, 'predict');
-    const snapshots = await loadData(device, await surveyData(config, session), config, 'predict', session);
+    const featureSet = FeatureSet.of(config.features);
+    const survey = await surveyData(config, featureSet, session);
+    const snapshots = await loadData(device, survey, featureSet, config, 'predict', session);
     await folder.claim(manifest.backend, manifest.config, snapshots.survey, { resume: true }, session.signal);
     for (const fold of outdated) await finishFold({ ...session, folder, config, snapshots }, fold);
   } catch (error) {

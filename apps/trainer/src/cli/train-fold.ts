@@ -2,8 +2,10 @@ import { existsSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import type { Config } from '../config/schema.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
-import { periodOf, splitFold } from '../dataset/splits.ts';
+import { periodOf, splitData } from '../dataset/splits.ts';
+import { SavedModel } from '../evaluate/saved-model.ts';
 import { heldOut, scoreFold } from '../evaluate/score-fold.ts';
+import { someOf } from '../format.ts';
 import { readModelInfo } from '../model/file.ts';
 import { describeStep } from '../report/terminal/results.ts';
 import { makeFolder, removeTemporaries } from '../store/files.ts';
@@ -57,6 +59,12 @@ async function trainSeed(
 /** Trains the trials that a fold still lacks, and gives the records of all. */
 async function finishTrials(run: Run, index: number): Promise<TrialRecord[]> {
   using fold = await Fold.fit(run.snapshots, index, run.config);
+  // The user's features come last, and are the ones to name first.
+  const constant = fold.constantFeatures(run.snapshots).reverse();
+  if (constant.length > 0)
+    run.progress.say(
+      `Fold ${index}: these features never vary in the training rows: ${someOf(constant, 12)}`,
+    );
   const records: TrialRecord[] = [];
   for (const seed of seedsOf(run.config)) {
     run.signal.throwIfAborted();
@@ -76,13 +84,15 @@ async function scoreTrials(
   outcomes: TrialRecord[],
 ): Promise<void> {
   const models = seedsOf(config).map((seed) => folder.trial(fold, seed).model);
-  const { train, validation, test: planned } = splitFold(snapshots.survey, config, fold);
+  const { train, validation, test: planned } = splitData(snapshots, config, fold);
   const test = heldOut(planned, await Promise.all(models.map(readModelInfo)));
+  using first = await SavedModel.load(snapshots, models[0]);
   await folder.saveResult({
     format: FORMAT,
     fold,
     split: { train: periodOf(train), validation: periodOf(validation), test: periodOf(test) },
     outcomes,
+    importance: await first.importance(signal),
     ...(await scoreFold(snapshots, config, models, test, signal)),
   });
 }

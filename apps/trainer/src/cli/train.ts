@@ -2,9 +2,13 @@ import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { formatConfig, type Layer, readConfigFile, resolveConfig } from '../config/load.ts';
+import { FORMAT_1_SETTINGS } from '../config/released.ts';
 import type { Config } from '../config/schema.ts';
-import { splitFold } from '../dataset/splits.ts';
+import { splitData } from '../dataset/splits.ts';
 import { UsageError } from '../errors.ts';
+import { FeatureSet } from '../features/feature-set.ts';
+import { importFeatures, type UserFeatures } from '../features/user-features.ts';
+import { list } from '../format.ts';
 import { publish } from '../report/publish.ts';
 import { describeSummary } from '../report/terminal/results.ts';
 import { print } from '../report/terminal/text.ts';
@@ -18,6 +22,7 @@ import { finishFold } from './train-fold.ts';
 interface TrainFlags extends SettingFlags {
   readonly out?: string;
   readonly fold?: number;
+  readonly features?: string;
   readonly config?: string;
   readonly set?: Layer[];
   readonly printConfig?: boolean;
@@ -36,14 +41,27 @@ function chooseFolder({ out, resume, fold }: TrainFlags): RunFolder {
 }
 
 /** Flags lie over the config file or, on a resume without one, over the run's own settings. */
-async function gatherConfig(files: readonly string[], flags: TrainFlags, folder: RunFolder): Promise<Config> {
+async function gatherConfig(
+  files: readonly string[],
+  flags: TrainFlags,
+  folder: RunFolder,
+  user?: UserFeatures,
+): Promise<Config> {
   const base: Layer[] = [];
   const saved = flags.resume ? await folder.manifest() : undefined;
+  // The command that started a run in format 1 must still resume it, although some defaults have changed since.
+  const joined = flags.fold === undefined ? saved : await folder.manifest();
+  if ((joined?.startedInFormat ?? joined?.format) === 1)
+    base.push({ settings: FORMAT_1_SETTINGS, describe: String });
   if (flags.config !== undefined) base.push(await readConfigFile(flags.config));
   else if (saved) {
     base.push({ settings: saved.config, describe: (key) => `${folder.file('run.json')}: ${key}` });
   }
-  const config = resolveConfig([...base, ...(flags.set ?? []), flagLayer(files, flags)]);
+  const named = {
+    settings: user ? { features: { user: Object.keys(user) } } : {},
+    describe: () => '--features',
+  };
+  const config = resolveConfig([...base, ...(flags.set ?? []), named, flagLayer(files, flags)]);
   if (isDeepStrictEqual(config.data.files, saved?.config.data.files) && !flags.printConfig)
     requireSavedFiles(config);
   return config;
@@ -61,10 +79,16 @@ function chooseFolds({ folds }: Config, fold: number | undefined): number[] {
 export async function train(files: readonly string[], flags: TrainFlags, session: Session): Promise<void> {
   const { progress, signal } = session;
   const folder = chooseFolder(flags);
-  const config = await gatherConfig(files, flags, folder);
+  const user = flags.features === undefined ? undefined : await importFeatures(flags.features);
+  const config = await gatherConfig(files, flags, folder, user);
   if (flags.printConfig) return print(formatConfig(config).trimEnd());
   const folds = chooseFolds(config, flags.fold);
-  const options = { resume: flags.resume ?? false, fold: flags.fold };
+  const featureSet = FeatureSet.of(config.features, user);
+  const options = { resume: flags.resume ?? false, fold: flags.fold, userFeatures: featureSet.samples };
+  if (!featureSet.canMirror)
+    progress.say(
+      `The book is not mirrored, because features read the extra column ${list(featureSet.extraColumns)}`,
+    );
 
   using device = openChosenDevice(config, 'train');
   const saved = await folder.check(config, device.kind, options);
@@ -73,9 +97,9 @@ export async function train(files: readonly string[], flags: TrainFlags, session
       `${folder.path} holds no run to resume. Check --out, or name the data to start one.`,
     );
   }
-  const survey = await surveyData(config, session);
-  const snapshots = await loadData(device, survey, config, 'train', session);
-  for (const fold of folds) requireTrainable(snapshots, splitFold(survey, config, fold), config);
+  const survey = await surveyData(config, featureSet, session);
+  const snapshots = await loadData(device, survey, featureSet, config, 'train', session);
+  for (const fold of folds) requireTrainable(snapshots, splitData(snapshots, config, fold), config);
   await folder.claim(device.kind, config, survey, options, signal);
 
   // Results in an earlier format are scored again, even those of other folds, so that the verdict never mixes rules.

@@ -4,7 +4,7 @@ import { parse, stringify, TomlError } from 'smol-toml';
 import type { z } from 'zod';
 import { UsageError } from '../errors.ts';
 import { type Config, columnsSchema, configSchema } from './schema.ts';
-import { flatten, isTable, type Table } from './table.ts';
+import { flatten, isTable, merge, type Table } from './table.ts';
 
 const MAX_CONFIG_BYTES = 16 * 2 ** 20;
 
@@ -43,17 +43,6 @@ function parseToml(path: string, text: string): Table {
   }
 }
 
-function merge(base: Table, over: Table): Table {
-  const keys = new Set([...Object.keys(base), ...Object.keys(over)]);
-  return Object.fromEntries(
-    [...keys].map((key) => {
-      const [below, above] = [base[key], over[key]];
-      if (isTable(below) && isTable(above)) return [key, merge(below, above)];
-      return [key, Object.hasOwn(over, key) ? above : below];
-    }),
-  );
-}
-
 /** The setting that an unknown key may have meant: the same word in another spelling or another table. */
 function suggestion(key: string): string | undefined {
   const word = (dotted: string): string =>
@@ -71,6 +60,7 @@ function suggestion(key: string): string | undefined {
     'table.timeZone',
     'table.columns',
     ...Object.keys(columnsSchema.shape).map((role) => `table.columns.${role}`),
+    ...['train', 'validation', 'test'].map((part) => `split.${part}Days`),
   ];
   const matches = known.filter((candidate) => word(candidate) === word(key));
   return matches.find((match) => match.split('.')[0] === key.split('.')[0]) ?? matches[0];
@@ -100,6 +90,9 @@ export function resolveConfig(layers: readonly Layer[]): Config {
   const { data } = result.data;
   if (data.files.length > 0 && data.synthetic !== undefined) {
     throw new UsageError('Both files and a synthetic market were given. Choose one.');
+  }
+  if (result.data.split.testDays !== undefined && result.data.folds > 1) {
+    throw new UsageError('Days to test on make one fold. Leave out --folds, or the days.');
   }
   if (data.files.length === 0) data.synthetic ??= 'planted';
   return result.data;

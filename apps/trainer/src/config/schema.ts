@@ -1,6 +1,8 @@
 import type { ColumnRole } from '@warpline/order-book';
 import { z } from 'zod';
+import { daysOf, daysSchema } from './days.ts';
 import { feeSchema } from './fee.ts';
+import { horizonsSchema } from './horizon.ts';
 
 const count = (max: number, min = 1): z.ZodInt => z.int().min(min).max(max);
 // Kernels take these as f32, in which they must not round to zero or, once multiplied, to infinity.
@@ -11,6 +13,24 @@ const rate = (): z.ZodNumber => positive(1);
 
 /** The choices for the `fill` setting. */
 export const FILL_RULES = ['auto', 'in-force', 'next-row'] as const;
+
+/** What a user's feature may be called, and how many there may be. */
+export const FEATURE_NAME = /^[A-Za-z]\w{0,63}$/;
+export const MAX_USER_FEATURES = 128;
+
+const DEFAULT_FEATURES = [
+  'flow',
+  'imbalance',
+  'depth',
+  'momentum',
+  'averageFlow',
+  'event',
+  'regime',
+  'quotes',
+  'clock',
+  'orders',
+  'ages',
+];
 
 const MAX_STEPS = 100_000_000;
 const MAX_SPAN = 1_000_000;
@@ -73,16 +93,35 @@ const table = z.strictObject({
   columns: columnsSchema.optional(),
 });
 
-/** Shares of all rows, in time order. What comes before them trains. */
+/** Shares of all rows, in time order, before which the rest trains. Or else the trading days of each part. */
 const split = z
   .strictObject({
     validation: rate().default(0.1),
     test: rate().default(0.3),
+    trainDays: daysSchema.optional(),
+    validationDays: daysSchema.optional(),
+    testDays: daysSchema.optional(),
   })
-  .refine(({ validation, test }) => validation + test < 1, 'validation and test must leave rows to train on');
+  .refine(({ validation, test }) => validation + test < 1, 'validation and test must leave rows to train on')
+  .refine(
+    ({ trainDays, validationDays, testDays }) =>
+      testDays !== undefined || (trainDays ?? validationDays) === undefined,
+    'days to train or validate on need days to test on too (--test-days)',
+  )
+  .refine(({ trainDays, validationDays, testDays }) => {
+    const parts = [trainDays, validationDays, testDays].filter((days) => days !== undefined).map(daysOf);
+    return parts.every(({ first }, at) => at === 0 || !(first <= parts[at - 1].last));
+  }, 'the days to train, to validate and to test on must come in that order, and must not overlap');
 
-/** Spans of the moving averages, in snapshots. Lists keep their length, so there are always 64 features. */
+/** Which features a model reads, and the spans of their moving averages, in snapshots. Lists of spans keep their length. */
 const features = z.strictObject({
+  /** Groups and single features. */
+  use: z.array(z.string()).max(1000).default(DEFAULT_FEATURES),
+  without: z.array(z.string()).max(1000).default([]),
+  /** The names in the file that `--features` gave. Their code is never among the settings. */
+  user: z.array(z.string().regex(FEATURE_NAME)).max(MAX_USER_FEATURES).default([]),
+  /** How the built-in features are stored. */
+  precision: z.enum(['half', 'full']).default('half'),
   slowSpan: count(MAX_SPAN, 2).default(1024),
   fastSpan: count(MAX_SPAN, 2).default(32),
   trendSpan: count(MAX_SPAN, 2).default(128),
@@ -103,17 +142,20 @@ const labels = z.strictObject({
   binsPerUnit: positive().default(2),
 });
 
-const optimizer = {
-  learningRate: positive(1e30).default(1e-3),
-  weightDecay: nonNegative().default(0.1),
+const optimizer = (
+  learningRate: number,
+  weightDecay: number,
+): Record<'learningRate' | 'weightDecay' | 'clipNorm', z.ZodDefault<z.ZodNumber>> => ({
+  learningRate: positive(1e30).default(learningRate),
+  weightDecay: nonNegative().default(weightDecay),
   clipNorm: positive().default(1),
-};
+});
 
 const forecaster = z
   .strictObject({
-    batch: count(MAX_BATCH).default(256),
+    batch: count(MAX_BATCH).default(128),
     /** Rows in a window, and lags in the causal filter. */
-    window: count(2048).default(32),
+    window: count(2048).default(16),
     width: count(MAX_UNITS).default(64),
     hidden: count(MAX_UNITS).default(128),
     winners: count(MAX_UNITS).default(32),
@@ -122,8 +164,12 @@ const forecaster = z
     /** The least rate at which the averaged weights follow the live ones. */
     averaging: rate().default(0.02),
     /** The share of a forecast that comes from the book with its sides exchanged. */
-    mirror: nonNegative(0.5).default(0.25),
-    ...optimizer,
+    mirror: nonNegative(0.5).default(0.5),
+    /** Whether every other training window is of that book. */
+    mirrorTraining: z.boolean().default(false),
+    /** The share of the features that a training window lacks. */
+    dropout: nonNegative(0.9).default(0.4),
+    ...optimizer(0.005, 1),
   })
   .refine(({ winners, hidden }) => winners <= hidden, 'winners must not exceed hidden');
 
@@ -131,7 +177,7 @@ const forecaster = z
 const loss = z.strictObject({
   direction: nonNegative().default(1),
   profitable: nonNegative().default(0.2),
-  size: nonNegative().default(0.2),
+  size: nonNegative().default(1),
   returnBin: nonNegative().default(0.1),
   /** At the shortest horizon; it grows in proportion to the horizon. */
   smoothness: nonNegative().default(0.1),
@@ -151,7 +197,7 @@ const policy = z.strictObject({
   /** The policy phase takes this many steps, or as many as the forecaster did if that is more. */
   minSteps: count(MAX_STEPS).default(1500),
   validateEvery: count(MAX_STEPS).default(100),
-  ...optimizer,
+  ...optimizer(0.001, 0.1),
 });
 
 /** The logistic regression that is reported beside the forecaster. Its learning rate falls to 0 over its steps. */
@@ -189,6 +235,8 @@ const validation = z.strictObject({
   growth: share().default(0.1),
   patience: count(MAX_STEPS).default(250),
   maxRows: count(2 ** 31 - 1).default(100_000),
+  /** The rows on which the importance of features is measured. */
+  importanceRows: count(16_384, 1024).default(8192),
 });
 
 /** What it takes to claim a signal or a profit. */
@@ -217,13 +265,7 @@ export const configSchema = z.strictObject({
   folds: count(1000).default(1),
   /** A cap on the steps of each phase. */
   steps: count(MAX_STEPS).optional(),
-  /** In snapshots, ascending. */
-  horizons: z
-    .array(count(MAX_SPAN))
-    .min(1)
-    .max(16)
-    .transform((horizons) => [...new Set(horizons)].sort((a, b) => a - b))
-    .default([10, 30, 100]),
+  horizons: horizonsSchema.default([10, 30, 100]),
   fee: feeSchema.default(0),
   /** The units in one lot. A position is -1, 0 or 1 lots. */
   size: positive(1e15).default(1),

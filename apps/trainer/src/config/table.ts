@@ -14,3 +14,15 @@ export function flatten(table: Table, prefix = ''): Map<string, unknown> {
     ),
   );
 }
+
+/** Lays one table over another. */
+export function merge(base: Table, over: Table): Table {
+  const keys = new Set([...Object.keys(base), ...Object.keys(over)]);
+  return Object.fromEntries(
+    [...keys].map((key) => {
+      const [below, above] = [base[key], over[key]];
+      if (isTable(below) && isTable(above)) return [key, merge(below, above)];
+      return [key, Object.hasOwn(over, key) ? above : below];
+    }),
+  );
+}

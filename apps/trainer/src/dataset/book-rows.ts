@@ -1,13 +1,18 @@
 import { type Fee, feeParts } from '../config/fee.ts';
 import type { BookRows } from '../stats/book-rows.ts';
+import { feeFor } from '../stats/costs.ts';
 import { joinField } from './arrays.ts';
-import { fillRow, readPrices } from './prices.ts';
+import { readRowsAhead } from './labels.ts';
+import { fillRow } from './market.ts';
+import { readPrices } from './prices.ts';
 import type { Snapshots } from './snapshots.ts';
 import { byBook, type Span } from './spans.ts';
 
 async function readSpan(snapshots: Snapshots, { series, from, to, end }: Span, fee: Fee): Promise<BookRows> {
   const { survey, columns, horizons } = snapshots;
-  const fills = await columns.fills.rows(from, Math.min(to + Math.max(...horizons), end)).read();
+  const ahead = await readRowsAhead(snapshots, from, to, end);
+  const lastAhead = Math.max(...ahead.map((rows) => rows[rows.length - 1]));
+  const fills = await columns.fills.rows(from, Math.min(lastAhead + 1, end)).read();
   const filledAt = (row: number): number => fillRow(fills[row - from]);
   const prices = await readPrices(
     snapshots,
@@ -18,17 +23,18 @@ async function readSpan(snapshots: Snapshots, { series, from, to, end }: Span, f
   const move = (start: number, stop: number): number =>
     stop < end ? prices.mid(stop) - prices.mid(start) : Number.NaN;
 
-  const { fixed, rate } = feeParts(fee);
+  const charges = feeParts(fee);
   const moves = new Float32Array((to - from) * horizons.length);
   const fillMoves = new Float32Array(moves.length);
   const roundTrips = new Float32Array(to - from);
   for (let row = from, at = 0; row < to; row++) {
-    const fees = (2 * (fixed + rate * Math.abs(prices.price(row)))) / survey.series[series].tick;
+    const fees = feeFor(charges, 2, 2 * Math.abs(prices.price(row))) / survey.series[series].tick;
     roundTrips[row - from] = prices.slippage(row, 1) + prices.slippage(row, -1) + fees;
-    for (const horizon of horizons) {
-      const isTraded = fills[row - from] >= 0 && row + horizon < end;
-      moves[at] = move(row, row + horizon);
-      fillMoves[at++] = isTraded ? move(filledAt(row), filledAt(row + horizon)) : Number.NaN;
+    for (const rows of ahead) {
+      const later = rows[row - from];
+      const isTraded = fills[row - from] >= 0 && later < end;
+      moves[at] = move(row, later);
+      fillMoves[at++] = isTraded ? move(filledAt(row), filledAt(later)) : Number.NaN;
     }
   }
   return { times: await columns.times.rows(from, to).read(), moves, fillMoves, roundTrips };

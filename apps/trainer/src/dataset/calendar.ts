@@ -20,8 +20,16 @@ export function tradingDaysPerYear(days: readonly number[], files: Survey['files
   return weekdays.has(SUNDAY) ? 313 : 252;
 }
 
+/** When a trading day's snapshots begin and end, in any book: `from` is included and `to` is not. */
+interface DayTimes {
+  from: bigint;
+  to: bigint;
+}
+
 /** The trading day of every snapshot, kept as the rows at which it changes. */
 export class TradingCalendar {
+  /** By day, as YYYYMMDD. */
+  readonly times = new Map<number, DayTimes>();
   readonly #changes: { readonly row: number; readonly day: number }[][];
   readonly #daysOfBooks: Set<number>[];
 
@@ -31,11 +39,13 @@ export class TradingCalendar {
   }
 
   /** Takes in a series' next chunk. */
-  add({ series, offset, count, day }: SnapshotChunk): void {
+  add({ series, offset, count, day, time }: SnapshotChunk): void {
     const { start, book } = this.survey.series[series];
     const changes = this.#changes[series];
     let current = changes.at(-1)?.day;
     for (let row = 0; row < count; row++) {
+      if (row === 0 || day[row] !== day[row - 1] || day[row] !== day[row + 1])
+        this.#include(day[row], time[row]);
       if (day[row] === current) continue;
       current = day[row];
       changes.push({ row: start + offset + row, day: current });
@@ -56,5 +66,10 @@ export class TradingCalendar {
   /** How many days a year a book's market trades. */
   daysPerYear(book: number): number {
     return tradingDaysPerYear([...this.#daysOfBooks[book]], this.survey.files);
+  }
+
+  #include(day: number, time: bigint): void {
+    const { from = time, to = time } = this.times.get(day) ?? {};
+    this.times.set(day, { from: time < from ? time : from, to: time < to ? to : time + 1n });
   }
 }

@@ -1,8 +1,14 @@
-import type { Device } from '@warpline/cuda-core';
+import { type Device, DeviceFault } from '@warpline/cuda-core';
+import { rowIndex, whole } from '@warpline/kernel';
 import type { PassOptions, Series, Survey } from '@warpline/order-book';
 import { type Config, warmupRows } from '../config/schema.ts';
-import { computeLabels, computeTerms, locateFills } from '../native.ts';
+import { UsageError } from '../errors.ts';
+import { FeatureSet } from '../features/feature-set.ts';
+import { someOf } from '../format.ts';
 import { ChunkWriter } from './chunk-writer.ts';
+import { computeTerms, locateFills } from './fills.ts';
+import { requireFiniteFeatures } from './finite.ts';
+import { computeLabels } from './labels.ts';
 import { Snapshots } from './snapshots.ts';
 
 /** The settings that features, labels and fills depend on. */
@@ -35,7 +41,7 @@ async function readBooks(
   reading?: PassOptions,
 ): Promise<void> {
   const { device, survey, columns } = snapshots;
-  snapshots.allocate('features', 'weights', 'sigmas', 'quotes', 'slippage', 'times', 'fills');
+  snapshots.allocate('weights', 'sigmas', 'quotes', 'slippage', 'times', 'fills');
   using writer = new ChunkWriter(snapshots, settings);
   for await (const chunk of survey.chunks({ ...reading, reuse: true })) {
     // The device works on one chunk while the next is read, and never falls further behind.
@@ -47,21 +53,31 @@ async function readBooks(
   using rules = device.from(
     Uint8Array.from(survey.series, (series) => Number(fillsInForce(series, settings.fill))),
   );
-  locateFills({
-    series: snapshots.market.series,
-    fillsInForce: rules,
-    times: columns.times,
-    ...writer.clocks,
-    latency: Math.round(settings.latency * 1e6),
-    fills: columns.fills,
-  });
+  const { untils, exchangeTimes, exchangeUntils } = writer.clocks;
+  locateFills(
+    {
+      row: rowIndex,
+      ends: whole(snapshots.ends),
+      inForce: whole(rules),
+      times: whole(columns.times),
+      untils: whole(untils),
+      exchangeTimes: whole(exchangeTimes),
+      exchangeUntils: whole(exchangeUntils),
+      latency: Math.round(settings.latency * 1e6),
+    },
+    { fill: columns.fills },
+  );
 }
 
 function addLabels(snapshots: Snapshots, { labels, policy }: DatasetSettings): void {
-  const { market, columns, horizons } = snapshots;
+  const { market, columns } = snapshots;
   snapshots.allocate('labels', 'bins', 'terms');
-  computeLabels({ ...columns, ...labels, market, horizons });
-  computeTerms({ ...columns, market, interval: policy.interval });
+  computeLabels(snapshots, labels);
+  const [sigmas, fills] = [columns.sigmas, columns.fills].map(whole);
+  computeTerms(
+    { ...market, row: rowIndex, sigmas, fills, interval: policy.interval },
+    { terms: columns.terms },
+  );
 }
 
 /** Reads a survey's data onto a device, and computes its features, labels and fills there. */
@@ -69,18 +85,30 @@ export async function loadSnapshots(
   device: Device,
   survey: Survey,
   settings: DatasetSettings,
+  featureSet: FeatureSet = FeatureSet.of(settings.features),
   reading?: PassOptions,
 ): Promise<Snapshots> {
-  const snapshots = new Snapshots(device, survey, settings.horizons, warmupRows(settings), settings.fee);
+  const snapshots = new Snapshots(
+    device,
+    survey,
+    featureSet,
+    settings.horizons,
+    warmupRows(settings),
+    settings.fee,
+  );
   try {
     await readBooks(snapshots, settings, reading);
     // The labels take the memory that the writer's clocks have just given back.
     await device.synchronize();
+    await requireFiniteFeatures(snapshots);
     addLabels(snapshots, settings);
     await device.synchronize();
     return snapshots;
   } catch (error) {
     snapshots.dispose();
-    throw error;
+    if (!(error instanceof DeviceFault) || !error.message.includes('(features)')) throw error;
+    throw new UsageError(
+      `One of the features ${someOf(Object.keys(featureSet.samples))} failed on the data: ${error.message}.\nCheck its indices, its loops and any throw.`,
+    );
   }
 }

@@ -1,9 +1,5 @@
-import { ORDERS, type Snapshots, stepsPerTick } from './snapshots.ts';
-
-/** The row at which an order fills, or would have, given its entry in the `fills` column. */
-export function fillRow(fill: number): number {
-  return fill < 0 ? ~fill : fill;
-}
+import { isHeld, ORDERS, orderIndex } from '../stats/costs.ts';
+import { type Snapshots, stepsPerTick } from './snapshots.ts';
 
 /** Consecutive rows of one series' prices, on the host. An order is given in lots bought: -2, -1, 1 or 2. */
 export interface Prices {
@@ -32,12 +28,11 @@ export async function readPrices(
   const steps = stepsPerTick(survey.series[series]);
   const mid = (row: number): number => (quotes[2 * (row - from)] + quotes[2 * (row - from) + 1]) / 2;
   const signed = (row: number, lots: number): number =>
-    slippage[ORDERS.length * (row - from) + ORDERS.indexOf(lots)];
+    slippage[ORDERS.length * (row - from) + orderIndex(lots)];
   return {
     mid,
     price: (row) => referencePrice + mid(row) * tick,
     slippage: (row, lots) => Math.abs(signed(row, lots)) * steps,
-    // The sign of a zero counts too: a locked book has no slippage, and may still hold too little.
-    holds: (row, lots) => signed(row, lots) > 0 || Object.is(signed(row, lots), 0),
+    holds: (row, lots) => isHeld(signed(row, lots)),
   };
 }

@@ -1,20 +1,16 @@
 import { bytesPerElement, type Device, type DType, Resource, type Tensor } from '@warpline/cuda-core';
+import { whole } from '@warpline/kernel';
 import type { Series, Survey } from '@warpline/order-book';
 import { type Fee, feeParts } from '../config/fee.ts';
-import { addon, type Market } from '../native.ts';
+import type { Horizon } from '../config/horizon.ts';
+import type { FeatureSet } from '../features/feature-set.ts';
+import { ORDERS } from '../stats/costs.ts';
 import { TradingCalendar } from './calendar.ts';
 import { FeedDelays } from './feed-delays.ts';
+import { TERM } from './fills.ts';
+import type { MarketInputs } from './market.ts';
 
-/** The number of features of a snapshot. */
-export const FEATURES: number = addon.constant('features');
-
-/** The columns of `terms`, which native/fills.h defines. */
-export const TERM = { gain: 0, quoted: 1, nextQuoted: 2 } as const;
-
-/** The orders that have a column in `slippage`, in lots bought. native/slippage.h defines them. */
-export const ORDERS: readonly number[] = [-2, -1, 1, 2];
-
-/** The groups of columns in `labels`, which native/labels.h defines: where each starts and ends, in horizons. */
+/** The groups of columns in `labels`, which labels.ts computes: where each starts and ends, in horizons. */
 export const LABEL_GROUPS = { direction: [0, 1], profitable: [1, 3], size: [3, 5] } as const;
 
 /** One group's columns, in the labels or in the heads that predict them. */
@@ -27,10 +23,8 @@ export function groupOf(
   return tensor.columns(from * horizons, to * horizons);
 }
 
-/** What is kept of each snapshot. The first axis of each tensor runs through all series, end to end. */
+/** What is kept of each snapshot, beside its features. The first axis of each tensor runs through all series, end to end. */
 export type Columns = {
-  /** Not yet standardised: a fold's scaling is applied as windows are gathered. */
-  readonly features: Tensor<'f32'>;
   readonly labels: Tensor<'f32'>;
   /** The forward return's class at each horizon. */
   readonly bins: Tensor<'i32'>;
@@ -51,7 +45,6 @@ export type Columns = {
 
 function layoutOf(horizons: number): Record<keyof Columns, [dtype: DType, ...width: number[]]> {
   return {
-    features: ['f32', FEATURES],
     labels: ['f32', LABEL_GROUPS.size[1] * horizons],
     bins: ['i32', horizons],
     weights: ['f32'],
@@ -65,8 +58,9 @@ function layoutOf(horizons: number): Record<keyof Columns, [dtype: DType, ...wid
 }
 
 /** The device memory that one snapshot takes, with labels for so many horizons. */
-export function bytesPerSnapshot(horizons: number): number {
-  const columns = Object.values(layoutOf(horizons));
+export function bytesPerSnapshot({ blocks }: FeatureSet, horizons: number): number {
+  const features = blocks.map(({ dtype, columns }) => [dtype, columns.length] as const);
+  const columns = [...features, ...Object.values(layoutOf(horizons))];
   return columns.reduce((bytes, [dtype, width = 1]) => bytes + bytesPerElement(dtype) * width, 0);
 }
 
@@ -75,8 +69,8 @@ export function stepsPerTick({ openingTick, tick }: Series): number {
   return Math.round(openingTick / tick);
 }
 
-// A fee of 0.145 is exactly 14.5 ticks of 0.01, and a result that just covers it must not count as a profit.
-const inTicks = (price: number, { openingTick }: Series): number =>
+/** A fee of 0.145 is exactly 14.5 ticks of 0.01, so that a result which just covers it does not count as a profit. */
+export const inTicks = (price: number, { openingTick }: Series): number =>
   Number((price / openingTick).toPrecision(12));
 
 /** A survey's snapshots on a device. `loadSnapshots` allocates the columns and fills them. */
@@ -84,7 +78,12 @@ export class Snapshots extends Resource {
   readonly columns = {} as Columns;
   readonly calendar: TradingCalendar;
   readonly feedDelays: FeedDelays;
-  readonly #series: Market['series'];
+  /** A tensor for each block of the feature set. A fold's scaling is applied as windows are gathered. */
+  readonly features: readonly Tensor[];
+  /** One past each series' last row. */
+  readonly ends: Tensor<'i32'>;
+  readonly #units: Tensor<'f64'>;
+  readonly #feeRate: number;
 
   /**
    * @param horizons The horizons that the labels have columns for.
@@ -93,7 +92,8 @@ export class Snapshots extends Resource {
   constructor(
     readonly device: Device,
     readonly survey: Survey,
-    readonly horizons: readonly number[],
+    readonly featureSet: FeatureSet,
+    readonly horizons: readonly Horizon[],
     readonly warmupRows: number,
     fee: Fee,
   ) {
@@ -101,22 +101,30 @@ export class Snapshots extends Resource {
     this.calendar = new TradingCalendar(survey);
     this.feedDelays = new FeedDelays(survey);
     const { fixed, rate } = feeParts(fee);
-    const perSeries = (value: (series: Series) => number): Tensor<'f64'> =>
-      this.own(device.from(Float64Array.from(survey.series, value)));
-    this.#series = {
-      ends: this.own(
-        device.from(Int32Array.from(survey.series, (series) => series.start + series.snapshots)),
-      ),
-      stepsPerTick: perSeries(stepsPerTick),
-      origins: perSeries((series) => inTicks(series.referencePrice, series)),
-      fees: perSeries((series) => inTicks(fixed, series)),
-      feeRate: rate,
-    };
+    const units = survey.series.flatMap((series) => [
+      stepsPerTick(series),
+      inTicks(series.referencePrice, series),
+      inTicks(fixed, series),
+    ]);
+    this.ends = this.own(
+      device.from(Int32Array.from(survey.series, (series) => series.start + series.snapshots)),
+    );
+    this.#units = this.own(device.from(Float64Array.from(units), [survey.series.length, 3]));
+    this.#feeRate = rate;
+    this.features = featureSet.blocks.map(({ dtype, columns }) =>
+      this.own(device.tensor(dtype, [survey.snapshots, columns.length])),
+    );
   }
 
   /** Prices and costs, as kernels take them. */
-  get market(): Market {
-    return { series: this.#series, quotes: this.columns.quotes, slippage: this.columns.slippage };
+  get market(): MarketInputs {
+    const [ends, units, quotes, slippage] = [
+      this.ends,
+      this.#units,
+      this.columns.quotes,
+      this.columns.slippage,
+    ].map(whole);
+    return { ends, units, quotes, slippage, feeRate: this.#feeRate };
   }
 
   /** Adds columns of zeros. */

@@ -1,5 +1,9 @@
+import { rowIndex, rowwise, whole } from '@warpline/kernel';
 import type { Survey } from '@warpline/order-book';
-import { locateSpans } from '../native.ts';
+import { longestOf } from '../config/horizon.ts';
+import { cached } from '../kernel-cache.ts';
+import { endsBefore, type Reach } from './labels.ts';
+import { fillRow, firstWhere } from './market.ts';
 import type { Snapshots } from './snapshots.ts';
 import type { TimeRange } from './splits.ts';
 
@@ -19,6 +23,8 @@ export interface Span extends Rows {
   readonly end: number;
   /** An order sent before this row fills before the last row. */
   readonly ordersEnd: number;
+  /** Before this row, every horizon is over by the last row. */
+  readonly labelsEnd: number;
 }
 
 /** The number of rows in some spans. */
@@ -26,16 +32,36 @@ export function rowsIn(spans: readonly Rows[]): number {
   return spans.reduce((rows, { from, to }) => rows + to - from, 0);
 }
 
+interface Search extends Reach {
+  readonly series: number;
+  readonly ends: readonly number[];
+  readonly fills: readonly number[];
+  /** The last nanoseconds before the range, and in it. */
+  readonly bounds: readonly number[];
+  readonly warmup: number;
+}
+
+const locateSpans = rowwise((search: Search) => {
+  const { series, ends, times, fills, bounds, warmup } = search;
+  const [start, end] = [series === 0 ? 0 : ends[Math.max(series - 1, 0)], ends[series]];
+  const from = firstWhere(Math.min(start + warmup, end), end, (row) => times[row] > bounds[0]);
+  const to = firstWhere(from, end, (row) => times[row] > bounds[1]);
+  const ordersEnd = firstWhere(from, to, (row) => fillRow(fills[row]) >= to - 1);
+  return { span: [from, to, ordersEnd, firstWhere(from, to, (row) => !endsBefore(search, row, to))] };
+}, cached('spans'));
+
 /** The rows of each series that has any in a range of time, without its warm-up rows. */
 export function findSpans(snapshots: Snapshots, range: TimeRange): Span[] {
-  const { device, survey, columns, market, warmupRows } = snapshots;
-  using spans = device.tensor('i32', [survey.series.length, 3]);
-  locateSpans({ ...range, ...columns, series: market.series, warmup: warmupRows, spans });
-  const found = spans.readSync();
+  const { device, survey, columns, horizons, warmupRows: warmup } = snapshots;
+  using span = device.tensor('i32', [survey.series.length, 4]);
+  using limits = device.from(BigInt64Array.of(range.from - 1n, range.to - 1n));
+  const [ends, times, fills, bounds] = [snapshots.ends, columns.times, columns.fills, limits].map(whole);
+  locateSpans({ series: rowIndex, ends, times, fills, bounds, warmup, ...longestOf(horizons) }, { span });
+  const found = span.readSync();
   return survey.series
     .map(({ id }) => {
-      const [from, to, ordersEnd] = found.subarray(3 * id);
-      return { series: id, from, to, end: to, ordersEnd };
+      const [from, to, ordersEnd, labelsEnd] = found.subarray(4 * id);
+      return { series: id, from, to, end: to, ordersEnd, labelsEnd };
     })
     .filter(({ from, to }) => from < to);
 }

@@ -1,8 +1,10 @@
 import { joinField } from '../dataset/arrays.ts';
-import { fillRow, readPrices } from '../dataset/prices.ts';
-import { ORDERS, type Snapshots } from '../dataset/snapshots.ts';
+import { fillRow } from '../dataset/market.ts';
+import { readPrices } from '../dataset/prices.ts';
+import type { Snapshots } from '../dataset/snapshots.ts';
 import { byBook, type Span } from '../dataset/spans.ts';
 import type { PolicyActions, PolicyRunner } from '../model/policy-runner.ts';
+import { ORDERS, orderIndex } from '../stats/costs.ts';
 import { sum } from '../stats/describe.ts';
 import type { BookDecisions } from '../stats/pnl.ts';
 
@@ -65,7 +67,7 @@ function trade({ rows, offers }: BacktestSegment, actions: PolicyActions, first:
   let held = 0;
   for (let entry = 0; entry < positions.length; entry++) {
     const wanted = entry < rows.length ? actions(first + entry, held) : 0;
-    const offer = wanted === held ? 0 : offers[entry * ORDERS.length + ORDERS.indexOf(wanted - held)];
+    const offer = wanted === held ? 0 : offers[entry * ORDERS.length + orderIndex(wanted - held)];
     if (Number.isNaN(offer)) {
       unfilled++;
     } else {

@@ -1,3 +1,5 @@
+import type { Horizon } from '../config/horizon.ts';
+import type { FeatureName } from '../features/selection.ts';
 import type { ModelInfo } from '../model/file.ts';
 import type { WeightedAuc } from '../stats/auc.ts';
 import type { CalibrationBin } from '../stats/calibration.ts';
@@ -8,7 +10,7 @@ import type { AucEstimate } from '../stats/signal.ts';
 
 /** A forecast's AUC at one horizon, beside logistic regression's on the same rows. */
 export interface HorizonScore extends AucEstimate {
-  readonly horizon: number;
+  readonly horizon: Horizon;
   readonly baselineAuc: number | null;
   /** Whether logistic regression passes the same test of signal. */
   readonly baselineSignal: boolean;
@@ -74,6 +76,14 @@ export interface FoldScore {
   readonly blocks: { readonly ensemble: DirectionBlocks; readonly baseline: DirectionBlocks };
   /** By book, then by horizon. */
   readonly fillAucs: WeightedAuc[][];
+}
+
+/** How much the AUC on validation rows falls, on average over the horizons, when features are permuted. */
+export interface Importance {
+  readonly rows: number;
+  readonly groups: { readonly name: string; readonly aucLoss: number }[];
+  /** A `constant` feature never varies in the training rows. */
+  readonly features: (FeatureName & { readonly aucLoss: number; readonly constant: boolean })[];
 }
 
 /** The answers to the two questions, for one book or for all together. */

@@ -1,16 +1,17 @@
 import { loadState, Resource } from '@warpline/cuda-core';
 import type { Series } from '@warpline/order-book';
-import { joinArrays } from '../dataset/arrays.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
-import { byBook, findSpans, type Span } from '../dataset/spans.ts';
+import { findSpans, rowsIn, type Span } from '../dataset/spans.ts';
 import type { TimeRange } from '../dataset/splits.ts';
 import { type ModelInfo, readingModel, readModelInfo } from '../model/file.ts';
 import { MirroredPredictor } from '../model/mirror.ts';
 import { PolicyRunner } from '../model/policy-runner.ts';
-import { Predictor } from '../model/predictor.ts';
 import { Weights } from '../model/weights.ts';
 import type { BookDecisions } from '../stats/pnl.ts';
 import { Backtest, decisionRows } from './backtest.ts';
+import { predictBooks } from './books.ts';
+import { measureImportance } from './importance.ts';
+import type { Importance } from './results.ts';
 
 /** Snapshots that `predict` gives at a time. */
 const PREDICTED_ROWS = 61_440;
@@ -24,15 +25,6 @@ export interface Predictions {
   readonly probabilities: Float32Array;
   /** The policy's latest decision, from this row and earlier ones alone. */
   readonly positions: Int8Array;
-}
-
-/** A predictor's forecasts of some spans, for each of the survey's books. */
-export async function predictBooks(
-  { survey }: Snapshots,
-  predictor: Pick<Predictor, 'predict'>,
-  spans: readonly Span[],
-): Promise<Float32Array[]> {
-  return byBook(survey, spans, await predictor.predict(spans)).map((own) => joinArrays(Float32Array, own));
 }
 
 /** A model file, loaded beside a data set. Lists have an entry for each of the survey's books, in its order. */
@@ -61,29 +53,37 @@ export class SavedModel extends Resource {
 
   /** The chance of a rise, laid out as `BookRows.moves`. */
   async forecasts(range: TimeRange): Promise<Float32Array[]> {
-    using predictor = this.#predictor();
-    return await predictBooks(this.snapshots, predictor, findSpans(this.snapshots, range));
+    const spans = findSpans(this.snapshots, range);
+    using predictor = this.#predictor(spans);
+    return await predictBooks(this.snapshots, predictor, spans);
   }
 
   /** The same from logistic regression, which is fitted once a fold and saved in each of its models. */
   async baselineForecasts(range: TimeRange): Promise<Float32Array[]> {
-    using predictor = new Predictor(
+    const { baseline, scaling } = this.#weights;
+    // Format 1 did not mirror its baseline.
+    const mirror = this.info.format === 1 ? 0 : this.info.config.forecaster.mirror;
+    const spans = findSpans(this.snapshots, range);
+    using predictor = new MirroredPredictor(this.snapshots, baseline, scaling, { window: 1, mirror }, spans);
+    return await predictBooks(this.snapshots, predictor, spans);
+  }
+
+  /** Which features matter to the forecaster on its validation rows. */
+  importance(signal: AbortSignal): Promise<Importance> {
+    return measureImportance(
       this.snapshots,
-      this.#weights.baseline,
-      this.#weights.scaling,
-      this.info.config.forecaster.window,
+      this.#weights,
+      this.info.split.validation,
+      this.info.config,
+      signal,
     );
-    return await predictBooks(this.snapshots, predictor, findSpans(this.snapshots, range));
   }
 
   /** What the learned policy does, even in a model that is saved as flat. */
   async backtest(range: TimeRange): Promise<BookDecisions[]> {
-    using runner = new PolicyRunner(this.snapshots, this.#weights, this.info.config);
-    const backtest = await Backtest.open(
-      this.snapshots,
-      findSpans(this.snapshots, range),
-      this.info.config.policy.interval,
-    );
+    const spans = findSpans(this.snapshots, range);
+    using runner = new PolicyRunner(this.snapshots, this.#weights, this.info.config, rowsIn(spans));
+    const backtest = await Backtest.open(this.snapshots, spans, this.info.config.policy.interval);
     return await backtest.run(runner);
   }
 
@@ -94,9 +94,9 @@ export class SavedModel extends Resource {
     for (const series of this.snapshots.survey.series) yield* this.#predictSeries(series, predictor, runner);
   }
 
-  #predictor(): MirroredPredictor {
+  #predictor(spans?: readonly Span[]): MirroredPredictor {
     const { forecaster, scaling } = this.#weights;
-    return new MirroredPredictor(this.snapshots, forecaster, scaling, this.info.config.forecaster);
+    return new MirroredPredictor(this.snapshots, forecaster, scaling, this.info.config.forecaster, spans);
   }
 
   // Whether an order fills is not known when it is sent, so these positions assume that each does.

@@ -1,8 +1,11 @@
 import { readStateHeader, StateFileError, saveState } from '@warpline/cuda-core';
 import { z } from 'zod';
+import { migrateSettings } from '../config/released.ts';
 import { type Config, configSchema } from '../config/schema.ts';
 import type { Split } from '../dataset/splits.ts';
 import { UsageError } from '../errors.ts';
+import { chosenFeatures } from '../features/selection.ts';
+import type { FeatureSamples } from '../features/user-features.ts';
 import type { Weights } from './weights.ts';
 
 /** The key in a file's metadata that makes it a model. It changes with the format. */
@@ -26,17 +29,24 @@ const description = z.object({
 /** How to read each format's description. In format 1, a model traded only if it had passed a test on validation rows. */
 const FORMATS = {
   [MODEL_KEY]: description
-    .extend({ flat: z.boolean() })
+    .extend({ flat: z.boolean(), userFeatures: z.record(z.string(), z.array(z.number().nullable())) })
     .transform((info) => ({ ...info, format: 2 as const })),
   'model.1': description
-    .extend({ gate: z.object({ trades: z.boolean() }) })
-    .transform(({ gate, ...info }) => ({ ...info, flat: !gate.trades, format: 1 as const })),
+    .extend({ config: z.preprocess(migrateSettings, configSchema), gate: z.object({ trades: z.boolean() }) })
+    .transform(({ gate, ...info }) => ({
+      ...info,
+      flat: !gate.trades,
+      userFeatures: {},
+      format: 1 as const,
+    })),
 };
 
 /** What a model file says of itself, beside its weights and scaling. */
 export interface ModelInfo {
   readonly format: 1 | 2;
   readonly config: Config;
+  /** By these a definition is known again. */
+  readonly userFeatures: FeatureSamples;
   readonly fold: number;
   readonly seed: number;
   readonly split: Split;
@@ -49,13 +59,16 @@ export interface ModelInfo {
   readonly flat: boolean;
 }
 
-/** Writes a model file: safetensors, with its settings and its history as JSON in the metadata. */
+/** Writes a model file: safetensors, with its settings, the names of its inputs and its history as JSON in the metadata. */
 export async function saveModel(
   path: string,
   weights: Weights,
   info: Omit<ModelInfo, 'format' | 'weightsSha256'>,
 ): Promise<void> {
-  const json = JSON.stringify(info, (_, value) => (typeof value === 'bigint' ? `${value}` : value));
+  const features = chosenFeatures(info.config.features).map(({ name }) => name);
+  const json = JSON.stringify({ ...info, features }, (_, value) =>
+    typeof value === 'bigint' ? `${value}` : value,
+  );
   await saveState(path, weights, { metadata: { [MODEL_KEY]: json } });
 }
 

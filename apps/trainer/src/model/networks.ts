@@ -2,13 +2,11 @@ import type { Device } from '@warpline/cuda-core';
 import { causalFilter, dense, Network, residual, sequential } from '@warpline/nn';
 import type { KWinners } from '@warpline/topk';
 import type { Config } from '../config/schema.ts';
-import { FEATURES, LABEL_GROUPS } from '../dataset/snapshots.ts';
+import { LABEL_GROUPS } from '../dataset/snapshots.ts';
+import { featureCount } from '../features/selection.ts';
 
 /** Short, flat and long: the positions, and so the actions. They are numbered 0, 1 and 2. */
 export const POSITIONS = 3;
-
-/** The forecaster's first layer, which has a row of weights for each feature. */
-export const EMBEDDING = 'embed';
 
 /** The layer whose outputs are a network's hidden units. */
 export const HIDDEN = 'hidden';
@@ -28,7 +26,7 @@ export function headCount(settings: Pick<Config, 'horizons' | 'labels'>): number
   return settings.horizons.length * (LABEL_GROUPS.size[1] + binCount(settings));
 }
 
-/** The policy's inputs, which native/trading.h lays out, padded to suit tensor cores. */
+/** The policy's inputs, which policy-state.ts lays out, padded to suit tensor cores. */
 export function stateWidth({ forecaster, horizons }: Pick<Config, 'forecaster' | 'horizons'>): number {
   return padded(forecaster.width + horizons.length + 1 + POSITIONS, 8);
 }
@@ -45,12 +43,12 @@ export function createForecaster(
 ): Network {
   const { width, hidden, window } = settings.forecaster;
   const layers = sequential(
-    dense(width, { name: EMBEDDING }),
+    dense(width, { name: 'embed' }),
     residual(causalFilter(window, { name: 'filter' })),
     residual(dense(hidden, { name: 'expand', activation: 'relu' }), winners, dense(width, { name: HIDDEN })),
     dense(headCount(settings), { name: 'heads' }),
   );
-  return new Network(device, layers, { inputs: FEATURES, seed: seedOf(seed, 0) });
+  return new Network(device, layers, { inputs: featureCount(settings), seed: seedOf(seed, 0) });
 }
 
 /** From a state to the value of each position. */
@@ -63,6 +61,9 @@ export function createPolicy(device: Device, settings: ModelSettings, seed: numb
 }
 
 /** Logistic regression: from one row's features to a logit for each horizon. */
-export function createBaseline(device: Device, horizons: number): Network {
-  return new Network(device, dense(horizons, { name: 'logits' }), { inputs: FEATURES, seed: 0 });
+export function createBaseline(device: Device, settings: ModelSettings): Network {
+  return new Network(device, dense(settings.horizons.length, { name: 'logits' }), {
+    inputs: featureCount(settings),
+    seed: 0,
+  });
 }

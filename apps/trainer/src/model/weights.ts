@@ -2,7 +2,7 @@ import { combineState, type Device, Resource, type Stateful, type Tensor } from 
 import type { Network } from '@warpline/nn';
 import type { Scaling } from '@warpline/sampler';
 import { KWinners } from '@warpline/topk';
-import { FEATURES } from '../dataset/snapshots.ts';
+import { featureCount } from '../features/selection.ts';
 import { createBaseline, createForecaster, createPolicy, type ModelSettings } from './networks.ts';
 
 /** All that a model has learned, and so all the tensors of its file. */
@@ -19,13 +19,13 @@ export class Weights extends Resource implements Stateful {
     const boosting = { boostStrength, period: boostPeriod, trackDuty: boostStrength > 0 };
     const winners = this.own(new KWinners(device, { units: hidden, k, ...boosting }));
     this.scaling = {
-      shift: this.own(device.tensor('f32', [FEATURES])),
-      scale: this.own(device.tensor('f32', [FEATURES])),
+      shift: this.own(device.tensor('f32', [featureCount(settings)])),
+      scale: this.own(device.tensor('f32', [featureCount(settings)])),
       clip: settings.features.clip,
     };
     this.forecaster = this.own(createForecaster(device, settings, winners, seed));
     this.policy = this.own(createPolicy(device, settings, seed));
-    this.baseline = this.own(createBaseline(device, settings.horizons.length));
+    this.baseline = this.own(createBaseline(device, settings));
   }
 
   state(): Record<string, Tensor> {

@@ -3,6 +3,7 @@ import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import { constants, unzipSync } from 'node:zlib';
 import { formatTime, type Survey } from '@warpline/order-book';
+import type { Horizon } from '../config/horizon.ts';
 import type { Evaluation } from '../evaluate/evaluation.ts';
 import type { Predictions } from '../evaluate/saved-model.ts';
 import { csvLine } from './csv.ts';
@@ -15,7 +16,7 @@ const SCORE_COLUMNS = [
 
 /** How each kind of output starts. */
 const OPENINGS = [
-  /^time,symbol,venue(,p_up_\d+)+,position\n/,
+  /^time,symbol,venue(,p_up_\d+[a-z]*)+,position\n/,
   new RegExp(`^${SCORE_COLUMNS.join()}\n`),
   /^\{\n {2}"device": ".*",\n {2}"synthetic": /,
 ];
@@ -34,7 +35,7 @@ export async function isCommandOutput(path: string): Promise<boolean> {
 }
 
 /** The first line of `predict`'s CSV. */
-export function predictionHeader(horizons: readonly number[]): string {
+export function predictionHeader(horizons: readonly Horizon[]): string {
   return `${csvLine(['time', 'symbol', 'venue', ...horizons.map((horizon) => `p_up_${horizon}`), 'position'])}\n`;
 }
 

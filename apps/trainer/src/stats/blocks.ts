@@ -1,3 +1,5 @@
+import { type Horizon, nanosecondsOf } from '../config/horizon.ts';
+
 /** A block that has its size, but is still tied to the next, grows by this part of its size at a time. */
 const GROWTH_STEPS = 10;
 
@@ -48,21 +50,35 @@ export interface Blocks {
 
 /** Rows whose labels look ahead. Those near a block's end tie it to the next, so they must be few in it. */
 export interface Lookahead {
-  readonly horizon: number;
+  readonly horizon: Horizon;
   /** The rows that a block needs for each one that looks past its end. */
   readonly multiple: number;
   /** What a row of each book counts for. */
   readonly weights: readonly number[];
 }
 
+/** How many of a book's rows from `start` up to `end` have a horizon that ends after the last of them. */
+function rowsLookingPast(times: BigInt64Array, start: number, end: number, horizon: Horizon): number {
+  if (start === end) return 0;
+  if (typeof horizon === 'number') return Math.min(end - start, horizon);
+  return end - firstAtOrAfter(times, times[end - 1] - BigInt(nanosecondsOf(horizon)) + 1n, start);
+}
+
 /** A span's rows, over those that it needs on account of its lookahead. */
-function independence(starts: readonly number[], ends: readonly number[], lookahead: Lookahead): number {
+function independence(
+  books: readonly BigInt64Array[],
+  starts: readonly number[],
+  ends: readonly number[],
+  lookahead: Lookahead,
+): number {
   let rows = 0;
   let needed = 0;
   for (const [book, weight] of lookahead.weights.entries()) {
     const own = ends[book] - starts[book];
     rows += weight * own;
-    needed += weight * (lookahead.multiple * Math.min(own, lookahead.horizon));
+    needed +=
+      weight *
+      (lookahead.multiple * rowsLookingPast(books[book], starts[book], ends[book], lookahead.horizon));
   }
   return needed > 0 ? rows / needed : 1;
 }
@@ -77,7 +93,7 @@ export function cutBlocks(books: readonly BigInt64Array[], size: number, lookahe
   const unfinished = (cursors: readonly number[]): boolean =>
     cursors.some((row, book) => row < lengths[book]);
   const fullness = (from: readonly number[], to: readonly number[]): number =>
-    Math.min(1, typicalCount(from, to) / size, lookahead ? independence(from, to, lookahead) : 1);
+    Math.min(1, typicalCount(from, to) / size, lookahead ? independence(books, from, to, lookahead) : 1);
   const edges: number[][] = [];
   let starts = books.map(() => 0);
   let filled = 0;

@@ -4,9 +4,9 @@
  */
 export interface BookRows {
   readonly times: BigInt64Array;
-  /** mid[t + h] - mid[t]; NaN where t + h leaves the series or the range. */
+  /** The mid's change over the horizon; NaN where that leaves the series or the range. */
   readonly moves: Float32Array;
-  /** The same between the fills of orders sent at t and at t + h; NaN also where the first meets no valid book. */
+  /** The same between the fills of orders sent at the horizon's first and last snapshots; NaN also where the first meets no valid book. */
   readonly fillMoves: Float32Array;
   /** What it costs to buy one lot and sell it again at once, per unit, with fees. */
   readonly roundTrips: Float32Array;

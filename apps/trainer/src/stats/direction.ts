@@ -1,3 +1,4 @@
+import { snapshotsOf } from '../config/horizon.ts';
 import type { Config } from '../config/schema.ts';
 import { hasDirection } from './auc.ts';
 import { addByBlock, type Blocks, cutBlocks } from './blocks.ts';
@@ -33,13 +34,14 @@ export function measureDirection(
   const result: DirectionBlocks = { together: [], books: books.map(() => []) };
   const allTimes = books.map((book) => book.times);
   for (const [column, horizon] of horizons.entries()) {
-    const size = Math.max(evidence.blockRows, evidence.blockHorizons * horizon);
+    const size = Math.max(evidence.blockRows, evidence.blockHorizons * snapshotsOf(horizon));
     const weights = books.map((book) => movedShare(book, horizons.length, column));
-    const common = cutBlocks(allTimes, size, { horizon, multiple: evidence.blockHorizons, weights });
+    const lookahead = { horizon, multiple: evidence.blockHorizons };
+    const common = cutBlocks(allTimes, size, { ...lookahead, weights });
     const together = emptyBlocks(common);
     for (const [book, { times, moves }] of books.entries()) {
       const rows = scoreRows({ probabilities: probabilities[book], moves }, horizons.length, column);
-      const own = cutBlocks([times], size);
+      const own = cutBlocks([times], size, { ...lookahead, weights: [1] });
       const alone = emptyBlocks(own);
       addRows(alone, own.ends[0], rows);
       addRows(together, common.ends[book], rows);

@@ -1,12 +1,15 @@
+import { type Horizon, nanosecondsOf } from '../config/horizon.ts';
 import type { BookRows } from './book-rows.ts';
-import { median } from './describe.ts';
+import { quantile } from './describe.ts';
 
-/** The median length is taken on at most this many rows, evenly spaced. */
+/** A horizon's length is taken on at most this many rows, evenly spaced. */
 const LENGTH_SAMPLES = 100_000;
 
 /** What a horizon means in one book, whatever the model. Null where no row has a label. */
 export interface HorizonStats {
   readonly medianSeconds: number | null;
+  /** The 5th and the 95th percentile of how long it lasts. */
+  readonly secondsRange: readonly [number, number] | null;
   /** The share of rows after which the mid was unchanged. */
   readonly unchangedShare: number | null;
   /** The mean absolute move, over the mean cost of a round trip. */
@@ -16,10 +19,13 @@ export interface HorizonStats {
 /** Describes the horizon in one column of a book's moves. */
 export function describeHorizon(
   { times, moves, roundTrips }: BookRows,
-  horizons: readonly number[],
+  horizons: readonly Horizon[],
   column: number,
 ): HorizonStats {
   const sampleEvery = Math.ceil(times.length / LENGTH_SAMPLES);
+  const horizon = horizons[column];
+  const nanosecondsAt = (row: number): number =>
+    typeof horizon === 'number' ? Number(times[row + horizon] - times[row]) : nanosecondsOf(horizon);
   const seconds: number[] = [];
   let labelled = 0;
   let unchanged = 0;
@@ -28,14 +34,15 @@ export function describeHorizon(
   for (let row = 0; row < times.length; row++) {
     const move = moves[row * horizons.length + column];
     if (Number.isNaN(move)) continue;
-    if (labelled++ % sampleEvery === 0)
-      seconds.push(Number(times[row + horizons[column]] - times[row]) / 1e9);
+    if (labelled++ % sampleEvery === 0) seconds.push(nanosecondsAt(row) / 1e9);
     if (move === 0) unchanged++;
     distance += Math.abs(move);
     cost += roundTrips[row];
   }
+  const sorted = Float64Array.from(seconds).sort();
   return {
-    medianSeconds: median(seconds),
+    medianSeconds: labelled > 0 ? quantile(sorted, 0.5) : null,
+    secondsRange: labelled > 0 ? [quantile(sorted, 0.05), quantile(sorted, 0.95)] : null,
     unchangedShare: labelled > 0 ? unchanged / labelled : null,
     moveOverCost: cost > 0 ? distance / cost : null,
   };

@@ -1,6 +1,7 @@
 // Profit and loss: what a policy's decisions earn after costs.
 import { BASIS_POINTS, feeParts } from '../config/fee.ts';
 import type { Config } from '../config/schema.ts';
+import { feeFor, fillPrice } from './costs.ts';
 import { sum } from './describe.ts';
 
 /**
@@ -67,7 +68,7 @@ export interface Ledger {
 /** Prices a book's decisions. Totals are summed in ticks, where they are exact. */
 export function account(decisions: BookDecisions, { fee, size }: Pick<Config, 'fee' | 'size'>): Ledger {
   const { positions, prices, moves, slippage, tick, unfilled } = decisions;
-  const { fixed, rate } = feeParts(fee);
+  const charges = feeParts(fee);
   const gross = new Float64Array(positions.length);
   const net = new Float64Array(positions.length);
   let [grossTicks, spreadTicks, turnover, trades, lots, held] = [0, 0, 0, 0, 0, 0];
@@ -77,16 +78,16 @@ export function account(decisions: BookDecisions, { fee, size }: Pick<Config, 'f
     held = positions[at];
     const earned = held === 0 ? 0 : held * moves[at];
     const paid = traded * slippage[at];
-    const value = traded * size * Math.abs(prices[at] + Math.sign(bought) * slippage[at] * tick);
+    const value = traded * size * fillPrice(prices[at], slippage[at] * tick, bought);
     gross[at] = earned * tick * size;
-    net[at] = (earned - paid) * tick * size - traded * size * fixed - value * rate;
+    net[at] = (earned - paid) * tick * size - feeFor(charges, traded * size, value);
     grossTicks += earned;
     spreadTicks += paid;
     turnover += value;
     trades += Math.sign(traded);
     lots += traded;
   }
-  const fees = lots * size * fixed + turnover * rate;
+  const fees = feeFor(charges, lots * size, turnover);
   const result = (grossTicks - spreadTicks) * tick * size - fees;
   // A spread between two contracts can be priced at zero, and a lot is then taken to be worth one tick.
   const lot = { size, value: size * Math.max(tick, sum(prices.map(Math.abs)) / Math.max(1, prices.length)) };

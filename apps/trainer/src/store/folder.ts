@@ -7,6 +7,7 @@ import { differences, selectionDifferences } from '../config/compare.ts';
 import { formatConfig } from '../config/load.ts';
 import type { Config } from '../config/schema.ts';
 import { UsageError } from '../errors.ts';
+import { type FeatureSamples, requireSameFeatures } from '../features/user-features.ts';
 import { isTemporary, makeFolder, removeTemporaries, unlessMissing } from './files.ts';
 import { FORMAT, type FoldResult, type Manifest } from './formats.ts';
 import { type Lock, tryLock, withLock } from './lock.ts';
@@ -49,6 +50,8 @@ export interface OpenOptions {
   readonly resume: boolean;
   /** The one fold that it trains, while other processes may train the rest. */
   readonly fold?: number;
+  /** The features that it computes beside the built-in ones. */
+  readonly userFeatures?: FeatureSamples;
 }
 
 /** The files of one fold and seed. */
@@ -149,6 +152,7 @@ export class RunFolder {
         `The run in ${this.path} was started with other settings: ${changed.join('; ')}.\nUse its settings, or choose another --out.`,
       );
     }
+    requireSameFeatures(`the run in ${this.path}`, saved.userFeatures, options.userFeatures ?? {});
     return saved;
   }
 
@@ -165,7 +169,10 @@ export class RunFolder {
       const saved = await this.check(config, backend, options);
       if (saved !== undefined) requireSameData(this.path, saved, config, survey);
       if (saved?.format !== FORMAT) {
-        const manifest = { ...createManifest(backend, config, survey), startedInFormat: saved?.format };
+        const manifest = {
+          ...createManifest(backend, config, survey, options.userFeatures ?? {}),
+          startedInFormat: saved?.format,
+        };
         await writeRecord(this.file('run.json'), manifest);
       }
       await removeTemporaries(this.path);

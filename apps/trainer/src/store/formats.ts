@@ -1,8 +1,10 @@
 // What the JSON files of a run's folder hold.
 import type { Survey } from '@warpline/order-book';
+import type { Horizon } from '../config/horizon.ts';
 import type { Config } from '../config/schema.ts';
 import type { Period, Split } from '../dataset/splits.ts';
-import type { BookLabel, FoldScore, ModelScore, PooledScore } from '../evaluate/results.ts';
+import type { BookLabel, FoldScore, Importance, ModelScore, PooledScore } from '../evaluate/results.ts';
+import type { FeatureSamples } from '../features/user-features.ts';
 import type { Phase } from '../model/file.ts';
 import type { MinMedianMax } from '../stats/describe.ts';
 import type { TrialOutcome } from '../train/trial.ts';
@@ -30,6 +32,7 @@ export interface Manifest {
   /** `cpu` or `cuda`: their weights differ in the last bits. */
   readonly backend: string;
   readonly config: Config;
+  readonly userFeatures: FeatureSamples;
   readonly data: DataDescription;
 }
 
@@ -47,6 +50,8 @@ export interface FoldResult extends FoldScore {
   readonly split: Readonly<Record<keyof Split, Period>>;
   /** In the order of `models`. */
   readonly outcomes: TrialRecord[];
+  /** Of the first trial. Format 1 has none. */
+  readonly importance?: Importance;
 }
 
 /** A run's summary.json. */
@@ -54,9 +59,11 @@ export interface Summary extends PooledScore {
   readonly device: string;
   /** Across all folds and trials. */
   readonly spread: {
-    readonly horizons: { readonly horizon: number; readonly auc: MinMedianMax | null }[];
+    readonly horizons: { readonly horizon: Horizon; readonly auc: MinMedianMax | null }[];
     readonly net: MinMedianMax | null;
   };
+  /** The mean of the folds', with the most important first. */
+  readonly importance: Importance | null;
   readonly missingFolds: number[];
   /** `cutShort` lists the phases that the `steps` setting stopped early. */
   readonly runs: (ModelScore & TrialRecord & { readonly cutShort: Phase[] })[];

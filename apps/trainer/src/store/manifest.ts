@@ -4,7 +4,12 @@ import { labelOf } from '../evaluate/results.ts';
 import { type DataDescription, FORMAT, type Manifest } from './formats.ts';
 
 /** The manifest of a run on some data. */
-export function createManifest(backend: string, config: Config, survey: Survey): Manifest {
+export function createManifest(
+  backend: string,
+  config: Config,
+  survey: Survey,
+  userFeatures: Manifest['userFeatures'],
+): Manifest {
   const { fingerprint, rows, snapshots, dropped, files, trades, leftOut, skipped } = survey;
   const books = survey.books.map((book) => ({
     ...labelOf(book),
@@ -28,7 +33,7 @@ export function createManifest(backend: string, config: Config, survey: Survey):
     leftOut,
     skipped,
   };
-  return { format: FORMAT, backend, config, data };
+  return { format: FORMAT, backend, config, userFeatures, data };
 }
 
 /** Whether a survey found the data that a run was trained on. */

@@ -1,4 +1,5 @@
 // Reads the records of format 1 into today's shapes. The files themselves are not changed here.
+import { migrateSettings } from '../config/released.ts';
 import { configSchema } from '../config/schema.ts';
 import { tradingDaysPerYear } from '../dataset/calendar.ts';
 import type { Figures, HorizonScore } from '../evaluate/results.ts';
@@ -7,7 +8,7 @@ import type { FoldResult, Manifest } from './formats.ts';
 
 /** Fills in the settings that format 1 did not have. */
 export function migrateManifest(manifest: Manifest): Manifest {
-  return { ...manifest, config: configSchema.parse(manifest.config) };
+  return { ...manifest, config: configSchema.parse(migrateSettings(manifest.config)), userFeatures: {} };
 }
 
 function withoutShortInterval<Score extends HorizonScore>(score: Score): Score {
@@ -57,7 +58,7 @@ export function migrateResult(stored: FoldResult, manifest: Manifest): FoldResul
       books: ensemble.books.map((book) => ({
         ...book,
         feedDelayMs: null,
-        horizons: horizonsOf(book.horizons),
+        horizons: horizonsOf(book.horizons).map((score) => ({ ...score, secondsRange: null })),
       })),
     },
     fillAucs: ensemble.books.map((book) => book.horizons.map(() => ({ auc: null, movedRows: 0 }))),

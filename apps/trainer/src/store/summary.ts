@@ -1,3 +1,4 @@
+import { poolImportance } from '../evaluate/importance.ts';
 import { poolScores } from '../evaluate/pool.ts';
 import type { Verdict } from '../evaluate/results.ts';
 import { syntheticNote } from '../evaluate/verdict.ts';
@@ -70,6 +71,7 @@ export function summarize(manifest: Manifest, folds: readonly FoldResult[]): Sum
       })),
       net: minMedianMax(runs.map((run) => run.learnedPolicy.net)),
     },
+    importance: poolImportance(folds.map((fold) => fold.importance)),
     missingFolds,
     runs,
     folds: folds.map(({ fold, split, ensemble }) => ({ fold, split, ensemble })),

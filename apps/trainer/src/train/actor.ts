@@ -1,9 +1,11 @@
 import { combineState, Random, Resource, type Stateful, type Tensor } from '@warpline/cuda-core';
+import { rowIndex } from '@warpline/kernel';
 import { EpsilonGreedy, type Network, type Pass } from '@warpline/nn';
-import { TERM } from '../dataset/snapshots.ts';
+import type { MarketInputs } from '../dataset/market.ts';
 import { type ForecasterPasses, forecastStateOf } from '../model/forecast-state.ts';
 import { type ModelSettings, stateWidth } from '../model/networks.ts';
-import { environmentStep, type Market, observe, type PolicyInputs } from '../native.ts';
+import { startStates } from '../model/policy-state.ts';
+import { observe, trade } from './trading.ts';
 import type { Windows } from './windows.ts';
 
 /** A batch of decisions, and what came of them. */
@@ -25,7 +27,7 @@ export class Actor extends Resource implements Stateful {
 
   constructor(
     policy: Network,
-    private readonly market: Market,
+    private readonly market: MarketInputs,
     private readonly windows: Windows,
     settings: ModelSettings,
     seed: number,
@@ -46,41 +48,38 @@ export class Actor extends Resource implements Stateful {
     this.#explorer = this.own(new EpsilonGreedy(device, { epsilon: settings.policy.epsilon, seed }));
   }
 
-  /** Fills `transitions`, from passes that have run forward. */
-  act({ current, next }: ForecasterPasses): void {
+  /** Fills `transitions`, from passes that have run forward. `mirrors` says whether some of their windows are mirrored. */
+  act(passes: ForecasterPasses, mirrors = false): void {
     const { state, action, reward } = this.transitions;
-    const positions = this.#positions;
-    observe({
-      forecast: this.#inputs(current, TERM.quoted),
-      counter: this.#random.counter,
-      positions,
-      states: state,
-    });
+    const { terms, sigmas: sigma, fills: fill } = this.windows;
+    const { horizons, policy } = this.#settings;
+    const [current, next] = [passes.current, passes.next].map((pass) =>
+      forecastStateOf(pass, horizons.length),
+    );
+    const position = this.#positions;
+    observe(
+      { logits: current.logits, terms },
+      { position, tail: startStates(current, state) },
+      { random: this.#random },
+    );
     this.#values.forward();
     this.#explorer.select(this.#values.output, action);
-    const { terms, sigmas, fills } = this.windows;
-    environmentStep({
-      market: this.market,
-      interval: this.#settings.policy.interval,
-      terms,
-      sigmas,
-      fills,
-      positions,
-      actions: action,
-      next: this.#inputs(next, TERM.nextQuoted),
-      rewards: reward,
-      nextStates: this.transitions.next,
-    });
+    const order = {
+      window: rowIndex,
+      mirrors,
+      position,
+      action,
+      fill,
+      sigma,
+      interval: policy.interval,
+    } as const;
+    trade(
+      { ...this.market, ...order, logits: next.logits, terms },
+      { reward, tail: startStates(next, this.transitions.next) },
+    );
   }
 
   state(): Record<string, Tensor> {
     return combineState({ positions: this.#random, explorer: this.#explorer }).state();
-  }
-
-  #inputs(pass: Pass, quoted: number): PolicyInputs {
-    return {
-      ...forecastStateOf(pass, this.#settings.horizons.length),
-      quoted: this.windows.terms.columns(quoted, quoted + 1),
-    };
   }
 }

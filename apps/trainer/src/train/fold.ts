@@ -1,15 +1,17 @@
 import { Resource, type Tensor } from '@warpline/cuda-core';
+import { longestOf } from '../config/horizon.ts';
 import type { Config } from '../config/schema.ts';
 import { fitPositiveWeights, fitScaling } from '../dataset/fitting.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
 import { findSpans, type Rows, type Span } from '../dataset/spans.ts';
-import { type Split, splitFold } from '../dataset/splits.ts';
+import { type Split, splitData } from '../dataset/splits.ts';
 import { UsageError } from '../errors.ts';
 import { count } from '../format.ts';
 import type { ModelSettings } from '../model/networks.ts';
 import { Weights } from '../model/weights.ts';
 import type { FoldFit } from './agent.ts';
 import { fitBaseline } from './baseline.ts';
+import { trainsOnMirror } from './variants.ts';
 import { rowsPerExample, usableRows, type WindowSettings } from './windows.ts';
 
 type FoldSettings = ModelSettings & Pick<Config, 'split' | 'folds' | 'baseline'>;
@@ -17,7 +19,7 @@ type FoldSettings = ModelSettings & Pick<Config, 'split' | 'folds' | 'baseline'>
 /** Throws a `UsageError` unless a split has an example to learn from, and a label to validate and to test on. */
 export function requireTrainable(snapshots: Snapshots, split: Split, settings: WindowSettings): void {
   const { survey, warmupRows } = snapshots;
-  const horizon = Math.max(...settings.horizons);
+  const horizon = longestOf(settings.horizons).snapshots;
   const refuse = (part: string, has: number, needs: number, remedy: string): never => {
     throw new UsageError(
       `The data is too short. Of its ${count(survey.snapshots)} snapshots, ${part} has ${count(has)} in its longest ` +
@@ -34,8 +36,14 @@ export function requireTrainable(snapshots: Snapshots, split: Split, settings: W
     refuse('training', usable, rowsPerExample(settings), 'Give more data, or lower --horizons or --latency');
   }
   for (const part of ['validation', 'test'] as const) {
-    const rows = longest(findSpans(snapshots, split[part]));
+    const spans = findSpans(snapshots, split[part]);
+    const rows = longest(spans);
     if (rows <= horizon) refuse(part, rows, horizon + 1, 'Give more data, or lower --horizons or --folds');
+    if (spans.every(({ from, labelsEnd }) => labelsEnd === from)) {
+      throw new UsageError(
+        `The data is too short. In ${part}, no series lasts for the horizon ${settings.horizons.at(-1)}.\nGive more data, or lower --horizons or --folds.`,
+      );
+    }
   }
 }
 
@@ -53,13 +61,19 @@ export class Fold extends Resource implements FoldFit {
   ) {
     super();
     const { device, survey } = snapshots;
-    this.split = splitFold(survey, settings, index);
+    this.split = splitData(snapshots, settings, index);
     requireTrainable(snapshots, this.split, settings);
     this.spans = findSpans(snapshots, this.split.train);
     this.weights = this.own(new Weights(device, settings, 0));
     this.positiveWeights = this.own(
       device.tensor('f32', [survey.series.length, 2 * settings.horizons.length]),
     );
+  }
+
+  /** The names of the features that never vary in the training rows. */
+  constantFeatures({ featureSet }: Snapshots): string[] {
+    const scale = this.weights.scaling.scale.readSync();
+    return featureSet.names.filter((_, at) => scale[at] === 0).map(({ name }) => name);
   }
 
   /** Fits the scaling, the base rates and the baseline. */
@@ -69,7 +83,12 @@ export class Fold extends Resource implements FoldFit {
     fold.weights.scaling.shift.write(shift);
     fold.weights.scaling.scale.write(scale);
     fold.positiveWeights.write(
-      await fitPositiveWeights(snapshots, fold.spans, settings.labels.maxPositiveWeight),
+      await fitPositiveWeights(
+        snapshots,
+        fold.spans,
+        settings.labels.maxPositiveWeight,
+        trainsOnMirror(snapshots, settings),
+      ),
     );
     await fitBaseline(snapshots, fold.spans, fold.weights, settings);
     return fold;

@@ -1,8 +1,17 @@
-import { Resource, type Tensor } from '@warpline/cuda-core';
+import { mean, Resource, type Tensor } from '@warpline/cuda-core';
+import { rowwise } from '@warpline/kernel';
 import { argmax, countDead, countNonFinite } from '@warpline/nn';
 import type { Config } from '../config/schema.ts';
-import { updateHealth } from '../native.ts';
+import { cached } from '../kernel-cache.ts';
 import type { StepMetrics } from './step-metrics.ts';
+
+type Readings = Record<'health' | 'meanGap' | 'deadUnits' | 'units' | 'span' | 'liveShare' | 'qGap', number>;
+
+const updateHealth = rowwise(({ health, meanGap, deadUnits, units, span, liveShare, qGap }: Readings) => {
+  const alive = Math.min((1 - deadUnits / units) / liveShare, 1);
+  const decided = Number.isFinite(meanGap) ? Math.min(meanGap / qGap, 1) : 0;
+  return { health: health + (alive * decided - health) / span };
+}, cached('updateHealth'));
 
 /** Watches a Q-network for collapse: hidden units that never fire, or actions that it cannot tell apart. */
 export class HealthCheck extends Resource {
@@ -24,17 +33,12 @@ export class HealthCheck extends Resource {
   /** Enqueues the check, which moves the `health` metric. */
   run(): void {
     const { values, hidden, metrics, settings } = this;
-    const deadUnits = metrics.of('deadUnits');
+    const { span, liveShare, qGap } = settings;
+    const [deadUnits, meanGap, health] = [metrics.of('deadUnits'), metrics.of('qGap'), metrics.of('health')];
     countNonFinite(values, { count: metrics.of('nonFiniteValues') });
     countDead(hidden, { below: settings.deadBelow, count: deadUnits });
     argmax(values, this.#best, { gaps: this.#gaps });
-    updateHealth({
-      ...settings,
-      gaps: this.#gaps,
-      deadUnits,
-      units: hidden.shape[1],
-      meanGap: metrics.of('qGap'),
-      health: metrics.of('health'),
-    });
+    mean(this.#gaps, meanGap);
+    updateHealth({ health, meanGap, deadUnits, units: hidden.shape[1], span, liveShare, qGap }, { health });
   }
 }

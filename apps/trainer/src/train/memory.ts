@@ -3,18 +3,21 @@ import type { Device } from '@warpline/cuda-core';
 import type { Survey } from '@warpline/order-book';
 import type { Config } from '../config/schema.ts';
 import { flatten } from '../config/table.ts';
-import { CARRY_LENGTH } from '../dataset/chunk-writer.ts';
-import { bytesPerSnapshot, FEATURES, LABEL_GROUPS } from '../dataset/snapshots.ts';
+import { CHUNK_ROWS } from '../dataset/chunk-writer.ts';
+import { bytesPerSnapshot, LABEL_GROUPS } from '../dataset/snapshots.ts';
 import { UsageError } from '../errors.ts';
+import type { FeatureSet } from '../features/feature-set.ts';
+import { workingBytes } from '../features/feature-writer.ts';
+import { featureCount } from '../features/selection.ts';
 import { count, list } from '../format.ts';
 import { headCount, type ModelSettings, POSITIONS, stateWidth } from '../model/networks.ts';
 import { PASS_ROWS } from '../model/predictor.ts';
 
-/** Rows are numbered in 32 bits. */
-const MAX_SNAPSHOTS = 2 ** 31 - 1;
+/** Kernels number the elements of a column in 32 bits, and `slippage` has four for each snapshot. */
+const MAX_SNAPSHOTS = 2 ** 29 - 1;
 /** Staging, scratch memory and the run time's own heap, whose sizes no setting changes. */
 const FIXED_BYTES = 128 * 2 ** 20;
-/** The live, averaged, chosen and mirrored weights, their gradients, AdamW's moments and partial sums. */
+/** The live, averaged and chosen weights, their gradients, AdamW's moments and partial sums. */
 const WEIGHT_COPIES = 24;
 const SELECT_LESS = 'Select less with --symbol, --from and --to';
 
@@ -32,11 +35,11 @@ interface Need {
 function needsOf(settings: MemorySettings, task: Task): Need[] {
   const { forecaster, policy, replay, baseline, horizons } = settings;
   const { batch, window, width, hidden } = forecaster;
-  const state = stateWidth(settings);
+  const [state, features] = [stateWidth(settings), featureCount(settings)];
   const layers = ['forecaster.width', 'forecaster.hidden'];
-  const perRow = FEATURES + 3 * width + 2 * hidden + headCount(settings);
+  const perRow = features + 3 * width + 2 * hidden + headCount(settings);
   const perDecision = 2 * state + 3 * policy.hidden;
-  const weights = width * (FEATURES + window + 2 * hidden + headCount(settings)) + state * policy.hidden;
+  const weights = width * (features + window + 2 * hidden + headCount(settings)) + state * policy.hidden;
   const predicting = [
     { floats: WEIGHT_COPIES * weights, keys: [...layers, 'policy.hidden'] },
     { floats: 2 * (PASS_ROWS + 2 * window) * perRow, keys: layers },
@@ -53,7 +56,7 @@ function needsOf(settings: MemorySettings, task: Task): Need[] {
     { floats: batch * (perDecision + 4 * perRow), keys: ['forecaster.batch', 'policy.hidden'] },
     { floats: replay.capacity * (2 * state + 8), keys: ['replay.capacity', 'forecaster.width'] },
     { floats: 2 * replay.batch * perDecision, keys: ['replay.batch', 'policy.hidden'] },
-    { floats: baseline.batch * (FEATURES + labels), keys: ['baseline.batch'] },
+    { floats: baseline.batch * (features + labels), keys: ['baseline.batch'] },
   ];
 }
 
@@ -86,10 +89,16 @@ export function requireRoomForModel(device: Device, settings: MemorySettings, ta
 }
 
 /** Throws a `UsageError` unless the data and the model fit on the device together. */
-export function requireRoom(device: Device, survey: Survey, settings: MemorySettings, task: Task): void {
+export function requireRoom(
+  device: Device,
+  survey: Survey,
+  featureSet: FeatureSet,
+  settings: MemorySettings,
+  task: Task,
+): void {
   const snapshots = `${count(survey.snapshots)} snapshots`;
-  const carried = survey.series.length * CARRY_LENGTH * Float64Array.BYTES_PER_ELEMENT;
-  const data = survey.snapshots * bytesPerSnapshot(settings.horizons.length) + carried;
+  const working = workingBytes(featureSet.kernels, survey.series.length, CHUNK_ROWS);
+  const data = survey.snapshots * bytesPerSnapshot(featureSet, settings.horizons.length) + working;
   const model = modelBytes(settings, task);
   const remedy = data > model ? SELECT_LESS : remedyForSettings(settings, task);
   requireFree(device, `${snapshots} and the model`, data + model, remedy);

@@ -1,6 +1,7 @@
 import type { Tensor } from '@warpline/cuda-core';
 import type { LossTerm } from '@warpline/losses';
 import { newest, type Pass } from '@warpline/nn';
+import { type Horizon, nanosecondsOf, snapshotsOf } from '../config/horizon.ts';
 import type { Config } from '../config/schema.ts';
 import { groupOf, LABEL_GROUPS } from '../dataset/snapshots.ts';
 import { binCount } from '../model/networks.ts';
@@ -12,7 +13,11 @@ export type ObjectiveSettings = Pick<Config, 'horizons' | 'labels' | 'forecaster
 
 /** The weight of smoothness at each horizon: a longer forecast should change more slowly. */
 export function smoothnessLambdas({ horizons, loss }: Pick<Config, 'horizons' | 'loss'>): Float32Array {
-  return Float32Array.from(horizons, (horizon) => (loss.smoothness * horizon) / horizons[0]);
+  const lengthOf = (horizon: Horizon): number => snapshotsOf(horizon) + nanosecondsOf(horizon);
+  return Float32Array.from(horizons, (horizon) => {
+    const [shortest] = horizons.filter((other) => typeof other === typeof horizon);
+    return (loss.smoothness * lengthOf(horizon)) / lengthOf(shortest);
+  });
 }
 
 /** The forecaster's losses. Each reads some of its heads, and writes their gradient. */

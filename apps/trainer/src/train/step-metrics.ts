@@ -1,8 +1,13 @@
 import { type Device, fill, Resource, type Stateful, type Tensor } from '@warpline/cuda-core';
-import { recordMetrics } from '../native.ts';
+import { rowwise } from '@warpline/kernel';
+import { cached } from '../kernel-cache.ts';
 
 /** The most steps that may run between two drains. */
-export const RING_STEPS = 25;
+export const KEPT_STEPS = 25;
+
+const record = rowwise(({ history, value }: { history: number[]; value: number }) => {
+  return { history: [...history.slice(1), value] };
+}, cached('record'));
 
 const SCALARS = [
   'direction',
@@ -23,17 +28,16 @@ export type MetricName = (typeof SCALARS)[number];
 /** One step's figures. `returnBin` is the sum of the horizons' losses. */
 export type StepValues = Readonly<Record<MetricName | 'returnBin', number>>;
 
-/** The device scalars that a step writes, and the ring buffer that keeps them until the host reads them. */
+/** The device scalars that a step writes, and their latest values, which are kept until the host reads them. */
 export class StepMetrics extends Resource implements Stateful {
   readonly #values: Tensor<'f32'>;
-  readonly #ring: Tensor<'f32'>;
-  readonly #cursor: Tensor<'u32'>;
+  /** A row for each figure, with its newest value last. */
+  readonly #history: Tensor<'f32'>;
 
   constructor(device: Device, horizons: number) {
     super();
     this.#values = this.own(device.tensor('f32', [SCALARS.length + horizons]));
-    this.#ring = this.own(device.tensor('f32', [RING_STEPS, this.#values.size]));
-    this.#cursor = this.own(device.tensor('u32', [1]));
+    this.#history = this.own(device.tensor('f32', [this.#values.size, KEPT_STEPS]));
     fill(this.of('health'), 1);
   }
 
@@ -47,18 +51,16 @@ export class StepMetrics extends Resource implements Stateful {
     return this.#at(SCALARS.length + horizon);
   }
 
-  /** Enqueues a copy of the figures into the ring. */
+  /** Enqueues a copy of the figures into their history. */
   record(): void {
-    recordMetrics({ gauges: this.#values, ring: this.#ring, cursor: this.#cursor });
+    record({ history: this.#history, value: this.#values }, { history: this.#history });
   }
 
-  /** The figures of the `steps` steps since the last drain. */
+  /** The figures of the last `steps` steps. */
   async drain(steps: number): Promise<StepValues[]> {
-    fill(this.#cursor, 0);
-    const ring = await this.#ring.read();
-    const width = this.#values.size;
+    const history = await this.#history.read();
     return Array.from({ length: steps }, (_, step) => {
-      const row = ring.subarray(step * width, (step + 1) * width);
+      const row = history.filter((_, at) => at % KEPT_STEPS === KEPT_STEPS - steps + step);
       const returnBin = row.subarray(SCALARS.length).reduce((total, loss) => total + loss);
       return {
         ...Object.fromEntries(SCALARS.map((name, index) => [name, row[index]])),

@@ -22,7 +22,7 @@ export function forecasterStep(agent: Agent): void {
       forecaster.update();
     },
     () => {
-      actor.act(forecaster);
+      actor.act(forecaster, windows.mirrors);
       device.fork(
         () => {
           forecaster.checkOutputs();

@@ -11,7 +11,7 @@ import type { Fold } from './fold.ts';
 import { type MetricsRow, metricsRow } from './metrics-row.ts';
 import { lastStep, nextScoredStep, overallStep, startingProgress, type TrialProgress } from './schedule.ts';
 import { forecasterStep, policyStep, refillReplay } from './step.ts';
-import { RING_STEPS } from './step-metrics.ts';
+import { KEPT_STEPS } from './step-metrics.ts';
 import { type Candidate, ForecasterValidator, PolicyValidator, type Validator } from './validators.ts';
 
 const PHASES = {
@@ -98,7 +98,7 @@ class Trial {
     if (progress.steps[phase] === 0) refillReplay(agent);
     while (progress.scored < lastStep(config, phase, progress)) {
       const due = nextScoredStep(config, phase, progress);
-      const row = await this.#launch(phase, graph, Math.min(RING_STEPS, due - progress.steps[phase]));
+      const row = await this.#launch(phase, graph, Math.min(KEPT_STEPS, due - progress.steps[phase]));
       const isDue = progress.steps[phase] === due;
       await request.onMetrics([isDue ? { ...row, ...(await this.#validate(phase, validator)) } : row]);
       const waited = performance.now() - this.#lastCheckpoint >= 1000 * config.checkpointSeconds;
@@ -147,6 +147,7 @@ class Trial {
     const { forecaster, policy } = progress.best;
     return saveModel(request.modelPath, this.agent.chosen, {
       config: request.config,
+      userFeatures: snapshots.featureSet.samples,
       fold: this.fold.index,
       seed: request.seed,
       split: this.fold.split,

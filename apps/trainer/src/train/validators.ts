@@ -2,9 +2,9 @@ import { type Owned, Resource } from '@warpline/cuda-core';
 import type { Config } from '../config/schema.ts';
 import { readBookRows } from '../dataset/book-rows.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
-import type { Span } from '../dataset/spans.ts';
+import { rowsIn, type Span } from '../dataset/spans.ts';
 import { Backtest } from '../evaluate/backtest.ts';
-import { predictBooks } from '../evaluate/saved-model.ts';
+import { predictBooks } from '../evaluate/books.ts';
 import { MirroredPredictor } from '../model/mirror.ts';
 import { PolicyRunner } from '../model/policy-runner.ts';
 import { aucWithinBooks } from '../stats/auc.ts';
@@ -46,7 +46,7 @@ export class ForecasterValidator extends Resource implements Validator {
     super();
     const network = candidate === 'live' ? agent.forecaster.averaged : agent.chosen.forecaster;
     this.#predictor = this.own(
-      new MirroredPredictor(snapshots, network, agent.chosen.scaling, settings.forecaster),
+      new MirroredPredictor(snapshots, network, agent.chosen.scaling, settings.forecaster, spans),
     );
   }
 
@@ -80,7 +80,12 @@ export class PolicyValidator extends Resource implements Validator {
   ) {
     super();
     this.#runner = this.own(
-      new PolicyRunner(snapshots, { ...agent.chosen, policy: agent[candidate].policy }, settings),
+      new PolicyRunner(
+        snapshots,
+        { ...agent.chosen, policy: agent[candidate].policy },
+        settings,
+        rowsIn(spans),
+      ),
     );
   }
 

@@ -50,6 +50,17 @@ export function untidyRows({ seed, rows, symbol = 'A', start = OPENING, tick = 0
   });
 }
 
+/** The same market with bids and asks exchanged, and prices upside down. */
+export function mirroredRows(rows) {
+  const flip = (levels) => levels.map(([price, size]) => [-price, size]);
+  return rows.map(({ bids, asks, trade, ...row }) => ({
+    ...row,
+    bids: flip(asks),
+    asks: flip(bids),
+    trade: trade && -trade,
+  }));
+}
+
 export const surveyRows = (rows) => survey([fromRows('rows', () => rows, { hasEveryEvent: true })]);
 
 export const surveySynthetic = (options = {}) =>

@@ -4,7 +4,7 @@ const sum = (values) => values.reduce((total, value) => total + value, 0);
 const over = (value, unit) => (unit === 0 ? 0 : value / unit);
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
-function ema(values, span) {
+export function ema(values, span) {
   let total = 0;
   return values.map((value, row) => {
     total = (1 - 1 / span) * total + value / span;

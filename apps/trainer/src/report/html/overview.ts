@@ -34,7 +34,7 @@ function horizonCard(summary: Summary, column: number): Markup {
   const score = summary.horizons[column];
   const { auc } = summary.spread.horizons[column];
   return html`<div class="card">
-    <p class="label">${plural(score.horizon, 'snapshot')} ahead ${signalBadge(score)}</p>
+    <p class="label">${typeof score.horizon === 'number' ? plural(score.horizon, 'snapshot') : score.horizon} ahead ${signalBadge(score)}</p>
     <p class="figure">${decimal(score.auc)} <small>test AUC</small></p>
     ${aucScale(score, summary.horizons)}
     <dl>

@@ -8,6 +8,7 @@ import type { FoldResult, Summary } from '../../store/formats.ts';
 import type { MetricsRow } from '../../train/metrics-row.ts';
 import { renderBook } from './book.ts';
 import { renderData } from './data.ts';
+import { renderImportance } from './features.ts';
 import { html, Markup, panel } from './markup.ts';
 import { describeBooks, renderOverview, renderVerdict } from './overview.ts';
 import { renderTraining } from './training.ts';
@@ -68,6 +69,7 @@ export async function renderReport(input: ReportInput): Promise<string> {
 <main>
   ${renderVerdict(summary, config)}
   ${renderOverview(summary, config)}
+  ${summary.importance !== null && renderImportance(summary.importance)}
   ${folds.map((_, index) => renderFold(input, index))}
   ${renderData(summary.data)}
   ${panel('Settings', 'config.toml', false, html`<pre>${formatConfig(config)}</pre>`)}

@@ -1,3 +1,4 @@
+import type { Horizon } from '../../config/horizon.ts';
 import type { ModelScore } from '../../evaluate/results.ts';
 import { count, plural } from '../../format.ts';
 import { sum } from '../../stats/describe.ts';
@@ -25,7 +26,7 @@ function line(
 function charts(
   { chosenSteps }: ModelScore,
   rows: readonly MetricsRow[],
-  horizons: readonly number[],
+  horizons: readonly Horizon[],
 ): Markup[] {
   const byStep = (title: string, note: string, chart: Omit<Chart, 'xLabel'>): Markup =>
     figure(title, note, { xLabel: 'Step', ...chart });
@@ -69,7 +70,7 @@ export function renderTraining(
   model: ModelScore,
   rows: readonly MetricsRow[],
   open: boolean,
-  horizons: readonly number[],
+  horizons: readonly Horizon[],
 ): Markup {
   const { seed, chosenSteps } = model;
   const nonFinite = sum(rows.map((row) => row.nonFinite));

@@ -1,5 +1,6 @@
 import type { EnsembleHorizon, HorizonScore, ModelScore, PooledBook } from '../../evaluate/results.ts';
-import { aucs, count, decimal, interval, money } from '../../format.ts';
+import { USER_GROUP } from '../../features/selection.ts';
+import { aucs, count, decimal, interval, list, money } from '../../format.ts';
 import type { Summary } from '../../store/formats.ts';
 import type { MetricsRow } from '../../train/metrics-row.ts';
 import { table } from './text.ts';
@@ -90,8 +91,33 @@ function runTable({ runs }: Summary): string {
   );
 }
 
+const LEADING_GROUPS = 4;
+
+/** The groups of features that matter most, and where the user's own rank. */
+function importanceLines({ importance }: Summary): string[] {
+  if (importance === null) return [];
+  const { groups, features } = importance;
+  const leading = groups.slice(0, LEADING_GROUPS).map(({ name, aucLoss }) => `${name} (${decimal(aucLoss)})`);
+  const own = features.flatMap(({ name, group, aucLoss, constant }, rank) =>
+    group === USER_GROUP
+      ? [[name, aucLoss.toFixed(4), constant ? 'never varies' : `${rank + 1} of ${features.length}`]]
+      : [],
+  );
+  return [
+    `The groups of features that matter most, by the validation AUC lost when they are permuted: ${list(leading)}.`,
+    ...(own.length > 0 ? [table(['Your feature', 'AUC lost', 'Rank'], own)] : []),
+  ];
+}
+
 /** A run's tables, then its verdict, as paragraphs. */
 export function describeSummary(summary: Summary): string[] {
   const { headline, details } = summary.verdict;
-  return [horizonTable(summary), ...bookTables(summary), runTable(summary), headline, details.join('\n')];
+  return [
+    horizonTable(summary),
+    ...bookTables(summary),
+    runTable(summary),
+    ...importanceLines(summary),
+    headline,
+    details.join('\n'),
+  ];
 }

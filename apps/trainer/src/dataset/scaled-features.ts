@@ -1,0 +1,64 @@
+import { Resource, type Tensor } from '@warpline/cuda-core';
+import type { Scaling } from '@warpline/sampler';
+import type { Snapshots } from './snapshots.ts';
+
+/** One way of reading the features. The windows of a batch take a list of these in turn. */
+export interface Variant {
+  readonly mirrored: boolean;
+  /** What each standardised feature is multiplied by. */
+  readonly factors?: readonly number[];
+}
+
+/** The book as it is. */
+export const DIRECT: Variant = { mirrored: false };
+
+/** The stored features as fields of a sampler, which standardises them, and mirrors them if asked, as it reads. */
+export class ScaledFeatures extends Resource {
+  /** Add these to the data set. */
+  readonly fields: Record<string, Tensor> = {};
+  /** Give these to the sampler. */
+  readonly scalings: Record<string, Scaling> = {};
+
+  /** `name` keeps the fields apart from others in the same data set. */
+  constructor(
+    private readonly snapshots: Snapshots,
+    private readonly scaling: Scaling,
+    private readonly variants: readonly Variant[] = [DIRECT],
+    private readonly name = 'features',
+  ) {
+    super();
+    for (const [block, { mirrors }] of snapshots.featureSet.blocks.entries()) {
+      const columns = variants.flatMap(({ mirrored }) =>
+        mirrors.map(({ source }, own) => (mirrored ? source : own)),
+      );
+      const [shift, scale] = [0, 1].map(() => this.own(snapshots.device.tensor('f32', [columns.length])));
+      this.fields[name + block] = snapshots.features[block];
+      this.scalings[name + block] = { shift, scale, clip: scaling.clip, columns, variants: variants.length };
+    }
+    this.refresh();
+  }
+
+  /** Follows a change of the scaling's tensors. */
+  refresh(): void {
+    const [shift, scale] = [this.scaling.shift.readSync(), this.scaling.scale.readSync()];
+    for (const [block, { first, mirrors }] of this.snapshots.featureSet.blocks.entries()) {
+      const each = (value: (feature: number, variant: Variant) => number): number[] =>
+        this.variants.flatMap((variant) =>
+          mirrors.map(({ sign }, own) => (variant.mirrored ? sign : 1) * value(first + own, variant)),
+        );
+      const target = this.scalings[this.name + block];
+      target.shift.write(each((feature) => shift[feature]));
+      target.scale.write(each((feature, { factors }) => scale[feature] * (factors?.[feature] ?? 1)));
+    }
+  }
+
+  /** The part of a batch that fills a tensor whose last axis has every feature. */
+  into(features: Tensor<'f32'>): Record<string, Tensor> {
+    return Object.fromEntries(
+      this.snapshots.featureSet.blocks.map(({ first, mirrors }, block) => [
+        this.name + block,
+        features.columns(first, first + mirrors.length),
+      ]),
+    );
+  }
+}

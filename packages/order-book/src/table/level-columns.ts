@@ -21,6 +21,25 @@ export function levelPositions(levels: LevelColumn[]): number[] {
   return levels.flatMap(({ price, size }) => [price, size]);
 }
 
+/** Copies one level of some rows, and returns the first row at which it is not plain. It calls nothing, for speed. */
+function copyPlainLevels(
+  prices: Float64Array,
+  sizes: Float64Array,
+  start: number,
+  end: number,
+  { price, size }: RowBatch,
+  slot: number,
+): number {
+  for (let row = start, at = start * SLOTS + slot; row < end; row++, at += SLOTS) {
+    const givenPrice = prices[row];
+    const givenSize = sizes[row];
+    if (!(Math.abs(givenPrice) < NOT_PLAIN && givenSize > 0 && givenSize < MAX_SIZE)) return row;
+    price[at] = givenPrice;
+    size[at] = givenSize;
+  }
+  return end;
+}
+
 /** Reads a level of the current row that is empty, or that is not written plainly. */
 function readUnusualLevel(
   reader: RowReader,
@@ -51,20 +70,17 @@ export function readLevels(
   isPadded: boolean,
 ): void {
   const { count } = block;
-  const { price, size } = batch;
-  if (levels.length < SLOTS) price.fill(Number.NaN, 0, count * SLOTS);
+  if (levels.length < SLOTS) batch.price.fill(Number.NaN, 0, count * SLOTS);
   // Each level is written into every row, so the rows are taken a few at a time, which stay in the cache.
   for (let start = 0; start < count; start += TILE_ROWS) {
     const end = Math.min(count, start + TILE_ROWS);
     for (const level of levels) {
       const prices = reader.plainNumbers(level.price);
       const sizes = reader.plainNumbers(level.size);
-      for (let row = start, slot = start * SLOTS + level.slot; row < end; row++, slot += SLOTS) {
-        price[slot] = prices[row];
-        size[slot] = sizes[row];
-        if (Math.abs(prices[row]) < NOT_PLAIN && sizes[row] > 0 && sizes[row] < MAX_SIZE) continue;
+      let row = copyPlainLevels(prices, sizes, start, end, batch, level.slot);
+      for (; row < end; row = copyPlainLevels(prices, sizes, row + 1, end, batch, level.slot)) {
         reader.moveTo(block, row);
-        readUnusualLevel(reader, level, batch, slot, isPadded);
+        readUnusualLevel(reader, level, batch, row * SLOTS + level.slot, isPadded);
       }
     }
   }

@@ -37,6 +37,22 @@ describe('inspect', () => {
     ]);
   });
 
+  test("reads the user's own table as the settings and the flags describe it", async () => {
+    writeFileSync(
+      path('own.csv'),
+      'seen,B1,B2,BQ1,BQ2,ask,ask_size,funding\n2024-07-03 09:30:00,9,8,1,1,10,1,0.5\n',
+    );
+    writeFileSync(
+      path('own.toml'),
+      '[table]\ntimeZone = "UTC"\ncolumns = { time = "seen", bidPrice = "B{level}" }\n',
+    );
+    const flags = ['--column', 'bidSize=BQ1,BQ2', '--time-zone', 'America/New_York', '--table-symbol', 'XYZ'];
+    const { stdout } = await succeed('inspect', path('own.csv'), '--config', path('own.toml'), ...flags);
+    expect(stdout).toMatch(
+      /bidPrice "B1" to "B2", bidSize "BQ1" to "BQ2".*columns: funding.*XYZ .* 2024-07-03 13:30:00/s,
+    );
+  });
+
   test('refuses a file of another kind', async () => {
     writeFileSync(path('notes.csv'), 'name,age\nA,3\n');
     expectFailure(await warpline('inspect', path('notes.csv')), 2, /notes.csv/);

@@ -53,6 +53,11 @@ describe('inspect', () => {
     );
   });
 
+  test('finds the libraries that it loads late, when its output is a pipe', async () => {
+    writeFileSync(path('empty.zip'), 'PK\x05\x06'.padEnd(22, '\0'));
+    expectFailure(await warpline('inspect', path('empty.zip')), 2, /no order-book files/);
+  });
+
   test('refuses a file of another kind', async () => {
     writeFileSync(path('notes.csv'), 'name,age\nA,3\n');
     expectFailure(await warpline('inspect', path('notes.csv')), 2, /notes.csv/);

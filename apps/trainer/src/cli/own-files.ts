@@ -5,10 +5,10 @@ import { holdsRun } from '../store/folder.ts';
 
 /** Whether the shell has pointed this process's output at a file. */
 function isRedirectTarget(path: string): boolean {
+  // The outputs come first: while Node's latest synchronous stat is of a pipe, `import` does not follow symbolic links.
+  const outputs = [process.stdout, process.stderr].map(({ fd }) => fstatSync(fd));
   const { ino, dev } = statSync(path);
-  return [process.stdout, process.stderr].some(
-    ({ fd }) => fstatSync(fd).ino === ino && fstatSync(fd).dev === dev,
-  );
+  return outputs.some((output) => output.ino === ino && output.dev === dev);
 }
 
 /** Says why something in a folder of data is Warpline's own work and not data, or nothing if it is not. */

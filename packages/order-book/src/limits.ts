@@ -30,6 +30,8 @@ export const LIMITS = Object.freeze({
   waitingTrades: 1 << 24,
   /** Bytes in one page of a Parquet file, once it is unpacked. A value counts as at least 8. */
   pageBytes: 128 << 20,
+  /** Extra columns that are loaded at once. */
+  extraColumns: 1024,
   /** Series in all files together. */
   series: 1_000_000,
   /** Ticks between a series' reference price and any of its best quotes. */

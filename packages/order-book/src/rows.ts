@@ -1,5 +1,6 @@
 import { check, isIterable } from './arguments.ts';
 import type { Calendar } from './calendar.ts';
+import { LIMITS } from './limits.ts';
 
 /** Price levels kept on each side of a book. Deeper ones are ignored. */
 export const LEVELS = 10;
@@ -112,7 +113,8 @@ export class RowBatch {
 
   /** Makes room for this many extra columns. */
   withExtraColumns(count: number): this {
-    check(Number.isInteger(count) && count >= 0, 'count', 'a whole number', count);
+    const fits = Number.isInteger(count) && count >= 0 && count <= LIMITS.extraColumns;
+    check(fits, 'count', `a whole number from 0 to ${LIMITS.extraColumns}`, count);
     this.extra = Array.from({ length: count }, () => new Float32Array(this.capacity));
     return this;
   }

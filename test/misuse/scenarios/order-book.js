@@ -1,3 +1,5 @@
+import { writeFileSync } from 'node:fs';
+
 const quotes = () =>
   [1n, 2n, 3n].map((second) => ({
     symbol: 'A',
@@ -36,6 +38,14 @@ export async function files({ use, library }) {
   await use(library.writeDbn, 'book.dbn', library.fromRows('mine', quotes));
   await use(library.openInputs, ['book.dbn'], { skip() {} });
   await use(library.inspect, ['book.dbn'], { symbols: ['A'] });
+}
+
+export async function ownTable({ use, library }) {
+  writeFileSync('table.csv', 'seen,B1,bid_size,ask,ask_size,funding\n1719792000,9,1,10,1,0.5\n');
+  const table = { symbol: 'A', timeUnit: 's', timeZone: 'UTC', columns: { time: 'seen', bidPrice: ['B1'] } };
+  await use(library.survey, ['table.csv'], { table, extraColumns: ['funding'] });
+  use(library.fromRows, 'mine', quotes, { extraColumns: ['funding'] });
+  use(new library.RowBatch([], 4), 'withExtraColumns', 2);
 }
 
 export function random({ use, library }) {

@@ -1,5 +1,6 @@
 import { check, isListOf } from '../arguments.ts';
-import { formatList, InputError, quote } from '../errors.ts';
+import { formatCount, formatList, InputError, limitError, quote } from '../errors.ts';
+import { LIMITS } from '../limits.ts';
 import type { RowSource } from '../rows.ts';
 
 /** The names of the extra columns to load, or a function that is asked about each one that the data has. */
@@ -43,6 +44,11 @@ export function loadExtraColumns(
   choice: ExtraColumnChoice = [],
 ): { sources: RowSource[]; extraColumns: string[] } {
   const extraColumns = chooseNames(sources, choice);
+  if (extraColumns.length > LIMITS.extraColumns)
+    throw limitError(
+      `More than ${formatCount(LIMITS.extraColumns)} extra columns are chosen`,
+      'Choose fewer.',
+    );
   if (extraColumns.length === 0) return { sources, extraColumns };
   return { sources: sources.map((source) => loading(source, extraColumns)), extraColumns };
 }

@@ -65,7 +65,7 @@ export function checkTableOptions(options: TableOptions): void {
   const { symbol, timeUnit, timeZone, columns = {} } = options;
   check(symbol === undefined || isName(symbol), 'table.symbol', 'a name', symbol);
   check(
-    timeUnit === undefined || Object.hasOwn(TIME_UNITS, timeUnit),
+    timeUnit === undefined || Object.keys(TIME_UNITS).includes(timeUnit),
     'table.timeUnit',
     's, ms, us or ns',
     timeUnit,

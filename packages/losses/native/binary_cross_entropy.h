@@ -46,6 +46,9 @@ struct BinaryCrossEntropy : ElementWise {
             row.weight};
   }
 
+  WL_HD const float* flat_labels() const { return labels.data; }
+  WL_HD static Inputs flat_inputs(float logit, float label) { return {logit, label, 1, 1}; }
+
   WL_HD LossAndGradient evaluate(const Inputs& inputs) const {
     const Sigmoid sigmoid(inputs.logit);
     const float positive = inputs.positive_weight * inputs.label, negative = 1 - inputs.label;

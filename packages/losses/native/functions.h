@@ -9,7 +9,10 @@ namespace wl::losses {
 // For x up to 0. NaN stays NaN.
 WL_HD float exp_of_negative(float x) {
 #ifdef WL_DEVICE_PASS
-  return __expf(x);
+  // Like __expf, without its three instructions for results below 2^-126.
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x * 1.44269504f));
+  return power;
 #else
   // Adding this constant rounds to a whole number, and leaves that number in the low bits.
   constexpr float kRounder = 0x1.8p23f;
@@ -26,7 +29,9 @@ WL_HD float exp_of_negative(float x) {
 // For a denominator from 1 to 2^126.
 WL_HD float quotient(float numerator, float denominator) {
 #ifdef WL_DEVICE_PASS
-  return __fdividef(numerator, denominator);
+  float inverse;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(denominator));
+  return numerator * inverse;
 #else
   return numerator / denominator;
 #endif

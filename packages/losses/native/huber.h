@@ -46,6 +46,9 @@ struct Huber : ElementWise {
     return {row.predictions[col], row.targets[col], row.weight};
   }
 
+  WL_HD const float* flat_labels() const { return targets.data; }
+  WL_HD static Inputs flat_inputs(float prediction, float target) { return {prediction, target, 1}; }
+
   WL_HD LossAndGradient evaluate(const Inputs& inputs) const {
     const LossAndGradient result = huber_of(inputs.prediction - inputs.target, delta);
     const bool counts = !masks_nan | (inputs.target == inputs.target);

@@ -14,18 +14,20 @@ struct LabelCounts {
   GridCount shared;
   LabelBits labels;
 
+  template <int items>
   WL_DEVICE void post(const Tile& tile) const {
-    const int64_t count = count_labels(labels, tile);
+    const int64_t count = count_labels<items>(labels, tile);
     if (threadIdx.x == 0) shared.add(count);
   }
 
+  template <int items>
   WL_DEVICE int64_t total(const Tiling& tiling) const {
     int64_t counted_here = 0;
     WL_NO_UNROLL
     for (int tile = -kPollsBeforeCounting; tile < static_cast<int>(tiling.tiles); ++tile) {
       const int64_t found = shared.read(tiling.tiles);
       if (__syncthreads_and(found >= 0)) return found;
-      if (tile >= 0) counted_here += count_labels(labels, Tile(tiling, tile));
+      if (tile >= 0) counted_here += count_labels<items>(labels, Tile(tiling, tile));
     }
     return counted_here;
   }

@@ -62,18 +62,19 @@ struct Smoothness : ElementWise {
     return {row.before[col], row.here[col], row.after[col], row.weight, row.weight_after};
   }
 
-  // An element adds the loss of the pair that ends at it, and takes the gradient of both pairs that contain
-  // it.
   WL_HD LossAndGradient evaluate(const Inputs& inputs) const {
     const Probability here = Probability::of(inputs.here, from_logits);
     const float change = here.value - Probability::of(inputs.before, from_logits).value;
     const float next_change = Probability::of(inputs.after, from_logits).value - here.value;
-    return {inputs.weight * change * change,
-            2 * (inputs.weight * change - inputs.weight_after * next_change) * here.derivative};
+    return of_changes(change, inputs.weight, next_change, inputs.weight_after, here);
+  }
+
+  // An element adds the loss of the pair that ends at it, and takes the gradient of both pairs that contain
+  // it.
+  WL_HD static LossAndGradient of_changes(float change, float weight, float next_change, float next_weight,
+                                          const Probability& here) {
+    return {weight * change * change, 2 * (weight * change - next_weight * next_change) * here.derivative};
   }
 };
-
-// The faster kernel for a time-major input that is the only term. Returns false where it does not apply.
-bool try_smoothness_scan(const Stream& stream, const Samples& samples, const Smoothness& smoothness);
 
 }  // namespace wl::losses

@@ -48,6 +48,11 @@ struct Softmax {
   // The logit less the largest. A logit of infinity is the largest, where subtracting would give NaN.
   WL_HD float shifted(float logit) const { return logit == kInfinity ? 0 : logit - largest; }
 
+  // The same sum, relative to a logit that is at least as large.
+  WL_HD Softmax rebased(float logit) const {
+    return {logit, sum * exp_of_negative(Softmax{logit, 0}.shifted(largest))};
+  }
+
   WL_HD float loss(float logit_of_label) const { return logf(sum) - shifted(logit_of_label); }
 
   WL_HD float derivative(float logit, bool is_label) const {

@@ -1,5 +1,5 @@
 // What one block does with its tile of a term. Each run_ function returns this thread's part of the loss's
-// sum.
+// sum. A thread has `items` elements in flight at once.
 #pragma once
 
 #include <warpline/partial_results.cuh>
@@ -10,7 +10,6 @@ namespace wl::losses {
 
 inline constexpr int kThreads = 256;
 inline constexpr int kWarps = kThreads / kWarp;
-inline constexpr int kRowsInFlight = 2;
 
 // How a term's input is split into tiles, one per block. In an element-wise loss, a block works on a band of
 // columns at a time, and each thread steps down the rows of one column.
@@ -63,6 +62,7 @@ struct TermContext {
 };
 
 // Every thread gets the whole tile's count.
+template <int items>
 WL_DEVICE int64_t count_labels(const LabelBits& labels, const Tile& tile) {
   const Index end_col = smaller(tile.end_col, labels.cols);
   int64_t count = 0;
@@ -71,10 +71,10 @@ WL_DEVICE int64_t count_labels(const LabelBits& labels, const Tile& tile) {
     const Index col = first_col + tile.own_col;
     const bool takes_part = tile.own_row < tile.row_step && col < end_col;
     WL_NO_UNROLL
-    for (Index first = tile.first_row; first < tile.end_row; first += kRowsInFlight * tile.row_step) {
-      bool labelled[kRowsInFlight];
+    for (Index first = tile.first_row; first < tile.end_row; first += items * tile.row_step) {
+      bool labelled[items];
       WL_UNROLL
-      for (int item = 0; item < kRowsInFlight; ++item) {
+      for (int item = 0; item < items; ++item) {
         const Index row = first + item * tile.row_step + tile.own_row;
         labelled[item] = labels.has_label(smaller(row, tile.end_row - 1), smaller(col, end_col - 1)) &
                          takes_part & (row < tile.end_row);
@@ -86,17 +86,26 @@ WL_DEVICE int64_t count_labels(const LabelBits& labels, const Tile& tile) {
   return count;
 }
 
+// Neighbouring floats, which a thread loads or stores together.
+template <int width>
+struct alignas(width * sizeof(float)) Floats {
+  float values[width];
+};
+
+// The threads' sums, one after another, are rows of the band.
+template <int width>
 WL_DEVICE void post_column_sums(const TermContext& context, const Tile& tile, Index first_col,
-                                float own_sum) {
-  __shared__ float sums[kThreads];
-  sums[threadIdx.x] = own_sum;
+                                const Floats<width>& own_sums) {
+  __shared__ Floats<width> of_thread[kThreads];
+  const float* sums = reinterpret_cast<const float*>(of_thread);
+  of_thread[threadIdx.x] = own_sums;
   __syncthreads();
   WL_NO_UNROLL
   for (Index offset = warp_index(); offset < tile.band_cols && first_col + offset < tile.end_col;
        offset += kWarps) {
     float sum = 0;
     WL_NO_UNROLL
-    for (Index row = lane_index(); row < tile.row_step; row += kWarp)
+    for (Index row = lane_index(); row < width * tile.row_step; row += kWarp)
       sum += sums[row * tile.band_cols + offset];
     sum = warp_reduce(sum) * context.inverse_count;
     const Index index = context.first_column_partial + (first_col + offset) * tile.row_tiles + tile.row_tile;
@@ -107,23 +116,23 @@ WL_DEVICE void post_column_sums(const TermContext& context, const Tile& tile, In
 
 // Items past the end of the tile repeat the first row and are discarded. Without branches, the work on all
 // items overlaps.
-template <IsElementWise Loss>
+template <int items, IsElementWise Loss>
 WL_DEVICE float run_column(const Samples& samples, const Loss& loss, const Tile& tile, Index col, float scale,
                            const Faults& faults) {
   float sum = 0;
   Index bad_row = tile.end_row;
   WL_NO_UNROLL
-  for (Index first = tile.start_in(col); first < tile.end_row; first += kRowsInFlight * tile.row_step) {
-    typename Loss::Inputs inputs[kRowsInFlight];
-    float existing[kRowsInFlight];
+  for (Index first = tile.start_in(col); first < tile.end_row; first += items * tile.row_step) {
+    typename Loss::Inputs inputs[items];
+    float existing[items];
     WL_UNROLL
-    for (int item = 0; item < kRowsInFlight; ++item) {
+    for (int item = 0; item < items; ++item) {
       const Index wanted = first + item * tile.row_step, row = wanted < tile.end_row ? wanted : first;
       inputs[item] = loss.load(loss.row(samples, row), col);
       existing[item] = samples.existing_gradient(row, col);
     }
     WL_UNROLL
-    for (int item = 0; item < kRowsInFlight; ++item) {
+    for (int item = 0; item < items; ++item) {
       const Index row = first + item * tile.row_step;
       const LossAndGradient result = loss.evaluate(inputs[item]);
       if (row < tile.end_row && samples.gradient)
@@ -136,7 +145,7 @@ WL_DEVICE float run_column(const Samples& samples, const Loss& loss, const Tile&
   return sum;
 }
 
-template <IsElementWise Loss>
+template <int items, IsElementWise Loss>
 WL_DEVICE float run_tile(const Samples& samples, const Loss& loss, const Tile& tile,
                          const TermContext& context) {
   float sum = 0;
@@ -144,56 +153,69 @@ WL_DEVICE float run_tile(const Samples& samples, const Loss& loss, const Tile& t
   for (Index first_col = tile.first_col; first_col < tile.end_col; first_col += kThreads) {
     const Index col = first_col + tile.own_col;
     const float weight = loss.column_weight(smaller(col, tile.end_col - 1));
-    const float column_sum = run_column(samples, loss, tile, col, context.scale * weight, context.faults);
-    if (loss.column_means()) post_column_sums(context, tile, first_col, column_sum);
+    const float column_sum =
+        run_column<items>(samples, loss, tile, col, context.scale * weight, context.faults);
+    if (loss.column_means()) post_column_sums(context, tile, first_col, Floats<1>{column_sum});
     sum += weight * column_sum;
   }
   return sum;
 }
 
-// The base-2 logarithm of the number of lanes that share a row of logits.
-WL_HD int lane_bits_per_row(Index classes) {
-  return classes > 16 ? 5 : classes > 8 ? 4 : classes > 4 ? 3 : 2;
-}
+// An element-wise loss whose tensors are contiguous and aligned, with no weights by sample or column.
+template <class Loss>
+struct Flat {
+  Loss loss;
+};
 
-template <class Combine>
-WL_DEVICE float group_reduce(float value, int lanes, const Combine& combine) {
-  WL_NO_UNROLL
-  for (int mask = 1; mask < lanes; mask *= 2) value = combine(value, __shfl_xor_sync(kAllLanes, value, mask));
-  return value;
-}
-
-WL_DEVICE float run_tile(const Samples& samples, const SoftmaxCrossEntropy& loss, const Tile& tile,
+// The input is one column. The blocks take pieces of it in turn, with 16-byte accesses.
+template <int items, class Loss>
+WL_DEVICE float run_tile(const Samples& samples, const Flat<Loss>& flat, const Tile& tile,
                          const TermContext& context) {
-  const Index classes = samples.input.cols;
-  const int bits = lane_bits_per_row(classes), lanes = 1 << bits, lane = threadIdx.x & (lanes - 1);
+  constexpr int kWidth = 4, kVectors = items / kWidth;
+  using Vector = Floats<kWidth>;
+  const Index size = samples.input.rows, vectors = size / kWidth;
+  const auto* inputs = reinterpret_cast<const Vector*>(samples.input.data);
+  const auto* labels = reinterpret_cast<const Vector*>(flat.loss.flat_labels());
+  auto* gradients = reinterpret_cast<Vector*>(samples.gradient.data);
+  const bool accumulates = samples.gradient && samples.accumulate;
   float sum = 0;
+  Index bad_index = size;
+  const auto run_element = [&](Index index, float input, float label, float& gradient) {
+    const auto given = flat.loss.flat_inputs(input, label);
+    const LossAndGradient result = flat.loss.evaluate(given);
+    sum += result.loss;
+    gradient += context.scale * result.derivative;
+    if (flat.loss.has_bad_label(given)) bad_index = smaller(bad_index, index);
+  };
   WL_NO_UNROLL
-  for (Index first = tile.first_row; first < tile.end_row; first += kThreads >> bits) {
-    // Groups past the end repeat the last row, because the whole warp must shuffle.
-    const Index wanted = first + (threadIdx.x >> bits), row = smaller(wanted, tile.end_row - 1);
-    const int32_t label = loss.label_of(row);
-    const float *logits = row_of(samples.input, row), weight = samples.weight_of(row);
-    Softmax softmax{-kInfinity, 0};
-    WL_NO_UNROLL
-    for (Index col = lane; col < classes; col += lanes)
-      softmax.largest = larger(softmax.largest, logits[col]);
-    softmax.largest = group_reduce(softmax.largest, lanes, Max{});
-    WL_NO_UNROLL
-    for (Index col = lane; col < classes; col += lanes)
-      softmax.sum += exp_of_negative(softmax.shifted(logits[col]));
-    softmax.sum = group_reduce(softmax.sum, lanes, Add{});
-    if (wanted != row) continue;
-    const bool counts = loss.counts(label, row, classes, context.faults);
-    if (counts && lane == 0) sum += weight * softmax.loss(logits[label]);
-    WL_NO_UNROLL
-    for (Index col = lane; col < classes; col += lanes) {
-      samples.store_gradient(
-          row, col,
-          counts ? context.scale * weight * softmax.derivative(logits[col], col == static_cast<Index>(label))
-                 : 0);
+  for (Index first = tile.row_tile * kVectors * kThreads + threadIdx.x; first < vectors;
+       first += tile.row_tiles * kVectors * kThreads) {
+    Vector input[kVectors], label[kVectors], gradient[kVectors] = {};
+    WL_UNROLL
+    for (int item = 0; item < kVectors; ++item) {
+      const Index index = smaller(first + item * kThreads, vectors - 1);
+      input[item] = inputs[index];
+      label[item] = labels[index];
+      if (accumulates && first + item * kThreads < vectors) gradient[item] = gradients[index];
+    }
+    WL_UNROLL
+    for (int item = 0; item < kVectors; ++item) {
+      const Index index = first + item * kThreads;
+      if (index >= vectors) break;
+      WL_UNROLL
+      for (int at = 0; at < kWidth; ++at) {
+        run_element(index * kWidth + at, input[item].values[at], label[item].values[at],
+                    gradient[item].values[at]);
+      }
+      if (samples.gradient) gradients[index] = gradient[item];
     }
   }
+  if (const Index last = vectors * kWidth + threadIdx.x; tile.row_tile == 0 && last < size) {
+    float gradient = samples.existing_gradient(last, 0);
+    run_element(last, samples.input.data[last], flat.loss.flat_labels()[last], gradient);
+    if (samples.gradient) samples.gradient.data[last] = gradient;
+  }
+  if (bad_index < size) context.faults.raise(Loss::kBadLabelFault, bad_index);
   return sum;
 }
 

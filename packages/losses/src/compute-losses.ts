@@ -58,8 +58,8 @@ function describeInGroups(terms: readonly LossTerm[]): GroupedTerm[] {
 }
 
 /**
- * Runs several losses as if one after another, in one launch for every eight. Two terms' gradients are either
- * disjoint or the same view, to which the later one adds. `total` receives the sum of the losses.
+ * Runs several losses as if one after another, in one launch for every eight small ones. Two terms' gradients are
+ * either disjoint or the same view, to which the later one adds. `total` receives the sum of the losses.
  */
 export function computeLosses(
   terms: readonly LossTerm[],

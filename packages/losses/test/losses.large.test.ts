@@ -1,5 +1,6 @@
-import { computeLosses, smoothness } from '@warpline/losses';
-import { describeDevices, expectClose, expectSame, isEmulated } from '@warpline/testing';
+import { openDevice, sizeOf } from '@warpline/cuda-core';
+import { binaryCrossEntropy, computeLosses, smoothness, softmaxCrossEntropy } from '@warpline/losses';
+import { describeDevices, expectClose, expectSame, isEmulated, seeded } from '@warpline/testing';
 import { expect, test } from 'vitest';
 import { EVERY_LOSS, Problem } from './cases.ts';
 
@@ -12,6 +13,75 @@ describeDevices('large losses', (device) => {
     expectClose(loss.readSync(), [chosen.loss(problem.values)]);
     problem.expectGradient(gradient, chosen.loss);
     problem.expectExtras(chosen);
+  });
+
+  // The other tests hold the CPU to the definitions, which are too slow to check every element of these.
+  function expectAsOnCpu(shape, form, casesOf) {
+    using cpu = openDevice('cpu');
+    const [found, expected] = [device, cpu].map((each) => {
+      const problem = new Problem(each, shape, form);
+      const [gradient, total] = [problem.upload(problem.matrix(() => 1e-6)), each.tensor('f32', [1])];
+      const terms = casesOf(problem).map(({ term }) => ({ ...term, gradient, accumulate: true }));
+      computeLosses(terms, { total });
+      return [total, gradient, terms[0].raw ?? total].flatMap((tensor) => Array.from(tensor.readSync()));
+    });
+    expectClose(found, expected, { relative: 1e-4, absolute: 1e-8 });
+  }
+
+  test.runIf(device.kind === 'cuda').each(EVERY_LOSS)('%s, in a launch of its own', (name, caseOf) => {
+    const form = name.includes('all') ? { weighted: false } : { views: true };
+    expectAsOnCpu([11, 101, 59], form, (problem) => [caseOf(problem)]);
+  });
+
+  test.runIf(device.kind === 'cuda').each([
+    ['time-major', [13, 27_000, 3]],
+    ['batch-major', [13_500, 13, 3]],
+  ])('%s smoothness of %j', (layout, shape) => {
+    using cpu = openDevice('cpu');
+    const values = seeded(1).floats(sizeOf(shape));
+    const [found, expected] = [device, cpu].map((each) => {
+      const [logits, lambda] = [each.from(values, shape), each.from(Float32Array.of(1, 2, 3))];
+      const [gradient, raw, loss] = [shape, [3], [1]].map((axes) => each.tensor('f32', axes));
+      for (const accumulate of [false, true])
+        smoothness({ logits, lambda, layout, gradient, raw, loss, accumulate });
+      return [gradient, raw, loss].map((tensor) => tensor.readSync());
+    });
+    for (const [index, results] of found.entries())
+      expectClose(results, expected[index], { absolute: 1e-10 });
+  });
+
+  test.runIf(device.kind === 'cuda').each([40, 300, 9001])(
+    'a softmax over %i classes, between other terms',
+    (classes) => {
+      expectAsOnCpu([2, 3, classes], {}, (problem) => [
+        problem.huber(),
+        problem.softmaxCrossEntropy(),
+        problem.binaryCrossEntropy(),
+      ]);
+    },
+  );
+
+  test('a large binary cross-entropy skips masked labels, and names the first bad one', () => {
+    const size = 2 ** 16 + 3;
+    const [logits, gradient, loss] = [[size], [size], [1]].map((shape) => device.tensor('f32', shape));
+    const labels = new Float32Array(size).fill(NaN, 2).with(-1, 1).with(-2, 1);
+    binaryCrossEntropy({ logits, labels: device.from(labels), gradient, loss });
+    expectClose(loss.readSync(), [Math.LN2]);
+    expectClose(
+      gradient.readSync(),
+      labels.map((label) => (0.5 - label) / 4 || 0),
+    );
+    binaryCrossEntropy({ logits, labels: device.from(labels.with(40_001, 2).with(-1, 2)), gradient });
+    expect(() => device.synchronizeSync()).toThrow(/40001/);
+  });
+
+  test('classes with a logit of -Infinity take no part, however many there are', () => {
+    const logits = new Float32Array(9001).fill(-Infinity).fill(2, 8999);
+    const [gradient, loss] = [device.tensor('f32', [1, 9001]), device.tensor('f32', [1])];
+    const labels = device.from(Int32Array.of(9000));
+    softmaxCrossEntropy({ logits: device.from(logits, [1, 9001]), labels, gradient, loss });
+    expectClose(loss.readSync(), [Math.LN2]);
+    expectClose(gradient.readSync(), new Float32Array(9001).with(8999, 0.5).with(9000, -0.5));
   });
 
   test.each([

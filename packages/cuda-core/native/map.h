@@ -52,11 +52,11 @@ struct Map {
     int64_t row, col;
   };
 
-  // Each thread loads `items` packs, which lie one `step` apart, before it stores any.
+  // Each thread loads up to `items` packs, which lie one `step` apart, before it stores any.
   template <int width, int items>
-  WL_DEVICE static void kernel(const Map& map, const Position& step) {
+  WL_DEVICE static void kernel(const Map& map, const Position& step, int packs_per_block) {
     const int64_t rows = map.target.rows, cols = static_cast<uint64_t>(map.target.cols) / width;
-    const int64_t first = int64_t{blockIdx.x} * (items * kThreads) + threadIdx.x;
+    const int64_t first = int64_t{blockIdx.x} * packs_per_block + threadIdx.x;
     Position next = rows == 1 ? Position{first >= cols, first} : Position{first / cols, first % cols};
     Position places[items];
     Pack<Source, width> loaded[items][2] = {};
@@ -73,13 +73,14 @@ struct Map {
     }
     WL_UNROLL
     for (int item = 0; item < items; ++item) {
+      const auto [row, col] = places[item];
+      if (row >= rows) break;
       Pack<Target, width> results;
       WL_UNROLL
       for (int at = 0; at < width; ++at) {
         results.values[at] = map.function(loaded[item][0].values[at], loaded[item][1].values[at]);
       }
-      const auto [row, col] = places[item];
-      if (row < rows) reinterpret_cast<Pack<Target, width>*>(map.target.row(row))[col] = results;
+      reinterpret_cast<Pack<Target, width>*>(map.target.row(row))[col] = results;
     }
     // Only a single row can end within a pack.
     const int64_t last = cols * width + first;
@@ -89,8 +90,12 @@ struct Map {
   template <int width, int items>
   void launch_with(const Stream& stream) const {
     const int64_t cols = larger<int64_t>(target.cols / width, 1);
-    launch<kernel<width, items>, kThreads>(stream, {ceil_div(target.rows * cols, items * kThreads)}, *this,
-                                           Position{kThreads / cols, kThreads % cols});
+    // Until the device is full, more threads are quicker than more packs for each.
+    const bool is_small = target.rows * cols <= stream.processors() * 2 * kThreads;
+    const int per_block = is_small ? kThreads : items * kThreads;
+    const Position step = is_small ? Position{target.rows, 0} : Position{kThreads / cols, kThreads % cols};
+    launch<kernel<width, items>, kThreads>(stream, {ceil_div(target.rows * cols, per_block)}, *this, step,
+                                           per_block);
   }
 #endif
 };

@@ -1,5 +1,5 @@
 import { cast, copy, DTYPES, fill, maximum } from '@warpline/cuda-core';
-import { describeRuns, expectSame, seeded } from '@warpline/testing';
+import { describeRuns, expectSame, isEmulated, seeded } from '@warpline/testing';
 import { expect, test } from 'vitest';
 
 // A 16-bit float's value, from its definition.
@@ -42,10 +42,13 @@ describeRuns('element-wise operations', (device, run) => {
   });
 
   test.each(DTYPES)('cast and maximum reach every element of a %s view, and no other', (dtype) => {
+    // Enough to give each thread of a GPU several packs.
+    const large = device.kind === 'cuda' && !isEmulated ? 300_001 : 9001;
     for (const [rows, width, from, to] of [
       [1, 2051, 0, 2051],
+      [1, large, 0, large],
       [3, 1104, 16, 1088],
-      [700, 5, 1, 4],
+      [Math.ceil(large / 12), 5, 1, 4],
     ]) {
       const [a, b] = [1, 2].map((seed) => Float32Array.from(seeded(seed).integers(rows * width, 100)));
       const [left, right] = [a, b].map((values) => device.from(values, [rows, width]).columns(from, to));

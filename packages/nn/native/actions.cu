@@ -43,6 +43,7 @@ WL_DEVICE void choose_kernel(const Choice& choice, int bits, const Faults& fault
     WL_NO_UNROLL
     for (int mask = 1; mask < lanes; mask *= 2) ranking = ranking.merged(shuffle_xor(ranking, mask));
     if (lane == 0 && row < values.rows) choice.choose(row, ranking, faults);
+    __syncwarp();
   }
   if constexpr (detail::HasFinish<Choice>) {
     if (is_last_block(counter) && threadIdx.x == 0) choice.finish();

@@ -5,13 +5,32 @@
 namespace wl::nn {
 namespace {
 
+// Index i checks the values i, i + step and so on, so that a GPU thread has several loads in flight.
+template <int items>
 struct NonFiniteValues : CountOutputs {
   Matrix<const float> values;
+  int64_t step;
 
-  WL_HD int64_t operator()(int64_t index) const {
-    return mark(index, !is_finite(values.data[values.offset(index)]));
+  WL_HD int64_t operator()(int64_t first) const {
+    const int64_t size = values.size();
+    float loaded[items];
+    WL_UNROLL
+    for (int item = 0; item < items; ++item)
+      loaded[item] = values.data[values.offset(smaller(first + item * step, size - 1))];
+    int64_t found = 0;
+    WL_UNROLL
+    for (int item = 0; item < items; ++item) {
+      if (first + item * step < size) found += mark(first + item * step, !is_finite(loaded[item]));
+    }
+    return found;
   }
 };
+
+template <int items>
+void count_non_finite_by(const Stream& stream, const CountNonFinite& arguments) {
+  const int64_t step = ceil_div(arguments.values.size(), items);
+  parallel_reduce(stream, step, NonFiniteValues<items>{arguments.outputs, arguments.values, step});
+}
 
 // One thread per unit. The loop ends early, since most units are active within the first few rows.
 struct DeadUnits : CountOutputs {
@@ -70,7 +89,8 @@ WL_DEVICE void dead_units_kernel(const CountDead& arguments, uint32_t* live, uin
 }  // namespace
 
 void count_non_finite(const Stream& stream, const CountNonFinite& arguments) {
-  parallel_reduce(stream, arguments.values.size(), NonFiniteValues{arguments.outputs, arguments.values});
+  const bool is_large = stream.is_cuda() && arguments.values.size() > stream.processors() * 512;
+  (is_large ? count_non_finite_by<8> : count_non_finite_by<1>)(stream, arguments);
 }
 
 void count_dead(const Stream& stream, const CountDead& arguments) {

@@ -13,10 +13,10 @@ describeRuns('health checks', (device, run) => {
   });
 
   it('count over many blocks', () => {
-    const values = device.from(new Float32Array(50_001).map((_, index) => 1 / (index % 100)));
+    const values = device.from(new Float32Array(100_001).map((_, index) => 1 / (index % 100)));
     const count = device.tensor('u32', [1]);
     run(() => countNonFinite(values, { count }), 2);
-    expectSame(count.readSync(), [501]);
+    expectSame(count.readSync(), [1001]);
   });
 
   it.each([

@@ -2,6 +2,7 @@ import {
   ArgumentError,
   expectBoolean,
   expectInteger,
+  expectOptions,
   expectTensor,
   Random,
   refuse,
@@ -111,7 +112,12 @@ export function rowLayer<Row extends AnyRow>(
   return {
     name,
     outputs: typeof outputs === 'function' ? outputs : () => outputs,
-    parameters,
+    parameters(inputs) {
+      const described = parameters(inputs);
+      for (const [key, parameter] of Object.entries<LayerParameter>(described ?? {}))
+        expectOptions(`${kernel.label}: the parameter ${key}`, parameter, ['shape', 'bound']);
+      return described;
+    },
     forward: (pass) => apply(inputsOf(pass), { output: rowsOf(pass, 'output') }, { random }),
     backward: (pass) =>
       apply.backward(

@@ -14,7 +14,7 @@ export interface Rowwise<Row, Result> {
   /** Applies the function to each row. Results that have no tensor in `outputs` are dropped. */
   (inputs: Inputs<Row>, outputs: Tensors<Result>, options?: CallOptions): void;
   /**
-   * From the gradients by some outputs, overwrites the gradients by some inputs. It computes the function
+   * From the gradients with respect to some outputs, writes those with respect to some inputs. It computes the function
    * again, so the inputs must be as they were. With `random`, it repeats the draws of the latest call with
    * these inputs.
    */

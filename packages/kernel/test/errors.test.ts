@@ -27,6 +27,8 @@ const squaring = (z, n) => (n === 0 ? z : Math.sin(squaring(z + n, n - 1) * squa
 
 // Each has a message, and the text that its caret must point at.
 const REFUSALS = [
+  [({ x }) => ({ y: x === true }), /never true or false/, 'x === true'],
+  [(row) => ({ y: row * 2 }), /one object of all its inputs/, 'row * 2'],
   [
     ({ x, table }) => {
       let row;
@@ -123,7 +125,7 @@ test('names the function, its file and line, and the calls that led there', () =
     return { y: speedOf({ sped: x }) };
   }
   expect(messageOf(step).split('\n')).toEqual([
-    'rowwise(step): a number is needed here, but this is undefined. Check its spelling, and that it has been given a value',
+    'rowwise(step): a number is needed here, but this is undefined. Check its spelling, and that it had a value when the kernel was made',
     `  in speedOf (errors.test.ts:${line + 1}):`,
     '    const speedOf = (body) => body.speed * 2;',
     '                              ^',
@@ -140,7 +142,7 @@ test.each([
   [Math.abs, /native or bound/],
   [({ x }) => ({ y: x + doubling(40) }), /more than 1000000 steps/],
   [({ x }) => ({ y: squaring(x, 16) }), /more than 50000 instructions/],
-  [({ x }) => ({ y: Array(20_000).fill(x)[x] }), /more than 65536 bytes per row/],
+  [({ x }) => ({ y: Array(20_000).fill(x)[x] }), /need \d+ bytes per row, and the limit is 65536/],
   [({ x }) => ({ y: Array(2 ** 30).fill(x)[0] }), /at most 65536 elements/],
 ])('refuses a wrong result or a program past the limits (%#)', (compute, message) => {
   expect(messageOf(compute)).toMatch(message);

@@ -115,6 +115,20 @@ describeDevices('gradients', (device) => {
     expect(slopes((x) => (x > 0 ? Math.sqrt(x) : 3 * x), [-4, 0, 4])).toEqual([3, 3, 0.25]);
     expect(slopes((x) => [3 * x, Math.sqrt(x)][+(x > 0)], [-4, 0, 4])).toEqual([3, 3, 0.25]);
     expect(slopes((x) => Math.max(Math.log(x), 0), [0, 4])).toEqual([0, 0.25]);
+    expect(slopes((x) => Math.sqrt(Math.max(x, 0)), [-1])).toEqual([0]);
+  });
+
+  test('split a tie evenly, which gives the stable cross-entropy its true slope at 0', () => {
+    expect(slopes((x) => Math.max(x, 0) - x + Math.log1p(Math.exp(-Math.abs(x))), [0])).toEqual([-0.5]);
+  });
+
+  test('pass through a loop over fractions, which runs as often in f32 as in JavaScript', () => {
+    const repeated = (limit, step) => (x) => {
+      let total = 0;
+      for (let t = 0; t < limit; t += step) total += x * x;
+      return total / 2;
+    };
+    expect([...slopes(repeated(1, 0.01), [1]), ...slopes(repeated(10, 0.1), [1])]).toEqual([100, 101]);
   });
 
   test('stop at stopGradient', () => {

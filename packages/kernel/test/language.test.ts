@@ -317,6 +317,21 @@ const FUNCTIONS = {
       x = Math.atan2(Math.sin(x), y) / Math.sqrt(2 + y ** turn) + (y % 0.3) / 8;
     return x;
   },
+  'defaults for elements that are missing': ({ v, long, i, k, table }) => [
+    ...v.map((e, at) => e - (v[at - 1] ?? 0)),
+    long[k] ?? 7,
+    v[i / 2] ?? 8,
+    table[k]?.[i] ?? 9,
+  ],
+  'loops over fractions': ({ x, i }) => {
+    let [a, b, c, t] = [0, 0, 0, 0];
+    for (t = 1; t >= 0; t -= 0.02)
+      if (t < x) break;
+      else a += t;
+    for (let u = 0; u < 1; u += 0.25) for (let w = 0; w < 4.5; w += 0.1) (b += u * w), (u += i / 64);
+    for (let u = 0.5, step = 0.1; u < 9; u += step) (c += u), (step *= 1.01);
+    return [a, b, c, t];
+  },
   'a long list of functions': ({ x }) => FEATURES.map((feature) => feature(x)),
   'typed arrays': ({ x, k, long }) => {
     const [bytes, floats, histogram] = [new Uint8Array(2), Float32Array.from([x, 0.1]), new Int32Array(64)];

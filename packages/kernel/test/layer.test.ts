@@ -60,6 +60,15 @@ describeDevices('rowLayer', (device) => {
     }
   });
 
+  test('refuses a misspelt option of a parameter', () => {
+    const layer = rowLayer((row) => ({ output: row.input }), {
+      parameters: () => ({ gain: { shape: [], bonud: 1 } }),
+    });
+    expect(() => new Network(device, layer, { inputs: 1 })).toThrow(
+      /parameter gain has an unknown key 'bonud'/,
+    );
+  });
+
   test('draws only when training, repeats its draws backwards, and saves its generator', () => {
     const random = new Random(device, 1);
     const dropout = rowLayer(

@@ -64,7 +64,8 @@ class FaultDecoder {
       case Fault::td_error_not_finite:
         return "a TD error is NaN or infinite";
       case Fault::integer_overflow:
-        return "an integer is too large for 64 bits or for its tensor, or is NaN";
+        return "an integer is too large for 64 bits or for its tensor, or is NaN. "
+               "To compute with floats instead, divide an operand by 1";
       case Fault::loop_limit:
         return "the loops of one row ran past their limit";
       case Fault::function_threw:

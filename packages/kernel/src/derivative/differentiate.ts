@@ -206,8 +206,7 @@ class ReverseSweep {
     for (const [position, partial] of partials.entries()) {
       const operand = compute.operands[position];
       if (!isFloat(operand.type)) continue;
-      const isGate = typeof partial === 'object' && partial.type === 'bool';
-      const amount = isGate ? op.select(partial, gradient, 0) : op.chain(gradient, partial);
+      const amount = typeof partial === 'function' ? partial(gradient) : op.chain(gradient, partial);
       this.#add(operand, this.#builder.convert(amount, operand.type));
     }
   }

@@ -164,7 +164,6 @@ export class Arithmetic {
 
   divide(a: Numeric, b: Numeric): Numeric {
     if (typeof a === 'number' && typeof b === 'number') return a / b;
-    if (b === 1) return a;
     const quotient = this.apply('div', a, b);
     if (isWhole(a) && isWhole(b) && rangeOf(b).min > 0) this.#ratios.set(quotient, [a, b]);
     return quotient;

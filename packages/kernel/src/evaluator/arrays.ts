@@ -80,7 +80,10 @@ function checkedIndex(context: Context, array: AnyArray, index: Numeric): Numeri
       typeof index === 'number' && typeof length === 'number'
         ? `${index} is out of range for an array of ${length}`
         : 'is out of range';
-    context.fail('indexOutOfRange', `the index ${shown}. Check the shapes of the inputs`);
+    context.fail(
+      'indexOutOfRange',
+      `the index ${shown}. Check the shapes of the inputs, or give a default with ??`,
+    );
     return undefined;
   }
   builder.check(isInRange, 'indexOutOfRange');
@@ -122,6 +125,15 @@ function lookUp({ builder, math }: Context, list: List, index: Numeric): Numeric
       values.reduce((a, b) => Math.min(a, b)),
       values.reduce((a, b) => Math.max(a, b)),
     ),
+  );
+}
+
+/** An element, or undefined where there is none. */
+export function findElement(context: Context, array: AnyArray, index: Numeric): Term {
+  const { math } = context;
+  const isInRange = math.and(math.compare('le', 0, index), math.compare('lt', index, lengthOf(array)));
+  return context.branch(math.and(math.isWholeNumber(index), isInRange), () =>
+    getElement(context, array, index),
   );
 }
 

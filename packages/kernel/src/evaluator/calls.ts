@@ -21,7 +21,7 @@ export function call(context: Context, target: Term, parameters: Term[], self?: 
       );
     if (context.calls.length > MAX_CALL_DEPTH) {
       reject(
-        `calls are nested more than ${MAX_CALL_DEPTH} deep. Recursion must end at a depth that is known when compiling; otherwise use a loop`,
+        `calls are nested more than ${MAX_CALL_DEPTH} deep. Recursion must end at a depth that is known when compiling, so a test of the data cannot end it. Move the rest into a second function, or use a loop`,
       );
     }
     return callClosure(callee, parameters, self);

@@ -12,6 +12,8 @@ import { type Cell, isNumeric, type Term } from './terms.ts';
 export interface Counter {
   readonly cell: Cell;
   readonly step: number;
+  /** The step, as the loop's update would find it at this point. */
+  stepNow(): number | undefined;
   limit(): Term;
   readonly isInclusive: boolean;
 }
@@ -35,7 +37,7 @@ function stepOf(update: AnyNode, name: string, scope: Scope): number | undefined
     return update.operator === '++' ? 1 : -1;
   if (update.type !== 'AssignmentExpression' || !isName(update.left, name)) return undefined;
   const size = scope.context.attemptDynamic(() => evaluate(update.right, scope)).result;
-  if (typeof size !== 'number' || !isWhole(size)) return undefined;
+  if (typeof size !== 'number') return undefined;
   return update.operator === '+=' ? size : update.operator === '-=' ? -size : undefined;
 }
 
@@ -54,9 +56,16 @@ export function counterOf({ test, update }: ForStatement, scope: Scope): Counter
       continue;
     const { name } = part.left;
     const cell = scope.find(name);
-    const step = updates.map((each) => stepOf(each, name, scope)).find(Boolean);
+    const stepNow = (): number | undefined => updates.map((each) => stepOf(each, name, scope)).find(Boolean);
+    const step = stepNow();
     if (!cell || !step || step > 0 !== part.operator.startsWith('<')) continue;
-    return { cell, step, limit: () => evaluate(part.right, scope), isInclusive: part.operator.endsWith('=') };
+    return {
+      cell,
+      step,
+      stepNow,
+      limit: () => evaluate(part.right, scope),
+      isInclusive: part.operator.endsWith('='),
+    };
   }
   return undefined;
 }
@@ -70,7 +79,7 @@ export function furthestValue(context: Context, { step, limit, isInclusive }: Co
 
 export function boundsOf(context: Context, counter?: Counter): Bounds | undefined {
   const start = counter?.cell.term;
-  if (!counter || !isNumeric(start) || !isWhole(start)) return undefined;
+  if (!counter || !isNumeric(start) || !isWhole(start) || !isWhole(counter.step)) return undefined;
   const range = spanning(
     counter.step > 0 ? rangeOf(start).min : rangeOf(start).max,
     furthestValue(context, counter),

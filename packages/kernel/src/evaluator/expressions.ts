@@ -205,30 +205,36 @@ function update({ operator, prefix, argument }: UpdateExpression, scope: Scope):
 export const memberKey = ({ property, computed }: MemberExpression, scope: Scope): Term =>
   keyOf({ key: property as Expression, computed }, scope);
 
-function evaluateOptional(node: Expression, scope: Scope): Term {
-  if (node.type !== 'MemberExpression') return evaluate(node, scope);
-  return located(node, scope, () =>
-    getProperty(scope.context, evaluate(node.object, scope), memberKey(node, scope), true),
+const evaluateOptional = (node: Expression, scope: Scope): Term =>
+  located(node, scope, () =>
+    chain(node.type === 'ChainExpression' ? node.expression : node, scope, (term) => term, true),
   );
-}
 
 /**
  * Evaluates a chain of property reads and calls. The rest of the chain is a continuation, so that `?.` can
  * skip it. It receives each link's term, and the object that the term was read from.
  */
-function chain(node: AnyNode, scope: Scope, rest: (term: Term, self?: Term) => Term): Term {
+function chain(
+  node: AnyNode,
+  scope: Scope,
+  rest: (term: Term, self?: Term) => Term,
+  isOptional = false,
+): Term {
   const { context } = scope;
   if (node.type !== 'MemberExpression' && node.type !== 'CallExpression') return rest(evaluate(node, scope));
-  return chain(node.type === 'MemberExpression' ? node.object : node.callee, scope, (term, self) => {
+  const follow = (term: Term, self?: Term): Term => {
     const link = (): Term =>
       node.type === 'CallExpression'
         ? rest(callLink(node, scope, term, self))
         : rest(
-            located(node.property, scope, () => usable(getProperty(context, term, memberKey(node, scope)))),
+            located(node.property, scope, () =>
+              usable(getProperty(context, term, memberKey(node, scope), isOptional)),
+            ),
             term,
           );
     return node.optional ? context.branch(test(context, term, isNullish), () => undefined, link) : link();
-  });
+  };
+  return chain(node.type === 'MemberExpression' ? node.object : node.callee, scope, follow, node.optional);
 }
 
 function callLink(node: CallExpression, scope: Scope, callee: Term, self: Term): Term {

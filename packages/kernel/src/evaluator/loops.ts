@@ -15,6 +15,7 @@ import { listOf } from './arrays.ts';
 import type { Pass } from './context.ts';
 import { boundsOf, type Counter, counterOf } from './counters.ts';
 import { evaluate } from './expressions.ts';
+import { NotCounted, withWholeCounter } from './fractional-loops.ts';
 import { assumeNotJumping, unlessJumping, withTarget } from './jumps.ts';
 import { LoopState, NeedsUnrolling } from './loop-state.ts';
 import { toCondition, toNumeric } from './operators.ts';
@@ -48,9 +49,21 @@ export function executeLoop(node: LoopNode, outer: Scope, labels: readonly strin
     node.type === 'ForOfStatement' || node.type === 'ForInStatement'
       ? overElements(node, outer, body)
       : withTest(node, outer, body);
-  withTarget(outer, 'break', [''], () => {
-    const isEntered = node.type === 'DoWhileStatement' || loop.test(loop.scope);
-    outer.context.branch(isEntered, () => void run(loop));
+  const counted = withWholeCounter(loop);
+  try {
+    if (counted) outer.context.commit(outer.context.attempt(() => enter(counted)));
+    else enter(loop);
+  } catch (error) {
+    if (!(error instanceof NotCounted)) throw error;
+    enter(loop);
+  }
+}
+
+function enter(loop: Loop): void {
+  const { node, scope } = loop;
+  withTarget(scope, 'break', [''], () => {
+    const isEntered = node.type === 'DoWhileStatement' || loop.test(scope);
+    scope.context.branch(isEntered, () => void run(loop));
   });
 }
 
@@ -94,7 +107,7 @@ function overElements(node: ForOfStatement | ForInStatement, scope: Scope, body:
       body(inner);
     },
     advance: () => context.assign(index, context.math.combine('add', index.term as Numeric, 1)),
-    counter: { cell: index, step: 1, limit: length, isInclusive: false },
+    counter: { cell: index, step: 1, stepNow: () => 1, limit: length, isInclusive: false },
   };
 }
 

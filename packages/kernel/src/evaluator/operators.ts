@@ -20,15 +20,19 @@ import {
 /** The row of a tensor with one column is a number wherever an array would make no sense. */
 const unwrapped = (term: Term): Term => (is(term, 'list') && term.isScalar ? term.cells[0].term : term);
 
+function remedyFor(term: Term): string {
+  if (is(term, 'list', 'vector')) return 'Take an element, or use map or reduce';
+  if (is(term, 'struct'))
+    return 'Take one of its fields. A row function receives one object of all its inputs, as in ({ x }) => …';
+  return 'Check its spelling, and that it had a value when the kernel was made';
+}
+
 export function toNumeric(context: Context, given: Term): Numeric {
   const numeric = context.forEachDefined(given, (alternative) => {
     const term = unwrapped(alternative);
     if (isCondition(term)) return context.math.fromCondition(term);
     if (isNumeric(term)) return term;
-    const remedy = is(term, 'list', 'vector')
-      ? 'Take an element, or use map or reduce'
-      : 'Check its spelling, and that it has been given a value';
-    return reject(`a number is needed here, but this is ${describe(term)}. ${remedy}`);
+    return reject(`a number is needed here, but this is ${describe(term)}. ${remedyFor(term)}`);
   });
   return numeric === NEVER ? 0 : (numeric as Numeric);
 }
@@ -48,6 +52,10 @@ export const toCondition = (context: Context, given: Term): Condition =>
 
 function equals(context: Context, left: Term, right: Term, isStrict: boolean): Condition {
   const { math } = context;
+  const sides: Term[] = [unwrapped(left), unwrapped(right)];
+  if (isStrict && sides.some((side) => isRuntime(side) && isNumeric(side)) && sides.some(isCondition)) {
+    reject('a number is never true or false, and tensors hold numbers. Test it directly, as in `if (done)`');
+  }
   const compare = (a: Term, b: Term): Condition => {
     const isScalar = (term: Term): boolean => isNumeric(term) || isCondition(term);
     if (isScalar(a) && isScalar(b)) {

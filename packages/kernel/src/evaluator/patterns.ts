@@ -1,7 +1,7 @@
 // Assigns to variables, properties and destructuring patterns.
 import type { ArrayPattern, Identifier, MemberExpression, ObjectPattern, Pattern } from 'acorn';
 import { reject } from '../errors.ts';
-import { getElement, lengthOf } from './arrays.ts';
+import { findElement } from './arrays.ts';
 import { callLibrary } from './builtins.ts';
 import { evaluate, keyOf, located, memberKey } from './expressions.ts';
 import { getProperty, keysOf, setProperty, structOf, toKey } from './properties.ts';
@@ -58,9 +58,7 @@ function bindArray({ elements }: ArrayPattern, term: Term, scope: Scope): void {
       if (!isArray(array))
         reject(`an array is needed here, but this is ${describe(array)}. Check the shapes of the inputs`);
       if (element.type === 'RestElement') return callLibrary(context, 'slice', [array, index]);
-      return context.branch(context.math.compare('lt', index, lengthOf(array)), () =>
-        getElement(context, array, index),
-      );
+      return findElement(context, array, index);
     });
     bind(element, part, scope);
   }

@@ -1,6 +1,6 @@
 // Objects, and reading and writing the properties of any term.
 import { reject } from '../errors.ts';
-import { getElement, lengthOf, setElement, truncate } from './arrays.ts';
+import { findElement, getElement, lengthOf, setElement, truncate } from './arrays.ts';
 import { arrayMethod, nativeProperty } from './builtins.ts';
 import type { Context } from './context.ts';
 import { test, toNumeric } from './operators.ts';
@@ -81,11 +81,12 @@ function forEachAccess(
   );
 }
 
-/** `isOptional` says that the code is ready for `undefined`, because it has a default. */
+/** `isOptional` says that the code is ready for `undefined`, because it has a default or uses `?.`. */
 export function getProperty(context: Context, target: Term, given: Term, isOptional = false): Term {
   return forEachAccess(context, target, given, (object, key) => {
     if (isArray(object)) {
-      if (typeof key !== 'string') return getElement(context, object, toIndex(context, key));
+      if (typeof key !== 'string')
+        return (isOptional ? findElement : getElement)(context, object, toIndex(context, key));
       if (key === 'length') return lengthOf(object);
       return /^\d+$/.test(key) ? getElement(context, object, Number(key)) : arrayMethod(key);
     }

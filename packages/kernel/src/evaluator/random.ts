@@ -8,7 +8,7 @@ import { callLibrary } from './builtins.ts';
 import type { Context } from './context.ts';
 import { toNumeric } from './operators.ts';
 import { structOf } from './properties.ts';
-import { builtin, type Numeric, type Term } from './terms.ts';
+import { builtin, is, type Numeric, type Term } from './terms.ts';
 
 /** `state` is a Random's counter: its key and its number of calls, as two i64. */
 export function randomParameter(context: Context, state: readonly [key: Value, call: Value]): Term {
@@ -68,7 +68,13 @@ export function randomParameter(context: Context, state: readonly [key: Value, c
 
   const withNumbers = (draw: (...operands: (Numeric | undefined)[]) => Numeric): Term =>
     builtin((_, parameters) =>
-      draw(...parameters.slice(0, 2).map((term) => (term === undefined ? term : toNumeric(context, term)))),
+      parameters.some((term) => is(term, 'struct'))
+        ? reject(
+            'a draw takes plain numbers, not an object of options. Write it as in normal(mean, deviation)',
+          )
+        : draw(
+            ...parameters.slice(0, 2).map((term) => (term === undefined ? term : toNumeric(context, term))),
+          ),
     );
   const draws = {
     uniform: withNumbers(uniform),

@@ -83,17 +83,18 @@ function checkLocalMemory(program: Program): void {
   );
   const locals = [...memories].filter((memory): memory is Local => memory?.space === 'local');
   const sizeOf = ({ element, length }: Local): number => bytesOf(element) * length;
-  if (locals.reduce((bytes, local) => bytes + sizeOf(local), 0) <= MAX_LOCAL_BYTES) return;
+  const bytes = locals.reduce((total, local) => total + sizeOf(local), 0);
+  if (bytes <= MAX_LOCAL_BYTES) return;
 
-  const { location } = locals.reduce((largest, local) => (sizeOf(local) > sizeOf(largest) ? local : largest));
-  if (!location)
-    reject(
-      `the function's arrays need more than ${MAX_LOCAL_BYTES} bytes per row. Use fewer or shorter arrays`,
-    );
+  const { location, length } = locals.reduce((largest, local) =>
+    sizeOf(local) > sizeOf(largest) ? local : largest,
+  );
+  const excess = `${bytes} bytes per row, and the limit is ${MAX_LOCAL_BYTES}`;
+  if (!location) reject(`the function's arrays need ${excess}. Use fewer or shorter arrays`);
   throw new Diagnostic(
-    `the gradient must save values from every iteration of this loop, and they may not fit in ${MAX_LOCAL_BYTES} bytes. ` +
-      'Give the loop a small fixed bound, as in `for (let i = 0; i < 100; i++) { if (done) break; … }`, ' +
-      'or wrap its result in stopGradient()',
+    length > MAX_ITERATIONS
+      ? 'the gradient must save values from each iteration of this loop, but their number is not known when compiling. Give it and the loops around it a fixed bound, as in `for (let i = 0; i < 100; i++) { if (done) break; … }`'
+      : `the gradient saves values from up to ${length} iterations of this loop. That needs ${excess}. Use fewer iterations, or f32`,
   ).at(location);
 }
 

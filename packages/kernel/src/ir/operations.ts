@@ -37,14 +37,17 @@ export type OperationName =
   | 'sinh' | 'cosh' | 'tanh' | 'asinh' | 'acosh' | 'atanh'
   | 'stopGradient' | 'chain';
 
+/** A partial derivative, or a function that applies one to a gradient where a product would not do. */
+type PartialDerivative = Operand | ((gradient: Value) => Value);
+
 /** An operation's type is that of its last operand. */
 export interface Operation {
   /** The type of the result, where it differs. */
   readonly result?: (type: Type) => Type;
   readonly ptx?: PtxRule;
   readonly expand?: (builder: Builder, ...operands: Value[]) => Value;
-  /** The partial derivative by each operand. A boolean stands for 1 or 0. Without this rule, all are 0. */
-  readonly partials?: (op: Operators, operands: readonly Value[], result: Value) => Operand[];
+  /** The partial derivative by each operand. Without this rule, all are 0. */
+  readonly partials?: (op: Operators, operands: readonly Value[], result: Value) => PartialDerivative[];
   /** Bounds on an integer result, if nothing overflows. */
   readonly range?: (...operands: Range[]) => Range;
   /** Whether an integer result can overflow, in which case it wraps around. */
@@ -56,6 +59,14 @@ export interface Operation {
 const isNegationOf = (a: Value, b: Value): boolean =>
   a.kind === 'compute' && a.operation === 'not' && a.operands[0] === b;
 const isPowerOfTwo = (value: number): boolean => 2 ** Math.round(Math.log2(value)) === value;
+
+/**
+ * The gradient for an operand of min or max. A tie splits it evenly, so that a smooth function which is built from
+ * them, such as the stable form of softplus, has its true slope there.
+ */
+function shareUnless({ select, eq, mul }: Operators, loses: Value, a: Value, b: Value): PartialDerivative {
+  return (gradient) => select(loses, 0, select(eq(a, b), mul(gradient, 0.5), gradient));
+}
 
 function withoutIdentity(identity: number, a: Value, b: Value): Value | undefined {
   if (isConstant(b, identity)) return a;
@@ -148,12 +159,12 @@ export const OPERATIONS: Record<OperationName, Operation> = {
   },
   min: {
     ptx: extreme('min'),
-    partials: ({ lt, not }, [a, b]) => [not(lt(b, a)), lt(b, a)],
+    partials: (op, [a, b]) => [shareUnless(op, op.lt(b, a), a, b), shareUnless(op, op.lt(a, b), a, b)],
     range: atCorners(Math.min),
   },
   max: {
     ptx: extreme('max'),
-    partials: ({ lt, not }, [a, b]) => [not(lt(a, b)), lt(a, b)],
+    partials: (op, [a, b]) => [shareUnless(op, op.lt(a, b), a, b), shareUnless(op, op.lt(b, a), a, b)],
     range: atCorners(Math.max),
   },
   sqrt: { ptx: rounded('sqrt'), partials: ({ div }, _, result) => [div(0.5, result)] },
@@ -219,7 +230,11 @@ export const OPERATIONS: Record<OperationName, Operation> = {
   ),
   select: {
     ptx: (type) => withoutFusing(type, `selp.${ptxType(type)} $0, $2, $3, $1;`),
-    partials: ({ not }, [condition]) => [0, condition, not(condition)],
+    partials: ({ select }, [condition]) => [
+      0,
+      (gradient) => select(condition, gradient, 0),
+      (gradient) => select(condition, 0, gradient),
+    ],
     range: (_, a, b) => union(a, b),
     simplify({ op: { and, or, not } }, condition, a, b) {
       if (a === b) return a;

@@ -56,7 +56,7 @@ export class Arguments {
       object !== null &&
       !(Symbol.iterator in object) &&
       !(object instanceof Tensor);
-    if (!isRecord) refuse(`${this.label}: ${noun}`, 'an object with a field for each', object);
+    if (!isRecord) refuse(`${this.label}: ${noun}`, 'an object of tensors by name, such as { x }', object);
     return Object.entries(object).filter(([, value]) => value !== undefined);
   }
 
@@ -108,7 +108,12 @@ export class Arguments {
         `${this.label}: a call needs an input or an output with rows, to tell how many there are`,
       );
     const leading = first.shape.slice(0, count);
-    if (leading.length < count) refuse(`${this.label}: ${name}`, `of ${count} axes or more`, first);
+    if (leading.length < count)
+      refuse(
+        `${this.label}: ${name}`,
+        `of ${count} axes or more, unless the scan has axes: ['time'] for one sequence`,
+        first,
+      );
     if (Math.max(sizeOf(leading), ...leading) > MAX_INDEX)
       refuse(`${this.label}: ${name}`, `of at most ${MAX_INDEX} rows`, first);
     return leading;
@@ -141,7 +146,11 @@ export class Arguments {
     if (typeof input === 'number' || typeof input === 'boolean' || input === rowIndex || input === timeIndex)
       return input;
     if (!(input instanceof Whole || input instanceof Tensor))
-      refuse(`${this.label}: inputs.${name}`, 'a tensor, whole(tensor), a number or a boolean', input);
+      refuse(
+        `${this.label}: inputs.${name}`,
+        'a tensor (from device.from, for an array), whole(tensor), a number or a boolean',
+        input,
+      );
     this.tensor(`inputs.${name}`, input instanceof Whole ? input.tensor : input);
     return input;
   }

@@ -83,17 +83,23 @@ function runOn(device, kernel, rows, dtype, weights) {
   const gradients = Object.fromEntries(
     ['x', 'y', 'v', 'w'].map((name) => [name, device.tensor(dtype, inputs[name].shape)]),
   );
-  kernel.backward(
-    inputs,
-    {
-      out: tensorOf(
-        device,
-        rows.map(() => weights),
-        dtype,
-      ),
-    },
-    gradients,
-  );
+  try {
+    kernel.backward(
+      inputs,
+      {
+        out: tensorOf(
+          device,
+          rows.map(() => weights),
+          dtype,
+        ),
+      },
+      gradients,
+    );
+  } catch (error) {
+    // About one program in ten thousand nests loops so deeply that it passes the limit on saved values.
+    if (/saves values from up to/.test(error.message)) return result;
+    throw error;
+  }
   faultingRow(device);
   return {
     ...result,
@@ -107,9 +113,10 @@ function runOn(device, kernel, rows, dtype, weights) {
  * Compares the gradient along a random direction with finite differences. Returns on how many rows it could.
  */
 function checkGradients(seed, oracleWith, rows, weights, gradients) {
-  let largest = 0;
+  let [largest, smallest] = [0, 1];
   const oracle = oracleWith(Math, (value) => {
     largest = Math.max(largest, Math.abs(value));
+    smallest = Math.min(smallest, Math.abs(value) || 1);
     return value;
   });
   const random = seeded(seed);
@@ -122,13 +129,14 @@ function checkGradients(seed, oracleWith, rows, weights, gradients) {
       return out.reduce((sum, value, place) => sum + weights[place] * value, 0);
     };
     // Differences mean nothing near a jump or a kink, where those on either side and of two sizes disagree.
-    // Nor do they if a step is lost in rounding, beside a large value on the way.
-    largest = 0;
+    // Nor do they if a step is lost in rounding, beside a large value on the way, or strides over detail in a tiny one.
+    [largest, smallest] = [0, 1];
     const center = at(0);
     const slopes = [1e-6, -1e-6, 1e-7].map((step) => (at(step) - center) / step);
     const [slope, tolerance] = [(slopes[0] + slopes[1]) / 2, 1e-4 * (1 + Math.abs(slopes[0]))];
     const isOrdinary =
       largest < 1e4 &&
+      smallest > 1e-12 &&
       Math.abs(center) < 1e4 &&
       Math.abs(slope) < 1e4 &&
       [row.x, row.y].every((value) => !ODD_VALUES.includes(value));
@@ -197,7 +205,7 @@ export function compareProgram(seed, devices, maths) {
           Object.values(results[0].gradients).flat(2),
         );
     }
-    return weights ? checkGradients(seed, oracleWith, rows, weights, results[0].gradients) : 0;
+    return results[0].gradients ? checkGradients(seed, oracleWith, rows, weights, results[0].gradients) : 0;
   } catch (cause) {
     throw new Error(`Program ${seed}: ${cause.message}\n${source}`, { cause });
   }

@@ -1,7 +1,13 @@
 import { defineConfig } from 'tsup';
 
 export default defineConfig([
-  { entry: { cli: 'src/cli/main.ts' }, format: 'esm', target: 'node20', clean: ['!page/**'], silent: true },
+  {
+    entry: { cli: 'src/cli/main.ts', run: 'src/cli/run.ts' },
+    format: 'esm',
+    target: 'node20',
+    clean: ['!page/**'],
+    silent: true,
+  },
   // What report.html runs and wears in the browser.
   {
     entry: ['page/charts.ts', 'page/report.css'],

@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { gunzipSync, gzipSync } from 'node:zlib';
-import { beforeAll, expect, test } from 'vitest';
-import { CLI, expectFailure, smallConfig, start } from './support/cli.ts';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { CLI, expectFailure, smallConfig, start, succeed, warpline } from './support/cli.ts';
 import { scratch } from './support/scratch.ts';
 import { tardisFile } from './support/tardis.ts';
 
@@ -10,19 +10,16 @@ const small = ['--config', smallConfig(path('small.toml'))];
 const predict = ['predict', '.', '--model', 'first/fold-0/seed-1/model.safetensors'];
 const SYMBOL = 'A\x1b]0;title\x07\x9b2J\u202eB';
 
-/** Runs the command in the folder of data, through a shell, so that `$@` in the script stands for it. */
-const shell = (script, ...args) =>
-  start('bash', ['-c', script, 'bash', process.execPath, CLI, ...args], { cwd: path('data') }).done;
+/** Runs the command through a shell, in whose script `$@` stands for it. */
+const shell = (script, ...args) => start('bash', ['-c', script, 'bash', process.execPath, CLI, ...args]).done;
 
-async function succeed(...args) {
-  const result = await shell('exec "$@"', ...args);
-  expect(result.code, result.stderr).toBe(0);
-  return result;
-}
+const home = process.cwd();
+afterAll(() => process.chdir(home));
 
 let first: Awaited<ReturnType<typeof succeed>>;
 beforeAll(async () => {
   mkdirSync(path('data'));
+  process.chdir(path('data'));
   tardisFile(path('data/day.csv'), [SYMBOL, 'OTHER'], { rows: 1500 });
   first = await succeed('train', '.', ...small, '--out', 'first');
 });
@@ -55,7 +52,7 @@ test.each([
 ])("--output does not replace the user's %s", async (name, contents) => {
   writeFileSync(path(name), contents);
   for (const command of [predict, ['evaluate', '--models-dir', 'first']]) {
-    expectFailure(await shell('exec "$@"', ...command, '--output', path(name)), 2, /not written by Warpline/);
+    expectFailure(await warpline(...command, '--output', path(name)), 2, /not written by Warpline/);
   }
   expect(readFileSync(path(name))).toEqual(Buffer.from(contents));
 });
@@ -68,7 +65,7 @@ test('no command passes control characters in a symbol on to the terminal', asyn
     ['evaluate', '--models-dir', 'first'],
     ['report', 'first'],
   ];
-  const results = [first, await shell('exec "$@"', 'inspect', '.', '--symbol', 'NONE')];
+  const results = [first, await warpline('inspect', '.', '--symbol', 'NONE')];
   for (const command of commands) results.push(await succeed(...command));
   for (const { stdout, stderr } of results) {
     expect(stdout + stderr).toMatch(/title/i);
@@ -94,7 +91,7 @@ test.skipIf(process.env.WARPLINE_VARIANT === 'sanitized')(
       '--device',
       'cpu',
       '--set',
-      'forecaster.window=2000',
+      'forecaster={ window = 2000, batch = 256 }',
       '--out',
       path('large'),
     ];

@@ -2,7 +2,7 @@ import { cpSync, existsSync, mkdirSync, symlinkSync, writeFileSync } from 'node:
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { CLI, expectFailure, readJson, start, succeed, warpline } from './support/cli.ts';
+import { CLI, expectFailure, readJson, start, succeed, warpline, warplineProcess } from './support/cli.ts';
 import { scratch } from './support/scratch.ts';
 import { tardisFile } from './support/tardis.ts';
 
@@ -82,7 +82,8 @@ describe('inspect', () => {
 
 describe('doctor', () => {
   test('passes a sound install', async () => {
-    const { stdout } = await succeed('doctor');
+    const { code, stdout } = await warplineProcess('doctor');
+    expect(code, stdout).toBe(0);
     expect(stdout).toMatch(/@warpline\/kernel +\d+\.\d+\.\d+, built for the CPU/);
     expect(stdout).toMatch(/Self-test on cpu +passed/);
   });

@@ -2,7 +2,15 @@ import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { marketFile, readJson, resultsOf, smallConfig, start, succeed } from './support/cli.ts';
+import {
+  marketFile,
+  readJson,
+  resultsOf,
+  smallConfig,
+  start,
+  succeed,
+  warplineProcess,
+} from './support/cli.ts';
 import { findProgram } from './support/programs.ts';
 import { scratch } from './support/scratch.ts';
 
@@ -41,7 +49,8 @@ async function submit(name, parameters) {
     variables[`workflow.parameters.${each.name}`] = parameters[each.name] ?? each.value;
   }
   for (const group of templateNamed(spec.entrypoint).steps) {
-    await Promise.all(group.flatMap((step) => podsOf(step, variables)).map((args) => succeed(...args)));
+    const pods = group.flatMap((step) => podsOf(step, variables)).map((args) => warplineProcess(...args));
+    for (const { code, stderr } of await Promise.all(pods)) expect(code, stderr).toBe(0);
   }
 }
 

@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { syntheticMarket, writeDbn } from '@warpline/order-book';
-import { expect } from 'vitest';
+import { expect, vi } from 'vitest';
 
 export const CLI = fileURLToPath(new URL('../../dist/cli.js', import.meta.url));
 
@@ -48,9 +48,33 @@ export function start(program, args, options = {}) {
   return { child, done };
 }
 
-/** Runs the built command. */
-export function warpline(...args) {
+/** Runs the built command in a process of its own. */
+export function warplineProcess(...args) {
   return start(process.execPath, [CLI, ...args]).done;
+}
+
+let previous = Promise.resolve();
+
+/** Runs the built command in this process, which saves starting Node. Commands wait for each other. */
+export function warpline(...args) {
+  previous = previous.then(() => runHere(args));
+  return previous;
+}
+
+async function runHere(args) {
+  const output = { stdout: '', stderr: '' };
+  const spies = Object.keys(output).map((name) =>
+    vi.spyOn(process[name], 'write').mockImplementation((text) => {
+      output[name] += text;
+      return true;
+    }),
+  );
+  try {
+    const { run } = await import(new URL('../../dist/run.js', import.meta.url).href);
+    return { code: await run(args.map(String), new AbortController().signal), ...output };
+  } finally {
+    for (const spy of spies) spy.mockRestore();
+  }
 }
 
 /** Runs the built command, which must succeed. */

@@ -5,10 +5,12 @@ import { Fold } from '../src/train/fold.ts';
 import { forecasterStep, refillReplay } from '../src/train/step.ts';
 import { loadRows, smallSettings, untidyRows } from './support/markets.ts';
 
-const [BATCH, WINDOW, HEADS] = [6, 8, 32];
+const [BATCH, WINDOW, HEADS] = [6, 8, 36];
 const config = smallSettings({
   forecaster: { batch: BATCH },
+  labels: { sideHorizons: [1, 4] },
   loss: {
+    side: 0.6,
     direction: 1.5,
     profitable: 0.3,
     size: 0.7,
@@ -27,7 +29,7 @@ const surprise = (logit, label, positive = 1) =>
 const huber = (error) => (Math.abs(error) < 1 ? error ** 2 / 2 : Math.abs(error) - 0.5);
 
 /** Each part of the forecaster's loss, in float64, from its heads' outputs and a batch. */
-function referenceLosses(heads, { labels, weights, bins, positiveWeights }) {
+function referenceLosses(heads, { labels, weights, bins, positiveWeights, direction, size }) {
   const rows = upTo(BATCH * WINDOW);
   const overColumns = (columns, lossOf) =>
     mean(
@@ -50,7 +52,17 @@ function referenceLosses(heads, { labels, weights, bins, positiveWeights }) {
     const logits = upTo(11).map((bin) => heads[HEADS * row + 10 + 11 * horizon + bin]);
     return weights[row] * (Math.log(11 * mean(logits.map(Math.exp))) - logits[bins[2 * window + horizon]]);
   };
+  const sideLoss = (targets, first, lossOf) =>
+    mean(
+      upTo(targets.length)
+        .filter((at) => !Number.isNaN(targets[at]))
+        .map((at) => weights[at >> 1] * lossOf(heads[HEADS * (at >> 1) + first + (at % 2)], targets[at])),
+    );
   return {
+    side:
+      0.6 *
+      (sideLoss(direction, 32, surprise) +
+        sideLoss(size, 34, (predicted, label) => huber(predicted - label))),
     direction: 1.5 * overColumns([0, 1], (logit, label) => surprise(logit, label)),
     profitable:
       0.3 * overColumns([2, 3, 4, 5], (logit, label, ...at) => surprise(logit, label, positive(...at))),
@@ -72,6 +84,7 @@ describeDevices("the forecaster's objective", (device) => {
     const batch = {};
     for (const name of ['labels', 'weights', 'bins', 'positiveWeights'])
       batch[name] = await agent.windows[name].read();
+    for (const name of ['direction', 'size']) batch[name] = await agent.windows.side[name].read();
     const { output, outputGrad } = agent.forecaster.current;
     const heads = Float64Array.from(await output.read());
     const expected = referenceLosses(heads, batch);
@@ -82,7 +95,7 @@ describeDevices("the forecaster's objective", (device) => {
     );
 
     const totalWith = (at, change) =>
-      5 * mean(Object.values(referenceLosses(heads.with(at, heads[at] + change), batch)));
+      6 * mean(Object.values(referenceLosses(heads.with(at, heads[at] + change), batch)));
     const lastWindow = upTo(WINDOW * HEADS).map((at) => (BATCH - 1) * WINDOW * HEADS + at);
     expectClose(
       await outputGrad.rows(BATCH - 1).read(),

@@ -114,8 +114,16 @@ describeDevices('the policy', (device) => {
       windows.draw();
       forwardBoth(frozen);
       actor.act(frozen, windows.mirrors);
-      const { features, nextFeatures, labels, bins } = windows;
-      const tensors = [features, nextFeatures, labels, bins, ...Object.values(actor.transitions)];
+      const { features, nextFeatures, labels, bins, side } = windows;
+      const tensors = [
+        features,
+        nextFeatures,
+        labels,
+        bins,
+        side.direction,
+        side.size,
+        ...Object.values(actor.transitions),
+      ];
       return Promise.all(tensors.map(async (tensor) => cut(await tensor.read(), tensor.size / 200)));
     };
     const [own, expected] = [await batchOf(agent), await batchOf(other)];
@@ -124,6 +132,28 @@ describeDevices('the policy', (device) => {
       expectClose(windowsOf(part, 1), windowsOf(expected[index], 1), { absolute: 1e-5 });
       expect(windowsOf(part, 0)).not.toEqual(windowsOf(expected[index], 0));
     }
+  });
+
+  test('has a forecaster that also learns the moves at the side horizons', async () => {
+    const { agent, snapshots } = await prepare({ labels: { sideHorizons: [1, 30] } });
+    const { side } = agent.windows;
+    agent.windows.draw();
+    const [series, anchors] = [await side.windows.series.read(), await side.windows.anchors.read()];
+    const [books, sigmas] = [await plainSeries(snapshots.survey), await snapshots.columns.sigmas.read()];
+    const moves = [...series].flatMap((own, window) =>
+      Array.from({ length: 8 }, (_, lag) => anchors[window] + lag).flatMap((row) => {
+        const sigma = sigmas[snapshots.survey.series[own].start + row];
+        return [1, 30].map(
+          (horizon) => (books[own][row + horizon].mid - books[own][row].mid) / sigma / Math.sqrt(horizon),
+        );
+      }),
+    );
+    expect(new Set(series).size).toBe(2);
+    expectClose(await side.size.read(), moves.map(Math.asinh));
+    expectSame(
+      await side.direction.read(),
+      moves.map((move) => (move === 0 ? Number.NaN : Number(move > 0))),
+    );
   });
 
   test('has a forecaster that learns with a share of its features dropped', async () => {

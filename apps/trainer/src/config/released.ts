@@ -8,6 +8,7 @@ export const FORMAT_1_SETTINGS: Table = {
     precision: 'full',
   },
   forecaster: { batch: 256, window: 32, mirror: 0.25, dropout: 0, learningRate: 0.001, weightDecay: 0.1 },
+  labels: { sideHorizons: [] },
   loss: { size: 0.2 },
 };
 

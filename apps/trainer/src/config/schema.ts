@@ -136,6 +136,8 @@ const features = z.strictObject({
 
 const labels = z.strictObject({
   maxPositiveWeight: positive().min(1).default(10),
+  /** In snapshots. They are only learned, and not forecast. */
+  sideHorizons: z.array(count(MAX_SPAN)).max(8).default([1, 3, 5]),
   /** Forward-return bins on each side of zero. */
   returnBins: count(100).default(5),
   /** Bins in one unit of volatility. */
@@ -179,6 +181,8 @@ const loss = z.strictObject({
   profitable: nonNegative().default(0.2),
   size: nonNegative().default(1),
   returnBin: nonNegative().default(0.1),
+  /** Of each of the direction and the size at the side horizons. */
+  side: nonNegative().default(1),
   /** At the shortest horizon; it grows in proportion to the horizon. */
   smoothness: nonNegative().default(0.1),
   trending: nonNegative().default(1),

@@ -1,7 +1,15 @@
 // Where an order sent at each snapshot would fill, and what holding its position would earn.
 import { rowwise } from '@warpline/kernel';
 import { cached } from '../kernel-cache.ts';
-import { costAt, fillRow, firstNearby, type Market, midAt, seriesOf, volatilityOver } from './market.ts';
+import {
+  costAt,
+  fillRow,
+  firstNearby,
+  type Market,
+  moveBetween,
+  seriesOf,
+  volatilityOver,
+} from './market.ts';
 
 type Numbers = readonly number[];
 
@@ -48,7 +56,7 @@ export const computeTerms = rowwise(
     const { row, ends, sigmas, fills, interval } = market;
     const series = seriesOf(ends, row);
     const next = Math.min(row + interval, ends[series] - 1);
-    const gain = midAt(market, series, fillRow(fills[next])) - midAt(market, series, fillRow(fills[row]));
+    const gain = moveBetween(market, series, fillRow(fills[row]), fillRow(fills[next]));
     const quoted = (at: number): number =>
       (costAt(market, series, at, 1) + costAt(market, series, at, -1)) / volatilityOver(sigmas[at], interval);
     return { terms: [gain / volatilityOver(sigmas[row], interval), quoted(row), quoted(next)] };

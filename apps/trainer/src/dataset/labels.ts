@@ -4,7 +4,15 @@ import { rowIndex, rowwise, whole } from '@warpline/kernel';
 import { type Horizon, nanosecondsOf, snapshotsOf } from '../config/horizon.ts';
 import type { Config } from '../config/schema.ts';
 import { cached } from '../kernel-cache.ts';
-import { distanceAt, feeAt, firstNearby, type Market, midAt, seriesOf, volatilityOver } from './market.ts';
+import {
+  distanceAt,
+  feeAt,
+  firstNearby,
+  type Market,
+  moveBetween,
+  seriesOf,
+  volatilityOver,
+} from './market.ts';
 import type { Snapshots } from './snapshots.ts';
 
 /** A horizon as kernels take it. One of the two lengths is 0. */
@@ -33,11 +41,14 @@ function rowAhead(reach: Reach, row: number, end: number): number {
 
 /** The result of buying (1) or selling (-1) one lot, and closing it at a later row. */
 function roundTrip(market: Market, series: number, row: number, later: number, lots: number): number {
-  const move = midAt(market, series, later) - midAt(market, series, row);
+  const move = moveBetween(market, series, row, later);
   const beforeFees = lots * move - distanceAt(market, row, lots) - distanceAt(market, later, -lots);
   // Fees come off last, so that a move which only just covers them is exactly no profit.
   return beforeFees - (feeAt(market, series, row, lots) + feeAt(market, series, later, -lots));
 }
+
+/** An unchanged mid is masked. Calling it a fall would reward predicting activity, not direction. */
+export const directionOf = (move: number): number => (move === 0 ? NaN : Number(move > 0));
 
 // NaN masks a label.
 const MASKED = { direction: NaN, longPays: NaN, shortPays: NaN, longSize: NaN, shortSize: NaN, bin: -1 };
@@ -49,14 +60,13 @@ const label = rowwise(
     const later = rowAhead(market, row, ends[series]);
     if (later === ends[series]) return MASKED;
     const unit = volatilityOver(sigma, Math.max(later - row, 1));
-    const move = midAt(market, series, later) - midAt(market, series, row);
+    const move = moveBetween(market, series, row, later);
     const [long, short] = [
       roundTrip(market, series, row, later, 1),
       roundTrip(market, series, row, later, -1),
     ];
     return {
-      // An unchanged mid is masked. Calling it a fall would reward predicting activity, not direction.
-      direction: move === 0 ? NaN : Number(move > 0),
+      direction: directionOf(move),
       longPays: Number(long > 0),
       shortPays: Number(short > 0),
       longSize: Math.asinh(long / unit),

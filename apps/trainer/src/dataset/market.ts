@@ -48,8 +48,13 @@ export const seriesOf = (ends: readonly number[], row: number): number =>
 export const fillRow = (fill: number): number => (fill < 0 ? ~fill : fill);
 
 /** The mid, in ticks from the series' reference price. */
-export const midAt = ({ quotes, units }: Market, series: number, row: number): number =>
+const midAt = ({ quotes, units }: Market, series: number, row: number): number =>
   (quotes[row][0] + quotes[row][1]) / 2 / units[series][0];
+
+/** The mid's change from one row to another, in ticks. */
+export function moveBetween({ quotes, units }: Market, series: number, from: number, to: number): number {
+  return (quotes[to][0] + quotes[to][1] - quotes[from][0] - quotes[from][1]) / 2 / units[series][0];
+}
 
 /** How far from the mid an order fills, in ticks. */
 export const distanceAt = ({ slippage }: Market, row: number, lots: number): number =>

@@ -21,9 +21,12 @@ export function binCount({ labels }: Pick<Config, 'labels'>): number {
   return 2 * labels.returnBins + 1;
 }
 
-/** The forecaster's outputs: a head for each label, in the labels' order, then each horizon's return bins. */
+/** The forecaster's outputs: a head for each label, in the labels' order, each horizon's return bins, and two for each side horizon. */
 export function headCount(settings: Pick<Config, 'horizons' | 'labels'>): number {
-  return settings.horizons.length * (LABEL_GROUPS.size[1] + binCount(settings));
+  return (
+    settings.horizons.length * (LABEL_GROUPS.size[1] + binCount(settings)) +
+    2 * settings.labels.sideHorizons.length
+  );
 }
 
 /** The policy's inputs, which policy-state.ts lays out, padded to suit tensor cores. */

@@ -44,7 +44,9 @@ export class Agent extends Resource implements Stateful {
     copy(fold.weights.scaling.scale, this.chosen.scaling.scale);
     this.chosen.baseline.copyFrom(fold.weights.baseline);
 
-    this.metrics = this.own(new StepMetrics(device, settings.horizons.length));
+    this.metrics = this.own(
+      new StepMetrics(device, settings.horizons.length, settings.labels.sideHorizons.length > 0),
+    );
     this.windows = this.own(new Windows(snapshots, fold, this.chosen.scaling, settings, seed));
     this.forecaster = this.own(new Forecaster(this.live.forecaster, this.windows, this.metrics, settings));
     this.frozen = {

@@ -2,7 +2,7 @@ import type { Phase } from '../model/file.ts';
 import { sum } from '../stats/describe.ts';
 import type { StepValues } from './step-metrics.ts';
 
-const LOSSES = ['direction', 'profitable', 'size', 'returnBin', 'smoothness'] as const;
+const LOSSES = ['direction', 'profitable', 'size', 'returnBin', 'side', 'smoothness'] as const;
 
 // The metrics are f32, and further digits would be noise.
 const rounded = (value: number): number => Number(value.toPrecision(7));

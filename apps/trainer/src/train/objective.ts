@@ -20,14 +20,38 @@ export function smoothnessLambdas({ horizons, loss }: Pick<Config, 'horizons' | 
   });
 }
 
+/** The losses of the last heads, if there are side horizons. */
+function sideTerms(
+  weight: number,
+  { output, outputGrad }: Pass,
+  { side, weights }: Windows,
+  metrics: StepMetrics,
+): LossTerm[] {
+  if (side === undefined) return [];
+  const [[, , heads], [, , count]] = [output.shape, side.size.shape];
+  const [direction, size] = [0, 1].map((part) => {
+    const columnsOf = (tensor: Tensor<'f32'>): Tensor<'f32'> =>
+      tensor.columns(heads - (2 - part) * count, heads - (1 - part) * count);
+    return {
+      heads: columnsOf(output),
+      common: { gradient: columnsOf(outputGrad), sampleWeights: weights, weight, loss: metrics.side(part) },
+    };
+  });
+  return [
+    { kind: 'binaryCrossEntropy', logits: direction.heads, labels: side.direction, ...direction.common },
+    { kind: 'huber', predictions: size.heads, targets: side.size, meanOver: 'all', ...size.common },
+  ];
+}
+
 /** The forecaster's losses. Each reads some of its heads, and writes their gradient. */
 export function lossTerms(
   settings: ObjectiveSettings,
-  { output, outputGrad }: Pass,
+  pass: Pass,
   windows: Windows,
   lambda: Tensor<'f32'>,
   metrics: StepMetrics,
 ): LossTerm[] {
+  const { output, outputGrad } = pass;
   const horizons = settings.horizons.length;
   const [direction, profitable, size] = (['direction', 'profitable', 'size'] as const).map((group) => ({
     heads: groupOf(output, group, horizons),
@@ -89,5 +113,6 @@ export function lossTerms(
       ...size.common,
     },
     ...returnBins,
+    ...sideTerms(settings.loss.side, pass, windows, metrics),
   ];
 }

@@ -1,6 +1,7 @@
 import { type Device, fill, Resource, type Stateful, type Tensor } from '@warpline/cuda-core';
 import { rowwise } from '@warpline/kernel';
 import { cached } from '../kernel-cache.ts';
+import { sum } from '../stats/describe.ts';
 
 /** The most steps that may run between two drains. */
 export const KEPT_STEPS = 25;
@@ -25,8 +26,8 @@ const SCALARS = [
 /** One of the figures that each step leaves. */
 export type MetricName = (typeof SCALARS)[number];
 
-/** One step's figures. `returnBin` is the sum of the horizons' losses. */
-export type StepValues = Readonly<Record<MetricName | 'returnBin', number>>;
+/** One step's figures. `returnBin` is the sum of the horizons' losses, and `side` that of the two side losses. */
+export type StepValues = Readonly<Record<MetricName | 'returnBin' | 'side', number>>;
 
 /** The device scalars that a step writes, and their latest values, which are kept until the host reads them. */
 export class StepMetrics extends Resource implements Stateful {
@@ -34,9 +35,13 @@ export class StepMetrics extends Resource implements Stateful {
   /** A row for each figure, with its newest value last. */
   readonly #history: Tensor<'f32'>;
 
-  constructor(device: Device, horizons: number) {
+  constructor(
+    device: Device,
+    private readonly horizons: number,
+    hasSide: boolean,
+  ) {
     super();
-    this.#values = this.own(device.tensor('f32', [SCALARS.length + horizons]));
+    this.#values = this.own(device.tensor('f32', [SCALARS.length + horizons + (hasSide ? 2 : 0)]));
     this.#history = this.own(device.tensor('f32', [this.#values.size, KEPT_STEPS]));
     fill(this.of('health'), 1);
   }
@@ -51,6 +56,11 @@ export class StepMetrics extends Resource implements Stateful {
     return this.#at(SCALARS.length + horizon);
   }
 
+  /** Where the loss of direction (0) or of size (1) at the side horizons is written. */
+  side(part: number): Tensor<'f32'> {
+    return this.#at(SCALARS.length + this.horizons + part);
+  }
+
   /** Enqueues a copy of the figures into their history. */
   record(): void {
     record({ history: this.#history, value: this.#values }, { history: this.#history });
@@ -61,10 +71,11 @@ export class StepMetrics extends Resource implements Stateful {
     const history = await this.#history.read();
     return Array.from({ length: steps }, (_, step) => {
       const row = history.filter((_, at) => at % KEPT_STEPS === KEPT_STEPS - steps + step);
-      const returnBin = row.subarray(SCALARS.length).reduce((total, loss) => total + loss);
+      const rest = row.subarray(SCALARS.length);
       return {
         ...Object.fromEntries(SCALARS.map((name, index) => [name, row[index]])),
-        returnBin,
+        returnBin: sum(rest.subarray(0, this.horizons)),
+        side: sum(rest.subarray(this.horizons)),
       } as StepValues;
     });
   }

@@ -7,6 +7,7 @@ import { ScaledFeatures } from '../dataset/scaled-features.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
 import type { Span } from '../dataset/spans.ts';
 import { cached } from '../kernel-cache.ts';
+import { SideLabels } from './side-labels.ts';
 import { featureVariants, isMirroredWindow, MirroredLabels, trainsOnMirror } from './variants.ts';
 
 /** What a fold's training rows give to each of its trials. */
@@ -17,11 +18,11 @@ export interface TrainingRows {
 }
 
 /** The settings that say which rows a training example touches. */
-export type WindowSettings = Pick<Config, 'horizons' | 'forecaster' | 'policy'>;
+export type WindowSettings = Pick<Config, 'horizons' | 'labels' | 'forecaster' | 'policy'>;
 
 /** Rows after the next window that a label of the current one reaches, at a horizon in snapshots. */
-function lookahead({ horizons, policy }: WindowSettings): number {
-  return Math.max(0, longestOf(horizons).snapshots - policy.interval);
+function lookahead({ horizons, labels, policy }: WindowSettings): number {
+  return Math.max(0, longestOf([...horizons, ...labels.sideHorizons]).snapshots - policy.interval);
 }
 
 /** The consecutive rows that one training example touches. */
@@ -64,6 +65,7 @@ export class Windows extends Resource implements Stateful {
   readonly positiveWeights: Tensor<'f32'>;
   /** Whether every other window of `draw` is of the mirrored book. */
   readonly mirrors: boolean;
+  readonly side?: SideLabels;
   readonly #sampler: WindowSampler;
   /** The features as they are, and as the forecaster learns from them. */
   readonly #plain: ScaledFeatures;
@@ -74,7 +76,7 @@ export class Windows extends Resource implements Stateful {
     snapshots: Snapshots,
     training: TrainingRows,
     scaling: Scaling,
-    settings: WindowSettings & Pick<Config, 'labels'>,
+    settings: WindowSettings,
     seed: number,
   ) {
     super();
@@ -83,6 +85,9 @@ export class Windows extends Resource implements Stateful {
     const { positiveWeights } = training;
     const { batch, window } = settings.forecaster;
     this.mirrors = trainsOnMirror(snapshots, settings);
+    const { sideHorizons } = settings.labels;
+    if (sideHorizons.length > 0)
+      this.side = this.own(new SideLabels(snapshots, sideHorizons, settings.forecaster, this.mirrors));
     this.#lastBin = 2 * settings.labels.returnBins;
     this.#plain = this.own(new ScaledFeatures(snapshots, scaling));
     const variants = featureVariants(snapshots, this.mirrors, settings.forecaster, seed);
@@ -143,11 +148,13 @@ export class Windows extends Resource implements Stateful {
   draw(): void {
     const { features, labels, weights, bins, terms, sigmas, fills, positiveWeights } = this;
     this.#sampler.sample({
+      ...this.side?.windows,
       window: { ...this.#varied.into(features), labels, weights },
       next: this.#varied.into(this.nextFeatures),
       newest: { terms, sigmas, fills, bins, weights: this.newestWeights },
       tables: { positiveWeights },
     });
+    this.side?.compute();
     if (this.mirrors) mirrorBins({ bins, window: rowIndex, lastBin: this.#lastBin }, { bins });
   }
 

@@ -10,8 +10,10 @@ from replay import PrefixSums, WideTree
 from timing import Variant
 
 ROWS, BATCH, WINDOW, INTERVAL, WIDTH, HIDDEN, WINNERS = 180_000, 128, 16, 10, 64, 128, 32
-FEATURES, DROPOUT = 128, 0.4
-HORIZONS, BINS, STATE, CAPACITY = 3, 11, 72, 65_536
+FEATURES, DROPOUT, SIDE_HORIZONS = 128, 0.3, (1, 3, 5)
+SIDES = len(SIDE_HORIZONS)
+HORIZONS, BINS, STATE, CAPACITY, REPLAY_BATCH = 3, 11, 72, 65_536, 256
+HEADS = [3, 6, 6, HORIZONS * BINS, SIDES, SIDES]
 
 
 class Network:
@@ -62,19 +64,23 @@ def forecast_newest(weights, windows):
     return mix(weights, x[:, -1] + (x * weights["filter"].flip(0)).sum(1))
 
 
-def forecast_loss(weights, windows, labels, row_weights, bins, positive_weights, lambdas):
+def forecast_loss(weights, windows, labels, row_weights, bins, side_moves, positive_weights, lambdas):
     hidden, heads = forecast(weights, windows)
-    direction, profitable, size, _ = heads.split([3, 6, 6, HORIZONS * BINS], -1)
+    direction, profitable, size, _, side_direction, side_size = heads.split(HEADS, -1)
     moved, profits, sizes = labels.split([3, 6, 6], -1)
     known, by_row = ~moved.isnan(), row_weights[..., None]
     cross_entropy = F.binary_cross_entropy_with_logits(direction, moved.nan_to_num(), reduction="none")
-    log_probs = heads[:, -1, 15:].reshape(BATCH, HORIZONS, BINS).log_softmax(-1)
+    log_probs = heads[:, -1, 15:48].reshape(BATCH, HORIZONS, BINS).log_softmax(-1)
+    side_known = side_moves != 0
+    side_entropy = F.binary_cross_entropy_with_logits(side_direction, (side_moves > 0).float(), reduction="none")
     losses = [
         (cross_entropy * known * by_row).sum() / known.sum().clamp_min(1),
         0.2 * F.binary_cross_entropy_with_logits(profitable, profits, by_row, pos_weight=positive_weights),
         (F.huber_loss(size, sizes, reduction="none") * by_row).mean(),
         -0.1 * (log_probs.gather(2, bins[..., None]) * by_row[:, -1:]).mean(),
         (direction.sigmoid().diff(dim=1).square().mean((0, 1)) * lambdas).sum(),
+        (side_entropy * side_known * by_row).sum() / side_known.sum().clamp_min(1)
+        + (F.huber_loss(side_size, side_moves.asinh(), reduction="none") * by_row).mean(),
     ]
     return sum(losses), (torch.stack(losses), hidden[:, -1], heads)
 
@@ -107,14 +113,15 @@ class Trainer:
         moved = (noisy[:, :3] > 0).float().where(torch.rand(ROWS, 3) < 0.7, torch.nan)
         self.labels = torch.cat([moved, (noisy[:, 3:9] > 1).float(), noisy[:, 9:]], 1)
         self.row_weights, self.bins = torch.ones(ROWS), torch.randint(BINS, (ROWS, HORIZONS))
-        self.terms = torch.rand(ROWS, 4)
+        self.terms, self.sigmas = torch.rand(ROWS, 4), torch.ones(ROWS)
+        self.mids, self.sides = torch.randint(-1, 2, (ROWS,)).cumsum(0), torch.tensor(SIDE_HORIZONS)
         self.positive_weights, self.lambdas = torch.full((6,), 3.0), torch.tensor([0.1, 0.3, 1.0])
 
         layers = {
             "embed": (FEATURES, WIDTH),
             "expand": (WIDTH, HIDDEN),
             "contract": (HIDDEN, WIDTH),
-            "heads": (WIDTH, 48),
+            "heads": (WIDTH, sum(HEADS)),
         }
         self.forecaster = Network(layers, filter=torch.zeros(WINDOW, WIDTH))
         self.policy = Network({"hidden": (STATE, HIDDEN), "values": (HIDDEN, 3)})
@@ -124,7 +131,7 @@ class Trainer:
         self.steps, self.health, self.ring = (
             torch.zeros(1, dtype=torch.int64),
             torch.ones(()),
-            torch.zeros(25, 10),
+            torch.zeros(25, 11),
         )
 
     def windows_at(self, rows):
@@ -141,7 +148,7 @@ class Trainer:
         return states, actions, rewards, state_of(*next_forecast, next_quoted, actions)
 
     def learn_policy(self, step):
-        slots = self.tree.sample()
+        slots = self.tree.sample(REPLAY_BATCH)
         drawn = self.tree.priorities[slots]
         importance = (drawn / drawn.min()) ** -(0.4 + 0.6 * (step / 1500).clamp_max(1))
         batch = [field[slots] for field in self.stored]
@@ -165,9 +172,11 @@ class Trainer:
         anchors = torch.randint(ROWS - WINDOW - 100, (BATCH, 1), device=step.device)
         rows = anchors + torch.arange(WINDOW, device=step.device)
         batch = self.windows_at(rows), self.labels[rows], self.row_weights[rows], self.bins[rows[:, -1]]
+        moves = self.mids[rows[..., None] + self.sides] - self.mids[rows][..., None]
+        side_moves = moves / (self.sigmas[rows][..., None] * self.sides.sqrt())
         learn = torch.func.grad(forecast_loss, has_aux=True)
         gradients, (losses, hidden, heads) = learn(
-            self.forecaster.weights, *batch, self.positive_weights, self.lambdas
+            self.forecaster.weights, *batch, side_moves, self.positive_weights, self.lambdas
         )
         transitions = self.act(hidden, heads, rows)
         policy_gradients, metrics = self.learn_policy(step)

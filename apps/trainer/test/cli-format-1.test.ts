@@ -1,8 +1,9 @@
 // Warpline 0.1 wrote these run folders, from files that the support code makes. They must always open.
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, readFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
+import { formatConfig } from '../src/config/load.ts';
 import { readRecord, writeRecord } from '../src/store/records.ts';
 import { expectFailure, readJson, succeed, warpline } from './support/cli.ts';
 import { cmeFile } from './support/cme.ts';
@@ -60,6 +61,15 @@ test('with its data, it is scored again: the same forecasts, and the corrected f
   expect(after.books[0].verdict.net + after.books[1].verdict.net).toBeLessThan(0);
   expect(readFileSync(`${folder}/fold-0/result-0.1.json`)).toEqual(stored);
   expect((await resume(folder)).stderr).toContain('already finished');
+});
+
+test('the command that started a run resumes it, although defaults have changed since', async () => {
+  const folder = await unpack('finished', 'same-command', tardis);
+  const { config } = await readRecord(`${folder}/run.json`);
+  const { mirror, weightDecay, ...given } = config.forecaster;
+  writeFileSync(path('given.toml'), formatConfig({ ...config, forecaster: given, features: {}, loss: {} }));
+  expect(await resume(folder, '--config', path('given.toml'))).toMatchObject({ code: 0 });
+  expect(readJson(folder, 'summary.json').importance.features).toHaveLength(64);
 });
 
 test('a model that was saved as flat stays flat', async () => {

@@ -13,21 +13,22 @@ import { predictBooks } from './books.ts';
 import type { Importance } from './results.ts';
 
 /** Rows are exchanged in runs of this many, so that a feature keeps its course in time. */
-const RUN_ROWS = 128;
+export const RUN_ROWS = 128;
 
-/** Measures each feature and each group of a forecaster, on evenly spread rows of a range. */
+/** Measures each feature and each group of a forecaster, on evenly spread rows of a range, unless they make only one run. */
 export async function measureImportance(
   snapshots: Snapshots,
   { forecaster, scaling }: Pick<Weights, 'forecaster' | 'scaling'>,
   range: TimeRange,
   settings: Pick<Config, 'forecaster' | 'validation' | 'fee'>,
   signal: AbortSignal,
-): Promise<Importance> {
+): Promise<Importance | undefined> {
   const { featureSet, horizons, device } = snapshots;
   const spans = thinSpans(
     cutSpans(findSpans(snapshots, range), RUN_ROWS),
     settings.validation.importanceRows,
   );
+  if (spans.length < 2) return undefined;
   const books = await readBookRows(snapshots, spans, settings.fee);
   const onePass = { spans, runRows: RUN_ROWS, maxRuns: spans.length };
   using predictor = new Predictor(snapshots, forecaster, scaling, settings.forecaster.window, onePass);
@@ -37,9 +38,10 @@ export async function measureImportance(
   using permuted = device.tensor('f32', features.shape);
   copy(features, original);
   // Each run takes the values of the one half the range away.
-  const half = Math.floor(spans.length / 2);
-  copy(original.rows(half), permuted.rows(0, spans.length - half));
-  copy(original.rows(0, half), permuted.rows(spans.length - half));
+  const [count] = features.shape;
+  const half = Math.floor(count / 2);
+  copy(original.rows(half), permuted.rows(0, count - half));
+  copy(original.rows(0, half), permuted.rows(count - half));
 
   const score = async (): Promise<(number | null)[]> => {
     const forecasts = await predictBooks(snapshots, { predict: () => predictor.forecast(runs) }, spans);

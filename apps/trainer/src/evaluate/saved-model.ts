@@ -69,7 +69,7 @@ export class SavedModel extends Resource {
   }
 
   /** Which features matter to the forecaster on its validation rows. */
-  importance(signal: AbortSignal): Promise<Importance> {
+  importance(signal: AbortSignal): Promise<Importance | undefined> {
     return measureImportance(
       this.snapshots,
       this.#weights,

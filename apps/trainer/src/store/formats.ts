@@ -50,7 +50,7 @@ export interface FoldResult extends FoldScore {
   readonly split: Readonly<Record<keyof Split, Period>>;
   /** In the order of `models`. */
   readonly outcomes: TrialRecord[];
-  /** Of the first trial. Format 1 has none. */
+  /** Of the first trial. Format 1 has none, and nor has a fold with very few validation rows. */
   readonly importance?: Importance;
 }
 

@@ -6,6 +6,7 @@ import { flatten } from '../config/table.ts';
 import { CHUNK_ROWS } from '../dataset/chunk-writer.ts';
 import { bytesPerSnapshot, LABEL_GROUPS } from '../dataset/snapshots.ts';
 import { UsageError } from '../errors.ts';
+import { RUN_ROWS } from '../evaluate/importance.ts';
 import type { FeatureSet } from '../features/feature-set.ts';
 import { workingBytes } from '../features/feature-writer.ts';
 import { featureCount } from '../features/selection.ts';
@@ -21,7 +22,7 @@ const FIXED_BYTES = 128 * 2 ** 20;
 const WEIGHT_COPIES = 24;
 const SELECT_LESS = 'Select less with --symbol, --from and --to';
 
-type MemorySettings = ModelSettings & Pick<Config, 'replay' | 'baseline'>;
+type MemorySettings = ModelSettings & Pick<Config, 'replay' | 'baseline' | 'validation'>;
 
 /** Whether a command trains a model, or only runs one. */
 export type Task = 'train' | 'predict';
@@ -40,9 +41,12 @@ function needsOf(settings: MemorySettings, task: Task): Need[] {
   const perRow = features + 3 * width + 2 * hidden + headCount(settings);
   const perDecision = 2 * state + 3 * policy.hidden;
   const weights = width * (features + window + 2 * hidden + headCount(settings)) + state * policy.hidden;
+  // Forecasts take two passes. Permuting features takes one of short runs, and two copies of its input.
+  const permuted = Math.ceil(settings.validation.importanceRows / RUN_ROWS) * (RUN_ROWS + window);
+  const passes = Math.max(2 * (PASS_ROWS + 2 * window) * perRow, permuted * (perRow + 2 * features));
   const predicting = [
     { floats: WEIGHT_COPIES * weights, keys: [...layers, 'policy.hidden'] },
-    { floats: 2 * (PASS_ROWS + 2 * window) * perRow, keys: layers },
+    { floats: passes, keys: layers },
     { floats: (PASS_ROWS / 8) * POSITIONS * perDecision, keys: ['forecaster.width', 'policy.hidden'] },
   ];
   if (task === 'predict') return predicting;

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from replay import PrefixSums, WideTree
 from timing import Variant
 
-ROWS, BATCH, WINDOW, INTERVAL, WIDTH, HIDDEN, WINNERS = 180_000, 128, 16, 10, 64, 128, 32
+ROWS, BATCH, WINDOW, INTERVAL, WIDTH, HIDDEN, WINNERS = 180_000, 128, 16, 10, 64, 128, 64
 FEATURES, DROPOUT, SIDE_HORIZONS = 128, 0.3, (1, 3, 5)
 SIDES = len(SIDE_HORIZONS)
 HORIZONS, BINS, STATE, CAPACITY, REPLAY_BATCH = 3, 11, 72, 65_536, 256
@@ -75,7 +75,7 @@ def forecast_loss(weights, windows, labels, row_weights, bins, side_moves, posit
     side_entropy = F.binary_cross_entropy_with_logits(side_direction, (side_moves > 0).float(), reduction="none")
     losses = [
         (cross_entropy * known * by_row).sum() / known.sum().clamp_min(1),
-        0.2 * F.binary_cross_entropy_with_logits(profitable, profits, by_row, pos_weight=positive_weights),
+        0.05 * F.binary_cross_entropy_with_logits(profitable, profits, by_row, pos_weight=positive_weights),
         (F.huber_loss(size, sizes, reduction="none") * by_row).mean(),
         -0.1 * (log_probs.gather(2, bins[..., None]) * by_row[:, -1:]).mean(),
         (direction.sigmoid().diff(dim=1).square().mean((0, 1)) * lambdas).sum(),
@@ -186,7 +186,7 @@ class Trainer:
             field[slots] = added
         self.tree.update(slots, self.largest.expand(BATCH))
 
-        self.forecaster.update(gradients, step, (1 / step).clamp_min(0.02), 0.005, 1)
+        self.forecaster.update(gradients, step, (1 / step).clamp_min(0.02), 0.005, 0.7)
         self.policy.update(policy_gradients, step, 0.02, 0.001, 0.1)
         non_finite = (~heads.isfinite()).sum().float()
         self.ring[self.steps % len(self.ring)] = torch.cat([losses, metrics, non_finite[None]])

@@ -21,6 +21,11 @@ export function decimal(value: number | null): string {
   return value?.toFixed(3) ?? UNKNOWN;
 }
 
+/** Four decimals, for differences between AUCs. */
+export function fineDecimal(value: number): string {
+  return (Number(value.toFixed(4)) + 0).toFixed(4);
+}
+
 /** One AUC at each horizon, as "0.731 / 0.728 / 0.680". */
 export function aucs<Key extends 'auc' | 'baselineAuc' | 'fillAuc' = 'auc'>(
   horizons: readonly Readonly<Record<NoInfer<Key>, number | null>>[],

@@ -22,7 +22,7 @@ beforeAll(async () => {
     '--set',
     'features.use=["pause", "spread"]',
     '--horizons',
-    '5,2s',
+    '5,1ns,2s',
   ];
   trained = await succeed(
     'train',
@@ -39,17 +39,22 @@ test("a user's feature carries the signal, and the report says so", () => {
   const { horizons, importance } = readJson(path('run', 'summary.json'));
   expect(horizons).toMatchObject([
     { horizon: 5, signal: true },
+    { horizon: '1ns', auc: null },
     { horizon: '2s', signal: true },
   ]);
-  expect(importance.features[0]).toMatchObject({ name: 'wholeImbalance', group: 'user', constant: false });
+  expect(importance.features[0]).toMatchObject({
+    name: 'wholeImbalance',
+    group: 'user',
+    deviation: expect.any(Number),
+  });
   expect(
     importance.groups.map(({ name, aucLoss }) => [name, aucLoss > 0.1, Math.abs(aucLoss) < 0.03]),
   ).toEqual([
     ['user', true, false],
     ['event', false, true],
   ]);
-  expect(trained.stderr).toMatch(/never vary in the training rows: stuck and spread/);
-  expect(trained.stdout).toMatch(/wholeImbalance +0\.\d+ +1 of 4\n *stuck +0\.0+ +never varies/);
+  expect(trained.stderr).toMatch(/no change in stuck and 1 built-in feature/);
+  expect(trained.stdout).toMatch(/wholeImbalance +0\.\d+ +1 of 4.*\n *stuck +0\.0+ +never varies +3\.00/);
   expect(readFileSync(path('run', 'report.html'), 'utf8')).toMatch(
     /<h2>Features<\/h2>.*wholeImbalance.*5% to 95%/s,
   );
@@ -69,7 +74,8 @@ test('the model names it and holds no code, so it runs only with the same defini
   expectFailure(missing, 2, /wholeImbalance and stuck is missing.*\n.*--features/);
   expectFailure(other, 2, /definition of wholeImbalance has changed since the model/);
   expectFailure(resumed, 2, /definition of wholeImbalance has changed since the run/);
+  expect(reworded.stderr).toMatch(/Warning: the code of wholeImbalance has changed/);
   expect(reworded.stdout).toMatch(
-    /^time,symbol,venue,p_up_5,p_up_2s,position\n.*,0\.\d{6},0\.\d{6},-?\d\n$/s,
+    /^time,symbol,venue,p_up_5,p_up_1ns,p_up_2s,position\n.*,0\.\d{6},0\.\d{6},-?\d\n$/s,
   );
 });

@@ -94,7 +94,7 @@ describeDevices('features', (device) => {
     ['all of them', features],
     [
       'some whose mirror images are not chosen',
-      { ...features, use: ['bidSize2', 'askMomentum1', 'flow1', 'askStep2'] },
+      { ...features, use: ['bidSize2', 'askMomentum1', 'flow1', 'askStep'] },
     ],
   ])('of the mirrored book are those of a file that holds it: %s', async (_, chosen) => {
     const settings = smallSettings({ features: chosen });

@@ -4,6 +4,7 @@ import { expect, test } from 'vitest';
 import { fitScaling } from '../src/dataset/fitting.ts';
 import { loadSnapshots } from '../src/dataset/load.ts';
 import { FeatureSet } from '../src/features/feature-set.ts';
+import { requireSameFeatures } from '../src/features/user-features.ts';
 import {
   mirroredRows,
   OPENING,
@@ -75,19 +76,21 @@ describeDevices("a user's features", (device) => {
   });
 
   test('read extra columns, which have no mirror image, and may be very small', async () => {
-    const user = { funding: (book) => 1e-9 * book.extra['funding rate'] };
+    const user = { funding: (book) => 1e-9 * book.extra['funding rate'] + 0 * book.extra.other };
     const { extraColumns, canMirror } = setOf(user);
-    expect([extraColumns, canMirror]).toEqual([['funding rate'], false]);
+    expect([extraColumns, canMirror]).toEqual([['funding rate', 'other'], false]);
     const withExtras = rows
       .filter(({ asks }) => asks.length > 0)
-      .map((row, at) => ({ ...row, extra: { other: 1, 'funding rate': at % 2 } }));
+      .map((row, at) => ({ ...row, extra: { other: 1e9, 'funding rate': at % 2 } }));
     const source = fromRows('rows', () => withExtras, { extraColumns: ['other', 'funding rate'] });
     using snapshots = await load(user, survey([source], { extraColumns }));
     expectClose(await snapshots.features[0].rows(0, 4).read(), [0, 1e-9, 0, 1e-9], { absolute: 1e-15 });
+    expect([...snapshots.roundedColumns]).toEqual(['other']);
     expectClose((await fitScaling(snapshots, [{ from: 0, to: 100 }])).scale, [2e9]);
   });
 
   let count = 0;
+  const earlier = (past) => past.previous(1);
   const firstAsk = rows[0].asks[0][0] / 0.25;
   test.each([
     [/flawed is not finite: it is Infinity in A at 2024-07-03T/, (book) => 1 / book.index],
@@ -95,7 +98,8 @@ describeDevices("a user's features", (device) => {
       /flawed is not finite: it is NaN in the mirror image of A/,
       (book) => Math.sqrt(book.index === 0 ? book.askPrice[0] - firstAsk : 1),
     ],
-    [/flawed is not finite.*\n.*same calls/, (book, past) => (book.spread === 0 ? past.previous(1) : 0)],
+    [/flawed is not finite.*\n.*same calls/, (book, past) => (book.spread === 0 ? earlier(past) : 0)],
+    [/flawed is not finite/, (book, past) => past.average(0 / book.index, { snapshots: 5 }) > 0],
     [/flawed failed on the data/, (book) => book.bidSize[book.spread === 0 ? book.index + 10 : 0]],
     [/cannot be compiled: Math.random.*\n.*in /, () => Math.random()],
     [/cannot be compiled: .*count/, () => count++],
@@ -109,8 +113,11 @@ test.each([
   [/past has no `next`/, (book, past) => past.next(book.mid)],
   [/must return one number, but returns an array/, (book) => book.bidSize],
   [/must return one number, but returns undefined/, (book) => book.bidSize[10]],
-  [/past.average needs a span/, (book, past) => past.average(book.mid, { seconds: 5 })],
-  [/past.decayedSum needs a time/, (book, past) => past.decayedSum(book.mid, 5)],
+  [/past.average needs a span/, (book, past) => past.average(book.mid)],
+  [/past.average takes .*For a time/, (book, past) => past.average(book.mid, { snapshots: 9, seconds: 5 })],
+  [/past.previous takes \(value\)/, (book, past) => past.previous(book.mid, 5)],
+  [/same calls/, (book, past) => (book.index > 1000 ? past.previous(book.mid) : past.previous(book.spread))],
+  [/past.decayedSum needs a time/, (book, past) => past.decayedSum(book.mid, { seconds: 0 })],
   [/can skip 0 to 3/, (book, past) => past.lastWhen(true, book.mid, { skip: -1 })],
   [/same calls/, (book, past) => book.isTrade && past.previous(book.mid)],
   [/same calls/, (book, past) => (book.isTrade ? past.previous(book.mid) : past.previous(book.spread))],
@@ -122,6 +129,13 @@ test.each([
   expect(() => setOf({ mine })).toThrow(message);
 });
 
+test('a change to how an extra price is compared with the book shows on the sample book', () => {
+  const sampleWith = (offset) =>
+    setOf({ basis: ({ extra, tick, mid }) => Math.max(-3, Math.min(3, extra.spot / tick - mid - offset)) })
+      .samples;
+  expect(() => requireSameFeatures('it', sampleWith(0), sampleWith(2))).toThrow(/basis has changed/);
+});
+
 test('the sample book, by which stored models know their features, never changes', () => {
   const everything = (book, past) =>
     past.average(book.mid + book.bidSize[3] + book.askPrice[9] + book.askRemoved[1] + book.tradeVolume, {
@@ -131,5 +145,5 @@ test('the sample book, by which stored models know their features, never changes
     book.timeOfDay +
     book.extra.x +
     past.usual.volatility;
-  expect(setOf({ everything }).samples.everything.at(-1)).toBeCloseTo(116690.813722, 5);
+  expect(setOf({ everything }).samples.everything.values.at(-1)).toBeCloseTo(1638301.755168, 5);
 });

@@ -79,6 +79,7 @@ export async function evaluate(
   const featureSet = await featuresOfModels(
     models.map(({ info }) => info),
     flags.features,
+    session,
   );
   await checkOutput(flags.output, config.data.files);
   if (ownTestRows) requireSavedFiles(config);

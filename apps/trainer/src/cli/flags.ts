@@ -40,7 +40,7 @@ export function horizonList(text: string): (number | string)[] {
       if (/^\d+$/.test(word)) return Number(word);
       if (isTime(word)) return word;
       throw new InvalidArgumentError(
-        'Give whole numbers of snapshots, such as 10,30,100, or times, such as 100ms,1s.',
+        'Give whole numbers of snapshots, such as 10,30,100, or times in ns, us, ms or s, such as 100ms,60s.',
       );
     });
 }

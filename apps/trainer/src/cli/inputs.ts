@@ -7,7 +7,7 @@ import { loadSnapshots } from '../dataset/load.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
 import { UsageError } from '../errors.ts';
 import { FeatureSet } from '../features/feature-set.ts';
-import { importFeatures, requireSameFeatures } from '../features/user-features.ts';
+import { importFeatures, requireSameFeatures, rewrittenNote } from '../features/user-features.ts';
 import { count, plural } from '../format.ts';
 import type { ModelInfo } from '../model/file.ts';
 import { requireRoom, requireRoomForModel, type Task } from '../train/memory.ts';
@@ -54,12 +54,15 @@ export function configForFiles(saved: Config, files: readonly string[], flags: S
 export async function featuresOfModels(
   models: readonly ModelInfo[],
   file: string | undefined,
+  { progress }: Session,
 ): Promise<FeatureSet> {
   const featureSet = FeatureSet.of(
     models[0].config.features,
     file === undefined ? {} : await importFeatures(file),
   );
   for (const { userFeatures } of models) requireSameFeatures('the model', userFeatures, featureSet.samples);
+  const note = rewrittenNote(models[0].userFeatures, featureSet.samples);
+  if (note) progress.say(note);
   return featureSet;
 }
 
@@ -139,5 +142,10 @@ export async function loadData(
     onProgress: progress.reading,
   });
   progress.say(`Loaded onto ${deviceName(device)}`);
+  for (const column of snapshots.roundedColumns) {
+    progress.say(
+      `Warning: the column ${printable(column)} has values above 16,777,216, and keeps only 7 digits of them. Put its differences in the table, if they matter`,
+    );
+  }
   return snapshots;
 }

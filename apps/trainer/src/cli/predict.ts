@@ -52,7 +52,7 @@ export async function predict(
   }
   const info = await readModelInfo(flags.model);
   const config = configForFiles(info.config, files, flags);
-  const featureSet = await featuresOfModels([info], flags.features);
+  const featureSet = await featuresOfModels([info], flags.features, session);
   await checkOutput(flags.output, [flags.model, ...files]);
   using device = openChosenDevice(config, 'predict');
   const survey = await surveyData(config, featureSet, session);

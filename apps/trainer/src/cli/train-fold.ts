@@ -5,7 +5,8 @@ import type { Snapshots } from '../dataset/snapshots.ts';
 import { periodOf, splitData } from '../dataset/splits.ts';
 import { SavedModel } from '../evaluate/saved-model.ts';
 import { heldOut, scoreFold } from '../evaluate/score-fold.ts';
-import { someOf } from '../format.ts';
+import { USER_GROUP } from '../features/selection.ts';
+import { list, plural } from '../format.ts';
 import { readModelInfo } from '../model/file.ts';
 import { describeStep } from '../report/terminal/results.ts';
 import { makeFolder, removeTemporaries } from '../store/files.ts';
@@ -59,12 +60,12 @@ async function trainSeed(
 /** Trains the trials that a fold still lacks, and gives the records of all. */
 async function finishTrials(run: Run, index: number): Promise<TrialRecord[]> {
   using fold = await Fold.fit(run.snapshots, index, run.config);
-  // The user's features come last, and are the ones to name first.
-  const constant = fold.constantFeatures(run.snapshots).reverse();
+  const constant = fold.constantFeatures(run.snapshots);
+  const own = constant.filter(({ group }) => group === USER_GROUP).map(({ name }) => name);
+  const builtIn =
+    constant.length > own.length ? [plural(constant.length - own.length, 'built-in feature')] : [];
   if (constant.length > 0)
-    run.progress.say(
-      `Fold ${index}: these features never vary in the training rows: ${someOf(constant, 12)}`,
-    );
+    run.progress.say(`Fold ${index}: the training rows show no change in ${list([...own, ...builtIn])}`);
   const records: TrialRecord[] = [];
   for (const seed of seedsOf(run.config)) {
     run.signal.throwIfAborted();

@@ -7,7 +7,7 @@ import type { Config } from '../config/schema.ts';
 import { splitData } from '../dataset/splits.ts';
 import { UsageError } from '../errors.ts';
 import { FeatureSet } from '../features/feature-set.ts';
-import { importFeatures, type UserFeatures } from '../features/user-features.ts';
+import { importFeatures, rewrittenNote, type UserFeatures } from '../features/user-features.ts';
 import { list } from '../format.ts';
 import { publish } from '../report/publish.ts';
 import { describeSummary } from '../report/terminal/results.ts';
@@ -87,7 +87,7 @@ export async function train(files: readonly string[], flags: TrainFlags, session
   const options = { resume: flags.resume ?? false, fold: flags.fold, userFeatures: featureSet.samples };
   if (!featureSet.canMirror)
     progress.say(
-      `The book is not mirrored, because features read the extra column ${list(featureSet.extraColumns)}`,
+      `The book is not mirrored, because features read extra columns: ${list(featureSet.extraColumns)}`,
     );
 
   using device = openChosenDevice(config, 'train');
@@ -97,6 +97,8 @@ export async function train(files: readonly string[], flags: TrainFlags, session
       `${folder.path} holds no run to resume. Check --out, or name the data to start one.`,
     );
   }
+  const note = saved && rewrittenNote(saved.userFeatures, featureSet.samples);
+  if (note) progress.say(note);
   const survey = await surveyData(config, featureSet, session);
   const snapshots = await loadData(device, survey, featureSet, config, 'train', session);
   for (const fold of folds) requireTrainable(snapshots, splitData(snapshots, config, fold), config);

@@ -7,9 +7,17 @@ export const FORMAT_1_SETTINGS: Table = {
     use: ['flow', 'deepFlow', 'imbalance', 'depth', 'momentum', 'averageFlow', 'event', 'regime'],
     precision: 'full',
   },
-  forecaster: { batch: 256, window: 32, mirror: 0.25, dropout: 0, learningRate: 0.001, weightDecay: 0.1 },
+  forecaster: {
+    batch: 256,
+    window: 32,
+    winners: 32,
+    mirror: 0.25,
+    dropout: 0,
+    learningRate: 0.001,
+    weightDecay: 0.1,
+  },
   labels: { sideHorizons: [] },
-  loss: { size: 0.2 },
+  loss: { profitable: 0.2, size: 0.2 },
 };
 
 /** Settings from format 1, with its 64 features named. */

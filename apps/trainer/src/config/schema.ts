@@ -160,7 +160,7 @@ const forecaster = z
     window: count(2048).default(16),
     width: count(MAX_UNITS).default(64),
     hidden: count(MAX_UNITS).default(128),
-    winners: count(MAX_UNITS).default(32),
+    winners: count(MAX_UNITS).optional(),
     boostStrength: nonNegative(80).default(0),
     boostPeriod: count(MAX_STEPS).default(1000),
     /** The least rate at which the averaged weights follow the live ones. */
@@ -170,15 +170,16 @@ const forecaster = z
     /** Whether every other training window is of that book. */
     mirrorTraining: z.boolean().default(false),
     /** The share of the features that a training window lacks. */
-    dropout: nonNegative(0.9).default(0.4),
-    ...optimizer(0.005, 1),
+    dropout: nonNegative(0.9).default(0.3),
+    ...optimizer(0.005, 0.7),
   })
-  .refine(({ winners, hidden }) => winners <= hidden, 'winners must not exceed hidden');
+  .refine(({ winners = 0, hidden }) => winners <= hidden, 'winners must not exceed hidden')
+  .transform((given) => ({ ...given, winners: given.winners ?? Math.min(64, given.hidden) }));
 
 /** Weights of the forecaster's losses, and of each regime's rows in them. */
 const loss = z.strictObject({
   direction: nonNegative().default(1),
-  profitable: nonNegative().default(0.2),
+  profitable: nonNegative().default(0.05),
   size: nonNegative().default(1),
   returnBin: nonNegative().default(0.1),
   /** Of each of the direction and the size at the side horizons. */

@@ -31,6 +31,6 @@ export async function requireFiniteFeatures({
   const where = `${column < mirrors.length ? '' : 'the mirror image of '}${printable(survey.books[book].name)}`;
   throw new UsageError(
     `The feature ${names[first + (column % mirrors.length)].name} is not finite: it is ${found[at]} in ${where} at ${formatTime(time)}.\n` +
-      'Guard its divisions and logarithms against 0, and any empty cells with Number.isNaN. It must also make the same calls of `past` at every snapshot.',
+      'Guard its divisions and logarithms against 0, and any blank cells with Number.isNaN. It is also NaN if it passes such a value to `past`, or does not make the same calls of `past` at every snapshot.',
   );
 }

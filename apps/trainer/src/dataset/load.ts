@@ -49,6 +49,10 @@ async function readBooks(
     writer.write(chunk);
     snapshots.calendar.add(chunk);
     snapshots.feedDelays.add(chunk);
+    for (let at = 0; at < chunk.extra.length; at++) {
+      if (Math.abs(chunk.extra[at]) > 2 ** 24)
+        snapshots.roundedColumns.add(survey.extraColumns[at % survey.extraColumns.length]);
+    }
   }
   using rules = device.from(
     Uint8Array.from(survey.series, (series) => Number(fillsInForce(series, settings.fill))),

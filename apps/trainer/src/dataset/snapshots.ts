@@ -76,6 +76,8 @@ export const inTicks = (price: number, { openingTick }: Series): number =>
 /** A survey's snapshots on a device. `loadSnapshots` allocates the columns and fills them. */
 export class Snapshots extends Resource {
   readonly columns = {} as Columns;
+  /** The extra columns whose values are so large that f32 cannot hold each whole number. */
+  readonly roundedColumns = new Set<string>();
   readonly calendar: TradingCalendar;
   readonly feedDelays: FeedDelays;
   /** A tensor for each block of the feature set. A fold's scaling is applied as windows are gathered. */

@@ -51,14 +51,16 @@ export async function measureImportance(
     );
   };
   const intact = await score();
-  const scale = await scaling.scale.read();
+  const scored = [...intact.keys()].filter((column) => intact[column] !== null);
+  if (scored.length === 0) return undefined;
+  const [shift, scale] = [await scaling.shift.read(), await scaling.scale.read()];
   const aucLoss = async (from: number, to: number): Promise<number> => {
     signal.throwIfAborted();
     if (scale.subarray(from, to).every((factor) => factor === 0)) return 0;
     copy(permuted.columns(from, to), features.columns(from, to));
     const aucs = await score();
     copy(original.columns(from, to), features.columns(from, to));
-    return mean(aucs.map((auc, column) => (intact[column] ?? 0) - (auc ?? 0)));
+    return mean(scored.map((column) => Number(intact[column]) - Number(aucs[column])));
   };
 
   const { names } = featureSet;
@@ -71,7 +73,12 @@ export async function measureImportance(
     });
   }
   for (const [at, feature] of names.entries())
-    importance.features.push({ ...feature, aucLoss: await aucLoss(at, at + 1), constant: scale[at] === 0 });
+    importance.features.push({
+      ...feature,
+      aucLoss: await aucLoss(at, at + 1),
+      mean: shift[at],
+      deviation: scale[at] === 0 ? 0 : 1 / scale[at],
+    });
   return importance;
 }
 

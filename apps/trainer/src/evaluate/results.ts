@@ -82,8 +82,12 @@ export interface FoldScore {
 export interface Importance {
   readonly rows: number;
   readonly groups: { readonly name: string; readonly aucLoss: number }[];
-  /** A `constant` feature never varies in the training rows. */
-  readonly features: (FeatureName & { readonly aucLoss: number; readonly constant: boolean })[];
+  /** Each with its mean and its standard deviation in the training rows, which is 0 if it never varies there. */
+  readonly features: (FeatureName & {
+    readonly aucLoss: number;
+    readonly mean: number;
+    readonly deviation: number;
+  })[];
 }
 
 /** The answers to the two questions, for one book or for all together. */

@@ -63,6 +63,11 @@ function describeSignal(horizons: readonly EnsembleHorizon[], { deviations, minB
       (scores) => `Logistic regression does find one ${at(scores)}.`,
     ),
     ...about(
+      (score) => score.movedRows === 0,
+      (scores) =>
+        `There is no AUC ${at(scores)}, because the mid did not both rise and fall within that span. Try a longer one.`,
+    ),
+    ...about(
       (score) => score.tooShort,
       (scores) =>
         `It takes ${minBlocks} blocks of test rows to judge a signal, and ${at(scores)} the data is too short: ` +

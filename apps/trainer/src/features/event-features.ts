@@ -42,15 +42,15 @@ const trades = (): Definition[] => [
 ];
 
 const quotes = (): Definition[] => [
-  ...[0, 1].flatMap((skip) =>
-    bothSides(`Step${skip + 1}`, (book, past) =>
-      inVolatility(past.lastWhen(bidStep(book, past) !== 0, bidStep(book, past), { skip }), past),
-    ),
+  ...bothSides('Step', (book, past) =>
+    inVolatility(past.lastWhen(bidStep(book, past) !== 0, bidStep(book, past)), past),
   ),
   ...bothSides('StepSnapshots', (book, past) => Math.log1p(past.snapshotsSince(bidStep(book, past) !== 0))),
   ...bothSides('StepSeconds', (book, past) => logSeconds(past.secondsSince(bidStep(book, past) !== 0))),
-  ...bothSides('Advances', (book, past) => past.average(bidStep(book, past) > 0, { snapshots: 16 })),
-  ...bothSides('Retreats', (book, past) => past.average(bidStep(book, past) < 0, { snapshots: 16 })),
+  ...[4, 16].flatMap((snapshots) =>
+    bothSides(`Advances${snapshots}`, (book, past) => past.average(bidStep(book, past) > 0, { snapshots })),
+  ),
+  ...bothSides('Retreats16', (book, past) => past.average(bidStep(book, past) < 0, { snapshots: 16 })),
 ];
 
 const netOrders = ({ bidAdded, bidRemoved }: Book): number =>

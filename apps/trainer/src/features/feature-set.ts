@@ -9,6 +9,7 @@ import { builtInFeatures, chosenFeatures, type FeatureName, USER_GROUP } from '.
 import { isSame, trace } from './trace.ts';
 import {
   type FeatureSamples,
+  sampleOf,
   sampleWithExtras,
   traceUserFeature,
   type UserFeatures,
@@ -65,7 +66,7 @@ export class FeatureSet {
     const missing = userNames.filter((name) => !Object.hasOwn(user, name));
     if (missing.length > 0) {
       throw new UsageError(
-        `The definition of the feature ${someOf(missing)} is missing.\nGive --features the file that defines it.`,
+        `The definition of ${someOf(missing)} is missing.\nGive --features the file of your own features.`,
       );
     }
 
@@ -81,17 +82,13 @@ export class FeatureSet {
 
     const traces = userNames.map((name) => traceUserFeature(name, user[name], this.#moments, this.#usual));
     for (const name of userNames) traceUserFeature(name, user[name], this.#mirrored, this.#usual);
-    this.samples = Object.fromEntries(
-      traces.map(({ values }, at) => [
-        userNames[at],
-        values.map((value) => (Number.isFinite(value) ? value : null)),
-      ]),
-    );
+    this.samples = Object.fromEntries(userNames.map((name, at) => [name, sampleOf(user[name], traces[at])]));
     this.extraColumns = [...this.#extraColumns].sort();
 
     const userColumns = traces.map(({ recurrences }, at) => ({
       compute: user[userNames[at]],
       mirrored: false,
+      mayNest: true,
       recurrences,
     }));
     this.blocks = [
@@ -130,7 +127,7 @@ export class FeatureSet {
   ): { column: Column; values: readonly number[] } {
     const moments = (mirrored ? this.#mirrored : this.#moments).slice(0, rows);
     const { values, recurrences } = trace(compute, moments, this.#usual);
-    return { column: { compute, mirrored, recurrences }, values };
+    return { column: { compute, mirrored, recurrences, mayNest: false }, values };
   }
 
   // In the mirrored book, a built-in feature is its twin on the other side, or else the sample book shows which feature

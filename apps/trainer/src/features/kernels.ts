@@ -4,13 +4,15 @@
 import { type KernelOptions, type Rowwise, rowwise, scan } from '@warpline/kernel';
 import { cached } from '../kernel-cache.ts';
 import { type Book, levelsOf, type Moment, mirror } from './book.ts';
-import { advance, type Feature, pastOf, type Recurrence, skipOf, type Usual } from './past.ts';
+import { advance, type Feature, nextState, pastOf, type Recurrence, skipOf, type Usual } from './past.ts';
 
 /** A feature of the book or of the mirrored book, with its calls of `past`. */
 export interface Column {
   readonly compute: Feature;
   readonly mirrored: boolean;
   readonly recurrences: readonly Recurrence[];
+  /** Whether a call may depend on an earlier one, so that each needs a stage. No built-in feature's does. */
+  readonly mayNest: boolean;
 }
 
 /** A column with the places of its recurrences' results in `recalled`. */
@@ -42,29 +44,32 @@ interface View {
   readonly recalled: Numbers;
 }
 
-/** A column's value, and what goes into its call number `wanted`. Only the calls before that one have results yet. */
+/** A column's value, and what goes into each of its calls. Only the first `known` calls have results yet. */
 function run(
-  { compute, mirrored, recurrences, slots }: Placed,
+  { compute, mirrored, recurrences, mayNest, slots }: Placed,
   view: View,
-  wanted: number,
-): { value: number; keep: number; add: number } {
-  const result = { value: 0, keep: 0, add: 0 };
-  let [calls, isAsTraced] = [0, true];
+  known: number,
+): { value: number; keep: number[]; add: number[] } {
+  const result = { value: 0, keep: recurrences.map(() => 0), add: recurrences.map(() => 0) };
+  let [calls, isSound] = [0, true];
   const moment = mirrored ? view.mirrored : view.direct;
   const past = pastOf(moment, view.usual, ({ kind, setting }, keep, add) => {
     const call = calls++;
-    if (call >= slots.length) return Number.NaN;
-    isAsTraced &&= kind === recurrences[call].kind && setting === recurrences[call].setting;
-    if (call === wanted) [result.keep, result.add] = [keep, add];
-    return call < wanted ? view.recalled[slots[call]] : add;
+    if (call >= recurrences.length) return Number.NaN;
+    isSound &&= kind === recurrences[call].kind && setting === recurrences[call].setting;
+    // A NaN would stay in a sum for good, and a comparison could hide it.
+    if (mayNest) isSound &&= Number.isFinite(add);
+    result.keep[call] = keep;
+    result.add[call] = add;
+    return call < known ? view.recalled[slots[call]] : add;
   });
   const value = Number(compute(moment.book, past));
-  result.value = isAsTraced && calls === slots.length ? value : Number.NaN;
+  result.value = isSound && calls === recurrences.length ? value : Number.NaN;
   return result;
 }
 
 const valuesOf = (columns: readonly Placed[], view: View): number[] =>
-  columns.map((column) => run(column, view, column.slots.length).value);
+  columns.map((column) => run(column, view, column.recurrences.length).value);
 
 function viewOf(row: Row, usualColumns: readonly Placed[], extraColumns: readonly string[]): View {
   const book = {
@@ -87,19 +92,30 @@ function viewOf(row: Row, usualColumns: readonly Placed[], extraColumns: readonl
   return { ...view, usual: { size, spread, volatility } };
 }
 
-/** Runs recurrences, each in a lane of its own. */
-export const recur = scan(
+/** Runs recurrences, each in a lane of its own. Its steps cannot overlap, so they must be as short as can be. */
+export const recur = scan(({ latest }: { latest: number }, { keep, add }: { keep: number; add: number }) => {
+  const next = nextState(latest, keep, add);
+  return { state: { latest: next }, recalled: next };
+}, cached('recur'));
+
+/** The same, where some results are earlier states. */
+export const recurWithHistory = scan(
   ({ history, skip }: { history: number[]; skip: number }, { keep, add }: { keep: number; add: number }) => {
     const next = advance(history, keep, add);
     return { state: { history: next, skip }, recalled: next[skip] };
   },
-  cached('recur'),
+  cached('recurWithHistory'),
 );
+
+/** Which of a column's calls a stage serves. */
+const callsIn = (stage: number, { recurrences, mayNest }: Column): number[] =>
+  [...recurrences.keys()].filter((call) => stage === (mayNest ? call : 0));
 
 /** A stage fills the slots from `from` up to `to`. */
 interface Stage {
   readonly from: number;
   readonly to: number;
+  readonly needsHistory: boolean;
   readonly kernel: Rowwise<Row, { keep: number[]; add: number[] }>;
 }
 
@@ -134,10 +150,10 @@ export class FeatureKernels {
 
     this.#addStage(usual, 0, usual, extraColumns);
     const all = [...regime, ...blocks.flat()];
-    for (let call = 0; all.some(({ recurrences }) => call < recurrences.length); call++) {
+    for (let stage = 0; all.some((column) => callsIn(stage, column).length > 0); stage++) {
       this.#addStage(
-        all.filter(({ recurrences }) => call < recurrences.length),
-        call,
+        all.filter((column) => callsIn(stage, column).length > 0),
+        stage,
         usual,
         extraColumns,
       );
@@ -167,20 +183,35 @@ export class FeatureKernels {
 
   #addStage(
     columns: readonly Placed[],
-    call: number,
+    stage: number,
     usual: readonly Placed[],
     extraColumns: readonly string[],
   ): void {
     const from = this.skips.length;
-    for (const { slots, recurrences } of columns) slots.push(this.skips.push(skipOf(recurrences[call])) - 1);
+    const calls = columns.map((column) => callsIn(stage, column));
+    for (const [at, { slots, recurrences }] of columns.entries()) {
+      for (const call of calls[at]) slots.push(this.skips.push(skipOf(recurrences[call])) - 1);
+    }
     const kernel = rowwise(
       (row: Row) => {
         const view = viewOf(row, usual, extraColumns);
-        const calls = columns.map((column) => run(column, view, call));
-        return { keep: calls.map(({ keep }) => keep), add: calls.map(({ add }) => add) };
+        const [keep, add]: number[][] = [[], []];
+        for (let at = 0; at < columns.length; at++) {
+          const result = run(columns[at], view, stage);
+          for (const call of calls[at]) {
+            keep.push(result.keep[call]);
+            add.push(result.add[call]);
+          }
+        }
+        return { keep, add };
       },
       this.#options(`stage ${from}`),
     );
-    this.stages.push({ from, to: this.skips.length, kernel });
+    this.stages.push({
+      from,
+      to: this.skips.length,
+      needsHistory: this.skips.slice(from).some((skip) => skip > 0),
+      kernel,
+    });
   }
 }

@@ -41,12 +41,16 @@ export type Recall = (recurrence: Recurrence, keep: number, add: number) => numb
 /** A recurrence holds its state, and the states that it had before it was last replaced. */
 export const HISTORY = 4;
 
+/** A recurrence's state after one more snapshot. One that is replaced leaves no trace, even if it is NaN. */
+export const nextState = (state: number, keep: number, add: number): number =>
+  (keep === 0 ? 0 : keep * state) + add;
+
 /** A recurrence's history after one more snapshot. */
 export function advance(history: readonly number[], keep: number, add: number): number[] {
   const [state, first, second, third] = history;
   const isReplaced = keep === 0;
   return [
-    isReplaced ? add : keep * state + add,
+    nextState(state, keep, add),
     isReplaced ? state : first,
     isReplaced ? first : second,
     isReplaced ? second : third,

@@ -8,6 +8,9 @@ export const SAMPLE_ROWS = 200;
 /** The price about which it is mirrored. */
 export const SAMPLE_ORIGIN = 10_000;
 
+/** Its tick, in price units. */
+export const SAMPLE_TICK = 0.01;
+
 /** Draws numbers from 0 up to 1, which depend only on the seed. */
 export function uniformDraws(seed: string, count: number): number[] {
   const bytes = createHash('shake256', { outputLength: 4 * count })
@@ -17,7 +20,9 @@ export function uniformDraws(seed: string, count: number): number[] {
 }
 
 /** The snapshots. `extra` gives the extra columns of a row. */
-export function sampleBook(extra: (row: number) => Readonly<Record<string, number>> = () => ({})): Moment[] {
+export function sampleBook(
+  extra: (row: number, mid: number) => Readonly<Record<string, number>> = () => ({}),
+): Moment[] {
   const draws = uniformDraws('sample book', 128 * SAMPLE_ROWS).values();
   const uniform = (): number => draws.next().value as number;
   const below = (bound: number): number => Math.floor(bound * uniform());
@@ -51,7 +56,7 @@ export function sampleBook(extra: (row: number) => Readonly<Record<string, numbe
     const clock = { index, time, elapsed, timeOfDay: 432 * index };
     const trade = { tradeVolume, isTrade: tradeVolume !== 0 };
     return {
-      book: { ...now, ...changes, ...clock, ...trade, tick: 0.01, extra: extra(index) },
+      book: { ...now, ...changes, ...clock, ...trade, tick: SAMPLE_TICK, extra: extra(index, now.mid) },
       before: earlier,
     };
   });

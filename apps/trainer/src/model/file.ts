@@ -29,7 +29,13 @@ const description = z.object({
 /** How to read each format's description. In format 1, a model traded only if it had passed a test on validation rows. */
 const FORMATS = {
   [MODEL_KEY]: description
-    .extend({ flat: z.boolean(), userFeatures: z.record(z.string(), z.array(z.number().nullable())) })
+    .extend({
+      flat: z.boolean(),
+      userFeatures: z.record(
+        z.string(),
+        z.object({ values: z.array(z.number().nullable()), textSha256: z.string() }),
+      ),
+    })
     .transform((info) => ({ ...info, format: 2 as const })),
   'model.1': description
     .extend({ config: z.preprocess(migrateSettings, configSchema), gate: z.object({ trades: z.boolean() }) })

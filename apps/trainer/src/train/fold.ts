@@ -6,6 +6,7 @@ import type { Snapshots } from '../dataset/snapshots.ts';
 import { findSpans, type Rows, type Span } from '../dataset/spans.ts';
 import { type Split, splitData } from '../dataset/splits.ts';
 import { UsageError } from '../errors.ts';
+import type { FeatureName } from '../features/selection.ts';
 import { count } from '../format.ts';
 import type { ModelSettings } from '../model/networks.ts';
 import { Weights } from '../model/weights.ts';
@@ -29,6 +30,13 @@ export function requireTrainable(snapshots: Snapshots, split: Split, settings: W
   const longest = (spans: readonly Rows[]): number =>
     spans.reduce((max, { from, to }) => Math.max(max, to - from), 0);
 
+  for (const part of ['train', 'validation', 'test'] as const) {
+    const spans = findSpans(snapshots, split[part]);
+    if (longest(spans) <= horizon || spans.some(({ from, labelsEnd }) => labelsEnd > from)) continue;
+    throw new UsageError(
+      `The data is too short. In ${part === 'train' ? 'training' : part}, no series lasts for the horizon ${settings.horizons.at(-1)}.\nGive longer series, or lower --horizons or --folds.`,
+    );
+  }
   const usable = longest(
     findSpans(snapshots, split.train).map((span) => usableRows(snapshots, span, settings)),
   );
@@ -36,14 +44,8 @@ export function requireTrainable(snapshots: Snapshots, split: Split, settings: W
     refuse('training', usable, rowsPerExample(settings), 'Give more data, or lower --horizons or --latency');
   }
   for (const part of ['validation', 'test'] as const) {
-    const spans = findSpans(snapshots, split[part]);
-    const rows = longest(spans);
+    const rows = longest(findSpans(snapshots, split[part]));
     if (rows <= horizon) refuse(part, rows, horizon + 1, 'Give more data, or lower --horizons or --folds');
-    if (spans.every(({ from, labelsEnd }) => labelsEnd === from)) {
-      throw new UsageError(
-        `The data is too short. In ${part}, no series lasts for the horizon ${settings.horizons.at(-1)}.\nGive more data, or lower --horizons or --folds.`,
-      );
-    }
   }
 }
 
@@ -70,10 +72,10 @@ export class Fold extends Resource implements FoldFit {
     );
   }
 
-  /** The names of the features that never vary in the training rows. */
-  constantFeatures({ featureSet }: Snapshots): string[] {
+  /** The features that never vary in the training rows. */
+  constantFeatures({ featureSet }: Snapshots): FeatureName[] {
     const scale = this.weights.scaling.scale.readSync();
-    return featureSet.names.filter((_, at) => scale[at] === 0).map(({ name }) => name);
+    return featureSet.names.filter((_, at) => scale[at] === 0);
   }
 
   /** Fits the scaling, the base rates and the baseline. */

@@ -11,12 +11,16 @@ import type { Windows } from './windows.ts';
 /** The settings that the forecaster's losses depend on. */
 export type ObjectiveSettings = Pick<Config, 'horizons' | 'labels' | 'forecaster' | 'loss'>;
 
+/** Horizons in time can lie a million times apart, and such a weight would freeze the longer forecast. */
+const MAX_TIME_FACTOR = 10;
+
 /** The weight of smoothness at each horizon: a longer forecast should change more slowly. */
 export function smoothnessLambdas({ horizons, loss }: Pick<Config, 'horizons' | 'loss'>): Float32Array {
   const lengthOf = (horizon: Horizon): number => snapshotsOf(horizon) + nanosecondsOf(horizon);
   return Float32Array.from(horizons, (horizon) => {
     const [shortest] = horizons.filter((other) => typeof other === typeof horizon);
-    return (loss.smoothness * lengthOf(horizon)) / lengthOf(shortest);
+    const limit = typeof horizon === 'number' ? Infinity : MAX_TIME_FACTOR * lengthOf(shortest);
+    return (loss.smoothness * Math.min(lengthOf(horizon), limit)) / lengthOf(shortest);
   });
 }
 

@@ -15,12 +15,12 @@ export function referenceEventFeatures(books, sigma) {
   const rows = [...books.keys()];
   const before = (row) => Math.max(row - 1, 0);
   const seconds = (from, to) => Number(books[to].time - books[from].time) / 1e9;
-  // For each row, the last row at which a condition held, or the one before that.
-  const latest = (holds, skip = 0) => {
+  // For each row, the last row at which a condition held.
+  const latest = (holds) => {
     const found = [];
     return rows.map((row) => {
       if (holds(row)) found.push(row);
-      return found.at(-1 - skip);
+      return found.at(-1);
     });
   };
   const secondsSince = (holds) => latest(holds).map((at = 0, row) => log(seconds(at, row) + 1e-4));
@@ -50,15 +50,18 @@ export function referenceEventFeatures(books, sigma) {
     };
     lostBest[side] = changes.Removed.map(([best]) => best);
     const own = {
-      Step1: latest(step).map((at, row) => asinh(step(at ?? 0) / sigma[row])),
-      Step2: latest(step, 1).map((at, row) => asinh(step(at ?? 0) / sigma[row])),
+      Step: latest(step).map((at, row) => asinh(step(at ?? 0) / sigma[row])),
+      Advances4: ema(
+        rows.map((row) => step(row) > 0),
+        4,
+      ),
       StepSnapshots: snapshotsSince(step),
       StepSeconds: secondsSince(step),
-      Advances: ema(
+      Advances16: ema(
         rows.map((row) => step(row) > 0),
         16,
       ),
-      Retreats: ema(
+      Retreats16: ema(
         rows.map((row) => step(row) < 0),
         16,
       ),

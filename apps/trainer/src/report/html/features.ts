@@ -1,6 +1,6 @@
 import type { Importance } from '../../evaluate/results.ts';
 import { USER_GROUP } from '../../features/selection.ts';
-import { list, plural } from '../../format.ts';
+import { fineDecimal, list, plural } from '../../format.ts';
 import { type Content, html, type Markup, panel, table } from './markup.ts';
 
 const TOP_FEATURES = 12;
@@ -9,7 +9,7 @@ const TOP_FEATURES = 12;
 function lossCells(aucLoss: number, largest: number): Content[] {
   const share = largest > 0 ? Math.max(aucLoss, 0) / largest : 0;
   return [
-    aucLoss.toFixed(4).replace(/^-(?=[0.]+$)/, ''),
+    fineDecimal(aucLoss),
     html`<svg class="scale" height="12" aria-hidden="true"><line class="range" x1="0" x2="${(100 * share).toFixed(1)}%" y1="6" y2="6"/></svg>`,
   ];
 }
@@ -26,7 +26,7 @@ export function renderImportance({ rows, groups, features }: Importance): Markup
     features.filter(({ group }) => group === name).length,
     ...lossCells(aucLoss, groups[0].aucLoss),
   ]);
-  const constant = features.filter((feature) => feature.constant).map(({ name }) => name);
+  const constant = features.filter((feature) => feature.deviation === 0).map(({ name }) => name);
   return html`<section id="features">
     <h2>Features</h2>
     <p class="note">Each figure is the AUC that is lost, on average over the horizons, when a feature or a whole group is

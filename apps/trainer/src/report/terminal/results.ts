@@ -1,6 +1,6 @@
 import type { EnsembleHorizon, HorizonScore, ModelScore, PooledBook } from '../../evaluate/results.ts';
 import { USER_GROUP } from '../../features/selection.ts';
-import { aucs, count, decimal, interval, list, money } from '../../format.ts';
+import { amount, aucs, count, decimal, fineDecimal, interval, list, money } from '../../format.ts';
 import type { Summary } from '../../store/formats.ts';
 import type { MetricsRow } from '../../train/metrics-row.ts';
 import { table } from './text.ts';
@@ -94,18 +94,19 @@ function runTable({ runs }: Summary): string {
 const LEADING_GROUPS = 4;
 
 /** The groups of features that matter most, and where the user's own rank. */
-function importanceLines({ importance }: Summary): string[] {
+function importanceLines({ importance, verdict }: Summary): string[] {
   if (importance === null) return [];
   const { groups, features } = importance;
   const leading = groups.slice(0, LEADING_GROUPS).map(({ name, aucLoss }) => `${name} (${decimal(aucLoss)})`);
-  const own = features.flatMap(({ name, group, aucLoss, constant }, rank) =>
-    group === USER_GROUP
-      ? [[name, aucLoss.toFixed(4), constant ? 'never varies' : `${rank + 1} of ${features.length}`]]
-      : [],
-  );
+  const own = features.flatMap(({ name, group, aucLoss, mean, deviation }, rank) => {
+    const place = deviation === 0 ? 'never varies' : `${rank + 1} of ${features.length}`;
+    return group === USER_GROUP ? [[name, fineDecimal(aucLoss), place, amount(mean), amount(deviation)]] : [];
+  });
+  const sentence = `The groups of features that matter most, by the validation AUC lost when they are permuted: ${list(leading)}.`;
   return [
-    `The groups of features that matter most, by the validation AUC lost when they are permuted: ${list(leading)}.`,
-    ...(own.length > 0 ? [table(['Your feature', 'AUC lost', 'Rank'], own)] : []),
+    // Without a signal, the figures are noise.
+    ...(verdict.signal ? [sentence] : []),
+    ...(own.length > 0 ? [table(['Your feature', 'AUC lost', 'Rank', 'Mean', 'Deviation'], own)] : []),
   ];
 }
 

@@ -5,8 +5,8 @@ import { InputError } from './errors.ts';
 import type { ColumnMessage } from './parquet/column-threads.ts';
 import { readColumns } from './parquet/read-columns.ts';
 
-/** A page is decoded all at once, and the blocks that are sent ahead keep the main thread busy meanwhile. */
-const BLOCKS_AHEAD = 16;
+/** The blocks that are sent ahead keep the main thread busy while a page is unpacked. */
+const BLOCKS_AHEAD = 8;
 
 const parent = parentPort as MessagePort;
 const taken = on(parent, 'message');

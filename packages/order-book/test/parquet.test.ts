@@ -46,6 +46,17 @@ test.each([
   expect((await survey([fileOf(file)])).fingerprint).toBe((await survey([fileOf(text(table))])).fingerprint);
 });
 
+test('a compressed column of empty cells has a dictionary of no bytes', async () => {
+  const columnData = Object.entries({ bid1: 1, bid_size1: 1, ask1: 2, ask_size1: 1, signal: null }).map(
+    ([name, value]) => ({ name, type: 'DOUBLE', data: [value], encoding: 'RLE_DICTIONARY' }),
+  );
+  const file = write([{ name: 'time', type: 'INT64', data: [OPEN] }, ...columnData], {
+    codec: 'GZIP',
+    compressors: { GZIP: gzipSync },
+  });
+  expect((await survey([fileOf(file)])).snapshots).toBe(1);
+});
+
 test('timestamps keep their nanoseconds, and decimals their value', async () => {
   const decimal = [{ type: 'INT32', converted_type: 'DECIMAL', scale: 2, precision: 6 }, [1.25, 1.75]];
   const { data, snapshots } = await load(

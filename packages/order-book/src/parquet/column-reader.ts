@@ -4,8 +4,9 @@ import type { ColumnMetaData, PageHeader, SchemaElement } from 'hyparquet';
 import { limitError } from '../errors.ts';
 import { LIMITS } from '../limits.ts';
 import { type ParquetColumn, readBytes } from './footer.ts';
+import { IndexedPage } from './indexed-page.ts';
 import type { Library } from './library.ts';
-import { allocate, copyRows, type Indices, type Page, toValues, type Values } from './values.ts';
+import { join, narrow, type Page, toValues, type Values, withEmptyCell } from './values.ts';
 
 type Decoder = Parameters<Library['readPage']>[2];
 
@@ -24,8 +25,8 @@ export class ColumnReader {
   /** The file's bytes from `position` on, as far as they were read. */
   private buffered = new Uint8Array(0);
   private dictionary: Values | undefined;
-  private page: Page = { values: [], length: 0 };
-  private row = 0;
+  private page!: Page;
+  private pageRowsLeft = 0;
 
   constructor(
     private readonly library: Library,
@@ -36,15 +37,15 @@ export class ColumnReader {
 
   /** Reads the next values. */
   async read(count: number): Promise<Values> {
-    const values = allocate(this.column.storage, count);
-    for (let filled = 0; filled < count; ) {
-      if (this.row === this.page.length) await this.readPage();
-      const taken = Math.min(count - filled, this.page.length - this.row);
-      if (taken > 0) copyRows(this.page, this.row, taken, values, filled);
-      this.row += taken;
-      filled += taken;
+    const parts: Values[] = [];
+    for (let left = count; left > 0; ) {
+      while (this.pageRowsLeft === 0) await this.readPage();
+      const taken = Math.min(left, this.pageRowsLeft);
+      parts.push(this.page.take(taken));
+      this.pageRowsLeft -= taken;
+      left -= taken;
     }
-    return values;
+    return join(parts);
   }
 
   private startChunk(): void {
@@ -107,34 +108,58 @@ export class ColumnReader {
 
   private async readPage(): Promise<void> {
     while (this.rowsLeft === 0) this.startChunk();
-    const { library, column } = this;
+    const { library } = this;
     const start = { view: await this.peek(READ_BYTES / 4), offset: 0 };
     const header = library.parquetHeader(start);
     this.skip(start.offset);
     const data = header.data_page_header ?? header.data_page_header_v2;
     this.checkSizes(header, data?.num_values ?? 0);
-    const reader = { view: await this.peek(header.compressed_page_size), offset: 0 };
-    if (
-      header.crc !== undefined &&
-      crc32(this.buffered.subarray(0, header.compressed_page_size)) !== header.crc >>> 0
-    )
+    await this.peek(header.compressed_page_size);
+    const stored = this.buffered.subarray(0, header.compressed_page_size);
+    if (header.crc !== undefined && crc32(stored) !== header.crc >>> 0)
       throw new Error('its checksum does not match');
-    this.skip(header.compressed_page_size);
+    this.skip(stored.length);
 
-    // Without its annotations, the library leaves a timestamp as an integer and a dictionary's indices as they are.
+    if (!data) this.dictionary = withEmptyCell(this.narrowed(this.decode(stored, header).slice()));
+    else if (data.encoding.endsWith('_DICTIONARY')) this.page = this.indexedPage(stored, header);
+    else this.page = this.plainPage(this.decode(stored, header), data.num_values);
+    this.pageRowsLeft = data?.num_values ?? 0;
+  }
+
+  /** Decodes a dictionary, or a page that uses none. */
+  private decode(stored: Uint8Array, header: PageHeader): Values {
+    const { library, column } = this;
+    // Without its annotations, the library leaves a timestamp as an integer.
     const { element } = column.schemaPath[1];
     const plain = { name: element.name, type: element.type, type_length: element.type_length };
-    const typed = this.decoder(column.timestamp ? plain : element);
-    const isIndexed = data?.encoding.endsWith('_DICTIONARY');
-    const decoder = isIndexed ? { ...typed, element: { ...plain, type: 'INT32' as const } } : typed;
-    const decoded = library.readPage(reader, header, decoder, undefined, 0).data ?? [];
-    if (!data) {
-      this.dictionary = toValues(column.storage, library.convert(decoded, typed));
-      return;
-    }
-    const values = isIndexed ? this.dictionary : toValues(column.storage, decoded);
-    if (!values || decoded.length !== data.num_values) throw new Error('a page lacks some of its values');
-    this.page = { values, indices: isIndexed ? (decoded as Indices) : undefined, length: decoded.length };
-    this.row = 0;
+    const decoder = this.decoder(column.timestamp ? plain : element);
+    const view = new DataView(stored.buffer, stored.byteOffset, stored.length);
+    const decoded = library.readPage({ view, offset: 0 }, header, decoder, undefined, 0).data ?? [];
+    const isDictionary = header.type === 'DICTIONARY_PAGE';
+    return toValues(column.storage, isDictionary ? library.convert(decoded, decoder) : decoded);
+  }
+
+  private narrowed(values: Values): Values {
+    return this.column.timestamp ? values : narrow(values);
+  }
+
+  private plainPage(values: Values, rows: number): Page {
+    if (values.length !== rows) throw new Error('a page lacks some of its values');
+    let row = 0;
+    return {
+      take: (count) => {
+        row += count;
+        return this.narrowed(values.slice(row - count, row));
+      },
+    };
+  }
+
+  private indexedPage(stored: Uint8Array, header: PageHeader): Page {
+    const { library, dictionary, chunk } = this;
+    if (!dictionary) throw new Error('a page lacks its dictionary');
+    const isOptional = this.column.schemaPath[1].element.repetition_type !== 'REQUIRED';
+    return new IndexedPage(dictionary, stored, header, isOptional, (bytes, length) =>
+      library.decompressPage(bytes, length, chunk.codec, library.compressors),
+    );
   }
 }

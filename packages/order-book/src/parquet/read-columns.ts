@@ -3,7 +3,7 @@ import { type DataFile, toReadError } from '../io/file.ts';
 import { ColumnReader } from './column-reader.ts';
 import { type ParquetColumn, toParquetError } from './footer.ts';
 import { loadLibrary } from './library.ts';
-import { narrow, type Values } from './values.ts';
+import type { Values } from './values.ts';
 
 /** Some columns of a file, to be read from the first row to the last. It can be sent to a thread. */
 export interface ColumnTask {
@@ -32,11 +32,11 @@ export async function* readColumns({ file, rows, columns }: ColumnTask): AsyncGe
     for (let done = 0; done < rows; ) {
       const count = Math.min(rows - done, done === 0 ? FIRST_BLOCK_ROWS : BLOCK_ROWS);
       const block: Values[] = [];
-      for (const [index, { name, timestamp }] of columns.entries()) {
+      for (const [index, { name }] of columns.entries()) {
         const values = await readers[index].read(count).catch((error) => {
           throw toParquetError(error, file.name, `column ${name}`);
         });
-        block.push(timestamp ? values : narrow(values));
+        block.push(values);
       }
       yield block;
       done += count;

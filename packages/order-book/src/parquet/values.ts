@@ -7,10 +7,10 @@ export type Values = Float64Array | BigInt64Array | string[];
 /** Stands for an empty cell among 64-bit integers, as it does in pandas' times. */
 export const NO_INTEGER = -(2n ** 63n);
 
-/** Makes room for some values. */
-export function allocate(storage: ColumnType['storage'], length: number): Values {
-  if (storage === 'text') return new Array<string>(length).fill('');
-  return storage === 'number' ? new Float64Array(length) : new BigInt64Array(length);
+/** One page of a column. */
+export interface Page {
+  /** Decodes the next rows into memory of their own. */
+  take(count: number): Values;
 }
 
 /** Converts the library's values, in which an empty cell is null. */
@@ -19,7 +19,7 @@ export function toValues(storage: ColumnType['storage'], data: DecodedArray): Va
   if (data instanceof BigUint64Array) return new BigInt64Array(data.buffer, data.byteOffset, data.length);
   if (!Array.isArray(data)) return new Float64Array(data);
   if (storage === 'text') return data.map((value) => String(value ?? '').trim());
-  const values = allocate(storage, data.length);
+  const values = storage === 'number' ? new Float64Array(data.length) : new BigInt64Array(data.length);
   const empty = storage === 'number' ? Number.NaN : NO_INTEGER;
   for (let index = 0; index < data.length; index++) values[index] = data[index] ?? empty;
   return values;
@@ -36,63 +36,61 @@ export function narrow(values: Values): Values {
   return numbers;
 }
 
-function checkIndex(index: number, length: number): void {
-  if (!(index >= 0 && index < length)) throw new Error('a value is missing from its dictionary');
+/** Undoes {@link narrow}. */
+function widen(values: Values): BigInt64Array {
+  if (values instanceof BigInt64Array) return values;
+  return BigInt64Array.from(values as Float64Array, (value) =>
+    Number.isNaN(value) ? NO_INTEGER : BigInt(value),
+  );
+}
+
+/** Joins consecutive parts of a column, of which only some may have been narrowed. */
+export function join(parts: Values[]): Values {
+  if (parts.length === 1) return parts[0];
+  if (Array.isArray(parts[0])) return (parts as string[][]).flat();
+  const isWide = parts.some((part) => part instanceof BigInt64Array);
+  const arrays = isWide ? parts.map(widen) : (parts as Float64Array[]);
+  const bytes = new Uint8Array(arrays.reduce((sum, { byteLength }) => sum + byteLength, 0));
+  let filled = 0;
+  for (const { buffer, byteOffset, byteLength } of arrays) {
+    bytes.set(new Uint8Array(buffer, byteOffset, byteLength), filled);
+    filled += byteLength;
+  }
+  return isWide ? new BigInt64Array(bytes.buffer) : new Float64Array(bytes.buffer);
+}
+
+/** Adds an empty cell at the end. */
+export function withEmptyCell(values: Values): Values {
+  if (Array.isArray(values)) return [...values, ''];
+  return join([
+    values,
+    values instanceof Float64Array ? Float64Array.of(Number.NaN) : BigInt64Array.of(NO_INTEGER),
+  ]);
 }
 
 // Each type of array has a loop of its own, which V8 compiles to plain copies.
 
-function lookUpNumbers(dictionary: Float64Array, indices: Indices, from: number, to: Float64Array): void {
-  for (let row = 0; row < to.length; row++) {
-    const index = indices[from + row];
-    if (index !== null) checkIndex(index, dictionary.length);
-    to[row] = index === null ? Number.NaN : dictionary[index];
-  }
+function lookUpNumbers(dictionary: Float64Array, indices: Int32Array, count: number): Float64Array {
+  const values = new Float64Array(count);
+  for (let row = 0; row < count; row++) values[row] = dictionary[indices[row]];
+  return values;
 }
 
-function lookUpIntegers(dictionary: BigInt64Array, indices: Indices, from: number, to: BigInt64Array): void {
-  for (let row = 0; row < to.length; row++) {
-    const index = indices[from + row];
-    if (index === null) to[row] = NO_INTEGER;
-    else {
-      checkIndex(index, dictionary.length);
-      to[row] = dictionary[index];
-    }
-  }
+function lookUpIntegers(dictionary: BigInt64Array, indices: Int32Array, count: number): BigInt64Array {
+  const values = new BigInt64Array(count);
+  for (let row = 0; row < count; row++) values[row] = dictionary[indices[row]];
+  return values;
 }
 
-/** Positions in a dictionary, with null for an empty cell. */
-export type Indices = ArrayLike<number | null>;
-
-/** One page of a column: its values, or a dictionary of values and each row's position in it. */
-export interface Page {
-  values: Values;
-  indices?: Indices;
-  length: number;
+function lookUpTexts(dictionary: string[], indices: Int32Array, count: number): string[] {
+  const values = new Array<string>(count);
+  for (let row = 0; row < count; row++) values[row] = dictionary[indices[row]];
+  return values;
 }
 
-/** Copies `count` of a page's rows, starting at `from`, to `target` from `start` on. */
-export function copyRows(
-  { values, indices }: Page,
-  from: number,
-  count: number,
-  target: Values,
-  start: number,
-): void {
-  if (target instanceof Float64Array) {
-    const [source, to] = [values as Float64Array, target.subarray(start, start + count)];
-    if (indices) lookUpNumbers(source, indices, from, to);
-    else to.set(source.subarray(from, from + count));
-  } else if (target instanceof BigInt64Array) {
-    const [source, to] = [values as BigInt64Array, target.subarray(start, start + count)];
-    if (indices) lookUpIntegers(source, indices, from, to);
-    else to.set(source.subarray(from, from + count));
-  } else {
-    for (let row = 0; row < count; row++) {
-      const index = indices ? indices[from + row] : from + row;
-      if (index === null) continue;
-      checkIndex(index, values.length);
-      target[start + row] = values[index] as string;
-    }
-  }
+/** A dictionary's entries at the first `count` indices. */
+export function lookUp(dictionary: Values, indices: Int32Array, count: number): Values {
+  if (dictionary instanceof Float64Array) return lookUpNumbers(dictionary, indices, count);
+  if (dictionary instanceof BigInt64Array) return lookUpIntegers(dictionary, indices, count);
+  return lookUpTexts(dictionary, indices, count);
 }

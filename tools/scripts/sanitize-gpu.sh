@@ -28,8 +28,9 @@ check() {
     echo "$1 did not report a kernel that is wrong on purpose"
     return 1
   fi
+  # A process takes seconds to start under these tools, so each worker runs many files.
   sanitize "$1" node node_modules/vitest/vitest.mjs run "${suites[@]}" --exclude '**/*.large.test.ts' \
-    --maxWorkers "$workers"
+    --maxWorkers "$workers" --no-isolate
 }
 
 workers=$(($(nproc) / $# + 1))

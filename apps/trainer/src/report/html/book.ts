@@ -22,6 +22,12 @@ import { type Content, html, type Markup, panel, table } from './markup.ts';
 /** A bin with fewer rows is mostly noise, and is not drawn. */
 const MIN_BIN_ROWS = 20;
 
+function durationCell({ horizon, medianSeconds, secondsRange }: EnsembleBook['horizons'][number]): Markup {
+  const range =
+    typeof horizon === 'number' && secondsRange !== null && secondsRange.map(duration).join(' to ');
+  return html`${duration(medianSeconds)}${range !== false && html`<br><small>${range}</small>`}`;
+}
+
 function forecastTable({ horizons }: EnsembleBook): Markup {
   return table(
     [
@@ -32,8 +38,7 @@ function forecastTable({ horizons }: EnsembleBook): Markup {
       'From fill',
       'Logistic',
       '',
-      'Median duration',
-      '5% to 95%',
+      html`Median duration<br><small>5% to 95%</small>`,
       'Mid unchanged',
       'Mean move / cost',
     ],
@@ -45,8 +50,7 @@ function forecastTable({ horizons }: EnsembleBook): Markup {
       decimal(score.fillAuc),
       decimal(score.baselineAuc),
       signalBadge(score),
-      duration(score.medianSeconds),
-      (typeof score.horizon === 'number' && score.secondsRange?.map(duration).join(' to ')) || UNKNOWN,
+      durationCell(score),
       percent(score.unchangedShare),
       amount(score.moveOverCost),
     ]),

@@ -33,6 +33,7 @@ export function renderImportance({ rows, groups, features }: Importance): Markup
       given the values that it had at another time. It is measured on ${plural(rows, 'validation row')}. Features that say the
       same thing cover for each other, so a group can matter although none of its features does.</p>
     ${table(['Group', 'Features', 'AUC lost', ''], groupRows)}
+    <h3>The leading features</h3>
     ${featureTable(features.filter(({ group }, rank) => rank < TOP_FEATURES || group === USER_GROUP))}
     ${constant.length > 0 && html`<p class="note">These never vary in the training rows, and so tell nothing: ${list(constant)}.</p>`}
     ${panel('All features', plural(features.length, 'feature'), false, featureTable(features))}

@@ -72,6 +72,20 @@ test('a symbol may change its spelling within a file', async () => {
   for (const contents of respelled) expect((await survey([fileOf(contents)])).fingerprint).toBe(fingerprint);
 });
 
+test.each([
+  ['with spaces', (lines) => lines.replace(/[:,]/g, '$& ')],
+  ['with another field', (lines) => lines.replaceAll('{"s"', '{"note":1,"s"')],
+  ['with long decimals', (lines) => lines.replace(/(\.\d+)"/g, '$1000000000000000000"')],
+])('Bybit %s gives the same books', async (_, change) => {
+  const { fingerprint } = await survey([fileOf(bybitUpdates(all))]);
+  expect((await survey([fileOf(change(bybitUpdates(all)))])).fingerprint).toBe(fingerprint);
+});
+
+test.each(['1.2.3', '.', ''])('Bybit with the price "%s" is refused', async (price) => {
+  const lines = bybitUpdates(all).replace(/(?<="b":\[\[")[^"]+/, price);
+  expect(await refusal(fileOf(lines))).toMatch(/line 1: "b" is not a list of prices and sizes/);
+});
+
 test('Bybit starts again from the update id 1', async () => {
   const restarted = all.map((message, index) =>
     index < 7 ? message : { ...message, id: index - 6, isSnapshot: index === 14 },

@@ -8,16 +8,7 @@ import { parseSimple } from '../../text/numbers.ts';
 import { MIN_TIME, UNIT_LENGTH } from '../../text/times.ts';
 import { MAX_TIME } from '../../time.ts';
 import { BookBuilder } from './book-builder.ts';
-
-interface Message {
-  topic?: unknown;
-  type?: unknown;
-  /** When Bybit sent it, and when its matching engine made the change, in milliseconds. */
-  ts?: unknown;
-  cts?: unknown;
-  /** The symbol, the bids, the asks and the update id. */
-  data?: { s?: unknown; b?: unknown; a?: unknown; u?: unknown };
-}
+import { type Message, PlainLevels, parseMessage } from './bybit-message.ts';
 
 /** Bybit writes prices and sizes as strings. Returns NaN for anything that is not a number. */
 function toNumber(value: unknown): number {
@@ -45,8 +36,9 @@ class BybitUpdates {
   apply(text: string, line: number): void {
     this.line = line;
     const { topic, type, ts, cts, data } = this.parse(text);
-    const isSnapshot = /^snapshot$/i.test(`${type}`);
-    if (!data || !(isSnapshot || /^delta$/i.test(`${type}`)))
+    const isDelta = type === 'delta' || /^delta$/i.test(`${type}`);
+    const isSnapshot = !isDelta && /^snapshot$/i.test(`${type}`);
+    if (!data || !(isSnapshot || isDelta))
       throw this.inputError("the line is not a snapshot or a delta of Bybit's order book. Remove it.");
     const id = toNumber(data.u);
     if (!Number.isSafeInteger(id))
@@ -70,7 +62,7 @@ class BybitUpdates {
 
   private parse(text: string): Message {
     try {
-      return JSON.parse(text) ?? {};
+      return parseMessage(text);
     } catch {
       throw this.inputError(
         'the line is not a whole JSON record. If the file is cut short, download it again.',
@@ -101,6 +93,10 @@ class BybitUpdates {
   }
 
   private setLevels(isBid: boolean, levels: unknown): void {
+    if (levels instanceof PlainLevels) {
+      while (levels.hasMore) this.builder.setLevel(isBid, levels.next(), levels.next());
+      return;
+    }
     for (const level of Array.isArray(levels) ? levels : [undefined]) {
       const price = Array.isArray(level) ? toNumber(level[0]) : Number.NaN;
       const size = toNumber(level?.[1]);

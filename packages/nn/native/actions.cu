@@ -17,13 +17,13 @@ struct ChooseByRow : Choice {
 };
 
 #ifdef WL_CUDA_SOURCE
-constexpr int kThreads = 256, kItems = 4, kMaxColsPerThread = 8;
+constexpr int kSelectThreads = 256, kItems = 4, kMaxColsPerThread = 8;
 
 // 2^bits neighbouring lanes share a row, which has at least that many columns.
 template <class Choice>
 WL_DEVICE void choose_kernel(const Choice& choice, int bits, const Faults& faults, uint32_t* counter) {
   const Matrix<const float>& values = choice.ranked();
-  const int lanes = 1 << bits, lane = threadIdx.x & (lanes - 1), rows_per_block = kThreads >> bits;
+  const int lanes = 1 << bits, lane = threadIdx.x & (lanes - 1), rows_per_block = kSelectThreads >> bits;
   const uint32_t cols = values.cols;
   WL_NO_UNROLL
   for (int64_t first = int64_t{blockIdx.x} * rows_per_block; first < values.rows;
@@ -61,9 +61,10 @@ void choose_actions(const Stream& stream, const Choice& choice, int64_t grain) {
     while (bits < 5 && values.cols > kItems << bits &&
            (bits < 3 || values.rows << bits < stream.processors() * 1024))
       ++bits;
-    const int64_t blocks = smaller<int64_t>(ceil_div(values.rows, kThreads >> bits), stream.processors() * 8);
-    return launch<choose_kernel<Choice>, kThreads>(stream, {blocks}, choice, bits, stream.faults(),
-                                                   stream.counters());
+    const int64_t blocks =
+        smaller<int64_t>(ceil_div(values.rows, kSelectThreads >> bits), stream.processors() * 8);
+    return launch<choose_kernel<Choice>, kSelectThreads>(stream, {blocks}, choice, bits, stream.faults(),
+                                                         stream.counters());
   }
 #endif
   parallel_for(stream, values.rows, ChooseByRow<Choice>{choice}, grain);

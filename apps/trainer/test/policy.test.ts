@@ -112,6 +112,7 @@ describeDevices('the policy', (device) => {
 
     const batchOf = async ({ windows, frozen, actor }) => {
       windows.draw();
+      windows.side.compute();
       forwardBoth(frozen);
       actor.act(frozen, windows.mirrors);
       const { features, nextFeatures, labels, bins, side } = windows;
@@ -138,6 +139,7 @@ describeDevices('the policy', (device) => {
     const { agent, snapshots } = await prepare({ labels: { sideHorizons: [1, 30] } });
     const { side } = agent.windows;
     agent.windows.draw();
+    side.compute();
     const [series, anchors] = [await side.windows.series.read(), await side.windows.anchors.read()];
     const [books, sigmas] = [await plainSeries(snapshots.survey), await snapshots.columns.sigmas.read()];
     const moves = [...series].flatMap((own, window) =>

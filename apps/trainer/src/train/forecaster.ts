@@ -3,7 +3,7 @@ import { computeLosses, type LossTerm } from '@warpline/losses';
 import { AdamW, countNonFinite, type Network, newest, type Pass } from '@warpline/nn';
 import { bindForecastState } from '../model/forecast-state.ts';
 import { HIDDEN } from '../model/networks.ts';
-import { lossTerms, type ObjectiveSettings, smoothnessLambdas } from './objective.ts';
+import { lossTerms, type ObjectiveSettings, sideTerms, smoothnessLambdas } from './objective.ts';
 import type { StepMetrics } from './step-metrics.ts';
 import type { Windows } from './windows.ts';
 
@@ -17,6 +17,8 @@ export class Forecaster extends Resource implements Stateful {
   readonly #live: Network;
   readonly #optimizer: AdamW;
   readonly #terms: LossTerm[];
+  readonly #sideTerms: LossTerm[];
+  readonly #side: Windows['side'];
   readonly #nonFinite: Tensor<'f32'>;
   readonly #boosts: boolean;
 
@@ -31,6 +33,8 @@ export class Forecaster extends Resource implements Stateful {
     this.#optimizer = this.own(new AdamW(live, { learningRate, weightDecay, clipNorm, target }));
     const lambda = this.own(windows.features.device.from(smoothnessLambdas(settings)));
     this.#terms = lossTerms(settings, this.current, windows, lambda, metrics);
+    this.#sideTerms = sideTerms(settings.loss.side, this.current, windows, metrics);
+    this.#side = windows.side;
     this.#nonFinite = metrics.of('nonFiniteForecasts');
     this.#boosts = settings.forecaster.boostStrength > 0;
   }
@@ -38,8 +42,18 @@ export class Forecaster extends Resource implements Stateful {
   /** Runs both passes, and takes the losses of the current one. */
   forward(): void {
     const current = (): void => {
-      this.current.forward();
-      computeLosses(this.#terms);
+      const [side, { device }] = [this.#side, this.#live];
+      if (side === undefined) {
+        this.current.forward();
+        computeLosses(this.#terms);
+        return;
+      }
+      // The step waits for this path, so the side task's two launches run beside it.
+      device.fork(() => this.current.forward(), side.compute);
+      device.fork(
+        () => computeLosses(this.#terms),
+        () => computeLosses(this.#sideTerms),
+      );
     };
     const next = (): void => this.next.forward();
     if (this.#boosts) {

@@ -25,7 +25,7 @@ export function smoothnessLambdas({ horizons, loss }: Pick<Config, 'horizons' | 
 }
 
 /** The losses of the last heads, if there are side horizons. */
-function sideTerms(
+export function sideTerms(
   weight: number,
   { output, outputGrad }: Pass,
   { side, weights }: Windows,
@@ -50,12 +50,11 @@ function sideTerms(
 /** The forecaster's losses. Each reads some of its heads, and writes their gradient. */
 export function lossTerms(
   settings: ObjectiveSettings,
-  pass: Pass,
+  { output, outputGrad }: Pass,
   windows: Windows,
   lambda: Tensor<'f32'>,
   metrics: StepMetrics,
 ): LossTerm[] {
-  const { output, outputGrad } = pass;
   const horizons = settings.horizons.length;
   const [direction, profitable, size] = (['direction', 'profitable', 'size'] as const).map((group) => ({
     heads: groupOf(output, group, horizons),
@@ -117,6 +116,5 @@ export function lossTerms(
       ...size.common,
     },
     ...returnBins,
-    ...sideTerms(settings.loss.side, pass, windows, metrics),
   ];
 }

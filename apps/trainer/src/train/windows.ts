@@ -144,7 +144,7 @@ export class Windows extends Resource implements Stateful {
     });
   }
 
-  /** Draws that, and what the forecaster learns from. */
+  /** Draws that, and what the forecaster learns from. The side labels are then still to be computed. */
   draw(): void {
     const { features, labels, weights, bins, terms, sigmas, fills, positiveWeights } = this;
     this.#sampler.sample({
@@ -154,7 +154,6 @@ export class Windows extends Resource implements Stateful {
       newest: { terms, sigmas, fills, bins, weights: this.newestWeights },
       tables: { positiveWeights },
     });
-    this.side?.compute();
     if (this.mirrors) mirrorBins({ bins, window: rowIndex, lastBin: this.#lastBin }, { bins });
   }
 

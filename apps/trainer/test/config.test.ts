@@ -27,7 +27,7 @@ test('flags override the file, which overrides the defaults', async () => {
     latency: 1,
     data: { synthetic: 'planted' },
   });
-  expect(config.forecaster).toMatchObject({ hidden: 40, winners: 7, width: 64 });
+  expect(config.forecaster).toMatchObject({ hidden: 40, winners: 7, width: 32 });
 });
 
 test('a resolved config reads back as itself', async () => {

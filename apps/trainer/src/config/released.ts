@@ -10,6 +10,7 @@ export const FORMAT_1_SETTINGS: Table = {
   forecaster: {
     batch: 256,
     window: 32,
+    width: 64,
     winners: 32,
     mirror: 0.25,
     dropout: 0,

@@ -158,7 +158,7 @@ const forecaster = z
     batch: count(MAX_BATCH).default(128),
     /** Rows in a window, and lags in the causal filter. */
     window: count(2048).default(16),
-    width: count(MAX_UNITS).default(64),
+    width: count(MAX_UNITS).default(32),
     hidden: count(MAX_UNITS).default(128),
     winners: count(MAX_UNITS).optional(),
     boostStrength: nonNegative(80).default(0),

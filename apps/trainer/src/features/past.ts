@@ -42,8 +42,11 @@ export type Recall = (recurrence: Recurrence, keep: number, add: number) => numb
 export const HISTORY = 4;
 
 /** A recurrence's state after one more snapshot. One that is replaced leaves no trace, even if it is NaN. */
-export const nextState = (state: number, keep: number, add: number): number =>
-  (keep === 0 ? 0 : keep * state) + add;
+export function nextState(state: number, keep: number, add: number): number {
+  // Multiplied first, so that the choice is no branch, on which a scan's lanes would diverge.
+  const kept = keep * state;
+  return (keep === 0 ? 0 : kept) + add;
+}
 
 /** A recurrence's history after one more snapshot. */
 export function advance(history: readonly number[], keep: number, add: number): number[] {

@@ -1,6 +1,17 @@
 // Each of the trainer's folders may import only from those before it. The files directly in src/ serve them all.
 const TRAINER = '^apps/trainer/src';
-const LAYERS = ['config', 'stats', 'features', 'dataset', 'model', 'evaluate', 'train', 'store', 'report', 'cli'];
+const LAYERS = [
+  'config',
+  'stats',
+  'features',
+  'dataset',
+  'model',
+  'evaluate',
+  'train',
+  'store',
+  'report',
+  'cli',
+];
 
 // Types that are recursive by nature: a device and its tensors, and the nodes of the kernel compiler.
 const RECURSIVE_TYPES = '^packages/(cuda-core/src/device.ts|kernel/src/)';

@@ -18,6 +18,7 @@ export const packages = [...readdirSync('packages').map((name) => `packages/${na
   },
 );
 export const libraries = packages.slice(0, -1);
+export const trainer = packages.at(-1);
 
 /** Runs a program as a user would: without the settings that pnpm gives this checkout's scripts. */
 export async function run(cwd, program, args, extraEnv = {}) {
@@ -59,7 +60,9 @@ export async function runPrograms(project, page, node = process.execPath) {
 }
 
 export async function typeCheckPrograms(project, pages) {
-  const files = pages.flatMap(programsIn).map((program, index) => {
+  // A file of features imports nothing, so it has no types of ours to be checked against.
+  const programs = pages.flatMap(programsIn).filter((program) => program.includes('@warpline/'));
+  const files = programs.map((program, index) => {
     writeFileSync(join(project, `program-${index}.ts`), program);
     return `program-${index}.ts`;
   });

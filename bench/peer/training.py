@@ -72,7 +72,9 @@ def forecast_loss(weights, windows, labels, row_weights, bins, side_moves, posit
     cross_entropy = F.binary_cross_entropy_with_logits(direction, moved.nan_to_num(), reduction="none")
     log_probs = heads[:, -1, 15:48].reshape(BATCH, HORIZONS, BINS).log_softmax(-1)
     side_known = side_moves != 0
-    side_entropy = F.binary_cross_entropy_with_logits(side_direction, (side_moves > 0).float(), reduction="none")
+    side_entropy = F.binary_cross_entropy_with_logits(
+        side_direction, (side_moves > 0).float(), reduction="none"
+    )
     losses = [
         (cross_entropy * known * by_row).sum() / known.sum().clamp_min(1),
         0.05 * F.binary_cross_entropy_with_logits(profitable, profits, by_row, pos_weight=positive_weights),

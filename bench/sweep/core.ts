@@ -1,6 +1,6 @@
 import { cast, copy, fill, max, maximum, mean, Random, sum, type Tensor } from '@warpline/cuda-core';
 import { expectClose } from '@warpline/testing/bench';
-import { type Draws, type Layout, type Operation, operation } from './operation.ts';
+import { type Case, type Draws, type Layout, matrixCase, type Operation, operation } from './operation.ts';
 import { checked, expectRows, matrix, rowOf, total, uniform, valuesOf } from './tensors.ts';
 
 const DTYPES = ['f32', 'f32', 'f32', 'bf16', 'f16', 'f64', 'i32', 'u8'] as const;
@@ -100,3 +100,10 @@ export const operations: Record<string, Operation> = {
   normal: randomFill('f32', (random, target) => random.normal(target), 0, 1),
   integers: randomFill('i32', (random, target) => random.integers(target, { high: 100 }), 49.5, 9999 / 12),
 };
+
+/** Common and very large shapes. */
+export const fixed: Case[] = [
+  matrixCase('sum', 2 ** 16, 1024, { dtype: 'f32' }),
+  matrixCase('cast', 2 ** 16, 1024, { from: 'f32', to: 'bf16' }),
+  matrixCase('normal', 2 ** 16, 1024),
+];

@@ -8,7 +8,7 @@ import {
   softmaxCrossEntropy,
 } from '@warpline/losses';
 import { expectClose, type Prepared } from '@warpline/testing/bench';
-import { type Layout, type Operation, operation } from './operation.ts';
+import { type Case, type Layout, matrixCase, type Operation, operation } from './operation.ts';
 import { checked, expectRows, matrix, total, uniform, zeros } from './tensors.ts';
 
 type Floats = Tensor<'f32'>;
@@ -187,3 +187,17 @@ export const operations: Record<string, Operation> = {
     },
   ),
 };
+
+const longSmoothness = (layout: string, fromLogits: boolean): Case => ({
+  operation: 'smoothness',
+  parameters: { steps: 255, batch: 65_537, cols: 3, margin: 0, layout, fromLogits },
+});
+
+/** Common and very large shapes. */
+export const fixed: Case[] = [
+  matrixCase('softmaxCrossEntropy', 8192, 1000),
+  matrixCase('softmaxCrossEntropy', 2048, 50_257),
+  matrixCase('huber', 2 ** 24, 1),
+  longSmoothness('time-major', false),
+  longSmoothness('batch-major', true),
+];

@@ -19,7 +19,7 @@ import {
 } from '../../packages/nn/test/support/networks.ts';
 import type { Spec } from '../../packages/nn/test/support/reference.ts';
 import { sampleRows } from '../../packages/topk/bench/check.ts';
-import { type Draws, type Operation, operation } from './operation.ts';
+import { type Case, type Draws, type Operation, operation } from './operation.ts';
 import { checked, expectRows, matrix, rowOf, total, uniform } from './tensors.ts';
 
 interface Mlp {
@@ -157,3 +157,16 @@ export const operations: Record<string, Operation> = {
   countNonFinite: count(countNonFinite, Number.NaN, (rows) => rows),
   countDead: count(countDead, 0, () => 1),
 };
+
+const training = (widths: number[], batch: number): Case => ({
+  operation: 'training',
+  parameters: { widths, batch, activation: 'relu' },
+});
+
+/** Common and very large shapes. */
+export const fixed: Case[] = [
+  training([23, 256, 256, 1], 256),
+  training([23, 256, 256, 1], 4096),
+  training([64, 512, 512, 512, 16], 8192),
+  training([376, 1024, 512, 256, 101], 32_768),
+];

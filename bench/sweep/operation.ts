@@ -4,7 +4,7 @@ import { type Prepared, seeded } from '@warpline/testing/bench';
 /** What one workload is made from. It travels to PyTorch as JSON. */
 export type Parameters = Record<string, number | string | boolean | number[]>;
 
-/** A public operation, and the range of its workloads. PyTorch's side has the same name in peer/sweep.py. */
+/** A public operation, and the range of its workloads. PyTorch's side has the same name in peer/sweep/. */
 export interface Operation<P = Parameters> {
   draw(draws: Draws): P;
   prepare(device: Device, parameters: P): Prepared;
@@ -16,6 +16,17 @@ export function operation<P extends object>(
   prepare: Operation<P>['prepare'],
 ): Operation {
   return { draw, prepare } as Operation<object> as Operation;
+}
+
+/** One workload of a sweep. */
+export interface Case {
+  readonly operation: string;
+  readonly parameters: Parameters;
+}
+
+/** The workload of one dense matrix. */
+export function matrixCase(operation: string, rows: number, cols: number, more: Parameters = {}): Case {
+  return { operation, parameters: { rows, cols, margin: 0, ...more } };
 }
 
 /** A matrix. As a view, it is columns of a tensor that has `margin` more on either side. */

@@ -1,6 +1,7 @@
 import type { PeerResult } from '../peer.ts';
 import { figure, table } from '../results.ts';
-import { type Case, describe } from './workloads.ts';
+import type { Case } from './operation.ts';
+import { describe } from './workloads.ts';
 
 /** One workload's figures. */
 export interface SweepResult extends Case {

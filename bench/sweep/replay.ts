@@ -1,12 +1,10 @@
-// Top-k, replay and windows, which reuse the checks of their packages' own benchmarks.
+// Replay and windows, which reuse the checks of their packages' own benchmarks.
 import { expectSame } from '@warpline/testing/bench';
 import { prepareStep } from '../../packages/per-tree/bench/tree.ts';
 import { expectRows, stepOn } from '../../packages/replay-buffer/bench/replay.ts';
 import { randomRows, setUp } from '../../packages/replay-buffer/bench/transitions.ts';
 import { windows } from '../../packages/sampler/bench/windows.ts';
-import { prepareKWinners } from '../../packages/topk/bench/k-winners.ts';
-import { prepareTopK } from '../../packages/topk/bench/topk.ts';
-import { type Draws, type Operation, operation } from './operation.ts';
+import { type Case, type Draws, type Operation, operation } from './operation.ts';
 import { checked } from './tensors.ts';
 
 function drawReplay(draws: Draws): { capacity: number; width: number; batchSize: number } {
@@ -15,20 +13,8 @@ function drawReplay(draws: Draws): { capacity: number; width: number; batchSize:
   return { capacity, width, batchSize: draws.size(32, Math.min(capacity, 32_768)) };
 }
 
-/** The operations of @warpline/topk, per-tree, replay-buffer and sampler. */
+/** The operations of @warpline/per-tree, replay-buffer and sampler. */
 export const operations: Record<string, Operation> = {
-  topk: operation((draws) => {
-    const { rows, cols } = draws.layout(16, 2 ** 22, 1, 65_536);
-    const k = draws.size(1, Math.min(cols / 2, 2048));
-    return { rows, cols, k, output: draws.choice(['mask', 'indices', 'sorted indices']) };
-  }, prepareTopK),
-  kWinners: operation(
-    (draws) => {
-      const { rows, cols } = draws.layout(32, 4096, 32, 65_536);
-      return { rows, units: cols, k: draws.size(cols / 32, cols / 4) };
-    },
-    (device, sizes) => prepareKWinners(device, { ...sizes, options: { trackDuty: false } }),
-  ),
   treeStep: operation(
     (draws) => ({ capacity: draws.rows(1, 2 ** 12, 2 ** 24), batch: draws.size(32, 8192) }),
     prepareStep,
@@ -68,3 +54,8 @@ export const operations: Record<string, Operation> = {
       })(device),
   ),
 };
+
+/** Common and very large shapes. */
+export const fixed: Case[] = [
+  { operation: 'uniformReplay', parameters: { capacity: 2 ** 20, width: 17, batchSize: 32_768 } },
+];

@@ -1,5 +1,5 @@
-// Activation functions. Each derivative is computed from the function's output, so the backward pass does not
-// need the pre-activation values.
+// Activation functions. Most derivatives are computed from the function's output, so the backward pass does
+// not need the pre-activation values. Those of GELU and SiLU are computed from the function's input.
 #pragma once
 
 #include <warpline/numeric.h>
@@ -9,10 +9,10 @@
 
 namespace wl::nn {
 
-enum class Activation : uint8_t { none, relu, leaky_relu, tanh, sigmoid };
+enum class Activation : uint8_t { none, relu, leaky_relu, tanh, sigmoid, gelu, silu };
 
 constexpr auto names_of(Activation) {
-  return std::array{"none", "relu", "leakyRelu", "tanh", "sigmoid"};
+  return std::array{"none", "relu", "leakyRelu", "tanh", "sigmoid", "gelu", "silu"};
 }
 
 // Each function propagates NaN, so that a diverged network is noticed. backward() turns the gradient of the
@@ -49,6 +49,23 @@ struct Sigmoid {
   }
 };
 
+struct Gelu {
+  WL_HD static float normal_cdf(float x) { return 0.5f + 0.5f * erff(x * 0.70710678f); }
+
+  WL_HD float operator()(float x) const { return x * normal_cdf(x); }
+  WL_HD float backward(float input, float gradient) const {
+    return gradient * (normal_cdf(input) + input * 0.39894228f * expf(-0.5f * input * input));
+  }
+};
+
+struct Silu {
+  WL_HD float operator()(float x) const { return x * Sigmoid{}(x); }
+  WL_HD float backward(float input, float gradient) const {
+    const float sigmoid = Sigmoid{}(input);
+    return gradient * sigmoid * (1 + input * (1 - sigmoid));
+  }
+};
+
 // Calls work(function) unless the activation is `none`. This keeps the dispatch outside the caller's loop.
 template <class Work>
 WL_HD void with_activation(Activation activation, const Work& work) {
@@ -56,7 +73,9 @@ WL_HD void with_activation(Activation activation, const Work& work) {
   if (activation == Activation::relu) return work(Relu{});
   if (activation == Activation::leaky_relu) return work(LeakyRelu{});
   if (activation == Activation::tanh) return work(Tanh{});
-  work(Sigmoid{});
+  if (activation == Activation::sigmoid) return work(Sigmoid{});
+  if (activation == Activation::gelu) return work(Gelu{});
+  work(Silu{});
 }
 
 }  // namespace wl::nn

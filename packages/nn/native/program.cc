@@ -21,7 +21,8 @@ void check_matrices(const Program& program, const Step& step) {
 
 void check_weights(const Program& program, const Step& step) {
   const auto fits = [&](int64_t offset, int64_t size) {
-    return offset >= 0 && size <= program.weights.size - offset;
+    return offset >= 0 &&
+           size <= program.weights.size - (program.members - 1) * program.weight_stride - offset;
   };
   require(!is_filter(step.kind) || (step.lags > 0 && step.lags <= INT32_MAX),
           "a filter must have from 1 to 2^31 - 1 lags");
@@ -36,9 +37,22 @@ void check_weights(const Program& program, const Step& step) {
           "there must be one gradient per weight");
 }
 
+void check_members(const Program& program) {
+  require(program.members >= 1 && program.members <= kMaxMembers, "there must be from 1 to 65,535 members");
+  require(program.weight_stride >= 0 && program.weight_stride % 4 == 0 &&
+              (program.members == 1 || program.weight_stride <= program.weights.size / program.members),
+          "the weights must hold every member, a multiple of 4 floats apart");
+  if (program.members == 1 && program.layouts.empty()) return;
+  require(std::ssize(program.layouts) == program.matrix_count(), "there must be one layout per matrix");
+  for (int index = 0; index < program.matrix_count(); ++index) {
+    program.layouts[index].check(program.tensor(index), program.members);
+  }
+}
+
 }  // namespace
 
 void Program::check() const {
+  check_members(*this);
   require(!sources.empty() && rows() > 0, "the input must have at least one row");
   require(window > 0 && window <= INT32_MAX / 2 && rows() % window == 0,
           "the number of rows must be a multiple of the window length");
@@ -51,6 +65,22 @@ void Program::check() const {
     check_matrices(*this, step);
     check_weights(*this, step);
   }
+}
+
+Program Program::member(int index) const {
+  Program one = *this;
+  if (members == 1) return one;
+  one.members = 1;
+  for (Layout& layout : one.layouts) layout.offset += index * layout.member_stride;
+  const auto narrow = [&](auto& span, int64_t stride) {
+    if (!span.data) return;
+    span.data += index * stride;
+    span.size = stride;
+  };
+  narrow(one.weights, weight_stride);
+  narrow(one.gradients, weight_stride);
+  narrow(one.workspace, workspace_stride());
+  return one;
 }
 
 Extent Program::weight_extent(const Step& step) const {

@@ -177,7 +177,19 @@ class CpuRun {
 }  // namespace
 
 void run_program_on_cpu(const Stream& stream, const Program& program) {
-  CpuRun(stream, program).run();
+  if (program.members == 1) return CpuRun(stream, program).run();
+  if (program.members < stream.processors() && program.rows() > kTileRows) {
+    for (int member = 0; member < program.members; ++member) CpuRun(stream, program.member(member)).run();
+    return;
+  }
+  // Each thread takes whole members, and runs their parts one after another.
+  wl_stream one_thread = stream.raw();
+  one_thread.parallel_for = [](auto, int64_t count, auto body, void* context) {
+    for (int64_t index = 0; index < count; ++index) body(context, index);
+  };
+  stream.on_threads(program.members, [&](int64_t member) {
+    CpuRun(Stream(one_thread), program.member(static_cast<int>(member))).run();
+  });
 }
 
 }  // namespace wl::nn

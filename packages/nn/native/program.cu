@@ -32,7 +32,7 @@ bool is_worth_fusing(const Program& program, int first, int last) {
 }
 
 void run_on_gpu(const Stream& stream, const Program& program) {
-  const bool tensor_cores = program.tensor_cores && has_tensor_cores(stream);
+  const bool tensor_cores = program.precision != Precision::f32 && has_tensor_cores(stream);
   for (int step = 0; step < program.step_count();) {
     const std::optional<FusedRun> run = plan_run(stream, program, step);
     if (!run || !is_worth_fusing(program, step, run->last_step)) {
@@ -51,7 +51,10 @@ void run_on_gpu(const Stream& stream, const Program& program) {
 
 void wl::nn::run_program(const Stream& stream, const Program& program) {
 #ifdef WL_CUDA_SOURCE
-  if (stream.is_cuda()) return run_on_gpu(stream, program);
+  if (stream.is_cuda()) {
+    for (int member = 0; member < program.members; ++member) run_on_gpu(stream, program.member(member));
+    return;
+  }
 #endif
   run_program_on_cpu(stream, program);
 }

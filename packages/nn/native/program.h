@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "activation.h"
+#include "members.h"
 
 namespace wl::nn {
 
@@ -83,6 +84,15 @@ inline int64_t partial_size(const Range& gradients) {
   return ceil_div(gradients.size(), 4) * 4;
 }
 
+// What a GPU rounds the operands of a matrix product to. Weights, sums and results are always f32, and the
+// CPU never rounds.
+enum class Precision : uint8_t { f32, tf32, bf16 };
+
+constexpr auto names_of(Precision) {
+  return std::array{"f32", "tf32", "bf16"};
+}
+
+// Every member runs the same steps, on its own weights and matrices. rows() and matrix() describe member 0.
 struct Program {
   std::vector<Matrix<const float>> sources;
   std::vector<Result> results;
@@ -90,12 +100,16 @@ struct Program {
   Span<const float> weights;
   Optional<Span<float>> gradients, workspace;
   int64_t window;
-  bool tensor_cores;
-  WL_FIELDS(sources, results, steps, weights, gradients, workspace, window, tensor_cores)
+  Precision precision;
+  int members = 1;
+  int64_t weight_stride;  // floats from one member's weights, or gradients, to the next: a multiple of 4
+  std::vector<Layout> layouts;  // one per matrix, or none if a lone member's matrices are whole tensors
+  WL_FIELDS(sources, results, steps, weights, gradients, workspace, window, precision, members, weight_stride,
+            layouts)
 
   void check() const;
 
-  int64_t rows() const { return sources[0].rows; }
+  int64_t rows() const { return matrix(0).rows; }
   int step_count() const { return static_cast<int>(steps.size()); }
   int matrix_count() const { return static_cast<int>(sources.size() + results.size()); }
   bool is_result(int index) const { return index >= static_cast<int>(sources.size()); }
@@ -105,6 +119,21 @@ struct Program {
   // verified that no step writes a source.
   Matrix<float> matrix(int index) const {
     if (index == kAbsent) return {};
+    return layouts.empty() ? tensor(index) : layouts[index].of(tensor(index).data, 0);
+  }
+
+  // The floats from one member's matrix to the next. It is 0 for an input that all members share, and need
+  // not be a multiple of 4.
+  int64_t member_stride(int index) const {
+    return index == kAbsent || layouts.empty() ? 0 : layouts[index].member_stride;
+  }
+  // The floats from one member's part of the workspace to the next: a multiple of 4.
+  int64_t workspace_stride() const { return workspace.size / members / 4 * 4; }
+  // The program of one member alone.
+  Program member(int index) const;
+
+  // The tensor that holds this matrix of every member.
+  Matrix<float> tensor(int index) const {
     if (is_result(index)) return result(index).output;
     const Matrix<const float>& source = sources[index];
     return {const_cast<float*>(source.data), source.rows, source.cols, source.stride};
@@ -120,10 +149,10 @@ struct Program {
   Extent weight_extent(const Step& step) const;
   // The part of `gradients` that steps from `first` up to `last` write.
   Range gradient_range(int first, int last) const;
-  // How many of the wanted splits have room for their partials in the workspace. A single split needs no
-  // room.
+  // How many of the wanted splits have room for their partials in a member's workspace. A single split needs
+  // no room.
   int64_t splits_that_fit(int64_t wanted, int64_t size) const {
-    return larger<int64_t>(1, smaller(smaller(wanted, kMaxSplits), workspace.size / size));
+    return larger<int64_t>(1, smaller(smaller(wanted, kMaxSplits), workspace_stride() / size));
   }
   // The address of the first partial. A single split writes straight to the gradients.
   float* first_partial(const Range& range, int64_t splits) const {

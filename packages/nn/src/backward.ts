@@ -1,21 +1,22 @@
-import type { Tensor } from '@warpline/cuda-core';
-import { parameterOffsets } from './forward.ts';
+import { eachMember, type Model, parameterOffsets } from './forward.ts';
 import type { Shape } from './layer.ts';
-import type { LayerGraph, LayerNode } from './layer-graph.ts';
+import type { LayerNode } from './layer-graph.ts';
+import type { PerMember as Matrix } from './members.ts';
 import { PassPlan, type Step } from './program.ts';
 import { viewsOf } from './views.ts';
 
-type Matrix = Tensor<'f32'>;
-
 /** The tensors that a backward pass is planned from. */
 export interface BackwardRequest {
-  readonly layerGraph: LayerGraph;
-  readonly weights: Matrix;
-  readonly gradients: Matrix;
+  /** Its `gradients` receive the weights' gradients. */
+  readonly model: Model;
   /** The values of the forward pass, limited to the rows that the backward pass covers. */
   readonly values: readonly Matrix[];
+  /** For each value, what its activation's derivative is computed from, limited to the same rows. */
+  readonly saved: readonly Matrix[];
   readonly outputGrad: Matrix;
   readonly inputGrad?: Matrix;
+  /** If true, built-in layers compute no gradients for their weights. */
+  readonly inputOnly: boolean;
   allocate(shape: Shape): Matrix;
 }
 
@@ -28,7 +29,8 @@ class BackwardPlanner {
   readonly #grads: Matrix[] = [];
 
   constructor(request: BackwardRequest) {
-    const { layerGraph, inputGrad, outputGrad } = request;
+    const { model, inputGrad, outputGrad } = request;
+    const { layerGraph } = model;
     this.#request = request;
     this.#nodes = layerGraph.nodes;
     const firstTrainable = layerGraph.nodes.findIndex(({ slices }) => Object.keys(slices).length > 0);
@@ -55,25 +57,27 @@ class BackwardPlanner {
     } else {
       const { weights, bias, lags } = parameterOffsets(node);
       if (propagates) this.#finish(index, { kind: `${kind}InputGradient`, input: grad, weights, lags });
+      if (this.#request.inputOnly) return;
       const input = this.#request.values[index];
       this.plan.step({ kind: `${kind}WeightGradient`, input, output: grad, weights, bias, lags });
     }
   }
 
   #callCustom(index: number): Matrix {
-    const { values, weights, gradients, allocate } = this.#request;
+    const { model, values, allocate } = this.#request;
     const { layer, slices } = this.#nodes[index];
-    const pass = {
-      input: values[index],
-      output: values[index + 1],
-      outputGrad: this.#grads[index + 1],
-      inputGrad: allocate(values[index].shape),
-      weights: viewsOf(weights, slices),
-      gradients: viewsOf(gradients, slices),
+    const [outputGrad, inputGrad] = [this.#grads[index + 1], allocate(values[index].shape)];
+    const passes = eachMember(model, (member) => ({
+      input: values[index].member(member),
+      output: values[index + 1].member(member),
+      outputGrad: outputGrad.member(member),
+      inputGrad: inputGrad.member(member),
+      weights: viewsOf(model.weights.member(member).values, slices),
+      gradients: viewsOf(model.gradients.member(member).values, slices),
       training: true,
-    };
-    this.plan.call(() => layer?.backward(pass), pass.outputGrad);
-    return pass.inputGrad;
+    }));
+    for (const pass of passes) this.plan.call(() => layer?.backward(pass), outputGrad);
+    return inputGrad;
   }
 
   // A selecting layer after a ReLU needs no backward call: a unit gets gradient exactly where the layer's
@@ -92,7 +96,7 @@ class BackwardPlanner {
     const backwardActivation = this.#isFusedWithRelu(value - 1) ? 'relu' : this.#nodes[value - 1]?.activation;
     return value === 0 || backwardActivation === 'none'
       ? {}
-      : { savedOutput: this.#request.values[value], backwardActivation };
+      : { savedOutput: this.#request.saved[value], backwardActivation };
   }
 
   #propagate(value: number, grad: Matrix): void {

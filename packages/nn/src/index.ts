@@ -13,8 +13,10 @@ export {
   residual,
   sequential,
 } from './layers.ts';
-export { Network, type NetworkOptions, type Precision } from './network.ts';
+export { type PerMember, perMember } from './members.ts';
+export { Network, type NetworkOptions } from './network.ts';
 export type { BindOptions, Pass } from './pass.ts';
+export type { Precision } from './program.ts';
 export type { Ramp, Schedule } from './schedule.ts';
 export { type TargetOptions, TargetUpdate } from './target-update.ts';
 export { newest } from './views.ts';

@@ -66,7 +66,7 @@ export class LayerGraph {
     const inputs = this.width();
     if (description.kind === 'dense') {
       const { name, outputs, activation } = description;
-      const bound = 1 / Math.sqrt(inputs);
+      const bound = description.initialScale / Math.sqrt(inputs);
       const bias = description.bias && { bias: { shape: [outputs], bound } };
       this.#addNode(
         name,

@@ -4,17 +4,18 @@ import {
   expectBoolean,
   expectChoice,
   expectInteger,
+  expectNumber,
   expectOptions,
   refuse,
 } from '@warpline/cuda-core';
 import type { CustomLayer } from './layer.ts';
 
-const ACTIVATIONS = ['none', 'relu', 'leakyRelu', 'tanh', 'sigmoid'] as const;
+const ACTIVATIONS = ['none', 'relu', 'leakyRelu', 'tanh', 'sigmoid', 'gelu', 'silu'] as const;
 
 /** The limit on a layer's width, and on a filter's lags. */
 export const MAX_UNITS: number = 2 ** 24;
 
-/** The activation function of a dense layer. `leakyRelu` has slope 0.01 below zero. */
+/** The activation function of a dense layer. `leakyRelu` has slope 0.01 below zero, and `gelu` is the exact form. */
 export type Activation = (typeof ACTIVATIONS)[number];
 
 /** Options of every built-in layer. */
@@ -29,11 +30,20 @@ export interface DenseOptions extends LayerOptions {
   readonly activation?: Activation;
   /** Whether the layer has a bias. The default is true. */
   readonly bias?: boolean;
+  /** Multiplies the initial weights and bias, such as 0.01 for a policy's last layer. The default is 1. */
+  readonly initialScale?: number;
 }
 
 /** @internal */
 export type Description =
-  | { kind: 'dense'; name?: string; outputs: number; activation: Activation; bias: boolean }
+  | {
+      kind: 'dense';
+      name?: string;
+      outputs: number;
+      activation: Activation;
+      bias: boolean;
+      initialScale: number;
+    }
   | { kind: 'filter'; name?: string; lags: number }
   | { kind: 'sequential' | 'residual'; layers: readonly Layer[] };
 
@@ -81,14 +91,20 @@ export function expectLayer(label: string, value: unknown): Layer {
  * b start uniform in ±1/√inputs.
  */
 export function dense(outputs: number, options: DenseOptions = {}): BuiltInLayer {
-  const known = ['activation', 'bias', 'name'] as const;
-  const { activation = 'none', bias = true, name } = expectOptions('dense: options', options, known);
+  const known = ['activation', 'bias', 'initialScale', 'name'] as const;
+  const {
+    activation = 'none',
+    bias = true,
+    initialScale = 1,
+    name,
+  } = expectOptions('dense: options', options, known);
   return new BuiltInLayer({
     kind: 'dense',
     name: expectName('dense: name', name),
     outputs: expectInteger('dense: outputs', outputs, { min: 1, max: MAX_UNITS }),
     activation: expectChoice('dense: activation', activation, ACTIVATIONS),
     bias: expectBoolean('dense: bias', bias),
+    initialScale: expectNumber('dense: initialScale', initialScale, { min: 0, max: 1e30 }),
   });
 }
 

@@ -13,10 +13,12 @@ import {
 } from '@warpline/cuda-core';
 import { addon } from './addon.ts';
 import { planBackward } from './backward.ts';
-import { planForward } from './forward.ts';
+import { type ForwardPlan, type Model, planForward } from './forward.ts';
 import type { Shape } from './layer.ts';
 import type { LayerGraph } from './layer-graph.ts';
-import type { NativeProgram } from './program.ts';
+import { PerMember, withMembers } from './members.ts';
+import type { NativeProgram, SharedArguments } from './program.ts';
+import { FlatWeights, paddedSize } from './weights.ts';
 
 type Matrix = Tensor<'f32'>;
 
@@ -27,6 +29,7 @@ const runBackward = addon.operation<NativeProgram>('Pass.backward');
 const MAX_SPLITS = addon.constant('maxSplits');
 const ROWS_PER_SPLIT = 32;
 const MAX_WORKSPACE = 2 ** 23;
+const MAX_WORKSPACE_OF_ALL_MEMBERS = 2 ** 25;
 
 /** Options of `Network.bind`. */
 export interface BindOptions<Kept extends string = string> {
@@ -37,34 +40,63 @@ export interface BindOptions<Kept extends string = string> {
    * sum.
    */
   readonly keep?: readonly Kept[];
-  /** The backward pass covers only this many leading entries of the input's first axis. */
+  /** The backward pass covers only this many leading entries of the first axis of each member's input. */
   readonly backwardBatch?: number;
-  /** Whether the backward pass also gives the gradient of the input. */
+  /** Whether `backward()` also gives the gradient of the input. `backwardInput()` needs it too. */
   readonly inputGrad?: boolean;
   /** After the last filter, computes only each window's last row. Implies `training: false`. */
   readonly newestOnly?: boolean;
   /** A tensor or view of your own to write the output to. */
-  readonly output?: Tensor<'f32'>;
+  readonly output?: Tensor<'f32'> | PerMember;
 }
 
-/** @internal */
-export interface Model {
-  readonly layerGraph: LayerGraph;
-  readonly weights: Matrix;
-  readonly gradients: Matrix;
-  readonly tensorCores: boolean;
+interface Backward {
+  readonly outputGrad: Matrix;
+  readonly inputGrad?: Matrix;
+  readonly run: () => void;
+  readonly runForInput?: () => void;
 }
 
-function checkInput({ layerGraph, weights }: Model, input: Matrix, newestOnly: boolean): void {
-  const { shape } = expectTensor('bind: input', input, { dtype: 'f32', device: weights.device });
+function expectPerMember(label: string, value: PerMember, { members, weights }: Model): PerMember {
+  const { shape } = expectTensor(label, value.tensor, { device: weights.memory.device });
+  if (members === undefined)
+    throw new ArgumentError(`${label} is per member, but the network has no members`);
+  if (shape[0] !== members) refuse(label, `of shape [${members}, ...], one part per member`, value.tensor);
+  return value;
+}
+
+function expectInput(model: Model, given: Matrix | PerMember, newestOnly: boolean): PerMember {
+  const { layerGraph, weights } = model;
+  const input =
+    given instanceof PerMember
+      ? expectPerMember('bind: input', given, model)
+      : PerMember.shared(expectTensor('bind: input', given, { dtype: 'f32', device: weights.memory.device }));
+  const { shape } = input;
   const hasTime = newestOnly || layerGraph.nodes.some(({ kind }) => kind === 'filter');
-  if (shape.at(-1) !== layerGraph.inputs || (hasTime && shape.length < 2) || input.size === 0) {
-    refuse(
-      'bind: input',
-      `of shape [..., ${hasTime ? 'time, ' : ''}${layerGraph.inputs}], with at least one row`,
-      input,
-    );
+  if (shape.at(-1) !== layerGraph.inputs || (hasTime && shape.length < 2) || sizeOf(shape) === 0) {
+    const axes = `${input.isShared ? '' : 'members, '}..., ${hasTime ? 'time, ' : ''}${layerGraph.inputs}`;
+    refuse('bind: input', `of shape [${axes}], with at least one row`, input.tensor);
   }
+  return input;
+}
+
+function partsOf({ members }: Model, tensor: Matrix): PerMember {
+  return members === undefined ? PerMember.shared(tensor) : PerMember.alongFirstAxis(tensor);
+}
+
+function expectOutput(model: Model, given: Matrix | PerMember, shape: Shape): PerMember {
+  if (given instanceof PerMember) {
+    const found = expectPerMember('bind: output', given, model).shape;
+    return `${found}` === `${shape}`
+      ? given
+      : refuse("bind: each member's output", `of shape [${shape}]`, found);
+  }
+  const expected = { shape: withMembers(model.members, shape), device: model.weights.memory.device };
+  return partsOf(model, expectTensor('bind: output', given, { dtype: 'f32', ...expected }));
+}
+
+function sharedArguments({ weights, precision, members = 1 }: Model): SharedArguments {
+  return { weights: weights.memory, precision, members, weightStride: paddedSize(weights.size) };
 }
 
 function checkOptions(layerGraph: LayerGraph, options: BindOptions): void {
@@ -81,13 +113,18 @@ function checkOptions(layerGraph: LayerGraph, options: BindOptions): void {
   }
 }
 
-function leadingPart(values: readonly Matrix[], batch: number | undefined): readonly Matrix[] {
-  if (batch === undefined) return values;
-  const [input] = values;
-  if (input.shape.length < 2)
-    refuse('bind: input', 'a tensor with at least two axes when backwardBatch is given', input);
-  expectInteger('bind: backwardBatch', batch, { min: 1, max: input.shape[0] });
-  return values.map((value) => value.rows(0, batch));
+function leadingPart(forward: ForwardPlan, batch: number | undefined): Omit<ForwardPlan, 'plan'> {
+  if (batch === undefined) return forward;
+  const [{ shape, tensor }] = forward.values;
+  if (shape.length < 2)
+    refuse('bind: input', 'a tensor with at least two axes when backwardBatch is given', tensor);
+  expectInteger('bind: backwardBatch', batch, { min: 1, max: shape[0] });
+  const values = forward.values.map((value) => value.rows(0, batch));
+  // A program loads a matrix once if its steps name the same object.
+  const saved = forward.saved.map((value, index) =>
+    value === forward.values[index] ? values[index] : value.rows(0, batch),
+  );
+  return { values, saved };
 }
 
 /** A network bound to one input tensor. It owns the memory of its activations and their gradients. */
@@ -98,41 +135,33 @@ export class Pass<Kept extends string = string> extends Resource {
   readonly output: Tensor<'f32'>;
   /** The outputs of the layers named in `keep`. */
   readonly activations: Readonly<Record<Kept, Tensor<'f32'>>>;
+  readonly #model: Model;
   readonly #forward: () => void;
-  readonly #backward?: { outputGrad: Matrix; inputGrad?: Matrix; run: () => void };
+  readonly #backward?: Backward;
 
   /** @internal */
-  constructor(model: Model, input: Matrix, options: BindOptions<Kept>) {
+  constructor(model: Model, given: Matrix | PerMember, options: BindOptions<Kept>) {
     super();
-    const { layerGraph, weights, tensorCores } = model;
+    const { layerGraph } = model;
     checkOptions(layerGraph, options);
     const { newestOnly = false, training = !newestOnly, keep = [] } = options;
-    checkInput(model, input, newestOnly);
+    const input = expectInput(model, given, newestOnly);
     const shape = [...input.shape.slice(0, newestOnly ? -2 : -1), layerGraph.width()];
-    if (options.output !== undefined) {
-      expectTensor('bind: output', options.output, { dtype: 'f32', shape, device: input.device });
-      if (options.output === input) throw new ArgumentError('bind: output must not be the input');
-    }
-    this.input = input;
+    const ownOutput = options.output === undefined ? undefined : expectOutput(model, options.output, shape);
+    if (options.output === given) throw new ArgumentError('bind: output must not be the input');
+    this.#model = model;
+    this.input = input.tensor;
     try {
-      const output = options.output ?? this.#allocate(shape);
-      const allocate = (needed: Shape): Matrix => this.#allocate(needed);
-      const { plan, values } = planForward({
-        layerGraph,
-        weights,
-        input,
-        output,
-        training,
-        newestOnly,
-        allocate,
-      });
-      const kept = keep.map((name) => [name, values[layerGraph.named.get(name) as number]] as const);
-      plan.keep(...kept.map(([, value]) => value));
-      this.output = output;
-      this.activations = Object.freeze(Object.fromEntries(kept) as Record<Kept, Matrix>);
-      this.#forward = plan.compile(runForward, { weights, tensorCores });
-      if (training)
-        this.#backward = this.#planBackward(model, leadingPart(values, options.backwardBatch), options);
+      const output = ownOutput ?? this.#allocate(shape);
+      const allocate = (needed: Shape): PerMember => this.#allocate(needed);
+      const forward = planForward({ model, input, output, training, newestOnly, allocate });
+      const kept = keep.map((name) => forward.values[layerGraph.named.get(name) as number]);
+      forward.plan.keep(...kept);
+      this.output = output.tensor;
+      const activations = keep.map((name, index) => [name, kept[index].tensor]);
+      this.activations = Object.freeze(Object.fromEntries(activations));
+      this.#forward = forward.plan.compile(runForward, sharedArguments(model));
+      if (training) this.#backward = this.#planBackward(forward, options);
     } catch (error) {
       this.dispose();
       throw error;
@@ -144,7 +173,7 @@ export class Pass<Kept extends string = string> extends Resource {
     return this.#backward?.outputGrad ?? this.#throwMissing('outputGrad', 'training');
   }
 
-  /** The gradient of the input, after `backward()`. */
+  /** The gradient of the input, after a backward pass. Each member has its own, even of a shared input. */
   get inputGrad(): Tensor<'f32'> {
     return this.#backward?.inputGrad ?? this.#throwMissing('inputGrad', 'inputGrad');
   }
@@ -164,24 +193,59 @@ export class Pass<Kept extends string = string> extends Resource {
     (this.#backward ?? this.#throwMissing('backward', 'training')).run();
   }
 
-  #allocate(shape: Shape): Matrix {
-    return this.own(this.input.device.tensor('f32', shape));
+  /** Like `backward()`, but only fills `inputGrad`, and leaves the network's gradients as they are. */
+  backwardInput(): void {
+    this.#expectLive('backwardInput');
+    (this.#backward?.runForInput ?? this.#throwMissing('backwardInput', 'inputGrad'))();
   }
 
-  #planBackward(
-    { layerGraph, weights, gradients, tensorCores }: Model,
-    values: readonly Matrix[],
-    options: BindOptions,
-  ): { outputGrad: Matrix; inputGrad?: Matrix; run: () => void } {
-    const allocate = (shape: Shape): Matrix => this.#allocate(shape);
-    const outputGrad = allocate(values[values.length - 1].shape);
-    const inputGrad = options.inputGrad ? allocate(values[0].shape) : undefined;
-    const splits = Math.min(MAX_SPLITS, Math.ceil(sizeOf(outputGrad.shape.slice(0, -1)) / ROWS_PER_SPLIT));
-    const floats = Math.min(MAX_WORKSPACE, splits * Math.ceil(layerGraph.size / 4) * 4);
-    const workspace = splits > 1 ? allocate([floats]) : undefined;
-    const plan = planBackward({ layerGraph, weights, gradients, values, outputGrad, inputGrad, allocate });
-    const run = plan.compile(runBackward, { weights, gradients, workspace, tensorCores });
-    return { outputGrad, inputGrad, run };
+  #allocate(shape: Shape): PerMember {
+    const model = this.#model;
+    return partsOf(model, this.own(this.input.device.tensor('f32', withMembers(model.members, shape))));
+  }
+
+  #allocateGradients(): FlatWeights {
+    return this.own(FlatWeights.allocate(this.input.device, this.#model.weights.size, this.#model.members));
+  }
+
+  #allocateWorkspace(rows: number): Matrix | undefined {
+    const { weights, members = 1 } = this.#model;
+    const splits = Math.min(MAX_SPLITS, Math.ceil(rows / ROWS_PER_SPLIT));
+    const limit = Math.min(MAX_WORKSPACE, paddedSize(MAX_WORKSPACE_OF_ALL_MEMBERS / members));
+    return splits > 1
+      ? this.#allocate([Math.min(limit, splits * paddedSize(weights.size))]).tensor
+      : undefined;
+  }
+
+  #planBackward(forward: ForwardPlan, options: BindOptions): Backward {
+    const model = this.#model;
+    const { values, saved } = leadingPart(forward, options.backwardBatch);
+    const outputGrad = this.#allocate(values[values.length - 1].shape);
+    const inputGrad = options.inputGrad ? this.#allocate(values[0].shape) : undefined;
+    const request = { values, saved, outputGrad, inputGrad };
+    // Both kinds of backward pass ask for the same tensors in the same order, so they share them.
+    const tensors: PerMember[] = [];
+    const compile = (gradients: FlatWeights, inputOnly: boolean): (() => void) => {
+      let next = 0;
+      const allocate = (shape: Shape): PerMember => {
+        tensors[next] ??= this.#allocate(shape);
+        return tensors[next++];
+      };
+      const plan = planBackward({ ...request, model: { ...model, gradients }, inputOnly, allocate });
+      if (inputOnly) return plan.compile(runBackward, sharedArguments(model));
+      const workspace = this.#allocateWorkspace(sizeOf(outputGrad.shape.slice(0, -1)));
+      return plan.compile(runBackward, { ...sharedArguments(model), gradients: gradients.memory, workspace });
+    };
+    // A custom layer always writes its weights' gradients, so backwardInput() gives it a spare place for them.
+    const needsSpare = model.layerGraph.nodes.some(
+      ({ layer, slices }) => layer && Object.keys(slices).length > 0,
+    );
+    return {
+      outputGrad: outputGrad.tensor,
+      inputGrad: inputGrad?.tensor,
+      run: compile(model.gradients, false),
+      runForInput: inputGrad && compile(needsSpare ? this.#allocateGradients() : model.gradients, true),
+    };
   }
 
   #expectLive(call: string): void {

@@ -1,8 +1,13 @@
 // Groups consecutive steps into programs. Each program is one native call; see native/program.h.
 import type { Tensor } from '@warpline/cuda-core';
 import type { Activation } from './layers.ts';
+import type { PerMember as Matrix, NativeLayout } from './members.ts';
 
-type Matrix = Tensor<'f32'>;
+/**
+ * What a GPU rounds the operands of matrix multiplications to. Weights and sums are always f32. The CPU, and GPUs
+ * before sm_80, always use `f32`.
+ */
+export type Precision = 'tf32' | 'bf16' | 'f32';
 
 /**
  * `output = activation(result of kind + bias + addend) × derivative of backwardActivation at savedOutput`.
@@ -13,6 +18,7 @@ export interface Step {
   /** For a weight gradient this is an input: the gradient of the layer's output. */
   readonly output: Matrix;
   readonly addend?: Matrix;
+  /** The activation's output or, for GELU and SiLU, its input. */
   readonly savedOutput?: Matrix;
   /** Offsets in the flat weights. */
   readonly weights?: number;
@@ -24,10 +30,12 @@ export interface Step {
 
 /** The arguments that all programs of a pass share. */
 export interface SharedArguments {
-  readonly weights: Matrix;
-  readonly gradients?: Matrix;
-  readonly workspace?: Matrix;
-  readonly tensorCores: boolean;
+  readonly weights: Tensor<'f32'>;
+  readonly gradients?: Tensor<'f32'>;
+  readonly workspace?: Tensor<'f32'>;
+  readonly precision: Precision;
+  readonly members: number;
+  readonly weightStride: number;
 }
 
 /** `Step` in native/program.h. Its matrices are indices into the sources followed by the results. */
@@ -37,8 +45,9 @@ type NativeStep = {
 
 /** `Program` in native/program.h. */
 export interface NativeProgram extends SharedArguments {
-  readonly sources: readonly Matrix[];
-  readonly results: readonly { output: Matrix; keep: boolean }[];
+  readonly sources: readonly Tensor<'f32'>[];
+  readonly results: readonly { output: Tensor<'f32'>; keep: boolean }[];
+  readonly layouts: readonly NativeLayout[];
   readonly steps: readonly NativeStep[];
   readonly window: number;
 }
@@ -66,8 +75,9 @@ function encode(
   const matrices = [...sources, ...results];
   const numberOf = (matrix?: Matrix): number => (matrix ? matrices.indexOf(matrix) : ABSENT);
   return {
-    sources,
-    results: results.map((matrix) => ({ output: matrix, keep: kept.has(matrix) })),
+    sources: sources.map(({ native }) => native.memory),
+    results: results.map((matrix) => ({ output: matrix.native.memory, keep: kept.has(matrix) })),
+    layouts: matrices.every(({ isShared }) => isShared) ? [] : matrices.map(({ native }) => native.layout),
     window: steps.find((step) => step.lags)?.input.shape.at(-2) ?? 1,
     steps: steps.map((step) => ({
       kind: step.kind,

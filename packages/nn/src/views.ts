@@ -9,14 +9,17 @@ export function newest(windows: Tensor<'f32'>): Tensor<'f32'> {
   return windows.reshape([...shape.slice(0, -2), time * channels]).columns((time - 1) * channels);
 }
 
-/** Views of the flat weights or gradients, one per parameter. */
+/**
+ * Views of the flat weights or gradients, one per parameter. With members, each is `[members, size]`, since a view
+ * has only one stride.
+ */
 export function viewsOf(
   flat: Tensor<'f32'>,
   slices: Readonly<Record<string, ParameterSlice>>,
 ): Record<string, Tensor<'f32'>> {
-  const views = Object.entries(slices).map(([key, { offset, shape }]) => [
-    key,
-    flat.rows(offset, offset + sizeOf(shape)).reshape(shape),
-  ]);
+  const views = Object.entries(slices).map(([key, { offset, shape }]) => {
+    const view = flat.columns(offset, offset + sizeOf(shape));
+    return [key, flat.shape.length === 1 ? view.reshape(shape) : view];
+  });
   return Object.fromEntries(views);
 }

@@ -129,7 +129,7 @@ describeDevices('a pass', (device) => {
     [() => sequential(dense(2), 5), /layer 1 must be a layer/],
     [() => residual(), /needs at least one layer/],
     [() => dense(0), /outputs must be a whole number at least 1/],
-    [() => dense(2, { activation: 'gelu' }), /activation must be one of/],
+    [() => dense(2, { activation: 'swish' }), /activation must be one of/],
   ])('refuses misuse %#', (call, message) => {
     expect(call).toThrow(ArgumentError);
     expect(call).toThrow(message);

@@ -23,6 +23,15 @@ const SMALL: [string, Spec[], number[]][] = [
     [relu(7), { dense: 5, activation: 'leakyRelu' }, tanh(6), { dense: 3, activation: 'sigmoid' }],
     [19, 5],
   ],
+  [
+    'activations that need their input',
+    [
+      { dense: 7, activation: 'gelu' },
+      { residual: [{ dense: 7, activation: 'silu' }] },
+      { dense: 3, activation: 'gelu' },
+    ],
+    [19, 5],
+  ],
   ['a filter alone', [{ filter: 3 }], [2, 7, 5]],
   ['more lags than rows', [{ dense: 4 }, { residual: [{ filter: 11 }] }, { dense: 2 }], [3, 5, 3]],
   ['windows of one row', [{ residual: [{ filter: 2 }] }, tanh(3)], [21, 1, 4]],

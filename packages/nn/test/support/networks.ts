@@ -48,6 +48,8 @@ function layerOf(spec: Spec): Layer {
   return 'append' in spec ? append : keepFirst(spec.keepFirst, spec.selects);
 }
 
+export const layersOf = (specs: readonly Spec[]): Layer => sequential(...specs.map(layerOf));
+
 /** The trainer's forecaster, with the given layers between its ReLU and the next dense layer. */
 export function forecaster(...selection: Spec[]): Spec[] {
   const mlp: Spec[] = [{ dense: 128, activation: 'relu' }, ...selection, { dense: 64 }];
@@ -65,7 +67,7 @@ export function build(
 ): { net: Network; input: Tensor<'f32'> } {
   const random = seeded(sizeOf(shape));
   const inputs = shape[shape.length - 1];
-  const net = new Network(device, sequential(...specs.map(layerOf)), { inputs, seed: 3, precision });
+  const net = new Network(device, layersOf(specs), { inputs, seed: 3, precision });
   net.weights.write(net.weights.readSync().map((weight) => weight || (random.uniform() - 0.5) / 2));
   return { net, input: device.from(random.floats(sizeOf(shape)), shape) };
 }

@@ -16,12 +16,23 @@ export interface Values {
 
 type Backward = (grad: Float64Array) => Float64Array;
 
+const normalDensity = (x: number): number => Math.exp(-(x ** 2) / 2) / Math.sqrt(2 * Math.PI);
+
+// By the series x + x³/3 + x⁵/(3 × 5) + …, whose terms all have the same sign.
+function normalCdf(x: number): number {
+  let sum = 0;
+  for (let term = x, odd = 3; sum + term !== sum; term *= x ** 2 / odd, odd += 2) sum += term;
+  return 0.5 + normalDensity(x) * sum;
+}
+
 const FUNCTIONS: Record<Activation, [(x: number) => number, (x: number) => number]> = {
   none: [(x) => x, () => 1],
   relu: [(x) => Math.max(x, 0), (x) => Number(x > 0)],
   leakyRelu: [(x) => (x > 0 ? x : 0.01 * x), (x) => (x > 0 ? 1 : 0.01)],
   tanh: [Math.tanh, (x) => 1 / Math.cosh(x) ** 2],
   sigmoid: [(x) => 1 / (1 + Math.exp(-x)), (x) => 1 / (2 + 2 * Math.cosh(x))],
+  gelu: [(x) => x * normalCdf(x), (x) => normalCdf(x) + x * normalDensity(x)],
+  silu: [(x) => x / (1 + Math.exp(-x)), (x) => 1 / (1 + Math.exp(-x)) + x / (2 + 2 * Math.cosh(x))],
 };
 
 function toTf32(values: Float64Array): Float64Array {

@@ -1,0 +1,33 @@
+// A network with members is several networks with the same layers, which run in the same kernels.
+#pragma once
+
+#include <warpline/error.h>
+#include <warpline/views.h>
+
+namespace wl::nn {
+
+// The limit of a grid's second axis.
+inline constexpr int64_t kMaxMembers = 65535;
+
+// Where each member's matrix lies within a tensor, in floats. Members that share a matrix have a
+// member_stride of 0.
+struct Layout {
+  int64_t offset, rows, cols, stride, member_stride;
+  WL_FIELDS(offset, rows, cols, stride, member_stride)
+
+  template <class T>
+  void check(const Matrix<T>& memory, int64_t members) const {
+    using Wide = __int128;
+    const Wide end = offset + Wide{members - 1} * member_stride + Wide{rows - 1} * stride + cols;
+    require(offset >= 0 && rows > 0 && cols > 0 && stride >= cols && member_stride >= 0 &&
+                memory.size() > 0 && end <= (memory.rows - 1) * memory.stride + memory.cols,
+            "a member's matrix lies outside its tensor");
+  }
+
+  template <class T>
+  WL_HD Matrix<T> of(T* memory, int64_t member) const {
+    return {memory + offset + member * member_stride, rows, cols, stride};
+  }
+};
+
+}  // namespace wl::nn

@@ -49,7 +49,8 @@ function isTime(time: bigint): boolean {
   return typeof time === 'bigint' && time >= 0n && time <= MAX_TIME;
 }
 
-function findProblem(row: Row, extraColumns: readonly string[]): string | undefined {
+/** What is wrong with a row, if anything. */
+export function findProblem(row: Row, extraColumns: readonly string[]): string | undefined {
   if (typeof row?.symbol !== 'string') return 'symbol must be a string';
   if (typeof (row.venue ?? '') !== 'string') return 'venue must be a string';
   if (!isTime(row.time)) return 'time must be a bigint of nanoseconds since 1970';
@@ -71,7 +72,8 @@ function findProblem(row: Row, extraColumns: readonly string[]): string | undefi
   return undefined;
 }
 
-function append(batch: RowBatch, row: Row, book: number, extraColumns: readonly string[]): void {
+/** Adds a row to the end of a batch. */
+export function append(batch: RowBatch, row: Row, book: number, extraColumns: readonly string[]): void {
   const index = batch.count++;
   batch.book[index] = book;
   batch.time[index] = row.time;

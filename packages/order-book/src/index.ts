@@ -26,6 +26,12 @@ export { DROP_REASONS, type Dropped } from './series/dropped.ts';
 export { LEFT_OUT_REASONS, type LeftOutReason } from './series/left-out.ts';
 export type { SelectionOptions, SeriesOptions } from './series/selection.ts';
 export {
+  type SkipReason,
+  SnapshotStream,
+  type StreamedSnapshot,
+  type StreamOptions,
+} from './snapshot-stream.ts';
+export {
   type LeftOutBook,
   type Series,
   type Survey,

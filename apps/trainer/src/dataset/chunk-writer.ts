@@ -3,10 +3,9 @@ import { rowIndex, rowwise } from '@warpline/kernel';
 import { regimeWeights } from '@warpline/losses';
 import { LEVELS, type SnapshotChunk } from '@warpline/order-book';
 import type { Config } from '../config/schema.ts';
-import { changesOf, levelsOf } from '../features/book.ts';
 import { FeatureWriter } from '../features/feature-writer.ts';
 import { cached } from '../kernel-cache.ts';
-import { walkBook } from '../stats/costs.ts';
+import { prepareSnapshot } from './prepare.ts';
 import { inTicks, type Snapshots, stepsPerTick } from './snapshots.ts';
 
 /** The most snapshots in one of the order-book package's chunks. */
@@ -14,64 +13,7 @@ export const CHUNK_ROWS = 16_384;
 /** A CPU is quicker on pieces of a chunk whose working memory stays in its cache. */
 const CPU_ROWS = 4096;
 
-const NANOSECONDS_PER_DAY = 86_400e9;
-const STUB_TICKS = 2 ** 19;
-
-type Numbers = readonly number[];
-type Sides = 'bidPrice' | 'askPrice' | 'bidSize' | 'askSize';
-
-/** A snapshot as it is stored, beside the one before it. */
-interface Stored extends Record<Sides | `${Sides}Before`, Numbers> {
-  readonly time: number;
-  readonly timeBefore: number;
-  readonly firstTime: number;
-  readonly row: number;
-  readonly offset: number;
-  readonly stepsPerTick: number;
-  readonly origin: number;
-  readonly lotSize: number;
-}
-
-/**
- * One side's prices in ticks. Stored prices are cut off at a distance that later rows can change, so a stub quote is
- * cut off sooner here, at a limit that seldom moves with the best price. `deeper` is the sign of a step away from the mid.
- */
-function inTicksOf(stored: Numbers, { stepsPerTick, origin }: Stored, deeper: number): number[] {
-  const limit = STUB_TICKS * (Math.round((deeper * stored[0]) / stepsPerTick / STUB_TICKS) + 1.5);
-  return stored.map((steps) => origin + deeper * Math.min((deeper * steps) / stepsPerTick, limit));
-}
-
-/** Computes what features read, and what is kept for trading. */
-const prepare = rowwise(
-  (stored: Stored) => {
-    const { bidSize, askSize, time, lotSize } = stored;
-    const [bidPrice, askPrice] = [
-      inTicksOf(stored.bidPrice, stored, -1),
-      inTicksOf(stored.askPrice, stored, 1),
-    ];
-    const [bidPriceBefore, askPriceBefore] = [
-      inTicksOf(stored.bidPriceBefore, stored, -1),
-      inTicksOf(stored.askPriceBefore, stored, 1),
-    ];
-    const now = levelsOf(bidPrice, askPrice, bidSize, askSize);
-    const sell = (lots: number): number => walkBook(bidPrice, bidSize, now.spread, lots * lotSize);
-    const buy = (lots: number): number => walkBook(askPrice, askSize, now.spread, lots * lotSize);
-    return {
-      bidPrice,
-      askPrice,
-      bidPriceBefore,
-      askPriceBefore,
-      ...changesOf(now, levelsOf(bidPriceBefore, askPriceBefore, stored.bidSizeBefore, stored.askSizeBefore)),
-      index: stored.offset + stored.row,
-      time: (time - stored.firstTime) * 1e-9,
-      elapsed: (time - stored.timeBefore) * 1e-9,
-      timeOfDay: (time % NANOSECONDS_PER_DAY) * 1e-9,
-      quotes: [stored.bidPrice[0], stored.askPrice[0]],
-      slippage: [sell(2), sell(1), buy(1), buy(2)],
-    };
-  },
-  { ...cached('prepare'), precision: 'f64' },
-);
+const prepare = rowwise(prepareSnapshot, { ...cached('prepare'), precision: 'f64' });
 
 type Layout = Readonly<Record<string, readonly [dtype: DType, ...width: number[]]>>;
 

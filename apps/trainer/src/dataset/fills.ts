@@ -50,6 +50,10 @@ export const TERM = {
   nextQuoted: 2,
 } as const;
 
+/** The cost of a round trip at one snapshot's quotes, in units of a volatility. */
+export const quotedCost = (market: Market, series: number, row: number, volatility: number): number =>
+  (costAt(market, series, row, 1) + costAt(market, series, row, -1)) / volatility;
+
 /** Computes each snapshot's `terms`. */
 export const computeTerms = rowwise(
   (market: Market & { row: number; sigmas: Numbers; fills: Numbers; interval: number }) => {
@@ -58,7 +62,7 @@ export const computeTerms = rowwise(
     const next = Math.min(row + interval, ends[series] - 1);
     const gain = moveBetween(market, series, fillRow(fills[row]), fillRow(fills[next]));
     const quoted = (at: number): number =>
-      (costAt(market, series, at, 1) + costAt(market, series, at, -1)) / volatilityOver(sigmas[at], interval);
+      quotedCost(market, series, at, volatilityOver(sigmas[at], interval));
     return { terms: [gain / volatilityOver(sigmas[row], interval), quoted(row), quoted(next)] };
   },
   cached('terms'),

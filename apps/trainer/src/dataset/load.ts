@@ -73,9 +73,9 @@ async function readBooks(
   );
 }
 
-function addLabels(snapshots: Snapshots, { labels, policy }: DatasetSettings): void {
+/** Fills the columns that depend on the classes of a move and on the policy's interval. It can be called again with others. */
+export function addLabels(snapshots: Snapshots, { labels, policy }: DatasetSettings): void {
   const { market, columns } = snapshots;
-  snapshots.allocate('labels', 'bins', 'terms');
   computeLabels(snapshots, labels);
   const [sigmas, fills] = [columns.sigmas, columns.fills].map(whole);
   computeTerms(
@@ -105,6 +105,7 @@ export async function loadSnapshots(
     // The labels take the memory that the writer's clocks have just given back.
     await device.synchronize();
     await requireFiniteFeatures(snapshots);
+    snapshots.allocate('labels', 'bins', 'terms');
     addLabels(snapshots, settings);
     await device.synchronize();
     return snapshots;

@@ -21,7 +21,7 @@ export class ScaledFeatures extends Resource {
 
   /** `name` keeps the fields apart from others in the same data set. */
   constructor(
-    private readonly snapshots: Snapshots,
+    private readonly snapshots: Pick<Snapshots, 'device' | 'featureSet' | 'features'>,
     private readonly scaling: Scaling,
     private readonly variants: readonly Variant[] = [DIRECT],
     private readonly name = 'features',

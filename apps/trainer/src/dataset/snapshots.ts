@@ -70,7 +70,7 @@ export function stepsPerTick({ openingTick, tick }: Series): number {
 }
 
 /** A fee of 0.145 is exactly 14.5 ticks of 0.01, so that a result which just covers it does not count as a profit. */
-export const inTicks = (price: number, { openingTick }: Series): number =>
+export const inTicks = (price: number, { openingTick }: Pick<Series, 'openingTick'>): number =>
   Number((price / openingTick).toPrecision(12));
 
 /** A survey's snapshots on a device. `loadSnapshots` allocates the columns and fills them. */

@@ -71,17 +71,22 @@ function run(
 const valuesOf = (columns: readonly Placed[], view: View): number[] =>
   columns.map((column) => run(column, view, column.recurrences.length).value);
 
-function viewOf(row: Row, usualColumns: readonly Placed[], extraColumns: readonly string[]): View {
+/** A row as features see it. */
+export function momentOf(row: Omit<Row, 'recalled'>, extraColumns: readonly string[]): Moment {
   const book = {
     ...row,
     ...levelsOf(row.bidPrice, row.askPrice, row.bidSize, row.askSize),
     isTrade: row.isTrade > 0,
     extra: Object.fromEntries(extraColumns.map((name, at) => [name, row.extra[at]])),
   };
-  const direct = {
+  return {
     book,
     before: levelsOf(row.bidPriceBefore, row.askPriceBefore, row.bidSizeBefore, row.askSizeBefore),
   };
+}
+
+function viewOf(row: Row, usualColumns: readonly Placed[], extraColumns: readonly string[]): View {
+  const direct = momentOf(row, extraColumns);
   const view = {
     direct,
     mirrored: mirror(direct, row.origin),

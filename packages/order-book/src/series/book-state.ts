@@ -66,6 +66,21 @@ export class BookState {
     this.contract = book.contract;
   }
 
+  /** Why the pending snapshot would be dropped, if it were emitted as it is. */
+  get pendingDropReason(): 'halted' | 'badBook' | 'oneSided' | 'crossed' | undefined {
+    const { pending } = this;
+    const status = pending.levels.status[pending.row];
+    if (this.haltedOnDay === pending.day) return 'halted';
+    if (pending.isBadBook) return 'badBook';
+    if (status === BOOK_STATUS.oneSided) return 'oneSided';
+    return status === BOOK_STATUS.crossed ? 'crossed' : undefined;
+  }
+
+  /** Whether the open series, if there is one, ends before the pending snapshot. */
+  get endsBeforePending(): boolean {
+    return this.interruption !== undefined || this.pending.time.since(this.lastKept) >= this.pause;
+  }
+
   /** The trading day at a time, as YYYYMMDD. */
   dayAt(time: Instant): number {
     if (!this.day || !containsTime(this.day, time)) this.day = tradingDay(this.book.calendar ?? UTC, time);
@@ -152,11 +167,8 @@ export class BookState {
       this.endSeries(this.interruption);
       this.interruption = undefined;
     }
-    const status = pending.levels.status[pending.row];
-    if (this.haltedOnDay === pending.day) dropped.halted++;
-    else if (pending.isBadBook) dropped.badBook++;
-    else if (status === BOOK_STATUS.oneSided) dropped.oneSided++;
-    else if (status === BOOK_STATUS.crossed) dropped.crossed++;
+    const reason = this.pendingDropReason;
+    if (reason) dropped[reason]++;
     else {
       if (pending.time.since(this.lastKept) >= this.pause) this.endSeries('pause');
       this.lastKept.copy(pending.time);

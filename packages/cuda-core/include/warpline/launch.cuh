@@ -46,6 +46,31 @@ struct Grid {
   unsigned cluster = 1;  // blocks per cluster, along x; above 1 only if cluster_fits
 };
 
+// As the first argument of a kernel, this lets it start before the previous kernel has ended. Every thread
+// must call wait() before it touches global memory. Work that needs only the arguments is free until then.
+struct PreviousKernel {
+  // The first read of each cache line of a kernel's arguments is slow, so `arguments` are read while waiting.
+  template <class... Arguments>
+  WL_DEVICE void wait([[maybe_unused]] const Arguments&... arguments) const {
+#ifdef WL_DEVICE_PASS
+    // The compiler would remove loads whose values are never used.
+    if ((0u ^ ... ^ read_lines(arguments)) == 0x9e3779b9u) __nanosleep(0);
+#endif
+    ptx::sync_grid_dependency();
+  }
+
+ private:
+  template <class T>
+  static WL_DEVICE uint32_t read_lines(const T& argument) {
+    constexpr int kWords = sizeof(T) / 4, kWordsPerLine = 16;
+    const auto* words = reinterpret_cast<const uint32_t*>(&argument);
+    uint32_t mixed = words[kWords - 1];
+    WL_UNROLL
+    for (int word = 0; word < kWords - 1; word += kWordsPerLine) mixed ^= words[word];
+    return mixed;
+  }
+};
+
 namespace detail {
 
 // A kernel's arguments as one value: g++ 12 cannot take the address of a kernel with a const parameter pack.
@@ -74,10 +99,15 @@ struct Packed<Last> {
   }
 };
 
+template <class Arguments>
+inline constexpr bool waits_itself = false;
+template <class... Rest>
+inline constexpr bool waits_itself<Packed<PreviousKernel, Rest...>> = true;
+
 template <auto body, int threads, int resident_blocks, class Arguments>
 __global__ void __launch_bounds__(threads, resident_blocks)
     kernel(const __grid_constant__ Arguments arguments) {
-  ptx::sync_grid_dependency();
+  if constexpr (!waits_itself<Arguments>) ptx::sync_grid_dependency();
   arguments.template call<body>();
 }
 

@@ -49,22 +49,53 @@ void resolve_match(unsigned lanes, void* const* operands) {
   });
 }
 
-void resolve_mma_tf32(unsigned lanes, void* const* operands) {
+// Each word of an operand holds `values` neighbours along k, which `value` takes out.
+template <int values, class Value>
+void resolve_mma(unsigned lanes, void* const* operands, const Value& value) {
   if (lanes != ~0u) fail("a tensor core product needs the whole warp, but has lanes %08x", lanes);
-  float a[16][8], b[8][8];
+  float a[16][8 * values], b[8 * values][8];
   each_lane<Fragments>(lanes, operands, [&](int lane, const Fragments& held) {
     const int g = lane / 4, t = lane % 4;
-    for (int i = 0; i < 4; ++i) a[g + i % 2 * 8][t + i / 2 * 4] = __uint_as_float(held.a[i] & kTf32Bits);
-    for (int i = 0; i < 2; ++i) b[t + i * 4][g] = __uint_as_float(held.b[i] & kTf32Bits);
+    for (int part = 0; part < values; ++part) {
+      for (int i = 0; i < 4; ++i) a[g + i % 2 * 8][(t + i / 2 * 4) * values + part] = value(held.a[i], part);
+      for (int i = 0; i < 2; ++i) b[(t + i * 4) * values + part][g] = value(held.b[i], part);
+    }
   });
   float product[16][8] = {};
   for (int row = 0; row < 16; ++row) {
-    for (int k = 0; k < 8; ++k) {
+    for (int k = 0; k < 8 * values; ++k) {
       for (int col = 0; col < 8; ++col) product[row][col] += a[row][k] * b[k][col];
     }
   }
   each_lane<Fragments>(lanes, operands, [&](int lane, const Fragments& held) {
     for (int i = 0; i < 4; ++i) held.c[i] += product[lane / 4 + i / 2 * 8][lane % 4 * 2 + i % 2];
+  });
+}
+
+void resolve_mma_tf32(unsigned lanes, void* const* operands) {
+  resolve_mma<1>(lanes, operands, [](uint32_t word, int) { return __uint_as_float(word & kTf32Bits); });
+}
+
+void resolve_mma_bf16(unsigned lanes, void* const* operands) {
+  resolve_mma<2>(lanes, operands,
+                 [](uint32_t word, int part) { return __uint_as_float(word >> 16 * part << 16); });
+}
+
+void resolve_matrix_load(unsigned lanes, void* const* operands) {
+  if (lanes != ~0u) fail("ldmatrix needs the whole warp, but has lanes %08x", lanes);
+  const uint16_t* rows[32];
+  each_lane<MatrixLoad>(lanes, operands, [&](int lane, const MatrixLoad& load) {
+    if (reinterpret_cast<uintptr_t>(load.row) % 16) fail("a row of ldmatrix is not aligned to 16 bytes");
+    rows[lane] = load.row;
+  });
+  each_lane<MatrixLoad>(lanes, operands, [&](int lane, const MatrixLoad& load) {
+    const int g = lane / 4, t = lane % 4;
+    for (int i = 0; i < 4; ++i) {
+      const auto at = [&](int k) -> uint32_t {
+        return load.transposed ? rows[8 * i + k][g] : rows[8 * i + g][k];
+      };
+      load.words[i] = at(2 * t) | at(2 * t + 1) << 16;
+    }
   });
 }
 

@@ -50,6 +50,49 @@ WL_DEVICE void mma_tf32(float (&c)[4], const uint32_t (&a)[4], const uint32_t (&
 #endif
 }
 
+// Rounds two values to the nearest bf16, ties to even, and joins them in one word.
+WL_DEVICE uint32_t pack_bf16(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+  uint32_t bits;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  return bits;
+#else
+  __trap();
+  return 0;
+#endif
+}
+
+// c[16,8] += a[16,16] × b[16,8] in bf16. The words lie as in mma_tf32, and each holds two neighbours along k.
+WL_DEVICE void mma_bf16(float (&c)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
+#if __CUDA_ARCH__ >= 800
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+      "{%0,%1,%2,%3};"
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+#else
+  __trap();
+#endif
+}
+
+// Loads four matrices of 8 rows of 16 bytes from shared memory, across a warp. Lane 8i + r gives the address
+// of row r of matrix i. A lane gets word t of row g of each, after transposing them as 16-bit values if
+// asked.
+template <bool transposed = false>
+WL_DEVICE void load_matrices(uint32_t (&words)[4], const void* shared_row) {
+  const auto row = static_cast<uint32_t>(__cvta_generic_to_shared(shared_row));
+  if constexpr (transposed) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                 : "r"(row)
+                 : "memory");
+  } else {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                 : "r"(row)
+                 : "memory");
+  }
+}
+
 // Starts a copy of 4 or 16 aligned bytes into shared memory, or of zeros if the source is not `valid`.
 template <int bytes>
 WL_DEVICE void copy_async(void* shared, const void* global, bool valid = true) {

@@ -45,6 +45,16 @@ struct Fragments {
 inline constexpr uint32_t kTf32Bits = 0xffffe000;
 
 void resolve_mma_tf32(unsigned lanes, void* const* operands);
+void resolve_mma_bf16(unsigned lanes, void* const* operands);
+
+/** One lane's part of ldmatrix. */
+struct MatrixLoad {
+  uint32_t* words;
+  const uint16_t* row;
+  bool transposed;
+};
+
+void resolve_matrix_load(unsigned lanes, void* const* operands);
 
 template <class T, class Combine>
 void resolve_reduce(unsigned lanes, void* const* operands) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cuda_runtime.h>
-#include <warpline/config.h>
+#include <warpline/numeric.h>
 
 namespace wl::ptx {
 
@@ -26,6 +26,22 @@ inline void mma_tf32(float (&c)[4], const uint32_t (&a)[4], const uint32_t (&b)[
                      emulator::SourceLocation location = {}) {
   emulator::Fragments mine{c, a, b};
   emulator::warp_barrier(~0u, emulator::resolve_mma_tf32, &mine, location);
+}
+
+inline uint32_t pack_bf16(float low, float high) {
+  return to_bf16(low).bits | uint32_t{to_bf16(high).bits} << 16;
+}
+
+inline void mma_bf16(float (&c)[4], const uint32_t (&a)[4], const uint32_t (&b)[2],
+                     emulator::SourceLocation location = {}) {
+  emulator::Fragments mine{c, a, b};
+  emulator::warp_barrier(~0u, emulator::resolve_mma_bf16, &mine, location);
+}
+
+template <bool transposed = false>
+void load_matrices(uint32_t (&words)[4], const void* shared_row, emulator::SourceLocation location = {}) {
+  emulator::MatrixLoad mine{words, static_cast<const uint16_t*>(shared_row), transposed};
+  emulator::warp_barrier(~0u, emulator::resolve_matrix_load, &mine, location);
 }
 
 template <int bytes>

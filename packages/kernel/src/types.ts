@@ -57,6 +57,8 @@ export interface KernelOptions {
   readonly scope?: object;
   /** With this, the function is read and compiled only if the folder lacks a program that a call needs. */
   readonly cache?: KernelCache;
+  /** Whether one program serves `whole` tensors of every length. Their `length` is then not known when compiling. */
+  readonly anyLength?: boolean;
 }
 
 /** The options of one call. */

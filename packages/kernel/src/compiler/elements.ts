@@ -87,7 +87,7 @@ export class Elements {
     private readonly builder: Builder,
     readonly type: TensorType,
   ) {
-    const { kind, dtype, shape, pitch, isShared, ...placement } = type;
+    const { kind, dtype, shape, pitch, isShared, length, ...placement } = type;
     this.codec = CODECS[dtype];
     this.buffer = { space: 'buffer', element: this.codec.element, ...placement };
   }

@@ -8,6 +8,7 @@ import { type Context, Restart } from '../evaluator/context.ts';
 import { structOf } from '../evaluator/properties.ts';
 import { builtin, isArray, type Numeric, type Term } from '../evaluator/terms.ts';
 import type { Memory, Value } from '../ir/ir.ts';
+import { spanning } from '../ir/range.ts';
 import { SHORT_LENGTH } from '../limits.ts';
 import { Elements } from './elements.ts';
 import type { IndexType, NumberType, TensorType } from './signature.ts';
@@ -86,7 +87,7 @@ function longTensor(
     accumulator?.sinks.set(value, { memory: accumulator.memory, index });
     return value;
   };
-  const part = (first: Numeric, shape: readonly number[]): Term => {
+  const part = (first: Numeric, shape: readonly number[], given?: NumberType): Term => {
     if (isShort(shape)) {
       return nest(
         context,
@@ -102,12 +103,12 @@ function longTensor(
       type: Array,
       refuseChange,
       capacity: length,
-      length: context.cell(length),
+      length: context.cell(given ? builder.assume(loadNumber(context, given), spanning(0, length)) : length),
       get: (index) => part(math.combine('add', first, math.combine('mul', index, sizeOf(inner))), inner),
       set() {},
     };
   };
-  return part(0, type.shape);
+  return part(0, type.shape, type.length);
 }
 
 export function loadShort(context: Context, type: TensorType): Value[] {

@@ -11,6 +11,8 @@ export interface TensorType extends Omit<Buffer, 'space' | 'element'> {
   readonly pitch: number;
   /** Whether it is an input that every row sees in full. */
   readonly isShared?: boolean;
+  /** The length of its first axis, if that comes with the launch. `shape` then has the most that it can be. */
+  readonly length?: NumberType;
 }
 
 /** A plain number or boolean. Its value comes with the launch, so a new value needs no new program. */

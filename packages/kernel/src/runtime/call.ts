@@ -133,7 +133,8 @@ export class Call {
     };
   }
 
-  run(signature: Omit<Signature, 'float'>): void {
+  run(given: Omit<Signature, 'float'>): void {
+    const signature = this.kernel.anyLength && !given.gradients ? this.#withAnyLength(given) : given;
     const [bindings, numbers] = [this.#bindings.length, this.#numbers.length];
     if (bindings + numbers > MAX_ARGUMENTS) {
       throw new ArgumentError(
@@ -160,6 +161,19 @@ export class Call {
   /** Such a launch needs no second kernel to finish its sums and advance its generator. */
   get #isOneBlock(): boolean {
     return this.geometry.extent.lanes <= BLOCK_LANES;
+  }
+
+  /** Takes the lengths of whole tensors out of a signature, and passes them with the launch. */
+  #withAnyLength(signature: Omit<Signature, 'float'>): Omit<Signature, 'float'> {
+    const inputs = signature.inputs.map(([name, type]) => {
+      if (type.kind !== 'tensor' || !type.isShared || type.shape.length === 0) return [name, type] as const;
+      const [length, ...inner] = type.shape;
+      const most = Math.floor(
+        MAX_INDEX / Math.max(1, sizeOf(inner), sizeOf(inner.slice(0, -1)) * type.pitch),
+      );
+      return [name, { ...type, shape: [most, ...inner], length: this.number(length, 'i32') }] as const;
+    });
+    return { ...signature, inputs };
   }
 
   #tensor(

@@ -1,5 +1,5 @@
 // A function that has been read, with the programs that have been compiled from it.
-import { expectChoice, expectOptions, refuse } from '@warpline/cuda-core';
+import { expectBoolean, expectChoice, expectOptions, refuse } from '@warpline/cuda-core';
 import { type Launch, operationNamed } from '../addon.ts';
 import { addModule, type Compiled, compile, type Target } from '../compiler/compile.ts';
 import type { Signature } from '../compiler/signature.ts';
@@ -11,12 +11,13 @@ import { throughCache } from './disk-cache.ts';
 
 const MAX_NAME_LENGTH = 80;
 
-export const KERNEL_OPTIONS = ['name', 'precision', 'scope', 'cache'] as const;
+export const KERNEL_OPTIONS = ['name', 'precision', 'scope', 'cache', 'anyLength'] as const;
 
 export class Kernel {
   /** Such as `rowwise(step)`. */
   readonly label: string;
   readonly precision: KernelOptions['precision'];
+  readonly anyLength: boolean;
   readonly #read: () => CapturedFunction;
   readonly #cache?: KernelCache;
   #source?: CapturedFunction;
@@ -46,6 +47,7 @@ export class Kernel {
     if (cache !== undefined && (typeof cache?.folder !== 'string' || typeof cache.key !== 'string'))
       refuse(`${maker}: cache`, 'an object with the strings folder and key', cache);
     this.#cache = cache;
+    this.anyLength = expectBoolean(`${maker}: anyLength`, options.anyLength ?? false);
     this.#read = () =>
       reportingAs(this.label, () => {
         const source = captureFunction(original, scope);

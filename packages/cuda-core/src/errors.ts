@@ -56,10 +56,27 @@ const CLASS_OF_STATUS = [
   DeviceError,
 ];
 
+const elementNames = new Map<string, (element: number) => string>();
+
+/**
+ * Lets a package put the element that an operation's fault reports into words, such as the name of a layer. If
+ * `describe` returns an empty string, the message names no element.
+ */
+export function nameFaultElements(operation: string, describe: (element: number) => string): void {
+  elementNames.set(operation, describe);
+}
+
+function withElementName(message: string): string {
+  return message.replace(/^([\w.]+)(: .*) \(element (\d+)\)/, (whole, operation, cause, element) => {
+    const name = elementNames.get(operation)?.(Number(element));
+    return name === undefined ? whole : `${operation}${cause}${name && ` (${name})`}`;
+  });
+}
+
 /** @internal Throws an addon's error as the class that its status names. */
 export function rethrowAsClass(error: unknown): never {
   if (error instanceof Error && 'warplineStatus' in error) {
-    throw new CLASS_OF_STATUS[Number(error.warplineStatus) - 1](error.message);
+    throw new CLASS_OF_STATUS[Number(error.warplineStatus) - 1](withElementName(error.message));
   }
   throw error;
 }

@@ -31,6 +31,7 @@ export {
   DeviceError,
   DeviceFault,
   DisposedError,
+  nameFaultElements,
   OutOfMemoryError,
   StateFileError,
   WarplineError,

@@ -64,7 +64,10 @@ struct EpsilonGreedy {
   RandomState counter;
   WL_FIELDS(greedy, epsilon, counter)
 
-  void check() const { greedy.check(); }
+  void check() const {
+    greedy.check();
+    epsilon.check(1);
+  }
 
   // -Infinity masks an action. NaN ranks below it, so it is not valid either.
   WL_HD static bool is_valid(float value) { return value > -kInfinity; }

@@ -21,31 +21,80 @@ WL_VECTORIZED double sum_squares(const float* values, int64_t count) {
 }
 
 // The arguments are passed by value, so that they cannot alias what the loop writes.
-WL_VECTORIZED void update_range(const AdamW optimizer, const StepScalars scalars, int64_t begin,
-                                int64_t end) {
+WL_VECTORIZED void update_range(const AdamW optimizer, const WeightRows rows, const StepScalars scalars,
+                                float gradient_scale, int64_t begin, int64_t end) {
 #pragma GCC ivdep
-  for (int64_t index = begin; index < end; ++index) optimizer.update(index, optimizer.read(index), scalars);
-  if (scalars.target_rate == 0) return;
-  const Span<float> target = optimizer.target.weights;
   for (int64_t index = begin; index < end; ++index) {
-    target[index] = polyak_update(target[index], optimizer.weights[index], scalars.target_rate);
+    rows.write(index, optimizer.updated(rows.read(index), scalars, gradient_scale));
+  }
+  if (scalars.target_rate == 0) return;
+  for (int64_t index = begin; index < end; ++index) {
+    rows.target[index] = polyak_update(rows.target[index], rows.weights[index], scalars.target_rate);
+  }
+}
+
+void blame_layer(const AdamW& optimizer, const Group& group, int64_t member, const Faults& faults) {
+  for (int64_t index = group.size() - 1; index >= 0; --index) {
+    if (is_finite(group.gradients(member, index))) continue;
+    return optimizer.raise(Fault::gradient_not_finite, member, group.label_at(index), faults);
+  }
+}
+
+// Updates one member. for_parts(count, body) calls body(0) to body(count - 1).
+template <class ForParts>
+void step_member(const AdamWStep& step, int64_t member, const ForParts& for_parts, bool* moved_targets,
+                 const Faults& faults) {
+  const auto& [optimizer, groups, layer_state] = step;
+  const uint32_t done = optimizer.steps[member];
+  StepScalars scalars[kMaxGroups];
+  bool has_valid_rates = true;
+  double squares = 0;
+  for (int index = 0; index < groups.size; ++index) {
+    const Group& group = groups[index];
+    scalars[index] = optimizer.scalars(group, member, done);
+    has_valid_rates &= scalars[index].has_valid_rate;
+    std::vector<double> parts(ceil_div(group.size(), kGrain));
+    for_parts(parts.size(), [&](int64_t part) {
+      parts[part] =
+          sum_squares(&group.gradients(member, part * kGrain), smaller(kGrain, group.size() - part * kGrain));
+    });
+    squares = std::accumulate(parts.begin(), parts.end(), squares);
+  }
+  const Clipping clipping = AdamW::clipping(squares, optimizer.clip_norm.of(member), has_valid_rates);
+  optimizer.record(member, done, clipping, has_valid_rates, faults);
+  for (int index = 0; index < groups.size; ++index) {
+    const Group& group = groups[index];
+    if (member == 0) moved_targets[index] = clipping.is_applied && scalars[index].target_rate > 0;
+    if (!clipping.is_applied) {
+      blame_layer(step.optimizer, group, member, faults);
+      continue;
+    }
+    for_parts(ceil_div(group.size(), kGrain), [&](int64_t part) {
+      update_range(step.optimizer, group.rows(member), scalars[index], clipping.scale, part * kGrain,
+                   smaller(group.size(), (part + 1) * kGrain));
+    });
   }
 }
 
 }  // namespace
 
-bool adamw_on_cpu(const Stream& stream, const AdamW& optimizer) {
-  const int64_t size = optimizer.weights.size;
-  std::vector<double> parts(ceil_div(size, kGrain));
-  stream.on_ranges(size, kGrain, [&](int64_t begin, int64_t end) {
-    parts[begin / kGrain] = sum_squares(optimizer.gradients.data + begin, end - begin);
+void adamw_on_cpu(const Stream& stream, const AdamWStep& step, bool* moved_targets) {
+  const int64_t members = step.optimizer.members();
+  if (step.size() > kGrain && members < stream.processors()) {
+    const auto on_threads = [&](int64_t count, const auto& body) { stream.on_threads(count, body); };
+    for (int64_t member = 0; member < members; ++member) {
+      step_member(step, member, on_threads, moved_targets, stream.faults());
+    }
+    return;
+  }
+  const auto in_order = [](int64_t count, const auto& body) {
+    for (int64_t part = 0; part < count; ++part) body(part);
+  };
+  stream.on_ranges(members, ceil_div(kGrain, step.size() + 1), [&](int64_t begin, int64_t end) {
+    for (int64_t member = begin; member < end; ++member) {
+      step_member(step, member, in_order, moved_targets, stream.faults());
+    }
   });
-  const double squares = std::accumulate(parts.begin(), parts.end(), 0.0);
-  const StepScalars scalars = optimizer.clipped(optimizer.initial_scalars(), squares, true, stream.faults());
-  if (!scalars.is_applied) return false;
-  stream.on_ranges(size, kGrain,
-                   [&](int64_t begin, int64_t end) { update_range(optimizer, scalars, begin, end); });
-  return scalars.moves_target();
 }
 
 }  // namespace wl::nn

@@ -14,6 +14,7 @@ WL_ADDON(addon) {
   addon.operation<wl::nn::epsilon_greedy>("EpsilonGreedy.select");
   addon.operation<wl::nn::count_non_finite>("countNonFinite");
   addon.operation<wl::nn::count_dead>("countDead");
+  addon.constant("maxGroups", wl::nn::kMaxGroups);
   addon.constant("maxMembers", wl::nn::kMaxMembers);
   addon.constant("maxSplits", wl::nn::kMaxSplits);
 }

@@ -30,4 +30,20 @@ struct Layout {
   }
 };
 
+// A number, or a tensor that is read when the operation runs, with one value for all members or one for each.
+struct MemberScalar {
+  Optional<Span<const float>> values;
+  float constant;
+  WL_FIELDS(values, constant)
+
+  void check(int64_t members) const {
+    require(!values || values.size == 1 || values.size == members,
+            "a setting must have one value per member");
+  }
+
+  WL_HD float of(int64_t member) const {
+    return Scalar<float>{values ? values.data + (values.size == 1 ? 0 : member) : nullptr, constant}.value();
+  }
+};
+
 }  // namespace wl::nn

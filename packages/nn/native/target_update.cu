@@ -2,6 +2,10 @@
 
 #include "target_update.h"
 
+#ifdef WL_CUDA_SOURCE
+#include "counter.cuh"
+#endif
+
 namespace wl::nn {
 namespace {
 
@@ -22,14 +26,69 @@ struct CopyState {
   }
 };
 
-struct UpdateAndCount : TargetUpdate {
-  bool* moved_target;
+struct MoveTarget {
+  const float* live;
+  float* target;
+  float rate;
 
-  WL_HD void finish() const {
-    steps[0] = next_count(steps[0]);
-    *moved_target = target.rate_at(steps[0]) > 0;
+  WL_HD void operator()(int64_t index) const {
+    target[index] = polyak_update(target[index], live[index], rate);
   }
 };
+
+void update_target_on_cpu(const Stream& stream, const TargetUpdate& update, bool* moved_target) {
+  update.steps[0] = next_count(update.steps[0]);
+  const MoveTarget move{update.live.data, update.target.weights.data, update.target.rate_at(update.steps[0])};
+  *moved_target = move.rate > 0;
+  if (*moved_target) parallel_for(stream, update.size(), move, 65536);
+}
+
+#ifdef WL_CUDA_SOURCE
+constexpr int kTargetThreads = 256;
+
+// Each thread moves one vector of four weights. A constant rate needs no step count, so the last block, which
+// has no weights, advances it alone.
+template <bool depends_on_step>
+WL_DEVICE void target_kernel(const PreviousKernel& previous, const TargetUpdate& update, uint32_t* counter,
+                             bool* moved_target) {
+  const int64_t size = update.size(), step = int64_t{gridDim.x - 1} * kTargetThreads * 4;
+  const bool has_weights = blockIdx.x + 1 < gridDim.x;
+  const ReadTickets tickets{counter, depends_on_step ? gridDim.x : 1};
+  const bool counts = threadIdx.x == 0 && (depends_on_step || !has_weights);
+  MoveTarget move{update.live.data, update.target.weights.data, update.target.rate};
+  previous.wait(update, moved_target);
+  const uint32_t number = counts ? next_count(update.steps[0]) : 0;
+  if constexpr (depends_on_step) {
+    __shared__ float rate;
+    if (counts) rate = update.target.rate_at(number);
+    __syncthreads();
+    move.rate = rate;
+  }
+  const uint32_t ticket = counts ? tickets.take() : 0;
+  int64_t index =
+      has_weights && move.rate > 0 ? (int64_t{blockIdx.x} * kTargetThreads + threadIdx.x) * 4 : size;
+  WL_NO_UNROLL
+  for (; index + 4 <= size; index += step) {
+    const float4 live = *reinterpret_cast<const float4*>(move.live + index);
+    float4& target = *reinterpret_cast<float4*>(move.target + index);
+    const float4 old = target;
+    target = make_float4(polyak_update(old.x, live.x, move.rate), polyak_update(old.y, live.y, move.rate),
+                         polyak_update(old.z, live.z, move.rate), polyak_update(old.w, live.w, move.rate));
+  }
+  if (!has_weights && move.rate > 0 && threadIdx.x < size % 4) move(size - 1 - threadIdx.x);
+  if (!counts || !tickets.is_last(ticket)) return;
+  update.steps[0] = number;
+  *moved_target = move.rate > 0;
+}
+
+template <bool depends_on_step>
+void update_target_on_gpu(const Stream& stream, const TargetUpdate& update, bool* moved_target) {
+  const int64_t max_blocks = depends_on_step ? stream.processors() * 8 - 1 : 1 << 20;
+  const int64_t blocks = smaller(ceil_div(update.size() / 4, kTargetThreads), max_blocks) + 1;
+  launch<target_kernel<depends_on_step>, kTargetThreads>(stream, {blocks}, PreviousKernel{}, update,
+                                                         stream.counters(), moved_target);
+}
+#endif
 
 }  // namespace
 
@@ -47,7 +106,13 @@ void copy_layer_state(const Stream& stream, const std::vector<StateCopy>& copies
 
 void update_target(const Stream& stream, const TargetStep& step) {
   bool* moved_target = stream.scratch<bool>(1);
-  parallel_for(stream, step.update.live.size, UpdateAndCount{step.update, moved_target});
+  auto update = update_target_on_cpu;
+#ifdef WL_CUDA_SOURCE
+  if (stream.is_cuda()) {
+    update = step.update.target.depends_on_step() ? update_target_on_gpu<true> : update_target_on_gpu<false>;
+  }
+#endif
+  update(stream, step.update, moved_target);
   copy_layer_state(stream, step.layer_state, moved_target);
 }
 

@@ -9,18 +9,22 @@
 namespace wl::nn {
 
 struct Target {
-  Span<float> weights;
+  Matrix<float> weights;  // one row per member
   float rate;
   uint32_t every;
   bool average;
   WL_FIELDS(weights, rate, every, average)
 
-  void check(int64_t size) const {
-    require(weights.size == size && every > 0, "the target must have as many weights as the network");
+  void check(int64_t members, int64_t size) const {
+    require(weights.rows == members && weights.cols == size && every > 0,
+            "the target must have as many weights as the network");
   }
+
+  WL_HD bool depends_on_step() const { return every > 1 || average; }
 
   // The interpolation rate of step number `step`, counted from 1. It is 0 on steps that do not update.
   WL_HD float rate_at(uint32_t step) const {
+    if (!depends_on_step()) return rate;
     if (step % every != 0) return 0;
     return average ? larger(rate, 1.0f / static_cast<float>(step / every)) : rate;
   }
@@ -54,20 +58,20 @@ inline void check_state_copies(const std::vector<StateCopy>& copies) {
 void copy_layer_state(const Stream& stream, const std::vector<StateCopy>& copies, const bool* is_due);
 
 struct TargetUpdate {
-  Span<const float> live;
+  Matrix<const float> live;
   Target target;
   Span<uint32_t> steps;
   WL_FIELDS(live, target, steps)
 
   void check() const {
-    target.check(live.size);
+    target.check(live.rows, live.cols);
+    require(live.rows == 1 || live.stride == target.weights.stride, "the networks must have the same layout");
+    require(is_aligned(live.data, 16) && is_aligned(target.weights.data, 16), "the weights must be aligned");
     require(steps.size == 1, "steps must have one element");
   }
 
-  WL_HD void operator()(int64_t index) const {
-    const float rate = target.rate_at(next_count(steps[0]));
-    if (rate > 0) target.weights[index] = polyak_update(target.weights[index], live[index], rate);
-  }
+  // All members as one run of floats. The padding between them is zero, and stays so.
+  WL_HD int64_t size() const { return (live.rows - 1) * live.stride + live.cols; }
 };
 
 struct TargetStep {

@@ -75,7 +75,7 @@ export class EpsilonGreedy extends Resource implements Stateful {
     super();
     expectDevice('EpsilonGreedy: device', device);
     const { epsilon, seed } = expectOptions('EpsilonGreedy: options', options, ['epsilon', 'seed']);
-    this.#epsilon = encodeSchedule('EpsilonGreedy: epsilon', epsilon, device, { min: 0, max: 1 });
+    this.#epsilon = encodeSchedule('EpsilonGreedy: epsilon', epsilon, { device }, { min: 0, max: 1 });
     this.#random = this.own(new Random(device, seed, 'epsilon-greedy'));
   }
 

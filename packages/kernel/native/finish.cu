@@ -7,10 +7,12 @@
 namespace wl::kernel {
 namespace {
 
-// The partial sums all lie in scratch memory, so 32 bits can index them.
+// The partial sums all lie in scratch memory, so 32 bits can index them. Elements are counted over all
+// members.
 template <class T>
 WL_HD T sum_for_lane(const Total& total, const uint8_t* scratch, int element, int lane) {
-  const T* partials = reinterpret_cast<const T*>(scratch + total.offset) + element;
+  const int first = element / total.size * total.count * total.size + element % total.size;
+  const T* partials = reinterpret_cast<const T*>(scratch + total.offset) + first;
   T sum = 0;
   for (int index = lane; index < total.count; index += kBlockLanes) sum += partials[index * total.size];
   return sum;
@@ -35,7 +37,7 @@ WL_DEVICE void finish_kernel(const uint8_t* const& scratch, const Finish& work) 
   const int lane = threadIdx.x, element = blockIdx.x;
   const Total& total = work.totals[blockIdx.y];
   if (work.counter && element == 0 && blockIdx.y == 0 && lane == 0) work.counter.advance();
-  if (element >= total.size) return;
+  if (element >= total.elements()) return;
   const T sum = sum_threads(sum_for_lane<T>(total, scratch, element, lane));
   if (lane == 0) store_total(total, element, sum);
 }
@@ -47,12 +49,12 @@ void finish_as(const Stream& stream, const Finish& work) {
 #ifdef WL_CUDA_SOURCE
   if (stream.is_cuda()) {
     Grid grid = {1, larger(work.totals.size, 1)};
-    for (const Total& total : work.totals) grid.blocks = larger<int64_t>(grid.blocks, total.size);
+    for (const Total& total : work.totals) grid.blocks = larger<int64_t>(grid.blocks, total.elements());
     return launch<finish_kernel<T>, kBlockLanes>(stream, grid, scratch, work);
   }
 #endif
   for (const Total& total : work.totals) {
-    stream.on_ranges(total.size, 256, [&](int begin, int end) {
+    stream.on_ranges(total.elements(), 256, [&](int begin, int end) {
       for (int element = begin; element < end; ++element) {
         T sums[kBlockLanes];
         for (int lane = 0; lane < kBlockLanes; ++lane)

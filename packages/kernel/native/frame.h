@@ -30,7 +30,7 @@ struct Frame {
   const Task& task;
   uint8_t *registers, *locals;
   Mask *masks, *mask;  // the bottom and the top of a stack
-  int first_lane = 0, step = 0;
+  int member = 0, first_lane = 0, step = 0;
   int lanes = 0;  // how many of the block's lanes have a row
   int width = 0;  // how many of them the current instruction computes, in whole vectors
   int next = 0;   // the next instruction

@@ -29,6 +29,10 @@ WL_VECTORIZED void count_from(Frame& frame, int32_t target, uint32_t first, uint
       [=, result = frame.at<uint32_t>(target)](uint32_t lane) { result[lane] = first + lane * stride; });
 }
 
+void member(Frame& frame, const Instruction& instruction) {
+  count_from(frame, instruction.result, frame.member, 0);
+}
+
 void lane(Frame& frame, const Instruction& instruction) {
   count_from(frame, instruction.result, frame.first_lane, 1);
 }
@@ -67,6 +71,15 @@ void block_sum(Frame& frame, const Instruction& instruction) {
   std::fill_n(frame.at<T>(instruction.result), kBlockLanes, sum_lanes(values));
 }
 
+// A block's lanes run in step, so they have all made their loads.
+void ticket(Frame& frame, const Instruction& instruction) {
+  const std::atomic_ref counter(*frame.task.stream.counters);
+  const bool is_last = ++counter == frame.task.launch->blocks();
+  if (is_last) counter = 0;
+  count_from(frame, instruction.result, 0, 0);
+  *frame.at<int32_t>(instruction.result) = is_last;
+}
+
 // Memory. In a load or a store, a is the index, c the space, and b a position among the launch's bindings or
 // a byte offset in the other spaces.
 
@@ -80,9 +93,9 @@ struct Memory {
   Memory(const Frame& frame, const Instruction& instruction) : lane_stride(0), element_stride(1) {
     if (instruction.c == kBinding) {
       const Binding& binding = frame.task.launch->bindings[instruction.b];
-      first = reinterpret_cast<Element*>(binding.address(Stream(frame.task.stream)) +
-                                         frame.first_lane * binding.lane_stride +
-                                         frame.step * binding.step_stride);
+      first = reinterpret_cast<Element*>(
+          binding.address(Stream(frame.task.stream)) + frame.member * binding.member_stride +
+          frame.first_lane * binding.lane_stride + frame.step * binding.step_stride);
       lane_stride = binding.lane_stride / sizeof(Element);
     } else if (instruction.c == kLocal) {
       first = reinterpret_cast<Element*>(frame.locals + instruction.b * kBlockLanes);
@@ -184,7 +197,8 @@ void check(Frame& frame, const Instruction& instruction) {
   if (intersect(frame, *frame.mask, frame.at<Bool>(instruction.a), passed) == frame.mask->active) return;
   for (int lane = 0; lane < frame.lanes; ++lane) {
     if (passed.lanes[lane] || !frame.mask->lanes[lane]) continue;
-    Stream(frame.task.stream).faults().raise(static_cast<Fault>(instruction.b), frame.row_of(lane));
+    const int32_t row = frame.member * frame.task.launch->extent.rows + frame.row_of(lane);
+    Stream(frame.task.stream).faults().raise(static_cast<Fault>(instruction.b), row);
     for (Mask* mask = frame.masks; mask <= frame.mask; ++mask) {
       mask->lanes[lane] = kFalse;
       --mask->active;
@@ -199,6 +213,7 @@ const Opcodes& opcodes() {
         {"constant.4", constant<uint32_t>},
         {"constant.8", constant<uint64_t>},
         {"number", number},
+        {"member", member},
         {"lane", lane},
         {"lanes", lanes},
         {"step", step},
@@ -209,6 +224,7 @@ const Opcodes& opcodes() {
         {"write.8", write<uint64_t>},
         {"blockSum.4", block_sum<float>},
         {"blockSum.8", block_sum<double>},
+        {"ticket", ticket},
         {"load.1", load<uint8_t, uint32_t>},
         {"load.2", load<uint16_t, uint32_t>},
         {"load.4", load<uint32_t, uint32_t>},
@@ -270,7 +286,8 @@ void interpret(const Task& task, int64_t begin, int64_t end) {
 
   run_section(frame, code.setup, smaller(extent.lanes, kBlockLanes));
   for (int64_t block = begin; block < end; ++block) {
-    frame.first_lane = block * kBlockLanes;
+    frame.member = block / extent.blocks();
+    frame.first_lane = block % extent.blocks() * kBlockLanes;
     frame.step = 0;
     const int lanes = smaller(extent.lanes - frame.first_lane, kBlockLanes);
     run_section(frame, code.prologue, lanes);
@@ -286,7 +303,7 @@ void interpret(const Task& task, int64_t begin, int64_t end) {
 void run_on_cpu(const Stream& stream, const Launch& launch) {
   constexpr int64_t kWordsPerRange = 4096;  // enough work to be worth a thread
   const Task task(stream, launch);
-  const int64_t blocks = launch.extent.blocks();
+  const int64_t blocks = launch.blocks();
   const int64_t words = task.code->body.size() * launch.extent.steps + 1;
   const int64_t grain = larger(ceil_div(kWordsPerRange, words), ceil_div(blocks, 4 * stream.processors()));
   std::atomic<bool> out_of_memory = false;

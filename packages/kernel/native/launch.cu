@@ -18,7 +18,7 @@ WL_DEVICE void interpret_block(const Task& task) {
 }
 
 void run_on_gpu(const Stream& stream, const Launch& arguments) {
-  launch<interpret_block, 1>(stream, {arguments.extent.blocks()}, Task(stream, arguments));
+  launch<interpret_block, 1>(stream, {arguments.blocks()}, Task(stream, arguments));
 }
 
 #elif defined(WL_CUDA_SOURCE)
@@ -42,8 +42,8 @@ std::vector<uint64_t> pack_parameters(const Stream& stream, const Launch& argume
   const Faults faults = stream.faults();
   std::vector<uint64_t> words(sizeof(Extent) / sizeof(uint64_t));
   std::memcpy(words.data(), &arguments.extent, sizeof(Extent));
-  words.insert(words.end(),
-               {bit_cast<uint64_t>(faults.earliest), bit_cast<uint64_t>(faults.raised), faults.site});
+  words.insert(words.end(), {bit_cast<uint64_t>(faults.earliest), bit_cast<uint64_t>(faults.raised),
+                             faults.site, bit_cast<uint64_t>(stream.counters())});
   for (const Binding& binding : arguments.bindings)
     words.push_back(bit_cast<uint64_t>(binding.address(stream)));
   for (const double number : arguments.numbers) words.push_back(bit_cast<uint64_t>(number));
@@ -58,7 +58,8 @@ void run_on_gpu(const Stream& stream, const Launch& arguments) {
   overlap.val.programmaticStreamSerializationAllowed = 1;
 
   cudaLaunchConfig_t config = {};
-  config.gridDim = dim3(static_cast<unsigned>(ceil_div(arguments.extent.blocks(), ptx.lanes_per_thread)));
+  config.gridDim = dim3(static_cast<unsigned>(ceil_div(arguments.extent.blocks(), ptx.lanes_per_thread)),
+                        arguments.members);
   config.blockDim = dim3(kBlockLanes);
   config.stream = static_cast<cudaStream_t>(stream.raw().cuda_stream);
   config.attrs = &overlap;

@@ -1,5 +1,6 @@
 // One launch of a compiled program. It has a number of lanes, which are GPU threads, and each lane runs the
-// program's prologue, its body for each of a number of steps, and its epilogue.
+// program's prologue, its body for each of a number of steps, and its epilogue. Each member has
+// lanes of its own.
 #pragma once
 
 #include <warpline/philox.h>
@@ -17,8 +18,8 @@ inline constexpr int kMaxTotals = 32;
 struct Binding {
   Optional<AnyInput> input;
   Optional<AnyOutput> output;
-  int64_t offset, lane_stride, step_stride;  // in bytes
-  WL_FIELDS(input, output, offset, lane_stride, step_stride)
+  int64_t offset, member_stride, lane_stride, step_stride;  // in bytes
+  WL_FIELDS(input, output, offset, member_stride, lane_stride, step_stride)
 
   uint8_t* address(const Stream& stream) const {
     if (input) return const_cast<uint8_t*>(input.data) + offset;
@@ -26,12 +27,15 @@ struct Binding {
   }
 };
 
-// A sum over all rows, which the program has left in scratch memory as `count` arrays of `size` partial sums.
+// A sum over all rows, which the program has left in scratch memory as `count` arrays of `size` partial sums
+// for each member.
 struct Total {
   AnyOutput target;
-  int32_t offset, count, size;
+  int32_t offset, members, count, size;
   double scale;
-  WL_FIELDS(target, offset, count, size, scale)
+  WL_FIELDS(target, offset, members, count, size, scale)
+
+  WL_HD int elements() const { return members * size; }
 };
 
 // What must wait until every block is done.
@@ -53,12 +57,15 @@ struct Extent {
 // The compiler checks every index against the shapes that it compiled for, so there is no check() here.
 struct Launch {
   uint32_t module;
+  int32_t members;
   Extent extent;
   std::vector<Binding> bindings;
   std::vector<double> numbers;
   Finish finish;
-  WL_FIELDS(module, extent, bindings, numbers, finish)
+  WL_FIELDS(module, members, extent, bindings, numbers, finish)
   static constexpr bool in_place = true;
+
+  int64_t blocks() const { return members * extent.blocks(); }
 };
 
 void run(const Stream& stream, const Launch& launch);

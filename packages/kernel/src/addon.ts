@@ -28,14 +28,16 @@ export interface Binding {
   readonly input?: Tensor;
   readonly output?: Tensor;
   readonly offset: number;
+  readonly memberStride: number;
   readonly laneStride: number;
   readonly stepStride: number;
 }
 
-/** A sum over all rows, which a program leaves in scratch memory as `count` arrays of `size` sums. */
+/** A sum over all rows, which a program leaves in scratch memory as `count` arrays of `size` sums per member. */
 export interface Total {
   readonly target: Tensor;
   readonly offset: number;
+  readonly members: number;
   readonly count: number;
   readonly size: number;
   readonly scale: number;
@@ -54,6 +56,7 @@ export interface Extent {
 /** One launch of a compiled program. */
 export interface Launch {
   readonly module: number;
+  readonly members: number;
   readonly extent: Extent;
   readonly bindings: readonly Binding[];
   readonly numbers: readonly number[];

@@ -1,5 +1,6 @@
 export { CompileError } from './errors.ts';
-export { rowIndex, timeIndex, type Whole, whole } from './markers.ts';
+export { type GatherOptions, gather } from './gather.ts';
+export { memberIndex, rowIndex, timeIndex, type Whole, whole } from './markers.ts';
 export {
   type LayerBackward,
   type LayerForward,
@@ -9,7 +10,7 @@ export {
   rowLayer,
 } from './row-layer.ts';
 export { type LossOutputs, type RowLoss, type RowLossOptions, rowLoss } from './row-loss.ts';
-export { type Rowwise, rowwise } from './rowwise.ts';
+export { type Rowwise, type RowwiseOptions, rowwise } from './rowwise.ts';
 export { type Scan, type ScanCallOptions, type ScanOptions, scan } from './scan.ts';
 export { stopGradient } from './stop-gradient.ts';
 export type {
@@ -20,5 +21,6 @@ export type {
   Inputs,
   KernelCache,
   KernelOptions,
+  MemberOptions,
   Tensors,
 } from './types.ts';

@@ -6,6 +6,8 @@ export const MAX_ROW_ELEMENTS = 4096;
 export const MAX_STATE_ELEMENTS = 256;
 /** Rows in one call, and elements in a whole tensor. Indices have 32 bits. */
 export const MAX_INDEX: number = 2 ** 31 - 1;
+/** Members in one call, which are the second axis of a GPU's grid. */
+export const MAX_MEMBERS = 65_535;
 /** Inputs, outputs and gradients of one call. Their addresses must fit in a kernel's 4 kB of parameters. */
 export const MAX_ARGUMENTS = 100;
 /** Elements in an array that a function makes or captures. */

@@ -24,5 +24,8 @@ export function whole(tensor: Tensor): Whole {
 /** As an input, gives each row its own index, from 0. */
 export const rowIndex: unique symbol = Symbol('rowIndex');
 
+/** As an input of a kernel with `members`, gives each row the index of its member, from 0. */
+export const memberIndex: unique symbol = Symbol('memberIndex');
+
 /** As an input of a scan, gives each step its index along the time axis, from 0. */
 export const timeIndex: unique symbol = Symbol('timeIndex');

@@ -3,10 +3,10 @@ import { ROW_INDICES } from './rowwise.ts';
 import { Arguments, FLOAT_DTYPES } from './runtime/arguments.ts';
 import { bindGradients, callWithSums, checkGradients } from './runtime/gradients.ts';
 import { Kernel } from './runtime/kernel.ts';
-import type { AnyRow, CallOptions, Draws, Inputs, KernelOptions, Tensors } from './types.ts';
+import type { AnyRow, CallOptions, Draws, Inputs, KernelOptions, MemberOptions, Tensors } from './types.ts';
 
 /** How `rowLoss` reads its function, and combines the rows. */
-export interface RowLossOptions extends KernelOptions {
+export interface RowLossOptions extends KernelOptions, MemberOptions {
   /** By default `mean`. */
   readonly reduction?: 'mean' | 'sum';
 }
@@ -35,12 +35,12 @@ export function rowLoss<Row extends AnyRow, Result extends number | { loss: numb
   compute: (row: Row, random: Draws) => Result,
   options: RowLossOptions = {},
 ): RowLoss<Row, Result> {
-  const kernel = new Kernel('rowLoss', compute, options, ['reduction']);
+  const kernel = new Kernel('rowLoss', compute, options, ['reduction', 'members']);
   const { reduction = 'mean' } = options;
   expectChoice('rowLoss: reduction', reduction, ['mean', 'sum']);
 
   return function loss(inputs, givenOutputs, callOptions = {}) {
-    const args = new Arguments(kernel.label, inputs);
+    const args = new Arguments(kernel, inputs);
     const { gradients: givenGradients = {}, ...others } = Object.fromEntries(
       args.fields('outputs', givenOutputs),
     );

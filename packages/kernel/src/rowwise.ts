@@ -7,7 +7,10 @@ import { rowGeometry } from './runtime/geometry.ts';
 import { bindGradients, callWithSums, checkGradients } from './runtime/gradients.ts';
 import { Kernel } from './runtime/kernel.ts';
 import { SavedDraws } from './runtime/saved-draws.ts';
-import type { AnyRow, CallOptions, Draws, Inputs, KernelOptions, Tensors } from './types.ts';
+import type { AnyRow, CallOptions, Draws, Inputs, KernelOptions, MemberOptions, Tensors } from './types.ts';
+
+/** How `rowwise` reads its function, and its tensors. */
+export interface RowwiseOptions extends KernelOptions, MemberOptions {}
 
 /** What `rowwise` returns. Both calls only enqueue work, so they can be captured. */
 export interface Rowwise<Row, Result> {
@@ -34,9 +37,9 @@ export const ROW_INDICES: ReadonlyMap<symbol, InputType> = new Map([
 /** Makes a kernel of a function from one row of the inputs to one row of the outputs. */
 export function rowwise<Row extends AnyRow, Result extends object>(
   compute: (row: Row, random: Draws) => Result,
-  options: KernelOptions = {},
+  options: RowwiseOptions = {},
 ): Rowwise<Row, Result> {
-  return rowwiseOf(new Kernel('rowwise', compute, options));
+  return rowwiseOf(new Kernel('rowwise', compute, options, ['members']));
 }
 
 /** @internal */
@@ -46,7 +49,7 @@ export function rowwiseOf<Row, Result>(kernel: Kernel): Rowwise<Row, Result> {
   const overwritten = new WeakSet<Tensor>();
 
   function forward(inputs: unknown, givenOutputs: unknown, options: CallOptions = {}): void {
-    const args = new Arguments(kernel.label, inputs);
+    const args = new Arguments(kernel, inputs);
     const outputs = args.outputs('outputs', givenOutputs);
     const random = args.random(options);
     const [rows] = args.leadingAxes(1, outputs);
@@ -58,8 +61,9 @@ export function rowwiseOf<Row, Result>(kernel: Kernel): Rowwise<Row, Result> {
     });
     for (const [, input] of args.inputs) {
       if (!hasRows(input)) continue;
-      if (outputs.some(([, output]) => isSameMemory(input, output))) overwritten.add(input);
-      else overwritten.delete(input);
+      const original = args.members.originalOf(input);
+      if (outputs.some(([, output]) => isSameMemory(input, output))) overwritten.add(original);
+      else overwritten.delete(original);
     }
   }
 
@@ -69,8 +73,10 @@ export function rowwiseOf<Row, Result>(kernel: Kernel): Rowwise<Row, Result> {
     inputGradients: unknown,
     options: CallOptions = {},
   ): void {
-    const args = new Arguments(`${kernel.label}.backward`, inputs);
-    const [lost] = args.inputs.find(([, input]) => hasRows(input) && overwritten.has(input)) ?? [];
+    const args = new Arguments(kernel, inputs, `${kernel.label}.backward`);
+    const [lost] =
+      args.inputs.find(([, input]) => hasRows(input) && overwritten.has(args.members.originalOf(input))) ??
+      [];
     if (lost)
       throw new ArgumentError(
         `${args.label}: the forward call overwrote inputs.${lost}, which the gradient needs. Give that output a tensor of its own`,

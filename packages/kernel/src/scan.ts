@@ -7,10 +7,10 @@ import { Arguments, hasRows, isSameMemory } from './runtime/arguments.ts';
 import { Call } from './runtime/call.ts';
 import { type Axis, scanGeometry } from './runtime/geometry.ts';
 import { Kernel } from './runtime/kernel.ts';
-import type { AnyRow, CallOptions, Draws, Inputs, KernelOptions, Tensors } from './types.ts';
+import type { AnyRow, CallOptions, Draws, Inputs, KernelOptions, MemberOptions, Tensors } from './types.ts';
 
 /** How `scan` reads its function, and which way it runs. */
-export interface ScanOptions extends KernelOptions {
+export interface ScanOptions extends KernelOptions, MemberOptions {
   /**
    * What the leading axes of the inputs and outputs are. By default `['time', 'rows']`. Each row is a
    * sequence.
@@ -46,7 +46,7 @@ export function scan<State extends AnyRow, Row extends AnyRow, Result extends { 
   step: (state: State, row: Row, random: Draws) => Result,
   options: ScanOptions = {},
 ): Scan<State, Row, Result> {
-  const kernel = new Kernel('scan', step, options, ['axes', 'reverse']);
+  const kernel = new Kernel('scan', step, options, ['axes', 'reverse', 'members']);
   const { axes: givenAxes = ['time', 'rows'], reverse = false } = options;
   const axes =
     LAYOUTS.find((layout) => isDeepStrictEqual(layout, givenAxes)) ??
@@ -54,7 +54,7 @@ export function scan<State extends AnyRow, Row extends AnyRow, Result extends { 
   expectBoolean('scan: reverse', reverse);
 
   return function run(inputs, givenOutputs, callOptions) {
-    const args = new Arguments(kernel.label, inputs);
+    const args = new Arguments(kernel, inputs);
     const outputs = args.outputs('outputs', givenOutputs);
     const random = args.random(callOptions, ['state']);
     const state = args

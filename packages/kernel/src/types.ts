@@ -1,6 +1,6 @@
 // The public types that rowwise, rowLoss, scan and rowLayer share.
 import type { Random, Tensor } from '@warpline/cuda-core';
-import type { rowIndex, timeIndex, Whole } from './markers.ts';
+import type { memberIndex, rowIndex, timeIndex, Whole } from './markers.ts';
 
 /**
  * A row's random draws. They depend only on the seed, the call, the row and the draws that it has already
@@ -29,7 +29,7 @@ export type AnyRow = Record<string, any>;
 export type InputFor<Field> = Field extends boolean
   ? boolean
   : Field extends number
-    ? Tensor | Whole | number | typeof rowIndex | typeof timeIndex
+    ? Tensor | Whole | number | typeof memberIndex | typeof rowIndex | typeof timeIndex
     : Tensor | Whole;
 
 /** One input for each field that the function receives. */
@@ -59,6 +59,15 @@ export interface KernelOptions {
   readonly cache?: KernelCache;
   /** Whether one program serves `whole` tensors of every length. Their `length` is then not known when compiling. */
   readonly anyLength?: boolean;
+}
+
+/** Lets one call serve many independent problems, such as the members of a network. */
+export interface MemberOptions {
+  /**
+   * The first axis of every tensor counts members, and the call works as if it were made once for each. Only an
+   * input with no axes is shared by all.
+   */
+  readonly members?: boolean;
 }
 
 /** The options of one call. */

@@ -44,3 +44,16 @@ export function layer(world) {
     gradients: { gain: gainGradient },
   });
 }
+
+export function members(world) {
+  const [, x, gradient, total, picked] = floats(world, [2, 300], [2, 300], [2], [2, 5]);
+  const squares = world.use(world.library.rowLoss, (row) => row.x ** 2, { members: true });
+  world.use(squares, { x }, { loss: total, gradients: { x: gradient } });
+  world.use(
+    world.library.gather,
+    { x },
+    world.device.tensor('i32', [2, 5]),
+    { x: picked },
+    { members: true },
+  );
+}

@@ -137,8 +137,8 @@ class Encoder {
       case 'blockSum':
         emit(`blockSum.${bytesOf(instruction.type)}`, register(instruction), register(instruction.value));
         break;
-      case 'barrier':
-        // A block's lanes already run in step.
+      case 'ticket':
+        emit('ticket', register(instruction));
         break;
       case 'check':
         emit('check', 0, register(instruction.condition), faultCode(instruction.cause));

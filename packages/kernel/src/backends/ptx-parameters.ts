@@ -9,8 +9,11 @@ export const EXTENT = ['lanes', 'steps', 'rows', 'firstRow', 'rowsPerLane', 'row
  */
 export const FAULTS_OFFSET: number = 4 * EXTENT.length;
 
+/** The address of the counter that blocks take their tickets from. */
+export const TICKETS_OFFSET: number = FAULTS_OFFSET + 24;
+
 /** A binding's address. Its strides are constants of the program. */
-export const bindingOffset = (position: number): number => FAULTS_OFFSET + 24 + 8 * position;
+export const bindingOffset = (position: number): number => TICKETS_OFFSET + 8 + 8 * position;
 
 export const numberOffset = (bindings: number, position: number): number =>
   bindingOffset(bindings) + 8 * position;

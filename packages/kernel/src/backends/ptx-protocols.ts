@@ -1,7 +1,7 @@
-// The two pieces of PTX in which threads meet. Each must do exactly what its twin in C++ does.
+// The pieces of PTX in which threads meet. Each must do exactly what its twin in C++ does.
 import { BLOCK_LANES, FAULT_KEY } from '../addon.ts';
 import { bytesOf, type Type } from '../ir/ir.ts';
-import { FAULTS_OFFSET } from './ptx-parameters.ts';
+import { FAULTS_OFFSET, TICKETS_OFFSET } from './ptx-parameters.ts';
 
 const WARP_LANES = 32;
 const WARPS = BLOCK_LANES / WARP_LANES;
@@ -37,12 +37,33 @@ export function blockSum(type: Type, sum: string): string {
 }`;
 }
 
+/**
+ * Counting down from 0 wraps to the number of other blocks, so the last block draws 1 and leaves the counter at 0.
+ * Nothing waits for the ticket until it is used. A plain barrier would not wait for loads that are still on their
+ * way, so this one depends on `loaded`, a count that never reaches -1.
+ */
+export const takeTicket = (ticket: string, loaded: string): string => `{
+  .reg .b32 others, members; .reg .b64 address; .reg .pred isUnread, isFirst, isAlone;
+  setp.eq.s64 isUnread, ${loaded}, -1;
+  barrier.red.or.pred isUnread, 0, isUnread;
+  setp.eq.and.u32 isFirst, %thread, 0, !isUnread;
+  mov.u32 others, %nctaid.x;
+  mov.u32 members, %nctaid.y;
+  mad.lo.s32 others, others, members, -1;
+  setp.eq.and.u32 isAlone, others, 0, isFirst;
+  selp.s32 ${ticket}, 1, 0, isAlone;
+  setp.ne.and.u32 isFirst, others, 0, isFirst;
+  ld.param.u64 address, [launch+${TICKETS_OFFSET}];
+  @isFirst atom.global.dec.u32 ${ticket}, [address], others;
+}`;
+
 /** Raises the fault whose cause is in `%key`. See Faults::raise in the core's faults.h. */
 export function raiseFault(row: string): string {
   const { groupShift, elementShift, noElement } = FAULT_KEY;
   return `{
   .reg .b32 element; .reg .b64 part, address, seen, expected; .reg .pred isSet, goesOn;
-  min.u32 element, ${row}, ${noElement};
+  mad.lo.u32 element, %member, %rows, ${row};
+  min.u32 element, element, ${noElement};
   mad.wide.u32 %key, element, ${2 ** elementShift}, %key;
   ld.param.u64 part, [launch+${FAULTS_OFFSET + 16}];
   or.b64 %key, %key, part;

@@ -19,7 +19,7 @@ import { ptxType } from '../ir/ptx-rules.ts';
 import { type Routine, routineName } from '../ir/routines.ts';
 import { literal, memoryType, type PtxFunction } from './ptx-function.ts';
 import { bindingOffset, numberOffset } from './ptx-parameters.ts';
-import { blockSum } from './ptx-protocols.ts';
+import { blockSum, takeTicket } from './ptx-protocols.ts';
 
 type Access = Load | Store;
 type FixedAccess = Access & { readonly memory: Buffer; readonly index: Constant };
@@ -123,8 +123,8 @@ export class PtxWriter {
         this.#move(instruction, instruction.value);
         out.line(blockSum(instruction.type, this.#name(instruction)));
         break;
-      case 'barrier':
-        out.line('barrier.sync 0;');
+      case 'ticket':
+        out.line(takeTicket(this.#name(instruction), this.#name(instruction.value)));
         break;
       case 'check':
         if (!this.causes.has(instruction.cause)) this.causes.set(instruction.cause, out.label());
@@ -203,7 +203,7 @@ export class PtxWriter {
     const known = this.#addresses.get(buffer);
     if (known) return known;
     const { out, copy } = this;
-    const { position, laneStride, stepStride } = buffer;
+    const { position, memberStride, laneStride, stepStride } = buffer;
     const address = out.register('i64');
     const advance = (count: string, stride: number): void => {
       if (stride === 0) return;
@@ -214,6 +214,7 @@ export class PtxWriter {
         );
     };
     out.line(`ld.param.u64 ${address}, [launch+${bindingOffset(position)}];`);
+    advance('%member', memberStride);
     advance('%lane', laneStride);
     if (copy) {
       advance('%firstStep', stepStride);

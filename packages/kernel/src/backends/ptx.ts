@@ -146,11 +146,12 @@ function writeRoutine(name: string, { parameters, result, body }: Routine): stri
 
 /** Sets the registers that all of a kernel's code may use. The assembler cannot tell that %zero is 0. */
 const preamble = (lanesPerThread: number): string => `
-.reg .b32 %thread, %lane, %zero, ${EXTENT.map((name) => `%${name}`).join(', ')};
+.reg .b32 %thread, %member, %lane, %zero, ${EXTENT.map((name) => `%${name}`).join(', ')};
 .reg .b64 %key;
 .reg .pred %true, %false;
 ${EXTENT.map((name, index) => `ld.param.u32 %${name}, [launch+${4 * index}];`).join('\n')}
 mov.u32 %thread, %tid.x;
+mov.u32 %member, %ctaid.y;
 mov.u32 %lane, %ctaid.x;
 mad.lo.s32 %lane, %lane, ${BLOCK_LANES * lanesPerThread}, %thread;
 shr.u32 %zero, %lanes, 31;
@@ -158,8 +159,26 @@ setp.eq.u32 %true, 0, 0;
 setp.ne.u32 %false, 0, 0;
 `;
 
-// Waits for the kernels before this one, then lets the next one be scheduled while this one runs.
-const FOLLOW_EARLIER_KERNELS = 'griddepcontrol.wait;\ngriddepcontrol.launch_dependents;';
+const CACHE_LINE_BYTES = 64;
+
+/**
+ * Waits for the kernels before this one, then lets the next one be scheduled while this one runs. The first read of
+ * each cache line of the parameter is slow, so it is made before the wait, and used so that it is not removed.
+ */
+function followEarlierKernels(parameterBytes: number): string {
+  const offsets = Array.from({ length: Math.ceil(parameterBytes / CACHE_LINE_BYTES) + 1 }, (_, line) =>
+    Math.min(line * CACHE_LINE_BYTES, parameterBytes - 4),
+  );
+  return `{
+  .reg .b32 word, mixed; .reg .pred pauses;
+  mov.u32 mixed, 0;
+  ${offsets.map((offset) => `ld.param.u32 word, [launch+${offset}]; xor.b32 mixed, mixed, word;`).join('\n  ')}
+  setp.eq.u32 pauses, mixed, 0x9e3779b9;
+  @pauses nanosleep.u32 0;
+}
+griddepcontrol.wait;
+griddepcontrol.launch_dependents;`;
+}
 
 /** Before sm_80, a minimum or maximum ignores a NaN operand, so one must be looked for. */
 const withoutNaNModifiers = (code: string): string =>
@@ -173,13 +192,14 @@ export function toPtx(program: Program, layout: Layout): Ptx {
   kernel.write();
   const lanesPerThread = layout.schedule === 'manyLanes' ? kernel.unroll : 1;
   const functions = [...routines].map(([name, routine]) => writeRoutine(name, routine)).join('');
-  const parameter = `.param .align 8 .b8 launch[${numberOffset(layout.bindings, layout.numbers)}]`;
+  const parameterBytes = numberOffset(layout.bindings, layout.numbers);
+  const parameter = `.param .align 8 .b8 launch[${parameterBytes}]`;
   const header = `.visible .entry ${kernel.out.name}(${parameter}) .maxntid ${BLOCK_LANES}, 1, 1`;
   const module = (target: string, wait: string): string =>
     `.version 7.8\n.target ${target}\n.address_size 64\n${functions}${kernel.out.define(header, preamble(lanesPerThread) + wait)}`;
   return {
     sm75: withoutNaNModifiers(module('sm_75', '')),
-    sm90: module('sm_90', FOLLOW_EARLIER_KERNELS),
+    sm90: module('sm_90', followEarlierKernels(parameterBytes)),
     lanesPerThread,
   };
 }

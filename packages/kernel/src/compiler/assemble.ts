@@ -42,6 +42,7 @@ export function assemble(source: CapturedFunction, signature: Signature): Progra
 class Assembler {
   readonly #context: Context;
   #randomState?: [key: Value, call: Value];
+  #ticket?: Value;
   #state: StateField[] = [];
   /** Plain numbers are converted once for each lane, not once for each row. */
   readonly #numbers = new Map<InputType, Value>();
@@ -76,6 +77,7 @@ class Assembler {
     }
     const counter = random && new Elements(builder, random.counter);
     this.#randomState = counter && [counter.load(0), counter.load(1)];
+    if (this.#randomState && random?.counter.isWritten) this.#ticket = builder.ticket(this.#randomState[1]);
     this.#state = state.map(([name, type]) => new StateField(context, name, type));
     for (const [name, type] of [...outputs, ...gradients]) {
       if (type.kind !== 'sum') continue;
@@ -220,13 +222,13 @@ class Assembler {
     const { random } = this.signature;
     if (!random || !this.#randomState) return;
     const [key, calls] = this.#randomState;
-    // A launch of one block advances the counter itself, once all its lanes have read it.
-    if (random.counter.isWritten) builder.barrier();
-    builder.when(builder.op.eq(builder.parameter('lane'), 0), () => {
+    const { add, eq, or } = builder.op;
+    builder.when(eq(or(builder.parameter('member'), builder.parameter('lane')), 0), () => {
       const saved = random.saved && new Elements(builder, random.saved);
       saved?.store(0, key);
       saved?.store(1, calls);
-      if (random.counter.isWritten) new Elements(builder, random.counter).store(1, builder.op.add(calls, 1));
     });
+    if (this.#ticket)
+      builder.when(eq(this.#ticket, 1), () => new Elements(builder, random.counter).store(1, add(calls, 1)));
   }
 }

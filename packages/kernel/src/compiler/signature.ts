@@ -25,7 +25,7 @@ export interface NumberType {
 
 export interface IndexType {
   readonly kind: 'index';
-  readonly source: 'lane' | 'step' | 'row';
+  readonly source: 'member' | 'lane' | 'step' | 'row';
   /** Where the index runs backwards, the value that it starts from. */
   readonly downFrom?: NumberType;
 }

@@ -1,5 +1,5 @@
 // The `random` parameter of a row function. A row's draws take the words of Philox in turn: word p is word p
-// mod 4 of the block whose counter is (row, p / 4, call).
+// mod 4 of the block whose counter is (row, p / 4, call). A member's index is added to the key's high word.
 import { reject } from '../errors.ts';
 import type { Value } from '../ir/ir.ts';
 import { spanning } from '../ir/range.ts';
@@ -21,7 +21,11 @@ export function randomParameter(context: Context, state: readonly [key: Value, c
     const index = math.toInt32(position.term as Numeric);
     context.assign(position, math.combine('add', position.term as Numeric, 1));
     const [key, call] = state.map((pair) => [toI32(pair), toI32(shr(pair, 32))]);
-    const words = philox(builder, [builder.parameter('row'), shr(index, 2), ...call], key);
+    const words = philox(
+      builder,
+      [builder.parameter('row'), shr(index, 2), ...call],
+      [key[0], add(key[1], builder.parameter('member'))],
+    );
     const lowBits = index.kind === 'constant' ? builder.constant('i32', index.value & 3) : and(index, 3);
     return words.reduce((chosen, word, place) => select(eq(lowBits, place), word, chosen));
   }

@@ -129,8 +129,14 @@ export class Builder {
     return this.#append({ kind: 'blockSum', id: this.#nextId++, type: value.type, range: UNBOUNDED, value });
   }
 
-  barrier(): void {
-    this.#append({ kind: 'barrier' });
+  ticket(value: Value): Value {
+    return this.#append({
+      kind: 'ticket',
+      id: this.#nextId++,
+      type: 'i32',
+      range: rangeOfType('i32'),
+      value,
+    });
   }
 
   check(given: Value | boolean, cause: FaultCause): void {

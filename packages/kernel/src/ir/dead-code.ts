@@ -10,9 +10,7 @@ import {
 } from './ir.ts';
 
 const hasEffect = (instruction: Instruction): boolean =>
-  instruction.kind === 'check' ||
-  instruction.kind === 'barrier' ||
-  (instruction.kind === 'store' && instruction.memory.space === 'buffer');
+  instruction.kind === 'check' || (instruction.kind === 'store' && instruction.memory.space === 'buffer');
 
 function findLive(instructions: readonly Instruction[]): Set<Instruction> {
   const assignments = assignmentsIn(instructions);

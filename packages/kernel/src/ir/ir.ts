@@ -31,7 +31,8 @@ export interface Buffer {
   /** A power of two that divides the address of every row. */
   readonly alignment: number;
   readonly isWritten: boolean;
-  /** Bytes from one lane's memory to the next's, and from one step's to the next's. */
+  /** Bytes from one member's memory to the next's, and the same for lanes and steps. */
+  readonly memberStride: number;
   readonly laneStride: number;
   readonly stepStride: number;
   /** For a row with no gaps that is only read, or written in full, its number of elements. */
@@ -72,7 +73,7 @@ export interface Constant extends Typed {
 /** Something that the launch supplies: a position in its extent, or one of its numbers. */
 export interface Parameter extends Typed {
   readonly kind: 'parameter';
-  readonly source: 'lane' | 'lanes' | 'step' | 'row' | number;
+  readonly source: 'member' | 'lane' | 'lanes' | 'step' | 'row' | number;
 }
 
 export interface Compute extends Typed {
@@ -99,7 +100,16 @@ export interface BlockSum extends Typed {
   readonly value: Value;
 }
 
-export type Value = Constant | Parameter | Compute | Read | Load | BlockSum;
+/**
+ * Waits until every lane of the block has loaded `value`, an i64. It is then 1 in the first lane of the launch's
+ * last block to get here, which may therefore overwrite what was loaded. Every lane must reach it.
+ */
+export interface Ticket extends Typed {
+  readonly kind: 'ticket';
+  readonly value: Value;
+}
+
+export type Value = Constant | Parameter | Compute | Read | Load | BlockSum | Ticket;
 
 export interface Write {
   readonly kind: 'write';
@@ -121,11 +131,6 @@ export interface Check {
   readonly cause: FaultCause;
 }
 
-/** Waits for every lane of the block. */
-export interface Barrier {
-  readonly kind: 'barrier';
-}
-
 export interface If {
   readonly kind: 'if';
   readonly condition: Value;
@@ -142,7 +147,7 @@ export interface Loop {
   readonly location?: Location;
 }
 
-export type Instruction = Exclude<Value, Constant> | Write | Store | Check | Barrier | If | Loop;
+export type Instruction = Exclude<Value, Constant> | Write | Store | Check | If | Loop;
 export type Block = Instruction[];
 
 /**
@@ -178,6 +183,7 @@ export function operandsOf(instruction: Instruction): readonly Value[] {
       return [instruction.index, instruction.value];
     case 'write':
     case 'blockSum':
+    case 'ticket':
       return [instruction.value];
     case 'check':
     case 'if':

@@ -62,8 +62,8 @@ class Expander {
         );
       case 'blockSum':
         return builder.blockSum(this.#copyOf(instruction.value));
-      case 'barrier':
-        return builder.barrier();
+      case 'ticket':
+        return builder.ticket(this.#copyOf(instruction.value));
       case 'check':
         return builder.check(this.#copyOf(instruction.condition), instruction.cause);
       case 'if':

@@ -15,12 +15,15 @@ import { addressOf } from '../addon.ts';
 import type { Fields, InputType, NumberType } from '../compiler/signature.ts';
 import type { FloatType } from '../ir/ir.ts';
 import { MAX_INDEX } from '../limits.ts';
-import { rowIndex, timeIndex, Whole } from '../markers.ts';
+import { memberIndex, rowIndex, timeIndex, Whole } from '../markers.ts';
 import type { CallOptions } from '../types.ts';
 import type { Call } from './call.ts';
 import type { Kernel } from './kernel.ts';
+import { Members } from './members.ts';
 
-export type Input = Tensor | Whole | number | boolean | typeof rowIndex | typeof timeIndex;
+export type Input = Tensor | Whole | number | boolean | symbol;
+
+const INDICES: ReadonlySet<unknown> = new Set([memberIndex, rowIndex, timeIndex]);
 
 export const FLOAT_DTYPES: readonly DType[] = ['f32', 'f64', 'bf16', 'f16'];
 
@@ -32,15 +35,24 @@ export function sharedTensorOf(input: Input): Tensor | undefined {
 
 export const hasRows = (input: Input): input is Tensor => input instanceof Tensor && input.shape.length > 0;
 
-/** The checked arguments of one call, which are all on one device. */
+/**
+ * The checked arguments of one call, which are all on one device. With members, each tensor here is a view of the
+ * first member's part.
+ */
 export class Arguments {
   readonly inputs: Fields<Input>;
+  /** Begins an error's message. */
+  readonly label: string;
+  readonly members: Members;
   #device?: Device;
 
   constructor(
-    readonly label: string,
+    kernel: Kernel,
     inputs: unknown,
+    readonly name = kernel.label,
   ) {
+    this.label = kernel.hasMembers ? `${name}, for each member` : name;
+    this.members = new Members(name, kernel.hasMembers);
     this.inputs = this.fields('inputs', inputs).map(([name, input]) => [name, this.#input(name, input)]);
   }
 
@@ -61,6 +73,10 @@ export class Arguments {
   }
 
   tensor(name: string, value: unknown, dtype?: readonly DType[]): Tensor {
+    return this.members.firstOf(name, this.#onDevice(name, value, dtype));
+  }
+
+  #onDevice(name: string, value: unknown, dtype?: readonly DType[]): Tensor {
     const tensor = expectTensor(`${this.label}: ${name}`, value, { dtype, device: this.#device });
     this.#device = tensor.device;
     return tensor;
@@ -95,7 +111,7 @@ export class Arguments {
     if (random === undefined) return undefined;
     if (!(random instanceof Random)) refuse(`${this.label}: random`, 'a Random', random);
     if (random.disposed) throw new DisposedError(`${this.label}: random has been disposed`);
-    this.tensor('random', random.counter);
+    this.#onDevice('random', random.counter);
     return random;
   }
 
@@ -114,8 +130,9 @@ export class Arguments {
         `of ${count} axes or more, unless the scan has axes: ['time'] for one sequence`,
         first,
       );
-    if (Math.max(sizeOf(leading), ...leading) > MAX_INDEX)
-      refuse(`${this.label}: ${name}`, `of at most ${MAX_INDEX} rows`, first);
+    const maxRows = Math.floor(MAX_INDEX / this.members.count);
+    if (Math.max(sizeOf(leading), ...leading) > maxRows)
+      refuse(`${this.label}: ${name}`, `of at most ${maxRows} rows`, first);
     return leading;
   }
 
@@ -130,6 +147,7 @@ export class Arguments {
   bindInputs(call: Call, indices: ReadonlyMap<symbol, InputType>): Fields<InputType> {
     return this.inputs.map(([name, input]) => {
       const path = `inputs.${name}`;
+      if (input === memberIndex) return [name, { kind: 'index', source: 'member' }];
       if (typeof input === 'symbol')
         return [
           name,
@@ -143,16 +161,17 @@ export class Arguments {
   }
 
   #input(name: string, input: unknown): Input {
-    if (typeof input === 'number' || typeof input === 'boolean' || input === rowIndex || input === timeIndex)
-      return input;
+    if (typeof input === 'number' || typeof input === 'boolean' || INDICES.has(input)) return input as Input;
     if (!(input instanceof Whole || input instanceof Tensor))
       refuse(
         `${this.label}: inputs.${name}`,
         'a tensor (from device.from, for an array), whole(tensor), a number or a boolean',
         input,
       );
-    this.tensor(`inputs.${name}`, input instanceof Whole ? input.tensor : input);
-    return input;
+    const tensor = this.#onDevice(`inputs.${name}`, input instanceof Whole ? input.tensor : input);
+    if (tensor.shape.length === 0) return input;
+    const first = this.members.firstOf(`inputs.${name}`, tensor);
+    return input instanceof Whole ? new Whole(first) : first;
   }
 }
 

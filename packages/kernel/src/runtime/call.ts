@@ -1,26 +1,23 @@
 // One call of a kernel. It gives each argument a place in the launch, and describes it for the compiler.
-import {
-  ArgumentError,
-  bytesPerElement,
-  type Device,
-  type Random,
-  sizeOf,
-  type Tensor,
-} from '@warpline/cuda-core';
+import { ArgumentError, bytesPerElement, type Random, sizeOf, type Tensor } from '@warpline/cuda-core';
 import { addressOf, type Binding, BLOCK_LANES, IS_EMULATED, type Total } from '../addon.ts';
 import type { Target } from '../compiler/compile.ts';
 import { isShort } from '../compiler/inputs.ts';
 import type { NumberType, RandomType, Signature, SumType, TensorType } from '../compiler/signature.ts';
 import type { FloatType } from '../ir/ir.ts';
 import { MAX_ARGUMENTS, MAX_INDEX, MAX_ROW_ELEMENTS } from '../limits.ts';
+import type { Arguments } from './arguments.ts';
 import type { Geometry } from './geometry.ts';
 import type { Kernel } from './kernel.ts';
+import type { Members } from './members.ts';
 
 type Access = 'input' | 'output';
-type Walk = Omit<Binding, Access>;
+type Walk = Omit<Binding, Access | 'memberStride'>;
 
 const STILL: Walk = { offset: 0, laneStride: 0, stepStride: 0 };
 const WIDEST_ACCESS = 16;
+// Blocks take their tickets one at a time, so with more of them a second kernel is quicker.
+const MAX_BLOCKS_WITH_TICKETS = 1024;
 
 /** The bytes from one index to the next, along each axis. */
 function stridesOf({ shape, rowStride, dtype }: Tensor): number[] {
@@ -31,14 +28,17 @@ function stridesOf({ shape, rowStride, dtype }: Tensor): number[] {
   );
 }
 
-function alignmentOf(distances: readonly number[]): number {
-  let alignment = WIDEST_ACCESS;
+/** No more than a row can use, so that the columns of one tensor share a program. */
+function alignmentOf(distances: readonly number[], rowBytes: number): number {
+  let alignment = Math.min(WIDEST_ACCESS, 2 ** Math.floor(Math.log2(rowBytes)));
   while (distances.some((distance) => distance % alignment !== 0)) alignment /= 2;
   return alignment;
 }
 
 export class Call {
   private readonly label: string;
+  readonly #name: string;
+  readonly #members: Members;
   readonly #backend: Target['backend'];
   readonly #bindings: Binding[] = [];
   readonly #numbers: number[] = [];
@@ -48,11 +48,13 @@ export class Call {
 
   constructor(
     private readonly kernel: Kernel,
-    { label, device }: { label: string; device: Device },
+    { name, label, device, members }: Pick<Arguments, 'name' | 'label' | 'device' | 'members'>,
     private readonly geometry: Geometry,
     private readonly float: FloatType,
   ) {
+    this.#name = name;
     this.label = label;
+    this.#members = members;
     this.#backend = device.kind === 'cuda' && !IS_EMULATED ? 'ptx' : 'bytecode';
   }
 
@@ -94,17 +96,24 @@ export class Call {
   /** A tensor that receives a sum over all rows, times `scale`. */
   sum(name: string, tensor: Tensor, shape: readonly number[], scale: number): SumType {
     const isPerBlock = isShort(shape);
-    if (isPerBlock && this.#isOneBlock) {
+    if (isPerBlock && this.#blocks <= 1) {
       return { kind: 'sum', shape, target: this.shared(name, tensor, 'output'), scale: this.number(scale) };
     }
-    const { lanes } = this.geometry.extent;
-    const count = isPerBlock ? Math.ceil(lanes / BLOCK_LANES) : lanes;
+    const count = isPerBlock ? this.#blocks : this.geometry.extent.lanes;
     const [offset, alignment] = [this.#scratchBytes, bytesPerElement(this.float)];
     const bytes = tensor.size * alignment;
-    this.#scratchBytes += count * bytes;
-    this.#totals.push({ target: tensor, offset, count, size: tensor.size, scale });
+    const memberStride = this.#members.count > 1 ? count * bytes : 0;
+    this.#scratchBytes += this.#members.count * count * bytes;
+    this.#totals.push({
+      target: this.#members.originalOf(tensor),
+      offset,
+      members: this.#members.count,
+      count,
+      size: tensor.size,
+      scale,
+    });
     const laneStride = isPerBlock ? 0 : bytes;
-    const position = this.#bindings.push({ ...STILL, offset, laneStride }) - 1;
+    const position = this.#bindings.push({ ...STILL, offset, memberStride, laneStride }) - 1;
     return {
       kind: 'sum',
       shape,
@@ -115,6 +124,7 @@ export class Call {
         pitch: 0,
         position,
         alignment,
+        memberStride,
         laneStride,
         stepStride: 0,
         isWritten: true,
@@ -125,10 +135,10 @@ export class Call {
   /** Draws from a generator and advances it. Its counter is first copied to `saved`, if that is given. */
   drawFrom(random: Random | undefined, saved?: Tensor<'u64'>): RandomType | undefined {
     if (!random) return undefined;
-    const isOneBlock = this.#isOneBlock;
-    if (!isOneBlock) this.#counter = random.counter;
+    const takesTickets = this.#members.count * this.#blocks <= MAX_BLOCKS_WITH_TICKETS;
+    if (!takesTickets) this.#counter = random.counter;
     return {
-      counter: this.shared('random', random.counter, isOneBlock ? 'output' : 'input'),
+      counter: this.shared('random', random.counter, takesTickets ? 'output' : 'input'),
       saved: saved && this.shared('random', saved, 'output'),
     };
   }
@@ -149,8 +159,9 @@ export class Call {
     );
     if (extent.lanes === 0) return;
     const finish = { totals: this.#totals, isDouble: this.float === 'f64', counter: this.#counter };
-    this.kernel.launch(this.label, {
+    this.kernel.launch(this.#name, {
       module,
+      members: this.#members.count,
       extent,
       bindings: this.#bindings,
       numbers: this.#numbers,
@@ -158,9 +169,9 @@ export class Call {
     });
   }
 
-  /** Such a launch needs no second kernel to finish its sums and advance its generator. */
-  get #isOneBlock(): boolean {
-    return this.geometry.extent.lanes <= BLOCK_LANES;
+  /** For each member. One block needs no second kernel to finish its sums. */
+  get #blocks(): number {
+    return Math.ceil(this.geometry.extent.lanes / BLOCK_LANES);
   }
 
   /** Takes the lengths of whole tensors out of a signature, and passes them with the launch. */
@@ -193,8 +204,12 @@ export class Call {
     }
     const strides = stridesOf(tensor).slice(0, leadingAxes);
     const { offset, laneStride, stepStride } = walk(strides);
-    const position = this.#bindings.push({ [access]: tensor, offset, laneStride, stepStride }) - 1;
-    const alignment = alignmentOf([addressOf(tensor), ...strides]);
+    const original = this.#members.originalOf(tensor);
+    const memberStride = original !== tensor && this.#members.count > 1 ? stridesOf(original)[0] : 0;
+    const position =
+      this.#bindings.push({ [access]: original, offset, memberStride, laneStride, stepStride }) - 1;
+    const rowBytes = bytesPerElement(dtype) * Math.max(sizeOf(shape), 1);
+    const alignment = alignmentOf([addressOf(tensor), memberStride, ...strides], rowBytes);
     return {
       kind: 'tensor',
       dtype,
@@ -202,6 +217,7 @@ export class Call {
       pitch,
       position,
       alignment,
+      memberStride,
       laneStride,
       stepStride,
       isWritten: access === 'output',

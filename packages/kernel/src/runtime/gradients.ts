@@ -51,14 +51,14 @@ const MAX_LANES = 2 ** 16;
 const MAX_LANES_WITH_ARRAYS = 2 ** 13;
 
 /** The most lanes whose partial sums fit in scratch memory. */
-function maxLanesFor(label: string, sums: readonly Tensor[], float: FloatType): number {
+function maxLanesFor({ label, members }: Arguments, sums: readonly Tensor[], float: FloatType): number {
   if (sums.length === 0) return Infinity;
   if (sums.length > MAX_TOTALS)
     throw new ArgumentError(
       `${label}: a call may sum at most ${MAX_TOTALS} tensors over its rows. Put related ones in one tensor`,
     );
   const bytesOf = (tensors: readonly Tensor[]): number =>
-    tensors.reduce((bytes, { size }) => bytes + size * bytesPerElement(float), 0);
+    tensors.reduce((bytes, { size }) => bytes + members.count * size * bytesPerElement(float), 0);
   const perBlock = bytesOf(sums.filter(({ shape }) => isShort(shape)));
   const perLane = bytesOf(sums) - perBlock;
   const fitting = Math.floor((SCRATCH_BYTES - perBlock) / (perLane + perBlock / BLOCK_LANES));
@@ -79,5 +79,5 @@ export function callWithSums(
 ): Call {
   const float = args.float(kernel);
   const sums = [...others, ...gradients.filter(({ isSum }) => isSum).map(({ tensor }) => tensor)];
-  return new Call(kernel, args, rowGeometry(rows, maxLanesFor(args.label, sums, float)), float);
+  return new Call(kernel, args, rowGeometry(rows, maxLanesFor(args, sums, float)), float);
 }

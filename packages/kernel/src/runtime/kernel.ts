@@ -6,7 +6,7 @@ import type { Signature } from '../compiler/signature.ts';
 import { reject, reportingAs } from '../errors.ts';
 import { type CapturedFunction, captureFunction } from '../reader/capture.ts';
 import type { AnyFunction } from '../reader/parse.ts';
-import type { KernelCache, KernelOptions } from '../types.ts';
+import type { KernelCache, KernelOptions, MemberOptions } from '../types.ts';
 import { throughCache } from './disk-cache.ts';
 
 const MAX_NAME_LENGTH = 80;
@@ -18,6 +18,7 @@ export class Kernel {
   readonly label: string;
   readonly precision: KernelOptions['precision'];
   readonly anyLength: boolean;
+  readonly hasMembers: boolean;
   readonly #read: () => CapturedFunction;
   readonly #cache?: KernelCache;
   #source?: CapturedFunction;
@@ -28,7 +29,7 @@ export class Kernel {
   constructor(
     maker: string,
     original: AnyFunction,
-    options: KernelOptions,
+    options: KernelOptions & MemberOptions,
     otherOptions: readonly string[] = [],
   ) {
     if (typeof original !== 'function') refuse(`${maker}: the first argument`, 'a function', original);
@@ -43,6 +44,10 @@ export class Kernel {
     if (typeof scope !== 'object' || scope === null) refuse(`${maker}: scope`, 'an object', scope);
     this.precision =
       precision === undefined ? precision : expectChoice(`${maker}: precision`, precision, ['f32', 'f64']);
+    this.hasMembers = expectBoolean(
+      `${maker}: members`,
+      options.members === undefined ? false : options.members,
+    );
     this.label = name ? `${maker}(${name.slice(0, MAX_NAME_LENGTH)})` : maker;
     if (cache !== undefined && (typeof cache?.folder !== 'string' || typeof cache.key !== 'string'))
       refuse(`${maker}: cache`, 'an object with the strings folder and key', cache);

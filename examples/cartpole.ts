@@ -1,153 +1,70 @@
-// Double DQN on CartPole, with prioritized n-step replay from many environments. Acting, simulating, storing
-// and learning are all one graph, so the host only launches it and reads the test results.
-// Run it with: pnpm tsx examples/cartpole.ts
-import { type Device, fill, mean, openDevice, Random } from '@warpline/cuda-core';
-import { rowwise } from '@warpline/kernel';
-import { doubleDqn } from '@warpline/losses';
-import { AdamW, argmax, dense, EpsilonGreedy, Network, sequential } from '@warpline/nn';
-import { type NStepOptions, ReplayBuffer } from '@warpline/replay-buffer';
-import { CartPoles, OBSERVED, TIME_LIMIT, TRANSITION } from './cartpole-world.ts';
+// The cart and pole of Barto, Sutton and Anderson (1983), with the limits of Gymnasium's CartPole-v1.
+// `stepCartPole` is an ordinary function, which an agent calls from its own row function on the device.
+import type { Random, Tensor } from '@warpline/cuda-core';
+import { type Draws, rowwise } from '@warpline/kernel';
 
-const ENVS = 16;
-const BATCH = 64;
-const UPDATES_PER_STEP = 4;
-const STEPS_BETWEEN_TESTS = 250;
-const MAX_STEPS = 20_000;
-const TEST_EPISODES = 100;
+const GRAVITY = 9.8;
+const POLE_MASS = 0.1;
+const TOTAL_MASS = 1.1;
+const HALF_LENGTH = 0.5;
+const FORCE = 10;
+const SECONDS_PER_STEP = 0.02;
+const TRACK_END = 2.4;
+const FALLEN_ANGLE = (12 * Math.PI) / 180;
+const TIME_LIMIT = 500;
 
-/** CartPole counts as solved from this mean return over 100 episodes. */
-const SOLVED = 475;
+/** Position, velocity, angle and angular velocity. */
+export const OBSERVED = 4;
+/** Action 0 pushes the cart to the left, and 1 to the right. */
+export const ACTIONS = 2;
 
-/** Returns the function that enqueues one update of the network. */
-function learner(network: Network, buffer: ReplayBuffer<typeof TRANSITION, NStepOptions>): () => void {
-  const { device } = buffer;
-  const batch = buffer.createBatch(BATCH);
-  const tdErrors = device.tensor('f32', [BATCH]);
-  const target = network.clone();
-  const now = network.bind(batch.fields.obs);
-  const [later, laterByTarget] = [network, target].map((net) =>
-    net.bind(batch.fields.next, { training: false }),
-  );
-  const optimizer = new AdamW(network, {
-    learningRate: 1e-3,
-    weightDecay: 0,
-    clipNorm: 10,
-    target: { network: target, rate: 0.01 },
-  });
-  return () => {
-    buffer.sample(batch);
-    device.fork(
-      () => now.forward(),
-      () => later.forward(),
-      () => laterByTarget.forward(),
-    );
-    doubleDqn({
-      q: now.output,
-      nextQ: later.output,
-      nextTargetQ: laterByTarget.output,
-      actions: batch.fields.action,
-      rewards: batch.returns,
-      discounts: batch.discounts,
-      sampleWeights: batch.weights,
-      gradient: now.outputGrad,
-      tdErrors,
-    });
-    now.backward();
-    optimizer.step();
-    buffer.updatePriorities(batch, tdErrors);
-  };
+/** One environment. */
+export type CartPole = {
+  /** What the agent sees now. */
+  state: number[];
+  /** The steps of this episode so far. */
+  age: number;
+  /** The number of finished episodes, and the sum of their returns. */
+  episodes: number;
+  returns: number;
+};
+
+const initialState = (random: Draws): number[] =>
+  Array.from({ length: OBSERVED }, () => random.uniform(-0.05, 0.05));
+
+function move([x, speed, angle, spin]: number[], force: number): number[] {
+  const [sin, cos] = [Math.sin(angle), Math.cos(angle)];
+  const push = (force + POLE_MASS * HALF_LENGTH * spin ** 2 * sin) / TOTAL_MASS;
+  const spinUp = (GRAVITY * sin - cos * push) / (HALF_LENGTH * (4 / 3 - (POLE_MASS / TOTAL_MASS) * cos ** 2));
+  const speedUp = push - ((POLE_MASS * HALF_LENGTH) / TOTAL_MASS) * spinUp * cos;
+  const rates = [speed, speedUp, spin, spinUp];
+  return [x, speed, angle, spin].map((value, index) => value + SECONDS_PER_STEP * rates[index]);
 }
 
-// Adds up the rewards of each environment's first episode.
-const score = rowwise(function score(row: {
-  total: number;
-  hasEnded: number;
-  reward: number;
-  terminated: number;
-}) {
-  return {
-    total: row.hasEnded ? row.total : row.total + row.reward,
-    hasEnded: row.hasEnded || row.terminated,
-  };
-});
+/**
+ * Returns a transition together with the environment after it. An episode is terminated when the pole falls, and
+ * truncated at the time limit. `next` is then its last observation, and `state` the first of a new episode.
+ */
+export function stepCartPole({ state, age, episodes, returns }: CartPole, action: number, random: Draws) {
+  const next = move(state, action === 1 ? FORCE : -FORCE);
+  const terminated = Math.abs(next[0]) > TRACK_END || Math.abs(next[2]) > FALLEN_ANGLE;
+  const truncated = age + 1 === TIME_LIMIT;
+  const env: CartPole =
+    terminated || truncated
+      ? { state: initialState(random), age: 0, episodes: episodes + 1, returns: returns + age + 1 }
+      : { state: next, age: age + 1, episodes, returns };
+  return { obs: state, action, reward: 1, next, terminated, truncated, ...env };
+}
 
-/** Returns the function that plays greedy episodes and gives their mean return. */
-function tester(network: Network, random: Random): () => number {
+/** Many environments, with a tensor for each field of `CartPole`. */
+export type CartPoles = Record<'state' | 'episodes' | 'returns', Tensor<'f32'>> & { age: Tensor<'i32'> };
+
+/** `shape` is `[envs]` or `[seeds, envs]`. */
+export function createCartPoles(random: Random, shape: number[]): CartPoles {
   const { device } = random;
-  const worlds = new CartPoles(random, TEST_EPISODES);
-  const { action, reward, terminated } = worlds.transition;
-  const pass = network.bind(worlds.state, { training: false });
-  const [total, hasEnded] = [device.tensor('f32', [TEST_EPISODES]), device.tensor('u8', [TEST_EPISODES])];
-  const meanReturn = device.tensor('f32', []);
-  const step = device.capture(() => {
-    pass.forward();
-    argmax(pass.output, action);
-    worlds.step();
-    score({ total, hasEnded, reward, terminated }, { total, hasEnded });
-  });
-  return () => {
-    worlds.reset();
-    fill(total, 0);
-    fill(hasEnded, 0);
-    step.launch(TIME_LIMIT);
-    mean(total, meanReturn);
-    return meanReturn.readSync()[0];
-  };
-}
-
-/** Trains until CartPole is solved or the steps run out, and yields the result of each test on the way. */
-export function* trainCartPole(
-  device: Device,
-  seed: number,
-): Generator<{ transitions: number; meanReturn: number }> {
-  const layers = sequential(dense(64, { activation: 'relu' }), dense(64, { activation: 'relu' }), dense(2));
-  using network = new Network(device, layers, { inputs: OBSERVED, seed });
-  using buffer = new ReplayBuffer(device, {
-    capacity: 4096 * ENVS,
-    envs: ENVS,
-    seed,
-    fields: TRANSITION,
-    prioritized: { beta: { steps: 20_000 } },
-    nStep: {
-      n: 5,
-      gamma: 0.99,
-      reward: 'reward',
-      terminated: 'terminated',
-      truncated: 'truncated',
-      next: 'next',
-    },
-  });
-  using explorer = new EpsilonGreedy(device, { epsilon: { from: 1, to: 0.05, steps: 500 }, seed });
-  using random = new Random(device, seed, 'environments');
-  using worlds = new CartPoles(random, ENVS);
-  const acting = network.bind(worlds.state, { training: false });
-  const [learn, test] = [learner(network, buffer), tester(network, random)];
-
-  using loop = device.capture(() => {
-    acting.forward();
-    explorer.select(acting.output, worlds.transition.action);
-    worlds.step();
-    buffer.add(worlds.transition);
-    for (let update = 0; update < UPDATES_PER_STEP; update++) learn();
-  });
-
-  for (let steps = STEPS_BETWEEN_TESTS; steps <= MAX_STEPS; steps += STEPS_BETWEEN_TESTS) {
-    loop.launch(STEPS_BETWEEN_TESTS);
-    const meanReturn = test();
-    yield { transitions: steps * ENVS, meanReturn };
-    if (meanReturn >= SOLVED) return;
-  }
-}
-
-if (process.argv[1] === import.meta.filename) {
-  using device = openDevice();
-  let last = 0;
-  for (const { transitions, meanReturn } of trainCartPole(device, Number(process.argv[2] ?? 1))) {
-    console.log(
-      `${transitions} transitions: mean return ${meanReturn.toFixed(1)} over ${TEST_EPISODES} episodes`,
-    );
-    last = meanReturn;
-  }
-  console.log(`${last >= SOLVED ? 'Solved' : 'Not solved'} on ${device.name}`);
-  if (last < SOLVED) process.exitCode = 1;
+  const state = device.tensor('f32', [...shape, OBSERVED]);
+  const reset = rowwise((_, draws) => ({ state: initialState(draws) }), { members: shape.length > 1 });
+  reset({}, { state }, { random });
+  const [episodes, returns] = [device.tensor('f32', shape), device.tensor('f32', shape)];
+  return { state, age: device.tensor('i32', shape), episodes, returns };
 }

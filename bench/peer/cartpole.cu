@@ -1,4 +1,4 @@
-// CartPole's step of examples/cartpole-world.ts, written by hand. Given a number of environments, it prints
+// CartPole's step of examples/cartpole.ts, written by hand. Given a number of environments, it prints
 // the microseconds per step, timed as every workload is. packages/kernel/bench/peers.ts builds and runs it.
 #include <warpline/philox.h>
 

@@ -4,11 +4,10 @@ import { execFileSync } from 'node:child_process';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { type Device, openDevice, Random } from '@warpline/cuda-core';
+import { type Device, openDevice } from '@warpline/cuda-core';
 import { rowwise } from '@warpline/kernel';
 import { expectClose, measure, median, seeded, timeInGraph } from '@warpline/testing/bench';
-import { CartPoles } from '../../../examples/cartpole-world.ts';
-import { cartPoleStep, clippedLoss, silu } from './rows.ts';
+import { cartPoleStep, clippedLoss, prepareCartPoles, silu } from './rows.ts';
 
 const ROWS = 4096;
 
@@ -149,13 +148,8 @@ function compareWithJavaScript(device: Device): void {
     },
   );
 
-  const worlds = new CartPoles(new Random(device, 1), ROWS);
   const [states, ages] = [new Float32Array(4 * ROWS), new Int32Array(ROWS)];
-  compare(
-    "CartPole's step",
-    () => worlds.step(),
-    () => stepCartPoles(states, ages),
-  );
+  compare("CartPole's step", prepareCartPoles(device, ROWS).run, () => stepCartPoles(states, ages));
 }
 
 using device = openDevice();

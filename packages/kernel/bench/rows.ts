@@ -1,8 +1,8 @@
 // Compiled functions in a graph. bench/peer/rows.py does the same work in PyTorch.
 import { type Device, Random, type Tensor } from '@warpline/cuda-core';
 import { type Draws, rowLoss, rowwise, scan } from '@warpline/kernel';
-import { expectClose, type Workload } from '@warpline/testing/bench';
-import { CartPoles, cartPole } from '../../../examples/cartpole-world.ts';
+import { expectClose, type Prepared, type Workload } from '@warpline/testing/bench';
+import { type CartPole, createCartPoles, stepCartPole } from '../../../examples/cartpole.ts';
 
 const CHECKED_ROWS = 4096;
 
@@ -71,20 +71,30 @@ function ppoLoss(rows: number, name: string): Workload {
   };
 }
 
+export function prepareCartPoles(device: Device, count: number): Prepared {
+  const random = new Random(device, 1);
+  const { state, age } = createCartPoles(random, [count]);
+  const [obs, next] = [device.tensor('f32', state.shape), device.tensor('f32', state.shape)];
+  const [action, reward] = [device.tensor('i32', [count]), device.tensor('f32', [count])];
+  const [terminated, truncated] = [device.tensor('u8', [count]), device.tensor('u8', [count])];
+  const step = rowwise((row: CartPole & { action: number }, draws) => stepCartPole(row, row.action, draws));
+  const noScores = { episodes: 0, returns: 0 };
+  const run = (): void =>
+    step(
+      { state, age, action, ...noScores },
+      { state, age, obs, reward, next, terminated, truncated },
+      { random },
+    );
+  const check = (): void => {
+    const last = { state: Array.from(state.rows(count - 1).readSync()), age: 0, ...noScores };
+    run();
+    expectClose(next.rows(count - 1).readSync(), stepCartPole(last, 0, {} as Draws).next);
+  };
+  return { run, check, bytes: 82 * count };
+}
+
 export function cartPoleStep(count: number, name: string): Workload {
-  function prepare(device: Device): ReturnType<Workload['prepare']> {
-    const worlds = new CartPoles(new Random(device, 1), count);
-    const run = (): void => worlds.step();
-    const check = (): void => {
-      const state = Array.from(worlds.state.rows(count - 1).readSync());
-      run();
-      expectClose(
-        worlds.transition.next.rows(count - 1).readSync(),
-        cartPole({ state, age: 0, action: 0 }, {} as Draws).next,
-      );
-    };
-    return { run, check, bytes: 82 * count };
-  }
+  const prepare = (device: Device): Prepared => prepareCartPoles(device, count);
   return { id: `kernel/cartpole-${name}`, title: `kernel: CartPole's step, ${name} environments`, prepare };
 }
 

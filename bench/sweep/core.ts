@@ -1,5 +1,17 @@
-import { cast, copy, fill, max, maximum, mean, Random, sum, type Tensor } from '@warpline/cuda-core';
-import { expectClose } from '@warpline/testing/bench';
+import {
+  cast,
+  copy,
+  fill,
+  max,
+  maximum,
+  mean,
+  min,
+  Random,
+  sum,
+  type Tensor,
+  variance,
+} from '@warpline/cuda-core';
+import { expectClose, expectSame } from '@warpline/testing/bench';
 import { type Case, type Draws, type Layout, matrixCase, type Operation, operation } from './operation.ts';
 import { checked, expectRows, matrix, rowOf, total, uniform, valuesOf } from './tensors.ts';
 
@@ -20,6 +32,36 @@ function reduction(reduce: typeof sum, reference: (values: Float64Array) => numb
 }
 
 const sumOf = (values: Float64Array): number => total(values.length, (index) => values[index]);
+
+const meanOf = (values: Float64Array): number => sumOf(values) / values.length;
+
+function varianceOf(values: Float64Array): number {
+  const middle = meanOf(values);
+  return total(values.length, (index) => (values[index] - middle) ** 2) / (values.length - 1);
+}
+
+function alongAxis(
+  reduce: (source: Tensor<'f32' | 'bf16' | 'f64'>, result: Tensor, options: { axis: number }) => void,
+  reference: (values: Float64Array) => number,
+): Operation {
+  return operation(
+    (draws) => ({
+      ...draws.layout(2, 8192),
+      dtype: draws.choice(['f32', 'f32', 'f32', 'bf16', 'f64']),
+      axis: draws.choice([0, 1]),
+    }),
+    (device, { dtype, axis, ...layout }) => {
+      const source = uniform(matrix(device, dtype, layout), 0, 100);
+      const result = device.tensor('f32', [source.shape[1 - axis]]);
+      return checked(
+        () => reduce(source, result, { axis }),
+        () => expectRows(result, (index) => [reference(valuesOf(source.select(1 - axis, index)))]),
+      );
+    },
+  );
+}
+
+const countTo = (length: number): Float64Array => new Float64Array(length).map((_, index) => index);
 
 // The mean and the variance must be within six standard errors.
 function expectMoments(target: Tensor, mean: number, variance: number): void {
@@ -94,11 +136,36 @@ export const operations: Record<string, Operation> = {
     );
   }),
   sum: reduction(sum, sumOf),
-  mean: reduction(mean, (values) => sumOf(values) / values.length),
+  mean: reduction(mean, meanOf),
   max: reduction(max, (values) => values.reduce((a, b) => Math.max(a, b))),
   uniform: randomFill('f32', (random, target) => random.uniform(target), 1 / 2, 1 / 12),
   normal: randomFill('f32', (random, target) => random.normal(target), 0, 1),
   integers: randomFill('i32', (random, target) => random.integers(target, { high: 100 }), 49.5, 9999 / 12),
+  meanAlongAxis: alongAxis(mean, meanOf),
+  minAlongAxis: alongAxis(min, (values) => values.reduce((a, b) => Math.min(a, b))),
+  varianceAlongAxis: alongAxis(variance, varianceOf),
+  permutation: operation(
+    (draws) => draws.layout(32, 2 ** 20, 1, 1024),
+    (device, layout) => {
+      const [random, target] = [new Random(device, 1), matrix(device, 'i32', layout)];
+      return checked(
+        () => random.permutation(target),
+        () => expectSame(rowOf(target, layout.rows - 1).sort(), countTo(layout.cols)),
+      );
+    },
+  ),
+  shuffle: operation(
+    (draws) => draws.layout(1, 1024),
+    (device, layout) => {
+      const [source, target] = [uniform(matrix(device, 'f32', layout)), matrix(device, 'f32', layout)];
+      const [random, order] = [new Random(device, 1), device.tensor('i32', [layout.rows])];
+      new Random(device, 1).permutation(order);
+      return checked(
+        () => random.shuffle(source, target),
+        () => expectRows(target, (row) => rowOf(source, rowOf(order, row)[0])),
+      );
+    },
+  ),
 };
 
 /** Common and very large shapes. */

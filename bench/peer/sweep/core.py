@@ -38,6 +38,26 @@ def reduction(reduce):
     return build
 
 
+def along_axis(reduce):
+    def build(p):
+        source = tensor(p, p.dtype, 0, 100)
+        return forms(lambda: reduce(source, p.axis))
+
+    return build
+
+
+def permutation(p):
+    device = torch.get_default_device()
+    if p.rows == 1:
+        return unchecked(lambda: torch.randperm(p.cols, dtype=torch.int32, device=device))[:1]
+    return unchecked(lambda: torch.rand(p.rows, p.cols, device=device).argsort())
+
+
+def shuffle(p):
+    source = tensor(p)
+    return unchecked(lambda: source[torch.randperm(p.rows, device=source.device)])[:1]
+
+
 def sum_type(source):
     return source.dtype if source.dtype == torch.float64 else torch.float32
 
@@ -62,4 +82,9 @@ OPERATIONS = {
     "uniform": random_fill("f32", torch.Tensor.uniform_, torch.rand_like),
     "normal": random_fill("f32", torch.Tensor.normal_, torch.randn_like),
     "integers": random_fill("i32", lambda x: x.random_(100), lambda x: torch.randint_like(x, 100)),
+    "meanAlongAxis": along_axis(torch.mean),
+    "minAlongAxis": along_axis(torch.amin),
+    "varianceAlongAxis": along_axis(torch.var),
+    "permutation": permutation,
+    "shuffle": shuffle,
 }

@@ -37,16 +37,6 @@ struct CastElement {
   }
 };
 
-// Calls work(T{}) with the unsigned integer type that is as wide as dtype.
-template <class Work>
-void with_bits(wl_dtype dtype, const Work& work) {
-  const int bytes = dtype_bytes(dtype);
-  if (bytes == 1) work(uint8_t{});
-  if (bytes == 2) work(uint16_t{});
-  if (bytes == 4) work(uint32_t{});
-  if (bytes == 8) work(uint64_t{});
-}
-
 template <class From, class To>
 void cast_as(const Stream& stream, const Cast& arguments) {
   Map<Convert<To>, 1, From, To>{{}, arguments.target.as<To>(), {arguments.source.as<const From>()}}.run(

@@ -4,6 +4,7 @@
 #include <warpline/parallel.h>
 
 #include "pack.h"
+#include "positions.h"
 
 namespace wl {
 
@@ -11,7 +12,7 @@ namespace wl {
 // elements. All have one shape, and a source may be the target.
 template <class Function, int arity, class Source, class Target>
 struct Map {
-  static constexpr int kThreads = 256;
+  static constexpr int kThreads = 1024;
   static constexpr int kWidth = 16 / larger(sizeof(Source), sizeof(Target));
 
   Function function;
@@ -27,7 +28,8 @@ struct Map {
     if (target.size() == 0) return;
     if (is_contiguous) target = {target.data, 1, target.size(), target.size()};
 #ifdef WL_CUDA_SOURCE
-    if (stream.is_cuda()) return is_packed ? launch_with<kWidth, 2>(stream) : launch_with<1, 4>(stream);
+    if (stream.is_cuda())
+      return is_packed && target.cols >= kWidth ? launch_with<kWidth, 2>(stream) : launch_with<1, 4>(stream);
 #endif
     stream.on_ranges(target.size(), 1 << 16, [&](int64_t begin, int64_t end) {
       for (int64_t row = begin / target.cols; row * target.cols < end; ++row) {
@@ -47,54 +49,66 @@ struct Map {
   }
 
 #ifdef WL_CUDA_SOURCE
-  // A place in the matrix, or a distance, with columns counted in packs.
-  struct Position {
-    int64_t row, col;
-  };
-
-  // Each thread loads up to `items` packs, which lie one `step` apart, before it stores any.
+  // Each thread loads up to `items` packs, which lie one `step` apart, before it stores any. Here columns are
+  // counted in packs.
   template <int width, int items>
-  WL_DEVICE static void kernel(const Map& map, const Position& step, int packs_per_block) {
-    const int64_t rows = map.target.rows, cols = static_cast<uint64_t>(map.target.cols) / width;
+  WL_DEVICE static void kernel(const PreviousKernel& previous, const Map& map, const Positions& packs,
+                               const Position& step, int packs_per_block) {
+    const int64_t rows = map.target.rows, cols = packs.cols;
     const int64_t first = int64_t{blockIdx.x} * packs_per_block + threadIdx.x;
-    Position next = rows == 1 ? Position{first >= cols, first} : Position{first / cols, first % cols};
-    Position places[items];
-    Pack<Source, width> loaded[items][2] = {};
+    Position next = packs(first);
+    const Pack<Source, width>* from[items][2];
+    Pack<Target, width>* to[items];
+    bool exists[items];
     WL_UNROLL
     for (int item = 0; item < items; ++item) {
-      places[item] = next;
+      exists[item] = next.row < rows;
+      to[item] = reinterpret_cast<Pack<Target, width>*>(map.target.row(next.row)) + next.col;
       WL_UNROLL
       for (int source = 0; source < arity; ++source) {
-        const auto* packs = reinterpret_cast<const Pack<Source, width>*>(map.sources[source].row(next.row));
-        if (next.row < rows) loaded[item][source] = packs[next.col];
+        from[item][source] =
+            reinterpret_cast<const Pack<Source, width>*>(map.sources[source].row(next.row)) + next.col;
       }
       next = {next.row + step.row, next.col + step.col};
       if (next.col >= cols) next = {next.row + 1, next.col - cols};
     }
+    previous.wait();
+    Pack<Source, width> loaded[items][2] = {};
     WL_UNROLL
     for (int item = 0; item < items; ++item) {
-      const auto [row, col] = places[item];
-      if (row >= rows) break;
+      WL_UNROLL
+      for (int source = 0; source < arity; ++source) {
+        if (exists[item]) loaded[item][source] = *from[item][source];
+      }
+    }
+    // Only a single row can end within a pack.
+    const int64_t last = cols * width + first;
+    if (width > 1 && last < map.target.cols) map.run_row(0, last, last + 1);
+    WL_UNROLL
+    for (int item = 0; item < items; ++item) {
+      if (!exists[item]) break;
       Pack<Target, width> results;
       WL_UNROLL
       for (int at = 0; at < width; ++at) {
         results.values[at] = map.function(loaded[item][0].values[at], loaded[item][1].values[at]);
       }
-      reinterpret_cast<Pack<Target, width>*>(map.target.row(row))[col] = results;
+      *to[item] = results;
     }
-    // Only a single row can end within a pack.
-    const int64_t last = cols * width + first;
-    if (width > 1 && last < map.target.cols) map.run_row(0, last, last + 1);
   }
 
   template <int width, int items>
   void launch_with(const Stream& stream) const {
-    const int64_t cols = larger<int64_t>(target.cols / width, 1);
-    // Until the device is full, more threads are quicker than more packs for each.
-    const bool is_small = target.rows * cols <= stream.processors() * 2 * kThreads;
-    const int per_block = is_small ? kThreads : items * kThreads;
-    const Position step = is_small ? Position{target.rows, 0} : Position{kThreads / cols, kThreads % cols};
-    launch<kernel<width, items>, kThreads>(stream, {ceil_div(target.rows * cols, per_block)}, *this, step,
+    const int64_t cols = target.cols / width, packs = target.rows * cols;
+    // Until the device is full, more threads are quicker than more packs for each. Beyond one block for each
+    // multiprocessor, larger blocks are quicker than more of them.
+    const bool is_small = packs <= stream.processors() * tune("MS", 512);
+    const int64_t per_thread = is_small ? 1 : items,
+                  spread = ceil_div(packs, per_thread * stream.processors() * kWarp) * kWarp;
+    const int threads = spread > kThreads ? tune("MT", 512) : larger<int64_t>(spread, tune("MM", 128));
+    const Position step = is_small ? Position{target.rows, 0} : Position{threads / cols, threads % cols};
+    const int per_block = per_thread * threads;
+    launch<kernel<width, items>, kThreads>(stream, {.blocks = ceil_div(packs, per_block), .threads = threads},
+                                           PreviousKernel{}, *this, Positions::of(cols, cols), step,
                                            per_block);
   }
 #endif

@@ -1,60 +1,152 @@
 #include <warpline/parallel.h>
+#include <warpline/permutation.h>
 
 #include "pack.h"
+#include "positions.h"
 #include "random.h"
 
 namespace wl {
 namespace {
 
+#ifdef WL_CUDA_SOURCE
+constexpr int kDrawThreads = 1024;
+
+// The block with the last ticket advances the counter. A block has its copy of the counter before it takes a
+// ticket, and nothing else passes between blocks, so the ticket needs no fence and overlaps with the work.
+template <class Write>
+WL_DEVICE void draw_kernel(const RandomState& counter, int64_t count, const Write& write, uint32_t* tickets) {
+  __shared__ Draws shared_draws;
+  if (threadIdx.x == 0) shared_draws = counter.draws();
+  __syncthreads();
+  const Draws draws = shared_draws;
+  uint32_t ticket = 0;
+  if (threadIdx.x == 0 && gridDim.x > 1)
+    ticket = device_atomic(tickets).fetch_add(1, cuda::memory_order_relaxed);
+  WL_NO_UNROLL
+  for (int64_t index = blockIdx.x * blockDim.x + threadIdx.x; index < count;
+       index += gridDim.x * blockDim.x) {
+    write(draws, index);
+  }
+  if (threadIdx.x == 0 && detail::redeem_ticket(tickets, ticket, gridDim.x)) counter[1] = draws.call + 1;
+}
+#endif
+
+// Calls write(draws, index) for every index below `count`, and advances the counter.
+template <class Write>
+void draw_each(const Stream& stream, const RandomState& counter, int64_t count, const Write& write) {
+#ifdef WL_CUDA_SOURCE
+  if (stream.is_cuda()) {
+    const int threads = std::clamp<int64_t>(ceil_div(count, stream.processors() * kWarp) * kWarp,
+                                            tune("DM", 256), kDrawThreads);
+    const int64_t blocks =
+        std::clamp<int64_t>(ceil_div(count, threads), 1, stream.processors() * tune("DB", 1));
+    return launch<draw_kernel<Write>, kDrawThreads>(stream, {.blocks = blocks, .threads = threads}, counter,
+                                                    count, write, stream.counters());
+  }
+#endif
+  stream.on_ranges(count, 2048, [&, draws = counter.draws()](int64_t begin, int64_t end) {
+    const Write local = write;
+    for (int64_t index = begin; index < end; ++index) local(draws, index);
+  });
+  counter.advance();
+}
+
+// Writes the elements of one Philox block.
 template <class Distribution>
-struct FillBlock : Distribution {
+struct WriteBlock {
+  Distribution distribution;
+  Positions positions;
   int64_t size;
   bool is_packed;
 
-  WL_HD void write(const Draws& draws, int64_t block) const {
-    const auto& target = this->target;
-    Pack<std::remove_pointer_t<decltype(target.data)>, kElementsPerBlock> pack;
-    this->draw(draws.bits(this->first_block + block), pack.values);
-    const int64_t first = block * kElementsPerBlock;
-    if (is_packed && first + kElementsPerBlock <= size) {
-      *reinterpret_cast<decltype(pack)*>(target.data + target.offset(first)) = pack;
+  WL_HD void operator()(const Draws& draws, int64_t block) const {
+    auto* target = distribution.target.data;
+    Pack<std::remove_pointer_t<decltype(target)>, kElementsPerBlock> pack;
+    distribution.draw(draws.bits(distribution.first_block + block), pack.values);
+    const int64_t first = block * kElementsPerBlock, left = size - first;
+    if (is_packed && left >= kElementsPerBlock) {
+      *reinterpret_cast<decltype(pack)*>(target + positions.offset(first)) = pack;
       return;
     }
-    int64_t row = target.contiguous() ? 0 : first / target.cols, col = first - row * target.cols;
-    WL_UNROLL
-    for (int word = 0; word < kElementsPerBlock; ++word, ++col) {
-      if (col == target.cols) ++row, col = 0;
-      if (first + word < size) target(row, col) = pack.values[word];
+    positions.each_from<kElementsPerBlock>(first, [&](int at, int64_t offset) {
+      if (at < left) target[offset] = pack.values[at];
+    });
+  }
+};
+
+template <class Bits>
+struct WriteInteger {
+  Bits* target;
+  Positions positions;
+  uint64_t low, count;
+
+  WL_HD void operator()(const Draws& draws, int64_t index) const {
+    target[positions.offset(index)] = static_cast<Bits>(low + draws.below(index, count));
+  }
+};
+
+// A permutation for each row of `length` indices.
+struct RowPermutations {
+  Permutation permutation;
+  Positions rows;
+
+  static RowPermutations of(int64_t length) {
+    return {Permutation(larger<int64_t>(length, 1)), Positions::of(length, length)};
+  }
+
+  WL_HD Position operator()(const Draws& draws, int64_t index) const {
+    const auto [row, col] = rows(index);
+    return {row, permutation(draws.bits(row), col)};
+  }
+};
+
+struct WritePermuted {
+  uint32_t* target;
+  Positions positions;
+  RowPermutations permutations;
+
+  WL_HD void operator()(const Draws& draws, int64_t index) const {
+    target[positions.offset(index)] = permutations(draws, index).col;
+  }
+};
+
+// The elements that move together are an item. Index (item, lane) copies every lanes.cols-th of them.
+template <class Bits>
+struct CopyShuffled {
+  const Bits* source;
+  Bits* target;
+  Positions in_source, in_target, lanes;
+  RowPermutations permutations;
+  int64_t inner;
+
+  WL_HD void operator()(const Draws& draws, int64_t index) const {
+    const auto [item, lane] = lanes(index);
+    const auto [row, col] = permutations(draws, item);
+    const int64_t from = (row * permutations.rows.cols + col) * inner, to = item * inner;
+    constexpr int kLoads = 4;
+    WL_NO_UNROLL
+    for (int64_t first = lane; first < inner; first += kLoads * lanes.cols) {
+      Bits values[kLoads] = {};
+      WL_UNROLL
+      for (int load = 0; load < kLoads; ++load) {
+        const int64_t at = first + load * lanes.cols;
+        if (at < inner) values[load] = source[in_source.offset(from + at)];
+      }
+      WL_UNROLL
+      for (int load = 0; load < kLoads; ++load) {
+        const int64_t at = first + load * lanes.cols;
+        if (at < inner) target[in_target.offset(to + at)] = values[load];
+      }
     }
   }
 };
-
-// Index i makes the draws i, i + step and so on, which share the work on Philox's keys.
-template <class Fill>
-struct EachDraw {
-  Fill fill;
-  int64_t count, step;
-
-  WL_HD void operator()(int64_t first) const {
-    const Draws draws = fill.counter.draws();
-    WL_NO_UNROLL
-    for (int64_t index = first; index < count; index += step) fill.write(draws, index);
-  }
-
-  WL_HD void finish() const { fill.counter.advance(); }
-};
-
-template <class Fill>
-void draw_each(const Stream& stream, int64_t count, const Fill& fill) {
-  const int64_t step = stream.is_cuda() ? smaller<int64_t>(count, stream.processors() * 1024) : count;
-  parallel_for(stream, step, EachDraw<Fill>{fill, count, step}, 2048);
-}
 
 template <class Distribution>
 void fill_blocks(const Stream& stream, const Distribution& distribution) {
-  const int64_t size = distribution.target.size();
-  draw_each(stream, ceil_div(size, kElementsPerBlock),
-            FillBlock<Distribution>{distribution, size, has_packs<kElementsPerBlock>(distribution.target)});
+  const auto& target = distribution.target;
+  const WriteBlock<Distribution> write{distribution, Positions::of(target), target.size(),
+                                       has_packs<kElementsPerBlock>(target)};
+  draw_each(stream, distribution.counter, ceil_div(target.size(), kElementsPerBlock), write);
 }
 
 }  // namespace
@@ -72,7 +164,41 @@ void random_normal(const Stream& stream, const RandomNormal& arguments) {
 }
 
 void random_integers(const Stream& stream, const RandomIntegers& arguments) {
-  draw_each(stream, arguments.target.size(), arguments);
+  const AnyOutput& target = arguments.target;
+  const uint64_t low = arguments.low, count = arguments.high - low;
+  with_bits(target.dtype, [&]<class Bits>(Bits) {
+    draw_each(stream, arguments.counter, target.size(),
+              WriteInteger<Bits>{target.as<Bits>().data, Positions::of(target), low, count});
+  });
+}
+
+void random_permutation(const Stream& stream, const RandomPermutation& arguments) {
+  const Matrix<uint32_t> target = arguments.target.as<uint32_t>();
+  draw_each(stream, arguments.counter, target.size(),
+            WritePermuted{target.data, Positions::of(target), RowPermutations::of(target.cols)});
+}
+
+void random_shuffle(const Stream& stream, const RandomShuffle& arguments) {
+  AnyInput source = arguments.source;
+  AnyOutput target = arguments.target;
+  int64_t inner = larger<int64_t>(arguments.inner, 1);
+  const int64_t items = source.size() / inner;
+  const auto run = [&]<class Bits>(Bits) {
+    // Each lane computes the permutation again, so it copies several elements.
+    const int64_t lanes = stream.is_cuda() ? ceil_div(inner, inner < 128 ? 4 : 8) : 1;
+    draw_each(stream, arguments.counter, items * lanes,
+              CopyShuffled<Bits>{source.as<const Bits>().data, target.as<Bits>().data, Positions::of(source),
+                                 Positions::of(target), Positions::of(lanes, lanes),
+                                 RowPermutations::of(arguments.length), inner});
+  };
+  // Where every length allows it, the unit is 16 bytes.
+  const int64_t width = 16 / dtype_bytes(source.dtype);
+  const bool is_packed = is_aligned(source.data, 16) && is_aligned(target.data, 16) &&
+                         (inner | source.cols | source.stride | target.cols | target.stride) % width == 0;
+  if (!is_packed) return with_bits(source.dtype, run);
+  for (int64_t* length : {&inner, &source.cols, &source.stride, &target.cols, &target.stride})
+    *length /= width;
+  run(Pack<uint32_t, 4>{});
 }
 
 }  // namespace wl

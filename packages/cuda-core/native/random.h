@@ -1,4 +1,4 @@
-// Random fills. Each is one call of its generator, whatever the tensor's size.
+// Random fills and shuffles. Each is one call of its generator, whatever the tensor's size.
 #pragma once
 
 #include <warpline/philox.h>
@@ -32,9 +32,15 @@ struct RandomUniform {
     for (int word = 0; word < kElementsPerBlock; ++word) {
       // An explicit fused step rounds alike on both back ends. It may still round up to `high`.
       const float value =
-          static_cast<float>(fma(double{unit_float(bits.words[word])}, double{high} - low, double{low}));
+          static_cast<float>(fma(widened_unit(bits.words[word]), double{high} - low, double{low}));
       values[word] = value < high ? value : low;
     }
+  }
+
+  // unit_float() as a double, without a conversion, which is slow on a GPU. Doubles near 2^28 are 2^-24
+  // apart.
+  WL_HD static double widened_unit(uint32_t bits) {
+    return bit_cast<double>(bit_cast<uint64_t>(0x1p28) | bits >> 8) - 0x1p28;
   }
 };
 
@@ -49,13 +55,47 @@ struct RandomNormal {
   WL_HD void draw(const Bits128& bits, float (&values)[kElementsPerBlock]) const {
     WL_UNROLL
     for (int word = 0; word < kElementsPerBlock; word += 2) {
-      const float radius = sqrtf(-2 * logf((static_cast<float>(bits.words[word]) + 1) * 0x1p-32f));
-      float sine, cosine;
-      sincosf(6.2831853f * unit_float(bits.words[word + 1]), &sine, &cosine);
+      const float radius = radius_of((static_cast<float>(bits.words[word]) + 1) * 0x1p-32f);
+      const auto [sine, cosine] = direction_of(unit_float(bits.words[word + 1]));
       values[word] = mean + deviation * radius * cosine;
       values[word + 1] = mean + deviation * radius * sine;
     }
   }
+
+  struct Direction {
+    float sine, cosine;
+  };
+
+#ifdef WL_DEVICE_PASS
+  // The hardware's logarithm has an absolute error of 2^-22, so a series takes over where the result is
+  // small.
+  WL_HD static float radius_of(float unit) {
+    const float gap = 1 - unit;
+    const float series = gap * (2 + gap * (1 + gap * (2.f / 3 + gap * (2.f / 4 + gap * (2.f / 5)))));
+    float logarithm, radius;
+    asm("lg2.approx.ftz.f32 %0, %1;" : "=f"(logarithm) : "f"(unit));
+    asm("sqrt.approx.ftz.f32 %0, %1;"
+        : "=f"(radius)
+        : "f"(gap < 1.f / 16 ? series : -1.38629436f * logarithm));
+    return radius;
+  }
+
+  // The hardware's sine is precise from -pi to pi.
+  WL_HD static Direction direction_of(float turns) {
+    const float opposite = 6.2831853f * turns - 3.14159265f;
+    return {-__sinf(opposite), -__cosf(opposite)};
+  }
+#else
+  WL_HD static float radius_of(float unit) {
+    return sqrtf(-2 * logf(unit));
+  }
+
+  WL_HD static Direction direction_of(float turns) {
+    Direction direction;
+    sincosf(6.2831853f * turns, &direction.sine, &direction.cosine);
+    return direction;
+  }
+#endif
 };
 
 struct RandomIntegers {
@@ -65,10 +105,34 @@ struct RandomIntegers {
   WL_FIELDS(counter, target, low, high)
 
   void check() const { require(low < high, "low must be below high"); }
+};
 
-  WL_HD void write(const Draws& draws, int64_t index) const {
-    const int64_t value = low + static_cast<int64_t>(draws.below(index, high - low));
-    store_as(target.data, target.dtype, target.offset(index), value);
+inline constexpr int64_t kMaxShuffled = int64_t{1} << 31;
+
+struct RandomPermutation {
+  RandomState counter;
+  AnyOutput target;
+  WL_FIELDS(counter, target)
+
+  void check() const {
+    require(dtype_bytes(target.dtype) == 4, "target must be i32 or u32");
+    require(target.cols <= kMaxShuffled, "a row must have at most 2^31 elements");
+  }
+};
+
+// Both tensors are read as [outer, length, inner].
+struct RandomShuffle {
+  RandomState counter;
+  AnyInput source;
+  AnyOutput target;
+  int64_t length, inner;
+  WL_FIELDS(counter, source, target, length, inner)
+
+  void check() const {
+    require(source.dtype == target.dtype && source.size() == target.size(), "target must be like source");
+    require(length <= kMaxShuffled, "the axis must have at most 2^31 elements");
+    const bool fits = length > 0 && inner > 0 && source.size() % (__int128{length} * inner) == 0;
+    require(fits || source.size() == 0, "the axis does not fit source");
   }
 };
 
@@ -76,5 +140,7 @@ void random_bits(const Stream& stream, const RandomBits& arguments);
 void random_uniform(const Stream& stream, const RandomUniform& arguments);
 void random_normal(const Stream& stream, const RandomNormal& arguments);
 void random_integers(const Stream& stream, const RandomIntegers& arguments);
+void random_permutation(const Stream& stream, const RandomPermutation& arguments);
+void random_shuffle(const Stream& stream, const RandomShuffle& arguments);
 
 }  // namespace wl

@@ -40,7 +40,7 @@ export { DeviceEvent, Graph } from './graph.ts';
 export { type HostData, toTypedArray } from './host-data.ts';
 export { type DeviceChoice, type DeviceOptions, openDevice } from './open-device.ts';
 export { Random, type Seed } from './random.ts';
-export { max, mean, sum } from './reduce.ts';
+export { max, mean, min, type ReduceOptions, sum, type VarianceOptions, variance } from './reduce.ts';
 export { type Owned, Resource } from './resource.ts';
 export { hashState } from './state/hash.ts';
 export { loadState, readStateHeader, type StateHeader } from './state/load.ts';

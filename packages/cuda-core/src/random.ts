@@ -1,11 +1,11 @@
 import { createHash } from 'node:crypto';
 import { expectInteger, expectNumber, expectOptions, refuse } from './checks.ts';
 import { type Device, expectDevice } from './device.ts';
-import type { DType } from './dtype.ts';
+import { type DType, sizeOf } from './dtype.ts';
 import { addon } from './native.ts';
 import { Resource } from './resource.ts';
 import type { Stateful } from './state/stateful.ts';
-import { expectTensor, type Tensor } from './tensor.ts';
+import { expectAxis, expectTensor, type Tensor } from './tensor.ts';
 
 interface Draw<D extends DType> {
   counter: Tensor<'u64'>;
@@ -16,6 +16,10 @@ const drawBits = addon.operation<Draw<'u32'> & { firstBlock: Seed }>('Random.bit
 const drawUniform = addon.operation<Draw<'f32'> & { low: number; high: number }>('Random.uniform');
 const drawNormal = addon.operation<Draw<'f32'> & { mean: number; deviation: number }>('Random.normal');
 const drawIntegers = addon.operation<Draw<IntegerDType> & { low: number; high: number }>('Random.integers');
+const drawPermutation = addon.operation<Draw<IndexDType>>('Random.permutation');
+const drawShuffle = addon.operation<Draw<DType> & { source: Tensor; length: number; inner: number }>(
+  'Random.shuffle',
+);
 
 const SAVED_COUNTERS = 64;
 const FLOAT_RANGE = { min: -3.4e38, max: 3.4e38 };
@@ -27,6 +31,8 @@ const INTEGER_RANGES = {
   u8: { min: 0, max: 256 },
 };
 type IntegerDType = keyof typeof INTEGER_RANGES;
+const INDEX_DTYPES = ['i32', 'u32'] as const;
+type IndexDType = (typeof INDEX_DTYPES)[number];
 
 /** A whole number from 0 to 2^64 - 1. */
 export type Seed = number | bigint;
@@ -105,6 +111,34 @@ export class Random extends Resource implements Stateful {
     expectInteger('Random.integers: low', low, limits);
     expectInteger('Random.integers: high', high, { ...limits, min: low + 1 });
     drawIntegers({ counter: this.counter, target, low, high });
+  }
+
+  /** Fills each row of the last axis with 0 to its length - 1, in a random order of its own. */
+  permutation(target: Tensor<IndexDType>): void {
+    expectTensor('Random.permutation: target', target, { dtype: INDEX_DTYPES });
+    drawPermutation({ counter: this.counter, target });
+  }
+
+  /**
+   * Copies `source` to `target` in a random order along `axis` (0). Later axes move together, and each index of
+   * the earlier ones gets an order of its own: the order that `permutation` would have drawn.
+   */
+  shuffle<D extends DType>(
+    source: Tensor<D>,
+    target: Tensor<D>,
+    options: { readonly axis?: number } = {},
+  ): void {
+    const { dtype, shape } = expectTensor('Random.shuffle: source', source);
+    expectTensor('Random.shuffle: target', target, { dtype, shape });
+    const { axis: given = 0 } = expectOptions('Random.shuffle: options', options, ['axis']);
+    const axis = expectAxis('Random.shuffle: axis', given, source);
+    drawShuffle({
+      counter: this.counter,
+      source,
+      target,
+      length: shape[axis],
+      inner: sizeOf(shape.slice(axis + 1)),
+    });
   }
 
   state(): Record<string, Tensor> {

@@ -107,6 +107,23 @@ export class Tensor<D extends DType = DType> implements Owned {
     return this.#view(this.dtype, Object.freeze([...this.shape.slice(0, -1), width]), this.rowStride, from);
   }
 
+  /**
+   * A view at one index of an axis, without that axis. Rows lie one stride apart, so the axis must be the first
+   * or one of the last two. The last axis is kept, with a length of 1, unless it is the only one.
+   */
+  select(axis: number, index: number): Tensor<D> {
+    const chosen = expectAxis('select: axis', axis, this);
+    expectInteger('select: index', index, { min: 0, below: this.shape[chosen] });
+    const [before, after] = [this.shape.slice(0, chosen), this.shape.slice(chosen + 1)];
+    const shape = Object.freeze([...before, ...after]);
+    if (shape.length === 0) return this.#view(this.dtype, shape, 1, index);
+    if (after.length === 0) return this.columns(index, index + 1);
+    const step = rowsOf(after) * this.rowStride;
+    if (sizeOf(before) === 1) return this.#view(this.dtype, shape, this.rowStride, index * step);
+    if (rowsOf(after) !== 1) refuse('select: axis', `the first or one of the last two of ${this}`, axis);
+    return this.#view(this.dtype, shape, this.shape[chosen] * step, index * step);
+  }
+
   /** A view of the same bytes as another dtype. The last axis grows or shrinks to fit. */
   reinterpret<To extends DType>(dtype: To): Tensor<To> {
     const bytes = bytesPerElement(expectChoice('reinterpret: dtype', dtype, DTYPES));
@@ -206,6 +223,13 @@ export class PinnedTensor<D extends DType = DType> extends Tensor<D> {
     this.array = new (arrayClassOf(dtype))(native.mapPinned(this.handle));
     pinnedMemory.add(this.array.buffer);
   }
+}
+
+/** @internal An axis of a tensor, counted from 0. Negative numbers count back from the last. */
+export function expectAxis(label: string, value: unknown, tensor: Tensor): number {
+  const axes = tensor.shape.length;
+  if (axes === 0) throw new ArgumentError(`${label} cannot apply to ${tensor}, which has no axes`);
+  return (expectInteger(label, value, { min: -axes, max: axes - 1 }) + axes) % axes;
 }
 
 /** What an operation asks of a tensor. In a shape, `null` is any length. */

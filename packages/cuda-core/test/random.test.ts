@@ -98,6 +98,18 @@ describeRuns('Random', (device, run) => {
     expectClose([products / values.length / 4], [0], { absolute: 0.02 });
   });
 
+  test('normal values are those of Box and Muller, to the last digits', () => {
+    const [words, target] = [device.tensor('u32', [20_000]), device.tensor('f32', [20_000])];
+    new Random(device, 4).bits(words);
+    const random = new Random(device, 4);
+    run(() => random.normal(target));
+    const expected = Array.from(words.readSync()).map((_, at, bits) => {
+      const radius = Math.sqrt(-2 * Math.log(Math.fround(Math.fround(bits[at & ~1]) + 1) / 2 ** 32));
+      return radius * (at % 2 ? Math.sin : Math.cos)((2 * Math.PI * (bits[at | 1] >>> 8)) / 2 ** 24);
+    });
+    expectClose(target.readSync(), expected, { absolute: 4e-6, relative: 0 });
+  });
+
   test('integers are even, in small and huge ranges', async () => {
     const [random, small, huge] = [
       new Random(device, 3),

@@ -1,5 +1,5 @@
-import { max, mean, sum } from '@warpline/cuda-core';
-import { describeRuns, expectClose, seeded } from '@warpline/testing';
+import { cast, DTYPES, max, mean, min, sizeOf, sum, variance } from '@warpline/cuda-core';
+import { describeDevices, describeRuns, expectClose, expectSame, seeded } from '@warpline/testing';
 import { expect, test } from 'vitest';
 
 describeRuns('reductions', (device, run) => {
@@ -9,7 +9,7 @@ describeRuns('reductions', (device, run) => {
     return result.readSync()[0];
   }
 
-  test.each([1, 31, 257, 300_001])('of %i floats', (count) => {
+  test.each([1, 31, 257, 9000, 300_001])('of %i floats', (count) => {
     const values = seeded(count).floats(count);
     const source = device.from(values);
     const total = values.reduce((a, b) => a + b, 0);
@@ -51,3 +51,108 @@ describeRuns('reductions', (device, run) => {
     expect(() => reduced(mean, device.tensor('f32', [0]))).toThrow('mean: source must not be empty');
   });
 });
+
+const total = (values) => values.reduce((a, b) => a + b, 0);
+const average = (values) => total(values) / values.length;
+const DEFINITIONS = [
+  [sum, total],
+  [mean, average],
+  [min, (values) => values.reduce((a, b) => Math.min(a, b))],
+  [max, (values) => values.reduce((a, b) => Math.max(a, b))],
+  [
+    variance,
+    (values, middle = average(values)) => total(values.map((x) => (x - middle) ** 2)) / (values.length - 1),
+  ],
+];
+
+describeDevices(
+  'reductions along an axis',
+  (device) => {
+    function converted(source, dtype, margin = 0) {
+      const cols = source.shape.at(-1);
+      const target = device.tensor(dtype, source.shape.with(-1, cols + margin)).columns(margin);
+      cast(source, target);
+      return target;
+    }
+
+    function reduced(reduce, source, options = {}) {
+      const { axis } = options;
+      const result = device.tensor('f64', axis === undefined ? [] : source.shape.toSpliced(axis, 1));
+      reduce(source, result, options);
+      return result.readSync();
+    }
+
+    function expectDefinitions(dtype, shape, axis, margin) {
+      const values = seeded(1)
+        .floats(sizeOf(shape))
+        .map((value) => 40 * value);
+      const source = converted(device.from(values, shape), dtype, margin);
+      const stored = converted(source, 'f64').readSync();
+      const [length, inner] = [shape.at(axis), sizeOf(shape.slice(axis).slice(1))];
+      const slices = Array.from({ length: stored.length / length }, (_, slice) =>
+        Array.from(
+          { length },
+          (_, at) => stored[(Math.floor(slice / inner) * length + at) * inner + (slice % inner)],
+        ),
+      );
+      for (const [reduce, define] of DEFINITIONS) {
+        if (reduce === variance && !dtype.includes('f')) continue;
+        expectClose(
+          reduced(reduce, source, { axis }),
+          slices.map((slice) => define(slice)),
+          { relative: 1e-11, absolute: 1e-10 },
+        );
+      }
+    }
+
+    test.each([
+      [[2100, 3], -1, 0],
+      [[37, 128], 1, 0],
+      [[2, 40_000], 1, 4],
+      [[5, 1001], 1, 1],
+      [[20_001, 3], 0, 0],
+      [[70, 300], 0, 2],
+      [[3, 50, 2, 5], 1, 1],
+      [[3, 50, 1], 1, 2],
+      [[9000, 1], 0, 1],
+    ])('of %j along axis %i, with a margin of %i', (...form) => expectDefinitions('f32', ...form));
+
+    test.each(DTYPES)('of %s', (dtype) => {
+      expectDefinitions(dtype, [3, 48], 1, 0);
+      expectDefinitions(dtype, [19, 5], 0, 1);
+    });
+
+    test.each(['f32', 'f64', 'bf16', 'f16'])(
+      'min and max of %s order zeros and infinities, and keep NaN',
+      (dtype) => {
+        const rows = [0, -0, -Infinity, Infinity, NaN, -Infinity, Infinity, NaN];
+        const source = converted(device.from(Float64Array.from(rows), [4, 2]), dtype);
+        expect([...reduced(min, source, { axis: 1 })]).toEqual([-0, -Infinity, NaN, NaN]);
+        expect([...reduced(max, source, { axis: 1 })]).toEqual([0, Infinity, NaN, NaN]);
+        const negativeNaN = device.from(new Uint8Array(16).fill(255, 8)).reinterpret(dtype);
+        expect([...reduced(min, negativeNaN), ...reduced(max, negativeNaN)]).toEqual([NaN, NaN]);
+      },
+    );
+
+    test('a variance stays precise beside a huge mean, which it also gives', () => {
+      const source = device.from(
+        Float64Array.of(1, 2, 3, 6, 0, 0, 0, 0).map((value) => 1e14 + value),
+        [2, 4],
+      );
+      const both = device.tensor('f64', [2, 2]);
+      variance(source, both.columns(0, 1), { axis: 1, correction: 0, mean: both.columns(1) });
+      expectSame(both.readSync(), [3.5, 1e14 + 3, 0, 1e14]);
+    });
+
+    test('empty axes, and arguments that do not fit', () => {
+      const [empty, source, three] = [[0, 3], [1, 3], [3]].map((shape) => device.tensor('f32', shape));
+      expectSame(reduced(sum, empty, { axis: 0 }), [0, 0, 0]);
+      expectSame(reduced(max, empty, { axis: 1 }), []);
+      expect(() => min(empty, three, { axis: 0 })).toThrow('min: source must not be empty');
+      expect(() => variance(source, three, { axis: 0 })).toThrow('pass correction: 0');
+      expect(() => mean(source, three, { axis: 1 })).toThrow('mean: result must be of shape [1]');
+      expect(() => mean(source, three, { axis: 2 })).toThrow('at least -2 and at most 1, but is 2');
+    });
+  },
+  { portable: true },
+);

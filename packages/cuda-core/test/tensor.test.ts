@@ -39,6 +39,26 @@ describeDevices('Tensor', (device) => {
     );
   });
 
+  test('select drops an axis wherever one stride can describe the rest', () => {
+    const tensor = device.from(counting(24), [2, 2, 3, 2]);
+    const seen = (view) => [view.shape, [...view.readSync()]];
+    expect(seen(tensor.select(0, 1).select(0, 1))).toEqual([
+      [3, 2],
+      [18, 19, 20, 21, 22, 23],
+    ]);
+    expect(seen(tensor.columns(1).select(-2, 2))).toEqual([
+      [2, 2, 1],
+      [5, 11, 17, 23],
+    ]);
+    expect(seen(tensor.select(2, 0).select(2, 1))).toEqual([
+      [2, 2, 1],
+      [1, 7, 13, 19],
+    ]);
+    expect(seen(tensor.reshape([24]).select(0, 5))).toEqual([[], [5]]);
+    expect(() => tensor.select(1, 0)).toThrow('the first or one of the last two');
+    expect(() => tensor.select(2, 3)).toThrow('select: index');
+  });
+
   test('reinterpret gives the same bytes, on whole elements only', () => {
     const bytes = device.from(new Uint8Array([0, 0, 128, 63, 1, 0, 0, 0]));
     expectSame(bytes.rows(0, 4).reinterpret('f32').readSync(), [1]);

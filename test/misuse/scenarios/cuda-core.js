@@ -49,6 +49,10 @@ export function arithmetic({ use, device, core }) {
   use(core.cast, a, device.tensor('u8', [5, 8]));
   use(core.maximum, a, b, c);
   for (const reduce of [core.sum, core.mean, core.max]) use(reduce, c, one);
+  const [lows, means] = [0, 1].map(() => device.tensor('f32', [8]));
+  use(core.min, c, lows, { axis: 0 });
+  use(core.variance, c, lows, { axis: 0, correction: 0, mean: means });
+  use(a, 'select', 0, 2);
 }
 
 export function randomNumbers({ use, device, core }) {
@@ -57,6 +61,8 @@ export function randomNumbers({ use, device, core }) {
   use(random, 'uniform', device.tensor('f32', [3, 5]), { low: -1, high: 1 });
   use(random, 'normal', device.tensor('f32', [3, 5]), { mean: 0, deviation: 2 });
   use(random, 'integers', device.tensor('i32', [3, 5]), { low: 1, high: 7 });
+  use(random, 'permutation', device.tensor('i32', [3, 5]));
+  use(random, 'shuffle', device.tensor('f32', [3, 5]), device.tensor('f32', [3, 5]), { axis: 1 });
   use(random, 'state');
   use(random, 'dispose');
 }

@@ -54,6 +54,17 @@ WL_DEVICE T warp_reduce(T value, const Combine& combine = {}) {
   return value;
 }
 
+// The same for a width that is known only at run time. It is rounded up to a power of two.
+template <class T, class Combine = Add>
+WL_DEVICE T lanes_reduce(T value, int width, const Combine& combine = {}) {
+  WL_UNROLL
+  for (int mask = 1; mask < kWarp; mask *= 2) {
+    if (mask >= width) break;
+    value = combine(value, shuffle_xor(value, mask));
+  }
+  return value;
+}
+
 template <class T>
 WL_DEVICE T warp_inclusive_sum(T value) {
   WL_UNROLL

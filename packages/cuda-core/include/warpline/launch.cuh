@@ -44,6 +44,7 @@ struct Grid {
   int64_t blocks_y = 1;
   size_t shared_bytes = 0;
   unsigned cluster = 1;  // blocks per cluster, along x; above 1 only if cluster_fits
+  int threads = 0;       // per block, if fewer than the kernel was compiled for
 };
 
 // As the first argument of a kernel, this lets it start before the previous kernel has ended. Every thread
@@ -106,7 +107,8 @@ inline constexpr bool waits_itself<Packed<PreviousKernel, Rest...>> = true;
 
 template <auto body, int threads, int resident_blocks, class Arguments>
 __global__ void __launch_bounds__(threads, resident_blocks)
-    kernel(const __grid_constant__ Arguments arguments) {
+    kernel(const __grid_constant__ Arguments arguments, bool is_small) {
+  if (is_small) ptx::schedule_next_kernel();
   if constexpr (!waits_itself<Arguments>) ptx::sync_grid_dependency();
   arguments.template call<body>();
 }
@@ -138,7 +140,7 @@ void launch(const Stream& stream, const Grid& grid, const Arguments&... argument
   cudaLaunchAttribute attributes[2] = {};
   cudaLaunchConfig_t config = {};
   config.gridDim = dim3(static_cast<unsigned>(grid.blocks), static_cast<unsigned>(grid.blocks_y));
-  config.blockDim = dim3(threads);
+  config.blockDim = dim3(grid.threads > 0 ? grid.threads : threads);
   config.dynamicSmemBytes = grid.shared_bytes;
   config.stream = static_cast<cudaStream_t>(stream.raw().cuda_stream);
   config.attrs = attributes;
@@ -153,24 +155,37 @@ void launch(const Stream& stream, const Grid& grid, const Arguments&... argument
     cluster.val.clusterDim.x = grid.cluster;
     cluster.val.clusterDim.y = cluster.val.clusterDim.z = 1;
   }
-  check_cuda(cudaLaunchKernelEx(&config, entry, Packed(arguments...)));
+  // A small kernel lets the next one be scheduled even before its own wait, and so hides all of that launch.
+  const int mode = tune("EARLY", 1);
+  const bool is_small = mode == 2 || (mode == 1 && grid.blocks * grid.blocks_y <= stream.processors() &&
+                                      grid.shared_bytes == 0);
+  check_cuda(cudaLaunchKernelEx(&config, entry, Packed(arguments...), is_small));
 }
+
+namespace detail {
+
+template <class Entry>
+bool entry_fits_cluster(Entry entry, int threads, const Stream& stream, const Grid& grid) {
+  if (!has_clusters(stream)) return false;
+  cudaLaunchConfig_t config = {};
+  config.gridDim = dim3(static_cast<unsigned>(grid.blocks), static_cast<unsigned>(grid.blocks_y));
+  config.blockDim = dim3(grid.threads > 0 ? grid.threads : threads);
+  config.dynamicSmemBytes = grid.shared_bytes;
+  config.stream = static_cast<cudaStream_t>(stream.raw().cuda_stream);
+  int largest = 0;
+  check_cuda(cudaOccupancyMaxPotentialClusterSize(&largest, entry, &config));
+  return static_cast<int>(grid.cluster) <= largest;
+}
+
+}  // namespace detail
 
 // Whether the device can run `body` in clusters of grid.cluster blocks, up to the portable size of 8. Small
 // GPUs and MIG slices support clusters, but have too few multiprocessors for large ones. `Arguments` are the
 // types of the arguments that will be passed to `launch`.
 template <auto body, int threads, class... Arguments>
 bool cluster_fits(const Stream& stream, const Grid& grid) {
-  if (!has_clusters(stream)) return false;
-  cudaLaunchConfig_t config = {};
-  config.gridDim = dim3(static_cast<unsigned>(grid.blocks), static_cast<unsigned>(grid.blocks_y));
-  config.blockDim = dim3(threads);
-  config.dynamicSmemBytes = grid.shared_bytes;
-  config.stream = static_cast<cudaStream_t>(stream.raw().cuda_stream);
-  const auto entry = detail::kernel<body, threads, 0, detail::Packed<Arguments...>>;
-  int largest = 0;
-  check_cuda(cudaOccupancyMaxPotentialClusterSize(&largest, entry, &config));
-  return static_cast<int>(grid.cluster) <= largest;
+  return detail::entry_fits_cluster(detail::kernel<body, threads, 0, detail::Packed<Arguments...>>, threads,
+                                    stream, grid);
 }
 
 }  // namespace wl

@@ -5,8 +5,7 @@
 #include "views.h"
 
 #ifdef WL_CUDA_SOURCE
-#include "collectives.cuh"
-#include "launch.cuh"
+#include "grid_reduce.cuh"
 #endif
 
 namespace wl {
@@ -51,26 +50,19 @@ struct CombineOf {
   }
 };
 
+inline constexpr int kParallelReduceThreads = 512;
+
 template <class Work>
-WL_DEVICE void reduce_kernel(int64_t count, const Work& work, const Faults& faults, uint32_t* counter,
-                             ValueOf<Work>* partials) {
+WL_DEVICE void reduce_kernel(const PreviousKernel& previous, const GridReduce<ValueOf<Work>>& grid,
+                             int64_t count, const Work& work, const Faults& faults) {
   const CombineOf<Work> combine{work};
-  const int64_t step = int64_t{gridDim.x} * kParallelThreads;
+  const uint32_t ticket = grid.start(previous);
   auto value = work.identity();
-  for (int64_t index = int64_t{blockIdx.x} * kParallelThreads + threadIdx.x; index < count; index += step) {
+  for (int64_t index = blockIdx.x * blockDim.x + threadIdx.x; index < count;
+       index += gridDim.x * blockDim.x) {
     value = combine(value, visit(work, index, faults));
   }
-  value = block_reduce<kParallelThreads>(value, combine);
-  if (gridDim.x > 1) {
-    if (threadIdx.x == 0) partials[blockIdx.x] = value;
-    if (!is_last_block(counter)) return;
-    value = work.identity();
-    for (unsigned block = threadIdx.x; block < gridDim.x; block += kParallelThreads) {
-      value = combine(value, partials[block]);
-    }
-    value = block_reduce<kParallelThreads>(value, combine);
-  }
-  if (threadIdx.x == 0) work.finish(value);
+  if (grid.finish(value, ticket, combine, work.identity())) work.finish(value);
 }
 #endif
 
@@ -100,22 +92,23 @@ void parallel_for(const Stream& stream, int64_t count, const Work& work, int64_t
 }
 
 // Folds work(index) or work(index, faults) with work.combine(a, b), from work.identity(), and hands the
-// result to work.finish(value). The order depends on the back end and the count alone. The value is a plain
-// struct or number, without default member values.
+// result to work.finish(value). It must not read what the calls wrote. The order depends on the kind of
+// device and the count alone. The value is a plain struct or number, without default member values.
 template <class Work>
 void parallel_reduce(const Stream& stream, int64_t count, const Work& work, int64_t grain = 16384) {
   using Value = detail::ValueOf<Work>;
-  constexpr int64_t kMaxPartials = 1024;
-  Value* partials = stream.scratch<Value>(kMaxPartials);
   const Faults faults = stream.faults();
 #ifdef WL_CUDA_SOURCE
   if (stream.is_cuda()) {
     using namespace detail;
-    const int64_t blocks = larger<int64_t>(1, smaller(ceil_div(count, kParallelThreads), kMaxPartials));
-    return launch<reduce_kernel<Work>, kParallelThreads>(stream, {blocks}, count, work, faults,
-                                                         stream.counters(), partials);
+    Grid grid = reduction_grid(stream, count, kParallelReduceThreads, 4);
+    grid.blocks = smaller<int64_t>(grid.blocks, GridReduce<Value>::kMaxBlocks);
+    return launch_reduction<reduce_kernel<Work>, Value, kParallelReduceThreads, 0>(stream, grid, count, work,
+                                                                                   faults);
   }
 #endif
+  constexpr int64_t kMaxPartials = 1024;
+  Value* partials = stream.scratch<Value>(kMaxPartials);
   grain = larger(grain, ceil_div(count, kMaxPartials));
   stream.on_ranges(count, grain, [&](int64_t begin, int64_t end) {
     const Work local = work;

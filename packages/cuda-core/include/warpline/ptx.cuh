@@ -20,6 +20,13 @@ WL_DEVICE void sync_grid_dependency() {
 #endif
 }
 
+// Lets the next kernel be scheduled now. It still waits for this one to end, and so for those before.
+WL_DEVICE void schedule_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 WL_DEVICE void prefetch_l2(const void* global) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
 }
@@ -137,6 +144,9 @@ WL_DEVICE void cluster_sync() {
   __trap();
 #endif
 }
+
+// Call from all threads of a cluster before any polls for another block's write. Only the emulator needs it.
+WL_DEVICE void yield_to_cluster() {}
 
 WL_DEVICE unsigned cluster_rank() {
   unsigned rank = 0;

@@ -15,6 +15,8 @@ inline void sync_grid_dependency() {
   emulator::note_dependency_wait();
 }
 
+inline void schedule_next_kernel() {}
+
 inline void prefetch_l2(const void*) {}
 
 inline uint32_t to_tf32(float value) {
@@ -62,6 +64,10 @@ void await_copies() {
 inline void cluster_sync(emulator::SourceLocation location = {}) {
   emulator::cluster_arrive();
   emulator::cluster_wait(location);
+}
+
+inline void yield_to_cluster(emulator::SourceLocation location = {}) {
+  cluster_sync(location);
 }
 
 inline unsigned cluster_rank() {

@@ -9,6 +9,9 @@ const LAYERS = [
   'evaluate',
   'train',
   'store',
+  'table',
+  'predict',
+  'live',
   'report',
   'cli',
 ];

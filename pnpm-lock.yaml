@@ -86,6 +86,9 @@ importers:
       csv-stringify:
         specifier: ^6.9.0
         version: 6.9.0
+      hyparquet-writer:
+        specifier: ~0.17.0
+        version: 0.17.0
       smol-toml:
         specifier: ^1.4.0
         version: 1.9.1
@@ -96,6 +99,9 @@ importers:
         specifier: ^4.0.0
         version: 4.6.7
     devDependencies:
+      hyparquet:
+        specifier: ~1.35.0
+        version: 1.35.0
       playwright-core:
         specifier: ^1.66.1
         version: 1.66.1
@@ -120,6 +126,9 @@ importers:
       '@warpline/nn':
         specifier: workspace:^
         version: link:../packages/nn
+      '@warpline/order-book':
+        specifier: workspace:^
+        version: link:../packages/order-book
       '@warpline/per-tree':
         specifier: workspace:^
         version: link:../packages/per-tree
@@ -132,6 +141,9 @@ importers:
       '@warpline/topk':
         specifier: workspace:^
         version: link:../packages/topk
+      '@warpline/trainer':
+        specifier: workspace:^
+        version: link:../apps/trainer
 
   packages/cuda-core:
     dependencies:

@@ -2,7 +2,13 @@ import { defineConfig } from 'tsup';
 
 export default defineConfig([
   {
-    entry: { cli: 'src/cli/main.ts', run: 'src/cli/run.ts' },
+    entry: {
+      cli: 'src/cli/main.ts',
+      run: 'src/cli/run.ts',
+      index: 'src/live/index.ts',
+      'table-worker': 'src/table/table-worker.ts',
+    },
+    dts: process.env.WARPLINE_SKIP_TYPES === undefined && { entry: { index: 'src/live/index.ts' } },
     format: 'esm',
     target: 'node20',
     clean: ['!page/**'],

@@ -76,6 +76,7 @@ test('a model that was saved as flat stays flat', async () => {
   const folder = await unpack('finished', 'flat', tardis);
   const { stdout } = await succeed('predict', tardis, '--model', `${folder}/fold-0/seed-1/model.safetensors`);
   expect(stdout.match(/\.\d{6},0\n/g)).toHaveLength(2 * (3000 - 50));
+  expect((await succeed('predict', tardis, '--model', folder)).stdout).toBe(stdout);
   await succeed('evaluate', '--models-dir', folder, tardis, '--output', path('flat.json'));
   const { runs, verdict } = readJson(path('flat.json'));
   expect([runs[0].part, runs[0].policy.trades, runs[0].learnedPolicy.trades > 0]).toEqual(['test', 0, true]);

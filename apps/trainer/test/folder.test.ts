@@ -3,9 +3,9 @@ import { appendFileSync, mkdirSync, readdirSync, readFileSync, utimesSync, write
 import { hostname } from 'node:os';
 import { writeFileAtomically } from '@warpline/cuda-core';
 import { describe, expect, test } from 'vitest';
-import { csvLine } from '../src/report/csv.ts';
 import { tryLock } from '../src/store/lock.ts';
 import { MetricsLog } from '../src/store/metrics-log.ts';
+import { csvLine } from '../src/table/csv-line.ts';
 import { scratch } from './support/scratch.ts';
 
 const path = scratch();

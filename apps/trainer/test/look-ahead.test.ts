@@ -36,11 +36,7 @@ describeDevices('later rows', (device) => {
   async function predict(model, rows) {
     const dataSet = await openDataSet(device, await surveyOf(rows), config);
     using _snapshots = dataSet.snapshots;
-    using saved = await dataSet.loadModel(model);
-    const all = { probabilities: [], positions: [] };
-    for await (const chunk of saved.predict())
-      for (const key of Object.keys(all)) all[key].push(...chunk[key]);
-    return all;
+    return await dataSet.predict(model);
   }
 
   test('change no earlier forecast or position, whether they are cut, replaced or priced more finely', async () => {

@@ -145,8 +145,7 @@ describeDevices('training', (device) => {
     const dataSet = await open(found);
     const { info, modelPath } = await train(dataSet);
     const model = await dataSet.loadModel(modelPath);
-    const predicted = [];
-    for await (const { probabilities } of model.predict()) predicted.push(...probabilities);
+    const { probabilities: predicted } = await dataSet.predict(modelPath);
     expect(predicted).toHaveLength(2 * found.snapshots);
     expect(predicted.findIndex((probability) => probability > 0)).toBe(2 * 50);
     const [scores] = await model.forecasts(info.split.test);

@@ -6,6 +6,7 @@ import { isTime } from '../config/horizon.ts';
 import type { Layer } from '../config/load.ts';
 import { type Config, columnsSchema, FILL_RULES, TIME_UNITS } from '../config/schema.ts';
 import { flatten, type Table } from '../config/table.ts';
+import { EXTRAS, type Extra } from '../predict/extra-names.ts';
 
 const DECIMAL = /^(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
 const MILLISECONDS: Readonly<Record<string, number>> = { ns: 1e-6, us: 1e-3, µs: 1e-3, ms: 1, s: 1e3 };
@@ -64,6 +65,16 @@ export function setting(text: string, earlier: Layer[] = []): Layer[] {
   throw new InvalidArgumentError(
     'Write it as in TOML, such as forecaster.hidden=256. Text needs quotes, and times are numbers.',
   );
+}
+
+/** Parses one `--with mid,spread`, adding it to those before it. */
+export function extraList(text: string, earlier: Extra[] = []): Extra[] {
+  const words = text
+    .trim()
+    .split(/[, ]+/)
+    .flatMap((word) => (word === 'all' ? EXTRAS : word));
+  if (words.every((word): word is Extra => EXTRAS.includes(word as Extra))) return [...earlier, ...words];
+  throw new InvalidArgumentError(`Give some of ${EXTRAS.join(',')}, or all.`);
 }
 
 /** Parses one `--column role=name`, adding it to those before it. The names of levels may be a list with commas. */

@@ -6,10 +6,11 @@ import { type Config, warmupRows } from '../config/schema.ts';
 import { loadSnapshots } from '../dataset/load.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
 import { UsageError } from '../errors.ts';
-import { FeatureSet } from '../features/feature-set.ts';
-import { importFeatures, requireSameFeatures, rewrittenNote } from '../features/user-features.ts';
+import type { ModelFile } from '../evaluate/evaluation.ts';
+import type { FeatureSet } from '../features/feature-set.ts';
+import { importFeatures } from '../features/user-features.ts';
 import { count, plural } from '../format.ts';
-import type { ModelInfo } from '../model/file.ts';
+import { featuresOfModels } from '../model/features.ts';
 import { requireRoom, requireRoomForModel, type Task } from '../train/memory.ts';
 import { flagLayer, type SettingFlags } from './flags.ts';
 import { skipOwnFiles, withoutOwnFiles } from './own-files.ts';
@@ -50,20 +51,18 @@ export function configForFiles(saved: Config, files: readonly string[], flags: S
   return resolveConfig([{ settings, describe: (key) => `The model's ${key}` }, flagLayer(files, flags)]);
 }
 
-/** The features that some models were trained with. Code comes only from the command line, and never from a model. */
-export async function featuresOfModels(
-  models: readonly ModelInfo[],
+/** The features that some models were trained with, given the file that `--features` names. */
+export async function featuresFor(
+  models: readonly ModelFile[],
   file: string | undefined,
   { progress }: Session,
 ): Promise<FeatureSet> {
-  const featureSet = FeatureSet.of(
-    models[0].config.features,
-    file === undefined ? {} : await importFeatures(file),
+  const user = file === undefined ? {} : await importFeatures(file);
+  return featuresOfModels(
+    models.map(({ info }) => info),
+    user,
+    (warning) => progress.say(warning),
   );
-  for (const { userFeatures } of models) requireSameFeatures('the model', userFeatures, featureSet.samples);
-  const note = rewrittenNote(models[0].userFeatures, featureSet.samples);
-  if (note) progress.say(note);
-  return featureSet;
 }
 
 /** Checks the files that a run or a model remembers. The user did not type them, so a bare "not found" would puzzle. */

@@ -1,6 +1,7 @@
 import { createRequire } from 'node:module';
 import { Command, Option } from 'commander';
-import { horizonList, setting, wholeNumber, withCosts, withSelection } from './flags.ts';
+import { EXTRAS } from '../predict/extra-names.ts';
+import { extraList, horizonList, setting, wholeNumber, withCosts, withSelection } from './flags.ts';
 import type { Session } from './session.ts';
 
 const deviceOption = (): Option => new Option('--device <name>', 'auto (the default), cuda, cuda:N or cpu');
@@ -46,7 +47,8 @@ function defineEvaluate(command: Command): Command {
     .description('score saved models on their own test rows or on other files, and give a verdict')
     .argument('[files...]', "files or folders; with none, the models' own test rows")
     .requiredOption('--models-dir <folder>', "a run's folder, or any folder of one run's models")
-    .option('--output <file>', 'write all figures as JSON, or the main ones as CSV if it ends in .csv');
+    .option('--output <file>', 'write all figures as JSON, or the main ones as CSV if it ends in .csv')
+    .option('--trades <file>', "write the backtest's trades as CSV, or as Parquet if it ends in .parquet");
   return withCosts(withSelection(command), 'as in training')
     .addOption(featuresOption())
     .addOption(deviceOption());
@@ -54,10 +56,14 @@ function defineEvaluate(command: Command): Command {
 
 function definePredict(command: Command): Command {
   command
-    .description('write a CSV row for each snapshot: probabilities and position')
+    .description('write a row for each snapshot, with its probabilities and position, as CSV or Parquet')
     .argument('<files...>', 'files or folders')
-    .requiredOption('--model <file>', 'a model.safetensors from a run')
-    .option('--output <file>', 'the CSV file to write, compressed if it ends in .gz (default: stdout)');
+    .requiredOption(
+      '--model <path>',
+      "a run's folder, for the ensemble that its verdict judged, or one model.safetensors",
+    )
+    .option('--with <columns>', `add columns: some of ${EXTRAS.join(',')}, or all`, extraList)
+    .option('--output <file>', 'the file to write: .csv, .csv.gz or .parquet (default: CSV to stdout)');
   return withSelection(command).addOption(featuresOption()).addOption(deviceOption());
 }
 

@@ -22,7 +22,8 @@ export interface Reach {
   readonly nanoseconds: number;
 }
 
-const lengthsOf = (horizon: Horizon): Omit<Reach, 'times'> => ({
+/** A horizon's two lengths. */
+export const lengthsOf = (horizon: Horizon): Omit<Reach, 'times'> => ({
   snapshots: snapshotsOf(horizon),
   nanoseconds: nanosecondsOf(horizon),
 });
@@ -32,7 +33,7 @@ export const endsBefore = ({ times, snapshots, nanoseconds }: Reach, row: number
   row + snapshots < end && times[end - 1] - times[row] >= nanoseconds;
 
 /** The snapshot that is in force one horizon after a row, or `end` if the rows before that do not tell. */
-function rowAhead(reach: Reach, row: number, end: number): number {
+export function rowAhead(reach: Reach, row: number, end: number): number {
   const { times, snapshots, nanoseconds } = reach;
   if (!endsBefore(reach, row, end)) return end;
   if (snapshots > 0) return row + snapshots;

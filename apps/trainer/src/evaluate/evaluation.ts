@@ -14,9 +14,12 @@ export interface ModelFile {
   readonly info: ModelInfo;
 }
 
+/** Where rows lie in time, as a model sees it. */
+export const PARTS = ['test', 'after training', 'before training', 'overlaps training'] as const;
+
 /** Which rows a figure was taken on. */
 export interface Part extends Period {
-  readonly part: 'test' | 'after training' | 'before training' | 'overlaps training';
+  readonly part: (typeof PARTS)[number];
   /** Whether the model was trained or chosen on this span of time. If so, its figures flatter it. */
   readonly overlapsTraining: boolean;
   readonly rows: number;
@@ -65,6 +68,26 @@ function partsAround(trials: readonly ModelInfo[], survey: Survey): [Part['part'
   ];
 }
 
+/** Groups models that are in the order of their folds. */
+export function byFold(models: readonly ModelFile[]): ModelFile[][] {
+  const folds = new Set(models.map(({ info }) => info.fold));
+  return [...folds].map((fold) => models.filter(({ info }) => info.fold === fold));
+}
+
+/** Each range of time that is scored by itself, with the fold's models that it is scored with. */
+export function scoredParts(
+  survey: Survey,
+  { models, ownTestRows }: EvaluationRequest,
+): { trials: ModelFile[]; name: Part['part']; range: TimeRange }[] {
+  return byFold(models).flatMap((trials) => {
+    const infos = trials.map(({ info }) => info);
+    const parts = ownTestRows
+      ? [['test', heldOut(infos[0].split.test, infos)] as const]
+      : partsAround(infos, survey);
+    return parts.filter(([, { from, to }]) => from < to).map(([name, range]) => ({ trials, name, range }));
+  });
+}
+
 const COSTS = ['fee', 'size', 'latency', 'fill'] as const;
 type Costs = Pick<Config, (typeof COSTS)[number]>;
 
@@ -89,29 +112,23 @@ export async function evaluateModels(
   settings: ScoreSettings & Costs,
   request: EvaluationRequest,
 ): Promise<Omit<Evaluation, 'device'>> {
-  const { models, ownTestRows, synthetic, signal } = request;
+  const { models, synthetic, signal } = request;
   const runs: Evaluation['runs'] = [];
   const folds: Evaluation['folds'] = [];
   const [tested, fresh]: FoldScore[][] = [[], []];
   const lastFold = models[models.length - 1].info.fold;
-  for (const fold of new Set(models.map(({ info }) => info.fold))) {
-    const trials = models.filter(({ info }) => info.fold === fold);
-    const [paths, infos] = [trials.map(({ path }) => path), trials.map(({ info }) => info)];
-    const parts = ownTestRows
-      ? [['test', heldOut(infos[0].split.test, infos)] as const]
-      : partsAround(infos, snapshots.survey);
-    for (const [name, range] of parts.filter(([, { from, to }]) => from < to)) {
-      const score = await scoreFold(snapshots, settings, paths, range, signal);
-      const { ensemble } = score;
-      if (ensemble.rows === 0) continue;
-      const overlapsTraining = name === 'overlaps training';
-      const part: Part = { part: name, overlapsTraining, ...periodOf(range), rows: ensemble.rows };
-      runs.push(...score.models.map((model, trial) => ({ model: paths[trial], ...part, ...model })));
-      folds.push({ fold, ...part, ensemble });
-      // No row may count twice. Test rows belong to one fold each, and other rows go to the fold that has learned most.
-      if (name === 'test') tested.push(score);
-      else if (fold === lastFold && !overlapsTraining) fresh.push(score);
-    }
+  for (const { trials, name, range } of scoredParts(snapshots.survey, request)) {
+    const [paths, { fold }] = [trials.map(({ path }) => path), trials[0].info];
+    const score = await scoreFold(snapshots, settings, paths, range, signal);
+    const { ensemble } = score;
+    if (ensemble.rows === 0) continue;
+    const overlapsTraining = name === 'overlaps training';
+    const part: Part = { part: name, overlapsTraining, ...periodOf(range), rows: ensemble.rows };
+    runs.push(...score.models.map((model, trial) => ({ model: paths[trial], ...part, ...model })));
+    folds.push({ fold, ...part, ensemble });
+    // No row may count twice. Test rows belong to one fold each, and other rows go to the fold that has learned most.
+    if (name === 'test') tested.push(score);
+    else if (fold === lastFold && !overlapsTraining) fresh.push(score);
   }
   // New rows are there to confirm a result, so the rows that gave that result must not carry it again.
   const judged = fresh.length > 0 ? fresh : tested;

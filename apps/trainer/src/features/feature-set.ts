@@ -38,6 +38,8 @@ export class FeatureSet {
   readonly samples: FeatureSamples;
   /** The columns of the user's table that the features read. */
   readonly extraColumns: readonly string[];
+  /** How each of `past.usual` is computed, in its order. */
+  readonly usualColumns: readonly Column[];
   readonly kernels: FeatureKernels;
   readonly #extraColumns = new Set<string>();
   readonly #moments: readonly Moment[] = sampleWithExtras(this.#extraColumns);
@@ -100,9 +102,10 @@ export class FeatureSet {
     ].filter(({ columns }) => columns.length > 0);
     const columnsOf = (features: Record<string, Feature>): Column[] =>
       Object.values(features).map((compute) => this.#traced({ compute }, 1).column);
+    this.usualColumns = columnsOf(usual);
     this.kernels = new FeatureKernels(
       {
-        usual: columnsOf(usual),
+        usual: this.usualColumns,
         regime: columnsOf(regimeFeatures(settings)),
         blocks: this.blocks.map(({ columns }) => columns),
         extraColumns: this.extraColumns,

@@ -1,4 +1,4 @@
-import { readStateHeader, StateFileError, saveState } from '@warpline/cuda-core';
+import { type Device, loadState, readStateHeader, StateFileError, saveState } from '@warpline/cuda-core';
 import { z } from 'zod';
 import { migrateSettings } from '../config/released.ts';
 import { type Config, configSchema } from '../config/schema.ts';
@@ -6,7 +6,7 @@ import type { Split } from '../dataset/splits.ts';
 import { UsageError } from '../errors.ts';
 import { chosenFeatures } from '../features/selection.ts';
 import type { FeatureSamples } from '../features/user-features.ts';
-import type { Weights } from './weights.ts';
+import { Weights } from './weights.ts';
 
 /** The key in a file's metadata that makes it a model. It changes with the format. */
 const MODEL_KEY = 'model.2';
@@ -79,12 +79,28 @@ export async function saveModel(
 }
 
 /** Runs a read of a model file. A file that cannot be used is the user's to replace. */
-export async function readingModel<Result>(read: () => Promise<Result>): Promise<Result> {
+async function readingModel<Result>(read: () => Promise<Result>): Promise<Result> {
   try {
     return await read();
   } catch (error) {
     if (!(error instanceof StateFileError)) throw error;
     throw new UsageError(`${error.message}.\nGive a model file from the folder of a run.`);
+  }
+}
+
+/** Loads a model file's weights onto a device. */
+export async function loadWeights(
+  device: Device,
+  path: string,
+  { config, seed }: ModelInfo,
+): Promise<Weights> {
+  const weights = new Weights(device, config, seed);
+  try {
+    await readingModel(() => loadState(path, weights));
+    return weights;
+  } catch (error) {
+    weights.dispose();
+    throw error;
   }
 }
 

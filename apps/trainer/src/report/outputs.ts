@@ -1,12 +1,11 @@
 // The files that `predict` and `evaluate` write, and how to know one again.
 import { createReadStream } from 'node:fs';
+import { stat } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
 import { constants, unzipSync } from 'node:zlib';
-import { formatTime, type Survey } from '@warpline/order-book';
-import type { Horizon } from '../config/horizon.ts';
 import type { Evaluation } from '../evaluate/evaluation.ts';
-import type { Predictions } from '../evaluate/saved-model.ts';
-import { csvLine } from './csv.ts';
+import { csvLine } from '../table/csv-line.ts';
+import { PARQUET_CREATOR } from '../table/table.ts';
 import { jsonText } from './terminal/text.ts';
 
 const SCORE_COLUMNS = [
@@ -16,15 +15,23 @@ const SCORE_COLUMNS = [
 
 /** How each kind of output starts. */
 const OPENINGS = [
-  /^time,symbol,venue(,p_up_\d+[a-z]*)+,position\n/,
+  /^time,symbol,venue(,p_up_\d+[a-z]*)+,position(,mid)?(,spread)?(,move_\d+[a-z]*)*(,fold)?(,in_training)?(\n|,feature_)/,
+  /^time,symbol,venue,fold,seed,part,quantity,position,mid,price,spread_cost,fee,gross,net\n/,
   new RegExp(`^${SCORE_COLUMNS.join()}\n`),
   /^\{\n {2}"device": ".*",\n {2}"synthetic": /,
 ];
 const OPENING_BYTES = 1024;
 
+/** A Parquet file's footer names its writer at its end. */
+async function isOwnParquet(path: string): Promise<boolean> {
+  const start = Math.max(0, (await stat(path)).size - OPENING_BYTES);
+  return (await buffer(createReadStream(path, { start }))).includes(PARQUET_CREATOR);
+}
+
 /** Whether a file starts as one that `predict` or `evaluate` wrote, compressed or not. */
 export async function isCommandOutput(path: string): Promise<boolean> {
   const start = await buffer(createReadStream(path, { end: OPENING_BYTES }));
+  if (start.toString('latin1', 0, 4) === 'PAR1') return isOwnParquet(path);
   const isGzip = start[0] === 0x1f && start[1] === 0x8b;
   try {
     const text = String(isGzip ? unzipSync(start, { finishFlush: constants.Z_SYNC_FLUSH }) : start);
@@ -32,32 +39,6 @@ export async function isCommandOutput(path: string): Promise<boolean> {
   } catch {
     return false;
   }
-}
-
-/** The first line of `predict`'s CSV. */
-export function predictionHeader(horizons: readonly Horizon[]): string {
-  return `${csvLine(['time', 'symbol', 'venue', ...horizons.map((horizon) => `p_up_${horizon}`), 'position'])}\n`;
-}
-
-/** The lines of `predict`'s CSV for the rows from `from` up to `to`. */
-export function predictionLines(
-  predictions: Predictions,
-  from: number,
-  to: number,
-  { books }: Survey,
-): string {
-  const { book, times, probabilities, positions } = predictions;
-  const names = csvLine([books[book].symbol, books[book].venue]);
-  const horizons = probabilities.length / times.length;
-  let text = '';
-  for (let row = from; row < to; row++) {
-    text += `${formatTime(times[row])},${names}`;
-    for (let at = row * horizons; at < (row + 1) * horizons; at++) {
-      text += Number.isNaN(probabilities[at]) ? ',' : `,${probabilities[at].toFixed(6)}`;
-    }
-    text += `,${positions[row]}\n`;
-  }
-  return text;
 }
 
 /** An evaluation's main figures, with a row for each model, part, book and horizon. */

@@ -21,6 +21,9 @@ baseline = { batch = 256, steps = 100 }
 evidence = { blockRows = 100, blockHorizons = 5, blockDecisions = 5, resamples = 200 }
 `;
 
+/** Flags for a policy that stays as random as it starts, and so trades often whatever that costs. */
+export const RESTLESS_POLICY = ['--set', 'policy.learningRate=1e-9'];
+
 /** Writes the small settings to a file, and gives its path. */
 export function smallConfig(path) {
   writeFileSync(path, SMALL);

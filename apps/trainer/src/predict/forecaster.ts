@@ -1,0 +1,201 @@
+import { Resource } from '@warpline/cuda-core';
+import type { Config } from '../config/schema.ts';
+import { joinArrays } from '../dataset/arrays.ts';
+import type { Snapshots } from '../dataset/snapshots.ts';
+import { findSpans, type Rows } from '../dataset/spans.ts';
+import { decisionRows } from '../evaluate/backtest.ts';
+import { loadWeights } from '../model/file.ts';
+import { MirroredPredictor } from '../model/mirror.ts';
+import { type PolicyActions, PolicyRunner } from '../model/policy-runner.ts';
+import type { Weights } from '../model/weights.ts';
+import { type Ensemble, periodsOf } from './ensembles.ts';
+
+/** Rows of one series, after its warm-up, that one ensemble forecasts. */
+interface Piece extends Rows {
+  readonly ensemble: number;
+  /** The first row after the series' warm-up. */
+  readonly warm: number;
+}
+
+/** What each trial would do at a piece's decisions. */
+interface Decisions {
+  readonly rows: Int32Array;
+  /** The index of the first among those that `actions` know. */
+  readonly first: number;
+  readonly actions: readonly PolicyActions[];
+}
+
+/** The forecasts of consecutive rows. */
+export interface Forecasts {
+  /** The chance of a rise, with a column for each horizon; NaN during warm-up. */
+  readonly probabilities: Float32Array;
+  /** The mean of the trials' latest decisions. */
+  readonly positions: Float64Array;
+}
+
+const STAY_FLAT: PolicyActions = () => 0;
+
+/** Passes that take the weights of each of a fold's trials in turn, so that their memory does not grow with the trials. */
+class FoldPasses extends Resource {
+  readonly predictor: MirroredPredictor;
+  readonly runner: PolicyRunner;
+  readonly #networks: Pick<Weights, 'forecaster' | 'policy'>;
+
+  constructor(
+    snapshots: Snapshots,
+    readonly ensemble: number,
+    { forecaster, policy, scaling }: Weights,
+    config: Config,
+  ) {
+    super();
+    this.#networks = { forecaster: this.own(forecaster.clone()), policy: this.own(policy.clone()) };
+    this.predictor = this.own(
+      new MirroredPredictor(snapshots, this.#networks.forecaster, scaling, config.forecaster),
+    );
+    this.runner = this.own(new PolicyRunner(snapshots, { ...this.#networks, scaling }, config));
+  }
+
+  use({ forecaster, policy }: Weights): void {
+    this.#networks.forecaster.copyFrom(forecaster);
+    this.#networks.policy.copyFrom(policy);
+  }
+}
+
+function findPieces(snapshots: Snapshots, ensembles: readonly Ensemble[]): Piece[] {
+  const { survey, warmupRows } = snapshots;
+  const periods = periodsOf(ensembles);
+  const pieces = periods.flatMap(({ from, ensemble }, period) =>
+    findSpans(snapshots, { from, to: periods[period + 1]?.from ?? survey.lastTime + 1n }).map((span) => ({
+      from: span.from,
+      to: span.to,
+      ensemble,
+      warm: survey.series[span.series].start + warmupRows,
+    })),
+  );
+  return pieces.sort((a, b) => a.from - b.from);
+}
+
+/** Goes through a data set's rows in order, and forecasts each with the ensemble whose turn it is. */
+export class RunForecaster extends Resource {
+  readonly #config: Config;
+  readonly #weights: Weights[][] = [];
+  readonly #pieces: readonly Piece[];
+  /** Each trial's position. It carries over from one fold to the next. */
+  readonly #held: Int8Array;
+  #nextPiece = 0;
+  #passes: FoldPasses | undefined;
+
+  private constructor(
+    private readonly snapshots: Snapshots,
+    private readonly ensembles: readonly Ensemble[],
+  ) {
+    super();
+    this.#config = ensembles[0][0].info.config;
+    this.#pieces = findPieces(snapshots, ensembles);
+    this.#held = new Int8Array(Math.max(...ensembles.map(({ length }) => length)));
+  }
+
+  /** The snapshots must have been made with the models' own settings. */
+  static async load(snapshots: Snapshots, ensembles: readonly Ensemble[]): Promise<RunForecaster> {
+    const forecaster = new RunForecaster(snapshots, ensembles);
+    for (const models of ensembles) {
+      const trials: Weights[] = [];
+      for (const { path, info } of models)
+        trials.push(forecaster.own(await loadWeights(snapshots.device, path, info)));
+      forecaster.#weights.push(trials);
+    }
+    return forecaster;
+  }
+
+  /** Forecasts the rows that follow those of the last call. */
+  async forecast(batch: Rows): Promise<Forecasts> {
+    const pieces = this.#piecesIn(batch);
+    const probabilities = new Float32Array((batch.to - batch.from) * this.snapshots.horizons.length).fill(
+      Number.NaN,
+    );
+    const decisions = new Map<Piece, Decisions>();
+    for (const ensemble of new Set(pieces.map((piece) => piece.ensemble))) {
+      const own = pieces.filter((piece) => piece.ensemble === ensemble);
+      const decided = await this.#runEnsemble(ensemble, own, probabilities, batch.from);
+      for (const [at, piece] of own.entries()) decisions.set(piece, decided[at]);
+    }
+    const positions = new Float64Array(batch.to - batch.from);
+    for (const piece of pieces) this.#follow(piece, decisions.get(piece) as Decisions, positions, batch.from);
+    return { probabilities, positions };
+  }
+
+  override dispose(): void {
+    this.#passes?.dispose();
+    super.dispose();
+  }
+
+  #piecesIn({ from, to }: Rows): Piece[] {
+    const [all, pieces]: Piece[][] = [this.#pieces as Piece[], []];
+    while (all[this.#nextPiece]?.to <= from) this.#nextPiece++;
+    for (let at = this.#nextPiece; all[at]?.from < to; at++)
+      pieces.push({ ...all[at], from: Math.max(all[at].from, from), to: Math.min(all[at].to, to) });
+    return pieces;
+  }
+
+  /** Writes the mean of an ensemble's forecasts into an array that starts at the row `origin`. */
+  async #runEnsemble(
+    ensemble: number,
+    pieces: readonly Piece[],
+    means: Float32Array,
+    origin: number,
+  ): Promise<Decisions[]> {
+    const trials = this.#weights[ensemble];
+    if (this.#passes?.ensemble !== ensemble) {
+      this.#passes?.dispose();
+      this.#passes = new FoldPasses(this.snapshots, ensemble, trials[0], this.#config);
+    }
+    const passes = this.#passes;
+    const { interval } = this.#config.policy;
+    const rows = pieces.map(({ from, to, warm }) =>
+      decisionRows(warm + Math.ceil((from - warm) / interval) * interval, to, interval),
+    );
+    const allRows = joinArrays(Int32Array, rows);
+    const actions: PolicyActions[] = [];
+    for (const [trial, weights] of trials.entries()) {
+      passes.use(weights);
+      const [scores, chosen] = await Promise.all([
+        passes.predictor.predict(pieces),
+        this.ensembles[ensemble][trial].info.flat ? STAY_FLAT : passes.runner.decide(allRows),
+      ]);
+      actions.push(chosen);
+      for (const [piece, values] of scores.entries()) {
+        const mean = means.subarray((pieces[piece].from - origin) * this.snapshots.horizons.length);
+        if (trial === 0) mean.set(values);
+        else for (let at = 0; at < values.length; at++) mean[at] += (values[at] - mean[at]) / (trial + 1);
+      }
+    }
+    let end = 0;
+    return rows.map((own) => {
+      end += own.length;
+      return { rows: own, first: end - own.length, actions };
+    });
+  }
+
+  // Whether an order fills is not known when it is sent, so these positions assume that each does.
+  #follow(
+    { from, to, warm }: Piece,
+    { rows, first, actions }: Decisions,
+    positions: Float64Array,
+    origin: number,
+  ): void {
+    const held = this.#held;
+    if (from === warm) held.fill(0);
+    let total = held.reduce((sum, position) => sum + position, 0);
+    for (let row = from, next = 0; row < to; row++) {
+      if (next < rows.length && row === rows[next]) {
+        total = 0;
+        for (let trial = 0; trial < held.length; trial++) {
+          held[trial] = trial < actions.length ? actions[trial](first + next, held[trial]) : 0;
+          total += held[trial];
+        }
+        next++;
+      }
+      positions[row - origin] = total / actions.length;
+    }
+  }
+}

@@ -107,6 +107,33 @@ export const operations: Record<string, Operation> = {
       );
     },
   ),
+  softLabels: operation(
+    (draws) => draws.layout(2, 65_536, 32, 2 ** 18),
+    (device, layout) => {
+      const { rows, cols } = layout;
+      const [logits, labels, gradient] = [
+        floats(device, layout),
+        floats(device, layout, 0, 2 / cols),
+        floats(device, layout),
+      ];
+      return lossOf(
+        gradient,
+        (outputs) => softmaxCrossEntropy({ logits, labels, ...outputs }),
+        () => {
+          const [x, y] = [logits.readSync(), labels.readSync()];
+          const byRow = (term: (at: number) => number): number[] =>
+            Array.from({ length: rows }, (_, row) => total(cols, (col) => term(row * cols + col)));
+          const [logSums, labelSums] = [byRow((at) => Math.exp(x[at])).map(Math.log), byRow((at) => y[at])];
+          const logShare = (at: number): number => x[at] - logSums[Math.floor(at / cols)];
+          return {
+            count: rows,
+            sum: () => total(x.length, (at) => -y[at] * logShare(at)),
+            slope: (at) => Math.exp(logShare(at)) * labelSums[Math.floor(at / cols)] - y[at],
+          };
+        },
+      );
+    },
+  ),
   smoothness: operation(
     (draws) => {
       const [steps, { cols, margin }] = [draws.size(4, 256), draws.layout(1, 16)];

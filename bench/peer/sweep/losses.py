@@ -37,6 +37,11 @@ def softmax_cross_entropy(p):
     return loss(lambda x: F.cross_entropy(x, labels), tensor(p))
 
 
+def soft_labels(p):
+    labels = tensor(p, low=0, high=2 / p.cols)
+    return loss(lambda x: F.cross_entropy(x, labels), tensor(p))
+
+
 def smoothness(p):
     time = 0 if p.layout == "time-major" else 1
     given = tensor(p, low=0, high=1, axes=[p.batch, p.steps] if time else [p.steps, p.batch])
@@ -64,6 +69,7 @@ OPERATIONS = {
     "huber": huber,
     "binaryCrossEntropy": binary_cross_entropy,
     "softmaxCrossEntropy": softmax_cross_entropy,
+    "softLabels": soft_labels,
     "smoothness": smoothness,
     "doubleDqn": double_dqn,
     "regimeWeights": regime_weights,

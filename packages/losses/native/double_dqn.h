@@ -24,37 +24,70 @@ struct DoubleDqn {
             "actions, rewards, discounts and tdErrors must have one element per row of q");
   }
 
-  // The target network's value of the action that the online network chooses. It is NaN if any of the online
-  // values is.
-  WL_HD float next_value(Index row) const {
-    float best = row_of(next_q, row)[0], value = row_of(next_target_q, row)[0];
-    WL_NO_UNROLL
-    for (Index action = 1; action < static_cast<Index>(next_q.cols); ++action) {
-      const float candidate = row_of(next_q, row)[action], its_value = row_of(next_target_q, row)[action];
-      const bool wins = candidate > best || candidate != candidate;
-      best = wins ? candidate : best;
-      value = wins ? its_value : value;
+  struct Choice {
+    float value;
+    Index action;
+  };
+
+  // NaN wins, so that it is not hidden. Of equal values, the lower action wins.
+  struct Better {
+    WL_HD Choice operator()(Choice a, Choice b) const {
+      return (a.value > b.value) | (a.value != a.value) | ((a.value == b.value) & (a.action < b.action)) ? a
+                                                                                                         : b;
     }
-    return best == best ? value : kNaN;
+  };
+
+  // A thread takes the actions first, first + step and so on. It writes nothing unless it `writes`.
+  struct Share {
+    Index first, step;
+    bool writes;
+  };
+
+  static constexpr int kLoads = 4;
+
+  WL_HD Choice best_of(const float* values, const Share& share) const {
+    const Index actions = next_q.cols;
+    Choice best{-kInfinity, ~0u};
+    WL_NO_UNROLL
+    for (Index first = share.first; first < actions; first += kLoads * share.step) {
+      Choice loaded[kLoads];
+      WL_UNROLL
+      for (int load = 0; load < kLoads; ++load) {
+        const Index action = first + load * share.step;
+        loaded[load] = {action < actions ? values[action] : -kInfinity, action};
+      }
+      WL_UNROLL
+      for (const Choice& choice : loaded) best = Better{}(best, choice);
+    }
+    return best;
   }
 
-  // Stores one row's gradient and TD error, and returns its weighted loss.
-  WL_HD float run_row(const Samples& samples, Index row, float scale, const Faults& faults) const {
+  // Stores a share of one row's gradient. The first share also stores the TD error, and returns the weighted
+  // loss. best_of_all(choice) gives the best of all the shares' choices.
+  template <class BestOfAll>
+  WL_HD float run_row(const Samples& samples, Index row, const Share& share, const BestOfAll& best_of_all,
+                      float scale, const Faults& faults) const {
     const Index action = entry_of(actions, row), choices = samples.input.cols;
     const float reward = entry_of(rewards, row), weight = samples.weight_of(row);
     const float row_discount = discounts ? entry_of(discounts, row) : discount;
+    const Choice own = best_of(row_of(next_q, row), share);
     const bool is_action = action < choices;
-    const float taken = row_of(samples.input, row)[is_action ? action : 0], future = next_value(row);
+    const float taken = row_of(samples.input, row)[is_action ? action : 0];
+    // The target network evaluates the action that the online network chooses.
+    const Choice best = best_of_all(own);
+    const float future = best.value == best.value ? row_of(next_target_q, row)[best.action] : kNaN;
     // A terminal step has no future reward, whatever the networks give for its next state.
     const float target = row_discount == 0 ? reward : reward + row_discount * future;
     const float td_error = is_action ? target - taken : 0;
-    if (!is_action) faults.raise(Fault::index_out_of_range, row);
-    if (td_errors) entry_of(td_errors, row) = td_error;
+    if (!share.writes) return 0;
     const LossAndGradient result = huber_of(-td_error, delta);
     WL_NO_UNROLL
-    for (Index col = 0; col < choices; ++col) {
+    for (Index col = share.first; col < choices; col += share.step) {
       samples.store_gradient(row, col, col == action ? scale * weight * result.derivative : 0);
     }
+    if (share.first > 0) return 0;
+    if (!is_action) faults.raise(Fault::index_out_of_range, row);
+    if (td_errors) entry_of(td_errors, row) = td_error;
     return weight * result.loss;
   }
 };

@@ -1,6 +1,7 @@
 // On the CPU, terms run one after another, each cut into ranges that do not depend on the number of threads.
 #include <algorithm>
 #include <atomic>
+#include <functional>
 #include <numeric>
 
 #include "losses.h"
@@ -115,33 +116,86 @@ double run_range(const Samples& samples, const Loss& loss, const Range& range) {
   return run_packed(samples, loss, range);
 }
 
-Softmax softmax_of(const float* logits, int64_t classes) {
-  Softmax softmax{-kInfinity, 0};
-  for (int64_t col = 0; col < classes; ++col) softmax.largest = larger(softmax.largest, logits[col]);
-  double sum = 0;
-  for (int64_t first = 0; first < classes; first += kChunk) {
-    const int count = smaller<int64_t>(kChunk, classes - first);
-    float powers[kChunk];
-    for (int at = 0; at < count; ++at) powers[at] = exp_of_negative(softmax.shifted(logits[first + at]));
-    sum = std::accumulate(powers, powers + count, sum);
+// Folds term(0) to term(count - 1) in independent lanes, which the compiler keeps in vector registers.
+template <class T, class Term, class Combine>
+T fold_lanes(int64_t count, T identity, const Term& term, const Combine& combine) {
+  constexpr int kLanes = 16;
+  T total = identity;
+  int64_t first = 0;
+  if (count >= kLanes) {
+    T lanes[kLanes];
+    std::fill_n(lanes, kLanes, identity);
+    for (; first + kLanes <= count; first += kLanes) {
+#pragma GCC unroll 1
+      for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = combine(lanes[lane], T{term(first + lane)});
+    }
+    for (int half = kLanes / 2; half > 0; half /= 2) {
+      for (int lane = 0; lane < half; ++lane) lanes[lane] = combine(lanes[lane], lanes[lane + half]);
+    }
+    total = lanes[0];
   }
-  return {softmax.largest, static_cast<float>(sum)};
+  for (; first < count; ++first) total = combine(total, T{term(first)});
+  return total;
 }
 
-WL_VECTORIZED double run_range(const Samples samples, const SoftmaxCrossEntropy loss, const Range range) {
+template <class Term>
+float sum_of(int64_t count, const Term& term) {
+  return fold_lanes(count, 0.0, term, std::plus{});
+}
+
+// Stores a row's gradient, given its powers, which are overwritten. Returns its weighted loss.
+float finish_softmax_row(const Samples& samples, const SoftmaxCrossEntropy& loss, const Range& range,
+                         int64_t row, Softmax softmax, float* powers) {
   const int64_t classes = samples.input.cols;
+  const float *logits = samples.input.row(row),
+              *labels = loss.soft_labels ? loss.soft_labels.row(row) : nullptr;
+  const int32_t label = labels ? loss.soft_label_of(row) : loss.label_of(row);
+  const bool is_class = label >= 0 && label < classes, is_masked = label == loss.kMasked;
+  const float label_sum =
+      labels ? sum_of(classes, [&](int64_t col) { return loss.checked(labels[col], is_masked); }) : 1;
+  if (!is_finite(label_sum) || (!is_class && !is_masked)) range.faults.raise(Fault::label_out_of_range, row);
+  float row_loss = 0, scale = 0;
+  if (is_class && is_finite(label_sum)) {
+    softmax.sum = sum_of(classes, [&](int64_t col) { return powers[col]; });
+    const float log_sum = logf(softmax.sum), to_probability = label_sum / softmax.sum,
+                weight = samples.weight_of(row);
+    for (int64_t col = 0; col < classes; ++col)
+      powers[col] = powers[col] * to_probability - (labels ? labels[col] : 0);
+    if (!labels) powers[label] -= 1;
+    const auto soft_loss = [&](int64_t col) { return softmax.loss(log_sum, logits[col], labels[col]); };
+    row_loss = weight * (labels ? sum_of(classes, soft_loss) : softmax.loss(log_sum, logits[label]));
+    scale = range.scale * weight;
+  } else {
+    std::fill_n(powers, classes, 0.f);
+  }
+  if (samples.gradient) {
+    float* gradient = samples.gradient.row(row);
+    for (int64_t col = 0; col < classes; ++col)
+      gradient[col] = (samples.accumulate ? gradient[col] : 0) + scale * powers[col];
+  }
+  return row_loss;
+}
+
+// Short rows are taken several at a time, so that the exponentials fill whole vectors.
+WL_VECTORIZED double run_range(const Samples samples, const SoftmaxCrossEntropy loss, const Range range) {
+  const int64_t classes = samples.input.cols, batch = larger<int64_t>(kChunk / classes, 1);
+  std::vector<float> all_powers(batch * classes);
   double sum = 0;
-  for (int64_t row = range.begin; row < range.end; ++row) {
-    const int32_t label = loss.label_of(row);
-    if (!loss.counts(label, row, classes, range.faults)) {
-      for (int64_t col = 0; col < classes; ++col) samples.store_gradient(row, col, 0);
-      continue;
+  for (int64_t first = range.begin; first < range.end; first += batch) {
+    const int64_t rows = smaller(batch, range.end - first);
+    Softmax softmaxes[kChunk];
+    for (int64_t at = 0; at < rows; ++at) {
+      const float* logits = samples.input.row(first + at);
+      const auto logit_at = [&](int64_t col) { return logits[col]; };
+      const Softmax softmax{
+          fold_lanes(classes, -kInfinity, logit_at, [](float a, float b) { return larger(a, b); }), 0};
+      for (int64_t col = 0; col < classes; ++col)
+        all_powers[at * classes + col] = softmax.shifted(logits[col]);
+      softmaxes[at] = softmax;
     }
-    const float *logits = samples.input.row(row), weight = samples.weight_of(row);
-    const Softmax softmax = softmax_of(logits, classes);
-    sum += weight * softmax.loss(logits[label]);
-    for (int64_t col = 0; col < classes; ++col) {
-      samples.store_gradient(row, col, range.scale * weight * softmax.derivative(logits[col], col == label));
+    for (int64_t at = 0; at < rows * classes; ++at) all_powers[at] = exp_of_negative(all_powers[at]);
+    for (int64_t at = 0; at < rows; ++at) {
+      sum += finish_softmax_row(samples, loss, range, first + at, softmaxes[at], &all_powers[at * classes]);
     }
   }
   return sum;
@@ -149,8 +203,9 @@ WL_VECTORIZED double run_range(const Samples samples, const SoftmaxCrossEntropy 
 
 double run_range(const Samples samples, const DoubleDqn loss, const Range range) {
   double sum = 0;
-  for (int64_t row = range.begin; row < range.end; ++row)
-    sum += loss.run_row(samples, row, range.scale, range.faults);
+  for (int64_t row = range.begin; row < range.end; ++row) {
+    sum += loss.run_row(samples, row, {0, 1, true}, std::identity{}, range.scale, range.faults);
+  }
   return sum;
 }
 

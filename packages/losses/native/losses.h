@@ -78,5 +78,7 @@ struct Losses {
 
 void compute_losses(const Stream& stream, const Losses& losses);
 void compute_losses_on_cpu(const Stream& stream, const Losses& losses);
+// Runs one prepared term on a GPU, and stores or adds its loss to `total`, if given.
+void launch_single(const Stream& stream, const Term& term, float* total, bool adds_to_total);
 
 }  // namespace wl::losses

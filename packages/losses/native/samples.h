@@ -79,6 +79,8 @@ struct Samples {
 
 // The labels of a loss that can mask them, as their bits: an i32 is masked by -1, and an f32 by NaN.
 struct LabelBits {
+  static constexpr uint32_t kMasked = ~0u;
+
   const uint32_t* data;
   Index stride, cols;
   bool are_integers;
@@ -89,10 +91,11 @@ struct LabelBits {
             std::is_integral_v<T>};
   }
 
-  WL_HD bool has_label(Index row, Index col) const {
-    const uint32_t bits = data[uint64_t{row} * stride + col];
-    return are_integers ? bits != ~0u : (bits & 0x7fffffffu) <= 0x7f800000u;
+  WL_HD uint32_t at(Index row, Index col) const { return data[uint64_t{row} * stride + col]; }
+  WL_HD bool is_label(uint32_t bits) const {
+    return are_integers ? bits != kMasked : (bits & 0x7fffffffu) <= 0x7f800000u;
   }
+  WL_HD bool has_label(Index row, Index col) const { return is_label(at(row, col)); }
 };
 
 // The mean of no elements is 0.

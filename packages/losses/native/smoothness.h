@@ -50,10 +50,19 @@ struct Smoothness : ElementWise {
   WL_HD float column_weight(Index col) const { return lambdas ? lambdas[col] : lambda; }
   WL_HD float* column_means() const { return raw.data; }
 
-  WL_HD Row row(const Samples& samples, Index index) const {
+  struct Neighbours {
+    bool has_before, has_after;
+  };
+
+  WL_HD Neighbours neighbours_of(Index index) const {
     const Index within = sequence.remainder(index), step = step_rows;
-    const Index before = within >= step ? index - step : index;
-    const Index after = within + step < sequence.value ? index + step : index;
+    return {within >= step, within + step < sequence.value};
+  }
+
+  WL_HD Row row(const Samples& samples, Index index) const {
+    const auto [has_before, has_after] = neighbours_of(index);
+    const Index step = step_rows, before = has_before ? index - step : index,
+                after = has_after ? index + step : index;
     return {row_of(samples.input, before), row_of(samples.input, index), row_of(samples.input, after),
             samples.weight_of(index), samples.weight_of(after)};
   }

@@ -1,4 +1,5 @@
-// Softmax cross-entropy from logits, against the index of each sample's class.
+// Softmax cross-entropy from logits, against the index of each sample's class, or a probability for every
+// class.
 #pragma once
 
 #include "functions.h"
@@ -7,18 +8,21 @@
 namespace wl::losses {
 
 struct SoftmaxCrossEntropy {
-  // One of the two.
+  // One of the three.
   Optional<Column<const int32_t>> integer_labels;
   Optional<Column<const float>> float_labels;
-  WL_FIELDS(integer_labels, float_labels)
+  Optional<Matrix<const float>> soft_labels;
+  WL_FIELDS(integer_labels, float_labels, soft_labels)
 
   static constexpr int32_t kMasked = -1, kNoClass = -2;
 
   void check(const Samples& samples) const {
-    require(all_fit_indices(integer_labels, float_labels), kTooLarge);
-    require(integer_labels.present != float_labels.present &&
-                integer_labels.size + float_labels.size == samples.input.rows && samples.input.cols > 0,
-            "labels must have one element per row of logits");
+    require(all_fit_indices(integer_labels, float_labels, soft_labels), kTooLarge);
+    require(integer_labels.present + float_labels.present + soft_labels.present == 1,
+            "needs one kind of labels");
+    require(soft_labels ? same_shape(soft_labels, samples.input)
+                        : integer_labels.size + float_labels.size == samples.input.rows,
+            "labels must have one element per row of logits, or the shape of logits");
   }
 
   WL_HD int32_t label_of(Index row) const {
@@ -28,16 +32,22 @@ struct SoftmaxCrossEntropy {
     return label >= 0 && label < 0x1p31f && label == truncf(label) ? static_cast<int32_t>(label) : kNoClass;
   }
 
-  LabelBits label_bits() const {
-    if (integer_labels) return LabelBits::of(integer_labels.data, integer_labels.stride, 1);
-    return LabelBits::of(float_labels.data, float_labels.stride, 1);
+  // kMasked for a row of soft labels that starts with NaN. For any other, class 0 stands in.
+  WL_HD int32_t soft_label_of(Index row) const {
+    const float first = *row_of(soft_labels, row);
+    return first != first ? kMasked : 0;
   }
 
-  // Whether a row adds to the loss. A label that is neither a class nor the mask is a fault.
-  WL_HD static bool counts(int32_t label, Index row, int64_t classes, const Faults& faults) {
-    if (label >= 0 && label < classes) return true;
-    if (label != kMasked) faults.raise(Fault::label_out_of_range, row);
-    return false;
+  // What a soft label adds to its row's sum. A bad one makes the sum NaN or infinite.
+  WL_HD static float checked(float label, bool is_masked) {
+    if (is_masked) return label != label ? 0 : kNaN;
+    return label >= 0 ? label : kNaN;
+  }
+
+  LabelBits label_bits() const {
+    if (soft_labels) return LabelBits::of(soft_labels.data, soft_labels.stride, 1);
+    if (integer_labels) return LabelBits::of(integer_labels.data, integer_labels.stride, 1);
+    return LabelBits::of(float_labels.data, float_labels.stride, 1);
   }
 };
 
@@ -53,10 +63,12 @@ struct Softmax {
     return {logit, sum * exp_of_negative(Softmax{logit, 0}.shifted(largest))};
   }
 
-  WL_HD float loss(float logit_of_label) const { return logf(sum) - shifted(logit_of_label); }
+  // A class's probability, times the sum.
+  WL_HD float power(float logit) const { return exp_of_negative(shifted(logit)); }
 
-  WL_HD float derivative(float logit, bool is_label) const {
-    return quotient(exp_of_negative(shifted(logit)), sum) - (is_label ? 1.f : 0.f);
+  // `log_sum` is the logarithm of the sum. A class with a label of 0 costs nothing, even if it is ruled out.
+  WL_HD float loss(float log_sum, float logit, float label = 1) const {
+    return label == 0 ? 0 : label * (log_sum - shifted(logit));
   }
 };
 

@@ -22,7 +22,7 @@ export interface NativeSamples {
 export interface NativeTerm {
   readonly samples: NativeSamples;
   readonly binaryCrossEntropy?: { labels: Floats; positiveWeights?: Tensor; positiveWeightRepeat: number };
-  readonly softmaxCrossEntropy?: { integerLabels: Tensor } | { floatLabels: Tensor };
+  readonly softmaxCrossEntropy?: { integerLabels: Tensor } | { floatLabels: Tensor } | { softLabels: Floats };
   readonly huber?: { targets: Floats; delta: number; masksNan: boolean };
   readonly smoothness?: {
     stepRows: number;

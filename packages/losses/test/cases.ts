@@ -92,6 +92,16 @@ export class Problem {
     return this.caseOf(term, { labels, meanOver });
   }
 
+  // The labels of a row need not add up to 1. With a single class they are indices, and so 0.
+  softLabels(meanOver = 'labelled') {
+    const draw = () => (this.cols > 1 ? (this.random.below(3) * this.random.uniform()) / this.cols : 0);
+    const labels = this.matrix(draw).map((row) =>
+      Number.isNaN(this.masked(0)) ? row.fill(Number.NaN) : row,
+    );
+    const term = { kind: 'softmaxCrossEntropy', logits: this.input, labels: this.upload(labels), meanOver };
+    return this.caseOf(term, { labels, meanOver });
+  }
+
   smoothness(name = 'logits', layout = 'time-major') {
     const [lambda] = this.matrix(() => 0.5 + this.random.uniform(), 1);
     const [steps, batch] = layout === 'time-major' ? [this.steps, this.batch] : [this.batch, this.steps];
@@ -156,6 +166,7 @@ export const EVERY_LOSS = [
   ['huber', 'all', Infinity],
   ['softmaxCrossEntropy', 'labelled', 'i32'],
   ['softmaxCrossEntropy', 'all', 'f32'],
+  ['softLabels', 'labelled'],
   ['smoothness', 'logits', 'time-major'],
   ['smoothness', 'probabilities', 'time-major'],
   ['smoothness', 'logits', 'batch-major'],

@@ -10,7 +10,7 @@ describeRuns('computeLosses', (device, run) => {
   test.each([
     ['BCE and smoothness from logits', (problem) => [problem.binaryCrossEntropy(), problem.smoothness()]],
     ['smoothness and BCE', (problem) => [problem.smoothness(), problem.binaryCrossEntropy()]],
-    ['ten losses of every kind', (problem) => EVERY_LOSS.map(([, caseOf]) => caseOf(problem))],
+    ['losses of every kind', (problem) => EVERY_LOSS.map(([, caseOf]) => caseOf(problem))],
   ])('%s into one gradient give the gradient of their sum', (_, casesOf) => {
     const problem = new Problem(device, [8, 70, 3], { views: true });
     const cases = casesOf(problem);

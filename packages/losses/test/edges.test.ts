@@ -194,6 +194,37 @@ describeRuns('known answers', (device, run) => {
     ]);
   });
 
+  test('soft labels: a class of probability 0 may be ruled out, and a row of NaN is masked', () => {
+    const logits = floats([0, 0, -Infinity, NaN, 1, 2], [2, 3]);
+    const labels = floats([0.75, 0.25, 0, NaN, NaN, NaN], [2, 3]);
+    expectClose(results(softmaxCrossEntropy, { logits, labels }, logits)(), [
+      Math.LN2,
+      -0.25,
+      0.25,
+      0,
+      0,
+      0,
+      0,
+    ]);
+  });
+
+  test.each([
+    [1.5, -0.5],
+    [0, Infinity],
+    [1, NaN],
+    [NaN, 1],
+  ])('soft labels of %f and %f are a fault, and add nothing', (...row) => {
+    const [logits, labels] = [floats([0, 0, 0, 0], [2, 2]), floats([1, 0, ...row], [2, 2])];
+    const outcome = results(softmaxCrossEntropy, { logits, labels, meanOver: 'all' }, logits);
+    expectFault(outcome, 'softmaxCrossEntropy: a label is out of range (element 1)', [
+      Math.LN2 / 2,
+      -0.25,
+      0.25,
+      0,
+      0,
+    ]);
+  });
+
   test.each([-1, 2])('an action of %i is a fault, and adds nothing', (action) => {
     const q = floats([1, 2], [1, 2]);
     const options = {

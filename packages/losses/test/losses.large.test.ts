@@ -34,32 +34,62 @@ describeDevices('large losses', (device) => {
   });
 
   test.runIf(device.kind === 'cuda').each([
-    ['time-major', [13, 27_000, 3]],
-    ['batch-major', [13_500, 13, 3]],
-  ])('%s smoothness of %j', (layout, shape) => {
+    ['time-major', [19, 4801, 3], false],
+    ['time-major', [19, 4801, 3], true],
+    ['time-major', [18_001, 5, 3], true],
+    ['batch-major', [7001, 13, 3], false],
+  ])('%s smoothness of %j, weighted: %s', (layout, shape, isWeighted) => {
     using cpu = openDevice('cpu');
     const values = seeded(1).floats(sizeOf(shape));
     const [found, expected] = [device, cpu].map((each) => {
       const [logits, lambda] = [each.from(values, shape), each.from(Float32Array.of(1, 2, 3))];
+      const sampleWeights = isWeighted
+        ? each.from(
+            seeded(2)
+              .floats(values.length / 3)
+              .map(Math.abs),
+            shape.slice(0, 2),
+          )
+        : undefined;
       const [gradient, raw, loss] = [shape, [3], [1]].map((axes) => each.tensor('f32', axes));
       for (const accumulate of [false, true])
-        smoothness({ logits, lambda, layout, gradient, raw, loss, accumulate });
+        smoothness({ logits, lambda, layout, gradient, raw, loss, accumulate, sampleWeights });
       return [gradient, raw, loss].map((tensor) => tensor.readSync());
     });
     for (const [index, results] of found.entries())
       expectClose(results, expected[index], { absolute: 1e-10 });
   });
 
-  test.runIf(device.kind === 'cuda').each([40, 300, 9001])(
+  test.runIf(device.kind === 'cuda').each([40, 100, 300, 9001])(
     'a softmax over %i classes, between other terms',
     (classes) => {
       expectAsOnCpu([2, 3, classes], {}, (problem) => [
         problem.huber(),
         problem.softmaxCrossEntropy(),
+        problem.softLabels(),
         problem.binaryCrossEntropy(),
       ]);
     },
   );
+
+  test.runIf(device.kind === 'cuda').each([
+    [30_001, 5],
+    [7001, 20],
+    [1101, 1000],
+    [29, 40_001],
+  ])('a softmax of %i rows of %i classes', (rows, classes) => {
+    const shape = [isEmulated ? Math.ceil(rows / 20) : rows, classes];
+    using cpu = openDevice('cpu');
+    const [values, indices] = [seeded(1).floats(sizeOf(shape)), seeded(2).integers(shape[0], classes + 1)];
+    const [found, expected] = [device, cpu].map((each) => {
+      const [logits, labels] = [each.from(values, shape), each.from(indices.map((index) => index - 1))];
+      const [gradient, loss] = [each.tensor('f32', shape), each.tensor('f32', [1])];
+      softmaxCrossEntropy({ logits, labels, gradient, loss });
+      return [gradient.readSync(), loss.readSync()];
+    });
+    for (const [index, results] of found.entries())
+      expectClose(results, expected[index], { absolute: 1e-11 });
+  });
 
   test('a large binary cross-entropy skips masked labels, and names the first bad one', () => {
     const size = 2 ** 16 + 3;

@@ -37,8 +37,12 @@ export function huber(predictions, { targets, delta, weights, meanOver }) {
 }
 
 export function softmaxCrossEntropy(logits, { labels, weights, meanOver }) {
-  const lossOf = (values, row) =>
-    labels[row] >= 0 ? weights[row] * (Math.log(sum(values.map(Math.exp))) - values[labels[row]]) : undefined;
+  const lossOf = (values, row) => {
+    const [label, logSum] = [labels[row], Math.log(sum(values.map(Math.exp)))];
+    if (!Array.isArray(label)) return label >= 0 ? weights[row] * (logSum - values[label]) : undefined;
+    if (Number.isNaN(label[0])) return undefined;
+    return weights[row] * sum(label.map((share, col) => share * (logSum - values[col])));
+  };
   return mean(logits.map(lossOf), meanOver);
 }
 

@@ -1,0 +1,118 @@
+// The method (see single_term.cuh) of an element-wise loss on any view. Each thread keeps to one column of a
+// band, and a scan says what it does there. A scan has:
+//   loss
+//   int64_t tasks(rows)                                  the rows of threads that the input has work for
+//   float run(samples, place, col, scale, faults)        this thread's part of the column's sum
+#pragma once
+
+#include "single_term.cuh"
+
+namespace wl::losses {
+
+inline constexpr int kColumnThreads = 512;
+
+// A block has `rows` rows of threads, and `row_blocks` blocks share a band.
+struct ColumnPlace {
+  Index row, rows, row_block, row_blocks;
+  bool is_active;
+
+  // This thread's share of some tasks, which the blocks take in turn.
+  WL_DEVICE RowRange share_of(Index tasks) const {
+    return {is_active ? row_block * rows + row : tasks, tasks, row_blocks * rows};
+  }
+};
+
+// The scan that evaluates each element by itself.
+template <class Loss, int items>
+struct EachElement {
+  Loss loss;
+
+  int64_t tasks(int64_t rows) const { return rows; }
+
+  WL_DEVICE float run(const Samples& samples, const ColumnPlace& place, Index col, float scale,
+                      const Faults& faults) const {
+    return run_column<items>(samples, loss, place.share_of(samples.input.rows), col, scale, faults);
+  }
+};
+
+template <class Scan>
+struct ByColumns {
+  static constexpr int kThreads = kColumnThreads, kResidentBlocks = 2;
+  static constexpr bool kHasMasks = !std::is_same_v<decltype(Scan::loss), Smoothness>;
+
+  Scan scan;
+  Divisor band_cols, band_blocks;
+  Index block_rows, row_blocks;
+  float* column_sums;  // [column, row block], if the loss wants column means
+
+  Grid arrange(const Stream& stream, const Matrix<const float>& input, int min_threads) {
+    const int64_t tasks = scan.tasks(input.rows), bands = ceil_div(input.cols, kThreads);
+    const int64_t wanted = grid_for<ByColumns>(stream, tasks * input.cols, min_threads).threads;
+    // Multiples of 8 keep the warps' stores in whole sectors of memory.
+    band_cols = Divisor::of(bands == 1 ? input.cols : ceil_div(input.cols, 8 * bands) * 8);
+    const int64_t most_rows = kThreads / band_cols.value;
+    block_rows = smaller(ceil_div(wanted, band_cols.value), most_rows >= 32 ? most_rows & ~7 : most_rows);
+    const int threads = ceil_div(block_rows * band_cols.value, kWarp) * kWarp;
+    const int64_t max_blocks = stream.processors() * smaller(kResidentBlocks * kThreads / threads, 4);
+    band_blocks = Divisor::of(smaller(bands, max_blocks));
+    row_blocks = std::clamp<int64_t>(ceil_div(tasks, block_rows), 1, max_blocks / band_blocks.value);
+    if (scan.loss.column_means()) column_sums = stream.scratch<float>(input.cols * row_blocks);
+    return {.blocks = row_blocks * band_blocks.value, .threads = threads};
+  }
+
+  template <class Start>
+  WL_DEVICE float run(const Samples& samples, const Start& start, const Faults& faults) const {
+    const Index cols = samples.input.cols, own_col = band_cols.remainder(threadIdx.x);
+    ColumnPlace place{band_cols.divide(threadIdx.x), block_rows, band_blocks.divide(blockIdx.x), row_blocks};
+    Index first_col = band_blocks.remainder(blockIdx.x) * band_cols.value;
+    const float scale = start();
+    float sum = 0;
+    WL_NO_UNROLL
+    for (; first_col < cols; first_col += band_blocks.value * band_cols.value) {
+      const Index col = smaller(first_col + own_col, cols - 1);
+      place.is_active = place.row < block_rows && first_col + own_col < cols;
+      const float weight = scan.loss.column_weight(col);
+      const float column_sum = scan.run(samples, place, col, scale * weight, faults);
+      sum += weight * column_sum;
+      if (!scan.loss.column_means()) continue;
+      sum_columns<kThreads>(column_sum, block_rows, band_cols.value, cols - first_col,
+                            [&](Index at, float total) {
+                              column_sums[(first_col + at) * row_blocks + place.row_block] = total;
+                            });
+    }
+    return sum;
+  }
+};
+
+// Adds up the sums that the blocks of ByColumns left, with a warp for each column.
+struct ColumnMeans {
+  static constexpr int kThreads = 256;
+
+  const float* sums;
+  float* means;
+  Index cols, row_blocks;
+  float inverse_count;
+
+  WL_DEVICE static void kernel(const ColumnMeans& self) {
+    const Index col = blockIdx.x * (kThreads / kWarp) + warp_index();
+    if (col >= self.cols) return;
+    constexpr int kLoads = 9;
+    float sum = 0;
+    WL_NO_UNROLL
+    for (Index first = lane_index(); first < self.row_blocks; first += kLoads * kWarp) {
+      WL_UNROLL
+      for (Index load = 0; load < kLoads; ++load) {
+        const Index block = first + load * kWarp;
+        sum += block < self.row_blocks ? self.sums[col * self.row_blocks + block] : 0;
+      }
+    }
+    sum = warp_reduce(sum);
+    if (lane_index() == 0) self.means[col] = sum * self.inverse_count;
+  }
+
+  void run(const Stream& stream) const {
+    launch<kernel, kThreads>(stream, {ceil_div(cols, kThreads / kWarp)}, *this);
+  }
+};
+
+}  // namespace wl::losses

@@ -1,0 +1,158 @@
+// The losses that take a row at a time, on a GPU. A group of 2^group_bits threads shares a row. Each run()
+// takes the rows of a block's first group, and returns this thread's part of the loss's sum. Groups past the
+// end repeat the last row, because every thread must take part in a reduction.
+#pragma once
+
+#include <bit>
+#include <cfloat>
+
+#include "columns.cuh"
+#include "losses.h"
+
+namespace wl::losses {
+
+// The smallest group, up to a limit, in which each thread has at most `items` columns.
+inline int group_bits_for(int64_t cols, int items, int max_threads) {
+  return std::bit_width<uint64_t>(smaller<int64_t>(ceil_div(cols, items), max_threads) - 1);
+}
+
+struct DoubleDqnRows {
+  DoubleDqn loss;
+  int group_bits;
+
+  WL_DEVICE float run(const Samples& samples, const RowRange& rows, float scale, const Faults& faults) const {
+    const Index lanes = 1 << group_bits, lane = threadIdx.x & (lanes - 1);
+    const auto best_of_group = [&](DoubleDqn::Choice own) {
+      return lanes_reduce(own, lanes, DoubleDqn::Better{});
+    };
+    float sum = 0;
+    WL_NO_UNROLL
+    for (Index first = rows.first; first < rows.end; first += rows.step) {
+      const Index wanted = first + (threadIdx.x >> group_bits), row = smaller(wanted, rows.end - 1);
+      sum += loss.run_row(samples, row, {lane, lanes, wanted == row}, best_of_group, scale, faults);
+    }
+    return sum;
+  }
+};
+
+// A group takes its row in chunks of `items` logits per thread. The first pass keeps a running maximum and
+// sum (Milakov and Gimelshein, 2018). The second goes backward, so it finds the last chunk in registers and
+// the ones before it in the cache.
+template <int items, bool is_soft = false>
+struct SoftmaxRows {
+  // A wide group is one or more whole warps, each of which takes neighbouring logits, at constant offsets.
+  static constexpr bool kIsWide = items > 8;
+
+  SoftmaxCrossEntropy loss;
+  int group_bits;
+
+  static SoftmaxRows of(const SoftmaxCrossEntropy& loss, int64_t classes, int max_threads = kWarp) {
+    return {loss, larger(group_bits_for(classes, items, kIsWide ? max_threads : kWarp), kIsWide ? 5 : 0)};
+  }
+
+  // Gives every thread of a group the group's totals.
+  WL_DEVICE void combine(Softmax& softmax, float& label_sum) const {
+    const auto across = [&](int lanes) {
+      softmax = softmax.rebased(lanes_reduce(softmax.largest, lanes, Max{}));
+      softmax.sum = lanes_reduce(softmax.sum, lanes);
+      if (is_soft) label_sum = lanes_reduce(label_sum, lanes);
+    };
+    across(kIsWide ? kWarp : 1 << group_bits);
+    if constexpr (kIsWide) {
+      const int warps = (1 << group_bits) / kWarp,
+                other = (warp_index() & -warps) + (lane_index() & (warps - 1));
+      if (warps == 1) return;
+      __shared__ Softmax softmaxes[kWarp];
+      __shared__ float label_sums[kWarp];
+      if (lane_index() == 0) softmaxes[warp_index()] = softmax;
+      if (is_soft && lane_index() == 0) label_sums[warp_index()] = label_sum;
+      __syncthreads();
+      softmax = softmaxes[other];
+      if (is_soft) label_sum = label_sums[other];
+      __syncthreads();
+      across(warps);
+    }
+  }
+
+  WL_DEVICE float run(const Samples& samples, const RowRange& rows, float scale, const Faults& faults) const {
+    const Index classes = samples.input.cols, member = threadIdx.x & ((1 << group_bits) - 1);
+    const Index own_col = kIsWide ? member / kWarp * (kWarp * items) + member % kWarp : member;
+    const Index chunk = items << group_bits, last_chunk = (classes - 1) & -chunk;
+    const int spacing = kIsWide ? kWarp : 1 << group_bits;
+    float sum = 0;
+    Index bad_row = rows.end;
+    WL_NO_UNROLL
+    for (Index first = rows.first; first < rows.end; first += rows.step) {
+      const Index wanted = first + (threadIdx.x >> group_bits), row = smaller(wanted, rows.end - 1);
+      const float *row_logits = row_of(samples.input, row), weight = samples.weight_of(row);
+      const int32_t label = is_soft ? loss.soft_label_of(row) : loss.label_of(row);
+      float logits[items], labels[items];
+      const auto load_chunk = [&](Index start) {
+        const auto load = [&](const float* from, float padding, float(&values)[items]) {
+          const int left = classes - (start + own_col);
+          from += start + own_col;
+          WL_UNROLL
+          for (int item = 0; item < items; ++item)
+            values[item] = item * spacing < left ? from[item * spacing] : padding;
+        };
+        load(row_logits, -kInfinity, logits);
+        if (is_soft) load(row_of(loss.soft_labels, row), label == loss.kMasked ? kNaN : 0, labels);
+      };
+
+      // A finite start keeps a thread whose logits are all -Infinity from making a NaN.
+      Softmax softmax{-FLT_MAX, 0};
+      float label_sum = is_soft ? 0 : 1;
+      WL_NO_UNROLL
+      for (Index start = 0; start < classes; start += chunk) {
+        load_chunk(start);
+        float largest = softmax.largest;
+        WL_UNROLL
+        for (const float logit : logits) largest = fmaxf(largest, logit);
+        softmax = softmax.rebased(largest);
+        WL_UNROLL
+        for (int item = 0; item < items; ++item) {
+          softmax.sum += softmax.power(logits[item]);
+          if (is_soft) label_sum += loss.checked(labels[item], label == loss.kMasked);
+        }
+      }
+      const bool is_class = static_cast<Index>(label) < classes;
+      const float logit_of_label = is_soft ? 0 : row_logits[is_class ? label : 0];
+      combine(softmax, label_sum);
+
+      const bool is_own = wanted == row, counts = is_class && is_finite(label_sum);
+      if (!is_finite(label_sum) || (!is_class && label != loss.kMasked)) bad_row = smaller(bad_row, row);
+      const float log_sum = logf(softmax.sum), row_scale = scale * weight;
+      const float to_probability = quotient(label_sum, softmax.sum);
+      float row_loss = !is_soft && member == 0 ? softmax.loss(log_sum, logit_of_label) : 0;
+      WL_NO_UNROLL
+      for (Index start = last_chunk; is_soft || samples.gradient; start -= chunk) {
+        const int left = is_own && samples.gradient ? classes - (start + own_col) : 0;
+        float* gradients = row_of(samples.gradient, row) + (start + own_col);
+        WL_UNROLL
+        for (int item = 0; item < items; ++item) {
+          if (is_soft) row_loss += softmax.loss(log_sum, logits[item], labels[item]);
+          const float share =
+              is_soft ? labels[item] : item * spacing == static_cast<int>(label - (start + own_col));
+          logits[item] = counts ? row_scale * (softmax.power(logits[item]) * to_probability - share) : 0;
+        }
+        if (samples.accumulate) {
+          WL_UNROLL
+          for (int item = 0; item < items; ++item)
+            logits[item] += item * spacing < left ? gradients[item * spacing] : 0;
+        }
+        WL_UNROLL
+        for (int item = 0; item < items; ++item) {
+          if (item * spacing < left) gradients[item * spacing] = logits[item];
+        }
+        if (start == 0) break;
+        load_chunk(start - chunk);
+      }
+      sum += is_own && counts ? weight * row_loss : 0;
+      __syncwarp();
+    }
+    if (bad_row < rows.end) faults.raise(Fault::label_out_of_range, bad_row);
+    return sum;
+  }
+};
+
+}  // namespace wl::losses

@@ -1,0 +1,223 @@
+// The kernel of a term that has a launch of its own. A method says how the threads divide the term. It has:
+//   kThreads, kResidentBlocks                its launch bounds
+//   kHasMasks                                whether its loss can have labels to count
+//   Grid arrange(stream, input, threads)     on the host, with at least this many threads per block
+//   float run(samples, start, faults)        this thread's part of the sum
+// run() works out the thread's place and then calls start(), which waits for the previous kernel and returns
+// the factor of the gradient.
+#pragma once
+
+#include <warpline/grid_reduce.cuh>
+
+#include "rows.cuh"
+
+namespace wl::losses {
+
+// The labels that are not masked. Each block counts a few labels itself. More are counted by an earlier
+// kernel.
+struct LabelCounter {
+  static constexpr int kThreads = 1024, kLoads = 8, kMaxBlocks = 5 * kWarp;
+
+  LabelBits labels;
+  Index rows;
+  Divisor cols;
+  uint32_t* block_counts;
+  int blocks;
+
+  // The labels first, first + step and so on.
+  WL_DEVICE uint32_t count_in_block(Index first, Index step) const {
+    const Index step_rows = cols.divide(step), step_cols = cols.remainder(step);
+    Index row = cols.divide(first), col = cols.remainder(first);
+    uint32_t count = 0;
+    WL_NO_UNROLL
+    while (row < rows) {
+      uint32_t bits[kLoads];
+      WL_UNROLL
+      for (uint32_t& each : bits) {
+        each = row < rows ? labels.at(row, col) : LabelBits::kMasked;
+        row += step_rows, col += step_cols;
+        if (col >= cols.value) ++row, col -= cols.value;
+      }
+      WL_UNROLL
+      for (const uint32_t each : bits) count += labels.is_label(each);
+    }
+    __shared__ uint32_t of_warp[kWarp];
+    count = warp_reduce(count);
+    if (blockDim.x == kWarp) return count;
+    if (lane_index() == 0) of_warp[warp_index()] = count;
+    __syncthreads();
+    return warp_reduce(lane_index() * kWarp < static_cast<int>(blockDim.x) ? of_warp[lane_index()] : 0);
+  }
+
+  WL_DEVICE static void kernel(const LabelCounter& counter) {
+    const uint32_t count =
+        counter.count_in_block(blockIdx.x * blockDim.x + threadIdx.x, gridDim.x * blockDim.x);
+    if (threadIdx.x == 0) counter.block_counts[blockIdx.x] = count;
+  }
+
+  void count_ahead(const Stream& stream) {
+    blocks = std::min<int64_t>(
+        {ceil_div(int64_t{rows} * cols.value, 2 * kThreads), stream.processors(), kMaxBlocks});
+    block_counts = stream.scratch<uint32_t>(blocks);
+    launch<kernel, kThreads>(stream, {blocks}, *this);
+  }
+
+  WL_DEVICE int64_t total() const {
+    if (blocks == 0) return count_in_block(threadIdx.x, blockDim.x);
+    int64_t count = 0;
+    WL_UNROLL
+    for (int first = 0; first < kMaxBlocks; first += kWarp) {
+      count += first + lane_index() < blocks ? block_counts[first + lane_index()] : 0;
+    }
+    return warp_reduce(count);
+  }
+};
+
+struct SingleTerm {
+  Samples samples;
+  LabelCounter labels;
+  Faults faults;
+  float* total;
+  bool adds_to_total;
+};
+
+template <class Method>
+WL_DEVICE void single_term_kernel(const PreviousKernel& previous, const GridReduce<float>& grid,
+                                  const SingleTerm& term, const Method& method) {
+  const Samples& samples = term.samples;
+  float scale = inverse_of_count(samples.count);
+  const bool wants_loss = samples.loss || term.total;
+  uint32_t ticket = 0;
+  const auto start = [&] {
+    if (wants_loss) {
+      ticket = grid.start(previous);
+    } else {
+      previous.wait();
+    }
+    const float weight = samples.weight.value();
+    if (Method::kHasMasks && samples.counts_labels) scale = inverse_of_count(term.labels.total());
+    return scale *= weight;
+  };
+  float sum = method.run(samples, start, term.faults);
+  if (!wants_loss || !grid.finish(sum, ticket)) return;
+  const float loss = __fmul_rn(sum, scale);
+  if (samples.loss) samples.loss[0] = loss;
+  if (term.total) *term.total = (term.adds_to_total ? *term.total : 0) + loss;
+}
+
+// Returns the method as it was arranged.
+template <class Method>
+Method launch_single_term(const Stream& stream, SingleTerm term, Method method) {
+  const int64_t labels = term.samples.counts_labels ? int64_t{term.labels.rows} * term.labels.cols.value : 0;
+  const bool counts_ahead = labels > tune("LC", 2) * LabelCounter::kLoads * Method::kThreads;
+  if (counts_ahead) term.labels.count_ahead(stream);
+  const int64_t counting_warps = counts_ahead ? 0 : ceil_div(labels, LabelCounter::kLoads * kWarp);
+  const Grid grid = method.arrange(stream, term.samples.input,
+                                   std::clamp<int>(counting_warps * kWarp, kWarp, Method::kThreads));
+  launch_reduction<single_term_kernel<Method>, float, Method::kThreads, Method::kResidentBlocks>(
+      stream, grid, term, method);
+  return method;
+}
+
+template <class Method>
+Grid grid_for(const Stream& stream, int64_t tasks, int min_threads) {
+  Grid grid = reduction_grid(stream, tasks, Method::kThreads, Method::kResidentBlocks);
+  if (grid.threads >= min_threads) return grid;
+  return {.blocks = larger<int64_t>(ceil_div(tasks, min_threads), 1), .threads = min_threads};
+}
+
+// The method of a loss from rows.cuh.
+template <class Rows, int threads = 512>
+struct ByRows {
+  static constexpr int kThreads = threads, kResidentBlocks = 1024 / threads;
+  static constexpr bool kHasMasks = !std::is_same_v<Rows, DoubleDqnRows>;
+
+  Rows rows;
+
+  Grid arrange(const Stream& stream, const Matrix<const float>& input, int min_threads) const {
+    const int group = 1 << rows.group_bits;
+    const Grid wanted = grid_for<ByRows>(stream, input.rows * group, min_threads);
+    const int groups = ceil_div(wanted.threads, group);
+    const int64_t blocks =
+        std::clamp<int64_t>(ceil_div(input.rows, groups), 1, stream.processors() * kResidentBlocks);
+    return {.blocks = blocks, .threads = groups * group};
+  }
+
+  template <class Start>
+  WL_DEVICE float run(const Samples& samples, const Start& start, const Faults& faults) const {
+    const Index groups = blockDim.x >> rows.group_bits;
+    const RowRange range{blockIdx.x * groups, static_cast<Index>(samples.input.rows), gridDim.x * groups};
+    return rows.run(samples, range, start(), faults);
+  }
+};
+
+// The method of an element-wise loss whose tensors are contiguous and aligned, with no weights by sample or
+// column. It uses 16-byte accesses.
+template <class Loss>
+struct ByVectors {
+  static constexpr int kThreads = 512, kResidentBlocks = 2, kWidth = 4, kVectors = 2;
+  static constexpr bool kHasMasks = true;
+
+  struct alignas(kWidth * sizeof(float)) Vector {
+    float values[kWidth];
+  };
+
+  Loss loss;
+  Index size;
+
+  Grid arrange(const Stream& stream, const Matrix<const float>&, int min_threads) const {
+    return grid_for<ByVectors>(stream, size / kWidth, min_threads);
+  }
+
+  template <class Start>
+  WL_DEVICE float run(const Samples& samples, const Start& start, const Faults& faults) const {
+    const Index vectors = size / kWidth, thread = blockIdx.x * blockDim.x + threadIdx.x,
+                step = gridDim.x * blockDim.x;
+    const auto* inputs = reinterpret_cast<const Vector*>(samples.input.data);
+    const auto* labels = reinterpret_cast<const Vector*>(loss.flat_labels());
+    auto* gradients = reinterpret_cast<Vector*>(samples.gradient.data);
+    const bool accumulates = samples.gradient && samples.accumulate;
+    const float scale = start();
+    float sum = 0;
+    Index bad_index = size;
+    const auto run_element = [&](Index index, float input, float label, float& gradient) {
+      const auto given = loss.flat_inputs(input, label);
+      const LossAndGradient result = loss.evaluate(given);
+      sum += result.loss;
+      gradient += scale * result.derivative;
+      if (loss.has_bad_label(given)) bad_index = smaller(bad_index, index);
+    };
+    WL_NO_UNROLL
+    for (Index first = thread; first < vectors; first += kVectors * step) {
+      Vector input[kVectors], label[kVectors], gradient[kVectors] = {};
+      WL_UNROLL
+      for (int item = 0; item < kVectors; ++item) {
+        const Index index = first + item * step;
+        if (index >= vectors) break;
+        input[item] = inputs[index];
+        label[item] = labels[index];
+        if (accumulates) gradient[item] = gradients[index];
+      }
+      WL_UNROLL
+      for (int item = 0; item < kVectors; ++item) {
+        const Index index = first + item * step;
+        if (index >= vectors) break;
+        WL_UNROLL
+        for (int at = 0; at < kWidth; ++at) {
+          run_element(index * kWidth + at, input[item].values[at], label[item].values[at],
+                      gradient[item].values[at]);
+        }
+        if (samples.gradient) gradients[index] = gradient[item];
+      }
+    }
+    if (const Index last = vectors * kWidth + thread; last < size) {
+      float gradient = accumulates ? samples.gradient.data[last] : 0;
+      run_element(last, samples.input.data[last], loss.flat_labels()[last], gradient);
+      if (samples.gradient) samples.gradient.data[last] = gradient;
+    }
+    if (bad_index < size) faults.raise(Loss::kBadLabelFault, bad_index);
+    return sum;
+  }
+};
+
+}  // namespace wl::losses

@@ -33,7 +33,7 @@ struct BinaryCrossEntropy : ElementWise {
   void prepare() { positive_weight_index = Broadcast::of(positive_weight_repeat, positive_weights.rows); }
 
   LabelBits label_bits() const { return LabelBits::of(labels.data, labels.stride, labels.cols); }
-  WL_HD bool has_bad_label(const Inputs& inputs) const { return inputs.label < 0 || inputs.label > 1; }
+  WL_HD bool has_bad_label(const Inputs& inputs) const { return (inputs.label < 0) | (inputs.label > 1); }
 
   WL_HD Row row(const Samples& samples, Index index) const {
     const float* positives =
@@ -41,11 +41,12 @@ struct BinaryCrossEntropy : ElementWise {
     return {row_of(samples.input, index), row_of(labels, index), positives, samples.weight_of(index)};
   }
 
-  WL_HD Inputs load(const Row& row, Index col) const {
+  WL_HD Inputs load(const Row& row, size_t col) const {
     return {row.logits[col], row.labels[col], row.positive_weights ? row.positive_weights[col] : 1.f,
             row.weight};
   }
 
+  bool is_flat() const { return labels.contiguous() && !positive_weights; }
   WL_HD const float* flat_labels() const { return labels.data; }
   WL_HD static Inputs flat_inputs(float logit, float label) { return {logit, label, 1, 1}; }
 

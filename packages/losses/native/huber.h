@@ -42,10 +42,11 @@ struct Huber : ElementWise {
     return {row_of(samples.input, index), row_of(targets, index), samples.weight_of(index)};
   }
 
-  WL_HD Inputs load(const Row& row, Index col) const {
+  WL_HD Inputs load(const Row& row, size_t col) const {
     return {row.predictions[col], row.targets[col], row.weight};
   }
 
+  bool is_flat() const { return targets.contiguous(); }
   WL_HD const float* flat_labels() const { return targets.data; }
   WL_HD static Inputs flat_inputs(float prediction, float target) { return {prediction, target, 1}; }
 

@@ -29,16 +29,87 @@ void for_each_row(int64_t begin, int64_t end, int64_t cols, const Visitor& visit
   }
 }
 
+// Folds term(0) to term(count - 1) in independent lanes, which the compiler keeps in vector registers.
+template <class T, class Term, class Combine>
+T fold_lanes(int64_t count, T identity, const Term& term, const Combine& combine) {
+  constexpr int kLanes = 16;
+  T total = identity;
+  int64_t first = 0;
+  if (count >= kLanes) {
+    T lanes[kLanes];
+    std::fill_n(lanes, kLanes, identity);
+    for (; first + kLanes <= count; first += kLanes) {
+#pragma GCC unroll 1
+      for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = combine(lanes[lane], T{term(first + lane)});
+    }
+    for (int half = kLanes / 2; half > 0; half /= 2) {
+      for (int lane = 0; lane < half; ++lane) lanes[lane] = combine(lanes[lane], lanes[lane + half]);
+    }
+    total = lanes[0];
+  }
+  for (; first < count; ++first) total = combine(total, T{term(first)});
+  return total;
+}
+
+template <class Term>
+float sum_of(int64_t count, const Term& term) {
+  return fold_lanes(count, 0.0, term, std::plus{});
+}
+
+void store_gradients(const Samples& samples, int64_t row, int64_t first_col, int64_t count, float scale,
+                     const float* derivatives) {
+  if (!samples.gradient) return;
+  float* gradient = samples.gradient.row(row) + first_col;
+  if (samples.accumulate) {
+    for (int64_t at = 0; at < count; ++at) gradient[at] += scale * derivatives[at];
+  } else {
+    for (int64_t at = 0; at < count; ++at) gradient[at] = 0 + scale * derivatives[at];  // never -0
+  }
+}
+
+WL_VECTORIZED int64_t count_range(const LabelBits labels, int64_t begin, int64_t end) {
+  int count = 0;
+  const bool is_contiguous = labels.stride == labels.cols;
+  for_each_row(begin, end, is_contiguous ? end : labels.cols,
+               [&](int64_t row, int64_t first_col, int64_t end_col) {
+                 const uint32_t* bits = labels.data + row * labels.stride;
+                 for (int64_t col = first_col; col < end_col; ++col) count += labels.is_label(bits[col]);
+               });
+  return count;
+}
+
 int64_t count_labels(const Stream& stream, const LabelBits& labels, int64_t rows) {
   std::atomic<int64_t> total = 0;
-  stream.on_ranges(rows * labels.cols, 8 * kElementsPerRange, [&](int64_t begin, int64_t end) {
-    int64_t count = 0;
-    for_each_row(begin, end, labels.cols, [&](int64_t row, int64_t first_col, int64_t end_col) {
-      for (int64_t col = first_col; col < end_col; ++col) count += labels.has_label(row, col);
-    });
-    total += count;
-  });
+  stream.on_ranges(rows * labels.cols, 8 * kElementsPerRange,
+                   [&](int64_t begin, int64_t end) { total += count_range(labels, begin, end); });
   return total;
+}
+
+// For a loss with labels, on long rows. Tensors without strides or weights are one row of `cols` elements.
+template <IsElementWise Loss>
+WL_VECTORIZED double run_rows(const Samples samples, const Loss loss, const Range range, int64_t cols) {
+  double sum = 0;
+  for_each_row(range.begin, range.end, cols, [&](int64_t index, int64_t first_col, int64_t end_col) {
+    const auto row = loss.row(samples, index);
+    for (int64_t first = first_col; first < end_col; first += kChunk) {
+      const int count = smaller<int64_t>(kChunk, end_col - first);
+      float losses[kChunk], derivatives[kChunk];
+      int bad_labels = 0;
+      for (int at = 0; at < count; ++at) {
+        const auto inputs = loss.load(row, first + at);
+        const LossAndGradient result = loss.evaluate(inputs);
+        losses[at] = result.loss, derivatives[at] = result.derivative;
+        bad_labels += loss.has_bad_label(inputs);
+      }
+      sum += sum_of(count, [&](int64_t at) { return losses[at]; });
+      store_gradients(samples, index, first, count, range.scale, derivatives);
+      for (int at = 0; bad_labels > 0 && at < count; ++at) {
+        if (loss.has_bad_label(loss.load(row, first + at)))
+          range.faults.raise(Loss::kBadLabelFault, index * cols + first + at);
+      }
+    }
+  });
+  return sum;
 }
 
 // Rows are often a few columns of a wider tensor, so a chunk of elements is packed before the arithmetic.
@@ -81,13 +152,19 @@ WL_VECTORIZED double run_packed(const Samples samples, const Loss loss, const Ra
 WL_VECTORIZED double run_flat(const Samples samples, const Smoothness loss, const Range range) {
   const int64_t cols = samples.input.cols, chunk = kChunk / cols * cols;
   const int64_t step = loss.step_rows * cols, sequence = loss.sequence_rows * cols;
+  // A chunk ends where a sequence's first or last step does. Short sequences are joined, and masked instead.
+  const bool is_short = sequence < 8 * kChunk;
+  const int64_t period = is_short ? samples.input.size() : sequence;
+  const Divisor short_sequence = Divisor::of(is_short ? sequence : 1);
+  const uint32_t edge = is_short ? step : 0;
   float scales[kChunk], discarded[kChunk];
   double sums[kChunk] = {};
   for (int at = 0; at < chunk; ++at) scales[at] = range.scale * loss.column_weight(at % cols);
   for (int64_t begin = range.begin, count = 0; begin < range.end; begin += count) {
-    const int64_t within = begin % sequence;
-    const bool is_first = within < step, is_last = within >= sequence - step;
-    const int64_t same_kind = (is_first ? step : is_last ? sequence : sequence - step) - within;
+    const int64_t within = begin % period;
+    const uint32_t phase = begin % short_sequence.value;
+    const bool is_first = within < step, is_last = within >= period - step;
+    const int64_t same_kind = (is_first ? step : is_last ? period : period - step) - within;
     count = std::min({chunk, same_kind, range.end - begin});
     const float* here = samples.input.data + begin;
     const float *before = is_first ? here : here - step, *after = is_last ? here : here + step;
@@ -95,7 +172,10 @@ WL_VECTORIZED double run_flat(const Samples samples, const Smoothness loss, cons
     if (!samples.gradient || !samples.accumulate) std::fill_n(gradient, count, 0.f);
 #pragma GCC ivdep
     for (int at = 0; at < count; ++at) {
-      const LossAndGradient result = loss.evaluate({before[at], here[at], after[at], 1, 1});
+      const uint32_t place = short_sequence.remainder(phase + at);
+      const float earlier = before[at], own = here[at], later = after[at];
+      const LossAndGradient result = loss.evaluate(
+          {place >= edge ? earlier : own, own, place + edge < short_sequence.value ? later : own, 1, 1});
       sums[at] += result.loss;
       gradient[at] += scales[at] * result.derivative;
     }
@@ -112,35 +192,11 @@ template <IsElementWise Loss>
 double run_range(const Samples& samples, const Loss& loss, const Range& range) {
   if constexpr (std::is_same_v<Loss, Smoothness>) {
     if (samples.is_flat() && samples.input.cols <= kChunk) return run_flat(samples, loss, range);
+  } else {
+    if (samples.is_flat() && loss.is_flat()) return run_rows(samples, loss, range, samples.input.size());
+    if (samples.input.cols >= 16) return run_rows(samples, loss, range, samples.input.cols);
   }
   return run_packed(samples, loss, range);
-}
-
-// Folds term(0) to term(count - 1) in independent lanes, which the compiler keeps in vector registers.
-template <class T, class Term, class Combine>
-T fold_lanes(int64_t count, T identity, const Term& term, const Combine& combine) {
-  constexpr int kLanes = 16;
-  T total = identity;
-  int64_t first = 0;
-  if (count >= kLanes) {
-    T lanes[kLanes];
-    std::fill_n(lanes, kLanes, identity);
-    for (; first + kLanes <= count; first += kLanes) {
-#pragma GCC unroll 1
-      for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = combine(lanes[lane], T{term(first + lane)});
-    }
-    for (int half = kLanes / 2; half > 0; half /= 2) {
-      for (int lane = 0; lane < half; ++lane) lanes[lane] = combine(lanes[lane], lanes[lane + half]);
-    }
-    total = lanes[0];
-  }
-  for (; first < count; ++first) total = combine(total, T{term(first)});
-  return total;
-}
-
-template <class Term>
-float sum_of(int64_t count, const Term& term) {
-  return fold_lanes(count, 0.0, term, std::plus{});
 }
 
 // Stores a row's gradient, given its powers, which are overwritten. Returns its weighted loss.
@@ -168,11 +224,7 @@ float finish_softmax_row(const Samples& samples, const SoftmaxCrossEntropy& loss
   } else {
     std::fill_n(powers, classes, 0.f);
   }
-  if (samples.gradient) {
-    float* gradient = samples.gradient.row(row);
-    for (int64_t col = 0; col < classes; ++col)
-      gradient[col] = (samples.accumulate ? gradient[col] : 0) + scale * powers[col];
-  }
+  store_gradients(samples, row, 0, classes, scale, powers);
   return row_loss;
 }
 

@@ -30,24 +30,22 @@ struct SingleLaunch {
   bool is_small() const { return term.samples.input.size() <= stream.processors() * 1024; }
 
   template <class Loss>
-  void run_element_wise(const Loss& loss, const Matrix<const float>& labels, bool has_column_weights) const {
+  void run_element_wise(const Loss& loss) const {
     const Samples& samples = term.samples;
     const int64_t size = samples.input.size();
-    const bool has_vectors = samples.is_flat() && labels.contiguous() && is_aligned(samples.input.data, 16) &&
-                             is_aligned(samples.gradient.data, 16) && is_aligned(labels.data, 16);
+    const bool has_vectors = samples.is_flat() && loss.is_flat() && is_aligned(samples.input.data, 16) &&
+                             is_aligned(samples.gradient.data, 16) && is_aligned(loss.flat_labels(), 16);
     // Elements left over would cost a small term a second trip to memory.
-    if (has_vectors && !has_column_weights && size < kIndexLimit &&
-        (size % 4 == 0 || size > tune("LV", 8192)) && size > tune("LW", 512)) {
+    if (has_vectors && size < kIndexLimit && (size % 4 == 0 || size > tune("LV", 8192)) &&
+        size > tune("LW", 512)) {
       return run(ByVectors<Loss>{loss, static_cast<Index>(size)});
     }
     is_small() ? run_columns(EachElement<Loss, 1>{loss}) : run_columns(EachElement<Loss, 4>{loss});
   }
 
-  void operator()(const Huber& loss) const { run_element_wise(loss, loss.targets, false); }
+  void operator()(const Huber& loss) const { run_element_wise(loss); }
 
-  void operator()(const BinaryCrossEntropy& loss) const {
-    run_element_wise(loss, loss.labels, loss.positive_weights.present);
-  }
+  void operator()(const BinaryCrossEntropy& loss) const { run_element_wise(loss); }
 
   void operator()(const Smoothness& loss) const {
     const Samples& samples = term.samples;

@@ -1,12 +1,18 @@
 import { type Device, fill, type Tensor } from '@warpline/cuda-core';
 import {
+  type Activation,
   AdamW,
   argmax,
   countDead,
   countNonFinite,
+  dropout,
   EpsilonGreedy,
-  type Network,
+  type Layer,
+  layerNorm,
+  Network,
   type Pass,
+  type Precision,
+  perMember,
   TargetUpdate,
 } from '@warpline/nn';
 import { expectClose, expectSame } from '@warpline/testing/bench';
@@ -14,39 +20,47 @@ import {
   build,
   expectMatchesReference,
   expectNear,
+  layersOf,
   referenceFor,
   writeOutputGrad,
 } from '../../packages/nn/test/support/networks.ts';
 import type { Spec } from '../../packages/nn/test/support/reference.ts';
 import { sampleRows } from '../../packages/topk/bench/check.ts';
-import { type Case, type Draws, type Operation, operation } from './operation.ts';
-import { checked, expectRows, matrix, rowOf, total, uniform } from './tensors.ts';
+import { type Case, type Draws, type Layout, type Operation, operation } from './operation.ts';
+import { checked, expectRows, matrix, rowOf, total, uniform, valuesOf } from './tensors.ts';
 
 interface Mlp {
   readonly widths: number[];
   readonly batch: number;
-  readonly activation: 'relu' | 'tanh';
+  readonly activation: Activation;
+  readonly precision?: Precision;
 }
 
-function drawMlp(draws: Draws): Mlp {
-  const hidden = draws.size(32, Math.min(1024, Math.sqrt(draws.maxElements)));
+function drawMlp(draws: Draws, members = 1): Mlp {
+  const hidden = draws.size(32, Math.min(1024, Math.sqrt(draws.maxElements / members)));
   const widths = [draws.size(4, 512), ...Array(draws.choice([1, 2, 2, 3])).fill(hidden), draws.size(1, 128)];
   return {
     widths,
-    batch: draws.rows(hidden, 32, 32_768),
-    activation: draws.choice(['relu', 'relu', 'tanh']),
+    batch: draws.rows(Math.max(...widths) * members, 32, 32_768),
+    activation: draws.choice(['relu', 'relu', 'relu', 'tanh', 'tanh', draws.choice(['gelu', 'silu'])]),
+    precision: draws.choice(['tf32', 'tf32', 'bf16']),
   };
 }
 
 function buildMlp(
   device: Device,
-  { widths, batch, activation }: Mlp,
+  { widths, batch, activation, precision }: Mlp,
+  members?: number,
 ): { net: Network; specs: Spec[]; input: Tensor<'f32'> } {
   const specs = widths
     .slice(1)
     .map((dense, layer) => ({ dense, activation: layer < widths.length - 2 ? activation : undefined }));
-  const { net } = build(device, specs, [1, widths[0]]);
-  return { net, specs, input: uniform(device.tensor('f32', [batch, widths[0]]), -1, 1) };
+  const net = new Network(device, layersOf(specs), { inputs: widths[0], members, precision, seed: 3 });
+  return {
+    net,
+    specs,
+    input: uniform(device.tensor('f32', [...(members ? [members] : []), batch, widths[0]]), -1, 1),
+  };
 }
 
 function someRowsOf(tensor: Tensor<'f32'>): Tensor<'f32'> {
@@ -57,18 +71,43 @@ function someRowsOf(tensor: Tensor<'f32'>): Tensor<'f32'> {
   ]);
 }
 
-// A float64 reference is too slow for a whole batch, so only some rows have a gradient during the check.
-function checkTraining(net: Network, specs: Spec[], pass: Pass): void {
-  const some = net.bind(someRowsOf(pass.input));
+type Operands = Pick<Pass, 'input' | 'output' | 'outputGrad'>;
+
+// A float64 reference is too slow for a whole batch, so only some rows have a gradient during the check. Returns a
+// pass over those rows, with the output that `run` gave them.
+function runOnSomeRows(net: Network, specs: Spec[], operands: Operands, run: () => void): Pass {
+  const some = net.bind(someRowsOf(operands.input));
   writeOutputGrad(net, specs, some);
-  for (const [index, row] of sampleRows(pass.input.shape[0]).entries()) {
-    pass.outputGrad.rows(row, row + 1).write(some.outputGrad.rows(index, index + 1).readSync());
+  for (const [index, row] of sampleRows(operands.input.shape[0]).entries()) {
+    operands.outputGrad.rows(row, row + 1).write(some.outputGrad.rows(index, index + 1).readSync());
   }
+  run();
+  some.output.write(someRowsOf(operands.output).readSync());
+  uniform(operands.outputGrad);
+  return some;
+}
+
+const bothPasses = (pass: Pass) => (): void => {
   pass.forward();
   pass.backward();
-  some.output.write(someRowsOf(pass.output).readSync());
-  expectMatchesReference(net, specs, some);
-  uniform(pass.outputGrad);
+};
+
+function checkTraining(net: Network, specs: Spec[], pass: Pass, operands: Operands = pass): Float64Array {
+  return expectMatchesReference(net, specs, runOnSomeRows(net, specs, operands, bothPasses(pass)));
+}
+
+function trainingStep(net: Network, pass: Pass): () => void {
+  const adam = new AdamW(net, { learningRate: 1e-6 });
+  return () => {
+    pass.forward();
+    pass.backward();
+    adam.step();
+  };
+}
+
+function bindOneLayer(device: Device, layer: Layer, layout: Layout): { net: Network; pass: Pass } {
+  const net = new Network(device, layer, { inputs: layout.cols, seed: 1 });
+  return { net, pass: net.bind(uniform(matrix(device, 'f32', layout), 1, 3), { inputGrad: true }) };
 }
 
 function choice(select: (device: Device) => typeof argmax): Operation {
@@ -106,14 +145,75 @@ const drawWeights = (draws: Draws) => ({ size: draws.size(1024, Math.min(2 ** 24
 export const operations: Record<string, Operation> = {
   training: operation(drawMlp, (device, mlp) => {
     const { net, specs, input } = buildMlp(device, mlp);
-    const [pass, adam] = [net.bind(input), new AdamW(net, { learningRate: 1e-6 })];
+    const pass = net.bind(input);
+    return { run: trainingStep(net, pass), check: () => void checkTraining(net, specs, pass) };
+  }),
+  trainingMembers: operation(
+    (draws) => {
+      const members = draws.size(2, Math.min(256, draws.maxElements / 2048));
+      return { members, ...drawMlp(draws, 4 * members) };
+    },
+    (device, { members, ...mlp }) => {
+      const { net, specs, input } = buildMlp(device, mlp, members);
+      const pass = net.bind(perMember(input));
+      const last = (tensor: Tensor<'f32'>): Tensor<'f32'> =>
+        tensor.rows(members - 1).reshape(tensor.shape.slice(1));
+      const operands = { input: last(input), output: last(pass.output), outputGrad: last(pass.outputGrad) };
+      function check(): void {
+        checkTraining(net.member(members - 1), specs, pass, operands);
+        uniform(pass.outputGrad);
+      }
+      return { run: trainingStep(net, pass), check };
+    },
+  ),
+  accumulation: operation(drawMlp, (device, mlp) => {
+    const { net, specs, input } = buildMlp(device, mlp);
+    const pass = net.bind(input, { accumulate: true });
+    return { run: bothPasses(pass), check: () => void checkTraining(net, specs, pass) };
+  }),
+  inputGradient: operation(drawMlp, (device, mlp) => {
+    const { net, specs, input } = buildMlp(device, mlp);
+    const pass = net.bind(input, { inputGrad: true });
     function run(): void {
       pass.forward();
-      pass.backward();
-      adam.step();
+      pass.backwardInput();
     }
-    return { run, check: () => checkTraining(net, specs, pass) };
+    function check(): void {
+      const some = runOnSomeRows(net, specs, pass, run);
+      const { backward, tolerance } = referenceFor(net, specs, some.input);
+      expectNear(someRowsOf(pass.inputGrad).readSync(), backward(valuesOf(some.outputGrad)), tolerance);
+    }
+    return { run, check };
   }),
+  layerNorm: operation(
+    (draws) => draws.layout(16, 4096, 32, 65_536),
+    (device, layout) => {
+      const { net, pass } = bindOneLayer(device, layerNorm(), layout);
+      function check(): void {
+        const expected = checkTraining(net, [{ layerNorm: 'none' }], pass);
+        expectNear(someRowsOf(pass.inputGrad).readSync(), expected, 1e-4);
+      }
+      return { run: bothPasses(pass), check };
+    },
+  ),
+  dropout: operation(
+    (draws) => draws.layout(16, 4096, 32, 65_536),
+    (device, layout) => {
+      const { pass } = bindOneLayer(device, dropout(0.2), layout);
+      uniform(pass.outputGrad);
+      return checked(bothPasses(pass), () => {
+        const masked = (source: Tensor) => (row: number) => {
+          const output = rowOf(pass.output, row);
+          return rowOf(source, row).map((value, col) => (output[col] === 0 ? 0 : 1.25 * value));
+        };
+        expectRows(pass.output, masked(pass.input));
+        expectRows(pass.inputGrad, masked(pass.outputGrad));
+        const values = someRowsOf(pass.output).readSync();
+        const share = total(values.length, (at) => Number(values[at] === 0)) / values.length;
+        expectClose([share], [0.2], { absolute: 2 / Math.sqrt(values.length) });
+      });
+    },
+  ),
   inference: operation(drawMlp, (device, mlp) => {
     const { net, specs, input } = buildMlp(device, mlp);
     const pass = net.bind(input, { training: false });
@@ -158,15 +258,17 @@ export const operations: Record<string, Operation> = {
   countDead: count(countDead, 0, () => 1),
 };
 
-const training = (widths: number[], batch: number): Case => ({
+const training = (widths: number[], batch: number, precision: Precision = 'tf32'): Case => ({
   operation: 'training',
-  parameters: { widths, batch, activation: 'relu' },
+  parameters: { widths, batch, activation: 'relu', precision },
 });
 
 /** Common and very large shapes. */
 export const fixed: Case[] = [
   training([23, 256, 256, 1], 256),
   training([23, 256, 256, 1], 4096),
-  training([64, 512, 512, 512, 16], 8192),
-  training([376, 1024, 512, 256, 101], 32_768),
+  ...(['tf32', 'bf16'] as const).flatMap((precision) => [
+    training([64, 512, 512, 512, 16], 8192, precision),
+    training([376, 1024, 512, 256, 101], 32_768, precision),
+  ]),
 ];

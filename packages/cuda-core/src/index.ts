@@ -43,7 +43,13 @@ export { Random, type Seed } from './random.ts';
 export { max, mean, min, type ReduceOptions, sum, type VarianceOptions, variance } from './reduce.ts';
 export { type Owned, Resource } from './resource.ts';
 export { hashState } from './state/hash.ts';
-export { loadState, readStateHeader, type StateHeader } from './state/load.ts';
+export {
+  type HostTensor,
+  loadState,
+  readSafetensors,
+  readStateHeader,
+  type StateHeader,
+} from './state/load.ts';
 export { type SaveOptions, saveState } from './state/save.ts';
 export { StateSnapshot, snapshotState } from './state/snapshot.ts';
 export { combineState, type Setting, type Stateful, zeroIfAbsent } from './state/stateful.ts';

@@ -2,82 +2,117 @@
 
 #include "actions.h"
 
+#ifdef WL_CUDA_SOURCE
+#include "counter.cuh"
+#endif
+
 namespace wl::nn {
 namespace {
 
-// One thread ranks a whole row.
 template <class Choice>
-struct ChooseByRow : Choice {
-  WL_HD void operator()(int64_t row, const Faults& faults) const {
-    const Matrix<const float>& values = this->ranked();
-    Ranking ranking{values(row, 0), kNaN, 0};
-    for (int32_t col = 1; col < values.cols; ++col) ranking.add(values(row, col), col);
-    this->choose(row, ranking, faults);
-  }
-};
+constexpr bool kCountsCalls = std::is_same_v<Choice, EpsilonGreedy>;
+
+template <class Choice>
+void choose_on_cpu(const Stream& stream, const Choice& choice) {
+  const Matrix<const float> values = choice.ranked();
+  const auto call = choice.call();
+  stream.on_ranges(values.rows, ceil_div(32768, values.cols + 8), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      Ranking ranking{values(row, 0), kNaN, 0};
+      for (int32_t col = 1; col < values.cols; ++col) {
+        // Most values change nothing, and one comparison shows that.
+        if (!(values(row, col) <= ranking.second)) ranking.add(values(row, col), col);
+      }
+      choice.choose(row, ranking, choice.plan(call, row), stream.faults());
+    }
+  });
+  if constexpr (kCountsCalls<Choice>) choice.advance(call);
+}
 
 #ifdef WL_CUDA_SOURCE
-constexpr int kSelectThreads = 256, kItems = 4, kMaxColsPerThread = 8;
+constexpr int kSelectThreads = 256, kItems = 4;
 
 // 2^bits neighbouring lanes share a row, which has at least that many columns.
 template <class Choice>
-WL_DEVICE void choose_kernel(const Choice& choice, int bits, const Faults& faults, uint32_t* counter) {
+WL_DEVICE void choose_kernel(const PreviousKernel& previous, const Choice& choice, int bits,
+                             const Faults& faults, uint32_t* counter) {
   const Matrix<const float>& values = choice.ranked();
   const int lanes = 1 << bits, lane = threadIdx.x & (lanes - 1), rows_per_block = kSelectThreads >> bits;
   const uint32_t cols = values.cols;
-  WL_NO_UNROLL
-  for (int64_t first = int64_t{blockIdx.x} * rows_per_block; first < values.rows;
-       first += gridDim.x * rows_per_block) {
+  int64_t first = int64_t{blockIdx.x} * rows_per_block;
+  float loaded[kItems];
+  const auto load = [&](uint32_t col) {
     const int64_t row = first + (threadIdx.x >> bits);
-    const float* columns = values.row(smaller(row, values.rows - 1));
+    WL_UNROLL
+    for (int item = 0; item < kItems; ++item) {
+      loaded[item] = row < values.rows && col + item * lanes < cols ? values(row, col + item * lanes) : kNaN;
+    }
+  };
+  previous.wait(choice, counter);
+  load(lane);
+
+  const ReadTickets tickets{counter, gridDim.x};
+  typename Choice::Call call{};
+  uint32_t ticket = 0;
+  if constexpr (kCountsCalls<Choice>) {
+    __shared__ typename Choice::Call of_block;
+    if (threadIdx.x == 0) of_block = choice.call();
+    __syncthreads();
+    call = of_block;
+    if (threadIdx.x == 0) ticket = tickets.take();
+  }
+  WL_NO_UNROLL
+  while (first < values.rows) {
+    const int64_t row = first + (threadIdx.x >> bits);
+    const auto plan = choice.plan(call, row);
     Ranking ranking{kNaN, kNaN, lane};
     WL_NO_UNROLL
-    for (uint32_t col = lane; col < cols; col += kItems * lanes) {
-      float loaded[kItems];
-      WL_UNROLL
-      for (int item = 0; item < kItems; ++item)
-        loaded[item] = col + item * lanes < cols ? columns[col + item * lanes] : kNaN;
+    for (uint32_t col = lane;; load(col)) {
       WL_UNROLL
       for (int item = 0; item < kItems; ++item) ranking.add(loaded[item], col + item * lanes);
+      if ((col += kItems * lanes) >= cols) break;
     }
+    first += gridDim.x * rows_per_block;
+    if (first < values.rows) load(lane);
     WL_NO_UNROLL
     for (int mask = 1; mask < lanes; mask *= 2) ranking = ranking.merged(shuffle_xor(ranking, mask));
-    if (lane == 0 && row < values.rows) choice.choose(row, ranking, faults);
+    if (lane == 0 && row < values.rows) choice.choose(row, ranking, plan, faults);
     __syncwarp();
   }
-  if constexpr (detail::HasFinish<Choice>) {
-    if (is_last_block(counter) && threadIdx.x == 0) choice.finish();
+  if constexpr (kCountsCalls<Choice>) {
+    if (threadIdx.x == 0 && tickets.is_last(ticket)) choice.advance(call);
   }
 }
 #endif
 
 template <class Choice>
-void choose_actions(const Stream& stream, const Choice& choice, int64_t grain) {
-  const Matrix<const float>& values = choice.ranked();
+void choose_actions(const Stream& stream, const Choice& choice) {
 #ifdef WL_CUDA_SOURCE
-  if (stream.is_cuda() && values.cols > kMaxColsPerThread && values.rows > 0) {
+  if (stream.is_cuda()) {
+    const Matrix<const float>& values = choice.ranked();
     // Merging costs more than ranking, so lanes are added only until the device is full.
-    int bits = 2;
+    int bits = 0;
     while (bits < 5 && values.cols > kItems << bits &&
            (bits < 3 || values.rows << bits < stream.processors() * 1024))
       ++bits;
     const int64_t blocks =
         smaller<int64_t>(ceil_div(values.rows, kSelectThreads >> bits), stream.processors() * 8);
-    return launch<choose_kernel<Choice>, kSelectThreads>(stream, {blocks}, choice, bits, stream.faults(),
+    return launch<choose_kernel<Choice>, kSelectThreads>(stream, {larger<int64_t>(1, blocks)},
+                                                         PreviousKernel{}, choice, bits, stream.faults(),
                                                          stream.counters());
   }
 #endif
-  parallel_for(stream, values.rows, ChooseByRow<Choice>{choice}, grain);
+  choose_on_cpu(stream, choice);
 }
 
 }  // namespace
 
 void argmax(const Stream& stream, const Argmax& arguments) {
-  choose_actions(stream, arguments, 4096);
+  choose_actions(stream, arguments);
 }
 
 void epsilon_greedy(const Stream& stream, const EpsilonGreedy& arguments) {
-  choose_actions(stream, arguments, 2048);
+  choose_actions(stream, arguments);
 }
 
 }  // namespace wl::nn

@@ -52,7 +52,13 @@ struct Argmax {
     if (gaps) gaps[row] = values.cols == 1 ? 0 : ranking.best - ranking.second;
   }
 
-  WL_HD void choose(int64_t row, const Ranking& ranking, const Faults&) const {
+  // The best action takes no preparing.
+  struct Call {};
+  struct Plan {};
+  WL_HD Call call() const { return {}; }
+  WL_HD Plan plan(const Call&, int64_t) const { return {}; }
+
+  WL_HD void choose(int64_t row, const Ranking& ranking, const Plan&, const Faults&) const {
     write_gap(row, ranking);
     actions[row] = ranking.action;
   }
@@ -85,18 +91,33 @@ struct EpsilonGreedy {
 
   WL_HD const Matrix<const float>& ranked() const { return greedy.values; }
 
-  WL_HD void choose(int64_t row, const Ranking& ranking, const Faults& faults) const {
+  // What all rows share, and what a row can decide before its values have arrived.
+  struct Call {
+    Draws draws;
+    float probability;
+  };
+  struct Plan : Call {
+    bool explores;
+  };
+
+  WL_HD Call call() const {
     const Draws draws = counter.draws();
-    const float probability = epsilon.at(draws.call);
-    if (!(probability >= 0 && probability <= 1)) faults.raise(Fault::value_out_of_range);
+    return {draws, epsilon.at(draws.call)};
+  }
+
+  WL_HD Plan plan(const Call& call, int64_t row) const {
+    return {call, call.probability <= 1 && call.draws.uniform(2 * row) < call.probability};
+  }
+
+  WL_HD void choose(int64_t row, const Ranking& ranking, const Plan& plan, const Faults& faults) const {
+    if (!(plan.probability >= 0 && plan.probability <= 1)) faults.raise(Fault::value_out_of_range);
     greedy.write_gap(row, ranking);
     const bool has_valid = is_valid(ranking.best);
     if (!has_valid) faults.raise(Fault::nothing_to_draw, row);
-    const bool explores = has_valid && probability <= 1 && draws.uniform(2 * row) < probability;
-    greedy.actions[row] = explores ? random_valid_action(row, draws) : ranking.action;
+    greedy.actions[row] = has_valid && plan.explores ? random_valid_action(row, plan.draws) : ranking.action;
   }
 
-  WL_HD void finish() const { counter.advance(); }
+  WL_HD void advance(const Call& call) const { counter[1] = call.draws.call + 1; }
 };
 
 void argmax(const Stream& stream, const Argmax& arguments);

@@ -51,6 +51,8 @@ struct CountDead {
 };
 
 void count_non_finite(const Stream& stream, const CountNonFinite& arguments);
+// Takes no mask.
+void count_non_finite_on_cpu(const Stream& stream, const CountNonFinite& arguments);
 void count_dead(const Stream& stream, const CountDead& arguments);
 
 }  // namespace wl::nn

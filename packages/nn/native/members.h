@@ -30,6 +30,28 @@ struct Layout {
   }
 };
 
+// One matrix per member.
+template <class T>
+struct MemberMatrix {
+  Matrix<T> memory;
+  Layout layout;
+  WL_FIELDS(memory, layout)
+
+  void check(int64_t members, int64_t rows, int64_t cols) const {
+    require(members >= 1 && members <= kMaxMembers && layout.rows == rows && layout.cols == cols,
+            "a matrix has the wrong number of members, rows or columns");
+    layout.check(memory, members);
+  }
+
+  WL_HD Matrix<T> of(int64_t member) const { return layout.of(memory.data, member); }
+
+  // Whether every row consists of aligned vectors of four.
+  bool has_whole_vectors() const {
+    return is_aligned(of(0).data, 4 * sizeof(T)) &&
+           (layout.cols | layout.stride | layout.member_stride) % 4 == 0;
+  }
+};
+
 // A number, or a tensor that is read when the operation runs, with one value for all members or one for each.
 struct MemberScalar {
   Optional<Span<const float>> values;

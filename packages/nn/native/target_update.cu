@@ -44,7 +44,7 @@ void update_target_on_cpu(const Stream& stream, const TargetUpdate& update, bool
 }
 
 #ifdef WL_CUDA_SOURCE
-constexpr int kTargetThreads = 256;
+constexpr int kTargetThreads = 512;
 
 // Each thread moves one vector of four weights. A constant rate needs no step count, so the last block, which
 // has no weights, advances it alone.
@@ -83,7 +83,7 @@ WL_DEVICE void target_kernel(const PreviousKernel& previous, const TargetUpdate&
 
 template <bool depends_on_step>
 void update_target_on_gpu(const Stream& stream, const TargetUpdate& update, bool* moved_target) {
-  const int64_t max_blocks = depends_on_step ? stream.processors() * 8 - 1 : 1 << 20;
+  const int64_t max_blocks = depends_on_step ? stream.processors() * 4 - 1 : 1 << 20;
   const int64_t blocks = smaller(ceil_div(update.size() / 4, kTargetThreads), max_blocks) + 1;
   launch<target_kernel<depends_on_step>, kTargetThreads>(stream, {blocks}, PreviousKernel{}, update,
                                                          stream.counters(), moved_target);

@@ -1,18 +1,15 @@
-import { eachMember, type Model, parameterOffsets } from './forward.ts';
+import { eachMember, type ForwardPlan, type Model, parameterOffsets } from './forward.ts';
 import type { Shape } from './layer.ts';
 import type { LayerNode } from './layer-graph.ts';
+import { layerNormBackward } from './layer-norm.ts';
 import type { PerMember as Matrix } from './members.ts';
 import { PassPlan, type Step } from './program.ts';
 import { viewsOf } from './views.ts';
 
-/** The tensors that a backward pass is planned from. */
-export interface BackwardRequest {
+/** The tensors that a backward pass is planned from. Those of the forward pass have only the rows that it covers. */
+export interface BackwardRequest extends Omit<ForwardPlan, 'plan'> {
   /** Its `gradients` receive the weights' gradients. */
   readonly model: Model;
-  /** The values of the forward pass, limited to the rows that the backward pass covers. */
-  readonly values: readonly Matrix[];
-  /** For each value, what its activation's derivative is computed from, limited to the same rows. */
-  readonly saved: readonly Matrix[];
   readonly outputGrad: Matrix;
   readonly inputGrad?: Matrix;
   /** If true, built-in layers compute no gradients for their weights. */
@@ -52,6 +49,11 @@ class BackwardPlanner {
     } else if (kind === 'custom') {
       const inputGrad = this.#callCustom(index);
       if (propagates) this.#propagate(index, inputGrad);
+    } else if (kind === 'layerNorm' || kind === 'dropout') {
+      const isFinal = index === 0 && this.#skipsFrom(0).length === 0;
+      const inputGrad = propagates && !isFinal ? this.#request.allocate(grad.shape) : undefined;
+      this.#callBuiltIn(index, isFinal ? this.#request.inputGrad : inputGrad);
+      if (inputGrad) this.#propagate(index, inputGrad);
     } else if (kind === 'sum') {
       this.#propagate(index, grad);
     } else {
@@ -61,6 +63,23 @@ class BackwardPlanner {
       const input = this.#request.values[index];
       this.plan.step({ kind: `${kind}WeightGradient`, input, output: grad, weights, bias, lags });
     }
+  }
+
+  #callBuiltIn(index: number, inputGrad: Matrix | undefined): void {
+    const { model, values, statistics, dropouts, inputOnly } = this.#request;
+    const [node, grad] = [this.#nodes[index], this.#grads[index + 1]];
+    if (node.kind === 'layerNorm') {
+      const operands = {
+        node,
+        weights: model.weights,
+        input: values[index],
+        statistics: statistics.get(node),
+      };
+      const gradients = inputOnly ? undefined : model.gradients;
+      this.plan.call(layerNormBackward(operands, grad, { inputGrad, gradients }), grad);
+    }
+    const dropout = dropouts.get(node);
+    if (dropout && inputGrad) this.plan.call(dropout.backward(grad, inputGrad), grad);
   }
 
   #callCustom(index: number): Matrix {

@@ -1,5 +1,9 @@
+import type { Tensor } from '@warpline/cuda-core';
+import type { BoundDropout, DropoutState } from './dropout.ts';
 import type { Shape } from './layer.ts';
 import type { LayerGraph, LayerNode } from './layer-graph.ts';
+import { layerNormForward } from './layer-norm.ts';
+import type { Activation } from './layers.ts';
 import type { PerMember as Matrix } from './members.ts';
 import { PassPlan, type Precision, type Step } from './program.ts';
 import { viewsOf } from './views.ts';
@@ -10,6 +14,7 @@ export interface Model {
   readonly layerGraph: LayerGraph;
   readonly weights: FlatWeights;
   readonly gradients: FlatWeights;
+  readonly dropout?: DropoutState;
   readonly members?: number;
   readonly precision: Precision;
 }
@@ -23,6 +28,7 @@ export interface ForwardRequest {
   readonly newestOnly: boolean;
   /** Allocates this shape for each member. */
   allocate(shape: Shape): Matrix;
+  allocateCounter(): Tensor<'u64'>;
 }
 
 /** A forward pass, and what it leaves for the backward pass. */
@@ -32,6 +38,9 @@ export interface ForwardPlan {
   readonly values: readonly Matrix[];
   /** For each value, what its activation's derivative is computed from. */
   readonly saved: readonly Matrix[];
+  /** By node: each layer norm's statistics, and each dropout's draws. */
+  readonly statistics: ReadonlyMap<LayerNode, Matrix>;
+  readonly dropouts: ReadonlyMap<LayerNode, BoundDropout>;
 }
 
 /** The offsets of a dense layer's or a filter's parameters in the flat weights. */
@@ -51,6 +60,8 @@ export function planForward(request: ForwardRequest): ForwardPlan {
   const { nodes } = model.layerGraph;
   const plan = new PassPlan();
   const [values, saved] = [[input], [input]];
+  const statistics = new Map<LayerNode, Matrix>();
+  const dropouts = new Map<LayerNode, BoundDropout>();
   const firstNewestOnly = newestOnly ? nodes.findLastIndex(({ kind }) => kind === 'filter') + 1 : Infinity;
 
   function valueFor(node: number, value: number): Matrix {
@@ -59,13 +70,9 @@ export function planForward(request: ForwardRequest): ForwardPlan {
     return values[value].newest();
   }
 
-  for (const [index, node] of nodes.entries()) {
-    const { kind, layer, activation, skip } = node;
-    const from = valueFor(index, index);
-    const isLast = index === nodes.length - 1 && index + 1 !== firstNewestOnly;
-    const to = isLast ? output : allocate([...from.shape.slice(0, -1), node.outputs]);
-    values.push(to);
-    saved.push(to);
+  function planNode(index: number, from: Matrix, to: Matrix, activation: Activation): void {
+    const node = nodes[index];
+    const { kind, layer, skip } = node;
     if (kind === 'custom') {
       const passes = eachMember(model, (member) => ({
         input: from.member(member),
@@ -74,22 +81,42 @@ export function planForward(request: ForwardRequest): ForwardPlan {
         training,
       }));
       for (const pass of passes) plan.call(() => layer?.forward(pass), from);
-    } else if (training && (activation === 'gelu' || activation === 'silu')) {
-      // These functions are not monotonic, so their output does not determine their derivative.
-      const sums = allocate(to.shape);
-      saved[index + 1] = sums;
-      plan.step({ kind: 'dense', input: from, output: sums, ...parameterOffsets(node) });
-      plan.step({ kind: 'pointwise', input: sums, output: to, activation });
+    } else if (kind === 'layerNorm') {
+      if (training) statistics.set(node, allocate([...from.shape.slice(0, -1), 2]));
+      const operands = { node, weights: model.weights, input: from, statistics: statistics.get(node) };
+      plan.call(layerNormForward(operands, to, activation), from);
+    } else if (kind === 'dropout' && training && model.dropout) {
+      const dropout = model.dropout.bind(node, request.allocateCounter());
+      dropouts.set(node, dropout);
+      plan.call(dropout.forward(from, to), from);
     } else {
       const addend = skip === undefined ? undefined : valueFor(index, skip);
       const step = { input: from, output: to, addend, activation, ...parameterOffsets(node) };
-      plan.step({ kind: kind === 'sum' ? 'pointwise' : kind, ...step });
+      plan.step({ kind: kind === 'dense' || kind === 'filter' ? kind : 'pointwise', ...step });
     }
+  }
+
+  for (const [index, { kind, outputs, activation }] of nodes.entries()) {
+    const from = valueFor(index, index);
+    const isLast = index === nodes.length - 1 && index + 1 !== firstNewestOnly;
+    // Outside training, a dropout's value is its input, unless that is the caller's tensor or a view.
+    if (kind === 'dropout' && !training && !isLast && index > 0 && from === values[index]) {
+      values.push(from);
+      continue;
+    }
+    const to = isLast ? output : allocate([...from.shape.slice(0, -1), outputs]);
+    // These functions are not monotonic, so their output does not determine their derivative.
+    const savesInput = training && (activation === 'gelu' || activation === 'silu');
+    const sums = savesInput ? allocate(to.shape) : to;
+    values.push(to);
+    saved[index + 1] = sums;
+    planNode(index, from, sums, savesInput ? 'none' : activation);
+    if (savesInput) plan.step({ kind: 'pointwise', input: sums, output: to, activation });
   }
   if (firstNewestOnly === nodes.length) {
     plan.step({ kind: 'pointwise', input: valueFor(firstNewestOnly, firstNewestOnly), output });
     values[firstNewestOnly] = output;
   }
   plan.keep(output, ...(training ? [...values, ...saved] : []));
-  return { plan, values, saved };
+  return { plan, values, saved, statistics, dropouts };
 }

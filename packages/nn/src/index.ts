@@ -8,8 +8,11 @@ export {
   causalFilter,
   type DenseOptions,
   dense,
+  dropout,
   type Layer,
+  type LayerNormOptions,
   type LayerOptions,
+  layerNorm,
   residual,
   sequential,
 } from './layers.ts';
@@ -17,6 +20,7 @@ export { type PerMember, perMember } from './members.ts';
 export { Network, type NetworkOptions } from './network.ts';
 export type { BindOptions, Pass } from './pass.ts';
 export type { Precision } from './program.ts';
+export { loadPyTorchWeights, type PyTorchOptions, savePyTorchWeights } from './pytorch.ts';
 export type { MemberSchedule, MemberValues, Ramp, Schedule } from './schedule.ts';
 export { type TargetOptions, TargetUpdate } from './target-update.ts';
 export { Variable, type VariableOptions } from './variable.ts';

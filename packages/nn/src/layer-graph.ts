@@ -15,12 +15,16 @@ export interface ParameterSlice {
  * One layer, or the addition that ends a residual block if it cannot be fused into the block's last layer.
  */
 export interface LayerNode {
-  readonly kind: 'dense' | 'filter' | 'sum' | 'custom';
+  readonly kind: 'dense' | 'filter' | 'layerNorm' | 'dropout' | 'sum' | 'custom';
   readonly name: string;
+  /** Whether the user gave the name. */
+  readonly isNamed?: boolean;
   readonly outputs: number;
   readonly activation: Activation;
   readonly slices: Readonly<Record<string, ParameterSlice>>;
   readonly layer?: CustomLayer;
+  readonly epsilon?: number;
+  readonly rate?: number;
   /** The index of an earlier value that a skip connection adds to this node's output. */
   skip?: number;
 }
@@ -49,10 +53,17 @@ export class LayerGraph {
    * State files store it, so its format must not change.
    */
   describe(): string[] {
-    const lines = this.nodes.map(({ name, kind, outputs, activation, slices, skip }) => {
+    const lines = this.nodes.map(({ name, kind, outputs, activation, slices, skip, epsilon }) => {
       const shapes = Object.entries(slices).map(([key, { shape }]) => `${key}[${shape}]`);
       const after = [activation === 'none' ? [] : activation, skip === undefined ? [] : `plus value ${skip}`];
-      return [`${name}:`, kind, outputs, ...shapes, ...after.flat()].join(' ');
+      return [
+        `${name}:`,
+        kind,
+        outputs,
+        ...shapes,
+        ...(epsilon ? [`epsilon ${epsilon}`] : []),
+        ...after.flat(),
+      ].join(' ');
     });
     return [`${this.inputs} inputs`, ...lines];
   }
@@ -76,6 +87,16 @@ export class LayerGraph {
     } else if (description.kind === 'filter') {
       const weight = { shape: [description.lags, inputs] };
       this.#addNode(description.name, { weight }, { kind: 'filter', outputs: inputs, activation: 'none' });
+    } else if (description.kind === 'layerNorm') {
+      const { name, ...rest } = description;
+      this.#addNode(
+        name,
+        { weight: { shape: [inputs] }, bias: { shape: [inputs] } },
+        { ...rest, outputs: inputs },
+      );
+    } else if (description.kind === 'dropout') {
+      const { name, ...rest } = description;
+      this.#addNode(name, {}, { ...rest, outputs: inputs, activation: 'none' });
     } else {
       const start = this.nodes.length;
       for (const inner of description.layers) this.#append(inner);
@@ -108,7 +129,7 @@ export class LayerGraph {
       slices[key] = { shape, bound, offset: this.size };
       this.size += sizeOf(shape);
     }
-    this.named.set(name, this.nodes.push({ name, slices, ...rest }));
+    this.named.set(name, this.nodes.push({ name, isNamed: given !== undefined, slices, ...rest }));
   }
 
   #addSkip(skip: number): void {
@@ -121,7 +142,11 @@ export class LayerGraph {
     }
     // An activation's derivative is computed from its output, so that output must be stored before the
     // addition.
-    if (last.kind !== 'custom' && last.activation === 'none' && last.skip === undefined) {
+    if (
+      (last.kind === 'dense' || last.kind === 'filter') &&
+      last.activation === 'none' &&
+      last.skip === undefined
+    ) {
       last.skip = skip;
       return;
     }

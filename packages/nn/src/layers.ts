@@ -15,7 +15,7 @@ const ACTIVATIONS = ['none', 'relu', 'leakyRelu', 'tanh', 'sigmoid', 'gelu', 'si
 /** The limit on a layer's width, and on a filter's lags. */
 export const MAX_UNITS: number = 2 ** 24;
 
-/** The activation function of a dense layer. `leakyRelu` has slope 0.01 below zero, and `gelu` is the exact form. */
+/** The activation function of a layer. `leakyRelu` has slope 0.01 below zero, and `gelu` is the exact form. */
 export type Activation = (typeof ACTIVATIONS)[number];
 
 /** Options of every built-in layer. */
@@ -34,6 +34,14 @@ export interface DenseOptions extends LayerOptions {
   readonly initialScale?: number;
 }
 
+/** Options of `layerNorm`. */
+export interface LayerNormOptions extends LayerOptions {
+  /** The activation function, applied after the normalization. The default is `none`. */
+  readonly activation?: Activation;
+  /** Added to the variance. The default is 1e-5. */
+  readonly epsilon?: number;
+}
+
 /** @internal */
 export type Description =
   | {
@@ -45,9 +53,11 @@ export type Description =
       initialScale: number;
     }
   | { kind: 'filter'; name?: string; lags: number }
+  | { kind: 'layerNorm'; name?: string; activation: Activation; epsilon: number }
+  | { kind: 'dropout'; name?: string; rate: number }
   | { kind: 'sequential' | 'residual'; layers: readonly Layer[] };
 
-/** What `dense`, `causalFilter`, `sequential` and `residual` return. */
+/** What `dense`, `sequential` and the other layer functions return. */
 export class BuiltInLayer {
   readonly #description: Description;
 
@@ -119,6 +129,34 @@ export function causalFilter(lags: number, options: LayerOptions = {}): BuiltInL
     kind: 'filter',
     name: expectName('causalFilter: name', name),
     lags: expectInteger('causalFilter: lags', lags, { min: 1, max: MAX_UNITS }),
+  });
+}
+
+/**
+ * Layer normalization: gives each row a mean of 0 and a variance of 1 along the last axis, then multiplies by a
+ * learned `weight`, which starts at 1, and adds a learned `bias`, which starts at 0.
+ */
+export function layerNorm(options: LayerNormOptions = {}): BuiltInLayer {
+  const known = ['activation', 'epsilon', 'name'] as const;
+  const { activation = 'none', epsilon = 1e-5, name } = expectOptions('layerNorm: options', options, known);
+  return new BuiltInLayer({
+    kind: 'layerNorm',
+    name: expectName('layerNorm: name', name),
+    activation: expectChoice('layerNorm: activation', activation, ACTIVATIONS),
+    epsilon: expectNumber('layerNorm: epsilon', epsilon, { min: 1e-30, max: 1e30 }),
+  });
+}
+
+/**
+ * In a training pass, zeroes each value with probability `rate` and divides the rest by `1 - rate`. Other passes skip
+ * it. The network's seed decides the draws, which are the same on every device.
+ */
+export function dropout(rate: number, options: LayerOptions = {}): BuiltInLayer {
+  const { name } = expectOptions('dropout: options', options, ['name']);
+  return new BuiltInLayer({
+    kind: 'dropout',
+    name: expectName('dropout: name', name),
+    rate: expectNumber('dropout: rate', rate, { min: 0, below: 1 }),
   });
 }
 

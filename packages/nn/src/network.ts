@@ -8,6 +8,7 @@ import {
   expectInteger,
   expectOptions,
   expectTensor,
+  fill,
   Random,
   Resource,
   refuse,
@@ -16,6 +17,7 @@ import {
   type Stateful,
   type Tensor,
 } from '@warpline/cuda-core';
+import { DropoutState } from './dropout.ts';
 import type { Model } from './forward.ts';
 import { LayerGraph, type ParameterSlice } from './layer-graph.ts';
 import { ClonedLayers, layerState, stateCopies } from './layer-state.ts';
@@ -33,7 +35,7 @@ export interface NetworkOptions {
   /** Makes this many independent networks with the same layers, which run in the same kernels. */
   readonly members?: number;
   /**
-   * Seeds the initial weights, which are the same on every device. By default each network gets its own. With
+   * Seeds the initial weights and dropout, which are the same on every device. By default each network gets its own. With
    * members, give one seed for each, or a single seed, of which member i gets `seed + i`.
    */
   readonly seed?: Seed | readonly Seed[];
@@ -43,7 +45,9 @@ export interface NetworkOptions {
 
 // With this option, a network uses the given memory instead of allocating and initializing its own.
 const MEMORY = Symbol('memory');
-type InternalOptions = NetworkOptions & { readonly [MEMORY]?: Pick<Model, 'weights' | 'gradients'> };
+type InternalOptions = NetworkOptions & {
+  readonly [MEMORY]?: Pick<Model, 'weights' | 'gradients' | 'dropout'>;
+};
 
 function seedsOf(seed: NetworkOptions['seed'], members: number | undefined): readonly (Seed | undefined)[] {
   if (members === undefined) return [seed as Seed | undefined];
@@ -77,7 +81,7 @@ export class Network extends Resource implements Stateful {
   readonly members?: number;
   /** All parameters, in the order of the layers. With members, its shape is `[members, size]`. */
   readonly weights: Tensor<'f32'>;
-  /** One gradient per weight, in the same order. Each backward pass overwrites them. */
+  /** One gradient per weight, in the same order. A backward pass overwrites them, unless it accumulates. */
   readonly gradients: Tensor<'f32'>;
   /** Views of `weights` by name, such as `layer0.weight` and `layer0.bias`. With members, each has one row per member. */
   readonly parameters: Readonly<Record<string, Tensor<'f32'>>>;
@@ -112,9 +116,11 @@ export class Network extends Resource implements Stateful {
       const allocate = (): FlatWeights => FlatWeights.allocate(device, this.#layerGraph.size, members);
       const weights = this.own(borrowed?.weights ?? allocate());
       const gradients = this.own(borrowed?.gradients ?? allocate());
-      this.#model = { layerGraph: this.#layerGraph, weights, gradients, members, precision };
-      if (!borrowed)
-        for (const [member, own] of seedsOf(seed, members).entries()) this.#initialize(own, member);
+      const seeds = seedsOf(seed, members);
+      const dropout = borrowed ? borrowed.dropout : DropoutState.of(device, this.#layerGraph.nodes, seeds);
+      if (dropout) this.own(dropout);
+      this.#model = { layerGraph: this.#layerGraph, weights, gradients, dropout, members, precision };
+      if (!borrowed) for (const [member, own] of seeds.entries()) this.#initialize(own, member);
     } catch (error) {
       this.dispose();
       throw error;
@@ -123,6 +129,9 @@ export class Network extends Resource implements Stateful {
     this.gradients = this.#model.gradients.values;
     this.parameters = Object.freeze(viewsOf(this.weights, this.#slices()));
     this.parameterGradients = Object.freeze(viewsOf(this.gradients, this.#slices()));
+    for (const { kind, name } of this.#layerGraph.nodes) {
+      if (kind === 'layerNorm' && !borrowed) fill(this.parameters[`${name}.weight`], 1);
+    }
   }
 
   /**
@@ -142,13 +151,17 @@ export class Network extends Resource implements Stateful {
     expectTensor('member: the network', this.weights);
     if (this.members === undefined) throw new ArgumentError('member: the network has no members');
     expectInteger('member: index', index, { min: 0, below: this.members });
-    const { weights, gradients } = this.#model;
-    const memory = { weights: weights.member(index), gradients: gradients.member(index) };
+    const { weights, gradients, dropout } = this.#model;
+    const memory = {
+      weights: weights.member(index),
+      gradients: gradients.member(index),
+      dropout: dropout?.member(index),
+    };
     const options: InternalOptions = { inputs: this.inputs, precision: this.precision, [MEMORY]: memory };
     return new Network(this.device, this.#layer, options);
   }
 
-  /** Returns an independent network, with a copy of the weights and of the custom layers' state. */
+  /** Returns an independent network, with a copy of the weights and of all other state. */
   clone(): Network {
     expectTensor('clone: the network', this.weights);
     const layers = new ClonedLayers();
@@ -160,6 +173,9 @@ export class Network extends Resource implements Stateful {
       clone = new Network(this.device, layer, { inputs, members, precision, seed: 0 });
       clone.own(layers);
       clone.copyFrom(this);
+      const draws = clone.#model.dropout?.state() ?? {};
+      for (const [key, tensor] of Object.entries(this.#model.dropout?.state() ?? {}))
+        copy(tensor, draws[key]);
       return clone;
     } catch (error) {
       clone?.dispose();
@@ -175,8 +191,13 @@ export class Network extends Resource implements Stateful {
     for (const pair of stateCopies(source.#layerGraph, this.#layerGraph)) copy(pair.source, pair.target);
   }
 
+  /** Enqueues setting the gradients to zero, for passes that accumulate them. */
+  zeroGradients(): void {
+    fill(this.#model.gradients.memory, 0);
+  }
+
   state(): Record<string, Tensor> {
-    return { ...layerState(this.#layerGraph), ...this.parameters };
+    return { ...layerState(this.#layerGraph), ...this.#model.dropout?.state(), ...this.parameters };
   }
 
   settings(): Record<string, Setting> {

@@ -24,6 +24,7 @@ type Matrix = Tensor<'f32'>;
 
 const runForward = addon.operation<NativeProgram>('Pass.forward');
 const runBackward = addon.operation<NativeProgram>('Pass.backward');
+const runAccumulate = addon.operation<{ terms: Matrix; sums: Matrix }>('Pass.accumulate');
 
 // The workspace for split-K weight gradients has room for one partial per 32 rows, up to these limits.
 const MAX_SPLITS = addon.constant('maxSplits');
@@ -44,6 +45,8 @@ export interface BindOptions<Kept extends string = string> {
   readonly backwardBatch?: number;
   /** Whether `backward()` also gives the gradient of the input. `backwardInput()` needs it too. */
   readonly inputGrad?: boolean;
+  /** Makes `backward()` add to the network's gradients instead of overwriting them. */
+  readonly accumulate?: boolean;
   /** After the last filter, computes only each window's last row. Implies `training: false`. */
   readonly newestOnly?: boolean;
   /** A tensor or view of your own to write the output to. */
@@ -100,14 +103,16 @@ function sharedArguments({ weights, precision, members = 1 }: Model): SharedArgu
 }
 
 function checkOptions(layerGraph: LayerGraph, options: BindOptions): void {
-  const flags = ['training', 'inputGrad', 'newestOnly'] as const;
+  const flags = ['training', 'inputGrad', 'accumulate', 'newestOnly'] as const;
   expectOptions('bind: options', options, [...flags, 'keep', 'backwardBatch', 'output']);
   for (const flag of flags) if (options[flag] !== undefined) expectBoolean(`bind: ${flag}`, options[flag]);
-  const { keep = [], training, newestOnly, inputGrad, backwardBatch } = options;
+  const { keep = [], training, newestOnly, inputGrad, accumulate, backwardBatch } = options;
   if (!Array.isArray(keep)) refuse('bind: keep', 'an array of layer names', keep);
   for (const name of keep) expectChoice('bind: each name in keep', name, [...layerGraph.named.keys()]);
   if (newestOnly && training)
     throw new ArgumentError('bind: newestOnly cannot be combined with training: true');
+  if ((newestOnly || training === false) && accumulate)
+    throw new ArgumentError('bind: accumulate needs training: true');
   if ((newestOnly || training === false) && (inputGrad || backwardBatch !== undefined)) {
     throw new ArgumentError('bind: inputGrad and backwardBatch need training: true');
   }
@@ -124,7 +129,8 @@ function leadingPart(forward: ForwardPlan, batch: number | undefined): Omit<Forw
   const saved = forward.saved.map((value, index) =>
     value === forward.values[index] ? values[index] : value.rows(0, batch),
   );
-  return { values, saved };
+  const statistics = new Map(Array.from(forward.statistics, ([node, rows]) => [node, rows.rows(0, batch)]));
+  return { ...forward, values, saved, statistics };
 }
 
 /** A network bound to one input tensor. It owns the memory of its activations and their gradients. */
@@ -154,7 +160,8 @@ export class Pass<Kept extends string = string> extends Resource {
     try {
       const output = ownOutput ?? this.#allocate(shape);
       const allocate = (needed: Shape): PerMember => this.#allocate(needed);
-      const forward = planForward({ model, input, output, training, newestOnly, allocate });
+      const allocateCounter = (): Tensor<'u64'> => this.own(this.input.device.tensor('u64', [1]));
+      const forward = planForward({ model, input, output, training, newestOnly, allocate, allocateCounter });
       const kept = keep.map((name) => forward.values[layerGraph.named.get(name) as number]);
       forward.plan.keep(...kept);
       this.output = output.tensor;
@@ -186,7 +193,7 @@ export class Pass<Kept extends string = string> extends Resource {
 
   /**
    * Enqueues the backward pass of the last `forward()`. It reads `outputGrad` and overwrites the network's
-   * gradients.
+   * gradients, or adds to them if the pass was bound with `accumulate`.
    */
   backward(): void {
     this.#expectLive('backward');
@@ -219,10 +226,11 @@ export class Pass<Kept extends string = string> extends Resource {
 
   #planBackward(forward: ForwardPlan, options: BindOptions): Backward {
     const model = this.#model;
-    const { values, saved } = leadingPart(forward, options.backwardBatch);
+    const covered = leadingPart(forward, options.backwardBatch);
+    const { values } = covered;
     const outputGrad = this.#allocate(values[values.length - 1].shape);
     const inputGrad = options.inputGrad ? this.#allocate(values[0].shape) : undefined;
-    const request = { values, saved, outputGrad, inputGrad };
+    const request = { ...covered, outputGrad, inputGrad };
     // Both kinds of backward pass ask for the same tensors in the same order, so they share them.
     const tensors: PerMember[] = [];
     const compile = (gradients: FlatWeights, inputOnly: boolean): (() => void) => {
@@ -240,10 +248,16 @@ export class Pass<Kept extends string = string> extends Resource {
     const needsSpare = model.layerGraph.nodes.some(
       ({ layer, slices }) => layer && Object.keys(slices).length > 0,
     );
+    const gradients = options.accumulate ? this.#allocateGradients() : model.gradients;
+    const overwrite = compile(gradients, false);
+    const accumulate = (): void => {
+      overwrite();
+      runAccumulate({ terms: gradients.memory, sums: model.gradients.memory });
+    };
     return {
       outputGrad: outputGrad.tensor,
       inputGrad: inputGrad?.tensor,
-      run: compile(model.gradients, false),
+      run: options.accumulate ? accumulate : overwrite,
       runForInput: inputGrad && compile(needsSpare ? this.#allocateGradients() : model.gradients, true),
     };
   }

@@ -5,7 +5,12 @@ import { expect, it } from 'vitest';
 import { expectNear, layersOf } from './support/networks.ts';
 import type { Spec } from './support/reference.ts';
 
-const MLP: Spec[] = [{ dense: 7, activation: 'tanh' }, { dense: 6, activation: 'gelu' }, { dense: 2 }];
+const MLP: Spec[] = [
+  { layerNorm: 'none' },
+  { dense: 7, activation: 'tanh' },
+  { dense: 6, activation: 'gelu' },
+  { dense: 2 },
+];
 const MIXED: Spec[] = [{ dense: 5 }, { residual: [{ filter: 3 }] }, { append: true }, { dense: 2 }];
 const WIDE: Spec[] = [{ dense: 259, activation: 'tanh' }, { dense: 130, activation: 'tanh' }, { dense: 1 }];
 

@@ -1,7 +1,14 @@
 import { join } from 'node:path';
 import { combineState, copy, hashState, loadState, openDevice, Random, saveState } from '@warpline/cuda-core';
 import { AdamW, causalFilter, dense, Network, residual, sequential } from '@warpline/nn';
-import { describeDevices, describeRuns, expectSame, seeded, temporaryFolder } from '@warpline/testing';
+import {
+  describeDevices,
+  describeRuns,
+  expectClose,
+  expectSame,
+  seeded,
+  temporaryFolder,
+} from '@warpline/testing';
 import { expect, it } from 'vitest';
 
 const layers = sequential(
@@ -126,5 +133,20 @@ describeRuns('training', (device, run) => {
     const elsewhere = learner(cpu, 3);
     await loadState(path, elsewhere.all);
     expect(await hashState(elsewhere.all)).toBe(savedHash);
+  });
+});
+
+describeDevices('initialScale', (device) => {
+  it("multiplies one layer's initial weights, and leaves the others", () => {
+    const [plain, scaled] = [1, 0.01].map((initialScale) =>
+      new Network(device, sequential(dense(2, { initialScale }), dense(1)), {
+        inputs: 3,
+        seed: 1,
+      }).weights.readSync(),
+    );
+    expectClose(
+      scaled,
+      plain.map((weight, index) => (index < 8 ? 0.01 * weight : weight)),
+    );
   });
 });

@@ -160,12 +160,24 @@ function checkCoverage(entries: readonly StoredTensor[], dataBytes: number): voi
     throw new StateFileError(`it has ${dataBytes - position} bytes after its last tensor`);
 }
 
+function parseJson(json: Buffer): { tensors: [string, unknown][]; metadata: unknown } {
+  if (!isUtf8(json)) damaged('it is not UTF-8');
+  const { [METADATA]: metadata, ...tensors } = parseRecord(json.toString());
+  return { tensors: sortedEntries(tensors), metadata };
+}
+
+/** The tensors of a safetensors file from any program, which has `dataBytes` after its JSON. */
+export function decodeEntries(json: Buffer, dataBytes: number): StoredTensor[] {
+  const entries = parseJson(json).tensors.map(([name, value]) => decodeEntry(name, value));
+  checkCoverage(entries, dataBytes);
+  return entries;
+}
+
 /** Reads and verifies the JSON of a file that has `dataBytes` after it. */
 export function decodeHeader(json: Buffer, dataBytes: number): Header {
-  if (!isUtf8(json)) damaged('it is not UTF-8');
-  const { [METADATA]: found, ...tensors } = parseRecord(json.toString());
-  const stored = decodeMetadata(found);
-  const entries = sortedEntries(tensors).map(([name, value]) => decodeEntry(name, value));
+  const { metadata, tensors } = parseJson(json);
+  const stored = decodeMetadata(metadata);
+  const entries = tensors.map(([name, value]) => decodeEntry(name, value));
   if (stored[HEADER_HASH] !== hashHeader(entries, stored)) damaged('its checksum does not match');
   checkCoverage(entries, dataBytes);
   return {

@@ -1,10 +1,10 @@
 import { constants, open } from 'node:fs/promises';
-import type { DType } from '../dtype.ts';
+import { arrayClassOf, type DType, sizeOf, type TypedArray } from '../dtype.ts';
 import { fill } from '../elementwise.ts';
 import { StateFileError } from '../errors.ts';
 import { contentsOf } from './contents.ts';
 import { expectPath, hashFile, type OpenFile, readExactly, transfer, withErrorContext } from './file.ts';
-import { decodeHeader, decodeLength, type Header, LENGTH_BYTES } from './header.ts';
+import { decodeEntries, decodeHeader, decodeLength, type Header, LENGTH_BYTES } from './header.ts';
 import { findMismatch } from './mismatch.ts';
 import { optionalTensors, type Setting, type Stateful } from './stateful.ts';
 
@@ -20,10 +20,20 @@ export interface StateHeader {
   readonly sha256: string;
 }
 
-async function withFile(
+/** A tensor in the host's memory. */
+export interface HostTensor {
+  /** The type of its elements. */
+  readonly dtype: DType;
+  /** The length of each axis. */
+  readonly shape: readonly number[];
+  /** Its elements, as `Tensor.read` gives them. */
+  readonly data: TypedArray;
+}
+
+async function withSafetensors<Result>(
   path: string,
-  use?: (header: Header, file: OpenFile) => Promise<void>,
-): Promise<StateHeader> {
+  use: (json: Buffer, dataBytes: number, file: OpenFile) => Promise<Result>,
+): Promise<Result> {
   // Without the flag, opening a named pipe would wait for a writer.
   const handle = await open(path, constants.O_RDONLY | constants.O_NONBLOCK);
   try {
@@ -32,16 +42,40 @@ async function withFile(
     const start = await readExactly(handle.fd, Buffer.alloc(Math.min(stats.size, LENGTH_BYTES + 1)), 0);
     const json = await readExactly(handle.fd, Buffer.alloc(decodeLength(start, stats.size)), LENGTH_BYTES);
     const dataStart = LENGTH_BYTES + json.length;
-    const header = decodeHeader(json, stats.size - dataStart);
-    await use?.(header, { descriptor: handle.fd, dataStart });
+    return await use(json, stats.size - dataStart, { descriptor: handle.fd, dataStart });
+  } finally {
+    await handle.close();
+  }
+}
+
+function withFile(
+  path: string,
+  use?: (header: Header, file: OpenFile) => Promise<void>,
+): Promise<StateHeader> {
+  return withSafetensors(path, async (json, dataBytes, file) => {
+    const header = decodeHeader(json, dataBytes);
+    await use?.(header, file);
     const { entries, ...rest } = header;
     return {
       tensors: Object.fromEntries(entries.map(({ name, dtype, shape }) => [name, { dtype, shape }])),
       ...rest,
     };
-  } finally {
-    await handle.close();
+  });
+}
+
+/** Reads every tensor of a safetensors file from any program, by name. It needs no device, and verifies no checksum. */
+export async function readSafetensors(path: string | URL): Promise<Map<string, HostTensor>> {
+  const fileName = expectPath('readSafetensors: path', path);
+  async function readAll(json: Buffer, dataBytes: number, file: OpenFile): Promise<Map<string, HostTensor>> {
+    const tensors = new Map<string, HostTensor>();
+    for (const { name, dtype, shape, start } of decodeEntries(json, dataBytes)) {
+      const data = new (arrayClassOf(dtype))(sizeOf(shape));
+      await readExactly(file.descriptor, Buffer.from(data.buffer), file.dataStart + start);
+      tensors.set(name, { dtype, shape, data });
+    }
+    return tensors;
   }
+  return withErrorContext(`Cannot read ${fileName}`, () => withSafetensors(fileName, readAll));
 }
 
 /** Reads and verifies a state file's header, without its tensors. It needs no device. */

@@ -5,6 +5,7 @@ import {
   causalFilter,
   dense,
   type Layer,
+  layerNorm,
   Network,
   type Pass,
   type Precision,
@@ -44,6 +45,7 @@ const append: CustomLayer = {
 function layerOf(spec: Spec): Layer {
   if ('dense' in spec) return dense(spec.dense, { activation: spec.activation, bias: spec.bias });
   if ('filter' in spec) return causalFilter(spec.filter);
+  if ('layerNorm' in spec) return layerNorm({ activation: spec.layerNorm });
   if ('residual' in spec) return residual(...spec.residual.map(layerOf));
   return 'append' in spec ? append : keepFirst(spec.keepFirst, spec.selects);
 }
@@ -72,7 +74,8 @@ export function build(
   return { net, input: device.from(random.floats(sizeOf(shape)), shape) };
 }
 
-const usesTf32 = (net: Network): boolean => net.precision === 'tf32' && net.device.kind === 'cuda';
+const usedPrecision = (net: Network): Precision => (net.device.kind === 'cuda' ? net.precision : 'f32');
+const TOLERANCES = { f32: 2e-5, tf32: 2e-3, bf16: 1.5e-2 };
 
 /** Compares with an absolute tolerance that is a fraction of the largest expected value. */
 export function expectNear(actual: ArrayLike<number>, expected: ArrayLike<number>, tolerance: number): void {
@@ -82,7 +85,7 @@ export function expectNear(actual: ArrayLike<number>, expected: ArrayLike<number
 
 /** The reference's results for an input, and the tolerance that the network must meet. */
 export function referenceFor(net: Network, specs: readonly Spec[], input: Tensor<'f32'>) {
-  const reference = new Reference(net.weights.readSync(), input.shape.at(-2) ?? 1, usesTf32(net));
+  const reference = new Reference(net.weights.readSync(), input.shape.at(-2) ?? 1, usedPrecision(net));
   const [output, backward] = reference.run(specs, {
     data: Float64Array.from(input.readSync()),
     cols: net.inputs,
@@ -92,7 +95,7 @@ export function referenceFor(net: Network, specs: readonly Spec[], input: Tensor
     backward,
     gradients: reference.gradients,
     rowsAtKinks: reference.rowsAtKinks,
-    tolerance: usesTf32(net) ? 2e-3 : 2e-5,
+    tolerance: TOLERANCES[usedPrecision(net)],
   };
 }
 

@@ -1,9 +1,10 @@
 // Networks in plain float64, one loop for each formula.
-import type { Activation } from '@warpline/nn';
+import type { Activation, Precision } from '@warpline/nn';
 
 export type Spec =
   | { dense: number; activation?: Activation; bias?: boolean }
   | { filter: number }
+  | { layerNorm: Activation }
   | { residual: Spec[] }
   /** Custom layers: one keeps its first columns and zeroes the rest; one appends a learnt column. */
   | { keepFirst: number; selects: boolean }
@@ -41,6 +42,14 @@ function toTf32(values: Float64Array): Float64Array {
   return Float64Array.from(new Float32Array(bits.buffer));
 }
 
+function toBf16(values: Float64Array): Float64Array {
+  const words = new Uint32Array(Float32Array.from(values).buffer);
+  const bits = words.map((word) => (word + 0x7fff + ((word >>> 16) & 1)) & ~0xffff);
+  return Float64Array.from(new Float32Array(bits.buffer));
+}
+
+const ROUNDINGS = { f32: (values: Float64Array): Float64Array => values, tf32: toTf32, bf16: toBf16 };
+
 export class Reference {
   readonly gradients: Float64Array;
   /** Rows in which a ReLU's input is so near zero that rounding may decide its derivative. */
@@ -48,14 +57,16 @@ export class Reference {
   readonly #weights: Float64Array;
   readonly #window: number;
   readonly #round: (values: Float64Array) => Float64Array;
+  readonly #kinkWidth: number;
   #next = 0;
 
-  /** With `tf32`, the factors of matrix products are rounded as tensor cores take them. */
-  constructor(weights: ArrayLike<number>, window: number, tf32 = false) {
+  /** The factors of matrix products are rounded to `precision`, as tensor cores take them. */
+  constructor(weights: ArrayLike<number>, window: number, precision: Precision = 'f32') {
     this.#weights = Float64Array.from(weights);
     this.gradients = new Float64Array(weights.length);
     this.#window = window;
-    this.#round = tf32 ? toTf32 : (values) => values;
+    this.#round = ROUNDINGS[precision];
+    this.#kinkWidth = precision === 'bf16' ? 1e-3 : 3e-4;
   }
 
   run(specs: readonly Spec[], input: Values): [Values, Backward] {
@@ -79,6 +90,7 @@ export class Reference {
     const { data, cols } = input;
     if ('dense' in spec) return this.#dense(spec.dense, spec.activation ?? 'none', spec.bias ?? true, input);
     if ('filter' in spec) return this.#filter(spec.filter, input);
+    if ('layerNorm' in spec) return this.#layerNorm(spec.layerNorm, input);
     if ('append' in spec) return this.#append(input);
     if ('keepFirst' in spec) {
       const keep: Backward = (all) => all.map((value, index) => (index % cols < spec.keepFirst ? value : 0));
@@ -102,11 +114,7 @@ export class Reference {
           sums[row * outputs + o] += x[row * inputs + i] * weight[i * outputs + o];
       }
     }
-    if (activation === 'relu' || activation === 'leakyRelu') {
-      for (let index = 0; index < sums.length; index++) {
-        if (Math.abs(sums[index]) < 3e-4) this.rowsAtKinks.add(Math.floor(index / outputs));
-      }
-    }
+    this.#findKinks(activation, sums, outputs);
     const backward: Backward = (grad) => {
       const sumGrad = grad.map((value, index) => value * derivative(sums[index]));
       if (hasBias) for (const [index, value] of sumGrad.entries()) biasGrad[index % outputs] += value;
@@ -122,6 +130,44 @@ export class Reference {
       return inputGrad;
     };
     return [{ data: sums.map(apply), cols: outputs }, backward];
+  }
+
+  #findKinks(activation: Activation, sums: Float64Array, cols: number): void {
+    if (activation !== 'relu' && activation !== 'leakyRelu') return;
+    for (let index = 0; index < sums.length; index++) {
+      if (Math.abs(sums[index]) < this.#kinkWidth) this.rowsAtKinks.add(Math.floor(index / cols));
+    }
+  }
+
+  #layerNorm(activation: Activation, { data, cols }: Values): [Values, Backward] {
+    const [[scale, scaleGrad], [bias, biasGrad]] = [this.#take(cols), this.#take(cols)];
+    const [apply, derivative] = FUNCTIONS[activation];
+    // Each element's result is the mean of its row.
+    const rowMeans = (terms: Float64Array): Float64Array => {
+      const means = new Float64Array(terms.length / cols);
+      for (const [index, term] of terms.entries()) means[Math.floor(index / cols)] += term / cols;
+      return terms.map((_, index) => means[Math.floor(index / cols)]);
+    };
+    const centred = rowMeans(data).map((mean, index) => data[index] - mean);
+    const deviations = rowMeans(centred.map((value) => value ** 2)).map((variance) =>
+      Math.sqrt(variance + 1e-5),
+    );
+    const normal = centred.map((value, index) => value / deviations[index]);
+    const sums = normal.map((value, index) => value * scale[index % cols] + bias[index % cols]);
+    this.#findKinks(activation, sums, cols);
+    const backward: Backward = (grad) => {
+      const scaled = grad.map((value, index) => {
+        const sumGrad = value * derivative(sums[index]);
+        scaleGrad[index % cols] += sumGrad * normal[index];
+        biasGrad[index % cols] += sumGrad;
+        return sumGrad * scale[index % cols];
+      });
+      const [means, slopes] = [scaled, scaled.map((value, index) => value * normal[index])].map(rowMeans);
+      return scaled.map(
+        (value, index) => (value - means[index] - normal[index] * slopes[index]) / deviations[index],
+      );
+    };
+    return [{ data: sums.map(apply), cols }, backward];
   }
 
   #filter(lags: number, { data, cols }: Values): [Values, Backward] {

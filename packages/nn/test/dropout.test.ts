@@ -1,0 +1,79 @@
+import { fill, openDevice, snapshotState } from '@warpline/cuda-core';
+import { dense, dropout, Network, sequential } from '@warpline/nn';
+import { describeRuns, expectClose, expectSame, seeded } from '@warpline/testing';
+import { expect, it } from 'vitest';
+
+// With an input of ones, the output is the mask times its scale.
+function masksOf(device, shape, options = {}, bindOptions = {}) {
+  const layers = sequential(dropout(0.25, { name: 'first' }), dropout(0.25));
+  const net = new Network(device, layers, { inputs: shape.at(-1), seed: 4, ...options });
+  const input = device.tensor('f32', shape);
+  fill(input, 1);
+  return { net, pass: net.bind(input, { keep: ['first'], ...bindOptions }) };
+}
+
+const keptShare = (values) => values.filter((value) => value !== 0).length / values.length;
+
+describeRuns('dropout', (device, run) => {
+  const draw = (pass) => {
+    run(() => pass.forward());
+    return pass.output.readSync();
+  };
+
+  it.each([[[40, 260]], [[1501, 7]]])(
+    'draws what the CPU draws for %j, independently in each layer and call',
+    (shape) => {
+      using cpu = openDevice('cpu');
+      const [{ pass }, { pass: onCpu }] = [device, cpu].map((where) => masksOf(where, shape));
+      const [first, second] = [0, 1].map(() => {
+        onCpu.forward();
+        const output = draw(pass);
+        expectSame(output, onCpu.output.readSync());
+        return output;
+      });
+      const once = pass.activations.first.readSync();
+      expect(new Set(once)).toEqual(new Set([0, Math.fround(4 / 3)]));
+      const shares = [once, first, first.map((value, index) => value * second[index])].map(keptShare);
+      expectClose(shares, [0.75, 0.75 ** 2, 0.75 ** 4], { absolute: 0.02 });
+    },
+  );
+
+  it("uses its own pass's mask in the backward pass", () => {
+    const { net, pass } = masksOf(device, [9, 6], {}, { inputGrad: true, backwardBatch: 5 });
+    const other = net.bind(pass.input);
+    fill(pass.outputGrad, 1);
+    run(() => {
+      pass.forward();
+      other.forward();
+      pass.backward();
+    }, 2);
+    expectSame(pass.inputGrad.readSync(), pass.output.rows(0, 5).readSync());
+  });
+
+  it('gives each member the masks of its seed', () => {
+    const all = draw(masksOf(device, [5, 6], { members: 2 }).pass);
+    expectSame(
+      all,
+      [4, 5].flatMap((seed) => [...draw(masksOf(device, [5, 6], { seed }).pass)]),
+    );
+  });
+
+  it('continues from a clone or a restored state', () => {
+    const { net, pass } = masksOf(device, [5, 6]);
+    draw(pass);
+    const [snapshot, clone] = [snapshotState(net), net.clone()];
+    const expected = draw(pass);
+    snapshot.restore();
+    expectSame(draw(pass), expected);
+    expectSame(draw(clone.bind(pass.input)), expected);
+  });
+
+  it.each([{ training: false }, { newestOnly: true }])('is absent from a pass with %o', (options) => {
+    const [a, b, drop] = [dense(5, { activation: 'tanh' }), dense(2), dropout(0.5)];
+    const input = device.from(seeded(1).floats(24), [2, 4, 3]);
+    const [withIt, without] = [sequential(drop, a, drop, b, drop), sequential(a, b)].map((layers) =>
+      draw(new Network(device, layers, { inputs: 3, seed: 1, precision: 'f32' }).bind(input, options)),
+    );
+    expectClose(withIt, without);
+  });
+});

@@ -17,6 +17,7 @@ import { bookKey, type Input } from './rows.ts';
 import type { SeriesEnd } from './series/book-state.ts';
 import { type BookCounts, bookNamer, countBook } from './series/books.ts';
 import { SeriesBuilder } from './series/builder.ts';
+import { Drafts, type OnDraft } from './series/drafts.ts';
 import { type Dropped, sumDropped } from './series/dropped.ts';
 import { chooseLeftOut, type LeftOutReason } from './series/left-out.ts';
 import { noUsableDataError } from './series/no-usable-data.ts';
@@ -32,6 +33,8 @@ import { type MergedTrades, TradeMerger } from './trades/trade-merger.ts';
 export interface SurveyOptions extends SeriesOptions, PassOptions, OpenOptions {
   /** The extra numeric columns to load. By default none is, so they cost nothing and are not in the fingerprint. */
   extraColumns?: ExtraColumnChoice;
+  /** Is given the snapshots as the survey meets them, so that a caller with room for them need not read the data again. */
+  onDraft?: OnDraft;
 }
 
 /** A book that is used. */
@@ -111,6 +114,8 @@ export interface Survey {
    * snapshots, and estimated from an even sample beyond that. A share of 1 gives `lastTime + 1n`.
    */
   timeAt(share: number): bigint;
+  /** The series that some drafts turned out to belong to, or undefined if it is not used. */
+  seriesOfDrafts(key: number): Series | undefined;
   /** Reads the data again and streams its snapshots. Series interleave, and each comes in order. */
   chunks(options?: ChunkOptions): AsyncGenerator<SnapshotChunk>;
 }
@@ -126,7 +131,12 @@ function compareBooks(a: BookStats, b: BookStats): number {
 }
 
 /** Numbers the kept books' series, for the caller and for the second pass. */
-function listSeries(kept: BookStats[]): { series: Series[]; planned: ReadPlan['series'] } {
+function listSeries(kept: BookStats[]): {
+  series: Series[];
+  planned: ReadPlan['series'];
+  byDraftKey: Map<number, Series>;
+} {
+  const byDraftKey = new Map<number, Series>();
   const series: Series[] = [];
   const planned: ReadPlan['series'] = new Map();
   let start = 0;
@@ -153,11 +163,12 @@ function listSeries(kept: BookStats[]): { series: Series[]; planned: ReadPlan['s
         endedBy,
       });
       byOrdinal.set(stats.ordinal, { id, tick, stats });
+      if (stats.draftKey !== undefined) byDraftKey.set(stats.draftKey, series[id]);
       start += snapshots;
     }
     planned.set(bookKey(state.book), byOrdinal);
   }
-  return { series, planned };
+  return { series, planned, byDraftKey };
 }
 
 function isChangedByFlags({ state: { hasSplitEvents, dropped } }: BookStats): boolean {
@@ -213,7 +224,9 @@ function partitionBooks(
 export async function survey(inputs: readonly Input[], options: SurveyOptions = {}): Promise<Survey> {
   checkPassOptions(options);
   const selection = new Selection(options);
-  const stats = new ScanStats(options);
+  const { onDraft } = options;
+  check(onDraft === undefined || typeof onDraft === 'function', 'onDraft', 'a function', onDraft);
+  const stats = new ScanStats(options, onDraft && new Drafts(onDraft));
   const { sources: opened, paths, skipped } = await openInputs(inputs, options);
   const separated = separateTrades(opened);
   const { sources: given, extraColumns } = loadExtraColumns(separated.sources, options.extraColumns);
@@ -255,7 +268,7 @@ export async function survey(inputs: readonly Input[], options: SurveyOptions = 
   );
   if (kept.length === 0) throw noUsableDataError({ files, ...counts }, stats);
 
-  const { series, planned } = listSeries(kept);
+  const { series, planned, byDraftKey } = listSeries(kept);
   const { stride } = stats.timeSampler;
   return {
     files,
@@ -268,6 +281,7 @@ export async function survey(inputs: readonly Input[], options: SurveyOptions = 
     ...timeline(kept, stride),
     fingerprint: fingerprintOf(kept, stride),
     isChangedByFlags: allStats.some(isChangedByFlags),
+    seriesOfDrafts: (key) => byDraftKey.get(key),
     chunks: (passOptions = {}) =>
       readChunks({ sources, selection, extraCount, createMerger, series: planned }, passOptions),
   };

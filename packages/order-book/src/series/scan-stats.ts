@@ -4,6 +4,7 @@ import { LIMITS } from '../limits.ts';
 import { LEVELS } from '../rows.ts';
 import { Instant } from '../time.ts';
 import type { BookState, OpenSeries, SeriesEnd, SeriesSink } from './book-state.ts';
+import type { Drafts, DraftWriter } from './drafts.ts';
 import { Hash } from './hash.ts';
 import { StepHistogram } from './opening-tick.ts';
 import type { SeriesOptions } from './selection.ts';
@@ -34,6 +35,8 @@ export interface SeriesStats {
   /** The hash of its exchange times. */
   exchangeHash: string;
   timeSamples: number[];
+  /** What its drafts call it, if it has any. */
+  draftKey: number | undefined;
 }
 
 /** What the first pass learns about one book. */
@@ -63,6 +66,7 @@ class SeriesScanner implements SeriesSink {
   private readonly hash = new Hash();
   private readonly exchangeHash = new Hash();
   private readonly timeSamples: number[];
+  private readonly drafts: DraftWriter | undefined;
 
   constructor(
     private readonly stats: ScanStats,
@@ -70,6 +74,7 @@ class SeriesScanner implements SeriesSink {
     private readonly ordinal: number,
   ) {
     this.timeSamples = stats.timeSampler.open();
+    this.drafts = stats.drafts?.open(this.ticks);
   }
 
   add(snapshot: Snapshot): void {
@@ -94,6 +99,7 @@ class SeriesScanner implements SeriesSink {
     this.hasExchangeTimes ||= !snapshot.exchangeTime.equals(time);
     this.hasEveryEvent &&= snapshot.hasEveryEvent;
     snapshot.addTo(this.hash, this.exchangeHash);
+    this.drafts?.add(snapshot, this.referencePrice);
     this.stats.timeSampler.add(this.timeSamples, this.snapshots++, time, this.first);
   }
 
@@ -112,7 +118,9 @@ class SeriesScanner implements SeriesSink {
       hash: `${this.hash}`,
       exchangeHash: `${this.exchangeHash}`,
       timeSamples,
+      draftKey: this.drafts?.key,
     };
+    this.drafts?.close(snapshots >= this.stats.minSeriesSnapshots);
     this.stats.record(this.state, series, this.ticks, this.openingSteps);
   }
 }
@@ -128,7 +136,10 @@ export class ScanStats {
   readonly minSeriesSnapshots: number;
   readonly openingSnapshots: number;
 
-  constructor({ minSeriesSnapshots = 1, openingSnapshots = 1000 }: SeriesOptions) {
+  constructor(
+    { minSeriesSnapshots = 1, openingSnapshots = 1000 }: SeriesOptions,
+    readonly drafts?: Drafts,
+  ) {
     for (const [name, count] of Object.entries({ minSeriesSnapshots, openingSnapshots })) {
       check(Number.isSafeInteger(count) && count > 0, name, 'a whole number above 0', count);
     }

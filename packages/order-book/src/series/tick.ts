@@ -13,8 +13,9 @@ export function greatestCommonDivisor(a: bigint, b: bigint): bigint {
 
 /** Finds the largest step that divides every price added to it. */
 export class TickFinder {
+  /** The reciprocal of `tick`, or NaN while that is 0. */
+  ticksPerUnit = Number.NaN;
   private units = 0n;
-  private ticksPerUnit = Number.NaN;
 
   /** The step, or 0 until a price other than 0 has been added. */
   get tick(): number {

@@ -6,6 +6,7 @@ export default defineConfig([
       cli: 'src/cli/main.ts',
       run: 'src/cli/run.ts',
       index: 'src/live/index.ts',
+      'driver-worker': 'src/cli/driver-worker.ts',
       'table-worker': 'src/table/table-worker.ts',
     },
     dts: process.env.WARPLINE_SKIP_TYPES === undefined && { entry: { index: 'src/live/index.ts' } },

@@ -20,5 +20,5 @@ const folder = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'wa
 
 /** The options of a kernel. `variant` must tell apart all kernels of this name that compute different things. */
 export function cached(name: string, variant = ''): KernelOptions {
-  return { name, cache: { folder, key: variant } };
+  return { name, anyLength: true, cache: { folder, key: variant } };
 }

@@ -1,9 +1,10 @@
 import { copyFileSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
+import { openDevice } from '@warpline/cuda-core';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { aucWithinBooks } from '../src/stats/auc.ts';
 import type { Summary } from '../src/store/formats.ts';
 import { expectFailure, readJson, smallConfig, succeed, warpline } from './support/cli.ts';
+import { aucsOf } from './support/ranking.ts';
 import { scratch } from './support/scratch.ts';
 import { tardisFile } from './support/tardis.ts';
 
@@ -106,7 +107,7 @@ describe('predict', () => {
     expect(rows.at(-1)).toMatch(/^2024-01-01T12:08:19.901000000Z,'=1\+1,venue,0\.\d{6},0\.\d{6},(-1|0|1)$/);
   });
 
-  test("gives the probabilities behind the run's AUC, and their mean gives the ensemble's", () => {
+  test("gives the probabilities behind the run's AUC, and their mean gives the ensemble's", async () => {
     const bids = lines(day)
       .filter((line) => line.includes('ABC'))
       .map((line) => Number(line.split(',')[6]));
@@ -115,9 +116,10 @@ describe('predict', () => {
     const [one, two] = predicted.map((rows) =>
       Float32Array.from(rows.slice(1 + first, 5001), (row) => row.split(',')[3]),
     );
-    const auc = (probabilities) => aucWithinBooks([{ probabilities, moves }], 1)[0];
-    expect(auc(one)).toBeCloseTo(summary.runs[0].books[0].horizons[0].auc, 4);
-    expect(auc(one.map((value, row) => (value + two[row]) / 2))).toBeCloseTo(
+    using device = openDevice('cpu');
+    const auc = async (probabilities) => (await aucsOf(device, [{ probabilities, moves }], 1))[0];
+    expect(await auc(one)).toBeCloseTo(summary.runs[0].books[0].horizons[0].auc, 4);
+    expect(await auc(one.map((value, row) => (value + two[row]) / 2))).toBeCloseTo(
       summary.folds[0].ensemble.books[0].horizons[0].auc,
       4,
     );

@@ -10,7 +10,7 @@ import { splitFold } from '../src/dataset/splits.ts';
 import { UsageError } from '../src/errors.ts';
 import { FeatureSet } from '../src/features/feature-set.ts';
 import { builtInFeatures } from '../src/features/selection.ts';
-import { PASS_ROWS } from '../src/model/predictor.ts';
+import { passRows } from '../src/model/predictor.ts';
 import { Agent } from '../src/train/agent.ts';
 import { Fold } from '../src/train/fold.ts';
 import { modelBytes, requireRoom } from '../src/train/memory.ts';
@@ -208,15 +208,10 @@ describeDevices('features', (device) => {
     const before = device.liveBytes;
     using fold = await Fold.fit(snapshots, 0, settings);
     using agent = new Agent(snapshots, fold, settings, 1);
-    using _validator = new ForecasterValidator(
-      snapshots,
-      [{ from: 0, to: PASS_ROWS }],
-      agent,
-      settings,
-      'live',
-    );
+    const spans = Array(Math.ceil(passRows(device, settings.forecaster) / 1440)).fill(fold.spans[0]);
+    using _validator = await ForecasterValidator.open(snapshots, spans, { agent, weights: 'live', settings });
     await device.synchronize();
-    const share = (device.liveBytes - before) / modelBytes(settings, 'train');
+    const share = (device.liveBytes - before) / modelBytes(settings, 'train', device);
     expect([share > 0.2, share < 1], `${share}`).toEqual([true, true]);
   });
 });

@@ -45,8 +45,8 @@ describeDevices('an order', (device) => {
   test("meets the book that the exchange has by then, so the feed's delay counts", async () => {
     expect(await fillsOf(everyTen(25), { latency: 1 }, true)).toEqual([2, 3, ~4, ~4, ~4]);
     expect(await fillsOf(everyTen(25), { latency: 1 }, false)).toEqual([3, 4, ~4, ~4, ~4]);
-    expect((await load(everyTen(25), {})).feedDelays.medianOf(0)).toBe(25);
-    expect((await load(everyTen(0), {})).feedDelays.medianOf(0)).toBeNull();
+    expect((await load(everyTen(25), {})).feedDelays[0]).toBe(25);
+    expect((await load(everyTen(0), {})).feedDelays[0]).toBeNull();
   });
 
   test("never fills before its decision, even if the exchange's clock runs ahead", async () => {

@@ -1,17 +1,17 @@
+import { openDevice } from '@warpline/cuda-core';
 import { describeDevices, expectClose, expectSame } from '@warpline/testing';
 import { expect, test } from 'vitest';
 import { flagLayer, horizonList } from '../src/cli/flags.ts';
 import { resolveConfig } from '../src/config/load.ts';
-import { readBookRows } from '../src/dataset/book-rows.ts';
 import { findSpans } from '../src/dataset/spans.ts';
 import { splitData } from '../src/dataset/splits.ts';
 import { readModelInfo } from '../src/model/file.ts';
 import { cutBlocks } from '../src/stats/blocks.ts';
-import { describeHorizon } from '../src/stats/horizon.ts';
 import { requireTrainable } from '../src/train/fold.ts';
 import { loadRows, OPENING, plainSeries, smallSettings, surveyRows, untidyRows } from './support/markets.ts';
+import { horizonOf } from './support/ranking.ts';
 import { referenceLabels } from './support/reference.ts';
-import { openDataSet, requestFor } from './support/trainer.ts';
+import { openDataSet, readBookRows, requestFor } from './support/trainer.ts';
 
 const DAY = 86_400n * 10n ** 9n;
 const config = smallSettings({ horizons: ['2s', 5, '40ms'], latency: 0 });
@@ -134,10 +134,11 @@ test('a block lasts for ten horizons in time, however many rows that takes', () 
   expect(['5ms', '50ms', '500ms'].map(blocksAt)).toEqual([100, 20, 2]);
 });
 
-test('a horizon in snapshots is described by the percentiles of how long it lasts', () => {
+test('a horizon in snapshots is described by the percentiles of how long it lasts', async () => {
+  using device = openDevice('cpu');
   const times = BigInt64Array.from({ length: 102 }, (_, row) => BigInt((row * (row - 1)) / 2) * 10n ** 9n);
   const moves = Float32Array.from(times, (_, row) => (row < 101 ? 1 : Number.NaN));
-  expect(describeHorizon({ times, moves, roundTrips: moves }, [1], 0)).toMatchObject({
+  expect(await horizonOf(device, { times, moves, roundTrips: moves }, 1)).toMatchObject({
     medianSeconds: 50,
     secondsRange: [5, 95],
   });

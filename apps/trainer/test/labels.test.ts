@@ -1,6 +1,5 @@
 import { describeDevices, expectClose, expectSame } from '@warpline/testing';
 import { expect, test } from 'vitest';
-import { readBookRows } from '../src/dataset/book-rows.ts';
 import { fitPositiveWeights } from '../src/dataset/fitting.ts';
 import { findSpans, rowsIn, thinSpans } from '../src/dataset/spans.ts';
 import { splitFold } from '../src/dataset/splits.ts';
@@ -13,6 +12,7 @@ import {
   untidyRows,
 } from './support/markets.ts';
 import { referenceFill, referenceLabels } from './support/reference.ts';
+import { readBookRows } from './support/trainer.ts';
 
 const config = smallSettings({ fee: 0.145, latency: 30 });
 const LATENCY = 30_000_000n;

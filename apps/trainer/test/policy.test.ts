@@ -4,7 +4,6 @@ import { expect, test } from 'vitest';
 import { findSpans } from '../src/dataset/spans.ts';
 import { Backtest } from '../src/evaluate/backtest.ts';
 import { forwardBoth } from '../src/model/forecast-state.ts';
-import { MirroredPredictor } from '../src/model/mirror.ts';
 import { PolicyRunner } from '../src/model/policy-runner.ts';
 import { Predictor } from '../src/model/predictor.ts';
 import { account } from '../src/stats/pnl.ts';
@@ -183,7 +182,7 @@ describeDevices('the policy', (device) => {
     const allTerms = cut(await snapshots.columns.terms.read(), 3).map(String);
     const drawn = cut(await agent.windows.terms.read(), 3).map((terms) => allTerms.indexOf(String(terms)));
     const { forecaster, scaling } = agent.chosen;
-    using predictor = new Predictor(snapshots, forecaster, scaling, 8);
+    using predictor = new Predictor(snapshots, forecaster, scaling, { ...config.forecaster, mirror: 0 });
     for (const [states, offset] of [
       [state, 0],
       [next, 5],
@@ -215,18 +214,14 @@ describeDevices('the policy', (device) => {
     const { config, snapshots, agent } = await prepare({ forecaster: { mirror: 0.3 } });
     device.capture(() => forecasterStep(agent)).launch(20);
     const mirrored = await loadRows(device, mirroredRows(rows), config);
-    const scoreWith = async (Kind, data) =>
-      (
-        await new Kind(
-          data,
-          agent.forecaster.averaged,
-          agent.chosen.scaling,
-          Kind === Predictor ? 8 : config.forecaster,
-        ).predict([{ from: 50, to: 800 }])
-      )[0];
-    const [rises, falls] = [await scoreWith(Predictor, snapshots), await scoreWith(Predictor, mirrored)];
+    const { averaged } = agent.forecaster;
+    const scoreWith = async (mirror, data) => {
+      using predictor = new Predictor(data, averaged, agent.chosen.scaling, { ...config.forecaster, mirror });
+      return (await predictor.predict([{ from: 50, to: 800 }]))[0];
+    };
+    const [rises, falls] = [await scoreWith(0, snapshots), await scoreWith(0, mirrored)];
     const expected = rises.map((rise, at) => 0.7 * rise + 0.3 * (1 - falls[at]));
-    expectClose(await scoreWith(MirroredPredictor, snapshots), expected, { absolute: 5e-4 });
+    expectClose(await scoreWith(0.3, snapshots), expected, { absolute: 5e-4 });
     expect(rises.some((rise, at) => Math.abs(rise - expected[at]) > 0.02)).toBe(true);
   });
 

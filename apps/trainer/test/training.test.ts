@@ -6,12 +6,13 @@ import { loadSnapshots } from '../src/dataset/load.ts';
 import { splitFold } from '../src/dataset/splits.ts';
 import { RunError, UsageError } from '../src/errors.ts';
 import { readModelInfo } from '../src/model/file.ts';
-import { aucWithinBooks } from '../src/stats/auc.ts';
 import { netResult } from '../src/stats/pnl.ts';
 import { Agent } from '../src/train/agent.ts';
 import { Fold, requireTrainable } from '../src/train/fold.ts';
+import { trainTogether } from '../src/train/lockstep.ts';
 import { forecasterStep, policyStep, refillReplay } from '../src/train/step.ts';
 import { smallSettings, surveyRows, surveySynthetic, untidyRows } from './support/markets.ts';
+import { aucsOf } from './support/ranking.ts';
 import { openDataSet, requestFor } from './support/trainer.ts';
 
 async function train(dataSet, overrides = {}) {
@@ -59,6 +60,45 @@ describeDevices('training', (device) => {
     expect(again.info).toEqual(first.info);
     expect(again.metrics).toEqual(first.metrics);
     expect(otherSeed.info.weightsSha256).not.toBe(first.info.weightsSha256);
+  });
+
+  test('trials side by side get the bits that they get alone, even if they are stopped or one diverges', async () => {
+    const { snapshots } = await open(surveySynthetic());
+    const configs = [
+      {},
+      { validation: { every: 35 }, steps: 90 },
+      { forecaster: { width: 24 }, steps: 15 },
+    ].map((each) => smallSettings(each));
+    using fold = await Fold.fit(snapshots, 0, configs[0]);
+    using wider = await Fold.fit(snapshots, 0, configs[2]);
+    const requestsFor = (list) =>
+      list.map((config, seed) => ({ ...requestFor({ seed }), config, fold: seed === 2 ? wider : fold }));
+    const resultsOf = (requests) =>
+      Promise.all(
+        requests.map(async ({ metrics, modelPath }) => ({
+          // A trial that starts afresh gives its rows again.
+          metrics: [...new Map(metrics.map((row) => [row.step, row])).values()],
+          info: await readModelInfo(modelPath),
+        })),
+      );
+    const { signal } = new AbortController();
+    const [alone, together, stopped] = [0, 1, 2].map(() => requestsFor(configs));
+    for (const request of alone) await trainTogether(snapshots, [request], signal);
+    const expected = await resultsOf(alone);
+
+    await trainTogether(snapshots, together, signal);
+    expect(await resultsOf(together)).toEqual(expected);
+
+    while (!existsSync(stopped[0].modelPath))
+      await trainTogether(snapshots, stopped, AbortSignal.abort('stop')).catch((reason) =>
+        expect(reason).toBe('stop'),
+      );
+    expect(await resultsOf(stopped)).toEqual(expected);
+
+    const mixed = requestsFor([configs[0], smallSettings({ policy: { learningRate: 1e30 } })]);
+    const results = await trainTogether(snapshots, mixed, signal);
+    expect(results.map((result) => result instanceof RunError)).toEqual([false, true]);
+    expect(await resultsOf([mixed[0]])).toEqual([expected[0]]);
   });
 
   test('test rows change no weight, and training rows do', async () => {
@@ -119,7 +159,7 @@ describeDevices('training', (device) => {
       await model.forecasts(info.split.validation),
       await dataSet.rows(info.split.validation),
     ];
-    expect(aucWithinBooks([{ probabilities, moves }], 2)).toEqual(best.validationAuc);
+    expect(await aucsOf(device, [{ probabilities, moves }], 2)).toEqual(best.validationAuc);
   });
 
   test('the planted signal is found, by the forecaster and by the baseline, and traded at a profit', async () => {
@@ -135,7 +175,7 @@ describeDevices('training', (device) => {
       await model.forecasts(info.split.test),
       await model.baselineForecasts(info.split.test),
     ]) {
-      expect(Math.min(...aucWithinBooks([{ probabilities, moves }], 2))).toBeGreaterThan(0.65);
+      expect(Math.min(...(await aucsOf(device, [{ probabilities, moves }], 2)))).toBeGreaterThan(0.65);
     }
     expect(netResult(await model.backtest(info.split.test), info.config)).toBeGreaterThan(0);
   });

@@ -7,16 +7,9 @@ import { evaluationCsv, evaluationJson } from '../report/outputs.ts';
 import { describeEvaluation } from '../report/terminal/evaluation.ts';
 import { print } from '../report/terminal/text.ts';
 import { findModels } from '../store/models.ts';
+import { DataInput } from './data-input.ts';
 import type { CostFlags, SelectionFlags } from './flags.ts';
-import {
-  configForFiles,
-  deviceName,
-  featuresFor,
-  loadData,
-  openChosenDevice,
-  requireSavedFiles,
-  surveyData,
-} from './inputs.ts';
+import { configForFiles, deviceName, featuresFor, requireSavedFiles } from './inputs.ts';
 import { checkOutput, tableFormatOf, writeOutput, writeTable } from './output.ts';
 import type { Session } from './session.ts';
 
@@ -54,8 +47,8 @@ export async function evaluate(
   await checkOutputs(flags, config.data.files);
   if (ownTestRows) requireSavedFiles(config);
 
-  using device = openChosenDevice(config, 'predict');
-  const survey = await surveyData(config, featureSet, session);
+  using input = new DataInput(config, featureSet, 'evaluate', session);
+  const survey = await input.survey();
   await checkOutputs(flags, survey.paths);
   if (
     ownTestRows &&
@@ -65,9 +58,12 @@ export async function evaluate(
       `The rows of ${config.data.files.join(', ')} have changed since training. Name the files to score them as they are.`,
     );
   }
-  const snapshots = await loadData(device, survey, featureSet, config, 'predict', session);
+  const snapshots = await input.load();
   const request = { models, ownTestRows, synthetic: config.data.synthetic, signal: session.signal };
-  const evaluation = { device: deviceName(device), ...(await evaluateModels(snapshots, config, request)) };
+  const evaluation = {
+    device: deviceName(snapshots.device),
+    ...(await evaluateModels(snapshots, config, request)),
+  };
   if (flags.output !== undefined) {
     const format = /\.csv(\.gz)?$/i.test(flags.output) ? evaluationCsv : evaluationJson;
     await writeOutput(flags.output, format(evaluation));

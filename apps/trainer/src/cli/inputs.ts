@@ -1,36 +1,14 @@
 import { existsSync } from 'node:fs';
-import { type Device, type DeviceChoice, DeviceError, openDevice } from '@warpline/cuda-core';
-import { LEFT_OUT_REASONS, printable, type Survey, survey, syntheticMarket } from '@warpline/order-book';
+import type { Device } from '@warpline/cuda-core';
 import { resolveConfig } from '../config/load.ts';
-import { type Config, warmupRows } from '../config/schema.ts';
-import { loadSnapshots } from '../dataset/load.ts';
-import type { Snapshots } from '../dataset/snapshots.ts';
+import type { Config } from '../config/schema.ts';
 import { UsageError } from '../errors.ts';
 import type { ModelFile } from '../evaluate/evaluation.ts';
 import type { FeatureSet } from '../features/feature-set.ts';
 import { importFeatures } from '../features/user-features.ts';
-import { count, plural } from '../format.ts';
 import { featuresOfModels } from '../model/features.ts';
-import { requireRoom, requireRoomForModel, type Task } from '../train/memory.ts';
 import { flagLayer, type SettingFlags } from './flags.ts';
-import { skipOwnFiles, withoutOwnFiles } from './own-files.ts';
 import type { Session } from './session.ts';
-
-const MAX_NAMED = 5;
-
-/** Opens the device that a config names, and checks that the model fits on it. */
-export function openChosenDevice(config: Config, task: Task): Device {
-  let device: Device | undefined;
-  try {
-    device = openDevice(config.device as DeviceChoice);
-    requireRoomForModel(device, config, task);
-    return device;
-  } catch (error) {
-    device?.dispose();
-    if (!(error instanceof DeviceError)) throw error;
-    throw new UsageError(`${error.message}.\nThe flag is --device, and "warpline doctor" tells more.`);
-  }
-}
 
 /** A device as results name it, such as "cuda:0 (NVIDIA H100)". */
 export function deviceName({ id, name }: Device): string {
@@ -72,79 +50,4 @@ export function requireSavedFiles({ data }: Config): void {
   throw new UsageError(
     `${missing}, which the run was trained on, is no longer there.\nName its files or folders where they are now.`,
   );
-}
-
-function sayFew(
-  progress: Session['progress'],
-  verb: string,
-  items: readonly { name: string; reason: string }[],
-): void {
-  for (const { name, reason } of items.slice(0, MAX_NAMED))
-    progress.say(`${verb} ${printable(name)}: ${reason}`);
-  if (items.length > MAX_NAMED)
-    progress.say(`${verb} ${items.length - MAX_NAMED} more: "warpline inspect" lists all`);
-}
-
-/** Reads the data once, to learn its books and series. */
-export async function surveyData(
-  config: Config,
-  { extraColumns }: FeatureSet,
-  { progress, signal }: Session,
-): Promise<Survey> {
-  const { data, seed } = config;
-  const { files, synthetic, syntheticRows, syntheticSeed = seed, symbols, from, to } = data;
-  const inputs = synthetic
-    ? [syntheticMarket({ kind: synthetic, seed: syntheticSeed, rows: syntheticRows })]
-    : await withoutOwnFiles(files);
-  const found = await survey(inputs, {
-    symbols: symbols.length > 0 ? symbols : undefined,
-    from,
-    to,
-    table: config.table,
-    pauseMinutes: data.pauseMinutes,
-    minSeriesSnapshots: data.warmup + 1,
-    openingSnapshots: warmupRows(config) + 1,
-    extraColumns,
-    skip: skipOwnFiles,
-    signal,
-    onProgress: progress.reading,
-  });
-  const source = synthetic ? `a synthetic market (${synthetic})` : plural(found.files.length, 'file');
-  progress.say(
-    `Found ${plural(found.snapshots, 'snapshot')} of ${plural(found.books.length, 'book')} in ${source}`,
-  );
-  if (found.trades.length > 0) {
-    const total = (key: 'rows' | 'merged'): number => found.trades.reduce((sum, file) => sum + file[key], 0);
-    progress.say(`Merged ${count(total('merged'))} of ${plural(total('rows'), 'trade')} into them`);
-  }
-  sayFew(progress, 'Skipped', found.skipped);
-  sayFew(
-    progress,
-    'Left out',
-    found.leftOut.map(({ name, reason }) => ({ name, reason: LEFT_OUT_REASONS[reason] })),
-  );
-  return found;
-}
-
-/** Loads surveyed data onto a device, which owns it from then on. Data that does not fit is refused first. */
-export async function loadData(
-  device: Device,
-  found: Survey,
-  featureSet: FeatureSet,
-  config: Config,
-  task: Task,
-  { progress, signal }: Session,
-): Promise<Snapshots> {
-  requireRoom(device, found, featureSet, config, task);
-  const snapshots = await loadSnapshots(device, found, config, featureSet, {
-    signal,
-    onProgress: progress.reading,
-  });
-  progress.say(`Loaded onto ${deviceName(device)}`);
-  for (const column of snapshots.roundedColumns) {
-    progress.say(
-      `Warning: the column ${printable(column)} has values above 16,777,216, and keeps only 7 digits of them. Put its differences in the table, if they matter`,
-    );
-  }
-  return snapshots;
 }

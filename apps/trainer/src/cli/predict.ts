@@ -4,8 +4,9 @@ import { count, list, plural } from '../format.ts';
 import type { Extra } from '../predict/extra-names.ts';
 import { predictionTable } from '../predict/predictions.ts';
 import { findJudgedModels } from '../store/models.ts';
+import { DataInput } from './data-input.ts';
 import type { SelectionFlags } from './flags.ts';
-import { configForFiles, featuresFor, loadData, openChosenDevice, surveyData } from './inputs.ts';
+import { configForFiles, featuresFor } from './inputs.ts';
 import { checkOutput, tableFormatOf, writeTable } from './output.ts';
 import type { Session } from './session.ts';
 
@@ -35,10 +36,10 @@ export async function predict(
   const config = configForFiles(models[0].info.config, files, flags);
   const featureSet = await featuresFor(models, flags.features, session);
   await checkOutput(flags.output, [...models.map(({ path }) => path), ...files]);
-  using device = openChosenDevice(config, 'predict');
-  const survey = await surveyData(config, featureSet, session);
+  using input = new DataInput(config, featureSet, 'predict', session);
+  const survey = await input.survey();
   await checkOutput(flags.output, survey.paths);
-  const snapshots = await loadData(device, survey, featureSet, config, 'predict', session);
+  const snapshots = await input.load();
   if (models[0].path !== flags.model) progress.say(describeModels(models));
   const table = await predictionTable(snapshots, models, flags.with ?? [], (done) => {
     signal.throwIfAborted();

@@ -4,7 +4,8 @@ import { publish } from '../report/publish.ts';
 import { describeSummary } from '../report/terminal/results.ts';
 import { print } from '../report/terminal/text.ts';
 import { RunFolder } from '../store/folder.ts';
-import { loadData, openChosenDevice, requireSavedFiles, surveyData } from './inputs.ts';
+import { DataInput } from './data-input.ts';
+import { requireSavedFiles } from './inputs.ts';
 import type { Session } from './session.ts';
 import { finishFold } from './train-fold.ts';
 
@@ -16,10 +17,8 @@ async function rescore(folder: RunFolder, session: Session): Promise<void> {
   const config = { ...manifest.config, device: manifest.backend === 'cpu' ? 'cpu' : 'auto' };
   try {
     requireSavedFiles(config);
-    using device = openChosenDevice(config, 'predict');
-    const featureSet = FeatureSet.of(config.features);
-    const survey = await surveyData(config, featureSet, session);
-    const snapshots = await loadData(device, survey, featureSet, config, 'predict', session);
+    using input = new DataInput(config, FeatureSet.of(config.features), 'evaluate', session);
+    const snapshots = await input.load();
     await folder.claim(manifest.backend, manifest.config, snapshots.survey, { resume: true }, session.signal);
     for (const fold of outdated) await finishFold({ ...session, folder, config, snapshots }, fold);
   } catch (error) {

@@ -14,8 +14,9 @@ import { describeSummary } from '../report/terminal/results.ts';
 import { print } from '../report/terminal/text.ts';
 import { RunFolder } from '../store/folder.ts';
 import { requireTrainable } from '../train/fold.ts';
+import { DataInput } from './data-input.ts';
 import { flagLayer, type SettingFlags } from './flags.ts';
-import { loadData, openChosenDevice, requireSavedFiles, surveyData } from './inputs.ts';
+import { requireSavedFiles } from './inputs.ts';
 import type { Session } from './session.ts';
 import { finishFold } from './train-fold.ts';
 
@@ -90,7 +91,8 @@ export async function train(files: readonly string[], flags: TrainFlags, session
       `The book is not mirrored, because features read extra columns: ${list(featureSet.extraColumns)}`,
     );
 
-  using device = openChosenDevice(config, 'train');
+  using input = new DataInput(config, featureSet, 'train', session);
+  const device = await input.device();
   const saved = await folder.check(config, device.kind, options);
   if (!saved && flags.resume && files.length === 0 && !flags.synthetic && !flags.config && !flags.set) {
     throw new UsageError(
@@ -99,10 +101,9 @@ export async function train(files: readonly string[], flags: TrainFlags, session
   }
   const note = saved && rewrittenNote(saved.userFeatures, featureSet.samples);
   if (note) progress.say(note);
-  const survey = await surveyData(config, featureSet, session);
-  const snapshots = await loadData(device, survey, featureSet, config, 'train', session);
+  const snapshots = await input.load();
   for (const fold of folds) requireTrainable(snapshots, splitData(snapshots, config, fold), config);
-  await folder.claim(device.kind, config, survey, options, signal);
+  await folder.claim(device.kind, config, snapshots.survey, options, signal);
 
   // Results in an earlier format are scored again, even those of other folds, so that the verdict never mixes rules.
   const due = new Set([...(await folder.outdatedFolds()), ...folds]);

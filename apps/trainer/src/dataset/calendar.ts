@@ -1,4 +1,6 @@
-import type { SnapshotChunk, Survey } from '@warpline/order-book';
+import type { Survey } from '@warpline/order-book';
+import { firstWhere } from '../stats/search.ts';
+import type { SeriesDay } from './chunk-notes.ts';
 
 const SUNDAY = 0;
 const SATURDAY = 6;
@@ -38,29 +40,24 @@ export class TradingCalendar {
     this.#daysOfBooks = survey.books.map(() => new Set());
   }
 
-  /** Takes in a series' next chunk. */
-  add({ series, offset, count, day, time }: SnapshotChunk): void {
+  /** Takes in a series' days. */
+  add(series: number, days: readonly SeriesDay[]): void {
     const { start, book } = this.survey.series[series];
-    const changes = this.#changes[series];
-    let current = changes.at(-1)?.day;
-    for (let row = 0; row < count; row++) {
-      if (row === 0 || day[row] !== day[row - 1] || day[row] !== day[row + 1])
-        this.#include(day[row], time[row]);
-      if (day[row] === current) continue;
-      current = day[row];
-      changes.push({ row: start + offset + row, day: current });
-      this.#daysOfBooks[book].add(current);
+    for (const { day, offset, firstTime, lastTime } of days) {
+      this.#changes[series].push({ row: start + offset, day });
+      this.#daysOfBooks[book].add(day);
+      this.#include(day, firstTime);
+      this.#include(day, lastTime);
     }
   }
 
   /** The trading days of some ascending rows of one series, as YYYYMMDD. */
   daysAt(series: number, rows: Int32Array): Int32Array {
     const changes = this.#changes[series];
-    let change = 0;
-    return rows.map((row) => {
-      while (change + 1 < changes.length && changes[change + 1].row <= row) change++;
-      return changes[change].day;
-    });
+    const days = new Int32Array(rows.length);
+    const starts = changes.map(({ row }) => firstWhere(0, rows.length, (at) => rows[at] >= row));
+    for (const [change, { day }] of changes.entries()) days.fill(day, starts[change], starts[change + 1]);
+    return days;
   }
 
   /** How many days a year a book's market trades. */

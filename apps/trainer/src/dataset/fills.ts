@@ -1,15 +1,8 @@
 // Where an order sent at each snapshot would fill, and what holding its position would earn.
 import { rowwise } from '@warpline/kernel';
 import { cached } from '../kernel-cache.ts';
-import {
-  costAt,
-  fillRow,
-  firstNearby,
-  type Market,
-  moveBetween,
-  seriesOf,
-  volatilityOver,
-} from './market.ts';
+import { firstNearby } from '../stats/search.ts';
+import { costAt, fillRow, type Market, moveBetween, seriesOf, volatilityOver } from './market.ts';
 
 type Numbers = readonly number[];
 

@@ -1,18 +1,10 @@
 // What follows each snapshot, at each horizon.
-import type { Tensor } from '@warpline/cuda-core';
 import { rowIndex, rowwise, whole } from '@warpline/kernel';
 import { type Horizon, nanosecondsOf, snapshotsOf } from '../config/horizon.ts';
 import type { Config } from '../config/schema.ts';
 import { cached } from '../kernel-cache.ts';
-import {
-  distanceAt,
-  feeAt,
-  firstNearby,
-  type Market,
-  moveBetween,
-  seriesOf,
-  volatilityOver,
-} from './market.ts';
+import { firstNearby } from '../stats/search.ts';
+import { distanceAt, feeAt, type Market, moveBetween, seriesOf, volatilityOver } from './market.ts';
 import type { Snapshots } from './snapshots.ts';
 
 /** A horizon as kernels take it. One of the two lengths is 0. */
@@ -111,27 +103,4 @@ export function mirroredLabels(horizons: number): { column: number; shift: numbe
       ...(group === 0 ? { shift: 1, scale: -1 } : { shift: 0, scale: 1 }),
     })),
   );
-}
-
-const locateAhead = rowwise((reach: Reach & { offset: number; from: number; end: number }) => {
-  return { later: rowAhead(reach, reach.from + reach.offset, reach.end) };
-}, cached('ahead'));
-
-/** For each horizon, the row that it leads to from each of the rows from `from` up to `to`, or else `end`. */
-export async function readRowsAhead(
-  { device, columns, horizons }: Snapshots,
-  from: number,
-  to: number,
-  end: number,
-): Promise<Int32Array[]> {
-  using found: Tensor<'i32'> = device.tensor('i32', [horizons.length * (to - from)]);
-  const parts = horizons.map((horizon, column) => {
-    const later = found.rows(column * (to - from), (column + 1) * (to - from));
-    locateAhead(
-      { ...lengthsOf(horizon), times: whole(columns.times), offset: rowIndex, from, end },
-      { later },
-    );
-    return later.read();
-  });
-  return await Promise.all(parts);
 }

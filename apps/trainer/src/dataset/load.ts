@@ -6,9 +6,12 @@ import { UsageError } from '../errors.ts';
 import { FeatureSet } from '../features/feature-set.ts';
 import { someOf } from '../format.ts';
 import { ChunkWriter } from './chunk-writer.ts';
+import type { DraftStore } from './draft-store.ts';
+import { measureFeedDelays } from './feed-delays.ts';
 import { computeTerms, locateFills } from './fills.ts';
 import { requireFiniteFeatures } from './finite.ts';
 import { computeLabels } from './labels.ts';
+import { readAgain } from './second-pass.ts';
 import { Snapshots } from './snapshots.ts';
 
 /** The settings that features, labels and fills depend on. */
@@ -35,25 +38,31 @@ export function fillsInForce(series: Series, fill: Config['fill']): boolean {
   return fill === 'auto' ? series.hasEveryEvent : fill === 'in-force';
 }
 
+/** How to watch the loading, and what spares it a second pass over the files. */
+export interface LoadOptions extends PassOptions {
+  /** The drafts of the same survey. They are used up. */
+  readonly drafts?: DraftStore;
+}
+
 async function readBooks(
   snapshots: Snapshots,
   settings: DatasetSettings,
-  reading?: PassOptions,
+  { drafts, ...reading }: LoadOptions = {},
 ): Promise<void> {
   const { device, survey, columns } = snapshots;
+  drafts?.flush();
   snapshots.allocate('weights', 'sigmas', 'quotes', 'slippage', 'times', 'fills');
   using writer = new ChunkWriter(snapshots, settings);
-  for await (const chunk of survey.chunks({ ...reading, reuse: true })) {
-    // The device works on one chunk while the next is read, and never falls further behind.
-    await device.synchronize();
-    writer.write(chunk);
-    snapshots.calendar.add(chunk);
-    snapshots.feedDelays.add(chunk);
-    for (let at = 0; at < chunk.extra.length; at++) {
-      if (Math.abs(chunk.extra[at]) > 2 ** 24)
-        snapshots.roundedColumns.add(survey.extraColumns[at % survey.extraColumns.length]);
-    }
+  const notes =
+    drafts && !drafts.disposed
+      ? await drafts.replay(survey, writer, reading.signal)
+      : await readAgain(survey, writer, reading);
+  drafts?.dispose();
+  for (const [series, { days, roundedColumns }] of notes.entries()) {
+    snapshots.calendar.add(series, days);
+    for (const column of roundedColumns) snapshots.roundedColumns.add(survey.extraColumns[column]);
   }
+  snapshots.feedDelays = await measureFeedDelays(survey, columns.times, writer.clocks.exchangeTimes);
   using rules = device.from(
     Uint8Array.from(survey.series, (series) => Number(fillsInForce(series, settings.fill))),
   );
@@ -90,7 +99,7 @@ export async function loadSnapshots(
   survey: Survey,
   settings: DatasetSettings,
   featureSet: FeatureSet = FeatureSet.of(settings.features),
-  reading?: PassOptions,
+  options?: LoadOptions,
 ): Promise<Snapshots> {
   const snapshots = new Snapshots(
     device,
@@ -101,7 +110,7 @@ export async function loadSnapshots(
     settings.fee,
   );
   try {
-    await readBooks(snapshots, settings, reading);
+    await readBooks(snapshots, settings, options);
     // The labels take the memory that the writer's clocks have just given back.
     await device.synchronize();
     await requireFiniteFeatures(snapshots);

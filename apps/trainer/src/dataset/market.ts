@@ -1,6 +1,7 @@
 // All series lie end to end in one run of rows. Kernels find their way around it, and its prices, with these functions.
 import type { Inputs } from '@warpline/kernel';
 import { feeFor, fillPrice, orderIndex } from '../stats/costs.ts';
+import { firstWhere } from '../stats/search.ts';
 
 type Table = readonly (readonly number[])[];
 
@@ -21,24 +22,6 @@ export interface Market {
 
 /** A market as kernels are given it. */
 export type MarketInputs = Inputs<Market>;
-
-/** The first index from `from` up to `to` that passes `test`, or `to`. Every index after one that passes must pass too. */
-export function firstWhere(from: number, to: number, test: (index: number) => boolean): number {
-  let [low, high] = [from, to];
-  while (low < high) {
-    const middle = Math.floor((low + high) / 2);
-    if (test(middle)) high = middle;
-    else low = middle + 1;
-  }
-  return low;
-}
-
-/** The same, and quicker where the index is close to `from`. */
-export function firstNearby(from: number, to: number, test: (index: number) => boolean): number {
-  let reach = 1;
-  while (from + reach < to && !test(from + reach)) reach *= 2;
-  return firstWhere(from, Math.min(from + reach, to), test);
-}
 
 /** The series that a row belongs to. */
 export const seriesOf = (ends: readonly number[], row: number): number =>

@@ -1,38 +1,30 @@
-import { isHeld, ORDERS, orderIndex } from '../stats/costs.ts';
-import { type Snapshots, stepsPerTick } from './snapshots.ts';
+// Prices in a series' stored steps, where differences are exact. Kernels call these to score forecasts and trades.
+import { orderIndex } from '../stats/costs.ts';
 
-/** Consecutive rows of one series' prices, on the host. An order is given in lots bought: -2, -1, 1 or 2. */
+type Table = readonly (readonly number[])[];
+
+/** The prices that every snapshot offers, and where an order sent there fills. */
 export interface Prices {
-  /** In stored steps from the series' reference price, where differences are exact. */
-  mid(row: number): number;
-  /** The mid in price units. */
-  price(row: number): number;
-  /** How far from the mid an order fills on average, in stored steps. */
-  slippage(row: number, lots: number): number;
-  /** Whether the book's levels hold the whole order. */
-  holds(row: number, lots: number): boolean;
+  /** For each series: its reference price and its step in price units, and the steps in a tick. */
+  readonly scales: Table;
+  readonly quotes: Table;
+  readonly slippage: Table;
+  readonly fills: readonly number[];
 }
 
-/** Reads the prices of a series' rows from `from` up to `to`. */
-export async function readPrices(
-  { survey, columns }: Snapshots,
-  series: number,
-  from: number,
-  to: number,
-): Promise<Prices> {
-  const [quotes, slippage] = await Promise.all([
-    columns.quotes.rows(from, to).read(),
-    columns.slippage.rows(from, to).read(),
-  ]);
-  const { referencePrice, tick } = survey.series[series];
-  const steps = stepsPerTick(survey.series[series]);
-  const mid = (row: number): number => (quotes[2 * (row - from)] + quotes[2 * (row - from) + 1]) / 2;
-  const signed = (row: number, lots: number): number =>
-    slippage[ORDERS.length * (row - from) + orderIndex(lots)];
-  return {
-    mid,
-    price: (row) => referencePrice + mid(row) * tick,
-    slippage: (row, lots) => Math.abs(signed(row, lots)) * steps,
-    holds: (row, lots) => isHeld(signed(row, lots)),
-  };
+/** The mid, in steps from the series' reference price. */
+export const midInSteps = ({ quotes }: Prices, row: number): number => (quotes[row][0] + quotes[row][1]) / 2;
+
+/** The mid in price units. */
+export function midPrice(prices: Prices, series: number, row: number): number {
+  const [reference, step] = prices.scales[series];
+  return reference + midInSteps(prices, row) * step;
 }
+
+/** How far from the mid an order of -2, -1, 1 or 2 lots fills on average, in steps. */
+export const slippageInSteps = (
+  { slippage, scales }: Prices,
+  series: number,
+  row: number,
+  lots: number,
+): number => Math.abs(slippage[row][orderIndex(lots)]) * scales[series][2];

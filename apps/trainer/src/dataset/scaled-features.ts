@@ -42,13 +42,18 @@ export class ScaledFeatures extends Resource {
   refresh(): void {
     const [shift, scale] = [this.scaling.shift.readSync(), this.scaling.scale.readSync()];
     for (const [block, { first, mirrors }] of this.snapshots.featureSet.blocks.entries()) {
-      const each = (value: (feature: number, variant: Variant) => number): number[] =>
-        this.variants.flatMap((variant) =>
-          mirrors.map(({ sign }, own) => (variant.mirrored ? sign : 1) * value(first + own, variant)),
-        );
+      const [shifts, scales] = [0, 1].map(() => new Float32Array(this.variants.length * mirrors.length));
+      let at = 0;
+      for (const { mirrored, factors } of this.variants) {
+        for (let own = 0; own < mirrors.length; own++, at++) {
+          const sign = mirrored ? mirrors[own].sign : 1;
+          shifts[at] = sign * shift[first + own];
+          scales[at] = sign * scale[first + own] * (factors?.[first + own] ?? 1);
+        }
+      }
       const target = this.scalings[this.name + block];
-      target.shift.write(each((feature) => shift[feature]));
-      target.scale.write(each((feature, { factors }) => scale[feature] * (factors?.[feature] ?? 1)));
+      target.shift.write(shifts);
+      target.scale.write(scales);
     }
   }
 

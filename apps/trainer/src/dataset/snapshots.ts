@@ -1,14 +1,14 @@
 import { bytesPerElement, type Device, type DType, Resource, type Tensor } from '@warpline/cuda-core';
-import { whole } from '@warpline/kernel';
+import { type Inputs, whole } from '@warpline/kernel';
 import type { Series, Survey } from '@warpline/order-book';
 import { type Fee, feeParts } from '../config/fee.ts';
 import type { Horizon } from '../config/horizon.ts';
 import type { FeatureSet } from '../features/feature-set.ts';
 import { ORDERS } from '../stats/costs.ts';
 import { TradingCalendar } from './calendar.ts';
-import { FeedDelays } from './feed-delays.ts';
 import { TERM } from './fills.ts';
 import type { MarketInputs } from './market.ts';
+import type { Prices } from './prices.ts';
 
 /** The groups of columns in `labels`, which labels.ts computes: where each starts and ends, in horizons. */
 export const LABEL_GROUPS = { direction: [0, 1], profitable: [1, 3], size: [3, 5] } as const;
@@ -79,11 +79,13 @@ export class Snapshots extends Resource {
   /** The extra columns whose values are so large that f32 cannot hold each whole number. */
   readonly roundedColumns = new Set<string>();
   readonly calendar: TradingCalendar;
-  readonly feedDelays: FeedDelays;
+  /** Each book's median delay from the exchange to the recorder in milliseconds, or null if that is not known. */
+  feedDelays: readonly (number | null)[] = [];
   /** A tensor for each block of the feature set. A fold's scaling is applied as windows are gathered. */
   readonly features: readonly Tensor[];
   /** One past each series' last row. */
   readonly ends: Tensor<'i32'>;
+  readonly #scales: Tensor<'f64'>;
   readonly #units: Tensor<'f64'>;
   readonly #feeRate: number;
 
@@ -101,7 +103,6 @@ export class Snapshots extends Resource {
   ) {
     super();
     this.calendar = new TradingCalendar(survey);
-    this.feedDelays = new FeedDelays(survey);
     const { fixed, rate } = feeParts(fee);
     const units = survey.series.flatMap((series) => [
       stepsPerTick(series),
@@ -112,6 +113,12 @@ export class Snapshots extends Resource {
       device.from(Int32Array.from(survey.series, (series) => series.start + series.snapshots)),
     );
     this.#units = this.own(device.from(Float64Array.from(units), [survey.series.length, 3]));
+    const scales = survey.series.flatMap((series) => [
+      series.referencePrice,
+      series.tick,
+      stepsPerTick(series),
+    ]);
+    this.#scales = this.own(device.from(Float64Array.from(scales), [survey.series.length, 3]));
     this.#feeRate = rate;
     this.features = featureSet.blocks.map(({ dtype, columns }) =>
       this.own(device.tensor(dtype, [survey.snapshots, columns.length])),
@@ -127,6 +134,17 @@ export class Snapshots extends Resource {
       this.columns.slippage,
     ].map(whole);
     return { ends, units, quotes, slippage, feeRate: this.#feeRate };
+  }
+
+  /** Prices and fills, as the kernels that score forecasts and trades take them. */
+  get prices(): Inputs<Prices> {
+    const { quotes, slippage, fills } = this.columns;
+    return {
+      scales: whole(this.#scales),
+      quotes: whole(quotes),
+      slippage: whole(slippage),
+      fills: whole(fills),
+    };
   }
 
   /** Adds columns of zeros. */

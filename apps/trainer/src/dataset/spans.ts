@@ -2,8 +2,9 @@ import { rowIndex, rowwise, whole } from '@warpline/kernel';
 import type { Survey } from '@warpline/order-book';
 import { longestOf } from '../config/horizon.ts';
 import { cached } from '../kernel-cache.ts';
+import { firstWhere } from '../stats/search.ts';
 import { endsBefore, type Reach } from './labels.ts';
-import { fillRow, firstWhere } from './market.ts';
+import { fillRow } from './market.ts';
 import type { Snapshots } from './snapshots.ts';
 import type { TimeRange } from './splits.ts';
 

@@ -1,11 +1,13 @@
-import { joinField } from '../dataset/arrays.ts';
+import { rowwise, whole } from '@warpline/kernel';
+import { joinArrays, joinField } from '../dataset/arrays.ts';
 import { fillRow } from '../dataset/market.ts';
-import { readPrices } from '../dataset/prices.ts';
+import { midInSteps, midPrice, type Prices, slippageInSteps } from '../dataset/prices.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
 import { byBook, type Span } from '../dataset/spans.ts';
+import { cached } from '../kernel-cache.ts';
 import type { PolicyActions, PolicyRunner } from '../model/policy-runner.ts';
-import { ORDERS, orderIndex } from '../stats/costs.ts';
-import { sum } from '../stats/describe.ts';
+import { isHeld, ORDERS, orderIndex } from '../stats/costs.ts';
+import { runningTotals, sum } from '../stats/describe.ts';
 import type { BookDecisions } from '../stats/pnl.ts';
 
 /** What the market offers at each of one span's decisions, whatever is decided. The last entry closes the position. */
@@ -20,43 +22,82 @@ type Trades = Pick<BookDecisions, 'positions' | 'slippage' | 'unfilled'>;
 
 /** Every `interval`th row from `from` on, and before `to`. */
 export function decisionRows(from: number, to: number, interval: number): Int32Array {
-  const length = Math.max(0, Math.ceil((to - from) / interval));
-  return Int32Array.from({ length }, (_, index) => from + index * interval);
+  const rows = new Int32Array(Math.max(0, Math.ceil((to - from) / interval)));
+  for (let index = 0; index < rows.length; index++) rows[index] = from + index * interval;
+  return rows;
 }
 
-async function readSegment(snapshots: Snapshots, span: Span, interval: number): Promise<BacktestSegment> {
-  const { survey, columns, calendar, warmupRows } = snapshots;
-  const { series, from, to, end, ordersEnd } = span;
-  const [fills, times] = await Promise.all([
-    columns.fills.rows(from, to).read(),
-    columns.times.rows(from, to).read(),
-  ]);
-  // Decisions fall on the same rows as in `predict`, which counts from the end of the warm-up.
-  const warm = survey.series[series].start + warmupRows;
-  const first = warm + Math.ceil((from - warm) / interval) * interval;
-  const rows = decisionRows(first, Math.min(to, ordersEnd), interval);
-  // A piece of a longer span closes where its last row's order would fill.
-  const close = Math.min(fillRow(fills[to - 1 - from]), end - 1);
-  const prices = await readPrices(snapshots, series, from, close + 1);
-  const entries = Int32Array.from([...rows, to - 1]);
-  const filled = [...rows.map((row) => fillRow(fills[row - from])), close];
-
-  const offers = new Float32Array(entries.length * ORDERS.length);
-  for (const [entry, row] of filled.entries()) {
-    for (const [column, lots] of ORDERS.entries()) {
-      // The closing order must fill, however thin the book.
-      const isFilled = entry === rows.length || (fills[rows[entry] - from] >= 0 && prices.holds(row, lots));
-      offers[entry * ORDERS.length + column] = isFilled ? prices.slippage(row, lots) : Number.NaN;
-    }
-  }
+/** `entry` has the row at which an order is sent, its series, and the end of its span if it closes the position. */
+const quoteOrders = rowwise((market: Prices & { entry: readonly number[]; times: readonly number[] }) => {
+  const [sent, series, end] = market.entry;
+  const [fill, closes] = [market.fills[sent], end > 0];
+  // A piece of a longer span closes where its last row's order would fill, however thin the book.
+  const row = closes ? Math.min(fillRow(fill), end - 1) : fillRow(fill);
+  const isFilled = (lots: number): boolean =>
+    closes || (fill >= 0 && isHeld(market.slippage[row][orderIndex(lots)]));
   return {
-    rows,
-    offers,
-    times: BigInt64Array.from(entries, (row) => times[row - from]),
-    days: calendar.daysAt(series, entries),
-    prices: Float64Array.from(filled, prices.price),
-    moves: Float32Array.from(filled, (row, entry) => prices.mid(filled[entry + 1] ?? row) - prices.mid(row)),
+    offers: ORDERS.map((lots) => (isFilled(lots) ? slippageInSteps(market, series, row, lots) : NaN)),
+    time: market.times[sent],
+    price: midPrice(market, series, row),
+    mid: midInSteps(market, row),
   };
+}, cached('quoteOrders'));
+
+/** The rows at which a span's orders are sent. The last closes the position. */
+function entriesOf({ survey, warmupRows }: Snapshots, span: Span, interval: number): Int32Array {
+  // Decisions fall on the same rows as in `predict`, which counts from the end of the warm-up.
+  const warm = survey.series[span.series].start + warmupRows;
+  const first = warm + Math.ceil((span.from - warm) / interval) * interval;
+  const rows = decisionRows(first, Math.min(span.to, span.ordersEnd), interval);
+  return joinArrays(Int32Array, [rows, Int32Array.of(span.to - 1)]);
+}
+
+async function readSegments(
+  snapshots: Snapshots,
+  spans: readonly Span[],
+  interval: number,
+): Promise<BacktestSegment[]> {
+  const { device, columns, calendar } = snapshots;
+  const entries = spans.map((span) => entriesOf(snapshots, span, interval));
+  const ends = runningTotals(entries.map(({ length }) => length));
+  const count = ends.at(-1) ?? 0;
+  const table = new Int32Array(3 * count);
+  let at = 0;
+  for (const [span, rows] of entries.entries()) {
+    for (let entry = 0; entry < rows.length; entry++, at += 3) {
+      table[at] = rows[entry];
+      table[at + 1] = spans[span].series;
+    }
+    table[at - 1] = spans[span].end;
+  }
+  using entry = device.from(table, [count, 3]);
+  using offered = device.tensor('f32', [count, ORDERS.length]);
+  using time = device.tensor('i64', [count]);
+  using price = device.tensor('f64', [count]);
+  using mid = device.tensor('f64', [count]);
+  quoteOrders(
+    { ...snapshots.prices, entry, times: whole(columns.times) },
+    { offers: offered, time, price, mid },
+  );
+  const [offers, times, prices, mids] = await Promise.all([
+    offered.read(),
+    time.read(),
+    price.read(),
+    mid.read(),
+  ]);
+  return entries.map((rows, span) => {
+    const [from, to] = [ends[span] - rows.length, ends[span]];
+    const moves = new Float32Array(rows.length);
+    for (let each = from; each < to - 1; each++) moves[each - from] = mids[each + 1] - mids[each];
+    return {
+      rows: rows.subarray(0, -1),
+      offers: offers.subarray(from * ORDERS.length, to * ORDERS.length),
+      times: times.subarray(from, to),
+      days: calendar.daysAt(spans[span].series, rows),
+      prices: prices.subarray(from, to),
+      moves,
+    };
+  });
 }
 
 /** Follows a policy through a segment, from flat. `first` is the index of its first decision among the policy's. */
@@ -89,15 +130,22 @@ export class Backtest {
 
   /** Reads where a decision at every `interval`th row of the spans would fill. */
   static async open(snapshots: Snapshots, spans: readonly Span[], interval: number): Promise<Backtest> {
-    const segments: BacktestSegment[] = [];
-    for (const span of spans) segments.push(await readSegment(snapshots, span, interval));
-    return new Backtest(snapshots, spans, segments);
+    return new Backtest(snapshots, spans, await readSegments(snapshots, spans, interval));
+  }
+
+  /** The rows at which a policy decides. */
+  get rows(): Int32Array {
+    return joinField(Int32Array, this.segments, 'rows');
   }
 
   /** What a policy does in each of the survey's books. */
   async run(runner: Pick<PolicyRunner, 'decide'>): Promise<BookDecisions[]> {
+    return this.follow(await runner.decide(this.rows));
+  }
+
+  /** The same, from its choices at `rows`. */
+  follow(actions: PolicyActions): BookDecisions[] {
     const { survey, calendar } = this.snapshots;
-    const actions = await runner.decide(joinField(Int32Array, this.segments, 'rows'));
     let decided = 0;
     const traded = this.segments.map((segment) => {
       const trades = trade(segment, actions, decided);

@@ -1,18 +1,16 @@
 import type { Config } from '../config/schema.ts';
-import { readBookRows } from '../dataset/book-rows.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
-import { findSpans } from '../dataset/spans.ts';
 import type { TimeRange } from '../dataset/splits.ts';
 import type { ModelInfo } from '../model/file.ts';
-import { bookAuc, meanAuc } from '../stats/auc.ts';
-import type { BookRows } from '../stats/book-rows.ts';
-import { calibrate } from '../stats/calibration.ts';
+import { includeInMean } from '../model/predictor.ts';
+import { meanAuc } from '../stats/auc.ts';
+import type { CalibrationBin } from '../stats/calibration.ts';
 import { sum } from '../stats/describe.ts';
-import { type DirectionBlocks, measureDirection } from '../stats/direction.ts';
-import { describeHorizon } from '../stats/horizon.ts';
+import type { DirectionBlocks } from '../stats/direction.ts';
 import { type Curve, FLAT, measurePerformance, traceCurve } from '../stats/performance.ts';
-import { account, inCommonUnit, type Ledger } from '../stats/pnl.ts';
+import { account, type BookDecisions, inCommonUnit, type Ledger } from '../stats/pnl.ts';
 import { type AucBlocks, estimateAuc } from '../stats/signal.ts';
+import { FoldPasses, forecastBaseline } from './fold-passes.ts';
 import {
   type EnsembleScore,
   type Figures,
@@ -22,18 +20,16 @@ import {
   type ModelScore,
 } from './results.ts';
 import { SavedModel } from './saved-model.ts';
+import { TestRows } from './test-rows.ts';
 
 /** The settings that scores and verdicts depend on. */
 export type ScoreSettings = Pick<Config, 'horizons' | 'evidence' | 'fee' | 'size'>;
 
-/** The rows that a fold's models are all scored on. */
-interface TestRows {
+/** What a fold's scores are taken on. */
+interface Scoring {
   readonly snapshots: Snapshots;
   readonly settings: ScoreSettings;
-  readonly range: TimeRange;
-  readonly books: readonly BookRows[];
-  /** Drops the entries of books that have no rows in the range. */
-  present<T>(perBook: readonly T[]): T[];
+  readonly test: TestRows;
 }
 
 /** Tests a forecast's blocks for signal at each horizon, beside the baseline's. */
@@ -57,38 +53,31 @@ export function heldOut({ from, to }: TimeRange, models: readonly Pick<ModelInfo
   return { from: cuts[0], to };
 }
 
-async function readTestRows(
-  snapshots: Snapshots,
-  settings: ScoreSettings,
-  range: TimeRange,
-): Promise<TestRows> {
-  const all = await readBookRows(snapshots, findSpans(snapshots, range), settings.fee);
-  const present = <T>(perBook: readonly T[]): T[] => perBook.filter((_, book) => all[book].times.length > 0);
-  return { snapshots, settings, range, books: present(all), present };
-}
-
-async function scoreModel(
-  { snapshots, settings, range, present }: TestRows,
-  model: SavedModel,
+function scoreModel(
+  { snapshots, settings, test }: Scoring,
+  { fold, seed, weightsSha256, chosenSteps, flat }: ModelInfo,
+  decisions: readonly BookDecisions[],
   blocks: DirectionBlocks,
   baseline: DirectionBlocks,
-): Promise<{ score: ModelScore; curves: Curve[] }> {
-  const { fold, seed, weightsSha256, chosenSteps, flat } = model.info;
+): { score: ModelScore; curves: Curve[] } {
   const policies = (books: readonly Ledger[]): Omit<Figures, 'horizons'> => {
     const learnedPolicy = measurePerformance(books, settings.evidence);
     return { policy: flat ? { ...FLAT, unit: learnedPolicy.unit } : learnedPolicy, learnedPolicy };
   };
-  const everyLedger = (await model.backtest(range)).map((book) => account(book, settings));
-  const ledgers = present(everyLedger);
-  const books = present(snapshots.survey.books).map((book, index) => ({
+  const everyLedger = decisions.map((book) => account(book, settings));
+  const ledgers = test.present(everyLedger);
+  const alone = ledgers.map((ledger) => policies([ledger]));
+  const books = test.present(snapshots.survey.books).map((book, index) => ({
     ...labelOf(book),
     horizons: scoreHorizons(blocks.books[index], baseline.books[index], settings),
-    ...policies([ledgers[index]]),
+    ...alone[index],
   }));
   const together = {
     horizons: scoreHorizons(blocks.together, baseline.together, settings),
     // The unit follows the whole data's books, so that it is the same in every fold.
-    ...policies(present(inCommonUnit(everyLedger))),
+    ...(everyLedger.length === 1 && alone.length === 1
+      ? alone[0]
+      : policies(test.present(inCommonUnit(everyLedger)))),
   };
   return {
     score: { fold, seed, weightsSha256, chosenSteps, flat, ...together, books },
@@ -97,43 +86,31 @@ async function scoreModel(
 }
 
 function scoreEnsemble(
-  { snapshots, settings, books, present }: TestRows,
-  probabilities: readonly Float32Array[],
+  { snapshots, settings, test }: Scoring,
+  calibration: readonly CalibrationBin[][][],
   { blocks: { ensemble, baseline }, fillAucs }: Pick<FoldScore, 'blocks' | 'fillAucs'>,
 ): EnsembleScore {
-  const { horizons } = settings;
+  const { books } = test;
   return {
-    rows: sum(books.map((book) => book.times.length)),
+    rows: sum(books.map((book) => book.rows)),
     horizons: scoreHorizons(ensemble.together, baseline.together, settings).map((score, column) => ({
       ...score,
       fillAuc: meanAuc(fillAucs.map((book) => book[column])),
     })),
-    books: present(snapshots.survey.books).map((book, index) => ({
+    books: test.present(snapshots.survey.books).map((book, index) => ({
       ...labelOf(book),
-      rows: books[index].times.length,
-      feedDelayMs: snapshots.feedDelays.medianOf(book.id),
+      rows: books[index].rows,
+      feedDelayMs: snapshots.feedDelays[book.id],
       horizons: scoreHorizons(ensemble.books[index], baseline.books[index], settings).map(
         (score, column) => ({
           ...score,
           fillAuc: fillAucs[index][column].auc,
-          ...describeHorizon(books[index], horizons, column),
-          calibration: calibrate(
-            { probabilities: probabilities[index], moves: books[index].moves },
-            horizons.length,
-            column,
-          ),
+          ...books[index].horizons[column],
+          calibration: calibration[column][index],
         }),
       ),
     })),
   };
-}
-
-/** Turns the mean of `count - 1` forecasts into the mean of `count`. */
-function includeInMean(means: readonly Float32Array[], next: readonly Float32Array[], count: number): void {
-  for (const [book, mean] of means.entries()) {
-    const values = next[book];
-    for (let at = 0; at < mean.length; at++) mean[at] += (values[at] - mean[at]) / count;
-  }
 }
 
 /**
@@ -147,33 +124,34 @@ export async function scoreFold(
   range: TimeRange,
   signal: AbortSignal,
 ): Promise<FoldScore> {
-  const test = await readTestRows(snapshots, settings, range);
-  const measure = (forecast: readonly Float32Array[]): DirectionBlocks =>
-    measureDirection(test.books, forecast, settings);
-  const mean = test.books.map((book) => new Float32Array(book.moves.length));
+  using test = await TestRows.open(snapshots, settings, range);
+  const scoring = { snapshots, settings, test };
+  using mean = test.outcomes.matrix();
+  using passes = new FoldPasses(snapshots, test.outcomes.spans);
   const trials: { blocks: DirectionBlocks; score: ModelScore; curves: Curve[] }[] = [];
   let baseline!: DirectionBlocks;
   for (const path of paths) {
     signal.throwIfAborted();
     using model = await SavedModel.load(snapshots, path);
-    baseline ??= measure(test.present(await model.baselineForecasts(range)));
-    const forecast = test.present(await model.forecasts(range));
-    includeInMean(mean, forecast, trials.length + 1);
-    const blocks = measure(forecast);
-    trials.push({ blocks, ...(await scoreModel(test, model, blocks, baseline)) });
+    if (trials.length === 0) {
+      using forecast = forecastBaseline(snapshots, test.outcomes.spans, model);
+      baseline = await test.measure(forecast.probabilities);
+    }
+    const { forecast, backtest } = await passes.use(model);
+    forecast.enqueue();
+    includeInMean(mean, forecast.probabilities, trials.length + 1);
+    const [decisions, blocks] = await Promise.all([backtest.run(), test.measure(forecast.probabilities)]);
+    trials.push({ blocks, ...scoreModel(scoring, model.info, decisions, blocks, baseline) });
   }
-  const { horizons } = settings;
-  const forPooling = {
-    blocks: { ensemble: paths.length === 1 ? trials[0].blocks : measure(mean), baseline },
-    fillAucs: test.books.map(({ fillMoves }, book) =>
-      horizons.map((_, column) =>
-        bookAuc({ probabilities: mean[book], moves: fillMoves }, horizons.length, column),
-      ),
-    ),
-  };
+  const [ensemble, fillAucs, calibration] = await Promise.all([
+    paths.length === 1 ? trials[0].blocks : test.measure(mean),
+    test.fillAucs(mean),
+    test.calibrate(mean),
+  ]);
+  const forPooling = { blocks: { ensemble, baseline }, fillAucs };
   return {
     models: trials.map((trial) => trial.score),
-    ensemble: scoreEnsemble(test, mean, forPooling),
+    ensemble: scoreEnsemble(scoring, calibration, forPooling),
     curves: trials.map((trial) => trial.curves),
     ...forPooling,
   };

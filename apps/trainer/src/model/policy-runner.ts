@@ -8,7 +8,7 @@ import { cached } from '../kernel-cache.ts';
 import { bindForecastState, forecastStateOf } from './forecast-state.ts';
 import { POSITIONS, stateWidth } from './networks.ts';
 import { startStates, stateTail } from './policy-state.ts';
-import { PASS_ROWS } from './predictor.ts';
+import { passRows } from './predictor.ts';
 import type { Weights } from './weights.ts';
 import { WindowGatherer } from './window-gatherer.ts';
 
@@ -22,12 +22,34 @@ const observeHolding = rowwise(
 /** What a policy would do at some rows: given a row's index among them and the position held, the next position. */
 export type PolicyActions = (index: number, held: number) => number;
 
+/** Some rows to decide at, and the actions that were chosen there. Both are on the device, and padded to whole passes. */
+export class DecisionPlan extends Resource {
+  /** The first row of each decision's window. */
+  readonly anchors: Tensor<'i32'>;
+  /** For each decision, the action from each position. */
+  readonly actions: Tensor<'i32'>;
+
+  constructor({ features, length }: WindowGatherer, rows: Int32Array) {
+    super();
+    const { device, shape } = features;
+    const anchors = new Int32Array(Math.ceil(rows.length / shape[0]) * shape[0]);
+    for (let at = 0; at < rows.length; at++) anchors[at] = rows[at] - length + 1;
+    this.anchors = this.own(device.from(anchors));
+    this.actions = this.own(device.tensor('i32', [anchors.length * POSITIONS]));
+  }
+
+  /** The choices that were last enqueued. */
+  async read(): Promise<PolicyActions> {
+    const actions = await this.actions.read();
+    return (index, held) => actions[index * POSITIONS + held + 1] - 1;
+  }
+}
+
 /** Asks a policy what it would do at any rows, from each position that it might hold there. */
 export class PolicyRunner extends Resource {
   readonly #horizons: number;
   readonly #windows: WindowGatherer;
   readonly #states: Tensor<'f32'>;
-  readonly #actions: Tensor<'i32'>;
   readonly #forecast: Pass;
   readonly #values: Pass;
 
@@ -41,30 +63,41 @@ export class PolicyRunner extends Resource {
     super();
     const { device, horizons } = snapshots;
     const { window } = settings.forecaster;
-    const rows = Math.ceil(Math.min(PASS_ROWS / Math.max(window, 8), 1 + spanned / settings.policy.interval));
+    const rows = Math.ceil(
+      Math.min(
+        passRows(device, settings.forecaster) / Math.max(window, 8),
+        1 + spanned / settings.policy.interval,
+      ),
+    );
     this.#horizons = horizons.length;
     this.#windows = this.own(new WindowGatherer(snapshots, scaling, rows, window));
     this.#states = this.own(device.tensor('f32', [rows * POSITIONS, stateWidth(settings)]));
-    this.#actions = this.own(device.tensor('i32', [rows * POSITIONS]));
     this.#forecast = this.own(bindForecastState(forecaster, this.#windows.features));
     this.#values = this.own(policy.bind(this.#states, { training: false }));
   }
 
-  /** The greedy choices at rows that each have a whole window behind them. */
-  async decide(rows: Int32Array): Promise<PolicyActions> {
-    const actions = new Int8Array(rows.length * POSITIONS);
-    const [atOnce] = this.#windows.features.shape;
-    for (let first = 0; first < rows.length; first += atOnce) {
-      const group = rows.subarray(first, first + atOnce);
-      const chosen = await this.#forward(group);
-      actions.set(chosen.subarray(0, group.length * POSITIONS), first * POSITIONS);
-    }
-    return (index, held) => actions[index * POSITIONS + held + 1] - 1;
+  /** Prepares to decide at rows that each have a whole window behind them, any number of times. */
+  plan(rows: Int32Array): DecisionPlan {
+    return new DecisionPlan(this.#windows, rows);
   }
 
-  #forward(rows: Int32Array): Promise<Int32Array> {
-    const { terms, length } = this.#windows;
-    this.#windows.gather(rows.map((row) => row - length + 1));
+  /** Enqueues a plan's greedy choices. */
+  choose({ anchors, actions }: DecisionPlan): void {
+    const [atOnce] = this.#windows.features.shape;
+    for (let from = 0, to = atOnce; from < anchors.size; from = to, to += atOnce)
+      this.#forward(anchors.rows(from, to), actions.rows(from * POSITIONS, to * POSITIONS));
+  }
+
+  /** The greedy choices at some rows, on the host. */
+  async decide(rows: Int32Array): Promise<PolicyActions> {
+    using plan = this.plan(rows);
+    this.choose(plan);
+    return await plan.read();
+  }
+
+  #forward(anchors: Tensor<'i32'>, actions: Tensor<'i32'>): void {
+    const { terms } = this.#windows;
+    this.#windows.gather(anchors);
     this.#forecast.forward();
     const forecast = forecastStateOf(this.#forecast, this.#horizons);
     // A row's three states lie side by side.
@@ -75,7 +108,6 @@ export class PolicyRunner extends Resource {
       observeHolding({ logits: forecast.logits, terms, position }, { tail });
     }
     this.#values.forward();
-    argmax(this.#values.output, this.#actions);
-    return this.#actions.read();
+    argmax(this.#values.output, actions);
   }
 }

@@ -13,7 +13,6 @@ export class WindowGatherer extends Resource {
   readonly length: number;
   readonly #scaled: ScaledFeatures;
   readonly #reader: WindowReader;
-  readonly #anchors: Tensor<'i32'>;
 
   constructor(snapshots: Snapshots, scaling: Scaling, windows: number, rows: number, mirrored = false) {
     super();
@@ -26,18 +25,14 @@ export class WindowGatherer extends Resource {
     this.#reader = this.own(
       new WindowReader(data, { length: this.length, nextOffset: 0, scaling: this.#scaled.scalings }),
     );
-    this.#anchors = this.own(device.tensor('i32', [windows]));
     this.features = this.own(device.tensor('f32', [windows, this.length, featureSet.names.length]));
     this.terms = this.own(device.tensor('f32', [windows, columns.terms.shape[1]]));
   }
 
-  /** Enqueues the fetching of the windows that start at these rows. Any further windows start at row 0. */
-  gather(firstRows: ArrayLike<number>): void {
-    const anchors = new Int32Array(this.#anchors.size);
-    anchors.set(firstRows);
-    this.#anchors.write(anchors);
+  /** Enqueues the fetching of the windows that start at these rows. */
+  gather(anchors: Tensor<'i32'>): void {
     this.#reader.gather({
-      anchors: this.#anchors,
+      anchors,
       window: this.#scaled.into(this.features),
       newest: { terms: this.terms },
     });

@@ -5,7 +5,7 @@ import type { Snapshots } from '../dataset/snapshots.ts';
 import { findSpans, type Rows } from '../dataset/spans.ts';
 import { decisionRows } from '../evaluate/backtest.ts';
 import { loadWeights } from '../model/file.ts';
-import { MirroredPredictor } from '../model/mirror.ts';
+import { Predictor } from '../model/predictor.ts';
 import { type PolicyActions, PolicyRunner } from '../model/policy-runner.ts';
 import type { Weights } from '../model/weights.ts';
 import { type Ensemble, periodsOf } from './ensembles.ts';
@@ -37,7 +37,7 @@ const STAY_FLAT: PolicyActions = () => 0;
 
 /** Passes that take the weights of each of a fold's trials in turn, so that their memory does not grow with the trials. */
 class FoldPasses extends Resource {
-  readonly predictor: MirroredPredictor;
+  readonly predictor: Predictor;
   readonly runner: PolicyRunner;
   readonly #networks: Pick<Weights, 'forecaster' | 'policy'>;
 
@@ -50,7 +50,7 @@ class FoldPasses extends Resource {
     super();
     this.#networks = { forecaster: this.own(forecaster.clone()), policy: this.own(policy.clone()) };
     this.predictor = this.own(
-      new MirroredPredictor(snapshots, this.#networks.forecaster, scaling, config.forecaster),
+      new Predictor(snapshots, this.#networks.forecaster, scaling, config.forecaster),
     );
     this.runner = this.own(new PolicyRunner(snapshots, { ...this.#networks, scaling }, config));
   }

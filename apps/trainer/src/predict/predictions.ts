@@ -1,5 +1,5 @@
 import type { Survey } from '@warpline/order-book';
-import { firstWhere } from '../dataset/market.ts';
+import { firstWhere } from '../stats/search.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
 import type { Rows } from '../dataset/spans.ts';
 import { byFold, type ModelFile } from '../evaluate/evaluation.ts';

@@ -1,6 +1,6 @@
-import { Xorshift128 } from '@warpline/order-book';
 import type { Evidence } from '../config/schema.ts';
 import { quantile, standardDeviation } from './describe.ts';
+import { resampledSums } from './resample.ts';
 
 /** More blocks than this make no standard error more precise, and only cost time. */
 const MAX_BLOCKS = 2048;
@@ -32,21 +32,21 @@ export function bootstrap(
   const totals = columns.map(coarsen);
   const blocks = totals[0].length;
   if (blocks < 2) return null;
-  // The seed is fixed, so that equal blocks give equal figures.
-  const random = new Xorshift128(1);
-  const drawn = new Uint32Array(blocks);
-  const results: number[] = [];
+  const resampled = totals.map((column) => resampledSums(column, resamples));
+  const sums = totals.map(() => 0);
+  const results = new Float64Array(resamples);
+  let defined = 0;
   for (let resample = 0; resample < resamples; resample++) {
-    for (let draw = 0; draw < blocks; draw++) drawn[draw] = Math.floor(random.uniform() * blocks);
-    const result = statistic(totals.map((column) => sumAt(column, drawn)));
-    if (Number.isFinite(result)) results.push(result);
+    for (let column = 0; column < sums.length; column++) sums[column] = resampled[column][resample];
+    results[defined] = statistic(sums);
+    if (Number.isFinite(results[defined])) defined++;
   }
-  if (results.length < 2) return null;
-  results.sort((a, b) => a - b);
+  if (defined < 2) return null;
+  const sorted = results.subarray(0, defined).sort();
   return {
     // Resampling n blocks understates their variance by (n - 1) / n.
-    standardError: standardDeviation(results) * Math.sqrt(blocks / (blocks - 1)),
-    interval: [quantile(results, 0.025), quantile(results, 0.975)],
+    standardError: standardDeviation(sorted) * Math.sqrt(blocks / (blocks - 1)),
+    interval: [quantile(sorted, 0.025), quantile(sorted, 0.975)],
   };
 }
 
@@ -68,10 +68,4 @@ export function isSignificant(
     value > 0 &&
     value >= rules.deviations * standardError
   );
-}
-
-function sumAt(column: Float64Array, indices: Uint32Array): number {
-  let total = 0;
-  for (let draw = 0; draw < indices.length; draw++) total += column[indices[draw]];
-  return total;
 }

@@ -1,19 +1,21 @@
 /** The sum, added in order. */
-export function sum(values: Iterable<number>): number {
+export function sum(values: ArrayLike<number>): number {
   let total = 0;
-  for (const value of values) total += value;
+  for (let at = 0; at < values.length; at++) total += values[at];
   return total;
 }
 
 /** The arithmetic mean. */
-export function mean(values: readonly number[]): number {
+export function mean(values: ArrayLike<number>): number {
   return sum(values) / values.length;
 }
 
 /** The sample standard deviation; it needs two values. */
-export function standardDeviation(values: readonly number[]): number {
+export function standardDeviation(values: ArrayLike<number>): number {
   const centre = mean(values);
-  return Math.sqrt(sum(values.map((value) => (value - centre) ** 2)) / (values.length - 1));
+  let squares = 0;
+  for (let at = 0; at < values.length; at++) squares += (values[at] - centre) ** 2;
+  return Math.sqrt(squares / (values.length - 1));
 }
 
 /** A quantile of sorted values, interpolated between neighbours. */
@@ -40,4 +42,13 @@ export function minMedianMax(values: readonly (number | null)[]): MinMedianMax |
   const sorted = values.filter((value) => value !== null).sort((a, b) => a - b);
   if (sorted.length === 0) return null;
   return { min: sorted[0], median: quantile(sorted, 0.5), max: sorted[sorted.length - 1] };
+}
+
+/** The sum of the values up to and including each. */
+export function runningTotals(values: readonly number[]): number[] {
+  let total = 0;
+  return values.map((value) => {
+    total += value;
+    return total;
+  });
 }

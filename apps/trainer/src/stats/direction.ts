@@ -1,9 +1,11 @@
+import { Resource, type Tensor } from '@warpline/cuda-core';
 import { snapshotsOf } from '../config/horizon.ts';
 import type { Config } from '../config/schema.ts';
-import { hasDirection } from './auc.ts';
-import { addByBlock, type Blocks, cutBlocks } from './blocks.ts';
-import type { BookRows } from './book-rows.ts';
-import { type AucBlocks, emptyBlocks, type RowScores, scoreRows } from './signal.ts';
+import { bookAuc, type WeightedAuc } from './auc.ts';
+import { type Blocks, cutBlocks } from './blocks.ts';
+import { runningTotals } from './describe.ts';
+import { Ranking } from './ranking.ts';
+import { type AucBlocks, addToBlocks, emptyBlocks } from './signal.ts';
 
 /** A forecast's AUC by block, at each horizon: for all books together, and for each book on blocks of its own. */
 export interface DirectionBlocks {
@@ -12,42 +14,71 @@ export interface DirectionBlocks {
   readonly books: AucBlocks[][];
 }
 
-function addRows(totals: AucBlocks, ends: Blocks['ends'][number], rows: RowScores): void {
-  addByBlock(totals.counts, ends, rows.counts);
-  addByBlock(totals.scores, ends, rows.scores);
-  addByBlock(totals.bets, ends, rows.bets);
+/** What the blocks of one book depend on. */
+export interface BookTimes {
+  readonly times: BigInt64Array;
+  /** For each horizon, the rows after which the mid rose or fell. */
+  readonly movedRows: readonly number[];
 }
 
-/** The share of a book's rows that count in its AUC at one horizon. */
-function movedShare({ times, moves }: BookRows, horizons: number, column: number): number {
-  let moved = 0;
-  for (let at = column; at < moves.length; at += horizons) if (hasDirection(moves[at])) moved++;
-  return moved / Math.max(1, times.length);
-}
+/** Measures any number of forecasts of the same rows, in the same blocks of time. */
+export class DirectionScorer extends Resource {
+  /** By horizon. */
+  readonly #blocks: { common: Blocks; own: Blocks[] }[];
+  readonly #ranking: Ranking;
 
-/** Ranks each book's forecasts against its moves, one book and horizon at a time. */
-export function measureDirection(
-  books: readonly BookRows[],
-  probabilities: readonly Float32Array[],
-  { horizons, evidence }: Pick<Config, 'horizons' | 'evidence'>,
-): DirectionBlocks {
-  const result: DirectionBlocks = { together: [], books: books.map(() => []) };
-  const allTimes = books.map((book) => book.times);
-  for (const [column, horizon] of horizons.entries()) {
-    const size = Math.max(evidence.blockRows, evidence.blockHorizons * snapshotsOf(horizon));
-    const weights = books.map((book) => movedShare(book, horizons.length, column));
-    const lookahead = { horizon, multiple: evidence.blockHorizons };
-    const common = cutBlocks(allTimes, size, { ...lookahead, weights });
-    const together = emptyBlocks(common);
-    for (const [book, { times, moves }] of books.entries()) {
-      const rows = scoreRows({ probabilities: probabilities[book], moves }, horizons.length, column);
-      const own = cutBlocks([times], size, { ...lookahead, weights: [1] });
-      const alone = emptyBlocks(own);
-      addRows(alone, own.ends[0], rows);
-      addRows(together, common.ends[book], rows);
-      result.books[book].push(alone);
-    }
-    result.together.push(together);
+  /** `moves` has the rows of one book after another, and a column for each horizon. */
+  constructor(
+    private readonly moves: Tensor<'f32'>,
+    books: readonly BookTimes[],
+    { horizons, evidence }: Pick<Config, 'horizons' | 'evidence'>,
+  ) {
+    super();
+    const allTimes = books.map((book) => book.times);
+    this.#blocks = horizons.map((horizon, column) => {
+      const size = Math.max(evidence.blockRows, evidence.blockHorizons * snapshotsOf(horizon));
+      const weights = books.map(({ times, movedRows }) => movedRows[column] / Math.max(1, times.length));
+      const lookahead = { horizon, multiple: evidence.blockHorizons };
+      return {
+        common: cutBlocks(allTimes, size, { ...lookahead, weights }),
+        own: allTimes.map((times) => cutBlocks([times], size, { ...lookahead, weights: [1] })),
+      };
+    });
+    const bookEnds = runningTotals(allTimes.map(({ length }) => length));
+    const cuts = (column: number, book: number): number[] => {
+      const { common, own } = this.#blocks[column];
+      return [...common.ends[book], ...own[book].ends[0]].sort((a, b) => a - b);
+    };
+    this.#ranking = this.own(new Ranking(moves, bookEnds, cuts));
   }
-  return result;
+
+  /** Ranks a forecast against the moves. Its work is enqueued before this returns. */
+  async measure(probabilities: Tensor<'f32'>): Promise<DirectionBlocks> {
+    this.#ranking.rank(probabilities, this.moves);
+    const ranked = await this.#ranking.read();
+    const result: DirectionBlocks = { together: [], books: ranked[0].map(() => []) };
+    for (const [column, { common, own }] of this.#blocks.entries()) {
+      const together = emptyBlocks(common);
+      for (const [book, pieces] of ranked[column].entries()) {
+        const alone = emptyBlocks(own[book]);
+        addToBlocks(alone, own[book].ends[0], pieces);
+        addToBlocks(together, common.ends[book], pieces);
+        result.books[book].push(alone);
+      }
+      result.together.push(together);
+    }
+    return result;
+  }
+
+  /** A forecast's AUC on other moves of the same rows: by book, then by horizon. */
+  async aucsOn(probabilities: Tensor<'f32'>, moves: Tensor<'f32'>): Promise<WeightedAuc[][]> {
+    this.#ranking.rank(probabilities, moves);
+    const ranked = await this.#ranking.read();
+    return ranked[0].map((_, book) =>
+      ranked.map((books) => {
+        const { auc, movedRows } = bookAuc(books[book]);
+        return { auc, movedRows };
+      }),
+    );
+  }
 }

@@ -1,6 +1,9 @@
+import type { Tensor } from '@warpline/cuda-core';
+import { rowwise, whole } from '@warpline/kernel';
 import { type Horizon, nanosecondsOf } from '../config/horizon.ts';
-import type { BookRows } from './book-rows.ts';
-import { quantile } from './describe.ts';
+import { cached } from '../kernel-cache.ts';
+import { quantile, sum } from './describe.ts';
+import { sumInPieces } from './pieces.ts';
 
 /** A horizon's length is taken on at most this many rows, evenly spaced. */
 const LENGTH_SAMPLES = 100_000;
@@ -16,34 +19,82 @@ export interface HorizonStats {
   readonly moveOverCost: number | null;
 }
 
-/** Describes the horizon in one column of a book's moves. */
-export function describeHorizon(
-  { times, moves, roundTrips }: BookRows,
-  horizons: readonly Horizon[],
-  column: number,
-): HorizonStats {
-  const sampleEvery = Math.ceil(times.length / LENGTH_SAMPLES);
-  const horizon = horizons[column];
-  const nanosecondsAt = (row: number): number =>
-    typeof horizon === 'number' ? Number(times[row + horizon] - times[row]) : nanosecondsOf(horizon);
+/** The moves of one span at one horizon. The rows that have a label come first in it. */
+export interface SpanMoves {
+  readonly rows: number;
+  readonly labelled: number;
+  readonly unchanged: number;
+  /** The sums of the labelled rows' absolute moves, and of their round trips' costs. */
+  readonly distance: number;
+  readonly cost: number;
+}
+
+const addUpMoves = rowwise(
+  (all: {
+    piece: readonly number[];
+    moves: readonly (readonly number[])[];
+    roundTrips: readonly number[];
+  }) => {
+    const [from, to, column] = all.piece;
+    let [labelled, unchanged, distance, cost] = [0, 0, 0, 0];
+    for (let row = from; row < to; row++) {
+      const move = all.moves[row][column];
+      if (Number.isNaN(move)) continue;
+      labelled++;
+      unchanged += Number(move === 0);
+      distance += Math.abs(move);
+      cost += all.roundTrips[row];
+    }
+    return { sums: [labelled, unchanged, distance, cost] };
+  },
+  { ...cached('addUpMoves'), precision: 'f64' },
+);
+
+/** Sums up a matrix of moves: by horizon, then by span. */
+export async function sumMoves(
+  moves: Tensor<'f32'>,
+  roundTrips: Tensor<'f32'>,
+  spanEnds: readonly number[],
+): Promise<SpanMoves[][]> {
+  const totals = await sumInPieces(moves, spanEnds, 4, (piece, sums) =>
+    addUpMoves({ piece, moves: whole(moves), roundTrips: whole(roundTrips) }, { sums }),
+  );
+  return totals.map((spans) =>
+    spans.map(([labelled, unchanged, distance, cost], span) => {
+      const rows = spanEnds[span] - (spanEnds[span - 1] ?? 0);
+      return { rows, labelled, unchanged, distance, cost };
+    }),
+  );
+}
+
+/** How long a horizon lasts from evenly spaced rows that have a label, in seconds and in order. */
+function sampleLengths(times: BigInt64Array, spans: readonly SpanMoves[], horizon: Horizon): Float64Array {
+  if (typeof horizon !== 'number') return Float64Array.of(nanosecondsOf(horizon) / 1e9);
+  const step = Math.ceil(times.length / LENGTH_SAMPLES);
   const seconds: number[] = [];
-  let labelled = 0;
-  let unchanged = 0;
-  let distance = 0;
-  let cost = 0;
-  for (let row = 0; row < times.length; row++) {
-    const move = moves[row * horizons.length + column];
-    if (Number.isNaN(move)) continue;
-    if (labelled++ % sampleEvery === 0) seconds.push(nanosecondsAt(row) / 1e9);
-    if (move === 0) unchanged++;
-    distance += Math.abs(move);
-    cost += roundTrips[row];
+  let [first, next] = [0, 0];
+  for (const { rows, labelled } of spans) {
+    for (; next < labelled; next += step)
+      seconds.push(Number(times[first + next + horizon] - times[first + next]) / 1e9);
+    next -= labelled;
+    first += rows;
   }
-  const sorted = Float64Array.from(seconds).sort();
+  return Float64Array.from(seconds).sort();
+}
+
+/** Describes a horizon from one book's times and spans. */
+export function describeHorizon(
+  times: BigInt64Array,
+  spans: readonly SpanMoves[],
+  horizon: Horizon,
+): HorizonStats {
+  const total = (key: keyof SpanMoves): number => sum(spans.map((span) => span[key]));
+  const [labelled, cost] = [total('labelled'), total('cost')];
+  const sorted = sampleLengths(times, spans, horizon);
   return {
     medianSeconds: labelled > 0 ? quantile(sorted, 0.5) : null,
     secondsRange: labelled > 0 ? [quantile(sorted, 0.05), quantile(sorted, 0.95)] : null,
-    unchangedShare: labelled > 0 ? unchanged / labelled : null,
-    moveOverCost: cost > 0 ? distance / cost : null,
+    unchangedShare: labelled > 0 ? total('unchanged') / labelled : null,
+    moveOverCost: cost > 0 ? total('distance') / cost : null,
   };
 }

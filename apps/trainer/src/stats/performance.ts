@@ -46,7 +46,7 @@ export const FLAT: Performance = {
 };
 
 /** The books' net results in time order, with those of one instant added together. */
-function inTimeOrder(ledgers: readonly Ledger[]): Iterable<number> {
+function inTimeOrder(ledgers: readonly Ledger[]): ArrayLike<number> {
   if (ledgers.length === 1) return ledgers[0].net;
   const entries: { time: bigint; net: number }[] = [];
   for (const { decisions, net } of ledgers) {
@@ -63,11 +63,11 @@ function inTimeOrder(ledgers: readonly Ledger[]): Iterable<number> {
   return results;
 }
 
-function maxDrawdown(results: Iterable<number>): number {
+function maxDrawdown(results: ArrayLike<number>): number {
   let below = 0;
   let deepest = 0;
-  for (const result of results) {
-    below = Math.max(0, below - result);
+  for (let at = 0; at < results.length; at++) {
+    below = Math.max(0, below - results[at]);
     deepest = Math.max(deepest, below);
   }
   return deepest;
@@ -76,9 +76,12 @@ function maxDrawdown(results: Iterable<number>): number {
 function dailyResults(ledgers: readonly Ledger[]): number[] {
   const byDay = new Map<number, number>();
   for (const { decisions, net } of ledgers) {
-    for (let at = 0; at < net.length; at++) {
-      const day = decisions.days[at];
-      byDay.set(day, (byDay.get(day) ?? 0) + net[at]);
+    const { days } = decisions;
+    for (let at = 0; at < net.length; ) {
+      const day = days[at];
+      let total = byDay.get(day) ?? 0;
+      for (; at < net.length && days[at] === day; at++) total += net[at];
+      byDay.set(day, total);
     }
   }
   return [...byDay.values()];
@@ -95,7 +98,8 @@ function resultsByBlock(ledgers: readonly Ledger[], size: number): [number[], nu
   const zeros = (): number[] => new Array(blocks.count).fill(0);
   const [counts, nets, squares] = [zeros(), zeros(), zeros()];
   for (const [book, { net }] of ledgers.entries()) {
-    const squared = net.map((value) => value * value);
+    const squared = new Float64Array(net.length);
+    for (let at = 0; at < net.length; at++) squared[at] = net[at] * net[at];
     addByBlock(counts, blocks.ends[book], new Uint8Array(net.length).fill(1));
     addByBlock(nets, blocks.ends[book], net);
     addByBlock(squares, blocks.ends[book], squared);

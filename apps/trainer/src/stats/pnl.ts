@@ -71,7 +71,7 @@ export function account(decisions: BookDecisions, { fee, size }: Pick<Config, 'f
   const charges = feeParts(fee);
   const gross = new Float64Array(positions.length);
   const net = new Float64Array(positions.length);
-  let [grossTicks, spreadTicks, turnover, trades, lots, held] = [0, 0, 0, 0, 0, 0];
+  let [grossTicks, spreadTicks, turnover, trades, lots, held, priced] = [0, 0, 0, 0, 0, 0, 0];
   for (let at = 0; at < positions.length; at++) {
     const bought = positions[at] - held;
     const traded = Math.abs(bought);
@@ -86,11 +86,12 @@ export function account(decisions: BookDecisions, { fee, size }: Pick<Config, 'f
     turnover += value;
     trades += Math.sign(traded);
     lots += traded;
+    priced += Math.abs(prices[at]);
   }
   const fees = feeFor(charges, lots * size, turnover);
   const result = (grossTicks - spreadTicks) * tick * size - fees;
   // A spread between two contracts can be priced at zero, and a lot is then taken to be worth one tick.
-  const lot = { size, value: size * Math.max(tick, sum(prices.map(Math.abs)) / Math.max(1, prices.length)) };
+  const lot = { size, value: size * Math.max(tick, priced / Math.max(1, prices.length)) };
   const totals = {
     net: result,
     netBp: (BASIS_POINTS * result) / lot.value,

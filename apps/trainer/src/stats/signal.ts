@@ -1,5 +1,5 @@
 import type { Evidence } from '../config/schema.ts';
-import { areaUnderCurve, type DirectionRows, forEachPlacement, hasDirection, rankHorizon } from './auc.ts';
+import { bookAuc, type RankedRows } from './auc.ts';
 import type { Blocks } from './blocks.ts';
 import { bootstrap, isSignificant, standardErrorOfSum } from './bootstrap.ts';
 import { sum } from './describe.ts';
@@ -35,44 +35,23 @@ export function joinBlocks(parts: readonly AucBlocks[]): AucBlocks {
   };
 }
 
-/** One book's share of an AUC, row by row. */
-export interface RowScores {
-  /** 1 where the row counts. */
-  readonly counts: Uint8Array;
-  readonly scores: Float64Array;
-  readonly bets: Float64Array;
-}
-
 /**
- * Simulates a bet on each move, sized by how far the forecast is from its running mean. An AUC also ranks a row against
- * later rows, whose forecasts have seen its move, so on a short random walk "what rose will fall" scores well over 0.5.
- * A bet knows only the past, so on a random walk it wins nothing on average, however short the book.
+ * Shares a book's AUC out over blocks, which end at these of its rows. A book that moved only one way has no AUC, and no
+ * row of it counts. Even such a book is bet on: to leave it out would take hindsight.
  */
-function placeBets({ probabilities, moves }: DirectionRows, horizons: number, horizon: number): Float64Array {
-  const bets = new Float64Array(moves.length / horizons);
-  let mean = 0;
-  for (let row = 0, at = horizon; row < bets.length; row++, at += horizons) {
-    mean += (probabilities[at] - mean) / (row + 1);
-    if (hasDirection(moves[at])) bets[row] = (probabilities[at] - mean) * Math.sign(moves[at]);
+export function addToBlocks(totals: AucBlocks, ends: readonly number[], pieces: readonly RankedRows[]): void {
+  const { auc, movedRows, ups, downs } = bookAuc(pieces);
+  let block = 0;
+  for (const piece of pieces) {
+    while (ends[block] < piece.end) block++;
+    totals.bets[block] += piece.bets;
+    if (auc === null) continue;
+    // A row's placement is the share of the other direction's rows that it wins against. Their mean is the AUC.
+    const excess =
+      (piece.upWins / downs - piece.ups * auc) / ups + (piece.downWins / ups - piece.downs * auc) / downs;
+    totals.counts[block] += piece.ups + piece.downs;
+    totals.scores[block] += (piece.ups + piece.downs) * auc + movedRows * excess;
   }
-  return bets;
-}
-
-/** Shares a book's AUC out over its rows. A book that moved only one way has no AUC, and no row of it counts. */
-export function scoreRows(book: DirectionRows, horizons: number, horizon: number): RowScores {
-  // Even such a book is bet on: to leave it out would take hindsight.
-  const bets = placeBets(book, horizons, horizon);
-  const counts = new Uint8Array(bets.length);
-  const scores = new Float64Array(bets.length);
-  const ranking = rankHorizon(book, horizons, horizon);
-  const auc = areaUnderCurve(ranking);
-  if (auc === null) return { counts, scores, bets };
-  const { ups, downs } = ranking;
-  forEachPlacement(ranking, (row, rose, placement) => {
-    counts[row] = 1;
-    scores[row] = auc + ((placement - auc) * (ups + downs)) / (rose ? ups : downs);
-  });
-  return { counts, scores, bets };
 }
 
 /** An AUC and whether to believe it. Figures that cannot be taken are null. */

@@ -3,6 +3,8 @@ import type { MetricsRow } from '../train/metrics-row.ts';
 import { unlessMissing } from './files.ts';
 import { checksumOf, damaged, parseObject } from './records.ts';
 
+const FLUSH_MS = 1000;
+
 /** The lines that were written to their end. */
 function wholeLines(text: string): string[] {
   return text.split('\n').slice(0, -1);
@@ -17,19 +19,31 @@ export async function readMetrics(path: string, checksum: string): Promise<Metri
 
 /** One trial's metrics.jsonl. After a resume it ends as an unbroken run's would. */
 export class MetricsLog {
-  private rewound = false;
+  /** The last step in the file, once that is known. */
+  private written = Number.POSITIVE_INFINITY;
+  private pending: MetricsRow[] = [];
+  private flushedAt = performance.now();
 
   constructor(
     private readonly path: string,
     private readonly trial: { readonly fold: number; readonly seed: number },
   ) {}
 
-  /** Adds rows, and flushes them so that no checkpoint can be ahead of the log. */
+  /** Adds rows, in place of any earlier ones from the same steps on. They reach the file every second or so. */
   async append(rows: readonly MetricsRow[]): Promise<void> {
+    this.pending = [...this.pending.filter(({ step }) => step < rows[0].step), ...rows];
+    if (performance.now() - this.flushedAt >= FLUSH_MS) await this.flush();
+  }
+
+  /** Puts all rows on disk. Call it before a checkpoint, so that none is ahead of the log. */
+  async flush(): Promise<void> {
+    const rows = this.pending.splice(0);
     if (rows.length === 0) return;
-    if (!this.rewound) await this.rewindTo(rows[0].step);
+    if (rows[0].step <= this.written) await this.rewindTo(rows[0].step);
     const text = rows.map((row) => `${JSON.stringify({ ...this.trial, ...row })}\n`).join('');
     await appendFile(this.path, text, { flush: true });
+    this.written = rows[rows.length - 1].step;
+    this.flushedAt = performance.now();
   }
 
   /** What `readMetrics` needs, once the trial is finished. */
@@ -47,6 +61,5 @@ export class MetricsLog {
     await file
       .truncate(kept.reduce((bytes, line) => bytes + Buffer.byteLength(line) + 1, 0))
       .finally(() => file.close());
-    this.rewound = true;
   }
 }

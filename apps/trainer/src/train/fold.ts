@@ -53,6 +53,7 @@ export function requireTrainable(snapshots: Snapshots, split: Split, settings: W
 export class Fold extends Resource implements FoldFit {
   readonly split: Split;
   readonly spans: readonly Span[];
+  readonly validationSpans: readonly Span[];
   readonly weights: Weights;
   readonly positiveWeights: Tensor<'f32'>;
 
@@ -66,6 +67,7 @@ export class Fold extends Resource implements FoldFit {
     this.split = splitData(snapshots, settings, index);
     requireTrainable(snapshots, this.split, settings);
     this.spans = findSpans(snapshots, this.split.train);
+    this.validationSpans = findSpans(snapshots, this.split.validation);
     this.weights = this.own(new Weights(device, settings, 0));
     this.positiveWeights = this.own(
       device.tensor('f32', [survey.series.length, 2 * settings.horizons.length]),

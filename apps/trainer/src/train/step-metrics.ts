@@ -1,7 +1,6 @@
 import { type Device, fill, Resource, type Stateful, type Tensor } from '@warpline/cuda-core';
 import { rowwise } from '@warpline/kernel';
 import { cached } from '../kernel-cache.ts';
-import { sum } from '../stats/describe.ts';
 
 /** The most steps that may run between two drains. */
 export const KEPT_STEPS = 25;
@@ -70,13 +69,13 @@ export class StepMetrics extends Resource implements Stateful {
   async drain(steps: number): Promise<StepValues[]> {
     const history = await this.#history.read();
     return Array.from({ length: steps }, (_, step) => {
-      const row = history.filter((_, at) => at % KEPT_STEPS === KEPT_STEPS - steps + step);
-      const rest = row.subarray(SCALARS.length);
-      return {
-        ...Object.fromEntries(SCALARS.map((name, index) => [name, row[index]])),
-        returnBin: sum(rest.subarray(0, this.horizons)),
-        side: sum(rest.subarray(this.horizons)),
-      } as StepValues;
+      const values = { returnBin: 0, side: 0 } as Record<keyof StepValues, number>;
+      for (let figure = 0; figure < this.#values.size; figure++) {
+        const value = history[(figure + 1) * KEPT_STEPS - steps + step];
+        if (figure < SCALARS.length) values[SCALARS[figure]] = value;
+        else values[figure < SCALARS.length + this.horizons ? 'returnBin' : 'side'] += value;
+      }
+      return values;
     });
   }
 

@@ -1,16 +1,14 @@
-import { type Owned, Resource } from '@warpline/cuda-core';
+import { type Graph, type Owned, Resource } from '@warpline/cuda-core';
 import type { Config } from '../config/schema.ts';
-import { readBookRows } from '../dataset/book-rows.ts';
+import { Outcomes } from '../dataset/outcomes.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
-import { rowsIn, type Span } from '../dataset/spans.ts';
+import type { Span } from '../dataset/spans.ts';
 import { Backtest } from '../evaluate/backtest.ts';
-import { predictBooks } from '../evaluate/books.ts';
-import { MirroredPredictor } from '../model/mirror.ts';
-import { PolicyRunner } from '../model/policy-runner.ts';
+import { RepeatedBacktest, RepeatedForecast } from '../evaluate/repeated.ts';
 import { aucWithinBooks } from '../stats/auc.ts';
-import type { BookRows } from '../stats/book-rows.ts';
 import { sum } from '../stats/describe.ts';
 import { netResult } from '../stats/pnl.ts';
+import { Ranking } from '../stats/ranking.ts';
 import type { Agent } from './agent.ts';
 import type { MetricsRow } from './metrics-row.ts';
 
@@ -23,44 +21,58 @@ export interface ValidationResult {
 
 /** Scores a phase's weights on validation rows, so that the best can be kept. */
 export interface Validator extends Owned {
+  /** The work is enqueued before this returns. */
   validate(): Promise<ValidationResult>;
   /** Makes the weights that are learning the chosen ones. */
   keep(): void;
 }
 
-/** Which of an agent's weights a validator scores: those that are learning, or the best so far. */
-export type Candidate = 'live' | 'chosen';
+/** What a validator scores. */
+export interface Candidate {
+  readonly agent: Agent;
+  /** The weights that are learning, or the best so far. */
+  readonly weights: 'live' | 'chosen';
+  readonly settings: Pick<Config, 'horizons' | 'forecaster' | 'policy' | 'fee' | 'size'>;
+}
 
 /** Scores the averaged forecaster by the sum of its AUCs. */
 export class ForecasterValidator extends Resource implements Validator {
-  readonly #predictor: MirroredPredictor;
-  #rows: BookRows[] | undefined;
+  readonly #agent: Agent;
+  readonly #ranking: Ranking;
+  readonly #graph: Graph;
 
-  constructor(
-    private readonly snapshots: Snapshots,
-    private readonly spans: readonly Span[],
-    private readonly agent: Agent,
-    private readonly settings: Pick<Config, 'forecaster' | 'fee'>,
-    candidate: Candidate,
-  ) {
+  private constructor(snapshots: Snapshots, spans: readonly Span[], { agent, weights, settings }: Candidate) {
     super();
-    const network = candidate === 'live' ? agent.forecaster.averaged : agent.chosen.forecaster;
-    this.#predictor = this.own(
-      new MirroredPredictor(snapshots, network, agent.chosen.scaling, settings.forecaster, spans),
+    const network = weights === 'live' ? agent.forecaster.averaged : agent.chosen.forecaster;
+    const forecast = this.own(
+      new RepeatedForecast(snapshots, spans, network, agent.chosen.scaling, settings.forecaster),
+    );
+    const { moves, bookEnds } = this.own(new Outcomes(snapshots, spans));
+    this.#agent = agent;
+    this.#ranking = this.own(new Ranking(moves, bookEnds));
+    this.#graph = this.own(
+      agent.device.capture(() => {
+        forecast.enqueue();
+        this.#ranking.rank(forecast.probabilities, moves);
+      }),
     );
   }
 
+  static async open(snapshots: Snapshots, spans: readonly Span[], candidate: Candidate): Promise<Validator> {
+    return new ForecasterValidator(snapshots, spans, candidate);
+  }
+
   async validate(): Promise<ValidationResult> {
-    this.#rows ??= await readBookRows(this.snapshots, this.spans, this.settings.fee);
-    const forecasts = await predictBooks(this.snapshots, this.#predictor, this.spans);
-    if (forecasts.some((book) => book.includes(Number.NaN))) return { score: Number.NaN, figures: {} };
-    const books = this.#rows.map(({ moves }, book) => ({ moves, probabilities: forecasts[book] }));
-    const validationAuc = aucWithinBooks(books, this.snapshots.horizons.length);
+    this.#graph.launch();
+    const ranked = await this.#ranking.read();
+    if (ranked.some((books) => books.some((pieces) => Number.isNaN(pieces.at(-1)?.bets))))
+      return { score: Number.NaN, figures: {} };
+    const validationAuc = aucWithinBooks(ranked);
     return { score: sum(validationAuc.map((auc) => auc ?? 0.5)), figures: { validationAuc } };
   }
 
   keep(): void {
-    const { chosen, forecaster, live } = this.agent;
+    const { chosen, forecaster, live } = this.#agent;
     chosen.forecaster.copyFrom(forecaster.averaged);
     chosen.policy.copyFrom(live.policy);
   }
@@ -68,34 +80,31 @@ export class ForecasterValidator extends Resource implements Validator {
 
 /** Scores the policy by its result after costs. */
 export class PolicyValidator extends Resource implements Validator {
-  readonly #runner: PolicyRunner;
-  #backtest: Backtest | undefined;
+  readonly #backtest: RepeatedBacktest;
 
-  constructor(
-    private readonly snapshots: Snapshots,
-    private readonly spans: readonly Span[],
-    private readonly agent: Agent,
-    private readonly settings: Pick<Config, 'horizons' | 'forecaster' | 'policy' | 'fee' | 'size'>,
-    candidate: Candidate,
+  private constructor(
+    snapshots: Snapshots,
+    backtest: Backtest,
+    private readonly candidate: Candidate,
   ) {
     super();
-    this.#runner = this.own(
-      new PolicyRunner(
-        snapshots,
-        { ...agent.chosen, policy: agent[candidate].policy },
-        settings,
-        rowsIn(spans),
-      ),
-    );
+    const { agent, weights, settings } = candidate;
+    const networks = { ...agent.chosen, policy: agent[weights].policy };
+    this.#backtest = this.own(new RepeatedBacktest(snapshots, backtest, networks, settings));
+  }
+
+  static async open(snapshots: Snapshots, spans: readonly Span[], candidate: Candidate): Promise<Validator> {
+    const backtest = await Backtest.open(snapshots, spans, candidate.settings.policy.interval);
+    return new PolicyValidator(snapshots, backtest, candidate);
   }
 
   async validate(): Promise<ValidationResult> {
-    this.#backtest ??= await Backtest.open(this.snapshots, this.spans, this.settings.policy.interval);
-    const validationNet = netResult(await this.#backtest.run(this.#runner), this.settings);
+    const validationNet = netResult(await this.#backtest.run(), this.candidate.settings);
     return { score: validationNet, figures: { validationNet } };
   }
 
   keep(): void {
-    this.agent.chosen.policy.copyFrom(this.agent.live.policy);
+    const { chosen, live } = this.candidate.agent;
+    chosen.policy.copyFrom(live.policy);
   }
 }

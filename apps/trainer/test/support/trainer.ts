@@ -1,13 +1,16 @@
 import { join } from 'node:path';
 import { temporaryFolder } from '@warpline/testing';
-import { readBookRows } from '../../src/dataset/book-rows.ts';
 import { loadSnapshots } from '../../src/dataset/load.ts';
+import { Outcomes } from '../../src/dataset/outcomes.ts';
 import { findSpans } from '../../src/dataset/spans.ts';
+import { RunError } from '../../src/errors.ts';
+import { forecastBaseline } from '../../src/evaluate/fold-passes.ts';
 import { SavedModel } from '../../src/evaluate/saved-model.ts';
 import { readModelInfo } from '../../src/model/file.ts';
+import { Predictor } from '../../src/model/predictor.ts';
 import { predictionTable } from '../../src/predict/predictions.ts';
 import { Fold } from '../../src/train/fold.ts';
-import { trainTrial } from '../../src/train/trial.ts';
+import { trainTogether } from '../../src/train/lockstep.ts';
 
 /** A request to train one trial into a temporary folder. `metrics` collects its rows. */
 export function requestFor(overrides = {}) {
@@ -25,13 +28,41 @@ export function requestFor(overrides = {}) {
   };
 }
 
+/** What happened in some spans, on the host and for each book. */
+export async function readBookRows(snapshots, spans, fee) {
+  using outcomes = new Outcomes(snapshots, spans);
+  using fillMoves = outcomes.fillMoves();
+  using roundTrips = outcomes.roundTrips(fee);
+  return (await outcomes.readTimes()).map((times, book) => {
+    const read = (all) =>
+      all.rows(outcomes.bookEnds[book] - times.length, outcomes.bookEnds[book]).readSync();
+    return { times, moves: read(outcomes.moves), fillMoves: read(fillMoves), roundTrips: read(roundTrips) };
+  });
+}
+
+/** A saved model, which can also give its forecasts of a range on the host, in a list with one entry for each span. */
+async function loadModel(snapshots, path) {
+  const model = await SavedModel.load(snapshots, path);
+  const { forecaster, scaling } = model.weights;
+  return Object.assign(model, {
+    async forecasts(range) {
+      using predictor = new Predictor(snapshots, forecaster, scaling, model.info.config.forecaster);
+      return await predictor.predict(findSpans(snapshots, range));
+    },
+    async baselineForecasts(range) {
+      using forecast = forecastBaseline(snapshots, findSpans(snapshots, range), model);
+      return [await forecast.probabilities.read()];
+    },
+  });
+}
+
 /** Loads a survey, to train and score on it without the command line. */
 export async function openDataSet(device, survey, config) {
   const snapshots = await loadSnapshots(device, survey, config);
   return {
     snapshots,
     rows: (range) => readBookRows(snapshots, findSpans(snapshots, range), config.fee),
-    loadModel: (path) => SavedModel.load(snapshots, path),
+    loadModel: (path) => loadModel(snapshots, path),
     /** The probabilities and positions of all rows, from one model. */
     async predict(path) {
       const models = [{ path, info: await readModelInfo(path) }];
@@ -45,7 +76,9 @@ export async function openDataSet(device, survey, config) {
     },
     async train(request) {
       using fold = await Fold.fit(snapshots, request.fold, config);
-      return await trainTrial(snapshots, fold, { ...request, config });
+      const [result] = await trainTogether(snapshots, [{ ...request, fold, config }], request.signal);
+      if (result instanceof RunError) throw result;
+      return result;
     },
   };
 }

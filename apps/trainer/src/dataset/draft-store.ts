@@ -1,0 +1,206 @@
+// Keeps the snapshots that a survey meets on the device, so that the files need not be parsed again.
+import {
+  arrayClassOf,
+  type Device,
+  Resource,
+  sizeOf,
+  type Tensor,
+  type TypedArray,
+} from '@warpline/cuda-core';
+import { rowIndex, rowwise, whole } from '@warpline/kernel';
+import { type DraftChunk, LIMITS, type Series, type Survey } from '@warpline/order-book';
+import { cached } from '../kernel-cache.ts';
+import { rangeAt } from '../stats/search.ts';
+import { ChunkNotes } from './chunk-notes.ts';
+import type { ChunkWriter } from './chunk-writer.ts';
+import {
+  filledNames,
+  mapFields,
+  RawColumns,
+  type RawName,
+  rawBytes,
+  rawLayout,
+  rowsOf,
+} from './raw-columns.ts';
+
+/** The bytes that are collected on the host and then copied at once. The GPU has opened by the time they are full. */
+const SEGMENT_BYTES = 2 ** 25;
+/** The loaded data takes about this many times the memory of its drafts. */
+const LOADED_OVER_RAW = 2;
+/** With shorter runs than this on average, as among thousands of busy books, it is quicker to parse again. */
+const MIN_RUN_ROWS = 64;
+const FREE_RUNS = 4096;
+const MAX_TICKS = LIMITS.ticks;
+
+/** Consecutive snapshots of a series that lie together in a segment. */
+interface Run {
+  readonly segment: number;
+  readonly from: number;
+  count: number;
+  readonly tick: number;
+}
+
+type Numbers = readonly number[];
+
+interface Gathering extends Record<'bidPrice' | 'askPrice' | 'bidSize' | 'askSize' | 'extra', Numbers[]> {
+  readonly time: Numbers;
+  readonly until: Numbers;
+  readonly exchangeTime: Numbers;
+  readonly exchangeUntil: Numbers;
+  readonly tradeVolume: Numbers;
+  readonly isTrade: Numbers;
+  readonly row: number;
+  /** For each run: where it ends among the rows, how far on its source is, and the series' ticks in one of its own. */
+  readonly runs: readonly Numbers[];
+}
+
+const gather = rowwise((stored: Gathering) => {
+  const [, shift, factor] = stored.runs[rangeAt(stored.runs, stored.row)];
+  const at = stored.row + shift;
+  const rescale = (ticks: number): number => Math.min(Math.max(ticks * factor, -MAX_TICKS), MAX_TICKS);
+  return {
+    bidPrice: stored.bidPrice[at].map(rescale),
+    askPrice: stored.askPrice[at].map(rescale),
+    bidSize: stored.bidSize[at],
+    askSize: stored.askSize[at],
+    time: stored.time[at],
+    until: stored.until[at],
+    exchangeTime: stored.exchangeTime[at],
+    exchangeUntil: stored.exchangeUntil[at],
+    tradeVolume: stored.tradeVolume[at],
+    isTrade: stored.isTrade[at],
+    extra: stored.extra[at],
+  };
+}, cached('gatherDrafts'));
+
+/** Cuts a series' runs into pieces of `rows` snapshots. Each piece begins with one more: the snapshot before it. */
+function* piecesOf(runs: readonly Run[], rows: number): Generator<{ runs: Run[]; count: number }> {
+  let piece = { runs: [{ ...runs[0], count: 1 }], count: 0 };
+  for (const run of runs) {
+    for (let done = 0; done < run.count; ) {
+      const count = Math.min(run.count - done, rows - piece.count);
+      piece.runs.push({ ...run, from: run.from + done, count });
+      piece.count += count;
+      done += count;
+      if (piece.count < rows) continue;
+      yield piece;
+      piece = { runs: [{ ...run, from: run.from + done - 1, count: 1 }], count: 0 };
+    }
+  }
+  if (piece.count > 0) yield piece;
+}
+
+/** The drafts of one survey. If they outgrow the device, it lets go of them all. */
+export class DraftStore extends Resource {
+  readonly #series = new Map<number, { runs: Run[]; notes: ChunkNotes }>();
+  readonly #segments: RawColumns[] = [];
+  readonly #capacity: number;
+  readonly #columns: { name: RawName; width: number; values: TypedArray }[];
+  /** The snapshots that wait on the host, and the totals so far. */
+  #waiting = 0;
+  #rows = 0;
+  #runs = 0;
+
+  /** `device` is first called when there is something to copy. `extras` counts the survey's extra columns. */
+  constructor(
+    private readonly device: () => Device,
+    private readonly extras: number,
+    segmentBytes = SEGMENT_BYTES,
+  ) {
+    super();
+    const layout = rawLayout(extras);
+    this.#capacity = Math.max(1024, Math.floor((1024 * segmentBytes) / rawBytes(1024, extras)));
+    this.#columns = filledNames(extras).map((name) => {
+      const [dtype, ...shape] = layout[name];
+      const width = sizeOf(shape);
+      return { name, width, values: new (arrayClassOf(dtype))(this.#capacity * width) };
+    });
+  }
+
+  /** Give this to the survey as `onDraft`. */
+  readonly add = (draft: DraftChunk): boolean => {
+    const { key, tick, count } = draft;
+    if (this.#waiting + count > this.#capacity) this.flush();
+    if (this.#runs > FREE_RUNS + this.#rows / MIN_RUN_ROWS) this.dispose();
+    if (this.disposed) return false;
+    const [segment, from] = [this.#segments.length, this.#waiting];
+    for (const { name, width, values } of this.#columns) values.set(draft[name] as never, from * width);
+    this.#waiting += count;
+    this.#rows += count;
+
+    const series = this.#series.get(key) ?? { runs: [], notes: new ChunkNotes() };
+    this.#series.set(key, series);
+    series.notes.add(draft);
+    const last = series.runs.at(-1);
+    if (last?.segment === segment && last.from + last.count === from && last.tick === tick) {
+      last.count += count;
+    } else {
+      series.runs.push({ segment, from, count, tick });
+      this.#runs++;
+    }
+    return true;
+  };
+
+  /** Copies what waits on the host to the device, or gives up if that would leave the loaded data no room. */
+  flush(): void {
+    if (this.disposed || this.#waiting === 0) return;
+    const [device, rows] = [this.device(), this.#waiting];
+    const needed = rawBytes(rows, this.extras) + LOADED_OVER_RAW * rawBytes(this.#rows, this.extras);
+    if (needed > device.memory().free) {
+      this.dispose();
+      return;
+    }
+    const segment = this.own(new RawColumns(device, rows, this.extras));
+    for (const { name, width, values } of this.#columns) {
+      // A write to a busy device would first copy the values aside.
+      device.synchronizeSync();
+      segment.tensors[name].write(values.subarray(0, rows * width));
+    }
+    this.#segments.push(segment);
+    this.#waiting = 0;
+  }
+
+  /** Gives a writer the snapshots of every series that the survey kept, and returns each series' notes. Flush first. */
+  async replay(survey: Survey, writer: ChunkWriter, signal?: AbortSignal): Promise<ChunkNotes[]> {
+    const notes: ChunkNotes[] = [];
+    using table = this.device().tensor('i32', [writer.rows + 1, 3]);
+    for (const [key, drafts] of this.#series) {
+      const series = survey.seriesOfDrafts(key);
+      if (!series) continue;
+      notes[series.id] = drafts.notes;
+      let offset = 0;
+      for (const { runs, count } of piecesOf(drafts.runs, writer.rows)) {
+        await writer.keepUp(signal);
+        this.#stage(runs, series, writer, table);
+        writer.compute(series, offset, count);
+        offset += count;
+      }
+    }
+    return notes;
+  }
+
+  override dispose(): void {
+    this.#series.clear();
+    this.#columns.length = 0;
+    super.dispose();
+  }
+
+  /** Gathers some runs into a writer's staged rows, with one launch for each segment. */
+  #stage(runs: readonly Run[], { tick }: Series, { staged }: ChunkWriter, table: Tensor<'i32'>): void {
+    for (let [first, start] = [0, 0]; first < runs.length; ) {
+      const { segment } = runs[first];
+      const entries: number[] = [];
+      let end = 0;
+      for (; runs[first]?.segment === segment; first++) {
+        const { from, count, tick: own } = runs[first];
+        entries.push(end + count, from - end, Math.min(Math.round(own / tick), MAX_TICKS));
+        end += count;
+      }
+      const used = table.rows(0, entries.length / 3);
+      used.write(entries);
+      const stored = mapFields(this.#segments[segment].tensors, (tensor) => whole(tensor));
+      gather({ ...stored, row: rowIndex, runs: whole(used) }, rowsOf(staged, start, start + end));
+      start += end;
+    }
+  }
+}

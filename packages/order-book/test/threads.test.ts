@@ -1,7 +1,7 @@
 import { appendFileSync } from 'node:fs';
 import { openInputs, type RowSource, survey } from '@warpline/order-book';
-import { expect, test } from 'vitest';
-import { expectSameData, fileOf, load } from './support/read.ts';
+import { describe, expect, test } from 'vitest';
+import { expectSameData, fileOf, load, refusal } from './support/read.ts';
 import { dbn, dbnRecord, otherRecord, records } from './support/records.ts';
 
 // Three books with trades, missing levels and shared times. Other records between them make the file large
@@ -39,4 +39,26 @@ test('a source that wraps a threaded reader may change its rows', async () => {
   expect((await survey([doubled])).books.map(({ tick }) => tick)).toEqual(
     data.books.map(({ tick }) => 2 * tick),
   );
+});
+
+describe('a large CSV file', () => {
+  // A long column that is never read makes the file large enough for threads. Quoted rows leave some blocks to Papa.
+  const header = 'exchange,symbol,timestamp,local_timestamp,ask_amount,ask_price,bid_price,bid_amount,note';
+  const lines = (note) =>
+    Array.from({ length: 12_000 }, (_, row) => {
+      const [time, symbol] = [1_598_918_403_696_001 + 1001 * row, row % 2500 === 7 ? '"A"' : 'AB'[row % 2]];
+      return `x,${symbol},${time},${time + 3},${1 + (row % 17) / 8},${101 + (row % 5)},${100 - (row % 3)}.5,${row % 9}e0,${note}`;
+    });
+  const csv = (rows) => `${header}\n${rows.join('\n')}\n`;
+  const long = lines('x'.repeat(4000));
+
+  test('gives the snapshots that one thread gives', async () => {
+    const [large, small] = [await survey([fileOf(csv(long))]), await survey([fileOf(csv(lines('x')))])];
+    expect([large.snapshots, large.fingerprint]).toEqual([12_000, small.fingerprint]);
+  });
+
+  test('is refused at its first bad line', async () => {
+    const damaged = long.with(11_000, long[11_000].replace('e0', 'q')).with(11_100, 'x,A');
+    expect(await refusal(fileOf(csv(damaged)))).toMatch(/line 11002: bid_amount "2q" is not a number/);
+  });
 });

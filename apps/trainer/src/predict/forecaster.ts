@@ -5,8 +5,8 @@ import type { Snapshots } from '../dataset/snapshots.ts';
 import { findSpans, type Rows } from '../dataset/spans.ts';
 import { decisionRows } from '../evaluate/backtest.ts';
 import { loadWeights } from '../model/file.ts';
-import { Predictor } from '../model/predictor.ts';
 import { type PolicyActions, PolicyRunner } from '../model/policy-runner.ts';
+import { Predictor } from '../model/predictor.ts';
 import type { Weights } from '../model/weights.ts';
 import { type Ensemble, periodsOf } from './ensembles.ts';
 

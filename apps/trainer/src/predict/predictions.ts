@@ -1,8 +1,8 @@
 import type { Survey } from '@warpline/order-book';
-import { firstWhere } from '../stats/search.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
 import type { Rows } from '../dataset/spans.ts';
 import { byFold, type ModelFile } from '../evaluate/evaluation.ts';
+import { firstWhere } from '../stats/search.ts';
 import { type Batch, batchRows, type ColumnGroup, type Table } from '../table/table.ts';
 import { ExtraColumns } from './extra-columns.ts';
 import { EXTRAS, type Extra } from './extra-names.ts';

@@ -88,7 +88,10 @@ class PairedFile {
 }
 
 function readSeconds({ reader, layout }: PairedFile): number {
-  return reader.parse(layout.positions[COLUMN.time], (cell) => parseSeconds(cell, reader.mark));
+  const column = layout.positions[COLUMN.time];
+  const plain = reader.plainNumber(column);
+  if (plain >= 10_000 && plain < 80_000) return Math.round(plain * 1e9);
+  return reader.parse(column, (cell) => parseSeconds(cell, reader.mark));
 }
 
 /**

@@ -35,7 +35,7 @@ export class ThreadGroup<Message> {
     }
   }
 
-  send(index: number, message: string): void {
+  send(index: number, message: unknown): void {
     this.threads[index].postMessage(message);
   }
 

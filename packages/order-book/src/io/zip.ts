@@ -1,8 +1,8 @@
 import { once } from 'node:events';
-import type { Readable } from 'node:stream';
+import { pipeline, type Readable } from 'node:stream';
 import { promisify } from 'node:util';
-import { crc32 } from 'node:zlib';
-import type { Entry, Options, ZipFile } from 'yauzl';
+import { crc32, createInflateRaw } from 'node:zlib';
+import type { Entry, Options, ZipFile, ZipFileOptions } from 'yauzl';
 import { corruptError, formatCount, InputError, limitError } from '../errors.ts';
 import { checkExpansion, LIMITS } from '../limits.ts';
 import type { DataFile } from './file.ts';
@@ -24,7 +24,12 @@ function toZipError(error: unknown, file: string): InputError {
   return corruptError(cause, { file });
 }
 
-async function* readEntry(archive: DataFile, entry: Entry, name: string): AsyncGenerator<Buffer> {
+async function* readEntry(
+  archive: DataFile,
+  entry: Entry,
+  name: string,
+  chunkBytes: number,
+): AsyncGenerator<Buffer> {
   if (entry.isEncrypted() || ![0, 8].includes(entry.compressionMethod)) {
     throw new InputError('it is encrypted, or compressed by a method other than deflate. Unzip it first.', {
       file: name,
@@ -33,14 +38,24 @@ async function* readEntry(archive: DataFile, entry: Entry, name: string): AsyncG
   let zip: ZipFile | undefined;
   try {
     zip = await openZip(archive.path, { lazyEntries: true, autoClose: false });
-    const stream = await promisify<Entry, Readable>(zip.openReadStream).call(zip, entry);
-    let checksum = 0;
-    for await (const bytes of stream) {
+    // yauzl would inflate 16 KiB at a time, and waiting for so many steps takes longer than the steps do.
+    const asStored = { decodeFileData: false } as object as ZipFileOptions;
+    const stored = await promisify<Entry, ZipFileOptions, Readable>(zip.openReadStream).call(
+      zip,
+      entry,
+      asStored,
+    );
+    const inflate = (): Readable =>
+      pipeline(stored, createInflateRaw({ chunkSize: Math.max(64, Math.ceil(chunkBytes)) }), () => {});
+    let [checksum, size] = [0, 0];
+    for await (const bytes of entry.compressionMethod === 0 ? stored : inflate()) {
+      size += bytes.length;
+      if (size > entry.uncompressedSize) throw new Error('a file is longer than it says');
       checksum = crc32(bytes, checksum);
       yield bytes;
     }
-    // yauzl checks sizes, and leaves checksums to its caller.
-    if (checksum !== entry.crc32) throw new Error('its checksum does not match');
+    if (checksum !== entry.crc32 || size < entry.uncompressedSize)
+      throw new Error('its checksum does not match');
   } catch (error) {
     throw toZipError(error, name);
   } finally {
@@ -69,7 +84,7 @@ export async function zipEntries(archive: DataFile): Promise<DataFile[]> {
         path: archive.path,
         size: entry.uncompressedSize,
         diskSize: entry.compressedSize,
-        stored: () => readEntry(archive, entry, name),
+        stored: (chunkBytes) => readEntry(archive, entry, name, chunkBytes),
       });
     });
     zip.readEntry();

@@ -109,9 +109,14 @@ export class RowReader {
     return this.numbers[column] ?? this.convertNumbers(column);
   }
 
+  /** This row's value in that column. */
+  plainNumber(column: number): number {
+    return this.plainNumbers(column)[this.row];
+  }
+
   /** A number, or NaN for an empty cell or a magnitude of at least `placeholder`. */
   number(column: number, placeholder = Number.POSITIVE_INFINITY): number {
-    const value = this.plainNumbers(column)[this.row];
+    const value = this.plainNumber(column);
     return Math.abs(value) >= placeholder ? this.parseNumber(column, placeholder) : value;
   }
 

@@ -28,6 +28,57 @@ function areEqual(bytes: Buffer, first: number, second: number, length: number):
   return true;
 }
 
+/** Converts one column of some cells, as {@link RowBlock.numbers} describes. */
+export function convertNumbers(
+  bytes: Buffer,
+  { starts, repeats }: Cells,
+  column: number,
+  hasPoint: boolean,
+  numbers: Float64Array,
+): void {
+  const count = repeats.length;
+  const stride = (starts.length / count) | 0;
+  for (let row = 0, index = column; row < count; row++, index += stride) {
+    if (column < repeats[row]) {
+      numbers[row] = numbers[row - 1];
+      continue;
+    }
+    const end = starts[index + 1] - 1;
+    const isNegative = bytes[starts[index]] === MINUS;
+    const start = starts[index] + (isNegative ? 1 : 0);
+    let digits = 0;
+    let decimals = 0;
+    let at = start;
+    for (; at < end; at++) {
+      const digit = bytes[at] - ZERO;
+      if (digit >>> 0 <= 9) digits = digits * 10 + digit;
+      else if (digit === POINT - ZERO && hasPoint && decimals === 0 && at < end - 1) decimals = end - 1 - at;
+      else break;
+    }
+    if (start === end) numbers[row] = isNegative ? NOT_PLAIN : Number.NaN;
+    else if (at < end || end - start > MAX_SIMPLE_LENGTH) numbers[row] = NOT_PLAIN;
+    else numbers[row] = (isNegative ? -digits : digits) / POWERS_OF_TEN[decimals];
+  }
+}
+
+/** The columns of a file that have been asked for as numbers, in that order. Threads convert them ahead of time. */
+export class AskedColumns {
+  /** Each with whether a point is its decimal mark. */
+  readonly all = new Map<number, boolean>();
+  private readonly places: number[] = [];
+
+  /** A column's place among them, or -1 if it was first asked for with the other mark. */
+  placeOf(column: number, hasPoint: boolean): number {
+    if (!this.all.has(column)) this.places[column] = this.all.set(column, hasPoint).size - 1;
+    return this.all.get(column) === hasPoint ? this.places[column] : -1;
+  }
+}
+
+/** Cells with the first few of the {@link AskedColumns} already converted, one column after another. */
+export interface ConvertedCells extends Cells {
+  numbers: Float64Array;
+}
+
 /** Lines of CSV that need no unquoting. They are read in place, which is several times faster than splitting them. */
 export class ByteBlock implements RowBlock {
   readonly count: number;
@@ -38,10 +89,12 @@ export class ByteBlock implements RowBlock {
 
   constructor(
     private readonly bytes: Buffer,
-    { starts, repeats }: Cells,
+    private readonly cells: Cells & Partial<ConvertedCells>,
+    private readonly asked: AskedColumns,
     private readonly firstLine: number,
     readonly progress: number,
   ) {
+    const { starts, repeats } = cells;
     this.count = repeats.length;
     this.repeats = repeats;
     this.starts = starts;
@@ -82,30 +135,12 @@ export class ByteBlock implements RowBlock {
   }
 
   numbers(column: number, hasPoint: boolean): Float64Array {
-    const { bytes, starts, repeats, stride, count } = this;
+    const { cells, count } = this;
+    const place = this.asked.placeOf(column, hasPoint);
+    if (cells.numbers && place >= 0 && place * count < cells.numbers.length)
+      return cells.numbers.subarray(place * count, (place + 1) * count);
     const numbers = new Float64Array(count);
-    for (let row = 0, index = column; row < count; row++, index += stride) {
-      if (column < repeats[row]) {
-        numbers[row] = numbers[row - 1];
-        continue;
-      }
-      const end = starts[index + 1] - 1;
-      const isNegative = bytes[starts[index]] === MINUS;
-      const start = starts[index] + (isNegative ? 1 : 0);
-      let digits = 0;
-      let decimals = 0;
-      let at = start;
-      for (; at < end; at++) {
-        const digit = bytes[at] - ZERO;
-        if (digit >>> 0 <= 9) digits = digits * 10 + digit;
-        else if (digit === POINT - ZERO && hasPoint && decimals === 0 && at < end - 1)
-          decimals = end - 1 - at;
-        else break;
-      }
-      if (start === end) numbers[row] = isNegative ? NOT_PLAIN : Number.NaN;
-      else if (at < end || end - start > MAX_SIMPLE_LENGTH) numbers[row] = NOT_PLAIN;
-      else numbers[row] = (isNegative ? -digits : digits) / POWERS_OF_TEN[decimals];
-    }
+    convertNumbers(this.bytes, cells, column, hasPoint, numbers);
     return numbers;
   }
 

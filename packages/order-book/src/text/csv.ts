@@ -5,9 +5,10 @@ import type { DataFile } from '../io/file.ts';
 import { FillerLimit, LIMITS } from '../limits.ts';
 import type { RowBlock } from '../table/block.ts';
 import { columnName, type Table } from '../table/table.ts';
-import { ByteBlock } from './byte-block.ts';
+import { AskedColumns, ByteBlock } from './byte-block.ts';
+import { splitBlocks } from './cell-threads.ts';
 import { findCells } from './find-cells.ts';
-import { readTextBlocks, splitLines } from './lines.ts';
+import { splitLines } from './lines.ts';
 import { StringBlock } from './string-block.ts';
 
 /** How a CSV file is laid out. */
@@ -124,12 +125,15 @@ export async function* readCsv(file: DataFile, layout: CsvLayout): AsyncGenerato
   // findCells would take a repeated header for a row, if one of its names starts with a digit.
   const mayBePlain = !columns.some((name) => /^\d/.test(name));
   let first = 1;
-  for await (const { bytes, progress } of readTextBlocks(file)) {
+  const asked = new AskedColumns();
+  const cellLayout = { delimiter: delimiter.charCodeAt(0), width: columns.length };
+  for await (const { bytes, progress, cells: found } of splitBlocks(file, cellLayout, asked.all)) {
     const isPlain = mayBePlain && first > linesAbove && bytes.length <= LIMITS.lineLength;
-    const cells = isPlain && findCells(bytes, delimiter.charCodeAt(0), columns.length);
+    const cells =
+      isPlain && (found === undefined ? findCells(bytes, cellLayout.delimiter, cellLayout.width) : found);
     let block: RowBlock;
     if (cells) {
-      block = new ByteBlock(bytes, cells, first, progress);
+      block = new ByteBlock(bytes, cells, asked, first, progress);
       first += block.count;
     } else {
       const lines = splitLines(bytes, first, file.name);

@@ -11,7 +11,7 @@ import { type Layout, mapFields, RawColumns, type RawName, rowsOf } from './raw-
 import { inTicks, type Snapshots, stepsPerTick } from './snapshots.ts';
 
 /** A GPU needs large pieces, or it waits for their launches. A CPU is quicker if its working memory stays in its cache. */
-const PIECE_ROWS = { cuda: Number(process.env.X_PIECE ?? 65_536), cpu: 4096 };
+const PIECE_ROWS = { cuda: 65_536, cpu: 4096 };
 
 /** The most snapshots whose features are computed at once. */
 export function pieceRows({ kind }: Pick<Device, 'kind'>, { series }: Survey): number {

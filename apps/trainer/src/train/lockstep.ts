@@ -9,7 +9,7 @@ import { modelBytes } from './memory.ts';
 import { Divergence, Trial, type TrialOutcome, type TrialRequest } from './trial.ts';
 
 /** More trials than this gain nothing, and a step has several branches, of which a graph may have 64. */
-const MAX_TRIALS = Number(process.env.X_TRIALS ?? 6);
+const MAX_TRIALS = 6;
 /** The launches that are enqueued before the host looks at their figures. */
 const LAUNCHES_AHEAD = 4;
 

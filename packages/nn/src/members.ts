@@ -66,6 +66,7 @@ export class PerMember {
   rows(from: number, to: number = this.shape[0]): PerMember {
     if (this.shape.length < 2)
       refuse('perMember: tensor', 'of three or more axes to take a part', this.tensor);
+    expectInteger('rows: from', from, { min: 0, max: this.shape[0] });
     return this.#map((part) => part.rows(from, to), from * sizeOf(this.shape.slice(1, -1)));
   }
 

@@ -94,5 +94,7 @@ export async function state({ use, device, core }) {
   for (const method of ['save', 'restore', 'state', 'settings']) use(snapshot, method);
   await use(core.saveState, 'state.safetensors', snapshot, { metadata: { note: 'text' } });
   await use(core.readStateHeader, 'state.safetensors');
+  await use(core.readSafetensors, 'state.safetensors');
+  use(core.nameFaultElements, 'scale', (element) => `row ${element}`);
   await use(core.loadState, 'state.safetensors', whole);
 }

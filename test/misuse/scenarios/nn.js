@@ -21,6 +21,33 @@ export function training({ use, device, core, library }) {
   use(network, 'settings');
 }
 
+export function members({ use, device, library }) {
+  const layers = library.sequential(
+    use(library.dense, 4, { initialScale: 0.5 }),
+    use(library.layerNorm, { activation: 'gelu', epsilon: 1e-5, name: 'norm' }),
+    use(library.dropout, 0.5, { name: 'drop' }),
+  );
+  const network = use(library.Network, device, layers, { inputs: 3, members: 2, seed: [1, 2] });
+  const steps = use(library.perMember, device.tensor('f32', [2, 3, 5, 3]));
+  use(steps, 'rows', 1, 3);
+  const pass = use(network, 'bind', use(steps, 'at', 1), { inputGrad: true, accumulate: true });
+  use(network, 'zeroGradients');
+  for (const method of ['forward', 'backward', 'backwardInput']) use(pass, method);
+  use(network, 'member', 1);
+  const variable = use(library.Variable, device, [1], { value: 1, members: 2 });
+  use(variable, 'state');
+  const models = [network, { model: variable, learningRate: [0.1, 0.2], weightDecay: 0 }];
+  use(use(library.AdamW, models, { clipNorm: [1, 2] }), 'step');
+}
+
+export async function pytorchWeights({ use, device, library }) {
+  const network = new library.Network(device, library.dense(2), { inputs: 3 });
+  const options = { names: { layer0: 'head' }, prefix: 'actor.' };
+  await library.savePyTorchWeights('actor.safetensors', network, options);
+  await use(library.loadPyTorchWeights, 'actor.safetensors', network, options);
+  await use(library.savePyTorchWeights, 'copy.safetensors', network, options);
+}
+
 export function customLayer({ use, device, core, library }) {
   const seen = device.tensor('u32', [1]);
   const layer = {

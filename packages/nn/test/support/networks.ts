@@ -74,7 +74,13 @@ export function build(
   return { net, input: device.from(random.floats(sizeOf(shape)), shape) };
 }
 
-const usedPrecision = (net: Network): Precision => (net.device.kind === 'cuda' ? net.precision : 'f32');
+/** What the reference needs of a network. */
+export type Checked = Pick<
+  Network,
+  'device' | 'precision' | 'inputs' | 'outputs' | 'weights' | 'parameterGradients'
+>;
+
+const usedPrecision = (net: Checked): Precision => (net.device.kind === 'cuda' ? net.precision : 'f32');
 const TOLERANCES = { f32: 2e-5, tf32: 2e-3, bf16: 1.5e-2 };
 
 /** Compares with an absolute tolerance that is a fraction of the largest expected value. */
@@ -84,7 +90,7 @@ export function expectNear(actual: ArrayLike<number>, expected: ArrayLike<number
 }
 
 /** The reference's results for an input, and the tolerance that the network must meet. */
-export function referenceFor(net: Network, specs: readonly Spec[], input: Tensor<'f32'>) {
+export function referenceFor(net: Checked, specs: readonly Spec[], input: Tensor<'f32'>) {
   const reference = new Reference(net.weights.readSync(), input.shape.at(-2) ?? 1, usedPrecision(net));
   const [output, backward] = reference.run(specs, {
     data: Float64Array.from(input.readSync()),
@@ -103,7 +109,7 @@ export function referenceFor(net: Network, specs: readonly Spec[], input: Tensor
  * Writes a random output gradient. It is zero in rows where rounding could flip a ReLU, since those have no
  * single right answer.
  */
-export function writeOutputGrad(net: Network, specs: readonly Spec[], pass: Pass): void {
+export function writeOutputGrad(net: Checked, specs: readonly Spec[], pass: Pass): void {
   const { rowsAtKinks } = referenceFor(net, specs, pass.input);
   const gradient = seeded(1).floats(pass.outputGrad.size);
   for (const row of rowsAtKinks) gradient.fill(0, row * net.outputs, (row + 1) * net.outputs);
@@ -111,7 +117,7 @@ export function writeOutputGrad(net: Network, specs: readonly Spec[], pass: Pass
 }
 
 /** Checks the output and each parameter's gradient, once both passes have run. Returns the input's gradient. */
-export function expectMatchesReference(net: Network, specs: readonly Spec[], pass: Pass): Float64Array {
+export function expectMatchesReference(net: Checked, specs: readonly Spec[], pass: Pass): Float64Array {
   const { output, backward, gradients, tolerance } = referenceFor(net, specs, pass.input);
   expectNear(pass.output.readSync(), output, tolerance);
   const outputGrad = new Float64Array(output.length);

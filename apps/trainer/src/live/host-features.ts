@@ -1,7 +1,7 @@
 import { type Moment, mirror } from '../features/book.ts';
 import type { FeatureSet } from '../features/feature-set.ts';
 import type { Column } from '../features/kernels.ts';
-import { advance, HISTORY, type Past, pastOf, type Recall, skipOf } from '../features/past.ts';
+import { advance, HISTORY, nextState, type Past, pastOf, type Recall, skipOf } from '../features/past.ts';
 
 /**
  * Runs a set's features as plain JavaScript, on one snapshot at a time. For a single row that is quicker than their
@@ -71,8 +71,13 @@ export class HostFeatures {
     if (mayNest) this.#isSound &&= Number.isFinite(add);
     const at = this.#start + HISTORY * call;
     const before = this.#before;
+    const skip = skipOf(recurrence);
+    if (skip === 0) {
+      this.#after[at] = nextState(before[at], keep, add);
+      return this.#after[at];
+    }
     const next = advance([before[at], before[at + 1], before[at + 2], before[at + 3]], keep, add);
     for (let age = 0; age < HISTORY; age++) this.#after[at + age] = next[age];
-    return next[skipOf(recurrence)];
+    return next[skip];
   };
 }

@@ -5,8 +5,8 @@ import { quotedCost } from '../dataset/fills.ts';
 import { volatilityOver } from '../dataset/market.ts';
 import { NANOSECONDS_PER_DAY, type Prepared, prepareSnapshot } from '../dataset/prepare.ts';
 import { inTicks } from '../dataset/snapshots.ts';
+import { levelsOf, type Moment } from '../features/book.ts';
 import type { FeatureSet } from '../features/feature-set.ts';
-import { momentOf } from '../features/kernels.ts';
 import type { HostFeatures } from './host-features.ts';
 
 /** Later prices may be finer than any so far, so live prices are counted in steps that are finer than them all. */
@@ -25,6 +25,49 @@ function inSteps(prices: readonly number[], { referencePrice, openingTick }: Str
   return prices.map((price) => Math.round(((price - referencePrice) / openingTick) * STEPS_PER_TICK));
 }
 
+/** Sizes are stored as 32-bit floats on a device, and so are their changes. */
+const rounded = (sizes: readonly number[]): number[] => sizes.map((size) => Math.fround(size));
+
+// Each field is named, because V8 is several times slower on objects that were made by spreading others.
+function momentOf(
+  snapshot: StreamedSnapshot,
+  before: StreamedSnapshot,
+  prepared: Prepared,
+  extraColumns: readonly string[],
+): Moment {
+  const { bidPrice, askPrice, bidSize, askSize, mid, spread } = levelsOf(
+    prepared.bidPrice,
+    prepared.askPrice,
+    snapshot.bidSize,
+    snapshot.askSize,
+  );
+  const { index, time, elapsed, timeOfDay } = prepared;
+  const book = {
+    bidPrice,
+    askPrice,
+    bidSize,
+    askSize,
+    mid,
+    spread,
+    bidAdded: rounded(prepared.bidAdded),
+    askAdded: rounded(prepared.askAdded),
+    bidRemoved: rounded(prepared.bidRemoved),
+    askRemoved: rounded(prepared.askRemoved),
+    tradeVolume: snapshot.tradeVolume,
+    isTrade: snapshot.isTrade,
+    index,
+    time,
+    elapsed,
+    timeOfDay,
+    tick: snapshot.openingTick,
+    extra: Object.fromEntries(extraColumns.map((name, at) => [name, snapshot.extra[at]])),
+  };
+  return {
+    book,
+    before: levelsOf(prepared.bidPriceBefore, prepared.askPriceBefore, before.bidSize, before.askSize),
+  };
+}
+
 /**
  * One book's series, as far as it has come. A snapshot may be replaced by another with its index, so the state after
  * it is kept apart from the state before it.
@@ -38,6 +81,8 @@ export class LiveBook {
   /** The snapshots of the warm-up, which are computed again if the tick turns out to be another. */
   readonly #opening: StreamedSnapshot[] = [];
   #firstTime = 0n;
+  /** The series' reference price in ticks. */
+  #origin = 0;
   #latest: State;
   #prepared!: Prepared;
   #volatility = 0;
@@ -93,7 +138,7 @@ export class LiveBook {
     // Rounded as they are when they are stored on a device.
     const market = {
       ends: [1],
-      units: [[STEPS_PER_TICK, inTicks(snapshot.referencePrice, snapshot), inTicks(fixed, snapshot)]],
+      units: [[STEPS_PER_TICK, this.#origin, inTicks(fixed, snapshot)]],
       feeRate: rate,
       quotes: [quotes],
       slippage: [slippage.map(Math.fround)],
@@ -107,16 +152,17 @@ export class LiveBook {
   }
 
   #advance(snapshot: StreamedSnapshot): State {
-    const { index, time, bidSize, askSize, openingTick } = snapshot;
+    const { index, time, bidSize, askSize } = snapshot;
     const [state, earlier] = [this.#states[index % 2], this.#states[(index + 1) % 2]];
     if (index === 0) {
       this.#firstTime = time;
+      this.#origin = inTicks(snapshot.referencePrice, snapshot);
       earlier.snapshot = snapshot;
       earlier.recurrences.fill(0);
       earlier.positions.fill(0);
     }
     const before = earlier.snapshot;
-    const origin = inTicks(snapshot.referencePrice, snapshot);
+    const origin = this.#origin;
     // A double cannot hold the nanoseconds since 1970.
     const midnight = time - (time % DAY);
     const prepared = prepareSnapshot({
@@ -137,24 +183,8 @@ export class LiveBook {
       origin,
       lotSize: this.config.size,
     });
-    const row = {
-      ...prepared,
-      bidAdded: prepared.bidAdded.map(Math.fround),
-      askAdded: prepared.askAdded.map(Math.fround),
-      bidRemoved: prepared.bidRemoved.map(Math.fround),
-      askRemoved: prepared.askRemoved.map(Math.fround),
-      bidSize,
-      askSize,
-      bidSizeBefore: before.bidSize,
-      askSizeBefore: before.askSize,
-      tradeVolume: snapshot.tradeVolume,
-      isTrade: Number(snapshot.isTrade),
-      extra: snapshot.extra,
-      origin,
-      tick: openingTick,
-    };
     this.#volatility = this.features.compute(
-      momentOf(row, this.featureSet.extraColumns),
+      momentOf(snapshot, before, prepared, this.featureSet.extraColumns),
       origin,
       { before: earlier.recurrences, after: state.recurrences },
       this.#rows[index % this.#rows.length],

@@ -41,7 +41,7 @@ export function explainFailure(error: unknown): Failure {
     return { message: error.message, exitCode: 2 };
   const [noRoom] = NO_ROOM.exec(error.message) ?? [];
   if (noRoom !== undefined) {
-    const remedy = 'Make room, then run the command again (train with --resume).';
+    const remedy = 'Make room, then run the command again (train and sweep with --resume).';
     return { message: `A write failed: ${noRoom.toLowerCase()}. ${remedy}`, exitCode: 1 };
   }
   const system = (errorCode(error.cause) ? error.cause : error) as NodeJS.ErrnoException;

@@ -22,8 +22,8 @@ export function decimal(value: number | null): string {
 }
 
 /** Four decimals, for differences between AUCs. */
-export function fineDecimal(value: number): string {
-  return (Number(value.toFixed(4)) + 0).toFixed(4);
+export function fineDecimal(value: number | null): string {
+  return value === null ? UNKNOWN : (Number(value.toFixed(4)) + 0).toFixed(4);
 }
 
 /** One AUC at each horizon, as "0.731 / 0.728 / 0.680". */
@@ -53,7 +53,8 @@ export function signed(value: number): string {
 }
 
 /** A result in price units, as "+1.50", or in basis points, as "+1.50 bp". */
-export function money(value: number, unit: 'price' | 'bp'): string {
+export function money(value: number | null, unit: 'price' | 'bp'): string {
+  if (value === null) return UNKNOWN;
   return unit === 'bp' && !Number.isNaN(value) ? `${signed(value)} bp` : signed(value);
 }
 

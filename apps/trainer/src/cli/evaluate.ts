@@ -7,6 +7,7 @@ import { evaluationCsv, evaluationJson } from '../report/outputs.ts';
 import { describeEvaluation } from '../report/terminal/evaluation.ts';
 import { print } from '../report/terminal/text.ts';
 import { findModels } from '../store/models.ts';
+import { resolveSweep } from '../store/sweep-folder.ts';
 import { DataInput } from './data-input.ts';
 import type { CostFlags, SelectionFlags } from './flags.ts';
 import { configForFiles, deviceName, featuresFor, requireSavedFiles } from './inputs.ts';
@@ -41,7 +42,7 @@ export async function evaluate(
   if (ownTestRows && (flags.symbol ?? flags.from ?? flags.to) !== undefined) {
     throw new UsageError('--symbol, --from and --to select rows from files. Name the files too.');
   }
-  const models = await findModels(flags.modelsDir);
+  const models = await findModels(await resolveSweep(flags.modelsDir));
   const config = configForFiles(models[0].info.config, files, flags);
   const featureSet = await featuresFor(models, flags.features, session);
   await checkOutputs(flags, config.data.files);

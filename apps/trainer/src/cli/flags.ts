@@ -2,6 +2,7 @@ import { resolve } from 'node:path';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { parse } from 'smol-toml';
 import { isBasisPoints } from '../config/fee.ts';
+import type { Grid } from '../config/grid.ts';
 import { isTime } from '../config/horizon.ts';
 import type { Layer } from '../config/load.ts';
 import { type Config, columnsSchema, FILL_RULES, TIME_UNITS } from '../config/schema.ts';
@@ -65,6 +66,21 @@ export function setting(text: string, earlier: Layer[] = []): Layer[] {
   throw new InvalidArgumentError(
     'Write it as in TOML, such as forecaster.hidden=256. Text needs quotes, and times are numbers.',
   );
+}
+
+/** Parses one `--grid key=a,b,c`, adding it to those before it. The values may also be in brackets, as in a file. */
+export function gridAxis(text: string, earlier: Grid = {}): Grid {
+  const [, key, list] = /^\s*(\w+(?:\.\w+)*)\s*=(.*)$/s.exec(text) ?? [];
+  if (key !== undefined && Object.hasOwn(earlier, key))
+    throw new InvalidArgumentError(`An earlier --grid has ${key} too. Give all its values in one.`);
+  try {
+    const values = parse(`values = [${list}]`).values as unknown[];
+    return { ...earlier, [key]: values.length === 1 && Array.isArray(values[0]) ? values[0] : values };
+  } catch {
+    throw new InvalidArgumentError(
+      `Write a key and its values as in TOML, such as forecaster.hidden=64,128 or 'features.without=[],["clock"]'. Text needs quotes.`,
+    );
+  }
 }
 
 /** Parses one `--with mid,spread`, adding it to those before it. */

@@ -1,7 +1,8 @@
 import { createRequire } from 'node:module';
 import { Command, Option } from 'commander';
+import { RANKINGS } from '../config/grid.ts';
 import { EXTRAS } from '../predict/extra-names.ts';
-import { extraList, horizonList, setting, wholeNumber, withCosts, withSelection } from './flags.ts';
+import { extraList, gridAxis, horizonList, setting, wholeNumber, withCosts, withSelection } from './flags.ts';
 import type { Session } from './session.ts';
 
 const deviceOption = (): Option => new Option('--device <name>', 'auto (the default), cuda, cuda:N or cpu');
@@ -9,11 +10,11 @@ const deviceOption = (): Option => new Option('--device <name>', 'auto (the defa
 const featuresOption = (help = 'the module of your own features, if training had one'): Option =>
   new Option('--features <file>', help);
 
-function defineTrain(command: Command): Command {
+/** The arguments that `train` and `sweep` share. */
+function withTraining(command: Command, noun: string): Command {
   command
-    .description('train on order-book files, test, and give a verdict')
     .argument('[files...]', 'files or folders; with none, a synthetic market')
-    .option('--out <folder>', "the run's folder (default: a new one under runs/)")
+    .option('--out <folder>', `the ${noun}'s folder (default: a new one under runs/)`)
     .addOption(
       new Option('--synthetic <kind>', 'with no files, which synthetic market to use').choices([
         'planted',
@@ -34,12 +35,35 @@ function defineTrain(command: Command): Command {
     .option('--validation-days <days>', 'validate on these (default: the end of the days to train on)')
     .option('--test-days <days>', 'test on these (default: the last 30% of the snapshots)')
     .option('--folds <n>', 'how many successive periods to test on (default: 1)', wholeNumber)
-    .option('--fold <n>', 'train only this fold, counted from 0', wholeNumber)
     .option('--trials <n>', 'seeds to train in each fold (default: 1)', wholeNumber)
     .option('--config <file>', 'settings in TOML; flags override them')
     .option('--set <key=value>', 'any one setting, as in TOML (repeatable)', setting)
     .option('--print-config', 'print every setting as TOML, and stop')
-    .option('--resume', 'go on with the run in --out, or start it if there is none');
+    .option('--resume', `go on with the ${noun} in --out, or start it if there is none`);
+}
+
+function defineTrain(command: Command): Command {
+  return withTraining(
+    command.description('train on order-book files, test, and give a verdict'),
+    'run',
+  ).option('--fold <n>', 'train only this fold, counted from 0', wholeNumber);
+}
+
+function defineSweep(command: Command): Command {
+  command
+    .description('try a grid of settings, rank them on validation rows, and test only the best')
+    .option(
+      '--grid <key=values>',
+      'a setting and the values to try, such as forecaster.hidden=64,128 (repeatable)',
+      gridAxis,
+    )
+    .addOption(
+      new Option(
+        '--rank-by <figure>',
+        "the mean AUC (the default), or the policy's result after costs",
+      ).choices(RANKINGS),
+    );
+  return withTraining(command, 'sweep');
 }
 
 function defineEvaluate(command: Command): Command {
@@ -96,6 +120,9 @@ export function createProgram(session: Session): Command {
   defineTrain(program.command('train')).action(async (files, flags) =>
     (await import('./train.ts')).train(files, flags, session),
   );
+  defineSweep(program.command('sweep')).action(async (files, flags) =>
+    (await import('./sweep.ts')).sweep(files, flags, session),
+  );
   defineEvaluate(program.command('evaluate')).action(async (files, flags) =>
     (await import('./evaluate.ts')).evaluate(files, flags, session),
   );
@@ -108,7 +135,7 @@ export function createProgram(session: Session): Command {
   program
     .command('report')
     .description("write a run's report.html and summary.json again")
-    .argument('<folder>', "the run's folder")
+    .argument('<folder>', 'the folder of a run or a sweep')
     .action(async (folder) => (await import('./report.ts')).report(folder, session));
   program
     .command('doctor')

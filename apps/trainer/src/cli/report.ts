@@ -1,9 +1,11 @@
 import { explainFailure } from '../errors.ts';
 import { FeatureSet } from '../features/feature-set.ts';
-import { publish } from '../report/publish.ts';
+import { publish, publishSweep } from '../report/publish.ts';
 import { describeSummary } from '../report/terminal/results.ts';
+import { describeSweep } from '../report/terminal/sweep.ts';
 import { print } from '../report/terminal/text.ts';
 import { RunFolder } from '../store/folder.ts';
+import { SweepFolder } from '../store/sweep-folder.ts';
 import { DataInput } from './data-input.ts';
 import { requireSavedFiles } from './inputs.ts';
 import type { Session } from './session.ts';
@@ -33,6 +35,12 @@ async function rescore(folder: RunFolder, session: Session): Promise<void> {
 
 /** `warpline report`. It needs no data and no device, but uses them to correct the results of Warpline 0.1. */
 export async function report(path: string, session: Session): Promise<void> {
+  const sweep = new SweepFolder(path);
+  const manifest = await sweep.manifest();
+  if (manifest !== undefined) {
+    const summary = await publishSweep(sweep, manifest, session.signal);
+    return print(...describeSweep(summary, sweep), `Report: ${sweep.file('report.html')}`);
+  }
   const folder = new RunFolder(path);
   await rescore(folder, session);
   print(...describeSummary(await publish(folder, session.signal)), `Report: ${folder.file('report.html')}`);

@@ -28,7 +28,8 @@ export interface Run extends Session {
   readonly snapshots: Snapshots;
 }
 
-function seedsOf({ seed, trials }: Config): number[] {
+/** The seeds of a fold's trials. */
+export function seedsOf({ seed, trials }: Config): number[] {
   return Array.from({ length: trials }, (_, trial) => seed + trial);
 }
 

@@ -1,5 +1,3 @@
-import { randomBytes } from 'node:crypto';
-import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { formatConfig, type Layer, readConfigFile, resolveConfig } from '../config/load.ts';
 import { FORMAT_1_SETTINGS } from '../config/released.ts';
@@ -15,36 +13,15 @@ import { print } from '../report/terminal/text.ts';
 import { RunFolder } from '../store/folder.ts';
 import { requireTrainable } from '../train/fold.ts';
 import { DataInput } from './data-input.ts';
-import { flagLayer, type SettingFlags } from './flags.ts';
 import { requireSavedFiles } from './inputs.ts';
+import { chooseOut, commandLayers, namesNoData, type RunFlags } from './run-flags.ts';
 import type { Session } from './session.ts';
 import { finishFold } from './train-fold.ts';
-
-interface TrainFlags extends SettingFlags {
-  readonly out?: string;
-  readonly fold?: number;
-  readonly features?: string;
-  readonly config?: string;
-  readonly set?: Layer[];
-  readonly printConfig?: boolean;
-  readonly resume?: boolean;
-}
-
-function chooseFolder({ out, resume, fold }: TrainFlags): RunFolder {
-  if (out) return new RunFolder(out);
-  if (out === '' || resume || fold !== undefined) {
-    throw new UsageError(
-      "--resume and --fold need the run's folder, and its name cannot be empty. Give it with --out.",
-    );
-  }
-  const now = new Date().toISOString().slice(0, 19).replaceAll(':', '');
-  return new RunFolder(join('runs', `${now}-${randomBytes(2).toString('hex')}`));
-}
 
 /** Flags lie over the config file or, on a resume without one, over the run's own settings. */
 async function gatherConfig(
   files: readonly string[],
-  flags: TrainFlags,
+  flags: RunFlags,
   folder: RunFolder,
   user?: UserFeatures,
 ): Promise<Config> {
@@ -58,11 +35,7 @@ async function gatherConfig(
   else if (saved) {
     base.push({ settings: saved.config, describe: (key) => `${folder.file('run.json')}: ${key}` });
   }
-  const named = {
-    settings: user ? { features: { user: Object.keys(user) } } : {},
-    describe: () => '--features',
-  };
-  const config = resolveConfig([...base, ...(flags.set ?? []), named, flagLayer(files, flags)]);
+  const config = resolveConfig([...base, ...commandLayers(files, flags, user)]);
   if (isDeepStrictEqual(config.data.files, saved?.config.data.files) && !flags.printConfig)
     requireSavedFiles(config);
   return config;
@@ -77,9 +50,9 @@ function chooseFolds({ folds }: Config, fold: number | undefined): number[] {
 }
 
 /** `warpline train`. Nothing is written until the flags, the folder and the data are all known to be good. */
-export async function train(files: readonly string[], flags: TrainFlags, session: Session): Promise<void> {
+export async function train(files: readonly string[], flags: RunFlags, session: Session): Promise<void> {
   const { progress, signal } = session;
-  const folder = chooseFolder(flags);
+  const folder = new RunFolder(chooseOut(flags));
   const user = flags.features === undefined ? undefined : await importFeatures(flags.features);
   const config = await gatherConfig(files, flags, folder, user);
   if (flags.printConfig) return print(formatConfig(config).trimEnd());
@@ -94,7 +67,7 @@ export async function train(files: readonly string[], flags: TrainFlags, session
   using input = new DataInput(config, featureSet, 'train', session);
   const device = await input.device();
   const saved = await folder.check(config, device.kind, options);
-  if (!saved && flags.resume && files.length === 0 && !flags.synthetic && !flags.config && !flags.set) {
+  if (!saved && flags.resume && namesNoData(files, flags)) {
     throw new UsageError(
       `${folder.path} holds no run to resume. Check --out, or name the data to start one.`,
     );

@@ -4,7 +4,7 @@ import { parse, stringify, TomlError } from 'smol-toml';
 import type { z } from 'zod';
 import { UsageError } from '../errors.ts';
 import { type Config, columnsSchema, configSchema } from './schema.ts';
-import { flatten, isTable, merge, type Table } from './table.ts';
+import { flatten, isTable, isWithin, merge, type Table } from './table.ts';
 
 const MAX_CONFIG_BYTES = 16 * 2 ** 20;
 
@@ -70,11 +70,12 @@ function explain(issue: z.core.$ZodIssue, layers: readonly Layer[]): string {
   const path = issue.path.filter((part) => typeof part === 'string');
   const name = (key: string): string => {
     const sets = (layer: Layer): boolean =>
-      [...flatten(layer.settings).keys()].some((own) => own === key || own.startsWith(`${key}.`));
+      [...flatten(layer.settings).keys()].some((own) => isWithin(own, [key]));
     return layers.findLast(sets)?.describe(key) ?? key;
   };
   if (issue.code !== 'unrecognized_keys') return `${name(path.join('.'))}: ${issue.message}.`;
   const keys = issue.keys.map((key) => [...path, key].join('.'));
+  if (keys[0] === 'grid') return `${name('grid')}: only "warpline sweep" takes a grid.`;
   const meant = suggestion(keys[0]);
   const subject = [name(keys[0]), ...keys.slice(1)].join(', ');
   return `${subject}: no such setting${meant ? ` (did you mean ${meant}?)` : ''}.`;

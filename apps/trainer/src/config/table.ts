@@ -26,3 +26,15 @@ export function merge(base: Table, over: Table): Table {
     }),
   );
 }
+
+/** The table that has these values, given by dotted key. */
+export function nest(entries: readonly (readonly [key: string, value: unknown])[]): Table {
+  const tableOf = ([key, value]: (typeof entries)[number]): Table =>
+    key.split('.').reduceRight((inner, part) => ({ [part]: inner }), value) as Table;
+  return entries.map(tableOf).reduce(merge, {});
+}
+
+/** Whether a dotted key is one of some others, or lies in a table that they name. */
+export function isWithin(key: string, names: readonly string[]): boolean {
+  return names.some((name) => key === name || key.startsWith(`${name}.`));
+}

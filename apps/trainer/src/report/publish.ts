@@ -2,22 +2,24 @@ import { readFile } from 'node:fs/promises';
 import { writeFileAtomically } from '@warpline/cuda-core';
 import { UsageError } from '../errors.ts';
 import type { RunFolder } from '../store/folder.ts';
-import type { Summary } from '../store/formats.ts';
+import type { Summary, SweepManifest, SweepReport } from '../store/formats.ts';
 import { readMetrics } from '../store/metrics-log.ts';
 import { summarize } from '../store/summary.ts';
+import type { SweepFolder } from '../store/sweep-folder.ts';
 import type { MetricsRow } from '../train/metrics-row.ts';
-import { renderReport } from './html/page.ts';
+import { type ReportInput, renderReport } from './html/page.ts';
 import { jsonText } from './terminal/text.ts';
 
 async function* contents(paths: readonly string[]): AsyncGenerator<string> {
   for (const path of paths) yield await readFile(path, 'utf8');
 }
 
-/**
- * Writes metrics.jsonl, summary.json and report.html from the folds that are finished. Processes take turns, so
- * whichever finishes last leaves the whole run's.
- */
-export async function publish(folder: RunFolder, signal: AbortSignal): Promise<Summary> {
+async function writeResults(folder: RunFolder | SweepFolder, input: ReportInput): Promise<void> {
+  await writeFileAtomically(folder.file('summary.json'), jsonText(input.summary));
+  await writeFileAtomically(folder.file('report.html'), await renderReport(input));
+}
+
+async function publishRun(folder: RunFolder, signal: AbortSignal): Promise<ReportInput> {
   const manifest = await folder.manifest();
   if (manifest === undefined) {
     throw new UsageError(`${folder.path} holds no run. Give the folder that "warpline train --out" wrote.`);
@@ -27,15 +29,36 @@ export async function publish(folder: RunFolder, signal: AbortSignal): Promise<S
     if (folds.length === 0) {
       throw new UsageError(`No fold in ${folder.path} is finished. Go on with "warpline train --resume".`);
     }
-    const summary = summarize(manifest, folds);
-    const logs = summary.runs.map(({ fold, seed }) => folder.trial(fold, seed).metrics);
+    const logs = folds.flatMap(({ fold, models }) =>
+      models.map(({ seed }) => folder.trial(fold, seed).metrics),
+    );
     const metrics: MetricsRow[][] = [];
-    for (const [index, log] of logs.entries())
-      metrics.push(await readMetrics(log, summary.runs[index].metricsSha256));
+    for (const [index, { metricsSha256 }] of folds.flatMap(({ outcomes }) => outcomes).entries())
+      metrics.push(await readMetrics(logs[index], metricsSha256));
+    const input = { config: manifest.config, summary: summarize(manifest, folds, metrics), folds, metrics };
     await writeFileAtomically(folder.file('metrics.jsonl'), contents(logs));
-    await writeFileAtomically(folder.file('summary.json'), jsonText(summary));
-    const page = await renderReport({ config: manifest.config, summary, folds, metrics });
-    await writeFileAtomically(folder.file('report.html'), page);
-    return summary;
+    await writeResults(folder, input);
+    return input;
   });
+}
+
+/**
+ * Writes metrics.jsonl, summary.json and report.html from the folds that are finished. Processes take turns, so
+ * whichever finishes last leaves the whole run's.
+ */
+export async function publish(folder: RunFolder, signal: AbortSignal): Promise<Summary> {
+  return (await publishRun(folder, signal)).summary;
+}
+
+/** Publishes a sweep's best run, and writes the same summary and report with the comparison at the top of the sweep. */
+export async function publishSweep(
+  folder: SweepFolder,
+  manifest: Pick<SweepManifest, 'grid' | 'rankBy'>,
+  signal: AbortSignal,
+): Promise<SweepReport> {
+  const sweep = await folder.ranking(manifest);
+  const input = await publishRun(folder.run(sweep.best), signal);
+  const summary = { sweep, ...input.summary };
+  await writeResults(folder, { ...input, summary });
+  return summary;
 }

@@ -6,16 +6,22 @@ import type { Survey } from '@warpline/order-book';
 import { differences, selectionDifferences } from '../config/compare.ts';
 import { formatConfig } from '../config/load.ts';
 import type { Config } from '../config/schema.ts';
+import type { Table } from '../config/table.ts';
 import { UsageError } from '../errors.ts';
 import { type FeatureSamples, requireSameFeatures } from '../features/user-features.ts';
 import { isTemporary, makeFolder, removeTemporaries, unlessMissing } from './files.ts';
 import { FORMAT, type FoldResult, type Manifest } from './formats.ts';
 import { type Lock, tryLock, withLock } from './lock.ts';
-import { createManifest, isSameData } from './manifest.ts';
+import { describeData, isSameData } from './manifest.ts';
 import { migrateManifest, migrateResult } from './migrate.ts';
 import { readRecord, writeRecord } from './records.ts';
 
-const LOCK = '.warpline-lock';
+/** The name of the lock in any folder. */
+export const LOCK = '.warpline-lock';
+
+/** The file that makes a folder a sweep's, and the one that a sweep adds to each of its runs. */
+export const SWEEP_FILE = 'sweep.json';
+export const SETTING_FILE = 'validation.json';
 
 /** The name of every checkpoint. */
 export const CHECKPOINT_FILE = 'checkpoint.safetensors';
@@ -28,21 +34,30 @@ const FORMAT_1_RESULT = 'result-0.1.json';
 
 /** The names of a run's files, by how many folders below its top they lie. */
 const FILES_BY_DEPTH: readonly (readonly string[])[] = [
-  RUN_FILES,
+  [...RUN_FILES, SWEEP_FILE, SETTING_FILE],
   ['result.json', FORMAT_1_RESULT],
   ['metrics.jsonl', 'outcome.json'],
 ];
 
+const MANIFESTS = ['run.json', SWEEP_FILE];
+
 /** Whether a path is that of weights, wherever they lie, or of another file that a run keeps in its folder. */
 export function isRunFile(path: string): boolean {
   const isKeptAt = (names: readonly string[], depth: number): boolean =>
-    names.includes(basename(path)) && existsSync(join(dirname(path), '../'.repeat(depth), 'run.json'));
+    names.includes(basename(path)) &&
+    MANIFESTS.some((name) => existsSync(join(dirname(path), '../'.repeat(depth), name)));
   return path.endsWith('.safetensors') || FILES_BY_DEPTH.some(isKeptAt);
 }
 
-/** Whether a folder is a run's. Another program's run.json lacks the checksum, and does not count. */
+/** Whether a folder is a run's or a sweep's. Another program's run.json lacks the checksum, and does not count. */
 export async function holdsRun(path: string): Promise<boolean> {
-  return (await readRecord(join(path, 'run.json')).catch(() => undefined)) !== undefined;
+  const records = MANIFESTS.map((name) => readRecord(join(path, name)).catch(() => undefined));
+  return (await Promise.all(records)).some((record) => record !== undefined);
+}
+
+/** Whether a folder with these entries counts as empty. */
+export function isUnused(entries: readonly string[]): boolean {
+  return entries.every((name) => name === LOCK || name === 'lost+found' || isTemporary(name));
 }
 
 /** How a process means to use a folder. */
@@ -132,11 +147,14 @@ export class RunFolder {
   /** Refuses a folder that holds anything but this run. It needs no data, so it can come before a long read. */
   async check(config: Config, backend: string, options: OpenOptions): Promise<Manifest | undefined> {
     // Listed first: a parallel process writes run.json before all else, so what is listed here implies it below.
-    const entries = await readdir(this.path).catch(() => []);
+    const entries: string[] = await readdir(this.path).catch(() => []);
     const saved = await this.manifest();
     if (saved === undefined) {
-      if (entries.every((name) => name === LOCK || name === 'lost+found' || isTemporary(name)))
-        return undefined;
+      if (isUnused(entries)) return undefined;
+      if (entries.includes(SWEEP_FILE))
+        throw new UsageError(
+          `${this.path} holds a sweep. Use "warpline sweep --resume", or choose another --out.`,
+        );
       throw new UsageError(`${this.path} is not empty, and holds no run. Give --out a new or empty folder.`);
     }
     if (!options.resume && (options.fold === undefined || existsSync(this.foldFolder(options.fold)))) {
@@ -167,10 +185,14 @@ export class RunFolder {
     await makeFolder(this.path);
     await this.exclusively(signal, async () => {
       const saved = await this.check(config, backend, options);
-      if (saved !== undefined) requireSameData(this.path, saved, config, survey);
+      if (saved !== undefined) requireSameData(`The run in ${this.path}`, saved, config, survey);
       if (saved?.format !== FORMAT) {
         const manifest = {
-          ...createManifest(backend, config, survey, options.userFeatures ?? {}),
+          format: FORMAT,
+          backend,
+          config,
+          userFeatures: options.userFeatures ?? {},
+          data: describeData(config, survey),
           startedInFormat: saved?.format,
         };
         await writeRecord(this.file('run.json'), manifest);
@@ -206,13 +228,19 @@ export class RunFolder {
   }
 }
 
-function requireSameData(path: string, saved: Manifest, config: Config, survey: Survey): void {
+/** Throws a `UsageError` unless a survey found the data that `owner` was started on. */
+export function requireSameData(
+  owner: string,
+  saved: { data: Manifest['data']; config: Table },
+  config: Config,
+  survey: Survey,
+): void {
   if (isSameData(saved.data, survey)) return;
   const changed = selectionDifferences(saved.config, config);
   const names = survey.files.map((file) => file.name);
   const cause =
     changed.length > 0 ? changed.join('; ') : `the rows of ${names.slice(0, 3).join(', ')} have changed`;
   throw new UsageError(
-    `The run in ${path} was started on other data: ${cause}.\nUse its data, or choose another --out.`,
+    `${owner} was started on other data: ${cause}.\nUse its data, or choose another --out.`,
   );
 }

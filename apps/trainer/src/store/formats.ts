@@ -1,7 +1,9 @@
-// What the JSON files of a run's folder hold.
+// What the JSON files of the folder of a run or a sweep hold.
 import type { Survey } from '@warpline/order-book';
+import type { Grid, Ranking } from '../config/grid.ts';
 import type { Horizon } from '../config/horizon.ts';
 import type { Config } from '../config/schema.ts';
+import type { Table } from '../config/table.ts';
 import type { Period, Split } from '../dataset/splits.ts';
 import type { BookLabel, FoldScore, Importance, ModelScore, PooledScore } from '../evaluate/results.ts';
 import type { FeatureSamples } from '../features/user-features.ts';
@@ -54,9 +56,20 @@ export interface FoldResult extends FoldScore {
   readonly importance?: Importance;
 }
 
+/** How the weights that were kept did on the validation rows that chose them. */
+export interface ValidationScore {
+  /** By horizon. */
+  readonly aucs: readonly (number | null)[];
+  readonly meanAuc: number | null;
+  /** The policy's result after costs, in the unit of its result on the test rows. */
+  readonly net: number | null;
+}
+
 /** A run's summary.json. */
 export interface Summary extends PooledScore {
   readonly device: string;
+  /** The mean of the first fold's trials. Only that fold's validation rows come before every test row. */
+  readonly validation: ValidationScore | null;
   /** Across all folds and trials. */
   readonly spread: {
     readonly horizons: { readonly horizon: Horizon; readonly auc: MinMedianMax | null }[];
@@ -66,7 +79,43 @@ export interface Summary extends PooledScore {
   readonly importance: Importance | null;
   readonly missingFolds: number[];
   /** `cutShort` lists the phases that the `steps` setting stopped early. */
-  readonly runs: (ModelScore & TrialRecord & { readonly cutShort: Phase[] })[];
+  readonly runs: (ModelScore &
+    TrialRecord & { readonly cutShort: Phase[]; readonly validation: ValidationScore | null })[];
   readonly folds: Pick<FoldResult, 'fold' | 'split' | 'ensemble'>[];
   readonly data: DataDescription;
+}
+
+/** A sweep's sweep.json: what a resume must agree with. */
+export interface SweepManifest extends Pick<Manifest, 'backend' | 'userFeatures' | 'data'> {
+  readonly format: typeof FORMAT;
+  /** The settings that the grid does not change. */
+  readonly shared: Table;
+  readonly grid: Grid;
+  readonly rankBy: Ranking;
+}
+
+/** A finished setting's validation.json. */
+export interface SettingRecord {
+  /** Of the first fold's trials that did not diverge, by seed. */
+  readonly trials: readonly ValidationScore[];
+  readonly diverged: boolean;
+}
+
+/** One setting of a sweep, with the mean of its trials, or null if any diverged. */
+export interface RankedSetting extends Pick<SettingRecord, 'trials'> {
+  readonly setting: number;
+  readonly values: Table;
+  readonly validation: ValidationScore | null;
+}
+
+/** How a sweep's settings compare. */
+export interface SweepSummary extends Pick<SweepManifest, 'grid' | 'rankBy'> {
+  readonly best: number;
+  /** From the best to the worst. */
+  readonly settings: readonly RankedSetting[];
+}
+
+/** A sweep's summary.json: its best setting's, with the comparison. */
+export interface SweepReport extends Summary {
+  readonly sweep: SweepSummary;
 }

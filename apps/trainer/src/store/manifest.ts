@@ -1,15 +1,10 @@
 import { compareFingerprint, formatTime, type Survey } from '@warpline/order-book';
 import type { Config } from '../config/schema.ts';
 import { labelOf } from '../evaluate/results.ts';
-import { type DataDescription, FORMAT, type Manifest } from './formats.ts';
+import type { DataDescription } from './formats.ts';
 
-/** The manifest of a run on some data. */
-export function createManifest(
-  backend: string,
-  config: Config,
-  survey: Survey,
-  userFeatures: Manifest['userFeatures'],
-): Manifest {
+/** What a run with some settings read. */
+export function describeData(config: Config, survey: Survey): DataDescription {
   const { fingerprint, rows, snapshots, dropped, files, trades, leftOut, skipped } = survey;
   const books = survey.books.map((book) => ({
     ...labelOf(book),
@@ -19,7 +14,7 @@ export function createManifest(
   }));
   const [firstTime, lastTime] = [survey.firstTime, survey.lastTime].map((time) => formatTime(time));
   const synthetic = config.data.synthetic ?? null;
-  const data = {
+  return {
     synthetic,
     fingerprint,
     firstTime,
@@ -33,7 +28,6 @@ export function createManifest(
     leftOut,
     skipped,
   };
-  return { format: FORMAT, backend, config, userFeatures, data };
 }
 
 /** Whether a survey found the data that a run was trained on. */

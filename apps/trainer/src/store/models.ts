@@ -8,6 +8,7 @@ import { type ModelInfo, readModelInfo } from '../model/file.ts';
 import { unlessMissing } from './files.ts';
 import { CHECKPOINT_FILE, RunFolder } from './folder.ts';
 import { damaged } from './records.ts';
+import { resolveSweep } from './sweep-folder.ts';
 
 /** A resumed run can hold models of two formats, whose fingerprints of the same data differ. */
 function isSameRun(a: ModelInfo, b: ModelInfo): boolean {
@@ -43,9 +44,10 @@ export async function findModels(folder: string): Promise<ModelFile[]> {
 
 /**
  * The models to forecast with, by fold and seed: a model file's own, those that a run's verdict judged, or all in any
- * other folder.
+ * other folder. A sweep stands for its best run.
  */
-export async function findJudgedModels(path: string): Promise<ModelFile[]> {
+export async function findJudgedModels(given: string): Promise<ModelFile[]> {
+  const path = await resolveSweep(given);
   if (!(await unlessMissing(stat(path), undefined))?.isDirectory())
     return [{ path, info: await readModelInfo(path) }];
   const folder = new RunFolder(path);

@@ -4,8 +4,10 @@ import type { Verdict } from '../evaluate/results.ts';
 import { syntheticNote } from '../evaluate/verdict.ts';
 import { count, list } from '../format.ts';
 import { minMedianMax } from '../stats/describe.ts';
+import type { MetricsRow } from '../train/metrics-row.ts';
 import { phasesCutShort } from '../train/schedule.ts';
 import { FORMAT, type FoldResult, type Manifest, type Summary } from './formats.ts';
+import { meanValidation, validationOf } from './validation.ts';
 
 function missingFoldsNote(missing: readonly number[]): string[] {
   if (missing.length === 0) return [];
@@ -39,16 +41,26 @@ function withRulesNote(verdict: Verdict, manifest: Manifest, folds: readonly Fol
   return { ...verdict, details: [...verdict.details, note] };
 }
 
-/** Sums up the finished folds of a run. */
-export function summarize(manifest: Manifest, folds: readonly FoldResult[]): Summary {
+/** Sums up the finished folds of a run, given the metrics of each of their trials in turn. */
+export function summarize(
+  manifest: Manifest,
+  folds: readonly FoldResult[],
+  metrics: readonly (readonly MetricsRow[])[],
+): Summary {
   const { config, data } = manifest;
-  const runs = folds.flatMap(({ models, outcomes }) =>
+  // Warpline 0.1 validated by its own rules, and those figures cannot be compared with today's.
+  const isValidated = (manifest.startedInFormat ?? manifest.format) === FORMAT;
+  const runs = folds.flatMap(({ models, outcomes }, index) =>
     models.map((model, trial) => ({
       ...outcomes[trial],
       cutShort: phasesCutShort(config, outcomes[trial].steps, model.chosenSteps.forecaster),
+      validation: isValidated
+        ? validationOf(metrics[index * config.trials + trial], model.chosenSteps)
+        : null,
       ...model,
     })),
   );
+  const firstFold = runs.flatMap(({ fold, validation }) => (fold === 0 && validation ? [validation] : []));
   const finished = new Set(folds.map(({ fold }) => fold));
   const missingFolds = Array.from({ length: config.folds }, (_, fold) => fold).filter(
     (fold) => !finished.has(fold),
@@ -64,6 +76,7 @@ export function summarize(manifest: Manifest, folds: readonly FoldResult[]): Sum
     verdict: withRulesNote(verdict, manifest, folds),
     horizons,
     books,
+    validation: firstFold.length > 0 ? meanValidation(firstFold) : null,
     spread: {
       horizons: config.horizons.map((horizon, column) => ({
         horizon,

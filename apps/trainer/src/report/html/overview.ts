@@ -1,9 +1,20 @@
 import type { Config } from '../../config/schema.ts';
 import type { HorizonScore } from '../../evaluate/results.ts';
-import { aucs, clock, count, decimal, interval, list, milliseconds, money, plural } from '../../format.ts';
+import {
+  aucs,
+  clock,
+  count,
+  decimal,
+  fineDecimal,
+  interval,
+  list,
+  milliseconds,
+  money,
+  plural,
+} from '../../format.ts';
 import type { Summary } from '../../store/formats.ts';
 import { aucScale, SCALE_KEY, signalBadge } from './auc-scale.ts';
-import { badge, html, type Markup, table } from './markup.ts';
+import { badge, type Content, html, type Markup, table } from './markup.ts';
 
 const NAMED_BOOKS = 3;
 
@@ -39,6 +50,7 @@ function horizonCard(summary: Summary, column: number): Markup {
     ${aucScale(score, summary.horizons)}
     <dl>
       <dt>95% interval</dt><dd>${interval(score.aucInterval)}</dd>
+      <dt>Validation AUC</dt><dd>${decimal(summary.validation?.aucs[column] ?? null)}</dd>
       <dt>From the fill</dt><dd>${decimal(score.fillAuc)}</dd>
       <dt>Logistic regression</dt><dd>${decimal(score.baselineAuc)}</dd>
       ${summary.runs.length > 1 && html`<dt>Single runs</dt><dd>${interval(auc && [auc.min, auc.max])}</dd>`}
@@ -50,6 +62,32 @@ function aucCells(horizons: readonly HorizonScore[]): Markup[] {
   return horizons.map(
     (score) => html`<span class="${score.signal && 'clear'}">${decimal(score.auc)}</span>
       ${score.aucDeviation !== null && html`<small>± ${decimal(score.aucDeviation)}</small>`}`,
+  );
+}
+
+function renderValidation({ runs, folds }: Summary, aucHeads: readonly string[]): Content {
+  const rows = runs.flatMap(({ fold, seed, validation, learnedPolicy }) =>
+    validation === null
+      ? []
+      : [
+          [
+            fold,
+            seed,
+            ...validation.aucs.map(decimal),
+            fineDecimal(validation.meanAuc),
+            money(validation.net, learnedPolicy.unit),
+          ],
+        ],
+  );
+  return (
+    rows.length > 0 &&
+    html`<section id="validation">
+    <h2>Validation</h2>
+    <p class="note">Choose between settings by these figures, so that the test rows stay a fair test. These rows also chose
+      the weights, so they flatter a model a little.
+      ${folds.some(({ fold }) => fold > 0) && "Use fold 0 alone, as the cards above do: each later fold validates on an earlier one's test rows."}</p>
+    ${table(['Fold', 'Seed', ...aucHeads, 'Mean', 'Net'], rows)}
+  </section>`
   );
 }
 
@@ -100,5 +138,6 @@ export function renderOverview(
       ${config.folds > 1 && 'One fold can be too short to judge by itself, so the verdict takes all of them together.'}
       ${config.trials > 1 && "The verdict and the books' AUCs are those of the mean of each fold's trials."}</p>
     ${runs}
-  </section>`;
+  </section>
+  ${renderValidation(summary, aucHeads)}`;
 }

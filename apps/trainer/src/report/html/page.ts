@@ -4,19 +4,20 @@ import { createRequire } from 'node:module';
 import { formatConfig } from '../../config/load.ts';
 import type { Config } from '../../config/schema.ts';
 import { byName, clock } from '../../format.ts';
-import type { FoldResult, Summary } from '../../store/formats.ts';
+import type { FoldResult, Summary, SweepReport } from '../../store/formats.ts';
 import type { MetricsRow } from '../../train/metrics-row.ts';
 import { renderBook } from './book.ts';
 import { renderData } from './data.ts';
 import { renderImportance } from './features.ts';
 import { html, Markup, panel } from './markup.ts';
 import { describeBooks, renderOverview, renderVerdict } from './overview.ts';
+import { renderSweep } from './sweep.ts';
 import { renderTraining } from './training.ts';
 
 /** What a report shows. */
 export interface ReportInput {
   readonly config: Config;
-  readonly summary: Summary;
+  readonly summary: Summary | SweepReport;
   readonly folds: readonly FoldResult[];
   /** In the order of the summary's runs. */
   readonly metrics: readonly (readonly MetricsRow[])[];
@@ -68,6 +69,7 @@ export async function renderReport(input: ReportInput): Promise<string> {
 <body>
 <main>
   ${renderVerdict(summary, config)}
+  ${'sweep' in summary && renderSweep(summary)}
   ${renderOverview(summary, config)}
   ${summary.importance !== null && renderImportance(summary.importance)}
   ${folds.map((_, index) => renderFold(input, index))}

@@ -91,6 +91,17 @@ function runTable({ runs }: Summary): string {
   );
 }
 
+/** The figures to choose settings by. Later folds validate on test rows, so they are left out. */
+function validationLines({ validation, runs, folds }: Summary): string[] {
+  if (validation === null) return [];
+  const trials = runs.filter(({ fold }) => fold === 0);
+  const scope = `${folds.length > 1 ? "fold 0's" : 'the'} validation rows${trials.length > 1 ? `, over ${trials.length} trials,` : ''}`;
+  const { aucs, meanAuc, net } = validation;
+  return [
+    `On ${scope} the AUC is ${aucs.map(decimal).join(' / ')} (mean ${fineDecimal(meanAuc)}) and the net result is ${money(net, runs[0].learnedPolicy.unit)}. Choose settings by these figures, and not by the test rows.`,
+  ];
+}
+
 const LEADING_GROUPS = 4;
 
 /** The groups of features that matter most, and where the user's own rank. */
@@ -117,6 +128,7 @@ export function describeSummary(summary: Summary): string[] {
     horizonTable(summary),
     ...bookTables(summary),
     runTable(summary),
+    ...validationLines(summary),
     ...importanceLines(summary),
     headline,
     details.join('\n'),

@@ -1,0 +1,165 @@
+import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { beforeAll, expect, test } from 'vitest';
+import {
+  CLI,
+  expectFailure,
+  readJson,
+  resultsOf,
+  smallConfig,
+  start,
+  succeed,
+  warpline,
+} from './support/cli.ts';
+import { scratch } from './support/scratch.ts';
+import { tardisFile } from './support/tardis.ts';
+
+const path = scratch();
+const day = tardisFile(path('day.csv'), ['ABC'], { rows: 4000 });
+const SHARED = ['--config', smallConfig(path('small.toml')), '--folds', 2, '--steps', 20];
+// The settings need two sets of features and two of labels, and four of the eight diverge.
+const GRID = [
+  'forecaster.learningRate=1e30,0.01',
+  'features.use=["pause"],["imbalance"]',
+  'policy.interval=3,7',
+];
+const sweep = (folder, file = day) => [
+  'sweep',
+  file,
+  ...SHARED,
+  ...GRID.flatMap((axis) => ['--grid', axis]),
+  '--out',
+  path(folder),
+];
+const filesOf = (folder) => readdirSync(path(folder), { recursive: true }).sort();
+let [output, summary] = [];
+
+beforeAll(async () => {
+  output = await succeed(...sweep('sweep'));
+  summary = readJson(path('sweep/summary.json'));
+});
+
+test('ranks the settings, and tests only the best', () => {
+  const { best, settings } = summary.sweep;
+  expect(
+    settings.map(({ values, validation }) => (validation ? values['features.use'][0] : 'diverged')),
+  ).toEqual([...['imbalance', 'imbalance', 'pause', 'pause'], ...Array(4).fill('diverged')]);
+  expect(filesOf('sweep').filter((file) => /result.json|fold-1$/.test(file))).toEqual(
+    ['fold-0/result.json', 'fold-1', 'fold-1/result.json'].map((file) => `setting-${best}/${file}`),
+  );
+  expect(summary.validation).toEqual(settings[0].validation);
+  const figure = settings[3].validation.meanAuc.toFixed(4);
+  expect(output.stdout).toMatch(
+    new RegExp(`^4 +${settings[3].setting} +0.01 +\\["pause"\\] .* ${figure} `, 'm'),
+  );
+  expect(output.stdout).toContain(summary.verdict.headline);
+  expect(readFileSync(path('sweep/report.html'), 'utf8')).toMatch(
+    new RegExp(`Settings compared.*<td>${figure}</td>`, 's'),
+  );
+});
+
+test('a setting gets the weights and the validation figures of a plain run, and the best its whole result', async () => {
+  const { best, settings } = summary.sweep;
+  // The last to be trained had its features and its labels computed again.
+  for (const number of new Set([best, 8])) {
+    const folder = path(`plain-${number}`);
+    const { stdout } = await succeed(
+      'train',
+      '--config',
+      path(`sweep/setting-${number}/config.toml`),
+      '--out',
+      folder,
+    );
+    const { validation, runs } = readJson(folder, 'summary.json');
+    expect(validation).toEqual(settings.find(({ setting }) => setting === number).validation);
+    expect(validation).toEqual(runs[0].validation);
+    expect(stdout).toContain(
+      `On fold 0's validation rows the AUC is ${validation.aucs.map((auc) => auc.toFixed(3)).join(' / ')}`,
+    );
+    const scores = readFileSync(`${folder}/fold-0/seed-1/metrics.jsonl`, 'utf8')
+      .trimEnd()
+      .split('\n')
+      .map(JSON.parse);
+    expect(validation.net).toBe(Math.max(...scores.flatMap((row) => row.validationNet ?? [])));
+    if (number === best) expect(resultsOf(path(`sweep/setting-${best}`))).toEqual(resultsOf(folder));
+  }
+});
+
+test('the ranking does not depend on any test row', async () => {
+  const other = readFileSync(tardisFile(path('other.csv'), ['ABC'], { rows: 4000, day: 2 }), 'utf8').split(
+    '\n',
+  );
+  const lines = readFileSync(day, 'utf8').split('\n');
+  // From the first test row on, the times stay and the books are another market's.
+  const mixed = lines.map((line, at) =>
+    at > 0.7 * 4000 && line
+      ? [...line.split(',').slice(0, 4), ...other[at].split(',').slice(4)].join()
+      : line,
+  );
+  writeFileSync(path('mixed.csv'), mixed.join('\n'));
+  await succeed(...sweep('mixed', path('mixed.csv')));
+  const changed = readJson(path('mixed/summary.json'));
+  expect(changed.sweep).toEqual(summary.sweep);
+  expect(changed.horizons[0].auc).not.toBe(summary.horizons[0].auc);
+});
+
+test('killed, interrupted and resumed, a sweep ends as an unbroken one', async () => {
+  for (const [file, signal] of [
+    ['setting-5/fold-0/seed-1', 'SIGKILL'],
+    ['setting-6/fold-0/seed-1', 'SIGINT'],
+  ]) {
+    const { child, done } = start(process.execPath, [CLI, ...sweep('stopped'), '--resume']);
+    while (child.exitCode === null && !existsSync(path('stopped', file))) await sleep(1);
+    child.kill(signal);
+    expect(await done).toMatchObject(signal === 'SIGKILL' ? { signal } : { code: 130 });
+  }
+  expectFailure(await warpline('predict', day, '--model', path('stopped')), 2, /is not finished/);
+  const { stderr } = await succeed('sweep', '--out', path('stopped'), '--resume');
+  expect(stderr).toMatch(/Trying 8 settings, with \d already finished/);
+  expect(readJson(path('stopped/summary.json')).sweep).toEqual(summary.sweep);
+  const best = `setting-${summary.sweep.best}`;
+  expect(resultsOf(path('stopped', best))).toEqual(resultsOf(path('sweep', best)));
+});
+
+test('predict, evaluate and report take the sweep for its best run', async () => {
+  const best = path(`sweep/setting-${summary.sweep.best}`);
+  for (const command of [
+    ['predict', day, '--model'],
+    ['evaluate', '--models-dir'],
+  ])
+    expect((await succeed(...command, path('sweep'))).stdout).toBe((await succeed(...command, best)).stdout);
+  const page = readFileSync(path('sweep/report.html'), 'utf8');
+  rmSync(path('sweep/report.html'));
+  expect((await succeed('report', path('sweep'))).stdout).toBe(output.stdout);
+  expect(readFileSync(path('sweep/report.html'), 'utf8')).toBe(page);
+});
+
+test('its config.toml repeats it', async () => {
+  const saved = path('sweep/config.toml');
+  expect((await succeed('sweep', '--config', saved, '--print-config')).stdout).toBe(
+    readFileSync(saved, 'utf8'),
+  );
+  expectFailure(await warpline('train', '--config', saved), 2, /only "warpline sweep" takes a grid/);
+});
+
+test.each([
+  ['no --resume', () => sweep('sweep'), /already holds a sweep. Add --resume/],
+  ['another grid', () => ['sweep', '--grid', 'policy.interval=3,8', '--resume'], /the grid is .*\[3,7\]/],
+  ['another fee', () => ['sweep', '--fee', 1, '--resume'], /fee is 0, not 1/],
+  ['another ranking', () => ['sweep', '--rank-by', 'net', '--resume'], /--rank-by is auc, not net/],
+  [
+    'other data',
+    () => ['sweep', tardisFile(path('short.csv'), ['ABC'], { rows: 3000 }), '--resume'],
+    /on other data/,
+  ],
+  [
+    'a varied key fixed',
+    () => ['sweep', '--set', 'policy.interval=4', '--resume'],
+    /--set policy.interval fixes/,
+  ],
+  ['train', () => ['train', day], /holds a sweep/],
+])('its folder refuses %s', async (_, command, message) => {
+  const before = filesOf('sweep');
+  expectFailure(await warpline(...command(), '--out', path('sweep')), 2, message);
+  expect(filesOf('sweep')).toEqual(before);
+});

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { temporaryFolder } from '@warpline/testing';
 import { describe, expect, test } from 'vitest';
-import { libraries, packages, run, trainer } from './consumer.ts';
+import { packages, run, trainer } from './consumer.ts';
 import { imagesPerFile } from './fatbin.ts';
 
 // The newest symbol versions that Ubuntu 22.04 has.
@@ -62,7 +62,7 @@ describe.each(packages)('$name', ({ name, tarball }) => {
   });
 });
 
-test.each(libraries)('the types of $name resolve', async ({ tarball }) => {
+test.each(packages)('the types of $name resolve', async ({ tarball }) => {
   const report = await run('.', resolve('node_modules/.bin/attw'), [
     tarball,
     '--profile',

@@ -1,12 +1,14 @@
 // Warpline 0.1 wrote these run folders, from files that the support code makes. They must always open.
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
+import { LivePredictor } from '../dist/index.js';
 import { formatConfig } from '../src/config/load.ts';
 import { readRecord, writeRecord } from '../src/store/records.ts';
 import { expectFailure, readJson, succeed, warpline } from './support/cli.ts';
 import { cmeFile } from './support/cme.ts';
+import { untidyRows } from './support/markets.ts';
 import { scratch } from './support/scratch.ts';
 import { tardisFile } from './support/tardis.ts';
 
@@ -104,4 +106,23 @@ test('an unfinished run on CME rows resumes, and its false signal goes', async (
   expect((await succeed('evaluate', cme, '--models-dir', folder)).stdout).toMatch(
     /^(No signal|The data is too short)/m,
   );
+});
+
+test("a fold whose trials two versions trained forecasts with each trial's own scaling", async () => {
+  const folder = await unpack('unfinished', 'mixed', cme);
+  rmSync(`${folder}/fold-1/seed-2`, { recursive: true });
+  await resume(folder);
+  expect(readJson(folder, 'summary.json').validation).toBeNull();
+  const models = [folder, ...[1, 2].map((seed) => `${folder}/fold-1/seed-${seed}/model.safetensors`)];
+  const [lastRows, live] = [[], []];
+  for (const model of models) {
+    const { stdout } = await succeed('predict', tardis, '--model', model);
+    lastRows.push(Number(stdout.trimEnd().split('\n').at(-1).split(',')[3]));
+    using predictor = await LivePredictor.load(model);
+    const answers = untidyRows({ seed: 1, rows: 80, start: 2n * 10n ** 18n }).map((row) =>
+      predictor.predict(row),
+    );
+    live.push(answers.findLast(({ probabilities }) => probabilities).probabilities[0]);
+  }
+  for (const [ensemble, one, two] of [lastRows, live]) expect(ensemble).toBeCloseTo((one + two) / 2, 5);
 });

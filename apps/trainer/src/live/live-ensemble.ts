@@ -1,7 +1,8 @@
-import { cast, copy, type Device, type Graph, type PinnedTensor } from '@warpline/cuda-core';
+import { cast, copy, type Device, type Graph, type PinnedTensor, type Tensor } from '@warpline/cuda-core';
 import { argmax } from '@warpline/nn';
-import { DataSet, WindowReader } from '@warpline/sampler';
-import { DIRECT, ScaledFeatures } from '../dataset/scaled-features.ts';
+import { DataSet, type Scaling, WindowReader } from '@warpline/sampler';
+import { DIRECT, ScaledFeatures, type Variant } from '../dataset/scaled-features.ts';
+import type { Snapshots } from '../dataset/snapshots.ts';
 import type { FeatureSet } from '../features/feature-set.ts';
 import { loadWeights } from '../model/file.ts';
 import { bindForecastState, forecastStateOf } from '../model/forecast-state.ts';
@@ -11,6 +12,27 @@ import type { Weights } from '../model/weights.ts';
 import type { Ensemble } from '../predict/ensembles.ts';
 
 const sigmoid = (logit: number): number => 1 / (1 + Math.exp(-logit));
+
+/** A window as a forecaster reads it: [variants, rows, features], which `gather` fills. */
+interface ScaledWindow {
+  readonly features: Tensor<'f32'>;
+  gather(): void;
+}
+
+function scaleWindow(
+  stored: Pick<Snapshots, 'device' | 'featureSet' | 'features'>,
+  scaling: Scaling,
+  variants: readonly Variant[],
+): ScaledWindow {
+  const { device, featureSet } = stored;
+  const [length] = stored.features[0].shape;
+  const scaled = new ScaledFeatures(stored, scaling, variants);
+  const data = new DataSet(device, { lengths: [length], fields: scaled.fields });
+  const reader = new WindowReader(data, { length, nextOffset: 0, scaling: scaled.scalings });
+  const anchors = device.tensor('i32', [variants.length]);
+  const features = device.tensor('f32', [variants.length, length, featureSet.names.length]);
+  return { features, gather: () => reader.gather({ anchors, window: scaled.into(features) }) };
+}
 
 /** One fold's models, bound to one window on the CPU. The device owns all that it allocates. */
 export class LiveEnsemble {
@@ -44,16 +66,17 @@ export class LiveEnsemble {
     const stored = featureSet.blocks.map(({ dtype, columns }) =>
       device.tensor(dtype, [window, columns.length]),
     );
-    // A fold's trials share their scaling.
-    const scaled = new ScaledFeatures({ device, featureSet, features: stored }, trials[0].scaling, variants);
-    const data = new DataSet(device, { lengths: [window], fields: scaled.fields });
-    const reader = new WindowReader(data, { length: window, nextOffset: 0, scaling: scaled.scalings });
-    const anchors = device.tensor('i32', [variants.length]);
-    const features = device.tensor('f32', [variants.length, window, featureSet.names.length]);
-    const forecasts = trials.map(({ forecaster }) => bindForecastState(forecaster, features));
+    const views = new Map<string, ScaledWindow>();
+    const forecasts = trials.map((weights) => {
+      const key = weights.scalingKey();
+      const view =
+        views.get(key) ?? scaleWindow({ device, featureSet, features: stored }, weights.scaling, variants);
+      views.set(key, view);
+      return bindForecastState(weights.forecaster, view.features);
+    });
     this.#forecast = device.capture(() => {
       for (const [block, values] of this.#window.entries()) cast(values, stored[block]);
-      reader.gather({ anchors, window: scaled.into(features) });
+      for (const view of views.values()) view.gather();
       for (const [trial, pass] of forecasts.entries()) {
         pass.forward();
         const { logits } = forecastStateOf(pass, horizons);

@@ -28,6 +28,11 @@ export class Weights extends Resource implements Stateful {
     this.baseline = this.own(createBaseline(device, settings));
   }
 
+  /** Equal for equal scalings. A fold's trials share theirs, unless different versions trained them. */
+  scalingKey(): string {
+    return `${this.scaling.shift.readSync()} ${this.scaling.scale.readSync()}`;
+  }
+
   state(): Record<string, Tensor> {
     const { scaling, forecaster, policy, baseline } = this;
     return combineState({ shift: scaling.shift, scale: scaling.scale, forecaster, policy, baseline }).state();

@@ -33,17 +33,24 @@ export interface Forecasts {
   readonly positions: Float64Array;
 }
 
+/** A model on the device. */
+interface Trial {
+  readonly weights: Weights;
+  readonly scalingKey: string;
+  readonly flat: boolean;
+}
+
 const STAY_FLAT: PolicyActions = () => 0;
 
-/** Passes that take the weights of each of a fold's trials in turn, so that their memory does not grow with the trials. */
-class FoldPasses extends Resource {
+/** Passes that take the weights of each model with one scaling in turn, so that their memory does not grow with the trials. */
+class SharedPasses extends Resource {
   readonly predictor: Predictor;
   readonly runner: PolicyRunner;
   readonly #networks: Pick<Weights, 'forecaster' | 'policy'>;
 
   constructor(
     snapshots: Snapshots,
-    readonly ensemble: number,
+    readonly scalingKey: string,
     { forecaster, policy, scaling }: Weights,
     config: Config,
   ) {
@@ -78,16 +85,16 @@ function findPieces(snapshots: Snapshots, ensembles: readonly Ensemble[]): Piece
 /** Goes through a data set's rows in order, and forecasts each with the ensemble whose turn it is. */
 export class RunForecaster extends Resource {
   readonly #config: Config;
-  readonly #weights: Weights[][] = [];
+  readonly #trials: Trial[][] = [];
   readonly #pieces: readonly Piece[];
   /** Each trial's position. It carries over from one fold to the next. */
   readonly #held: Int8Array;
   #nextPiece = 0;
-  #passes: FoldPasses | undefined;
+  #passes: SharedPasses | undefined;
 
   private constructor(
     private readonly snapshots: Snapshots,
-    private readonly ensembles: readonly Ensemble[],
+    ensembles: readonly Ensemble[],
   ) {
     super();
     this.#config = ensembles[0][0].info.config;
@@ -99,10 +106,12 @@ export class RunForecaster extends Resource {
   static async load(snapshots: Snapshots, ensembles: readonly Ensemble[]): Promise<RunForecaster> {
     const forecaster = new RunForecaster(snapshots, ensembles);
     for (const models of ensembles) {
-      const trials: Weights[] = [];
-      for (const { path, info } of models)
-        trials.push(forecaster.own(await loadWeights(snapshots.device, path, info)));
-      forecaster.#weights.push(trials);
+      const trials: Trial[] = [];
+      for (const { path, info } of models) {
+        const weights = forecaster.own(await loadWeights(snapshots.device, path, info));
+        trials.push({ weights, scalingKey: weights.scalingKey(), flat: info.flat });
+      }
+      forecaster.#trials.push(trials);
     }
     return forecaster;
   }
@@ -130,11 +139,21 @@ export class RunForecaster extends Resource {
   }
 
   #piecesIn({ from, to }: Rows): Piece[] {
-    const [all, pieces]: Piece[][] = [this.#pieces as Piece[], []];
+    const all = this.#pieces;
+    const pieces: Piece[] = [];
     while (all[this.#nextPiece]?.to <= from) this.#nextPiece++;
     for (let at = this.#nextPiece; all[at]?.from < to; at++)
       pieces.push({ ...all[at], from: Math.max(all[at].from, from), to: Math.min(all[at].to, to) });
     return pieces;
+  }
+
+  #passesFor({ weights, scalingKey }: Trial): SharedPasses {
+    if (this.#passes?.scalingKey !== scalingKey) {
+      this.#passes?.dispose();
+      this.#passes = new SharedPasses(this.snapshots, scalingKey, weights, this.#config);
+    }
+    this.#passes.use(weights);
+    return this.#passes;
   }
 
   /** Writes the mean of an ensemble's forecasts into an array that starts at the row `origin`. */
@@ -144,23 +163,17 @@ export class RunForecaster extends Resource {
     means: Float32Array,
     origin: number,
   ): Promise<Decisions[]> {
-    const trials = this.#weights[ensemble];
-    if (this.#passes?.ensemble !== ensemble) {
-      this.#passes?.dispose();
-      this.#passes = new FoldPasses(this.snapshots, ensemble, trials[0], this.#config);
-    }
-    const passes = this.#passes;
     const { interval } = this.#config.policy;
     const rows = pieces.map(({ from, to, warm }) =>
       decisionRows(warm + Math.ceil((from - warm) / interval) * interval, to, interval),
     );
     const allRows = joinArrays(Int32Array, rows);
     const actions: PolicyActions[] = [];
-    for (const [trial, weights] of trials.entries()) {
-      passes.use(weights);
+    for (const [trial, model] of this.#trials[ensemble].entries()) {
+      const passes = this.#passesFor(model);
       const [scores, chosen] = await Promise.all([
         passes.predictor.predict(pieces),
-        this.ensembles[ensemble][trial].info.flat ? STAY_FLAT : passes.runner.decide(allRows),
+        model.flat ? STAY_FLAT : passes.runner.decide(allRows),
       ]);
       actions.push(chosen);
       for (const [piece, values] of scores.entries()) {

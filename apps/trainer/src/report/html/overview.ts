@@ -50,10 +50,10 @@ function horizonCard(summary: Summary, column: number): Markup {
     ${aucScale(score, summary.horizons)}
     <dl>
       <dt>95% interval</dt><dd>${interval(score.aucInterval)}</dd>
-      <dt>Validation AUC</dt><dd>${decimal(summary.validation?.aucs[column] ?? null)}</dd>
       <dt>From the fill</dt><dd>${decimal(score.fillAuc)}</dd>
       <dt>Logistic regression</dt><dd>${decimal(score.baselineAuc)}</dd>
       ${summary.runs.length > 1 && html`<dt>Single runs</dt><dd>${interval(auc && [auc.min, auc.max])}</dd>`}
+      <dt>Validation AUC</dt><dd>${decimal(summary.validation?.aucs[column] ?? null)}</dd>
     </dl>
   </div>`;
 }

@@ -79,7 +79,7 @@ describeDevices("the forecaster's objective", (device) => {
     using agent = new Agent(snapshots, fold, config, 1);
     refillReplay(agent);
     device.capture(() => forecasterStep(agent)).launch(10);
-    const reading = (await agent.metrics.drain(10)).at(-1);
+    const reading = (await agent.metrics.read())(1);
 
     const batch = {};
     for (const name of ['labels', 'weights', 'bins', 'positiveWeights'])

@@ -278,12 +278,13 @@ describeDevices('the policy', (device) => {
     }
 
     graph.launch(3);
-    expect((await metrics.drain(3)).at(-1).health).toBeCloseTo(1);
+    expect((await metrics.read())(1).health).toBeCloseTo(1);
     expectClose(await boosts(), new Array(32).fill(1), { relative: 1e-4 });
 
     fill(agent.live.policy.weights, 0);
     graph.launch(5);
-    const readings = await metrics.drain(5);
+    const recent = await metrics.read();
+    const readings = [4, 3, 2, 1, 0].map((ago) => recent(1, ago));
     expectClose(
       readings.map(({ health }) => health),
       [1, 2, 3, 4, 5].map((steps) => 0.9 ** steps),

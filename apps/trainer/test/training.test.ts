@@ -9,11 +9,10 @@ import { readModelInfo } from '../src/model/file.ts';
 import { netResult } from '../src/stats/pnl.ts';
 import { Agent } from '../src/train/agent.ts';
 import { Fold, requireTrainable } from '../src/train/fold.ts';
-import { trainTogether } from '../src/train/lockstep.ts';
 import { forecasterStep, policyStep, refillReplay } from '../src/train/step.ts';
 import { smallSettings, surveyRows, surveySynthetic, untidyRows } from './support/markets.ts';
 import { aucsOf } from './support/ranking.ts';
-import { openDataSet, requestFor } from './support/trainer.ts';
+import { openDataSet, requestFor, trainTogether } from './support/trainer.ts';
 
 async function train(dataSet, overrides = {}) {
   const request = requestFor(overrides);
@@ -89,15 +88,21 @@ describeDevices('training', (device) => {
     await trainTogether(snapshots, together, signal);
     expect(await resultsOf(together)).toEqual(expected);
 
-    while (!existsSync(stopped[0].modelPath))
-      await trainTogether(snapshots, stopped, AbortSignal.abort('stop')).catch((reason) =>
+    const unfinished = () => stopped.filter(({ modelPath }) => !existsSync(modelPath));
+    while (unfinished().length > 0)
+      await trainTogether(snapshots, unfinished(), AbortSignal.abort('stop')).catch((reason) =>
         expect(reason).toBe('stop'),
       );
     expect(await resultsOf(stopped)).toEqual(expected);
 
-    const mixed = requestsFor([configs[0], smallSettings({ policy: { learningRate: 1e30 } })]);
+    // These are too many for one graph, and the groups merge as their trials end.
+    const mixed = [
+      configs[0],
+      smallSettings({ policy: { learningRate: 1e30 } }),
+      ...[12, 30, 5, 50, 8].map((steps) => smallSettings({ steps })),
+    ].map((config) => ({ ...requestFor({ seed: 0 }), config, fold }));
     const results = await trainTogether(snapshots, mixed, signal);
-    expect(results.map((result) => result instanceof RunError)).toEqual([false, true]);
+    expect(results.map((result) => result instanceof RunError)).toEqual(mixed.map((_, at) => at === 1));
     expect(await resultsOf([mixed[0]])).toEqual([expected[0]]);
   });
 

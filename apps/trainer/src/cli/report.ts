@@ -9,7 +9,7 @@ import { SweepFolder } from '../store/sweep-folder.ts';
 import { DataInput } from './data-input.ts';
 import { requireSavedFiles } from './inputs.ts';
 import type { Session } from './session.ts';
-import { finishFold } from './train-fold.ts';
+import { finishFolds } from './train-fold.ts';
 
 /** Scores the folds whose results are in an earlier format again. */
 async function rescore(folder: RunFolder, session: Session): Promise<void> {
@@ -22,7 +22,7 @@ async function rescore(folder: RunFolder, session: Session): Promise<void> {
     using input = new DataInput(config, FeatureSet.of(config.features), 'evaluate', session);
     const snapshots = await input.load();
     await folder.claim(manifest.backend, manifest.config, snapshots.survey, { resume: true }, session.signal);
-    for (const fold of outdated) await finishFold({ ...session, folder, config, snapshots }, fold);
+    await finishFolds({ ...session, folder, config, snapshots }, outdated);
   } catch (error) {
     // Without its data a run still reports, and its verdict then says whose figures they are.
     const { message, exitCode } = explainFailure(error);

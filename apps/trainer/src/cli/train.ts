@@ -16,7 +16,7 @@ import { DataInput } from './data-input.ts';
 import { requireSavedFiles } from './inputs.ts';
 import { chooseOut, commandLayers, namesNoData, type RunFlags } from './run-flags.ts';
 import type { Session } from './session.ts';
-import { finishFold } from './train-fold.ts';
+import { finishFolds } from './train-fold.ts';
 
 /** Flags lie over the config file or, on a resume without one, over the run's own settings. */
 async function gatherConfig(
@@ -81,7 +81,7 @@ export async function train(files: readonly string[], flags: RunFlags, session: 
   // Results in an earlier format are scored again, even those of other folds, so that the verdict never mixes rules.
   const due = new Set([...(await folder.outdatedFolds()), ...folds]);
   try {
-    for (const fold of due) await finishFold({ ...session, folder, config, snapshots }, fold);
+    await finishFolds({ ...session, folder, config, snapshots }, [...due]);
   } catch (error) {
     if (error === signal.reason)
       progress.say(`The run is saved in ${folder.path}. Add --resume to go on with it.`);

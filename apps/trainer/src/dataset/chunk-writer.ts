@@ -5,18 +5,20 @@ import { regimeWeights } from '@warpline/losses';
 import { LEVELS, type Series, type Survey } from '@warpline/order-book';
 import type { Config } from '../config/schema.ts';
 import { FeatureWriter } from '../features/feature-writer.ts';
+import { BLOCK_ROWS } from '../features/recurrences.ts';
 import { cached } from '../kernel-cache.ts';
 import { prepareSnapshot } from './prepare.ts';
 import { type Layout, mapFields, RawColumns, type RawName, rowsOf } from './raw-columns.ts';
 import { inTicks, type Snapshots, stepsPerTick } from './snapshots.ts';
 
-/** A GPU needs large pieces, or it waits for their launches. A CPU is quicker if its working memory stays in its cache. */
-const PIECE_ROWS = { cuda: 65_536, cpu: 4096 };
-
-/** The most snapshots whose features are computed at once. */
-export function pieceRows({ kind }: Pick<Device, 'kind'>, { series }: Survey): number {
-  const longest = series.reduce((most, { snapshots }) => Math.max(most, snapshots), 0);
-  return Math.min(PIECE_ROWS[kind], longest);
+/**
+ * The most snapshots whose features are computed at once. A CPU is quicker if its working memory stays in its cache. A GPU
+ * needs large pieces, or it waits for their launches, but their memory should be small beside the data's.
+ */
+export function pieceRows({ kind }: Pick<Device, 'kind'>, { series, snapshots }: Survey): number {
+  const longest = series.reduce((most, each) => Math.max(most, each.snapshots), 0);
+  const wanted = kind === 'cpu' ? 4096 : Math.min(Math.max(snapshots / 64, 2 ** 15), 2 ** 18);
+  return BLOCK_ROWS * Math.ceil(Math.min(wanted, longest) / BLOCK_ROWS);
 }
 
 const prepare = rowwise(prepareSnapshot, { ...cached('prepare'), precision: 'f64' });
@@ -81,7 +83,7 @@ export class ChunkWriter extends Resource {
     signal?.throwIfAborted();
   }
 
-  /** Enqueues the work on the staged piece, which has `count` snapshots and follows `offset` others of its series. */
+  /** Enqueues the work on the staged piece, which has `count` snapshots. `offset`, a multiple of `BLOCK_ROWS`, came before. */
   compute(series: Series, offset: number, count: number): void {
     const { device, columns, features } = this.snapshots;
     const kept = <Column extends Tensor>(column: Column): Column =>

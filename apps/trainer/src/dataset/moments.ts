@@ -1,5 +1,5 @@
 import type { Tensor } from '@warpline/cuda-core';
-import { scan, timeIndex } from '@warpline/kernel';
+import { rowIndex, rowwise, scan, whole } from '@warpline/kernel';
 import { cached } from '../kernel-cache.ts';
 import type { Rows } from './spans.ts';
 
@@ -30,19 +30,41 @@ export class Moments {
   }
 }
 
-// Values are measured from the first one, so that a constant column has no deviation at all.
-const accumulate = scan(({ sums }: { sums: number[] }, { value, row }: { value: number; row: number }) => {
-  const origin = row === 0 ? value : sums[0];
-  return { state: { sums: [origin, sums[1] + (value - origin), sums[2] + (value - origin) ** 2] } };
+/** The rows that one thread adds up. */
+const PART_ROWS = 256;
+
+// Values are measured from the piece's first, so that a constant column has no deviation at all.
+const addUpPart = rowwise(
+  ({ lane, values }: { lane: number; values: readonly (readonly number[])[] }) => {
+    const { length: columns } = values[0];
+    const [from, column] = [Math.floor(lane / columns) * PART_ROWS, lane % columns];
+    const origin = values[0][column];
+    let [total, squares] = [0, 0];
+    for (let row = from; row < Math.min(from + PART_ROWS, values.length); row++) {
+      const value = values[row][column] - origin;
+      total += value;
+      squares += value * value;
+    }
+    return { part: [origin, total, squares] };
+  },
+  { ...cached('partMoments'), precision: 'f64' },
+);
+
+const addUpParts = scan(({ sums }: { sums: number[] }, { part }: { part: number[] }) => {
+  return { state: { sums: [part[0], sums[1] + part[1], sums[2] + part[2]] } };
 }, cached('moments'));
 
 /** The moments of each piece of a tensor's rows. */
 export async function measureMoments(values: Tensor, pieces: readonly Rows[]): Promise<Moments[]> {
   const [, columns] = values.shape;
   using sums = values.device.tensor('f64', [pieces.length * columns, 3]);
+  using scratch = values.device.tensor('f64', [(PIECE_ROWS / PART_ROWS) * columns, 3]);
   for (const [piece, { from, to }] of pieces.entries()) {
+    const parts = Math.ceil((to - from) / PART_ROWS);
+    const part = scratch.rows(0, parts * columns);
+    addUpPart({ lane: rowIndex, values: whole(values.rows(from, to)) }, { part });
     const state = { sums: sums.rows(piece * columns, (piece + 1) * columns) };
-    accumulate({ value: values.rows(from, to), row: timeIndex }, {}, { state });
+    addUpParts({ part: part.reshape([parts, columns, 3]) }, {}, { state });
   }
   const found = await sums.read();
   return pieces.map(({ from, to }, piece) => {

@@ -28,9 +28,8 @@ export class ScaledFeatures extends Resource {
   ) {
     super();
     for (const [block, { mirrors }] of snapshots.featureSet.blocks.entries()) {
-      const columns = variants.flatMap(({ mirrored }) =>
-        mirrors.map(({ source }, own) => (mirrored ? source : own)),
-      );
+      const [own, images] = [[...mirrors.keys()], mirrors.map(({ source }) => source)];
+      const columns = ([] as number[]).concat(...variants.map(({ mirrored }) => (mirrored ? images : own)));
       const [shift, scale] = [0, 1].map(() => this.own(snapshots.device.tensor('f32', [columns.length])));
       this.fields[name + block] = snapshots.features[block];
       this.scalings[name + block] = { shift, scale, clip: scaling.clip, columns, variants: variants.length };

@@ -1,13 +1,43 @@
 // Loads snapshots by parsing the files again, for data whose drafts did not fit on the device.
 import type { TypedArray } from '@warpline/cuda-core';
-import type { PassOptions, SnapshotChunk, Survey } from '@warpline/order-book';
+import type { PassOptions, Survey } from '@warpline/order-book';
+import { BLOCK_ROWS } from '../features/recurrences.ts';
+import { sum } from '../stats/describe.ts';
+import { joinArrays } from './arrays.ts';
 import { ChunkNotes } from './chunk-notes.ts';
 import type { ChunkWriter } from './chunk-writer.ts';
-import { filledNames, type RawName } from './raw-columns.ts';
+import { filledNames } from './raw-columns.ts';
 
-function valuesOf(chunk: SnapshotChunk, name: RawName, from: number, to: number): TypedArray {
-  const width = chunk[name].length / chunk.count;
-  return chunk[name].subarray(from * width, to * width);
+/** Consecutive snapshots. */
+interface Part {
+  readonly count: number;
+  readonly columns: readonly TypedArray[];
+}
+
+function cut({ count, columns }: Part, from: number, to: number): Part {
+  const rowsOf = (all: TypedArray): TypedArray =>
+    all.subarray((from * all.length) / count, (to * all.length) / count);
+  return { count: to - from, columns: columns.map(rowsOf) };
+}
+
+/** Some of the rows of parts that lie end to end. */
+function select(parts: readonly Part[], from: number, to: number): Part[] {
+  let end = 0;
+  return parts.flatMap((part) => {
+    const start = end;
+    end += part.count;
+    return start < to && end > from
+      ? cut(part, Math.max(from, start) - start, Math.min(to, end) - start)
+      : [];
+  });
+}
+
+function copyOf(parts: readonly Part[]): Part {
+  const columns = parts[0].columns.map((like, at) => {
+    const pieces = parts.map((part) => part.columns[at] as Int32Array);
+    return joinArrays(like.constructor as Int32ArrayConstructor, pieces).slice();
+  });
+  return { count: sum(parts.map(({ count }) => count)), columns };
 }
 
 /** Gives a writer the snapshots of every series, and returns each series' notes. */
@@ -18,25 +48,28 @@ export async function readAgain(
 ): Promise<ChunkNotes[]> {
   const names = filledNames(survey.extraColumns.length);
   const notes = survey.series.map(() => new ChunkNotes());
-  /** The latest snapshot of each series that has begun and not ended. */
-  const latest = new Map<number, TypedArray[]>();
+  /** For each series that has begun and not ended: its last snapshot that was computed, and any after it. */
+  const held = new Map<number, Part>();
   for await (const chunk of survey.chunks({ ...reading, reuse: true })) {
     const series = survey.series[chunk.series];
-    const copyOfRow = (row: number): TypedArray[] =>
-      names.map((name) => valuesOf(chunk, name, row, row + 1).slice());
     notes[series.id].add(chunk);
-    for (let from = 0; from < chunk.count; from += writer.rows) {
-      const to = Math.min(from + writer.rows, chunk.count);
-      const before = latest.get(series.id) ?? copyOfRow(0);
+    const fresh = { count: chunk.count, columns: names.map((name) => chunk[name]) };
+    const parts = [held.get(series.id) ?? cut(fresh, 0, 1), fresh];
+    const [first, end] = [chunk.offset + 1 - parts[0].count, chunk.offset + chunk.count];
+    const last = end === series.snapshots ? end : end - (end % BLOCK_ROWS);
+    for (let offset = first; offset < last; offset += writer.rows) {
+      const count = Math.min(writer.rows, last - offset);
       await writer.keepUp(reading?.signal);
-      for (const [column, name] of names.entries()) {
-        writer.staged[name].rows(0, 1).write(before[column]);
-        writer.staged[name].rows(1, 1 + to - from).write(valuesOf(chunk, name, from, to));
+      let row = 0;
+      for (const part of select(parts, offset - first, offset - first + count + 1)) {
+        for (const [at, name] of names.entries())
+          writer.staged[name].rows(row, row + part.count).write(part.columns[at]);
+        row += part.count;
       }
-      writer.compute(series, chunk.offset + from, to - from);
-      if (chunk.offset + to < series.snapshots) latest.set(series.id, copyOfRow(to - 1));
-      else latest.delete(series.id);
+      writer.compute(series, offset, count);
     }
+    if (end < series.snapshots) held.set(series.id, copyOf(select(parts, last - first, end - first + 1)));
+    else held.delete(series.id);
   }
   return notes;
 }

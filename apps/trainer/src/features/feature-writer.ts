@@ -1,8 +1,8 @@
-import { type Device, type DType, Resource, type Tensor } from '@warpline/cuda-core';
+import { type Device, Resource, type Tensor } from '@warpline/cuda-core';
 import { CompileError, type Inputs } from '@warpline/kernel';
 import { UsageError } from '../errors.ts';
-import { type FeatureKernels, type Row, recur, recurWithHistory } from './kernels.ts';
-import { HISTORY } from './past.ts';
+import type { FeatureKernels, Row } from './kernels.ts';
+import { type Recalled, Recurrences } from './recurrences.ts';
 
 /** Where the results for some snapshots go. */
 export interface FeatureOutputs {
@@ -10,11 +10,6 @@ export interface FeatureOutputs {
   readonly blocks: readonly Tensor[];
   readonly sigma: Tensor<'f32'>;
   readonly shares: Tensor<'f32'>;
-}
-
-/** The device memory that computing features takes, for so many series and chunks of so many rows. */
-export function workingBytes({ skips }: FeatureKernels, series: number, rows: number): number {
-  return Float64Array.BYTES_PER_ELEMENT * skips.length * (HISTORY * series + 3 * rows);
 }
 
 /** The compiler's advice on these matters is for kernels, and a feature has other means. */
@@ -32,13 +27,9 @@ function explain({ message }: CompileError): UsageError {
   return new UsageError([`A feature cannot be compiled: ${words}.`, ...places.slice(0, 3)].join('\n'));
 }
 
-/** Computes features chunk by chunk. Each series goes on from where it was, so no bit depends on the chunks' sizes. */
+/** Computes features piece by piece. Each series goes on from where it was, so no bit depends on the pieces' sizes. */
 export class FeatureWriter extends Resource {
-  readonly #histories: Tensor;
-  readonly #skips: Tensor<'i32'>;
-  readonly #keep: Tensor;
-  readonly #add: Tensor;
-  readonly #recalled: Tensor;
+  readonly #recurrences: Recurrences;
 
   constructor(
     device: Device,
@@ -47,32 +38,20 @@ export class FeatureWriter extends Resource {
     maxRows: number,
   ) {
     super();
-    const slots = kernels.skips.length;
-    const tensor = (dtype: DType, ...shape: number[]): Tensor => this.own(device.tensor(dtype, shape));
-    this.#histories = tensor('f64', series * slots, HISTORY);
-    this.#skips = this.own(device.from(Int32Array.from(kernels.skips)));
-    [this.#keep, this.#add, this.#recalled] = [0, 1, 2].map(() => tensor('f64', maxRows, slots));
+    this.#recurrences = this.own(new Recurrences(device, kernels.skips, series, maxRows));
   }
 
-  /** Enqueues the work on a series' next snapshots. */
+  /** Enqueues the work on a series' next snapshots. Their number must be a multiple of `BLOCK_ROWS`, unless they are its last. */
   write(
     series: number,
-    snapshots: Omit<Inputs<Row>, 'recalled'>,
+    snapshots: Omit<Inputs<Row>, keyof Recalled>,
     { blocks, sigma, shares }: FeatureOutputs,
   ): void {
     const { kernels } = this;
-    const [rows, first] = [sigma.size, series * kernels.skips.length];
-    const inputs = { ...snapshots, recalled: this.#recalled.rows(0, rows) };
+    const inputs = { ...snapshots, ...this.#recurrences.results };
     try {
-      for (const { from, to, needsHistory, kernel } of kernels.stages) {
-        const [keep, add, recalled] = [this.#keep, this.#add, this.#recalled].map((all) =>
-          all.rows(0, rows).columns(from, to),
-        );
-        kernel(inputs, { keep, add });
-        const [history, skip] = [this.#histories.rows(first + from, first + to), this.#skips.rows(from, to)];
-        if (needsHistory) recurWithHistory({ keep, add }, { recalled }, { state: { history, skip } });
-        else recur({ keep, add }, { recalled }, { state: { latest: history.columns(0, 1) } });
-      }
+      for (const stage of kernels.stages)
+        this.#recurrences.run(series, sigma.size, stage, (terms) => stage.kernel(inputs, terms));
       for (const [block, kernel] of kernels.blocks.entries()) kernel(inputs, { values: blocks[block] });
     } catch (error) {
       if (!(error instanceof CompileError)) throw error;

@@ -1,10 +1,11 @@
 // Turns features into kernels. Rows are independent apart from the recurrences behind `past`, so the work goes in
-// stages. A stage computes, for all rows at once, what goes into each feature's next call of `past`. A scan then runs
-// those recurrences side by side, and later stages read its results.
-import { type KernelOptions, type Rowwise, rowwise, scan } from '@warpline/kernel';
+// stages. A stage computes, for all rows at once, what goes into each feature's next call of `past`. recurrences.ts
+// then runs those side by side, and later stages read their results.
+import { type KernelOptions, type Rowwise, rowwise } from '@warpline/kernel';
 import { cached } from '../kernel-cache.ts';
 import { type Book, levelsOf, type Moment, mirror } from './book.ts';
-import { advance, type Feature, nextState, pastOf, type Recurrence, skipOf, type Usual } from './past.ts';
+import { type Feature, pastOf, type Recurrence, skipOf, type Usual } from './past.ts';
+import { type Recalled, resultOf, type Slots } from './recurrences.ts';
 
 /** A feature of the book or of the mirrored book, with its calls of `past`. */
 export interface Column {
@@ -15,15 +16,15 @@ export interface Column {
   readonly mayNest: boolean;
 }
 
-/** A column with the places of its recurrences' results in `recalled`. */
+/** A column with the slots of its recurrences, and the stages that they belong to. */
 interface Placed extends Column {
-  readonly slots: number[];
+  readonly slots: [stage: Slots, slot: number][];
 }
 
 type Numbers = readonly number[];
 
 /** What every stage reads of a snapshot. */
-export interface Row extends Omit<Book, 'mid' | 'spread' | 'isTrade' | 'extra'> {
+export interface Row extends Omit<Book, 'mid' | 'spread' | 'isTrade' | 'extra'>, Recalled {
   readonly bidPriceBefore: Numbers;
   readonly askPriceBefore: Numbers;
   readonly bidSizeBefore: Numbers;
@@ -32,8 +33,6 @@ export interface Row extends Omit<Book, 'mid' | 'spread' | 'isTrade' | 'extra'> 
   readonly extra: Numbers;
   /** The price about which the book is mirrored. */
   readonly origin: number;
-  /** The results of the stages so far. */
-  readonly recalled: Numbers;
 }
 
 /** What features are computed from, at one snapshot. */
@@ -41,7 +40,7 @@ interface View {
   readonly direct: Moment;
   readonly mirrored: Moment;
   readonly usual: Usual;
-  readonly recalled: Numbers;
+  readonly recalled: Recalled;
 }
 
 /** A column's value, and what goes into each of its calls. Only the first `known` calls have results yet. */
@@ -61,7 +60,7 @@ function run(
     if (mayNest) isSound &&= Number.isFinite(add);
     result.keep[call] = keep;
     result.add[call] = add;
-    return call < known ? view.recalled[slots[call]] : add;
+    return call < known ? resultOf(view.recalled, ...slots[call]) : add;
   });
   const value = Number(compute(moment.book, past));
   result.value = isSound && calls === recurrences.length ? value : Number.NaN;
@@ -72,7 +71,7 @@ const valuesOf = (columns: readonly Placed[], view: View): number[] =>
   columns.map((column) => run(column, view, column.recurrences.length).value);
 
 /** A row as features see it. */
-export function momentOf(row: Omit<Row, 'recalled'>, extraColumns: readonly string[]): Moment {
+export function momentOf(row: Omit<Row, keyof Recalled>, extraColumns: readonly string[]): Moment {
   const book = {
     ...row,
     ...levelsOf(row.bidPrice, row.askPrice, row.bidSize, row.askSize),
@@ -91,36 +90,18 @@ function viewOf(row: Row, usualColumns: readonly Placed[], extraColumns: readonl
     direct,
     mirrored: mirror(direct, row.origin),
     usual: { size: 0, spread: 0, volatility: 0 },
-    recalled: row.recalled,
+    recalled: row,
   };
   const [size, spread, volatility] = valuesOf(usualColumns, view);
   return { ...view, usual: { size, spread, volatility } };
 }
 
-/** Runs recurrences, each in a lane of its own. Its steps cannot overlap, so they must be as short as can be. */
-export const recur = scan(({ latest }: { latest: number }, { keep, add }: { keep: number; add: number }) => {
-  const next = nextState(latest, keep, add);
-  return { state: { latest: next }, recalled: next };
-}, cached('recur'));
-
-/** The same, where some results are earlier states. */
-export const recurWithHistory = scan(
-  ({ history, skip }: { history: number[]; skip: number }, { keep, add }: { keep: number; add: number }) => {
-    const next = advance(history, keep, add);
-    return { state: { history: next, skip }, recalled: next[skip] };
-  },
-  cached('recurWithHistory'),
-);
-
 /** Which of a column's calls a stage serves. */
 const callsIn = (stage: number, { recurrences, mayNest }: Column): number[] =>
   [...recurrences.keys()].filter((call) => stage === (mayNest ? call : 0));
 
-/** A stage fills the slots from `from` up to `to`. */
-interface Stage {
-  readonly from: number;
-  readonly to: number;
-  readonly needsHistory: boolean;
+/** A stage gives the terms of some slots. */
+interface Stage extends Slots {
   readonly kernel: Rowwise<Row, { keep: number[]; add: number[] }>;
 }
 
@@ -134,7 +115,7 @@ interface Plan {
   readonly extraColumns: readonly string[];
 }
 
-/** The kernels of a set of features. Run the stages in order, each followed by `recur`, and then the rest. */
+/** The kernels of a set of features. Run the stages in order, each followed by its recurrences, and then the rest. */
 export class FeatureKernels {
   readonly stages: Stage[] = [];
   /** For each slot, which element of its history is its result. */
@@ -194,8 +175,9 @@ export class FeatureKernels {
   ): void {
     const from = this.skips.length;
     const calls = columns.map((column) => callsIn(stage, column));
+    const own = { from, to: from + calls.flat().length };
     for (const [at, { slots, recurrences }] of columns.entries()) {
-      for (const call of calls[at]) slots.push(this.skips.push(skipOf(recurrences[call])) - 1);
+      for (const call of calls[at]) slots.push([own, this.skips.push(skipOf(recurrences[call])) - 1]);
     }
     const kernel = rowwise(
       (row: Row) => {
@@ -212,11 +194,6 @@ export class FeatureKernels {
       },
       this.#options(`stage ${from}`),
     );
-    this.stages.push({
-      from,
-      to: this.skips.length,
-      needsHistory: this.skips.slice(from).some((skip) => skip > 0),
-      kernel,
-    });
+    this.stages.push({ ...own, kernel });
   }
 }

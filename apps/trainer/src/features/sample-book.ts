@@ -16,7 +16,9 @@ export function uniformDraws(seed: string, count: number): number[] {
   const bytes = createHash('shake256', { outputLength: 4 * count })
     .update(seed)
     .digest();
-  return Array.from({ length: count }, (_, index) => bytes.readUInt32LE(4 * index) / 2 ** 32);
+  const draws: number[] = [];
+  for (let at = 0; at < bytes.length; at += 4) draws.push(bytes.readUInt32LE(at) / 2 ** 32);
+  return draws;
 }
 
 /** The snapshots. `extra` gives the extra columns of a row. */

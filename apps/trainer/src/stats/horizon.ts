@@ -71,15 +71,15 @@ export async function sumMoves(
 function sampleLengths(times: BigInt64Array, spans: readonly SpanMoves[], horizon: Horizon): Float64Array {
   if (typeof horizon !== 'number') return Float64Array.of(nanosecondsOf(horizon) / 1e9);
   const step = Math.ceil(times.length / LENGTH_SAMPLES);
-  const seconds: number[] = [];
-  let [first, next] = [0, 0];
+  const seconds = new Float64Array(Math.min(times.length, LENGTH_SAMPLES));
+  let [first, next, count] = [0, 0, 0];
   for (const { rows, labelled } of spans) {
     for (; next < labelled; next += step)
-      seconds.push(Number(times[first + next + horizon] - times[first + next]) / 1e9);
+      seconds[count++] = Number(times[first + next + horizon] - times[first + next]) / 1e9;
     next -= labelled;
     first += rows;
   }
-  return Float64Array.from(seconds).sort();
+  return seconds.subarray(0, count).sort();
 }
 
 /** Describes a horizon from one book's times and spans. */

@@ -9,7 +9,7 @@ export interface Piece {
 
 /** About this many pieces keep a GPU busy, and are quick to read. */
 const PIECES = 2048;
-const MIN_ROWS = 32;
+const MIN_ROWS = 64;
 const MAX_ROWS = 2048;
 
 /** The most rows in a piece. It depends on nothing but the rows in all, so that every device adds in the same order. */

@@ -8,7 +8,7 @@ import { bytesPerSnapshot, LABEL_GROUPS } from '../dataset/snapshots.ts';
 import { UsageError } from '../errors.ts';
 import { RUN_ROWS } from '../evaluate/importance.ts';
 import type { FeatureSet } from '../features/feature-set.ts';
-import { workingBytes } from '../features/feature-writer.ts';
+import { recurrenceBytes } from '../features/recurrences.ts';
 import { featureCount } from '../features/selection.ts';
 import { count, list } from '../format.ts';
 import { headCount, type ModelSettings, POSITIONS, stateWidth } from '../model/networks.ts';
@@ -111,6 +111,13 @@ function scoredRows({ snapshots }: Survey, { split, folds }: MemorySettings, tas
   return task === 'train' && split.testDays === undefined ? (snapshots * split.test) / folds : snapshots;
 }
 
+/** The memory that scoring them takes. */
+export function scoringBytes(survey: Survey, settings: MemorySettings, task: Task): number {
+  return (
+    scoredRows(survey, settings, task) * settings.horizons.length * (RANKING_BYTES + 4 * SCORED_MATRICES)
+  );
+}
+
 type DataSize = [
   device: Device,
   survey: Survey,
@@ -121,8 +128,12 @@ type DataSize = [
 
 function dataBytes(...[device, survey, featureSet, settings, task]: DataSize): number {
   const { length: horizons } = settings.horizons;
-  const working = workingBytes(featureSet.kernels, survey.series.length, pieceRows(device, survey));
-  const scoring = scoredRows(survey, settings, task) * horizons * (RANKING_BYTES + 4 * SCORED_MATRICES);
+  const working = recurrenceBytes(
+    featureSet.kernels.skips.length,
+    survey.series.length,
+    pieceRows(device, survey),
+  );
+  const scoring = scoringBytes(survey, settings, task);
   return survey.snapshots * bytesPerSnapshot(featureSet, horizons) + Math.max(working, scoring);
 }
 

@@ -1,6 +1,6 @@
 import type { Phase } from '../model/file.ts';
 import { sum } from '../stats/describe.ts';
-import type { StepValues } from './step-metrics.ts';
+import type { RecentSteps, StepValues } from './step-metrics.ts';
 
 const LOSSES = ['direction', 'profitable', 'size', 'returnBin', 'side', 'smoothness'] as const;
 
@@ -32,11 +32,12 @@ export interface MetricsRow {
 export function metricsRow(
   phase: Phase,
   step: number,
-  steps: readonly StepValues[],
+  recent: RecentSteps,
+  { count, ago }: { count: number; ago: number },
   policyUnits: number,
 ): MetricsRow {
-  const total = (name: keyof StepValues): number => sum(steps.map((values) => values[name]));
-  const mean = (name: keyof StepValues): number => rounded(total(name) / steps.length);
+  const totals = recent(count, ago);
+  const mean = (name: keyof StepValues): number => rounded(totals[name] / count);
   const forecasts = phase === 'forecaster' && {
     loss: rounded(sum(LOSSES.map(mean))),
     losses: Object.fromEntries(LOSSES.map((loss) => [loss, mean(loss)])),
@@ -48,7 +49,7 @@ export function metricsRow(
     tdLoss: mean('tdLoss'),
     qGap: mean('qGap'),
     deadUnits: rounded(mean('deadUnits') / policyUnits),
-    nonFinite: total('nonFiniteValues') + (forecasts ? total('nonFiniteForecasts') : 0),
-    health: rounded(steps[steps.length - 1].health),
+    nonFinite: totals.nonFiniteValues + (forecasts ? totals.nonFiniteForecasts : 0),
+    health: rounded(recent(1, ago).health),
   };
 }

@@ -25,6 +25,9 @@ const PHASES = {
   policy: { step: policyStep, Validator: PolicyValidator, next: 'done' },
 } as const;
 
+/** The most steps that one row of metrics sums up. */
+const ROW_STEPS = 25;
+
 /** One seed to train. */
 export interface TrialRequest {
   /** Every setting, since the model file records them all. */
@@ -55,17 +58,17 @@ export interface TrialOutcome {
 /** Training has produced numbers that are not finite. The message says where. */
 export class Divergence extends Error {}
 
-/** One fold and seed, from its first step or its checkpoint to its model file. lockstep.ts launches its steps. */
+/** One fold and seed, from its first step or its checkpoint to its model file. A `Lockstep` launches its steps. */
 export class Trial extends Resource {
   /** Whether it has written a checkpoint to stop at. */
   isStopped = false;
   progress = startingProgress();
   readonly #agent: Agent;
   #validator: Validator | undefined;
-  /** The steps since the last row of metrics, and the rows that are being read. */
+  /** The steps whose figures have not been asked for, and what has been asked for and not reviewed. */
   #unread = 0;
-  #rows: Promise<MetricsRow>[] = [];
-  #validation: Promise<ValidationResult> | undefined;
+  #reading: { rows: Promise<MetricsRow[]>; validation?: Promise<ValidationResult> } | undefined;
+  #divergence: Divergence | undefined;
   #lastCheckpoint = performance.now();
 
   constructor(
@@ -76,74 +79,67 @@ export class Trial extends Resource {
     this.#agent = this.own(new Agent(snapshots, request.fold, request.config, request.seed));
   }
 
-  /** Goes back to its checkpoint, if it has one. */
-  async resume(): Promise<void> {
+  /** Prepares for its first step, or for the one after its checkpoint. */
+  async start(): Promise<void> {
     const checkpoint = await loadCheckpoint(this.request.checkpointPath, this.#agent);
     this.progress = checkpoint?.progress ?? this.progress;
     const { phase, bestScore } = this.progress;
-    if (!checkpoint?.staleScore || phase === 'done' || bestScore === null) return;
-    // Later scores must be compared with one of their own kind.
-    using validator = await this.#openValidator('chosen');
-    this.progress.bestScore = (await validator.validate()).score;
-  }
-
-  /** Prepares for the steps of its present phase. */
-  async startPhase(): Promise<void> {
-    this.#validator = this.own(await this.#openValidator('live'));
-    if (this.progress.steps[this.#phase] === 0) refillReplay(this.#agent);
-    this.#endPhaseIfOver();
+    if (checkpoint?.staleScore && phase !== 'done' && bestScore !== null) {
+      // Later scores must be compared with one of their own kind.
+      using validator = await this.#openValidator('chosen');
+      this.progress.bestScore = (await validator.validate()).score;
+    }
+    await this.#enterPhase();
   }
 
   /** Enqueues one step, for a graph to record. */
   readonly step = (): void => PHASES[this.#phase].step(this.#agent);
 
-  /** The steps that are left until its weights must be scored. */
-  get stepsToScore(): number {
-    return nextScoredStep(this.request.config, this.#phase, this.progress) - this.progress.steps[this.#phase];
-  }
-
-  /** The most steps that may be launched before it is told of them. */
-  get stepsToRow(): number {
-    return Math.min(KEPT_STEPS - this.#unread, this.stepsToScore);
+  /** The most steps that may be launched before it is told of them. After an abort, it stops at its next row of metrics. */
+  stepsAllowed({ aborted }: AbortSignal): number {
+    return Math.min(
+      this.#stepsToScore,
+      aborted ? ROW_STEPS - (this.#unread % ROW_STEPS) : KEPT_STEPS - this.#unread,
+    );
   }
 
   /**
-   * Counts steps that have been launched. If they complete a row of metrics, it enqueues the reading of their figures,
-   * and any validation that is due. It then returns a promise that resolves once the steps are done.
+   * Counts steps that have been launched. If they were all that it allowed, it enqueues the reading of their figures and
+   * any validation that is due, and returns a promise that resolves once the steps are done.
    */
-  launched(steps: number): Promise<unknown> | undefined {
-    const completesRow = steps === this.stepsToRow;
+  launched(steps: number, signal: AbortSignal): Promise<unknown> | undefined {
+    const isDue = steps === this.stepsAllowed(signal);
     this.progress.steps[this.#phase] += steps;
     this.#unread += steps;
-    if (!completesRow) return undefined;
-    const row = this.#readRow(this.#unread);
-    this.#rows.push(row);
+    if (!isDue) return undefined;
+    const rows = this.#readRows(this.#unread);
+    const validation = this.#stepsToScore === 0 ? this.#validator?.validate() : undefined;
     this.#unread = 0;
-    if (this.stepsToScore === 0) this.#validation = this.#validator?.validate();
+    this.#reading = { rows, validation };
     // `review` takes the results in order, and throws the first failure.
-    this.#validation?.catch(() => {});
-    return row.catch(() => {});
+    validation?.catch(() => {});
+    return rows.catch(() => {});
   }
 
-  /** Takes in the figures of the steps so far, and keeps the weights if they scored best. No step may be launched meanwhile. */
+  /** Takes in the figures that were read, and keeps the weights if they scored best. No step may be launched meanwhile. */
   async review(signal: AbortSignal): Promise<void> {
-    const { request } = this;
-    const validation = this.#validation;
-    this.#validation = undefined;
-    const rows: MetricsRow[] = [];
-    for (const row of this.#rows.splice(0)) rows.push(await row);
-    if (validation) rows.push({ ...(rows.pop() as MetricsRow), ...this.#judge(await validation) });
-    if (rows.length > 0) await request.onMetrics(rows);
+    const [reading, { request }] = [this.#reading, this];
+    if (!reading) return;
+    this.#reading = undefined;
+    const rows = await reading.rows;
+    if (reading.validation)
+      rows.push({ ...(rows.pop() as MetricsRow), ...this.#judge(await reading.validation) });
+    await request.onMetrics(rows);
     const waited = performance.now() - this.#lastCheckpoint >= 1000 * request.config.checkpointSeconds;
-    if (signal.aborted && this.#unread === 0) return this.stop();
-    if (validation && waited) await this.#checkpoint();
-    this.#endPhaseIfOver();
+    this.isStopped = signal.aborted;
+    if (this.isStopped || (reading.validation && waited)) await this.#checkpoint();
+    if (!this.isStopped && this.#isPhaseOver) await this.#enterPhase();
   }
 
-  /** Writes a checkpoint, and takes no more steps. */
-  async stop(): Promise<void> {
-    if (!this.isStopped) await this.#checkpoint();
-    this.isStopped = true;
+  /** What shows that it has diverged, if anything does. */
+  async findDivergence(): Promise<Error | undefined> {
+    await this.#readRows(1).catch(() => {});
+    return this.#divergence;
   }
 
   /** Writes the model of a trial that is done. */
@@ -179,23 +175,47 @@ export class Trial extends Resource {
     });
   }
 
-  async #readRow(steps: number): Promise<MetricsRow> {
+  get #stepsToScore(): number {
+    return nextScoredStep(this.request.config, this.#phase, this.progress) - this.progress.steps[this.#phase];
+  }
+
+  get #isPhaseOver(): boolean {
+    return this.progress.scored >= lastStep(this.request.config, this.#phase, this.progress);
+  }
+
+  /** Moves on from a phase that is over, and prepares for the steps of the next. */
+  async #enterPhase(): Promise<void> {
+    const { progress } = this;
+    this.#validator?.dispose();
+    if (this.#isPhaseOver)
+      Object.assign(progress, { phase: PHASES[this.#phase].next, bestScore: null, scored: 0 });
+    if (progress.phase === 'done') return;
+    this.#validator = this.own(await this.#openValidator('live'));
+    if (progress.steps[progress.phase] === 0) refillReplay(this.#agent);
+  }
+
+  #diverge(sign: string): never {
+    this.#divergence ??= new Divergence(sign);
+    throw this.#divergence;
+  }
+
+  async #readRows(steps: number): Promise<MetricsRow[]> {
     const phase = this.#phase;
-    const step = overallStep(phase, this.progress.steps[phase], this.progress);
-    const row = metricsRow(
-      phase,
-      step,
-      await this.#agent.metrics.drain(steps),
-      this.request.config.policy.hidden,
-    );
-    if (row.nonFinite > 0) throw new Divergence(`${count(row.nonFinite)} outputs were not finite`);
-    if (!Number.isFinite(row.tdLoss + (row.loss ?? 0))) throw new Divergence('a loss was not finite');
-    return row;
+    const last = overallStep(phase, this.progress.steps[phase], this.progress);
+    const recent = await this.#agent.metrics.read();
+    return Array.from({ length: Math.ceil(steps / ROW_STEPS) }, (_, index) => {
+      const left = steps - index * ROW_STEPS;
+      const part = { count: Math.min(left, ROW_STEPS), ago: Math.max(0, left - ROW_STEPS) };
+      const row = metricsRow(phase, last - part.ago, recent, part, this.request.config.policy.hidden);
+      if (row.nonFinite > 0) this.#diverge(`${count(row.nonFinite)} outputs were not finite`);
+      if (!Number.isFinite(row.tdLoss + (row.loss ?? 0))) this.#diverge('a loss was not finite');
+      return row;
+    });
   }
 
   #judge({ score, figures }: ValidationResult): Partial<MetricsRow> {
     const { progress } = this;
-    if (Number.isNaN(score)) throw new Divergence('its forecasts of validation rows were not finite');
+    if (Number.isNaN(score)) this.#diverge('its forecasts of validation rows were not finite');
     progress.scored = progress.steps[this.#phase];
     if (progress.bestScore === null || score > progress.bestScore) {
       this.#validator?.keep();
@@ -203,12 +223,6 @@ export class Trial extends Resource {
       progress.best[this.#phase] = progress.scored;
     }
     return figures;
-  }
-
-  #endPhaseIfOver(): void {
-    if (this.progress.scored < lastStep(this.request.config, this.#phase, this.progress)) return;
-    this.#validator?.dispose();
-    Object.assign(this.progress, { phase: PHASES[this.#phase].next, bestScore: null, scored: 0 });
   }
 
   async #checkpoint(): Promise<void> {

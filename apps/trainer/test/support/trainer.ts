@@ -10,7 +10,7 @@ import { readModelInfo } from '../../src/model/file.ts';
 import { Predictor } from '../../src/model/predictor.ts';
 import { predictionTable } from '../../src/predict/predictions.ts';
 import { Fold } from '../../src/train/fold.ts';
-import { trainTogether } from '../../src/train/lockstep.ts';
+import { trainTrials } from '../../src/train/pool.ts';
 
 /** A request to train one trial into a temporary folder. `metrics` collects its rows. */
 export function requestFor(overrides = {}) {
@@ -26,6 +26,19 @@ export function requestFor(overrides = {}) {
     onMetrics: async (rows) => void metrics.push(...rows),
     ...overrides,
   };
+}
+
+/** Trains some trials all at once, and gives their results in order. */
+export async function trainTogether(snapshots, requests, signal) {
+  const jobs = requests.map((request, index) => ({
+    index,
+    config: request.config,
+    start: async () => request,
+  }));
+  const results = [];
+  for await (const [{ index }, result] of trainTrials(snapshots, jobs, signal, jobs.length))
+    results[index] = result;
+  return results;
 }
 
 /** What happened in some spans, on the host and for each book. */

@@ -8,10 +8,10 @@ type Matrix = Tensor<'f32'>;
 
 const MAX_MEMBERS = addon.constant('maxMembers');
 
-/** @internal `Layout` in native/members.h. */
+/** `Layout` in native/members.h. */
 export type NativeLayout = Readonly<Record<'offset' | 'rows' | 'cols' | 'stride' | 'memberStride', number>>;
 
-/** @internal `MemberMatrix` in native/members.h. */
+/** `MemberMatrix` in native/members.h. */
 export interface NativeMatrix {
   readonly memory: Matrix;
   readonly layout: NativeLayout;

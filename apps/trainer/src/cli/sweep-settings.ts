@@ -12,7 +12,8 @@ import type { SweepFolder } from '../store/sweep-folder.ts';
 import { validationOf } from '../store/validation.ts';
 import { Fold } from '../train/fold.ts';
 import type { Session } from './session.ts';
-import { type Seed, seedsOf, trainSeeds } from './train-fold.ts';
+import { seedsOf } from './train-fold.ts';
+import { type Seed, trainSeeds } from './train-seeds.ts';
 
 /** Settings are prepared for about this many trials at a time, which is enough to keep a GPU busy. */
 const TRIALS_AT_A_TIME = 24;

@@ -27,7 +27,7 @@ import { chooseOut, commandLayers, namesNoData, type RunFlags } from './run-flag
 import type { Session } from './session.ts';
 import { groupByData, SweepData } from './sweep-data.ts';
 import { claimSetting, trainSettings } from './sweep-settings.ts';
-import { finishFold } from './train-fold.ts';
+import { finishFolds } from './train-fold.ts';
 
 interface SweepFlags extends RunFlags {
   readonly grid?: Grid;
@@ -81,7 +81,7 @@ async function finishSweep(
   progress.say(`Setting ${best.number} is the best, and goes on to the test rows`);
   const snapshots = await data.snapshotsFor(config);
   const run = { ...session, folder: await claimSetting(folder, best, snapshots, signal), config, snapshots };
-  for (let fold = 0; fold < config.folds; fold++) await finishFold(run, fold);
+  await finishFolds(run, [...Array(config.folds).keys()]);
 }
 
 /** `warpline sweep`. Nothing is written until the flags, the folder, the data and every setting are known to be good. */

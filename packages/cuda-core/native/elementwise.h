@@ -52,11 +52,14 @@ WL_HD T greater_of(T a, T b) {
   if constexpr (std::is_integral_v<T>) {
     return larger(a, b);
   } else {
-    using Wide = std::conditional_t<sizeof(T) == 8, double, float>;
-    using Bits = std::conditional_t<sizeof(T) == 8, int64_t, int32_t>;
-    const Wide x = convert<Wide>(a), y = convert<Wide>(b);
-    const T greater = (x > y) | ((x == y) & (bit_cast<Bits>(x) >= 0)) ? a : b;
-    return (x != x) | (y != y) ? convert<T>(kNaN) : greater;
+    // Floats are in the order of their bits as signed integers, except that two negative ones are reversed.
+    using Bits =
+        std::conditional_t<sizeof(T) == 8, int64_t, std::conditional_t<sizeof(T) == 4, int32_t, int16_t>>;
+    constexpr Bits kMagnitude = detail::kHighest<Bits>;
+    const Bits x = bit_cast<Bits>(a), y = bit_cast<Bits>(b);
+    const Bits greater = (x & y) < 0 ? smaller(x, y) : larger(x, y);
+    const bool has_nan = larger<Bits>(x & kMagnitude, y & kMagnitude) > bit_cast<Bits>(convert<T>(kInfinity));
+    return bit_cast<T>(choose(has_nan, bit_cast<Bits>(convert<T>(kNaN)), greater));
   }
 }
 

@@ -31,12 +31,14 @@ struct Map {
     if (stream.is_cuda())
       return is_packed && target.cols >= kWidth ? launch_with<kWidth, 2>(stream) : launch_with<1, 4>(stream);
 #endif
-    stream.on_ranges(target.size(), 1 << 16, [&](int64_t begin, int64_t end) {
-      for (int64_t row = begin / target.cols; row * target.cols < end; ++row) {
-        const int64_t first = row * target.cols;
-        run_row(row, larger<int64_t>(begin - first, 0), smaller(end - first, target.cols));
-      }
-    });
+    stream.on_ranges(target.size(), 1 << 15, [&](int64_t begin, int64_t end) { run_range(begin, end); });
+  }
+
+  WL_VECTORIZED void run_range(int64_t begin, int64_t end) const {
+    for (int64_t row = begin / target.cols; row * target.cols < end; ++row) {
+      const int64_t first = row * target.cols;
+      run_row(row, larger<int64_t>(begin - first, 0), smaller(end - first, target.cols));
+    }
   }
 
   WL_HD void run_row(int64_t row, int64_t begin, int64_t end) const {

@@ -25,13 +25,30 @@ WL_DEVICE void draw_kernel(const RandomState& counter, int64_t count, const Writ
   WL_NO_UNROLL
   for (int64_t index = blockIdx.x * blockDim.x + threadIdx.x; index < count;
        index += gridDim.x * blockDim.x) {
-    write(draws, index);
+    write.store(draws, index, write.draw(draws, index));
   }
   if (threadIdx.x == 0 && detail::redeem_ticket(tickets, ticket, gridDim.x)) counter[1] = draws.call + 1;
 }
 #endif
 
-// Calls write(draws, index) for every index below `count`, and advances the counter.
+// The CPU draws for a batch of indices at a time, in a loop that it can vectorise.
+template <class Write>
+WL_VECTORIZED void draw_range(const Write write, const Draws draws, int64_t begin, int64_t end) {
+  constexpr int kBatch = 256;
+  for (; begin < end; begin += kBatch) {
+    const int count = smaller<int64_t>(kBatch, end - begin);
+    typename Write::Draw drawn[kBatch];
+    if constexpr (requires { write.permutations; }) {
+      write.permutations.draw_batch(draws, begin, count, drawn);
+    } else {
+      for (int at = 0; at < count; ++at) drawn[at] = write.draw(draws, begin + at);
+    }
+    for (int at = 0; at < count; ++at) write.store(draws, begin + at, drawn[at]);
+  }
+}
+
+// Calls write.store(draws, index, write.draw(draws, index)) for every index below `count`, and advances the
+// counter.
 template <class Write>
 void draw_each(const Stream& stream, const RandomState& counter, int64_t count, const Write& write) {
 #ifdef WL_CUDA_SOURCE
@@ -44,10 +61,8 @@ void draw_each(const Stream& stream, const RandomState& counter, int64_t count, 
                                                     count, write, stream.counters());
   }
 #endif
-  stream.on_ranges(count, 2048, [&, draws = counter.draws()](int64_t begin, int64_t end) {
-    const Write local = write;
-    for (int64_t index = begin; index < end; ++index) local(draws, index);
-  });
+  stream.on_ranges(count, 2048,
+                   [&](int64_t begin, int64_t end) { draw_range(write, counter.draws(), begin, end); });
   counter.advance();
 }
 
@@ -59,10 +74,16 @@ struct WriteBlock {
   int64_t size;
   bool is_packed;
 
-  WL_HD void operator()(const Draws& draws, int64_t block) const {
+  using Draw = Bits128;
+
+  WL_HD Draw draw(const Draws& draws, int64_t block) const {
+    return draws.bits(distribution.first_block + block);
+  }
+
+  WL_HD void store(const Draws&, int64_t block, const Draw& bits) const {
     auto* target = distribution.target.data;
     Pack<std::remove_pointer_t<decltype(target)>, kElementsPerBlock> pack;
-    distribution.draw(draws.bits(distribution.first_block + block), pack.values);
+    distribution.draw(bits, pack.values);
     const int64_t first = block * kElementsPerBlock, left = size - first;
     if (is_packed && left >= kElementsPerBlock) {
       *reinterpret_cast<decltype(pack)*>(target + positions.offset(first)) = pack;
@@ -80,8 +101,12 @@ struct WriteInteger {
   Positions positions;
   uint64_t low, count;
 
-  WL_HD void operator()(const Draws& draws, int64_t index) const {
-    target[positions.offset(index)] = static_cast<Bits>(low + draws.below(index, count));
+  using Draw = uint64_t;
+
+  WL_HD Draw draw(const Draws& draws, int64_t index) const { return draws.bits(index).low(); }
+
+  WL_HD void store(const Draws& draws, int64_t index, Draw candidate) const {
+    target[positions.offset(index)] = static_cast<Bits>(low + draws.below(index, count, candidate));
   }
 };
 
@@ -94,9 +119,16 @@ struct RowPermutations {
     return {Permutation(larger<int64_t>(length, 1)), Positions::of(length, length)};
   }
 
-  WL_HD Position operator()(const Draws& draws, int64_t index) const {
+  WL_HD uint32_t draw(const Draws& draws, int64_t index) const {
     const auto [row, col] = rows(index);
-    return {row, permutation(draws.bits(row), col)};
+    return permutation(draws.bits(row), col);
+  }
+
+  void draw_batch(const Draws& draws, int64_t first, int count, uint32_t* values) const {
+    rows.each_run(first, first + count, [&](int64_t index, int64_t, int64_t length) {
+      const auto [row, col] = rows(index);
+      permutation.fill(draws.bits(row), col, length, values + (index - first));
+    });
   }
 };
 
@@ -105,12 +137,14 @@ struct WritePermuted {
   Positions positions;
   RowPermutations permutations;
 
-  WL_HD void operator()(const Draws& draws, int64_t index) const {
-    target[positions.offset(index)] = permutations(draws, index).col;
-  }
+  using Draw = uint32_t;
+
+  WL_HD Draw draw(const Draws& draws, int64_t index) const { return permutations.draw(draws, index); }
+  WL_HD void store(const Draws&, int64_t index, Draw value) const { target[positions.offset(index)] = value; }
 };
 
-// The elements that move together are an item. Index (item, lane) copies every lanes.cols-th of them.
+// The elements that move together are an item. Index (item, lane) copies every lanes.cols-th of them. On the
+// CPU an item has one lane.
 template <class Bits>
 struct CopyShuffled {
   const Bits* source;
@@ -119,10 +153,15 @@ struct CopyShuffled {
   RowPermutations permutations;
   int64_t inner;
 
-  WL_HD void operator()(const Draws& draws, int64_t index) const {
+  using Draw = uint32_t;
+
+  WL_HD Draw draw(const Draws& draws, int64_t index) const {
+    return permutations.draw(draws, lanes(index).row);
+  }
+
+  WL_HD void store(const Draws&, int64_t index, Draw place) const {
     const auto [item, lane] = lanes(index);
-    const auto [row, col] = permutations(draws, item);
-    const int64_t from = (row * permutations.rows.cols + col) * inner, to = item * inner;
+    const int64_t from = (item - permutations.rows(item).col + place) * inner, to = item * inner;
     constexpr int kLoads = 4;
     WL_NO_UNROLL
     for (int64_t first = lane; first < inner; first += kLoads * lanes.cols) {

@@ -33,7 +33,7 @@ struct RandomUniform {
       // An explicit fused step rounds alike on both back ends. It may still round up to `high`.
       const float value =
           static_cast<float>(fma(widened_unit(bits.words[word]), double{high} - low, double{low}));
-      values[word] = value < high ? value : low;
+      values[word] = choose(value < high, value, low);
     }
   }
 

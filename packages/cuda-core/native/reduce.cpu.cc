@@ -75,6 +75,13 @@ struct CpuReduction {
 
   // Sums the elements from `begin` to `end` of some slices.
   WL_VECTORIZED void sum_tile(int64_t first, int count, int64_t begin, int64_t end, Value* totals) const {
+    if (slices.groups.cols == 1 && slices.elements.cols >= slices.length && slices.length < kLanes) {
+      for (int at = 0; at < count; ++at) {
+        const Element* slice = source + (first + at) * slices.groups.stride;
+        totals[at] = Value{} + sum_run(slice + begin, end - begin, first_of(slice));
+      }
+      return;
+    }
     for (int at = 0, run = 1; at < count; at += run) {
       const Element* slice = source + slices.start_of(first + at);
       if (slices.groups.cols == 1) {

@@ -53,13 +53,13 @@ struct BinaryCrossEntropy : ElementWise {
   WL_HD LossAndGradient evaluate(const Inputs& inputs) const {
     const Sigmoid sigmoid(inputs.logit);
     const float positive = inputs.positive_weight * inputs.label, negative = 1 - inputs.label;
-    const float wrong_side = inputs.logit >= 0 ? negative : positive;
+    const float wrong_side = choose(inputs.logit >= 0, negative, positive);
     // A certain and correct prediction costs 0, not 0 times infinity.
-    const float margin = wrong_side == 0 ? 0 : fabsf(inputs.logit);
+    const float margin = choose(wrong_side == 0, 0.f, fabsf(inputs.logit));
     const float loss = wrong_side * margin + (positive + negative) * log1p_of_unit(sigmoid.odds);
     const float derivative = negative * sigmoid.probability - positive * sigmoid.complement;
     const bool counts = (inputs.label >= 0) & (inputs.label <= 1);
-    return {counts ? inputs.weight * loss : 0, counts ? inputs.weight * derivative : 0};
+    return {choose(counts, inputs.weight * loss, 0.f), choose(counts, inputs.weight * derivative, 0.f)};
   }
 };
 

@@ -22,7 +22,7 @@ WL_HD float exp_of_negative(float x) {
   const float high_terms = 1.f / 24 + r * (1.f / 120 + r * (1.f / 720 + r * (1.f / 5040)));
   const float series = 1 + r * (1 + r * (1.f / 2 + r * (1.f / 6 + r * high_terms)));
   const float two_to_power = bit_cast<float>((bit_cast<uint32_t>(shifted) + 127) << 23);
-  return x < -87 ? 0 : series * two_to_power;
+  return choose(x < -87, 0.f, series * two_to_power);
 #endif
 }
 
@@ -51,8 +51,8 @@ struct Sigmoid {
 
   WL_HD explicit Sigmoid(float logit) : odds(exp_of_negative(-fabsf(logit))) {
     const float likelier = quotient(1, 1 + odds), other = odds * likelier;
-    probability = logit >= 0 ? likelier : other;
-    complement = logit >= 0 ? other : likelier;
+    probability = choose(logit >= 0, likelier, other);
+    complement = choose(logit >= 0, other, likelier);
   }
 };
 

@@ -149,20 +149,24 @@ WL_VECTORIZED double run_packed(const Samples samples, const Loss loss, const Ra
 
 // Without strides or sample weights, an element's neighbours in time lie a fixed distance away, and nothing
 // needs packing. A chunk holds whole rows, so each position in it always belongs to the same column.
-WL_VECTORIZED double run_flat(const Samples samples, const Smoothness loss, const Range range) {
+template <bool from_logits>
+WL_VECTORIZED double run_flat(const Samples samples, Smoothness loss, const Range range) {
+  loss.from_logits = from_logits;  // a constant, so that the loop has no branch
   const int64_t cols = samples.input.cols, chunk = kChunk / cols * cols;
   const int64_t step = loss.step_rows * cols, sequence = loss.sequence_rows * cols;
   // A chunk ends where a sequence's first or last step does. Short sequences are joined, and masked instead.
   const bool is_short = sequence < 8 * kChunk;
   const int64_t period = is_short ? samples.input.size() : sequence;
-  const Divisor short_sequence = Divisor::of(is_short ? sequence : 1);
-  const uint32_t edge = is_short ? step : 0;
+  const int cycle = is_short ? sequence : 1, edge = is_short ? step : 0;
+  int places[9 * kChunk];
+  for (int at = 0, place = 0; at < cycle + kChunk; ++at, place = place + 1 == cycle ? 0 : place + 1)
+    places[at] = place;
   float scales[kChunk], discarded[kChunk];
   double sums[kChunk] = {};
   for (int at = 0; at < chunk; ++at) scales[at] = range.scale * loss.column_weight(at % cols);
   for (int64_t begin = range.begin, count = 0; begin < range.end; begin += count) {
     const int64_t within = begin % period;
-    const uint32_t phase = begin % short_sequence.value;
+    const int phase = begin % cycle;
     const bool is_first = within < step, is_last = within >= period - step;
     const int64_t same_kind = (is_first ? step : is_last ? period : period - step) - within;
     count = std::min({chunk, same_kind, range.end - begin});
@@ -172,10 +176,10 @@ WL_VECTORIZED double run_flat(const Samples samples, const Smoothness loss, cons
     if (!samples.gradient || !samples.accumulate) std::fill_n(gradient, count, 0.f);
 #pragma GCC ivdep
     for (int at = 0; at < count; ++at) {
-      const uint32_t place = short_sequence.remainder(phase + at);
+      const int place = places[phase + at];
       const float earlier = before[at], own = here[at], later = after[at];
       const LossAndGradient result = loss.evaluate(
-          {place >= edge ? earlier : own, own, place + edge < short_sequence.value ? later : own, 1, 1});
+          {choose(place >= edge, earlier, own), own, choose(place + edge < cycle, later, own), 1, 1});
       sums[at] += result.loss;
       gradient[at] += scales[at] * result.derivative;
     }
@@ -191,7 +195,9 @@ WL_VECTORIZED double run_flat(const Samples samples, const Smoothness loss, cons
 template <IsElementWise Loss>
 double run_range(const Samples& samples, const Loss& loss, const Range& range) {
   if constexpr (std::is_same_v<Loss, Smoothness>) {
-    if (samples.is_flat() && samples.input.cols <= kChunk) return run_flat(samples, loss, range);
+    if (samples.is_flat() && samples.input.cols <= kChunk) {
+      return loss.from_logits ? run_flat<true>(samples, loss, range) : run_flat<false>(samples, loss, range);
+    }
   } else {
     if (samples.is_flat() && loss.is_flat()) return run_rows(samples, loss, range, samples.input.size());
     if (samples.input.cols >= 16) return run_rows(samples, loss, range, samples.input.cols);

@@ -26,7 +26,7 @@
 #define WL_NO_UNROLL
 #endif
 
-// For hot loops in .cc files: one copy per instruction set, chosen at load time.
+// For hot loops on the CPU: one copy per instruction set, chosen at load time.
 // The sanitizers start after the loader has chosen, and cannot instrument that choice.
 #if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__)
 #define WL_VECTORIZED __attribute__((target_clones("default", "arch=x86-64-v3", "arch=x86-64-v4"), flatten))

@@ -26,6 +26,19 @@ WL_HD bool is_finite(float value) {
   return (bit_cast<uint32_t>(value) & 0x7f800000u) != 0x7f800000u;
 }
 
+// `condition ? a : b`. g++ turns some chains of those into branches, and then cannot vectorise the loop.
+template <class T>
+WL_HD T choose(bool condition, T a, T b) {
+#ifdef WL_DEVICE_PASS
+  return condition ? a : b;
+#else
+  using Bits =
+      std::conditional_t<sizeof(T) == 8, uint64_t, std::conditional_t<sizeof(T) == 4, uint32_t, uint16_t> >;
+  const Bits mask = -static_cast<Bits>(condition);
+  return bit_cast<T>(static_cast<Bits>((bit_cast<Bits>(a) & mask) | (bit_cast<Bits>(b) & ~mask)));
+#endif
+}
+
 struct bf16 {
   uint16_t bits;
 };
@@ -46,11 +59,10 @@ WL_HD float widen(f16 value) {
 #else
   const uint32_t sign = uint32_t{value.bits & 0x8000u} << 16;
   const uint32_t rest = value.bits & 0x7fffu;
-  if (rest > 0x7c00u) return bit_cast<float>(0x7fffffffu);
-  if (rest == 0x7c00u) return bit_cast<float>(sign | 0x7f800000u);
-  const float magnitude =
-      rest < 0x400u ? static_cast<float>(rest) * 0x1p-24f : bit_cast<float>((rest << 13) + (112u << 23));
-  return bit_cast<float>(sign | bit_cast<uint32_t>(magnitude));
+  const uint32_t subnormal = bit_cast<uint32_t>(static_cast<float>(static_cast<int32_t>(rest)) * 0x1p-24f);
+  const uint32_t finite = choose(rest < 0x400u, subnormal, (rest << 13) + (112u << 23));
+  return bit_cast<float>(
+      choose(rest > 0x7c00u, 0x7fffffffu, sign | choose(rest == 0x7c00u, 0x7f800000u, finite)));
 #endif
 }
 
@@ -67,18 +79,15 @@ WL_HD f16 to_f16(float value) {
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(value));
   return narrow;
 #else
-  if (value != value) return {0x7fff};
   const uint32_t sign = (bit_cast<uint32_t>(value) >> 16) & 0x8000u;
   const float magnitude = std::fabs(value);
   const uint32_t bits = bit_cast<uint32_t>(magnitude);
-  uint32_t rest = 0x7c00u;
-  if (magnitude < 0x1p-14f) {
-    // Floats near a half are 2^-24 apart, as f16 subnormals are, so this sum does the rounding.
-    rest = bit_cast<uint32_t>(magnitude + 0.5f) - bit_cast<uint32_t>(0.5f);
-  } else if (magnitude < 65520.0f) {
-    rest = (bits - (112u << 23) + 0xfffu + ((bits >> 13) & 1)) >> 13;
-  }
-  return {static_cast<uint16_t>(sign | rest)};
+  // Floats near a half are 2^-24 apart, as f16 subnormals are, so this sum does the rounding.
+  const uint32_t subnormal = bit_cast<uint32_t>(magnitude + 0.5f) - bit_cast<uint32_t>(0.5f);
+  const uint32_t normal = (bits - (112u << 23) + 0xfffu + ((bits >> 13) & 1)) >> 13;
+  const uint32_t rest =
+      choose(magnitude < 0x1p-14f, subnormal, choose(magnitude < 65520.0f, normal, 0x7c00u));
+  return {static_cast<uint16_t>(choose(value != value, 0x7fffu, sign | rest))};
 #endif
 }
 

@@ -18,11 +18,21 @@ class Permutation {
 
   // The value at an index below the size.
   WL_HD uint32_t operator()(const Bits128& key, uint32_t index) const {
-    if (size_ <= kMaxSwapped) return follow_swaps(key, index);
-    // The network permutes a few more values than the size. Those are skipped by following their cycle.
-    do index = feistel(key, index);
-    while (index >= size_);
-    return index;
+    return finish(key, size_ <= kMaxSwapped ? follow_swaps(key, index) : feistel(key, index));
+  }
+
+  // The values at `count` consecutive indices, in loops that a CPU can vectorise.
+  void fill(Bits128 key, uint32_t first, uint32_t count, uint32_t* values) const {
+    const Permutation self = *this;
+    if (size_ <= kMaxSwapped) {
+      for (uint32_t at = 0; at < count; ++at) values[at] = first + at;
+      for (uint32_t last = 1; last < self.size_; ++last) {
+        for (uint32_t at = 0; at < count; ++at) values[at] = swap(key, last, values[at]);
+      }
+      return;
+    }
+    for (uint32_t at = 0; at < count; ++at) values[at] = self.feistel(key, first + at);
+    for (uint32_t at = 0; at < count; ++at) values[at] = self.finish(key, values[at]);
   }
 
  private:
@@ -39,14 +49,22 @@ class Permutation {
     return uint64_t{value} * bound >> 32;
   }
 
-  // Where the swaps of a Fisher-Yates shuffle take one element.
+  // Where one swap of a Fisher-Yates shuffle takes an element.
+  WL_HD static uint32_t swap(const Bits128& key, uint32_t last, uint32_t index) {
+    const uint32_t other = hash(last, key.words[0], key.words[1], last + 1);
+    return choose(index == last, other, choose(index == other, last, index));
+  }
+
   WL_HD uint32_t follow_swaps(const Bits128& key, uint32_t index) const {
     WL_NO_UNROLL
-    for (uint32_t last = 1; last < size_; ++last) {
-      const uint32_t other = hash(last, key.words[0], key.words[1], last + 1);
-      index = index == last ? other : index == other ? last : index;
-    }
+    for (uint32_t last = 1; last < size_; ++last) index = swap(key, last, index);
     return index;
+  }
+
+  // The network permutes a few more values than the size. Those are skipped by following their cycle.
+  WL_HD uint32_t finish(const Bits128& key, uint32_t value) const {
+    while (value >= size_) value = feistel(key, value);
+    return value;
   }
 
   // Each round adds a hash of one digit to the other. Exclusive or would give only even permutations.

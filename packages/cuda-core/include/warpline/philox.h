@@ -54,11 +54,16 @@ struct Draws {
 
   // Exactly uniform in [0, bound), by Lemire's rejection. Retries count in the index's top byte.
   WL_HD uint64_t below(uint64_t index, uint64_t bound) const {
-    for (;; index += uint64_t{1} << 56) {
-      const uint64_t candidate = bits(index).low();
-      const uint64_t remainder = candidate * bound;
-      if (remainder >= bound || remainder >= (0 - bound) % bound) return multiply_high(candidate, bound);
+    return below(index, bound, bits(index).low());
+  }
+
+  // The same, given bits(index).low().
+  WL_HD uint64_t below(uint64_t index, uint64_t bound, uint64_t candidate) const {
+    while (candidate * bound < bound && candidate * bound < (0 - bound) % bound) {
+      index += uint64_t{1} << 56;
+      candidate = bits(index).low();
     }
+    return multiply_high(candidate, bound);
   }
 };
 

@@ -1,5 +1,6 @@
 // The arithmetic of each reduction, for both back ends. A fold has:
 //   Element, Term, Value           up to 2^16 Terms add up to a Term, and any number to a Value, from zeros
+//   kKeepsGreatest                 whether adding means keeping the greater
 //   Term term(element, first)      `first` is the first element of the slice, if kUsesFirst
 //   void finish(index, value, first)
 #pragma once
@@ -34,6 +35,16 @@ struct Slices {
   }
 };
 
+// Kernels share one copy of the conversions to the rarer dtypes.
+template <class Number>
+#ifdef __CUDACC__
+__host__ __device__ __noinline__
+#endif
+    void
+    store_any(void* data, wl_dtype dtype, int64_t index, Number value) {
+  store_as(data, dtype, index, value);
+}
+
 struct Results {
   void* data;
   wl_dtype dtype;
@@ -43,14 +54,22 @@ struct Results {
 
   template <class Number>
   WL_HD void store(int64_t index, Number value) const {
-    store_as(data, dtype, positions.offset(index), value);
+    const int64_t offset = positions.offset(index);
+    if (dtype == WL_F32) {
+      static_cast<float*>(data)[offset] = convert<float>(value);
+    } else if (dtype == WL_F64) {
+      static_cast<double*>(data)[offset] = convert<double>(value);
+    } else {
+      store_any(data, dtype, offset, value);
+    }
   }
 };
 
 // Integers add up in 128 bits and floats in f64, so no sum of a tensor that fits in memory overflows.
 template <class T>
 struct SumFold {
-  static constexpr bool kUsesFirst = false, kIsInteger = std::is_integral_v<T>, kIsByte = sizeof(T) == 1;
+  static constexpr bool kUsesFirst = false, kKeepsGreatest = false, kIsInteger = std::is_integral_v<T>,
+                        kIsByte = sizeof(T) == 1;
   using Element = T;
   using Value = std::conditional_t<!kIsInteger, double, std::conditional_t<kIsByte, int64_t, __int128>>;
   using Term =
@@ -78,26 +97,20 @@ struct SumFold {
         return results.store(index, static_cast<uint64_t>(value));
       }
     }
-    results.store(index, divisor == 1 ? static_cast<double>(value) : static_cast<double>(value) / divisor);
+    double number = static_cast<double>(value);
+    if (divisor != 1) number /= divisor;
+    results.store(index, number);
   }
-};
-
-// Adding two keeps the greater.
-template <class Bits>
-struct Greatest {
-  Bits key;
-
-  WL_HD Greatest operator+(Greatest other) const { return {larger(key, other.key)}; }
 };
 
 // Min and max of every dtype of one width. An element's bits become an unsigned key that is greatest for the
 // one wanted. NaN wins, and +0 is above -0, so the order of the elements never shows.
 template <class Bits>
 struct ExtremeFold {
-  static constexpr bool kUsesFirst = false;
+  static constexpr bool kUsesFirst = false, kKeepsGreatest = true;
   using Key = std::conditional_t<sizeof(Bits) == 8, uint64_t, uint32_t>;
   using Element = Bits;
-  using Term = Greatest<Key>;
+  using Term = Key;
   using Value = Term;
   static constexpr int kShift = 8 * (sizeof(Key) - sizeof(Bits));
   static constexpr Key kAll = Key{Bits(~Bits{})} << kShift, kSign = ~(~Key{} >> 1);
@@ -125,11 +138,11 @@ struct ExtremeFold {
   }
 
   WL_HD Term term(Bits element, Bits) const {
-    return {(in_order(Key{element} << kShift) ^ inverted) - nan_keys};
+    return (in_order(Key{element} << kShift) ^ inverted) - nan_keys;
   }
 
   WL_HD void finish(int64_t index, Value value, Bits) const {
-    const Bits bits = in_order((value.key + nan_keys) ^ inverted) >> kShift;
+    const Bits bits = in_order((value + nan_keys) ^ inverted) >> kShift;
     double number = bits;
     if constexpr (sizeof(Bits) == 8) {
       if (dtype == WL_I64) return results.store(index, static_cast<int64_t>(bits));
@@ -154,7 +167,7 @@ struct Moments {
 // deviations from the mean, so the final subtraction loses little, however large the mean is.
 template <class T>
 struct VarianceFold {
-  static constexpr bool kUsesFirst = true;
+  static constexpr bool kUsesFirst = true, kKeepsGreatest = false;
   using Element = T;
   using Term = Moments;
   using Value = Moments;
@@ -184,6 +197,15 @@ struct VarianceFold {
     if (means.data) means.store(index, origin_of(first) + mean);
   }
 };
+
+template <class Fold, class Sum, class Term>
+WL_HD Sum add(const Sum& sum, const Term& term) {
+  if constexpr (Fold::kKeepsGreatest) {
+    return larger(sum, term);
+  } else {
+    return sum + term;
+  }
+}
 
 // Calls work(fold) with the fold of a reduction.
 template <class Work>

@@ -56,6 +56,8 @@ struct Map {
   template <int width, int items>
   WL_DEVICE static void kernel(const PreviousKernel& previous, const Map& map, const Positions& packs,
                                const Position& step, int packs_per_block) {
+    // This helps only a kernel that is shorter than its launch.
+    if (gridDim.x <= 64) ptx::schedule_next_kernel();
     const int64_t rows = map.target.rows, cols = packs.cols;
     const int64_t first = int64_t{blockIdx.x} * packs_per_block + threadIdx.x;
     Position next = packs(first);
@@ -103,10 +105,10 @@ struct Map {
     const int64_t cols = target.cols / width, packs = target.rows * cols;
     // Until the device is full, more threads are quicker than more packs for each. Beyond one block for each
     // multiprocessor, larger blocks are quicker than more of them.
-    const bool is_small = packs <= stream.processors() * tune("MS", 512);
+    const bool is_small = packs <= stream.processors() * 512;
     const int64_t per_thread = is_small ? 1 : items,
                   spread = ceil_div(packs, per_thread * stream.processors() * kWarp) * kWarp;
-    const int threads = spread > kThreads ? tune("MT", 512) : larger<int64_t>(spread, tune("MM", 128));
+    const int threads = spread > kThreads ? 256 : larger<int64_t>(spread, 128);
     const Position step = is_small ? Position{target.rows, 0} : Position{threads / cols, threads % cols};
     const int per_block = per_thread * threads;
     launch<kernel<width, items>, kThreads>(stream, {.blocks = ceil_div(packs, per_block), .threads = threads},

@@ -38,8 +38,8 @@ struct Positions {
 
   // Calls visit(at, offset) on `count` consecutive elements.
   template <int count, class Visitor>
-  WL_HD void each_from(int64_t first, const Visitor& visit) const {
-    const auto [row, col] = (*this)(first);
+  WL_HD void each_from(Position first, const Visitor& visit) const {
+    const auto [row, col] = first;
     const int whole_row = smaller<int64_t>(cols, count);
     int64_t start = row * stride + col;
     int next_row = smaller<int64_t>(cols - col, count);

@@ -1,6 +1,8 @@
 #include <warpline/parallel.h>
 #include <warpline/permutation.h>
 
+#include <algorithm>
+
 #include "pack.h"
 #include "positions.h"
 #include "random.h"
@@ -14,20 +16,21 @@ constexpr int kDrawThreads = 1024;
 // The block with the last ticket advances the counter. A block has its copy of the counter before it takes a
 // ticket, and nothing else passes between blocks, so the ticket needs no fence and overlaps with the work.
 template <class Write>
-WL_DEVICE void draw_kernel(const RandomState& counter, int64_t count, const Write& write, uint32_t* tickets) {
+WL_DEVICE void draw_kernel(const PreviousKernel& previous, const RandomState& counter, int64_t count,
+                           const Write& write, uint32_t* tickets) {
   __shared__ Draws shared_draws;
+  previous.wait(counter, write);
   if (threadIdx.x == 0) shared_draws = counter.draws();
   __syncthreads();
   const Draws draws = shared_draws;
   uint32_t ticket = 0;
-  if (threadIdx.x == 0 && gridDim.x > 1)
-    ticket = device_atomic(tickets).fetch_add(1, cuda::memory_order_relaxed);
+  if (threadIdx.x == 0 && gridDim.x > 1) ticket = take_relaxed_ticket(tickets);
   WL_NO_UNROLL
   for (int64_t index = blockIdx.x * blockDim.x + threadIdx.x; index < count;
        index += gridDim.x * blockDim.x) {
     write.store(draws, index, write.draw(draws, index));
   }
-  if (threadIdx.x == 0 && detail::redeem_ticket(tickets, ticket, gridDim.x)) counter[1] = draws.call + 1;
+  if (threadIdx.x == 0 && ticket == gridDim.x - 1) counter[1] = draws.call + 1;
 }
 #endif
 
@@ -48,20 +51,21 @@ WL_VECTORIZED void draw_range(const Write write, const Draws draws, int64_t begi
 }
 
 // Calls write.store(draws, index, write.draw(draws, index)) for every index below `count`, and advances the
-// counter.
+// counter. `grain` is the number of indices that a CPU thread takes at a time.
 template <class Write>
-void draw_each(const Stream& stream, const RandomState& counter, int64_t count, const Write& write) {
+void draw_each(const Stream& stream, const RandomState& counter, int64_t count, const Write& write,
+               int64_t grain = 1024) {
 #ifdef WL_CUDA_SOURCE
   if (stream.is_cuda()) {
-    const int threads = std::clamp<int64_t>(ceil_div(count, stream.processors() * kWarp) * kWarp,
-                                            tune("DM", 256), kDrawThreads);
-    const int64_t blocks =
-        std::clamp<int64_t>(ceil_div(count, threads), 1, stream.processors() * tune("DB", 1));
-    return launch<draw_kernel<Write>, kDrawThreads>(stream, {.blocks = blocks, .threads = threads}, counter,
-                                                    count, write, stream.counters());
+    const int threads =
+        std::clamp<int64_t>(ceil_div(count, stream.processors() * kWarp) * kWarp, 256, kDrawThreads);
+    const int64_t blocks = std::clamp<int64_t>(ceil_div(count, threads), 1, stream.processors());
+    return launch<draw_kernel<Write>, kDrawThreads>(stream, {.blocks = blocks, .threads = threads},
+                                                    PreviousKernel{}, counter, count, write,
+                                                    stream.counters());
   }
 #endif
-  stream.on_ranges(count, 2048,
+  stream.on_ranges(count, grain,
                    [&](int64_t begin, int64_t end) { draw_range(write, counter.draws(), begin, end); });
   counter.advance();
 }
@@ -89,7 +93,7 @@ struct WriteBlock {
       *reinterpret_cast<decltype(pack)*>(target + positions.offset(first)) = pack;
       return;
     }
-    positions.each_from<kElementsPerBlock>(first, [&](int at, int64_t offset) {
+    positions.each_from<kElementsPerBlock>(positions(first), [&](int at, int64_t offset) {
       if (at < left) target[offset] = pack.values[at];
     });
   }
@@ -162,6 +166,12 @@ struct CopyShuffled {
   WL_HD void store(const Draws&, int64_t index, Draw place) const {
     const auto [item, lane] = lanes(index);
     const int64_t from = (item - permutations.rows(item).col + place) * inner, to = item * inner;
+#ifndef WL_DEVICE_PASS
+    if (lanes.cols == 1 && inner <= smaller(in_source.cols, in_target.cols)) {
+      std::copy_n(source + in_source.offset(from), inner, target + in_target.offset(to));
+      return;
+    }
+#endif
     constexpr int kLoads = 4;
     WL_NO_UNROLL
     for (int64_t first = lane; first < inner; first += kLoads * lanes.cols) {
@@ -228,7 +238,8 @@ void random_shuffle(const Stream& stream, const RandomShuffle& arguments) {
     draw_each(stream, arguments.counter, items * lanes,
               CopyShuffled<Bits>{source.as<const Bits>().data, target.as<Bits>().data, Positions::of(source),
                                  Positions::of(target), Positions::of(lanes, lanes),
-                                 RowPermutations::of(arguments.length), inner});
+                                 RowPermutations::of(arguments.length), inner},
+              ceil_div(16384, inner + 16));
   };
   // Where every length allows it, the unit is 16 bytes.
   const int64_t width = 16 / dtype_bytes(source.dtype);

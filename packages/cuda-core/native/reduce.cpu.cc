@@ -33,14 +33,14 @@ struct CpuReduction {
       Term lanes[kLanes] = {};
       for (; at + kLanes <= count; at += kLanes) {
         for (int lane = 0; lane < kLanes; ++lane)
-          lanes[lane] = lanes[lane] + fold.term(elements[at + lane], first);
+          lanes[lane] = add<Fold>(lanes[lane], fold.term(elements[at + lane], first));
       }
       for (int half = kLanes / 2; half > 0; half /= 2) {
-        for (int lane = 0; lane < half; ++lane) lanes[lane] = lanes[lane] + lanes[lane + half];
+        for (int lane = 0; lane < half; ++lane) lanes[lane] = add<Fold>(lanes[lane], lanes[lane + half]);
       }
       total = lanes[0];
     }
-    for (; at < count; ++at) total = total + fold.term(elements[at], first);
+    for (; at < count; ++at) total = add<Fold>(total, fold.term(elements[at], first));
     return total;
   }
 
@@ -57,7 +57,7 @@ struct CpuReduction {
           std::copy_n(slice + offset, length, packed + (index - begin));
         });
       }
-      total = total + sum_run(is_one_run ? slice + begin : packed, count, first_of(slice));
+      total = add<Fold>(total, sum_run(is_one_run ? slice + begin : packed, count, first_of(slice)));
     }
     return total;
   }
@@ -68,7 +68,8 @@ struct CpuReduction {
     std::fill_n(sums, count, Value{});
     for (int64_t index = begin; index < end; ++index) {
       const Element* elements = slice + index * slices.elements.stride;
-      for (int at = 0; at < count; ++at) sums[at] = sums[at] + fold.term(elements[at], first_of(slice + at));
+      for (int at = 0; at < count; ++at)
+        sums[at] = add<Fold>(sums[at], fold.term(elements[at], first_of(slice + at)));
     }
     std::copy_n(sums, count, totals);
   }
@@ -78,7 +79,7 @@ struct CpuReduction {
     if (slices.groups.cols == 1 && slices.elements.cols >= slices.length && slices.length < kLanes) {
       for (int at = 0; at < count; ++at) {
         const Element* slice = source + (first + at) * slices.groups.stride;
-        totals[at] = Value{} + sum_run(slice + begin, end - begin, first_of(slice));
+        totals[at] = add<Fold>(Value{}, sum_run(slice + begin, end - begin, first_of(slice)));
       }
       return;
     }
@@ -117,7 +118,8 @@ struct CpuReduction {
     });
     for (int64_t slice = 0; parts > 1 && slice < slices.count; ++slice) {
       Value total{};
-      for (int64_t part = 0; part < parts; ++part) total = total + partials[part * slices.count + slice];
+      for (int64_t part = 0; part < parts; ++part)
+        total = add<Fold>(total, partials[part * slices.count + slice]);
       finish(slice, total);
     }
   }

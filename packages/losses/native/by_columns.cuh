@@ -1,6 +1,7 @@
 // The method (see single_term.cuh) of an element-wise loss on any view. Each thread keeps to one column of a
 // band, and a scan says what it does there. A scan has:
-//   loss
+//   loss, kResidentBlocks
+
 //   int64_t tasks(rows)                                  the rows of threads that the input has work for
 //   float run(samples, place, col, scale, faults)        this thread's part of the column's sum
 #pragma once
@@ -25,6 +26,8 @@ struct ColumnPlace {
 // The scan that evaluates each element by itself.
 template <class Loss, int items>
 struct EachElement {
+  static constexpr int kResidentBlocks = 2;
+
   Loss loss;
 
   int64_t tasks(int64_t rows) const { return rows; }
@@ -37,7 +40,7 @@ struct EachElement {
 
 template <class Scan>
 struct ByColumns {
-  static constexpr int kThreads = kColumnThreads, kResidentBlocks = 2;
+  static constexpr int kThreads = kColumnThreads, kResidentBlocks = Scan::kResidentBlocks;
   static constexpr bool kHasMasks = !std::is_same_v<decltype(Scan::loss), Smoothness>;
 
   Scan scan;
@@ -47,13 +50,16 @@ struct ByColumns {
 
   Grid arrange(const Stream& stream, const Matrix<const float>& input, int min_threads) {
     const int64_t tasks = scan.tasks(input.rows), bands = ceil_div(input.cols, kThreads);
-    const int64_t wanted = grid_for<ByColumns>(stream, tasks * input.cols, min_threads).threads;
+    const Grid grid = grid_for<ByColumns>(stream, tasks * input.cols, min_threads);
+    const bool is_long = grid.blocks > stream.processors();
     // Multiples of 8 keep the warps' stores in whole sectors of memory.
     band_cols = Divisor::of(bands == 1 ? input.cols : ceil_div(input.cols, 8 * bands) * 8);
     const int64_t most_rows = kThreads / band_cols.value;
-    block_rows = smaller(ceil_div(wanted, band_cols.value), most_rows >= 32 ? most_rows & ~7 : most_rows);
+    block_rows =
+        smaller(ceil_div(grid.threads, band_cols.value), most_rows >= 32 ? most_rows & ~7 : most_rows);
     const int threads = ceil_div(block_rows * band_cols.value, kWarp) * kWarp;
-    const int64_t max_blocks = stream.processors() * smaller(kResidentBlocks * kThreads / threads, 4);
+    const int64_t max_blocks =
+        stream.processors() * (is_long ? smaller(kResidentBlocks * kThreads / threads, 4) : 1);
     band_blocks = Divisor::of(smaller(bands, max_blocks));
     row_blocks = std::clamp<int64_t>(ceil_div(tasks, block_rows), 1, max_blocks / band_blocks.value);
     if (scan.loss.column_means()) column_sums = stream.scratch<float>(input.cols * row_blocks);
@@ -62,9 +68,10 @@ struct ByColumns {
 
   template <class Start>
   WL_DEVICE float run(const Samples& samples, const Start& start, const Faults& faults) const {
-    const Index cols = samples.input.cols, own_col = band_cols.remainder(threadIdx.x);
+    Index cols = samples.input.cols, own_col = band_cols.remainder(threadIdx.x);
     ColumnPlace place{band_cols.divide(threadIdx.x), block_rows, band_blocks.divide(blockIdx.x), row_blocks};
     Index first_col = band_blocks.remainder(blockIdx.x) * band_cols.value;
+    compute_now(own_col, first_col, place.row, place.row_block);
     const float scale = start();
     float sum = 0;
     WL_NO_UNROLL
@@ -84,34 +91,42 @@ struct ByColumns {
   }
 };
 
-// Adds up the sums that the blocks of ByColumns left, with a warp for each column.
+// Finishes a smoothness term from the sums that the blocks of ByColumns left, with a warp for each column.
 struct ColumnMeans {
-  static constexpr int kThreads = 256;
+  static constexpr int kThreads = 512, kLoads = 5;
 
+  SingleTerm term;
+  Smoothness loss;
   const float* sums;
-  float* means;
-  Index cols, row_blocks;
-  float inverse_count;
+  Index row_blocks;
 
-  WL_DEVICE static void kernel(const ColumnMeans& self) {
-    const Index col = blockIdx.x * (kThreads / kWarp) + warp_index();
-    if (col >= self.cols) return;
-    constexpr int kLoads = 9;
-    float sum = 0;
+  WL_DEVICE static void kernel(const PreviousKernel& previous, const GridReduce<float>& grid,
+                               const ColumnMeans& self) {
+    const Samples& samples = self.term.samples;
+    const Index warps = blockDim.x / kWarp, cols = samples.input.cols;
+    const uint32_t ticket = grid.start(previous, self);
+    const float inverse_count = inverse_of_count(samples.count), weight = samples.weight.value();
+    float total = 0;
     WL_NO_UNROLL
-    for (Index first = lane_index(); first < self.row_blocks; first += kLoads * kWarp) {
-      WL_UNROLL
-      for (Index load = 0; load < kLoads; ++load) {
-        const Index block = first + load * kWarp;
-        sum += block < self.row_blocks ? self.sums[col * self.row_blocks + block] : 0;
+    for (Index col = blockIdx.x * warps + warp_index(); col < cols; col += gridDim.x * warps) {
+      const float lambda = self.loss.column_weight(col), *sums = self.sums + col * self.row_blocks;
+      float sum = 0;
+      WL_NO_UNROLL
+      for (Index first = lane_index(); first < self.row_blocks; first += kLoads * kWarp) {
+        WL_UNROLL
+        for (Index load = 0; load < kLoads; ++load)
+          sum += first + load * kWarp < self.row_blocks ? sums[first + load * kWarp] : 0;
       }
+      total += lambda * sum;
+      sum = warp_reduce(sum);
+      if (lane_index() == 0) self.loss.raw[col] = sum * inverse_count;
     }
-    sum = warp_reduce(sum);
-    if (lane_index() == 0) self.means[col] = sum * self.inverse_count;
+    if (grid.finish(total, ticket)) self.term.store_loss(__fmul_rn(total, weight * inverse_count));
   }
 
   void run(const Stream& stream) const {
-    launch<kernel, kThreads>(stream, {ceil_div(cols, kThreads / kWarp)}, *this);
+    const Grid grid = reduction_grid(stream, term.samples.input.cols * kWarp, kThreads, 1);
+    launch_reduction<kernel, float, kThreads, 1>(stream, grid, *this);
   }
 };
 

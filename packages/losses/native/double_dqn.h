@@ -81,9 +81,14 @@ struct DoubleDqn {
     const float td_error = is_action ? target - taken : 0;
     if (!share.writes) return 0;
     const LossAndGradient result = huber_of(-td_error, delta);
-    WL_NO_UNROLL
-    for (Index col = share.first; col < choices; col += share.step) {
-      samples.store_gradient(row, col, col == action ? scale * weight * result.derivative : 0);
+    const float slope = scale * weight * result.derivative;
+    if (samples.gradient && !samples.accumulate) {
+      float* gradients = row_of(samples.gradient, row);
+      WL_NO_UNROLL
+      for (Index col = share.first; col < choices; col += share.step)
+        gradients[col] = col == action ? slope + 0 : 0;
+    } else if (share.first == 0 && is_action) {
+      samples.store_gradient(row, action, slope);
     }
     if (share.first > 0) return 0;
     if (!is_action) faults.raise(Fault::index_out_of_range, row);

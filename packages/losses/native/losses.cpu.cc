@@ -85,6 +85,23 @@ int64_t count_labels(const Stream& stream, const LabelBits& labels, int64_t rows
   return total;
 }
 
+// A loop with nothing in it but arithmetic, so that it is vectorised.
+template <class Loss>
+void evaluate_all(Loss loss, int count, const typename Loss::Inputs* inputs, float* losses,
+                  float* derivatives) {
+  const auto run = [&] {
+    for (int at = 0; at < count; ++at) {
+      const LossAndGradient result = loss.evaluate(inputs[at]);
+      losses[at] = result.loss, derivatives[at] = result.derivative;
+    }
+  };
+  if constexpr (std::is_same_v<Loss, Smoothness>) {
+    // Each branch gets a loop of its own, in which from_logits is a constant.
+    if (loss.from_logits) return run();
+  }
+  run();
+}
+
 // For a loss with labels, on long rows. Tensors without strides or weights are one row of `cols` elements.
 template <IsElementWise Loss>
 WL_VECTORIZED double run_rows(const Samples samples, const Loss loss, const Range range, int64_t cols) {
@@ -94,17 +111,15 @@ WL_VECTORIZED double run_rows(const Samples samples, const Loss loss, const Rang
     for (int64_t first = first_col; first < end_col; first += kChunk) {
       const int count = smaller<int64_t>(kChunk, end_col - first);
       float losses[kChunk], derivatives[kChunk];
+      typename Loss::Inputs inputs[kChunk];
+      for (int at = 0; at < count; ++at) inputs[at] = loss.load(row, first + at);
+      evaluate_all(loss, count, inputs, losses, derivatives);
       int bad_labels = 0;
-      for (int at = 0; at < count; ++at) {
-        const auto inputs = loss.load(row, first + at);
-        const LossAndGradient result = loss.evaluate(inputs);
-        losses[at] = result.loss, derivatives[at] = result.derivative;
-        bad_labels += loss.has_bad_label(inputs);
-      }
+      for (int at = 0; at < count; ++at) bad_labels += loss.has_bad_label(inputs[at]);
       sum += sum_of(count, [&](int64_t at) { return losses[at]; });
       store_gradients(samples, index, first, count, range.scale, derivatives);
       for (int at = 0; bad_labels > 0 && at < count; ++at) {
-        if (loss.has_bad_label(loss.load(row, first + at)))
+        if (loss.has_bad_label(inputs[at]))
           range.faults.raise(Loss::kBadLabelFault, index * cols + first + at);
       }
     }
@@ -120,7 +135,7 @@ WL_VECTORIZED double run_packed(const Samples samples, const Loss loss, const Ra
   for (int64_t begin = range.begin; begin < range.end; begin += kChunk) {
     const int count = smaller<int64_t>(kChunk, range.end - begin);
     typename Loss::Inputs inputs[kChunk];
-    LossAndGradient results[kChunk];
+    float losses[kChunk], derivatives[kChunk];
     int64_t index = begin / cols, col = begin % cols;
     auto row = loss.row(samples, index);
     for (int at = 0; at < count; ++at, ++col) {
@@ -130,7 +145,7 @@ WL_VECTORIZED double run_packed(const Samples samples, const Loss loss, const Ra
       }
       inputs[at] = loss.load(row, col);
     }
-    for (int at = 0; at < count; ++at) results[at] = loss.evaluate(inputs[at]);
+    evaluate_all(loss, count, inputs, losses, derivatives);
     index = begin / cols;
     col = begin % cols;
     for (int at = 0; at < count; ++at, ++col) {
@@ -139,9 +154,9 @@ WL_VECTORIZED double run_packed(const Samples samples, const Loss loss, const Ra
         col = 0;
       }
       if (loss.has_bad_label(inputs[at])) range.faults.raise(Loss::kBadLabelFault, begin + at);
-      if (range.column_sums) range.column_sums[col] += results[at].loss;
-      sum += loss.column_weight(col) * results[at].loss;
-      samples.store_gradient(index, col, range.scale * loss.column_weight(col) * results[at].derivative);
+      if (range.column_sums) range.column_sums[col] += losses[at];
+      sum += loss.column_weight(col) * losses[at];
+      samples.store_gradient(index, col, range.scale * loss.column_weight(col) * derivatives[at]);
     }
   }
   return sum;
@@ -224,8 +239,10 @@ float finish_softmax_row(const Samples& samples, const SoftmaxCrossEntropy& loss
     for (int64_t col = 0; col < classes; ++col)
       powers[col] = powers[col] * to_probability - (labels ? labels[col] : 0);
     if (!labels) powers[label] -= 1;
-    const auto soft_loss = [&](int64_t col) { return softmax.loss(log_sum, logits[col], labels[col]); };
-    row_loss = weight * (labels ? sum_of(classes, soft_loss) : softmax.loss(log_sum, logits[label]));
+    const auto soft_loss = [&](int64_t col) {
+      return Softmax::cost(labels[col], log_sum - softmax.shifted(logits[col]));
+    };
+    row_loss = weight * (labels ? sum_of(classes, soft_loss) : log_sum - softmax.shifted(logits[label]));
     scale = range.scale * weight;
   } else {
     std::fill_n(powers, classes, 0.f);

@@ -42,6 +42,8 @@ template <int items, bool is_soft = false>
 struct SoftmaxRows {
   // A wide group is one or more whole warps, each of which takes neighbouring logits, at constant offsets.
   static constexpr bool kIsWide = items > 8;
+  // The other sizes are used only for rows that fit in one chunk.
+  static constexpr bool kHasChunks = kIsWide || items == 1;
 
   SoftmaxCrossEntropy loss;
   int group_bits;
@@ -77,7 +79,7 @@ struct SoftmaxRows {
   WL_DEVICE float run(const Samples& samples, const RowRange& rows, float scale, const Faults& faults) const {
     const Index classes = samples.input.cols, member = threadIdx.x & ((1 << group_bits) - 1);
     const Index own_col = kIsWide ? member / kWarp * (kWarp * items) + member % kWarp : member;
-    const Index chunk = items << group_bits, last_chunk = (classes - 1) & -chunk;
+    const Index chunk = items << group_bits;
     const int spacing = kIsWide ? kWarp : 1 << group_bits;
     float sum = 0;
     Index bad_row = rows.end;
@@ -86,67 +88,88 @@ struct SoftmaxRows {
       const Index wanted = first + (threadIdx.x >> group_bits), row = smaller(wanted, rows.end - 1);
       const float *row_logits = row_of(samples.input, row), weight = samples.weight_of(row);
       const int32_t label = is_soft ? loss.soft_label_of(row) : loss.label_of(row);
-      float logits[items], labels[items];
-      const auto load_chunk = [&](Index start) {
-        const auto load = [&](const float* from, float padding, float(&values)[items]) {
+      // A finite start keeps a thread whose logits are all -Infinity from making a NaN.
+      Softmax own{-FLT_MAX, 0};
+      float label_sum = is_soft ? 0 : 1;
+      // exp(logit - own.largest), or for soft labels that difference itself.
+      float values[items], labels[items];
+      const auto take_chunk = [&](Index start) {
+        const auto load = [&](const float* from, float padding, float(&loaded)[items]) {
           const int left = classes - (start + own_col);
           from += start + own_col;
           WL_UNROLL
           for (int item = 0; item < items; ++item)
-            values[item] = item * spacing < left ? from[item * spacing] : padding;
+            loaded[item] = item * spacing < left ? from[item * spacing] : padding;
         };
-        load(row_logits, -kInfinity, logits);
+        load(row_logits, -kInfinity, values);
         if (is_soft) load(row_of(loss.soft_labels, row), label == loss.kMasked ? kNaN : 0, labels);
-      };
-
-      // A finite start keeps a thread whose logits are all -Infinity from making a NaN.
-      Softmax softmax{-FLT_MAX, 0};
-      float label_sum = is_soft ? 0 : 1;
-      WL_NO_UNROLL
-      for (Index start = 0; start < classes; start += chunk) {
-        load_chunk(start);
-        float largest = softmax.largest;
+        float largest = own.largest;
         WL_UNROLL
-        for (const float logit : logits) largest = fmaxf(largest, logit);
-        softmax = softmax.rebased(largest);
+        for (const float logit : values) largest = fmaxf(largest, logit);
+        own = own.rebased(largest);
+        if (largest == kInfinity) {
+          WL_UNROLL
+          for (float& value : values) value = own.shifted(value);
+          largest = 0;
+        }
         WL_UNROLL
         for (int item = 0; item < items; ++item) {
-          softmax.sum += softmax.power(logits[item]);
+          const float shifted = values[item] - largest, power = exp_of_negative(shifted);
+          own.sum += power;
+          values[item] = is_soft ? shifted : power;
           if (is_soft) label_sum += loss.checked(labels[item], label == loss.kMasked);
         }
+      };
+      Index start = 0;
+      WL_NO_UNROLL
+      for (;; start += chunk) {
+        take_chunk(start);
+        if (!kHasChunks || start + chunk >= classes) break;
       }
       const bool is_class = static_cast<Index>(label) < classes;
       const float logit_of_label = is_soft ? 0 : row_logits[is_class ? label : 0];
+      Softmax softmax = own;
       combine(softmax, label_sum);
 
       const bool is_own = wanted == row, counts = is_class && is_finite(label_sum);
       if (!is_finite(label_sum) || (!is_class && label != loss.kMasked)) bad_row = smaller(bad_row, row);
-      const float log_sum = logf(softmax.sum), row_scale = scale * weight;
-      const float to_probability = quotient(label_sum, softmax.sum);
-      float row_loss = !is_soft && member == 0 ? softmax.loss(log_sum, logit_of_label) : 0;
+      const float own_shift = softmax.shifted(own.largest), row_scale = counts ? scale * weight : 0;
+      const float factor =
+          counts ? row_scale * quotient(label_sum * exp_of_negative(own_shift), softmax.sum) : 0;
+      const float soft_offset = is_soft ? logf(softmax.sum) - own_shift : 0;
+      float row_loss = 0;
       WL_NO_UNROLL
-      for (Index start = last_chunk; is_soft || samples.gradient; start -= chunk) {
-        const int left = is_own && samples.gradient ? classes - (start + own_col) : 0;
+      for (; is_soft || samples.gradient; start -= chunk) {
+        const int left = is_own && samples.gradient ? classes - (start + own_col) : 0,
+                  to_label = label - (start + own_col);
         float* gradients = row_of(samples.gradient, row) + (start + own_col);
         WL_UNROLL
         for (int item = 0; item < items; ++item) {
-          if (is_soft) row_loss += softmax.loss(log_sum, logits[item], labels[item]);
-          const float share =
-              is_soft ? labels[item] : item * spacing == static_cast<int>(label - (start + own_col));
-          logits[item] = counts ? row_scale * (softmax.power(logits[item]) * to_probability - share) : 0;
+          if (is_soft) {
+            row_loss += Softmax::cost(labels[item], soft_offset - values[item]);
+            values[item] = factor * exp_of_negative(values[item]) - row_scale * labels[item];
+          } else {
+            values[item] *= factor;
+            if (item * spacing == to_label) values[item] -= row_scale;
+          }
+        }
+        if (!counts) {
+          WL_UNROLL
+          for (float& value : values) value = 0;
         }
         if (samples.accumulate) {
           WL_UNROLL
           for (int item = 0; item < items; ++item)
-            logits[item] += item * spacing < left ? gradients[item * spacing] : 0;
+            values[item] += item * spacing < left ? gradients[item * spacing] : 0;
         }
         WL_UNROLL
         for (int item = 0; item < items; ++item) {
-          if (item * spacing < left) gradients[item * spacing] = logits[item];
+          if (item * spacing < left) gradients[item * spacing] = values[item];
         }
-        if (start == 0) break;
-        load_chunk(start - chunk);
+        if (!kHasChunks || start == 0) break;
+        take_chunk(start - chunk);
       }
+      if (!is_soft && member == 0) row_loss = logf(softmax.sum) - softmax.shifted(logit_of_label);
       sum += is_own && counts ? weight * row_loss : 0;
       __syncwarp();
     }

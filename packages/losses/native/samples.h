@@ -99,8 +99,8 @@ struct LabelBits {
 };
 
 // The mean of no elements is 0.
-WL_HD float inverse_of_count(int64_t count) {
-  return count > 0 ? quotient(1, static_cast<float>(count)) : 0.f;
+WL_HD float inverse_of_count(float count) {
+  return count > 0 ? quotient(1, count) : 0.f;
 }
 
 // A loss is element-wise if it derives from this, and has:

@@ -13,10 +13,10 @@
 
 namespace wl::losses {
 
-// The labels that are not masked. Each block counts a few labels itself. More are counted by an earlier
-// kernel.
+// Counts the labels that are not masked. Each block counts a few evenly spaced labels by itself. Any others
+// are counted by an earlier kernel, which leaves a count for each of its blocks.
 struct LabelCounter {
-  static constexpr int kThreads = 1024, kLoads = 8, kMaxBlocks = 5 * kWarp;
+  static constexpr int kThreads = 512, kLoads = 8, kMaxBlocks = 5 * kWarp;
 
   LabelBits labels;
   Index rows;
@@ -24,52 +24,66 @@ struct LabelCounter {
   uint32_t* block_counts;
   int blocks;
 
-  // The labels first, first + step and so on.
+  // Contiguous labels become one column.
+  static LabelCounter of(LabelBits labels, int64_t rows) {
+    if (labels.stride == labels.cols && rows * labels.cols < kIndexLimit) {
+      rows *= labels.cols;
+      labels.stride = labels.cols = 1;
+    }
+    return {labels, static_cast<Index>(rows), Divisor::of(labels.cols)};
+  }
+
+  // The labels first, first + step and so on. Every thread gets the block's count.
+  template <bool is_column, int loads>
   WL_DEVICE uint32_t count_in_block(Index first, Index step) const {
-    const Index step_rows = cols.divide(step), step_cols = cols.remainder(step);
-    Index row = cols.divide(first), col = cols.remainder(first);
+    const Index step_rows = is_column ? step : cols.divide(step),
+                step_cols = is_column ? 0 : cols.remainder(step);
+    Index row = is_column ? first : cols.divide(first), col = is_column ? 0 : cols.remainder(first);
     uint32_t count = 0;
     WL_NO_UNROLL
     while (row < rows) {
-      uint32_t bits[kLoads];
+      uint32_t bits[loads];
       WL_UNROLL
       for (uint32_t& each : bits) {
         each = row < rows ? labels.at(row, col) : LabelBits::kMasked;
         row += step_rows, col += step_cols;
-        if (col >= cols.value) ++row, col -= cols.value;
+        if (!is_column && col >= cols.value) ++row, col -= cols.value;
       }
       WL_UNROLL
       for (const uint32_t each : bits) count += labels.is_label(each);
     }
     __shared__ uint32_t of_warp[kWarp];
     count = warp_reduce(count);
-    if (blockDim.x == kWarp) return count;
     if (lane_index() == 0) of_warp[warp_index()] = count;
     __syncthreads();
     return warp_reduce(lane_index() * kWarp < static_cast<int>(blockDim.x) ? of_warp[lane_index()] : 0);
   }
 
   WL_DEVICE static void kernel(const LabelCounter& counter) {
-    const uint32_t count =
-        counter.count_in_block(blockIdx.x * blockDim.x + threadIdx.x, gridDim.x * blockDim.x);
+    const Index first = blockIdx.x * blockDim.x + threadIdx.x, step = gridDim.x * blockDim.x;
+    const uint32_t count = counter.cols.value == 1 ? counter.count_in_block<true, 2 * kLoads>(first, step)
+                                                   : counter.count_in_block<false, kLoads>(first, step);
     if (threadIdx.x == 0) counter.block_counts[blockIdx.x] = count;
   }
 
   void count_ahead(const Stream& stream) {
-    blocks = std::min<int64_t>(
-        {ceil_div(int64_t{rows} * cols.value, 2 * kThreads), stream.processors(), kMaxBlocks});
+    blocks = std::clamp<int64_t>(ceil_div(int64_t{rows} * cols.value, 4 * kThreads), 1,
+                                 smaller(stream.processors(), kMaxBlocks));
     block_counts = stream.scratch<uint32_t>(blocks);
     launch<kernel, kThreads>(stream, {blocks}, *this);
   }
 
-  WL_DEVICE int64_t total() const {
-    if (blocks == 0) return count_in_block(threadIdx.x, blockDim.x);
-    int64_t count = 0;
-    WL_UNROLL
-    for (int first = 0; first < kMaxBlocks; first += kWarp) {
-      count += first + lane_index() < blocks ? block_counts[first + lane_index()] : 0;
+  WL_DEVICE float inverse_of_total() const {
+    float count = 0;
+    if (blocks == 0) {
+      count = count_in_block<true, kLoads>(threadIdx.x, blockDim.x);
+    } else {
+      WL_UNROLL
+      for (int first = 0; first < kMaxBlocks; first += kWarp)
+        count += first + lane_index() < blocks ? block_counts[first + lane_index()] : 0;
+      count = warp_reduce(count);
     }
-    return warp_reduce(count);
+    return inverse_of_count(count);
   }
 };
 
@@ -79,6 +93,11 @@ struct SingleTerm {
   Faults faults;
   float* total;
   bool adds_to_total;
+
+  WL_DEVICE void store_loss(float loss) const {
+    if (samples.loss) samples.loss[0] = loss;
+    if (total) *total = (adds_to_total ? *total : 0) + loss;
+  }
 };
 
 template <class Method>
@@ -90,26 +109,24 @@ WL_DEVICE void single_term_kernel(const PreviousKernel& previous, const GridRedu
   uint32_t ticket = 0;
   const auto start = [&] {
     if (wants_loss) {
-      ticket = grid.start(previous);
+      ticket = grid.start(previous, term, method);
     } else {
-      previous.wait();
+      previous.wait(term, method);
     }
     const float weight = samples.weight.value();
-    if (Method::kHasMasks && samples.counts_labels) scale = inverse_of_count(term.labels.total());
+    if (Method::kHasMasks && samples.counts_labels) scale = term.labels.inverse_of_total();
     return scale *= weight;
   };
   float sum = method.run(samples, start, term.faults);
   if (!wants_loss || !grid.finish(sum, ticket)) return;
-  const float loss = __fmul_rn(sum, scale);
-  if (samples.loss) samples.loss[0] = loss;
-  if (term.total) *term.total = (term.adds_to_total ? *term.total : 0) + loss;
+  term.store_loss(__fmul_rn(sum, scale));
 }
 
 // Returns the method as it was arranged.
 template <class Method>
 Method launch_single_term(const Stream& stream, SingleTerm term, Method method) {
   const int64_t labels = term.samples.counts_labels ? int64_t{term.labels.rows} * term.labels.cols.value : 0;
-  const bool counts_ahead = labels > tune("LC", 2) * LabelCounter::kLoads * Method::kThreads;
+  const bool counts_ahead = labels > (term.labels.cols.value == 1 ? 2 * LabelCounter::kLoads * 512 : 0);
   if (counts_ahead) term.labels.count_ahead(stream);
   const int64_t counting_warps = counts_ahead ? 0 : ceil_div(labels, LabelCounter::kLoads * kWarp);
   const Grid grid = method.arrange(stream, term.samples.input,
@@ -121,7 +138,9 @@ Method launch_single_term(const Stream& stream, SingleTerm term, Method method) 
 
 template <class Method>
 Grid grid_for(const Stream& stream, int64_t tasks, int min_threads) {
-  Grid grid = reduction_grid(stream, tasks, Method::kThreads, Method::kResidentBlocks);
+  // Until the threads have many tasks each, it is better to leave room for the next kernel to start.
+  const bool is_long = tasks > stream.processors() * Method::kThreads * 2;
+  Grid grid = reduction_grid(stream, tasks, Method::kThreads, is_long ? Method::kResidentBlocks : 1);
   if (grid.threads >= min_threads) return grid;
   return {.blocks = larger<int64_t>(ceil_div(tasks, min_threads), 1), .threads = min_threads};
 }
@@ -138,8 +157,8 @@ struct ByRows {
     const int group = 1 << rows.group_bits;
     const Grid wanted = grid_for<ByRows>(stream, input.rows * group, min_threads);
     const int groups = ceil_div(wanted.threads, group);
-    const int64_t blocks =
-        std::clamp<int64_t>(ceil_div(input.rows, groups), 1, stream.processors() * kResidentBlocks);
+    const int64_t blocks = std::clamp<int64_t>(ceil_div(input.rows, groups), 1,
+                                               larger<int64_t>(wanted.blocks, stream.processors()));
     return {.blocks = blocks, .threads = groups * group};
   }
 
@@ -171,12 +190,13 @@ struct ByVectors {
 
   template <class Start>
   WL_DEVICE float run(const Samples& samples, const Start& start, const Faults& faults) const {
-    const Index vectors = size / kWidth, thread = blockIdx.x * blockDim.x + threadIdx.x,
-                step = gridDim.x * blockDim.x;
+    Index vectors = size / kWidth, thread = blockIdx.x * blockDim.x + threadIdx.x,
+          step = gridDim.x * blockDim.x;
     const auto* inputs = reinterpret_cast<const Vector*>(samples.input.data);
     const auto* labels = reinterpret_cast<const Vector*>(loss.flat_labels());
     auto* gradients = reinterpret_cast<Vector*>(samples.gradient.data);
     const bool accumulates = samples.gradient && samples.accumulate;
+    compute_now(vectors, thread, step);
     const float scale = start();
     float sum = 0;
     Index bad_index = size;

@@ -63,13 +63,8 @@ struct Softmax {
     return {logit, sum * exp_of_negative(Softmax{logit, 0}.shifted(largest))};
   }
 
-  // A class's probability, times the sum.
-  WL_HD float power(float logit) const { return exp_of_negative(shifted(logit)); }
-
-  // `log_sum` is the logarithm of the sum. A class with a label of 0 costs nothing, even if it is ruled out.
-  WL_HD float loss(float log_sum, float logit, float label = 1) const {
-    return label == 0 ? 0 : label * (log_sum - shifted(logit));
-  }
+  // `surprise` is -log of a class's probability. With a label of 0 it costs nothing, even if it is infinite.
+  WL_HD static float cost(float label, float surprise) { return label * choose(label == 0, 0.f, surprise); }
 };
 
 }  // namespace wl::losses

@@ -49,8 +49,18 @@ WL_DEVICE T shuffle_xor(const T& value, int mask) {
 // Every lane gets the result of its group of `width` lanes. combine(a, b) must equal combine(b, a).
 template <int width = kWarp, class T, class Combine = Add>
 WL_DEVICE T warp_reduce(T value, const Combine& combine = {}) {
-  WL_UNROLL
-  for (int mask = 1; mask < width; mask *= 2) value = combine(value, shuffle_xor(value, mask));
+#if __CUDA_ARCH__ >= 800
+  constexpr bool kIsWord = width == kWarp && std::is_integral_v<T> && sizeof(T) == 4;
+  if constexpr (kIsWord && std::is_same_v<Combine, Add>) {
+    value = __reduce_add_sync(kAllLanes, value);
+  } else if constexpr (kIsWord && std::is_same_v<Combine, Max>) {
+    value = __reduce_max_sync(kAllLanes, value);
+  } else
+#endif
+  {
+    WL_UNROLL
+    for (int mask = 1; mask < width; mask *= 2) value = combine(value, shuffle_xor(value, mask));
+  }
   return value;
 }
 

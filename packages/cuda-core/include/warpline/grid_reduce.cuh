@@ -25,16 +25,18 @@ class GridReduce {
 
   GridReduce(const Stream& stream, bool is_cluster) : counters_(stream.counters()), is_cluster_(is_cluster) {}
 
-  // Call from every thread, in place of previous.wait(). Returns the ticket that finish() takes.
-  WL_DEVICE uint32_t start(const PreviousKernel& previous) const {
+  // Call from every thread, in place of previous.wait(arguments...). Returns the ticket that finish() takes.
+  template <class... Arguments>
+  WL_DEVICE uint32_t start(const PreviousKernel& previous, const Arguments&... arguments) const {
+    uint32_t takes_ticket = threadIdx.x == 0 && gridDim.x > 1 && !is_cluster_;
+    compute_now(takes_ticket);
     if (is_cluster_) {
       for (unsigned at = threadIdx.x; at < kMaxReduceCluster * kWords; at += blockDim.x)
         cluster_slots()[at] = 0;
       ptx::cluster_sync();
     }
-    previous.wait();
-    const bool takes_ticket = threadIdx.x == 0 && gridDim.x > 1 && !is_cluster_;
-    return takes_ticket ? device_atomic(counters_).fetch_add(1, cuda::memory_order_relaxed) : 0;
+    previous.wait(*this, arguments...);
+    return takes_ticket ? take_relaxed_ticket(counters_, gridDim.x) : 0;
   }
 
   // Call once from every thread. True in one thread of the grid, whose `value` is then the result. That
@@ -48,8 +50,11 @@ class GridReduce {
     if (warps > 1) {
       if (lane_index() == 0) of_warp[warp_index()] = value;
       __syncthreads();
-      if (warp_index() == 0)
-        value = lanes_reduce(lane_index() < warps ? of_warp[lane_index()] : identity, warps, combine);
+      if (warp_index() == 0) {
+        value = lane_index() < warps ? of_warp[lane_index()] : identity;
+        value = std::is_integral_v<Value> && kWords == 1 ? warp_reduce(value, combine)
+                                                         : lanes_reduce(value, warps, combine);
+      }
     }
     if (gridDim.x == 1) return threadIdx.x == 0;
     if (is_cluster_) {
@@ -63,8 +68,8 @@ class GridReduce {
     if (warp_index() != 0) return false;
     Slot* slots = reinterpret_cast<Slot*>(counters_ + kFirstCounter);
     if (threadIdx.x == 0) post(slots, value);
-    if (!__any_sync(kAllLanes, detail::redeem_ticket(counters_, ticket, gridDim.x))) return false;
-    constexpr int kPerLane = kWords == 1 ? 9 : 5;
+    if (!__any_sync(kAllLanes, ticket == gridDim.x - 1)) return false;
+    constexpr int kPerLane = 5;
     value = identity;
     WL_NO_UNROLL
     for (unsigned first = 0; first < gridDim.x; first += kPerLane * kWarp) {
@@ -133,10 +138,9 @@ inline Grid reduction_grid(const Stream& stream, int64_t tasks, int max_threads,
     return Grid{.blocks = std::clamp<int64_t>(ceil_div(tasks, threads), 1, max_blocks),
                 .threads = static_cast<int>(threads)};
   };
-  if (tasks <= tune("G1", 512)) return grid_of(1, 1);
-  if (tasks <= tune("G2", 8192)) return grid_of(kMaxReduceCluster, kMaxReduceCluster);
-  return grid_of(smaller<int64_t>(stream.processors(), tasks / tune("G3", 128)),
-                 stream.processors() * resident_blocks);
+  if (tasks <= 512) return grid_of(1, 1);
+  if (tasks <= 8192) return grid_of(kMaxReduceCluster, kMaxReduceCluster);
+  return grid_of(smaller<int64_t>(stream.processors(), tasks / 256), stream.processors() * resident_blocks);
 }
 
 // Launches body(PreviousKernel, GridReduce<Value>, arguments...), with at most kMaxBlocks blocks.

@@ -33,6 +33,12 @@ WL_DEVICE bool redeem_ticket(uint32_t* counter, uint32_t ticket, unsigned blocks
 
 }  // namespace detail
 
+// A ticket with no fence, from 0 to blocks - 1. The last one resets the counter. ptxas would merge a warp's
+// fetch_add calls, and so wait for the answer at once, where this lets the thread go on.
+WL_DEVICE uint32_t take_relaxed_ticket(uint32_t* counter, unsigned blocks = grid_blocks()) {
+  return atomicInc(counter, blocks - 1);
+}
+
 // Call from one thread of each block, after a barrier. True in the last of `blocks` blocks to get here.
 WL_DEVICE bool arrives_last(uint32_t* counter, unsigned blocks = grid_blocks()) {
   const uint32_t ticket = device_atomic(counter).fetch_add(1, cuda::memory_order_acq_rel);

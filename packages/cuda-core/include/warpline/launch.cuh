@@ -47,6 +47,25 @@ struct Grid {
   int threads = 0;       // per block, if fewer than the kernel was compiled for
 };
 
+// Makes the compiler compute these integers and pointers to global memory here, before a wait, and not where
+// they are first used.
+template <class... Values>
+WL_DEVICE void compute_now([[maybe_unused]] Values&... values) {
+#ifdef WL_DEVICE_PASS
+  const auto pin = []<class T>(T& value) {
+    if constexpr (std::is_pointer_v<T>) {
+      asm volatile("" : "+l"(value));
+      __builtin_assume(__isGlobal(value));
+    } else if constexpr (sizeof(T) == 8) {
+      asm volatile("" : "+l"(value));
+    } else {
+      asm volatile("" : "+r"(value));
+    }
+  };
+  (pin(values), ...);
+#endif
+}
+
 // As the first argument of a kernel, this lets it start before the previous kernel has ended. Every thread
 // must call wait() before it touches global memory. Work that needs only the arguments is free until then.
 struct PreviousKernel {
@@ -107,8 +126,7 @@ inline constexpr bool waits_itself<Packed<PreviousKernel, Rest...>> = true;
 
 template <auto body, int threads, int resident_blocks, class Arguments>
 __global__ void __launch_bounds__(threads, resident_blocks)
-    kernel(const __grid_constant__ Arguments arguments, bool is_small) {
-  if (is_small) ptx::schedule_next_kernel();
+    kernel(const __grid_constant__ Arguments arguments) {
   if constexpr (!waits_itself<Arguments>) ptx::sync_grid_dependency();
   arguments.template call<body>();
 }
@@ -155,11 +173,7 @@ void launch(const Stream& stream, const Grid& grid, const Arguments&... argument
     cluster.val.clusterDim.x = grid.cluster;
     cluster.val.clusterDim.y = cluster.val.clusterDim.z = 1;
   }
-  // A small kernel lets the next one be scheduled even before its own wait, and so hides all of that launch.
-  const int mode = tune("EARLY", 1);
-  const bool is_small = mode == 2 || (mode == 1 && grid.blocks * grid.blocks_y <= stream.processors() &&
-                                      grid.shared_bytes == 0);
-  check_cuda(cudaLaunchKernelEx(&config, entry, Packed(arguments...), is_small));
+  check_cuda(cudaLaunchKernelEx(&config, entry, Packed(arguments...)));
 }
 
 namespace detail {

@@ -101,7 +101,8 @@ void parallel_reduce(const Stream& stream, int64_t count, const Work& work, int6
 #ifdef WL_CUDA_SOURCE
   if (stream.is_cuda()) {
     using namespace detail;
-    Grid grid = reduction_grid(stream, count, kParallelReduceThreads, 4);
+    Grid grid = reduction_grid(stream, count, kParallelReduceThreads,
+                               count > stream.processors() * 4 * kParallelReduceThreads ? 3 : 1);
     grid.blocks = smaller<int64_t>(grid.blocks, GridReduce<Value>::kMaxBlocks);
     return launch_reduction<reduce_kernel<Work>, Value, kParallelReduceThreads, 0>(stream, grid, count, work,
                                                                                    faults);

@@ -32,14 +32,10 @@ struct PartialResults {
   }
 
   // Call from one thread of each block, as the kernel starts.
-  WL_DEVICE uint32_t take_ticket() const {
-    return fenced ? kNoTicket : device_atomic(counter).fetch_add(1, cuda::memory_order_relaxed);
-  }
+  WL_DEVICE uint32_t take_ticket() const { return fenced ? kNoTicket : take_relaxed_ticket(counter); }
 
   // Call from that thread. It is apart from take_ticket(), so that the thread need not wait for the atomic.
-  WL_DEVICE bool is_last_ticket(uint32_t ticket) const {
-    return detail::redeem_ticket(counter, ticket, grid_blocks());
-  }
+  WL_DEVICE bool is_last_ticket(uint32_t ticket) const { return ticket == grid_blocks() - 1; }
 
   // Call from every thread of a block that has posted all its results. Threads without a ticket pass
   // kNoTicket.

@@ -8,12 +8,6 @@
 
 namespace wl {
 
-// Temporary: a launch setting that is still being measured.
-inline int tune(const char* name, int usual) {
-  const char* given = getenv((std::string("WL_TUNE_") + name).c_str());
-  return given ? atoi(given) : usual;
-}
-
 class Stream {
  public:
   explicit Stream(const wl_stream& raw) : raw_(raw) {}

@@ -33,7 +33,9 @@ Napi::Value add_bytecode(const Napi::CallbackInfo& info) {
 Napi::Value add_ptx(const Napi::CallbackInfo& info) {
   const auto given = info[0].As<Napi::Object>();
   const Ptx ptx = {given.Get("sm75").As<Napi::String>(), given.Get("sm90").As<Napi::String>(),
-                   given.Get("lanesPerThread").As<Napi::Number>()};
+                   given.Get("lanesPerThread").As<Napi::Number>(),
+                   given.Get("needsWholeBlocks").As<Napi::Boolean>(),
+                   given.Get("isScattered").As<Napi::Boolean>()};
   return Napi::Number::New(info.Env(), add_module({{}, ptx}));
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 
+#include "block_sum.h"
 #include "interpreter.h"
 #include "launch.h"
 #include "module.h"
@@ -50,6 +51,14 @@ std::vector<uint64_t> pack_parameters(const Stream& stream, const Launch& argume
   return words;
 }
 
+// A multiprocessor serves scattered accesses one at a time, so such a program is spread over all of them.
+int threads_per_block(const Stream& stream, const Launch& arguments, const Ptx& ptx) {
+  if (ptx.needs_whole_blocks) return kBlockLanes;
+  int64_t lanes = arguments.extent.lanes;
+  if (ptx.is_scattered) lanes = smaller(lanes, ceil_div(lanes * arguments.members, stream.processors()));
+  return static_cast<int>(smaller<int64_t>(ceil_div(lanes, kWarpLanes) * kWarpLanes, kBlockLanes));
+}
+
 void run_on_gpu(const Stream& stream, const Launch& arguments) {
   const bool overlaps = stream.raw().capability >= 90;
   const Ptx& ptx = module_of(arguments.module).ptx;
@@ -57,10 +66,12 @@ void run_on_gpu(const Stream& stream, const Launch& arguments) {
   overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   overlap.val.programmaticStreamSerializationAllowed = 1;
 
+  const int threads = threads_per_block(stream, arguments, ptx);
   cudaLaunchConfig_t config = {};
-  config.gridDim = dim3(static_cast<unsigned>(ceil_div(arguments.extent.blocks(), ptx.lanes_per_thread)),
-                        arguments.members);
-  config.blockDim = dim3(kBlockLanes);
+  config.gridDim =
+      dim3(static_cast<unsigned>(ceil_div(arguments.extent.lanes, threads * ptx.lanes_per_thread)),
+           arguments.members);
+  config.blockDim = dim3(threads);
   config.stream = static_cast<cudaStream_t>(stream.raw().cuda_stream);
   config.attrs = &overlap;
   config.numAttrs = overlaps;

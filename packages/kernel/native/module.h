@@ -23,6 +23,7 @@ struct Bytecode {
 struct Ptx {
   std::string sm75, sm90;
   int32_t lanes_per_thread = 1;
+  bool needs_whole_blocks = true, is_scattered = false;
 
   auto operator<=>(const Ptx&) const = default;
 };

@@ -21,6 +21,10 @@ export interface Ptx {
   /** For sm_90 and later, where launches overlap. */
   readonly sm90: string;
   readonly lanesPerThread: number;
+  /** Whether its blocks must have `BLOCK_LANES` threads, or may be smaller. */
+  readonly needsWholeBlocks: boolean;
+  /** Whether neighbouring lanes touch memory that is far apart. */
+  readonly isScattered: boolean;
 }
 
 /** The memory behind one of a program's buffers: a tensor, or else scratch memory. Distances are in bytes. */

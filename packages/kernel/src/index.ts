@@ -1,6 +1,6 @@
 export { CompileError } from './errors.ts';
 export { type GatherOptions, gather } from './gather.ts';
-export { memberIndex, rowIndex, timeIndex, type Whole, whole } from './markers.ts';
+export { memberIndex, rowIndex, type Stacked, stacked, timeIndex, type Whole, whole } from './markers.ts';
 export {
   type LayerBackward,
   type LayerForward,

@@ -1,6 +1,6 @@
 // The public types that rowwise, rowLoss, scan and rowLayer share.
 import type { Random, Tensor } from '@warpline/cuda-core';
-import type { memberIndex, rowIndex, timeIndex, Whole } from './markers.ts';
+import type { memberIndex, rowIndex, Stacked, timeIndex, Whole } from './markers.ts';
 
 /**
  * A row's random draws. They depend only on the seed, the call, the row and the draws that it has already
@@ -30,7 +30,7 @@ export type InputFor<Field> = Field extends boolean
   ? boolean
   : Field extends number
     ? Tensor | Whole | number | typeof memberIndex | typeof rowIndex | typeof timeIndex
-    : Tensor | Whole;
+    : Tensor | Whole | Stacked;
 
 /** One input for each field that the function receives. */
 export type Inputs<Row> = { readonly [Name in keyof Row]: InputFor<Row[Name]> };

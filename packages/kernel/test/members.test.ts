@@ -1,5 +1,5 @@
 import { Random } from '@warpline/cuda-core';
-import { gather, memberIndex, rowIndex, rowLoss, rowwise, scan, whole } from '@warpline/kernel';
+import { gather, memberIndex, rowIndex, rowLoss, rowwise, scan, stacked, whole } from '@warpline/kernel';
 import { describeDevices, describeRuns, expectSame, seeded } from '@warpline/testing';
 import { expect, test } from 'vitest';
 import { assembleEveryProgram } from './support/assembler.ts';
@@ -71,6 +71,28 @@ describeRuns('members', (device, run) => {
     expectSame(slope.readSync(), y.readSync());
   });
 
+  test.each([1, 4, 20])('a stacked input of width %i equals its parts side by side', (width) => {
+    const [parts, rows] = [2, 300];
+    const compute = ({ x }) => Math.min(...x.map((part) => part.reduce((sum, value) => sum / 2 + value)));
+    const swapAxes = (values) =>
+      values.map((_, at) => {
+        const [column, part, row] = [
+          at % width,
+          Math.floor(at / width) % parts,
+          Math.floor(at / width / parts),
+        ];
+        return values[((Math.floor(row / rows) * parts + part) * rows + (row % rows)) * width + column];
+      });
+    const x = floats(parts, rows, width);
+    const swapped = device.from(swapAxes(x.readSync()), [MEMBERS, rows, parts, width]);
+    const [found, expected] = [x, swapped].map((input) => zerosLike({ loss: floats(rows), x: input }));
+    const loss = rowLoss(compute, { members: true });
+    run(() => loss({ x: stacked(x) }, { loss: found.loss, gradients: { x: found.x } }));
+    loss({ x: swapped }, { loss: expected.loss, gradients: { x: expected.x } });
+    expectSame(found.loss.readSync(), expected.loss.readSync());
+    expectSame(swapAxes(found.x.readSync()), expected.x.readSync());
+  });
+
   test('gather numbers rows across leading axes, within each member', () => {
     const sources = { index: floats(2, 30), pair: floats(2, 30, 2) };
     const order = [59, 0, 7, 7, 31, 2, 3, 4, 5, 58, 1, 30];
@@ -111,6 +133,10 @@ describeDevices('members', (device) => {
     const loss = rowLoss(({ x }) => x, { members: true });
     expect(() => loss({ x: tensor(2, 5) }, { loss: tensor(3) })).toThrow('of 2 members');
     expect(() => loss({ x: tensor(2, 5) }, { loss: tensor() })).toThrow('begins with 1 to 65535 members');
+    const square = tensor(2, 2, 1);
+    expect(() => rowwise((row) => row)({ x: stacked(square) }, { x: square })).toThrow(
+      'must not share memory',
+    );
     expect(() => gather({ x: tensor(5, 3) }, tensor(4), { x: tensor(4, 2) })).toThrow('rows of shape [2]');
   });
 });

@@ -57,3 +57,9 @@ export function members(world) {
     { members: true },
   );
 }
+
+export function stacks(world) {
+  const [, x, gradient] = floats(world, [2, 5, 1], [2, 5, 1]);
+  const lowest = world.library.rowLoss((row) => Math.min(...row.x));
+  world.use(lowest, { x: world.use(world.library.stacked, x) }, { gradients: { x: gradient } });
+}

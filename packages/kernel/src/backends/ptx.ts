@@ -1,6 +1,6 @@
 // The CUDA back end: writes a program as a module of PTX, which the driver compiles.
 import { BLOCK_LANES, faultCode, type Ptx } from '../addon.ts';
-import { bytesOf, flatten, type Load, type Program } from '../ir/ir.ts';
+import { bytesOf, flatten, instructionsOf, type Load, type Program } from '../ir/ir.ts';
 import { expand } from '../ir/lower.ts';
 import { extremeOfFloats } from '../ir/ptx-rules.ts';
 import { chooseRoutines, type Routine } from '../ir/routines.ts';
@@ -146,14 +146,15 @@ function writeRoutine(name: string, { parameters, result, body }: Routine): stri
 
 /** Sets the registers that all of a kernel's code may use. The assembler cannot tell that %zero is 0. */
 const preamble = (lanesPerThread: number): string => `
-.reg .b32 %thread, %member, %lane, %zero, ${EXTENT.map((name) => `%${name}`).join(', ')};
+.reg .b32 %thread, %member, %lane, %blockLanes, %zero, ${EXTENT.map((name) => `%${name}`).join(', ')};
 .reg .b64 %key;
 .reg .pred %true, %false;
 ${EXTENT.map((name, index) => `ld.param.u32 %${name}, [launch+${4 * index}];`).join('\n')}
 mov.u32 %thread, %tid.x;
 mov.u32 %member, %ctaid.y;
 mov.u32 %lane, %ctaid.x;
-mad.lo.s32 %lane, %lane, ${BLOCK_LANES * lanesPerThread}, %thread;
+mov.u32 %blockLanes, ${lanesPerThread > 1 ? BLOCK_LANES * lanesPerThread : '%ntid.x'};
+mad.lo.s32 %lane, %lane, %blockLanes, %thread;
 shr.u32 %zero, %lanes, 31;
 setp.eq.u32 %true, 0, 0;
 setp.ne.u32 %false, 0, 0;
@@ -190,6 +191,7 @@ export function toPtx(program: Program, layout: Layout): Ptx {
   const routines = chooseRoutines(program);
   const kernel = new KernelWriter(expand(program, routines), { ...layout, routines });
   kernel.write();
+  const instructions = instructionsOf(program);
   const lanesPerThread = layout.schedule === 'manyLanes' ? kernel.unroll : 1;
   const functions = [...routines].map(([name, routine]) => writeRoutine(name, routine)).join('');
   const parameterBytes = numberOffset(layout.bindings, layout.numbers);
@@ -201,5 +203,10 @@ export function toPtx(program: Program, layout: Layout): Ptx {
     sm75: withoutNaNModifiers(module('sm_75', '')),
     sm90: module('sm_90', followEarlierKernels(parameterBytes)),
     lanesPerThread,
+    needsWholeBlocks: lanesPerThread > 1 || instructions.some(({ kind }) => kind === 'blockSum'),
+    isScattered: instructions.some(
+      (each) =>
+        'memory' in each && each.memory.space === 'buffer' && each.memory.laneStride >= CACHE_LINE_BYTES,
+    ),
   };
 }

@@ -15,7 +15,7 @@ import { addressOf } from '../addon.ts';
 import type { Fields, InputType, NumberType } from '../compiler/signature.ts';
 import type { FloatType } from '../ir/ir.ts';
 import { MAX_INDEX } from '../limits.ts';
-import { memberIndex, rowIndex, timeIndex, Whole } from '../markers.ts';
+import { memberIndex, rowIndex, Stacked, timeIndex, Whole } from '../markers.ts';
 import type { CallOptions } from '../types.ts';
 import type { Call } from './call.ts';
 import type { Kernel } from './kernel.ts';
@@ -44,6 +44,8 @@ export class Arguments {
   /** Begins an error's message. */
   readonly label: string;
   readonly members: Members;
+  /** Views that have the shape `[rows, parts, width]`, of memory that is laid out as `[parts, rows, width]`. */
+  readonly stacks = new Set<Tensor>();
   #device?: Device;
 
   constructor(
@@ -93,14 +95,28 @@ export class Arguments {
   output(name: string, value: unknown, dtype?: readonly DType[]): Tensor {
     const tensor = this.tensor(name, value, dtype);
     for (const [inputName, input] of this.inputs) {
-      const shared = sharedTensorOf(input);
+      const shared = this.isStack(input) ? input : sharedTensorOf(input);
       if (shared && isSameMemory(shared, tensor)) {
         throw new ArgumentError(
-          `${this.label}: ${name} must not share memory with inputs.${inputName}, which every row reads`,
+          `${this.label}: ${name} must not share memory with inputs.${inputName}, which other rows read`,
         );
       }
     }
     return tensor;
+  }
+
+  isStack(input: Input): input is Tensor {
+    return this.stacks.has(input as Tensor);
+  }
+
+  /** A view in which a stacked tensor can be checked like any other with rows. */
+  asStack(name: string, tensor: Tensor): Tensor {
+    if (tensor.shape.length !== 3 || !tensor.contiguous)
+      refuse(`${this.label}: ${name}`, 'contiguous, and of shape [parts, rows, width]', tensor);
+    const [parts, rows, width] = tensor.shape;
+    const view = this.members.reshape(tensor, [rows, parts, width]);
+    this.stacks.add(view);
+    return view;
   }
 
   random(options: CallOptions, otherOptions: readonly string[] = []): Random | undefined {
@@ -162,6 +178,8 @@ export class Arguments {
 
   #input(name: string, input: unknown): Input {
     if (typeof input === 'number' || typeof input === 'boolean' || INDICES.has(input)) return input as Input;
+    if (input instanceof Stacked)
+      return this.asStack(`inputs.${name}`, this.tensor(`inputs.${name}`, input.tensor));
     if (!(input instanceof Whole || input instanceof Tensor))
       refuse(
         `${this.label}: inputs.${name}`,

@@ -39,6 +39,7 @@ export class Call {
   private readonly label: string;
   readonly #name: string;
   readonly #members: Members;
+  readonly #stacks: ReadonlySet<Tensor>;
   readonly #backend: Target['backend'];
   readonly #bindings: Binding[] = [];
   readonly #numbers: number[] = [];
@@ -48,13 +49,14 @@ export class Call {
 
   constructor(
     private readonly kernel: Kernel,
-    { name, label, device, members }: Pick<Arguments, 'name' | 'label' | 'device' | 'members'>,
+    { name, label, device, members, stacks }: Arguments,
     private readonly geometry: Geometry,
     private readonly float: FloatType,
   ) {
     this.#name = name;
     this.label = label;
     this.#members = members;
+    this.#stacks = stacks;
     this.#backend = device.kind === 'cuda' && !IS_EMULATED ? 'ptx' : 'bytecode';
   }
 
@@ -65,6 +67,9 @@ export class Call {
   /** A tensor with one row for each of the call's. */
   rows(name: string, tensor: Tensor, access: Access): TensorType {
     const { leading, walk } = this.geometry;
+    const isStack = this.#stacks.has(tensor);
+    if (isStack && leading.length > 1)
+      throw new ArgumentError(`${this.label}: ${name} is stacked, which needs a call with one axis of rows`);
     if (!leading.every((length, axis) => tensor.shape[axis] === length)) {
       const remedy = access === 'input' ? '. To give every row all of it, pass it in whole()' : '';
       throw new ArgumentError(
@@ -77,7 +82,8 @@ export class Call {
       );
     }
     const type = this.#tensor(name, tensor, access, leading.length, walk);
-    return type.shape.length < 2 || tensor.contiguous ? { ...type, rowLength: sizeOf(type.shape) } : type;
+    const hasGaps = isStack || (type.shape.length > 1 && !tensor.contiguous);
+    return hasGaps ? type : { ...type, rowLength: sizeOf(type.shape) };
   }
 
   /** A tensor with one row for each lane, or without that axis if there is one lane. */
@@ -196,13 +202,14 @@ export class Call {
   ): TensorType {
     const { dtype, rowStride } = tensor;
     const shape = tensor.shape.slice(leadingAxes);
-    const pitch = shape.length < 2 ? 0 : rowStride;
+    const isStack = this.#stacks.has(tensor);
+    const pitch = shape.length < 2 ? 0 : rowStride * (isStack ? tensor.shape[0] : 1);
     if (Math.max(sizeOf(shape), sizeOf(shape.slice(0, -1)) * pitch, ...shape) > MAX_INDEX) {
       throw new ArgumentError(
         `${this.label}: ${name} spans more than ${MAX_INDEX} elements. Pass a part of it, with rows(from, to)`,
       );
     }
-    const strides = stridesOf(tensor).slice(0, leadingAxes);
+    const strides = isStack ? [rowStride * bytesPerElement(dtype)] : stridesOf(tensor).slice(0, leadingAxes);
     const { offset, laneStride, stepStride } = walk(strides);
     const original = this.#members.originalOf(tensor);
     const memberStride = original !== tensor && this.#members.count > 1 ? stridesOf(original)[0] : 0;

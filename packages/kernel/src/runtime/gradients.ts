@@ -4,7 +4,7 @@ import { BLOCK_LANES, MAX_TOTALS, SCRATCH_BYTES } from '../addon.ts';
 import { isShort } from '../compiler/inputs.ts';
 import type { Fields, OutputType } from '../compiler/signature.ts';
 import type { FloatType } from '../ir/ir.ts';
-import { type Arguments, FLOAT_DTYPES, sharedTensorOf } from './arguments.ts';
+import { type Arguments, FLOAT_DTYPES, hasRows, isSameMemory, sharedTensorOf } from './arguments.ts';
 import { Call } from './call.ts';
 import { rowGeometry } from './geometry.ts';
 import type { Kernel } from './kernel.ts';
@@ -17,8 +17,17 @@ export interface Gradient {
   readonly isSum: boolean;
 }
 
+function stackedGradient(args: Arguments, path: string, target: Tensor, input: Tensor): Tensor {
+  const [rows, parts, width] = input.shape;
+  expectTensor(`${args.label}: ${path}`, target, { shape: [parts, rows, width] });
+  // Its rows lie elsewhere than those of any other input, so it cannot be written in place.
+  const [name] = args.inputs.find(([, other]) => hasRows(other) && isSameMemory(other, target)) ?? [];
+  if (name) throw new ArgumentError(`${args.label}: ${path} must not share memory with inputs.${name}`);
+  return args.asStack(path, target);
+}
+
 export function checkGradients(args: Arguments, noun: string, given: unknown): Gradient[] {
-  return args.outputs(noun, given, FLOAT_DTYPES).map(([name, tensor]) => {
+  return args.outputs(noun, given, FLOAT_DTYPES).map(([name, target]) => {
     const path = `${noun}.${name}`;
     const input = args.inputs.find(([each]) => each === name)?.[1];
     if (input === undefined)
@@ -30,6 +39,7 @@ export function checkGradients(args: Arguments, noun: string, given: unknown): G
     if (!(original instanceof Tensor) || !FLOAT_DTYPES.includes(original.dtype)) {
       refuse(`${args.label}: inputs.${name}`, 'a tensor of floats, to have a gradient', original);
     }
+    const tensor = args.isStack(input) ? stackedGradient(args, path, target, input) : target;
     // A network's single output has the shape [n, 1], and may stand for [n].
     const hasOnePerRow = ({ shape, size }: Tensor): boolean =>
       !shared && shape[0] === size && size === original.size;

@@ -30,6 +30,13 @@ export class Members {
     return first;
   }
 
+  /** Another view of what `firstOf` returned, with the same original. */
+  reshape(first: Tensor, shape: readonly number[]): Tensor {
+    const view = first.reshape(shape);
+    this.#originals.set(view, this.originalOf(first));
+    return view;
+  }
+
   /** The tensor that the caller gave. */
   originalOf(tensor: Tensor): Tensor {
     return this.#originals.get(tensor) ?? tensor;

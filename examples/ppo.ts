@@ -1,7 +1,7 @@
 // Proximal policy optimization (Schulman et al., 2017) on CartPole. A rollout and all its updates are one graph.
 // Every tensor's first axis counts seeds, so `--seeds 256` trains 256 independent agents in the same kernels.
 // Run it with: pnpm tsx examples/ppo.ts
-import { combineState, type Device, Random, variance } from '@warpline/cuda-core';
+import { combineState, type Device, expectInteger, Random, variance } from '@warpline/cuda-core';
 import { gather, rowLoss, rowwise, scan } from '@warpline/kernel';
 import { AdamW, dense, Network, perMember, sequential } from '@warpline/nn';
 import { ACTIONS, type CartPole, createCartPoles, OBSERVED, stepCartPole } from './cartpole.ts';
@@ -11,6 +11,7 @@ export const DEFAULTS = { seed: 1, seeds: 1, steps: 500_000, envs: 4, horizon: 1
 
 const EPOCHS = 4;
 const MINIBATCHES = 4;
+const UPDATES = EPOCHS * MINIBATCHES;
 const GAMMA = 0.99;
 const LAMBDA = 0.95;
 const CLIP = 0.2;
@@ -67,7 +68,7 @@ const valueLoss = rowLoss(function valueLoss({ value, goal }: Numbers<'value' | 
 export function ppo(device: Device, settings = DEFAULTS): Loop {
   const { seed, seeds, horizon, learningRate } = settings;
   const rows = settings.envs * horizon;
-  const batchSize = rows / MINIBATCHES;
+  const batchSize = expectInteger(`envs × horizon / ${MINIBATCHES}`, rows / MINIBATCHES, { min: 1 });
   const random = new Random(device, seed);
   const envs = createCartPoles(random, [seeds, settings.envs]);
 
@@ -77,11 +78,7 @@ export function ppo(device: Device, settings = DEFAULTS): Loop {
     return new Network(device, sequential(hidden, hidden, last), options);
   });
   const optimizer = new AdamW([actor, critic], {
-    learningRate: {
-      from: learningRate,
-      to: 0,
-      steps: Math.floor(settings.steps / rows) * EPOCHS * MINIBATCHES,
-    },
+    learningRate: { from: learningRate, to: 0, steps: Math.floor(settings.steps / rows) * UPDATES },
     weightDecay: 0,
     epsilon: 1e-5,
     clipNorm: 0.5,
@@ -125,8 +122,12 @@ export function ppo(device: Device, settings = DEFAULTS): Loop {
     );
   }
 
-  function policyGradients(): void {
+  function takeMinibatch(index: number): void {
+    gather(rollout, order.reshape([seeds, UPDATES, batchSize]).select(1, index), batch, perSeed);
     variance(batch.advantage, moments.variance, { axis: 1, mean: moments.mean, correction: 0 });
+  }
+
+  function policyGradients(): void {
     policy.forward();
     policyLoss({ ...batch, ...moments, logits: policy.output }, { gradients: { logits: policy.outputGrad } });
     policy.backward();
@@ -141,11 +142,13 @@ export function ppo(device: Device, settings = DEFAULTS): Loop {
   const graph = device.capture(() => {
     collect();
     random.permutation(order);
-    const minibatches = order.reshape([seeds, EPOCHS * MINIBATCHES, batchSize]);
-    for (let update = 0; update < EPOCHS * MINIBATCHES; update++) {
-      gather(rollout, minibatches.select(1, update), batch, perSeed);
+    takeMinibatch(0);
+    for (let update = 1; update <= UPDATES; update++) {
       device.fork(policyGradients, valueGradients);
-      optimizer.step();
+      device.fork(
+        () => optimizer.step(),
+        () => update < UPDATES && takeMinibatch(update),
+      );
     }
   });
   const state = combineState({ ...envs, random, actor, critic, optimizer });

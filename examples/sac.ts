@@ -2,7 +2,7 @@
 // simulating, storing and learning are all one graph.
 // Run it with: pnpm tsx examples/sac.ts
 import { combineState, type Device, fill, Random, type Tensor } from '@warpline/cuda-core';
-import { rowLoss, rowwise, stopGradient, whole } from '@warpline/kernel';
+import { rowLoss, rowwise, stacked, stopGradient, whole } from '@warpline/kernel';
 import { AdamW, dense, Network, sequential, Variable } from '@warpline/nn';
 import { ReplayBuffer } from '@warpline/replay-buffer';
 import { createPendulums, OBSERVED, type Pendulum, stepPendulum } from './pendulum.ts';
@@ -18,6 +18,7 @@ const TARGET_ENTROPY = -1;
 const STEPS_PER_LAUNCH = 25;
 
 type Numbers<Name extends string> = Record<Name, number>;
+type Arrays<Name extends string> = Record<Name, number[]>;
 
 /** Turns standard normal noise into an action of the policy: a normal number, squashed into -1 to 1. */
 function squashed([mean, unbounded]: number[], noise: number): Numbers<'action' | 'logp'> {
@@ -35,41 +36,35 @@ const act = rowwise(function act({ policy, ...env }: { policy: number[] } & Pend
 });
 
 /** Draws an action for a stored observation, and joins the two as the critics' input. */
-const propose = rowwise(function propose({ obs, policy }: { obs: number[]; policy: number[] }, random) {
+const propose = rowwise(function propose({ obs, policy }: Arrays<'obs' | 'policy'>, random) {
   const noise = random.normal();
   const { action, logp } = squashed(policy, noise);
   return { pair: [...obs, action], logp, noise };
 });
 
+/** `q` and `nextQ` hold one value from each critic. */
 const criticLoss = rowLoss(function criticLoss(
-  row: Numbers<'q1' | 'q2' | 'nextQ1' | 'nextQ2' | 'nextLogp' | 'reward' | 'terminated' | 'logAlpha'>,
+  row: Arrays<'q' | 'nextQ'> & Numbers<'nextLogp' | 'reward' | 'terminated' | 'logAlpha'>,
 ) {
   // Only termination ends the rewards. An episode that was truncated could have gone on from `next`.
-  const future = Math.min(row.nextQ1, row.nextQ2) - Math.exp(row.logAlpha) * row.nextLogp;
+  const future = Math.min(...row.nextQ) - Math.exp(row.logAlpha) * row.nextLogp;
   const goal = row.reward + (row.terminated ? 0 : GAMMA * future);
-  return ((row.q1 - goal) ** 2 + (row.q2 - goal) ** 2) / 2;
+  return ((row.q[0] - goal) ** 2 + (row.q[1] - goal) ** 2) / 2;
 });
 
-/** The losses of the actor and of the temperature. `slope1` and `slope2` are the critics' input gradients. */
+/** The losses of the actor and of the temperature. `slopes` holds the gradient of each critic by its input. */
 const actorLoss = rowLoss(function actorLoss(
-  row: Record<'policy' | 'slope1' | 'slope2', number[]> & Numbers<'noise' | 'q1' | 'q2' | 'logAlpha'>,
+  row: { slopes: number[][] } & Arrays<'policy' | 'q'> & Numbers<'noise' | 'logAlpha'>,
 ) {
   const { action, logp } = squashed(row.policy, row.noise);
-  // The lower critic's tangent stands in for it, and has the same gradient.
-  const q = (row.q1 < row.q2 ? row.slope1 : row.slope2)[OBSERVED] * action;
+  // The critics are not part of this function, so the tangent of the lower one stands in for it.
+  const q = row.slopes[row.q[0] < row.q[1] ? 0 : 1][OBSERVED] * action;
   const alpha = stopGradient(Math.exp(row.logAlpha));
   return alpha * logp - q - row.logAlpha * stopGradient(logp + TARGET_ENTROPY);
 });
 
 const now = (halves: Tensor<'f32'>): Tensor<'f32'> => halves.rows(0, BATCH);
 const later = (halves: Tensor<'f32'>): Tensor<'f32'> => halves.rows(BATCH);
-
-/** Names the two critics' parts of a tensor, as in `{ q1, q2 }`. */
-const twins = <Name extends string>(name: Name, tensor: Tensor) =>
-  ({ [`${name}1`]: tensor.select(0, 0), [`${name}2`]: tensor.select(0, 1) }) as Record<
-    `${Name}${1 | 2}`,
-    Tensor
-  >;
 
 export function sac(device: Device, settings = DEFAULTS): Loop {
   const { seed, steps, units, learningRate } = settings;
@@ -115,7 +110,7 @@ export function sac(device: Device, settings = DEFAULTS): Loop {
   const storedQ = critics.bind(now(stored));
   const proposedQ = critics.bind(now(proposed), { inputGrad: true });
   const nextQ = targets.bind(later(proposed), { training: false });
-  fill(proposedQ.outputGrad, 1);
+  fill(proposedQ.outputGrad, 1); // so that its `inputGrad` is each critic's own slope
   const logAlpha = whole(temperature.weights);
 
   function collect(): void {
@@ -132,12 +127,8 @@ export function sac(device: Device, settings = DEFAULTS): Loop {
 
   function updateCritics(): void {
     device.fork(evaluateNext, () => storedQ.forward());
-    const { reward, terminated } = batch.fields;
-    const future = { ...twins('nextQ', nextQ.output), nextLogp: later(logp), logAlpha };
-    criticLoss(
-      { ...twins('q', storedQ.output), ...future, reward, terminated },
-      { gradients: twins('q', storedQ.outputGrad) },
-    );
+    const values = { q: stacked(storedQ.output), nextQ: stacked(nextQ.output), nextLogp: later(logp) };
+    criticLoss({ ...batch.fields, ...values, logAlpha }, { gradients: { q: storedQ.outputGrad } });
     storedQ.backward();
     criticOptimizer.step();
   }
@@ -145,7 +136,7 @@ export function sac(device: Device, settings = DEFAULTS): Loop {
   function updateActor(): void {
     proposedQ.forward();
     proposedQ.backwardInput();
-    const critique = { ...twins('q', proposedQ.output), ...twins('slope', proposedQ.inputGrad) };
+    const critique = { q: stacked(proposedQ.output), slopes: stacked(proposedQ.inputGrad) };
     actorLoss(
       { policy: now(policy.output), noise: now(noise), ...critique, logAlpha },
       { gradients: { policy: policy.outputGrad, logAlpha: temperature.gradients } },

@@ -118,17 +118,22 @@ def transitions(rows, width):
     ]
 
 
-def replay_step(capacity, batch=256, width=128):
+def replay_step(capacity, batch=256, width=128, normalize="batch-max"):
     fields = transitions(capacity, width)
     errors = torch.randn(batch)
+
+    def weights_of(drawn, priorities):
+        if normalize == "buffer-max":
+            return (drawn / torch.where(priorities > 0, priorities, math.inf).min()) ** -0.4
+        raw = drawn**-0.4
+        return raw / (raw.mean() if normalize == "batch-mean" else raw.max())
 
     def build(kind):
         tree, largest = kind(capacity), torch.ones(())
 
         def run():
             slots = tree.sample(batch)
-            drawn = tree.priorities[slots]
-            weights = (drawn / drawn.min()) ** -0.4
+            weights = weights_of(tree.priorities[slots], tree.priorities)
             rows = [field[slots] for field in fields]
             stored = (errors.abs() + 1e-6).clamp_max(1e6) ** 0.6
             largest.copy_(torch.maximum(largest, stored.max()))
@@ -139,8 +144,8 @@ def replay_step(capacity, batch=256, width=128):
             before = tree.priorities.clone()
             slots, weights, rows = run()
             check_draws(before, slots)
-            expected = (capacity * before[slots] / before.sum()) ** -0.4
-            torch.testing.assert_close(weights, expected / expected.max())
+            scaled = capacity * before / before.sum()
+            torch.testing.assert_close(weights, weights_of(scaled[slots], scaled))
             assert all(torch.equal(row, field[slots]) for row, field in zip(rows, fields))
 
         return run, check

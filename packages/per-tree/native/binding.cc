@@ -10,5 +10,6 @@ WL_ADDON(addon) {
   addon.operation<per_tree::sample>("SumTree.sample");
   addon.operation<per_tree::find>("SumTree.find");
   addon.operation<per_tree::total>("SumTree.total");
+  addon.operation<per_tree::total>("SumTree.writeMinimum");
   addon.constant("spareSums", per_tree::kOctet * per_tree::kMaxLevels);
 }

@@ -1,8 +1,8 @@
 // The layout of a block that advances a counter in device memory, which may happen only once every block has
-// read it. A spare warp calls wl::arrives_last while the workers go on, so the kernel takes no longer for it.
+// read it. A spare warp takes a ticket while the workers go on, so the kernel takes no longer for it.
 #pragma once
 
-#include <warpline/collectives.cuh>
+#include <warpline/partial_results.cuh>
 
 namespace per_tree {
 
@@ -17,6 +17,13 @@ WL_DEVICE bool is_counter_warp() {
 // That warp's first lane. A test of threadIdx.x tells the compiler that one thread runs the atomic.
 WL_DEVICE bool is_counter_thread() {
   return threadIdx.x == kWorkers;
+}
+
+// Cheaper than wl::arrives_last, since it has no fence. Call it from the counter warp, once every read of the
+// counter has gone into a value in shared memory and a barrier has followed.
+WL_DEVICE uint32_t take_ticket(const wl::PartialResults& tickets) {
+  if (!is_counter_thread()) return wl::PartialResults::kNoTicket;
+  return wl::grid_blocks() == 1 ? 0 : tickets.take_ticket();
 }
 
 }  // namespace per_tree

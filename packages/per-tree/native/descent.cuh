@@ -54,6 +54,11 @@ class WarpNode {
   double own_[kLaneBits], other_[kLaneBits];  // the sums of 2^bit lanes: this lane's, and their siblings'
 };
 
+// The smallest positive priority of a tree that tracks it, or 0. A whole warp must call it.
+WL_DEVICE float minimum_in_warp(const Tree& tree) {
+  return wl::warp_reduce(tree.minimum_of_octet(tree.top, wl::lane_index()), SmallerPositive{});
+}
+
 // The slot that owns `mass`, with its priority. `top` is WarpNode(tree, tree.top, 0).
 WL_DEVICE Hit descend(const Tree& tree, const WarpNode& top, double mass) {
   Hit hit = top.choose(mass);

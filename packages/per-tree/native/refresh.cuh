@@ -24,7 +24,14 @@ WL_DEVICE void refresh(const Tree& tree, int level, const ThreadGroup& group, in
     const int32_t node = item < count ? node_at(item) : kNoSlot;
     double sum = node < 0 ? 0.0 : sum_of_octet((node << lane_bits) + lane_in_node);
     for (int mask = 1; mask < 1 << lane_bits; mask *= 2) sum += __shfl_xor_sync(wl::kAllLanes, sum, mask);
-    if (node >= 0 && lane_in_node == 0 && level < tree.top) tree.sum_of_node(level, node) = sum;
+    const bool stores = node >= 0 && lane_in_node == 0 && level < tree.top;
+    if (stores) tree.sums[tree.entry_of_node(level, node)] = sum;
+    if (!tree.minima) continue;
+    float minimum = node < 0 ? 0.0f : tree.minimum_of_octet(level, (node << lane_bits) + lane_in_node);
+    WL_NO_UNROLL
+    for (int mask = 1; mask < 1 << lane_bits; mask *= 2)
+      minimum = SmallerPositive{}(minimum, __shfl_xor_sync(wl::kAllLanes, minimum, mask));
+    if (stores) tree.minima[tree.entry_of_node(level, node)] = minimum;
   }
 }
 

@@ -16,8 +16,9 @@ int64_t blocks_for(const wl::Stream& stream, int64_t draws) {
   return wl::smaller<int64_t>(wl::ceil_div(draws, kWorkerWarps), stream.processors() * 4);
 }
 
-WL_DEVICE void sample_kernel(const Tree& tree, const Sample& sample, const Strata& strata,
-                             const wl::Faults& faults, uint32_t* tickets) {
+WL_DEVICE void sample_kernel(const wl::PreviousKernel& previous, const Tree& tree, const Sample& sample,
+                             const Strata& strata, const wl::Faults& faults, uint32_t* tickets) {
+  previous.wait(tree, sample, tickets);
   const wl::Draws draws = sample.counter.draws();
   const WarpNode top(tree, tree.top, 0);
   int64_t index = int64_t{blockIdx.x} * kWorkerWarps + wl::warp_index();
@@ -52,9 +53,9 @@ WL_DEVICE void find_kernel(const Tree& tree, const Find& find, const wl::Faults&
   }
 }
 
-WL_DEVICE void total_kernel(const Tree& tree, double* total) {
-  const WarpNode top(tree, tree.top, 0);
-  if (threadIdx.x == 0) *total = top.total();
+WL_DEVICE void total_kernel(const Tree& tree, const Total& arguments) {
+  const double result = arguments.is_minimum ? minimum_in_warp(tree) : WarpNode(tree, tree.top, 0).total();
+  if (threadIdx.x == 0) arguments.total[0] = result;
 }
 #endif
 
@@ -67,8 +68,9 @@ void sample(const wl::Stream& stream, const Sample& arguments) {
   const Strata strata = Strata::of(count, arguments.stratified);
 #ifdef WL_CUDA_SOURCE
   if (stream.is_cuda()) {
-    return wl::launch<sample_kernel, kBlockThreads>(stream, {blocks_for(stream, count)}, tree, arguments,
-                                                    strata, stream.faults(), stream.counters());
+    return wl::launch<sample_kernel, kBlockThreads>(stream, {blocks_for(stream, count)}, wl::PreviousKernel{},
+                                                    tree, arguments, strata, stream.faults(),
+                                                    stream.counters());
   }
 #endif
   sample_on_cpu(stream, tree, arguments, strata);
@@ -90,9 +92,9 @@ void find(const wl::Stream& stream, const Find& arguments) {
 void total(const wl::Stream& stream, const Total& arguments) {
   const Tree tree = arguments.tree.on(stream);
 #ifdef WL_CUDA_SOURCE
-  if (stream.is_cuda()) return wl::launch<total_kernel, wl::kWarp>(stream, {1}, tree, arguments.total.data);
+  if (stream.is_cuda()) return wl::launch<total_kernel, wl::kWarp>(stream, {1}, tree, arguments);
 #endif
-  arguments.total[0] = tree.total_on_cpu();
+  arguments.total[0] = arguments.is_minimum ? tree.minimum_of_octet(tree.top, 0) : tree.total_on_cpu();
 }
 
 }  // namespace per_tree

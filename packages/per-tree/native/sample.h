@@ -52,11 +52,13 @@ struct Find {
 struct Total {
   ConstStorage tree;
   wl::Span<double> total;
-  WL_FIELDS(tree, total)
+  bool is_minimum;  // asks for the smallest positive priority instead
+  WL_FIELDS(tree, total, is_minimum)
 
   void check() const {
     tree.check();
     wl::require(total.size == 1, "total must have one element");
+    wl::require(!is_minimum || tree.minima, "needs a tree made with the trackMinimum option");
   }
 };
 

@@ -70,6 +70,13 @@ struct alignas(16) OctetValues {
   T values[kOctet];
 };
 
+// The smaller of two priorities, where 0 stands for none.
+struct SmallerPositive {
+  WL_HD float operator()(float a, float b) const {
+    return wl::bit_cast<float>(wl::smaller(wl::bit_cast<uint32_t>(a) - 1, wl::bit_cast<uint32_t>(b) - 1) + 1);
+  }
+};
+
 WL_HD bool accept_priority(float priority, const wl::Faults& faults, int64_t element) {
   if (priority >= 0 && priority < wl::kInfinity) return true;
   faults.raise(wl::is_finite(priority) ? wl::Fault::negative : wl::Fault::not_finite, element);
@@ -82,7 +89,7 @@ struct Change {
   float value = 0;
 };
 
-inline constexpr int kMaxChangesInOneKernel = 1024;
+inline constexpr int kMaxChangesInOneKernel = 8192;
 
 inline bool updates_in_one_kernel(const wl::Stream& stream, int64_t changes) {
   return stream.is_cuda() && changes <= kMaxChangesInOneKernel;
@@ -105,6 +112,7 @@ struct Level {
 struct Tree {
   float* leaves = nullptr;
   double* sums = nullptr;
+  float* minima = nullptr;  // if tracked: the smallest positive priority below each stored sum
   int32_t capacity = 0, top = 0;
   int32_t subtree_bits = 0;  // a subtree has 2^subtree_bits slots
   Level levels[kMaxLevels] = {};
@@ -118,15 +126,29 @@ struct Tree {
     return reinterpret_cast<OctetValues<double>*>(sums)[levels[level].first_octet + index];
   }
 
-  WL_HD double& sum_of_node(int level, int32_t node) const {
-    return sums[int64_t{levels[level + 1].first_octet} * kOctet + node];
+  // Where a node's sum and minimum are stored.
+  WL_HD int64_t entry_of_node(int level, int32_t node) const {
+    return int64_t{levels[level + 1].first_octet} * kOctet + node;
   }
 
   double total_on_cpu() const { return octet(top, 0).total; }
 
   void refresh_on_cpu(int level, int32_t node) const {
-    sum_of_node(level, node) = level == 0 ? OctetSums(leaf_octet(node).values).total
-                                          : OctetSums(sum_octet(level, node).values).total;
+    const int64_t entry = entry_of_node(level, node);
+    sums[entry] = level == 0 ? OctetSums(leaf_octet(node).values).total
+                             : OctetSums(sum_octet(level, node).values).total;
+    if (minima) minima[entry] = minimum_of_octet(level, node);
+  }
+
+  // 0 past the end of the level.
+  WL_HD float minimum_of_octet(int level, int32_t index) const {
+    if (index >= levels[level].octets) return 0;
+    const auto* octets = reinterpret_cast<const OctetValues<float>*>(level == 0 ? leaves : minima);
+    const OctetValues<float> found = octets[levels[level].first_octet + index];
+    float minimum = 0;
+    WL_UNROLL
+    for (const float value : found.values) minimum = SmallerPositive{}(minimum, value);
+    return minimum;
   }
 
   // Reads zeros past the end of the level.
@@ -148,21 +170,23 @@ template <class Leaf, class Sum>
 struct StorageOf {
   wl::Span<Leaf> leaves;
   wl::Span<Sum> sums;
+  wl::Optional<wl::Span<Leaf>> minima;
   int32_t capacity;
-  WL_FIELDS(leaves, sums, capacity)
+  WL_FIELDS(leaves, sums, minima, capacity)
 
   void check() const {
     wl::require(capacity > 0 && leaves.size >= wl::ceil_div(capacity, kOctet) * kOctet &&
                     sums.size >= capacity / 7 + kOctet * kMaxLevels && wl::is_aligned(leaves.data, 16) &&
-                    wl::is_aligned(sums.data, 16),
+                    wl::is_aligned(sums.data, 16) &&
+                    (!minima || (minima.size == sums.size && wl::is_aligned(minima.data, 16))),
                 "needs the storage of a SumTree");
   }
 
   Tree on(const wl::Stream& stream) const {
     const int depth = wl::larger<int>(kOctetBits, std::bit_width(static_cast<uint32_t>(capacity - 1)));
     const int widest = stream.is_cuda() ? kWarpNodeBits : kOctetBits;
-    Tree tree{const_cast<float*>(leaves.data), const_cast<double*>(sums.data), capacity,
-              (depth - 1) / widest};
+    Tree tree{const_cast<float*>(leaves.data), const_cast<double*>(sums.data),
+              const_cast<float*>(minima.data), capacity, (depth - 1) / widest};
     // A wide top level gives many independent subtrees. The other levels share the remaining depth evenly.
     const int below_top = wl::larger(depth - widest, kOctetBits * tree.top);
     int shift = 0, first_octet = 0;

@@ -1,10 +1,10 @@
 // Changes scattered leaves, and the sums above them. Of two changes to one slot, the later wins.
 //
-// `source.read(position)` gives a slot and a raw value, and `source.open()` an object with::
+// `source.read(position)` gives a slot and a raw value, and `source.open()` an object with:
 //   bool accepts(change, position, faults)   false to skip a change; true only for a slot of the tree
 //   float priority(position, value)          what to store, computed on a GPU only for changes that win
 //   void stored(priority)                    called for each change that wins
-// A source may also have `open_in_block()`, which every thread calls instead in a one-kernel update.
+// A source may also have `open_in_block<threads>()`, which every thread calls instead in a one-kernel update.
 #pragma once
 
 #include <warpline/parallel.h>

@@ -7,6 +7,8 @@ export interface TreeStorage {
   readonly leaves: Tensor<'f32'>;
   /** The stored sums above them. */
   readonly sums: Tensor<'f64'>;
+  /** With `trackMinimum`: the smallest positive priority below each sum. */
+  readonly minima?: Tensor<'f32'>;
   /** The number of slots. */
   readonly capacity: number;
 }
@@ -25,6 +27,11 @@ interface Draws {
   stratified: boolean;
 }
 
+interface Total {
+  total: Tensor<'f64'>;
+  isMinimum: boolean;
+}
+
 const addon = loadAddon(import.meta.url);
 
 export const runSet: Operation<Slots> = addon.operation('SumTree.set');
@@ -33,7 +40,8 @@ export const runRebuild: Operation<{ priorities?: Tensor<'f32'> }> = addon.opera
 export const runSample: Operation<Draws> = addon.operation('SumTree.sample');
 export const runFind: Operation<{ masses: Tensor<'f32' | 'f64'>; indices: Tensor<'i32'> }> =
   addon.operation('SumTree.find');
-export const runTotal: Operation<{ total: Tensor<'f64'> }> = addon.operation('SumTree.total');
+export const runTotal: Operation<Total> = addon.operation('SumTree.total');
+export const runMinimum: Operation<Total> = addon.operation('SumTree.writeMinimum');
 
 /** Room for the sums that pad each level to whole octets. */
 export const SPARE_SUMS: number = addon.constant('spareSums');

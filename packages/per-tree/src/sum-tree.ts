@@ -15,6 +15,7 @@ import {
 import {
   runFind,
   runGet,
+  runMinimum,
   runRebuild,
   runSample,
   runSet,
@@ -29,6 +30,8 @@ export interface SumTreeOptions {
   readonly capacity: number;
   /** Seeds `sample`. Without it, each tree on a device gets a random stream of its own. */
   readonly seed?: Seed;
+  /** Also keeps the smallest positive priority up to date, for `writeMinimum`. */
+  readonly trackMinimum?: boolean;
 }
 
 /** Options of `SumTree.sample`. */
@@ -56,7 +59,12 @@ export class SumTree extends Resource implements Stateful {
   constructor(device: Device, options: SumTreeOptions) {
     super();
     this.device = expectDevice('SumTree: device', device);
-    const { capacity, seed } = expectOptions('SumTree: options', options, ['capacity', 'seed']);
+    const {
+      capacity,
+      seed,
+      trackMinimum = false,
+    } = expectOptions('SumTree: options', options, ['capacity', 'seed', 'trackMinimum']);
+    expectBoolean('SumTree: trackMinimum', trackMinimum);
     this.capacity = expectInteger('SumTree: capacity', capacity, { min: 1, below: 2 ** 31 });
     try {
       this.#random = this.own(new Random(device, seed, 'per-tree'));
@@ -64,7 +72,8 @@ export class SumTree extends Resource implements Stateful {
       // Leaves are read eight at a time, and each level of sums is at most an eighth of the one below.
       const leaves = this.own(device.tensor('f32', [Math.ceil(capacity / 8) * 8]));
       const sums = this.own(device.tensor('f64', [Math.floor(capacity / 7) + SPARE_SUMS]));
-      this.storage = Object.freeze({ leaves, sums, capacity });
+      const minima = trackMinimum ? this.own(device.tensor('f32', sums.shape)) : undefined;
+      this.storage = Object.freeze({ leaves, sums, minima, capacity });
       this.priorities = leaves.rows(0, capacity);
     } catch (error) {
       this.dispose();
@@ -116,18 +125,31 @@ export class SumTree extends Resource implements Stateful {
 
   /** Writes the sum of all priorities to a one-element tensor. Unlike `total()`, it can be captured. */
   writeTotal(total: Tensor<'f64'>): void {
-    runTotal({ tree: this.storage, total: this.#expect('writeTotal: total', total, 'f64', 1) });
+    runTotal({
+      tree: this.storage,
+      total: this.#expect('writeTotal: total', total, 'f64', 1),
+      isMinimum: false,
+    });
+  }
+
+  /** With `trackMinimum`: writes the smallest positive priority, or 0 if there is none, to a one-element tensor. */
+  writeMinimum(minimum: Tensor<'f64'>): void {
+    runMinimum({
+      tree: this.storage,
+      total: this.#expect('writeMinimum: minimum', minimum, 'f64', 1),
+      isMinimum: true,
+    });
   }
 
   /** The sum of all priorities, once earlier work is done. */
   total(): Promise<number> {
-    runTotal({ tree: this.storage, total: this.#total });
+    runTotal({ tree: this.storage, total: this.#total, isMinimum: false });
     return this.#total.read().then(([total]) => total);
   }
 
   /** Like `total`, but blocks the event loop. */
   totalSync(): number {
-    runTotal({ tree: this.storage, total: this.#total });
+    runTotal({ tree: this.storage, total: this.#total, isMinimum: false });
     return this.#total.readSync()[0];
   }
 

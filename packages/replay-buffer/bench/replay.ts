@@ -1,5 +1,6 @@
 import { cast, type Device, type Tensor } from '@warpline/cuda-core';
 import { expectClose, expectSame, type Prepared, type Workload } from '@warpline/testing/bench';
+import { prepareFrameAdd, prepareFrameSample } from './episodes.ts';
 import { PRIORITIZED, randomRows, type Setup, type Sizes, setUp } from './transitions.ts';
 
 const USUAL = 'replay/step-2^20';
@@ -15,7 +16,7 @@ function valuesOf(tensor: Tensor): Float64Array {
   return wide.readSync();
 }
 
-export function expectRows({ buffer, batch }: Setup, slots: Int32Array): void {
+function expectRows({ buffer, batch }: Setup, slots: Int32Array): void {
   for (const [name, gathered] of Object.entries(batch.fields)) {
     const [stored, rows] = [buffer.state()[`fields.${name}`], valuesOf(gathered)];
     const width = rows.length / slots.length;
@@ -38,10 +39,16 @@ export function stepOn(setup: Setup): Prepared {
     run();
     const { indices, weights } = batch.readSync();
     expectRows(setup, indices);
-    const lowest = indices.reduce((least, slot) => Math.min(least, priorities[slot]), Infinity);
+    const raw = Array.from(indices, (slot) => priorities[slot] ** -beta);
+    const divisor = {
+      'batch-max': raw.reduce((most, weight) => Math.max(most, weight)),
+      'batch-mean': raw.reduce((sum, weight) => sum + weight) / raw.length,
+      'buffer-max':
+        priorities.reduce((least, priority) => Math.min(least, priority || least), Infinity) ** -beta,
+    }[setup.normalize ?? 'batch-max'];
     expectClose(
       weights,
-      Array.from(indices, (slot) => (priorities[slot] / lowest) ** -beta),
+      raw.map((weight) => weight / divisor),
     );
     for (const [draw, error] of errors.readSync().entries())
       priorities[indices[draw]] = (Math.abs(error) + epsilon) ** alpha;
@@ -70,29 +77,71 @@ function prepareOneHeavyRow(device: Device): Prepared {
   return stepOn(setup);
 }
 
-function prepareAdd(device: Device): Prepared {
-  const { buffer, batch, random } = setUp(device, { capacity: 2 ** 20 });
-  const rows = randomRows(random, batch.size);
-  const run = (): void => buffer.add(rows);
+/** Adds a batch's worth of rows to a full buffer. */
+export function prepareAdd(device: Device, sizes: Sizes, withErrors = false): Prepared {
+  const { buffer, batch, errors, random } = setUp(device, sizes);
+  const rows = randomRows(random, batch.size, sizes.width);
+  const run = (): void => buffer.add(rows, withErrors ? { errors } : {});
   function check(): void {
     run();
     buffer.gather(batch, [...Array(batch.size).keys()]);
     expectSame(batch.fields.next.readSync(), rows.next.readSync());
-    expectSame(
-      buffer.state().priorities.rows(0, batch.size).readSync() as Float32Array,
-      Array(batch.size).fill(1),
-    );
+    if (!buffer.tree) return;
+    const { alpha, epsilon } = PRIORITIZED;
+    const expected = errors
+      .readSync()
+      .map((error) => (withErrors ? (Math.abs(error) + epsilon) ** alpha : 1));
+    expectClose(buffer.tree.priorities.rows(0, batch.size).readSync(), expected);
+  }
+  return { run, check };
+}
+
+/** Draws from a full buffer without priorities. */
+export function prepareSample(device: Device, sizes: Sizes): Prepared {
+  const setup = setUp(device, { ...sizes, isUniform: true });
+  const run = (): void => setup.buffer.sample(setup.batch);
+  function check(): void {
+    run();
+    const slots = setup.batch.indices.readSync();
+    expectRows(setup, slots);
+    if (sizes.shuffled) expectSame([new Set(slots).size], [slots.length]);
   }
   return { run, check };
 }
 
 const capacity = 2 ** 20;
+const small = { capacity: 10_000, width: 4, isUniform: true };
+const atari = { capacity: 2 ** 14, width: 84 * 84, stack: 4 };
 const [hard, tenTimes] = [{ hardCaseOf: USUAL }, { tenTimes: USUAL }];
 
 export const workloads: Workload[] = [
   step('step-2^20', 'sample 256, weights, gather 2 × 128 f32 and 3 scalars, update; 2^20 rows', { capacity }),
   step('step-bf16', 'a step with observations stored as bf16', { capacity, store: 'bf16' }, {}),
-  { id: 'replay/add-256', title: 'replay: add 256 rows', prepare: prepareAdd },
+  {
+    id: 'replay/add-256',
+    title: 'replay: add 256 rows',
+    prepare: (device) => prepareAdd(device, { capacity }),
+  },
+  {
+    id: 'replay/small-add',
+    title: 'replay: add 10 rows of 2 × 4 f32 and 3 scalars, without priorities',
+    prepare: (device) => prepareAdd(device, { ...small, batchSize: 10 }),
+  },
+  {
+    id: 'replay/small-sample',
+    title: 'replay: sample 128 such rows uniformly',
+    prepare: (device) => prepareSample(device, { ...small, batchSize: 128 }),
+  },
+  {
+    id: 'replay/atari-sample',
+    title: 'replay: sample 32 stacks of 4 × 84 × 84 bytes and their next stacks, as f32',
+    prepare: (device) => prepareFrameSample(device, { ...atari, batchSize: 32, scaled: true }),
+  },
+  {
+    id: 'replay/atari-add',
+    title: 'replay: add such frames from 16 environments',
+    prepare: (device) => prepareFrameAdd(device, { ...atari, envs: 16 }),
+  },
   {
     id: 'replay/one-heavy-row',
     title: 'replay: a step where one row holds nearly all the mass',

@@ -1,6 +1,6 @@
 // The buffer that the benchmarks and the soak run share.
 import { type Device, Random, type Tensor } from '@warpline/cuda-core';
-import { type Batch, ReplayBuffer } from '@warpline/replay-buffer';
+import { type Batch, type PriorityOptions, ReplayBuffer } from '@warpline/replay-buffer';
 
 /** Two observations and three scalars. */
 export type Transition = {
@@ -19,6 +19,8 @@ export interface Sizes {
   readonly store?: 'bf16';
   /** Without priorities. */
   readonly isUniform?: boolean;
+  readonly shuffled?: boolean;
+  readonly normalize?: PriorityOptions['normalize'];
   /** The rows to add at first. All that fit by default. */
   readonly rows?: number;
 }
@@ -29,6 +31,7 @@ export interface Setup {
   readonly batch: Batch<Transition>;
   readonly errors: Tensor<'f32'>;
   readonly random: Random;
+  readonly normalize: Sizes['normalize'];
 }
 
 export const PRIORITIZED = { alpha: 0.6, epsilon: 1e-6, beta: 0.4 };
@@ -49,7 +52,7 @@ export function randomRows(random: Random, count: number, width = 128): Batch<Tr
 /** A buffer of random rows with random priorities. */
 export function setUp(
   device: Device,
-  { capacity, batchSize = 256, width = 128, store, isUniform, rows = capacity }: Sizes,
+  { capacity, batchSize = 256, width = 128, store, isUniform, shuffled, normalize, rows = capacity }: Sizes,
 ): Setup {
   const obs = { dtype: 'f32' as const, shape: [width], store };
   const fields: Transition = {
@@ -63,7 +66,8 @@ export function setUp(
     capacity,
     seed: 1,
     fields,
-    prioritized: isUniform ? undefined : PRIORITIZED,
+    prioritized: isUniform ? undefined : { ...PRIORITIZED, normalize },
+    shuffled,
   });
   const random = new Random(device, 1);
   for (let added = 0; added < rows; added += ROWS_AT_ONCE) {
@@ -75,5 +79,5 @@ export function setUp(
   buffer.tree?.rebuild();
   const errors = device.tensor('f32', [batchSize]);
   random.normal(errors);
-  return { buffer, batch: buffer.createBatch(batchSize), errors, random };
+  return { buffer, batch: buffer.createBatch(batchSize), errors, random, normalize };
 }

@@ -14,78 +14,140 @@
 namespace replay {
 namespace {
 
-// Every block counts the keep flags for itself, so an add that compacts its rows goes in chunks.
-constexpr int kMaxCompactedRows = 4096;
+// A GPU stores frames one step after another, and a desktop ends a kernel that runs for seconds.
+constexpr int kMaxStepsOfFrames = 4096;
 
 #ifdef WL_CUDA_SOURCE
-using per_tree::kWorkers, per_tree::kBlockThreads;
-
-// Returns how many rows are kept. `rank` becomes how many of them come before `own_row`, or kSkipRow.
-WL_DEVICE int32_t count_kept(const AddChunk& chunk, int32_t own_row, int32_t& rank) {
+// Fills `ranks`, and returns how many rows are kept.
+WL_DEVICE int32_t count_kept(const AddChunk& chunk, uint16_t* ranks) {
   int32_t kept = 0;
-  for (int32_t row = threadIdx.x; row - static_cast<int>(threadIdx.x) < chunk.rows; row += kWorkers) {
+  for (int32_t first = 0; first < chunk.rows; first += kBlockThreads) {
+    const int32_t row = first + threadIdx.x;
     int32_t in_tile;
-    const int32_t flag = !per_tree::is_counter_warp() && row < chunk.rows && !chunk.is_left_out(row);
-    const int32_t earlier = wl::block_exclusive_sum<kBlockThreads>(flag, in_tile);
-    if (row == own_row) rank = flag ? kept + earlier : kSkipRow;
+    const int32_t earlier =
+        wl::block_exclusive_sum<kBlockThreads, int32_t>(row < chunk.rows && !chunk.is_left_out(row), in_tile);
+    if (row < chunk.rows) ranks[row] = kept + earlier;
     kept += in_tile;
   }
+  __syncthreads();
   return kept;
 }
 
-// The first blocks rewrite the tree while the others copy.
-WL_DEVICE void add_kernel(const AddChunk& chunk, unsigned tree_blocks, int rows_per_block, uint32_t* tickets,
-                          const wl::Faults& faults, const FieldCopies& copies) {
-  __shared__ int32_t slots[kWorkers];
-  const bool copies_rows = blockIdx.x >= tree_blocks;
-  const int32_t first = copies_rows ? (blockIdx.x - tree_blocks) * rows_per_block : 0;
-  const int32_t rows = wl::smaller(rows_per_block, chunk.rows - first);
-  const uint32_t own_row = first / kWorkers * kWorkers + threadIdx.x;
-  const bool has_row = copies_rows && own_row - first < static_cast<uint32_t>(rows);
-  const float entry_priority = chunk.entry_priority();
+constexpr int kMaxRowsPerBlock = 1024;
 
-  InsertRange range{chunk.ring.state(), chunk.rows};
-  int32_t rank = own_row;
-  if (chunk.compacts()) range.count = count_kept(chunk, own_row, rank);
-  const int32_t own_slot = has_row ? range.slot_of(rank) : kSkipRow;
-  if (has_row) slots[own_row - first] = chunk.is_left_out(own_row) ? kSkipRow : own_slot;
+struct AddPlan {
+  unsigned tree_blocks;
+  int rows_per_block;
+  bool skips_rows;  // some may be left out, or overwritten by later ones
+  wl::PartialResults tickets;
+};
+
+// The first blocks rewrite the tree while the others copy. The counter warp reads the cursor while the
+// workers load their rows.
+template <bool has_tree>
+WL_DEVICE void add_kernel(const wl::PreviousKernel& previous, const AddChunk& chunk, const AddPlan& plan,
+                          const wl::Faults& faults, const AddPriorities& priorities, const Tasks& tasks) {
+  __shared__ uint16_t ranks[kMaxCompactedRows];
+  __shared__ int32_t targets[kMaxRowsPerBlock];  // only if rows are skipped
+  __shared__ InsertRange shared_range;
+  const bool copies_rows = !has_tree || blockIdx.x >= plan.tree_blocks;
+  const int32_t first = copies_rows ? (blockIdx.x - plan.tree_blocks) * plan.rows_per_block : 0;
+  const int32_t rows = copies_rows ? wl::smaller(plan.rows_per_block, chunk.rows - first) : 0;
+  WarpTask task(tasks, int64_t{chunk.first_row} + first, rows);
+  LaneUnits units;
+  if (task.exists()) {
+    task.locate();
+    previous.wait(chunk, plan, task.digest());
+    task.load_from_tensor(units);
+  } else {
+    if constexpr (has_tree) {
+      previous.wait(chunk, plan, priorities);
+    } else {
+      previous.wait(chunk, plan);
+    }
+    if (per_tree::is_counter_thread()) {
+      InsertRange range = chunk.range();
+      if (has_tree) range.entry_priority = priorities.entry_priority();
+      shared_range = range;
+    }
+  }
   __syncthreads();
-
-  if (per_tree::is_counter_warp()) {
-    if (per_tree::is_counter_thread() && wl::arrives_last(tickets)) chunk.advance(range);
-  } else if (copies_rows) {
-    const auto slot_of = [&](uint32_t row, bool) { return slots[row]; };
-    copy_rows<Direction::into_ring>(copies, TaskCursor(copies), int64_t{chunk.first_row} + first, rows,
-                                    slot_of, faults);
-    const int64_t new_gaps = has_row && blockIdx.y == 0 ? chunk.write_flags(range, own_row, own_slot) : 0;
+  InsertRange range = shared_range;
+  const int32_t flag_rows = blockIdx.y == 0 ? rows : 0;
+  const auto consecutive_slot = [&](uint32_t row) {
+    return range.before.wrapped(range.before.cursor + (first + row));
+  };
+  if (plan.skips_rows || range.has_gaps) [[unlikely]] {
+    if (chunk.compacts()) range.count = count_kept(chunk, ranks);
+    int64_t new_gaps = 0;
+    WL_NO_UNROLL
+    for (int32_t row = threadIdx.x; row < rows; row += kBlockThreads) {
+      const int32_t slot = chunk.slot_of(range, ranks, first + row);
+      targets[row] = chunk.is_left_out(first + row) ? kSkipRow : slot;
+      if (row < flag_rows) new_gaps += chunk.write_flags(range, first + row, slot);
+    }
     if (new_gaps != 0)
       atomicAdd(reinterpret_cast<unsigned long long*>(&chunk.ring.counters[kGaps]), new_gaps);
+    __syncthreads();
+  } else {
+    WL_NO_UNROLL
+    for (int32_t row = threadIdx.x; row < flag_rows; row += kBlockThreads)
+      chunk.ring.slot_flags[consecutive_slot(row)] = 0;
   }
-  if (!copies_rows && blockIdx.y == 0) {
-    visit_priority_rule(chunk, range, entry_priority, [&](const auto& rule) {
-      per_tree::rewrite_in_block<kWorkers>(chunk.tree, {rule.first_slot(), rule.changed}, rule, blockIdx.x,
-                                           tree_blocks);
+
+  if (per_tree::is_counter_warp()) {
+    const uint32_t ticket = per_tree::take_ticket(plan.tickets);
+    const RingState after = range.after();
+    if (plan.tickets.is_last_ticket(ticket)) {
+      chunk.ring.set_state(after);
+      if (has_tree) priorities.advance(range);
+    }
+  }
+  if (task.exists()) {
+    for (;;) {
+      task.store_in_ring(
+          units, [&](uint32_t row) { return plan.skips_rows ? targets[row] : consecutive_slot(row); },
+          faults);
+      task.advance();
+      if (!task.exists()) return;
+      task.locate();
+      task.load_from_tensor(units);
+    }
+  }
+  if constexpr (has_tree) {
+    if (copies_rows || blockIdx.y > 0) return;
+    visit_priority_rule(chunk, priorities, ranks, range, faults, [&](const auto& rule) {
+      per_tree::rewrite_in_block<kWorkers>(priorities.tree, rule.slots(), rule, blockIdx.x, plan.tree_blocks);
     });
   }
 }
 
-void add_on_gpu(const wl::Stream& stream, const AddChunk& chunk, FieldCopies copies) {
-  const WorkSplit split = split_work(stream, copies, chunk.rows, 1, kWorkers);
+template <bool has_tree>
+void add_on_gpu(const wl::Stream& stream, const AddChunk& chunk, const AddPriorities& priorities,
+                const FieldCopies& copies) {
+  Tasks tasks{.copies = copies};
+  const WorkSplit split = split_work(stream, tasks, chunk.rows, 1, 64, kMaxRowsPerBlock);
   const int64_t changed = int64_t{chunk.rows} + chunk.ring.pending_rows();
-  const unsigned tree_blocks = chunk.largest ? per_tree::blocks_to_rewrite(chunk.tree, changed) : 0;
-  wl::launch<add_kernel, kBlockThreads>(stream, {tree_blocks + split.blocks, split.slices}, chunk,
-                                        tree_blocks, split.items_per_block, stream.counters(),
-                                        stream.faults(), copies);
+  const unsigned tree_blocks = has_tree ? per_tree::blocks_to_rewrite(priorities.tree, changed) : 0;
+  wl::launch<add_kernel<has_tree>, kBlockThreads, has_tree ? 3 : 4>(
+      stream, {tree_blocks + split.blocks, split.slices}, wl::PreviousKernel{}, chunk,
+      AddPlan{tree_blocks, split.items_per_block, chunk.keep || chunk.rows > chunk.ring.capacity,
+              wl::PartialResults::in(stream, 0)},
+      stream.faults(), priorities, tasks);
 }
 #endif
 
-void add_on_cpu(const wl::Stream& stream, const AddChunk& chunk, const FieldCopies& copies) {
-  InsertRange range{chunk.ring.state(), chunk.rows};
-  int32_t ranks[kMaxCompactedRows];
+void add_on_cpu(const wl::Stream& stream, const AddChunk& chunk, const AddPriorities& priorities,
+                const FieldCopies& copies) {
+  const wl::Faults faults = stream.faults();
+  InsertRange range = chunk.range();
+  uint16_t ranks[kMaxCompactedRows];
   if (chunk.compacts()) {
     range.count = 0;
-    for (int32_t row = 0; row < chunk.rows; ++row)
-      ranks[row] = chunk.is_left_out(row) ? kSkipRow : range.count++;
+    for (int32_t row = 0; row < chunk.rows; ++row) {
+      ranks[row] = range.count;
+      range.count += !chunk.is_left_out(row);
+    }
   }
   std::atomic<uint64_t> gaps = chunk.ring.counters[kGaps];
   stream.on_ranges(chunk.rows, rows_per_thread(copies), [&](int64_t begin, int64_t end) {
@@ -95,41 +157,58 @@ void add_on_cpu(const wl::Stream& stream, const AddChunk& chunk, const FieldCopi
     for (int64_t first = begin; first < end; first += kGroup) {
       const int count = wl::smaller<int64_t>(kGroup, end - first);
       for (int32_t row = first; row < first + count; ++row) {
-        const int32_t slot = range.slot_of(chunk.compacts() ? ranks[row] : row);
+        const int32_t slot = chunk.slot_of(range, ranks, row);
         slots[row - first] = chunk.is_left_out(row) ? kSkipRow : slot;
         new_gaps += chunk.write_flags(range, row, slot);
       }
-      for (const FieldCopy& copy : copies) {
-        copy_rows_on_cpu(Direction::into_ring, copy, chunk.first_row + first, slots, count, stream.faults());
-      }
+      for (const FieldCopy& copy : copies)
+        copy_rows_on_cpu(Direction::into_ring, copy, chunk.first_row + first, slots, count, faults);
     }
     gaps += new_gaps;
   });
   chunk.ring.counters[kGaps] = gaps;
-  if (chunk.largest) {
-    visit_priority_rule(chunk, range, chunk.entry_priority(), [&](const auto& rule) {
-      per_tree::rewrite_on_cpu(stream, chunk.tree, {rule.first_slot(), rule.changed}, rule);
-    });
-  }
-  chunk.advance(range);
+  chunk.ring.set_state(range.after());
+  if (!priorities.largest) return;
+  range.entry_priority = priorities.entry_priority();
+  visit_priority_rule(chunk, priorities, ranks, range, faults, [&](const auto& rule) {
+    per_tree::rewrite_on_cpu(stream, priorities.tree, rule.slots(), rule);
+  });
+  priorities.advance(range);
+}
+
+void add_chunk(const wl::Stream& stream, const AddChunk& chunk, const AddPriorities& priorities,
+               const FieldCopies& copies) {
+#ifdef WL_CUDA_SOURCE
+  if (stream.is_cuda())
+    return (priorities.largest ? add_on_gpu<true> : add_on_gpu<false>)(stream, chunk, priorities, copies);
+#endif
+  add_on_cpu(stream, chunk, priorities, copies);
 }
 
 }  // namespace
 
 void add(const wl::Stream& stream, const Add& arguments) {
-  const FieldCopies copies = plan_copies(arguments.fields, arguments.ring.capacity);
-  AddChunk chunk{arguments.ring, 0, 0, arguments.keep, arguments.priorities.largest.data, {}};
-  if (arguments.priorities) chunk.tree = arguments.priorities.tree.on(stream);
+  const Ring& ring = arguments.ring;
+  FieldCopies of_rows, of_frames;
+  for (const auto& field : arguments.fields) {
+    field.add_copies(field.holds_frames ? of_frames : of_rows,
+                     field.holds_frames ? arguments.frames.count : ring.capacity);
+  }
+  AddPriorities priorities{arguments.priorities.largest.data, arguments.priorities.deferred.data,
+                           arguments.errors};
+  if (arguments.priorities) priorities.tree = arguments.priorities.tree.on(stream);
+  Episodes episodes = arguments.episodes;
+  episodes.bind(arguments.fields);
+
+  AddChunk chunk{ring, 0, 0, arguments.keep};
+  int32_t max_rows = chunk.compacts() ? kMaxCompactedRows : INT32_MAX;
+  if (arguments.frames) max_rows = wl::smaller(ring.capacity / ring.envs - 1, kMaxStepsOfFrames) * ring.envs;
   for (; chunk.first_row < arguments.rows; chunk.first_row += chunk.rows) {
-    chunk.rows =
-        wl::smaller(arguments.rows - chunk.first_row, chunk.compacts() ? kMaxCompactedRows : INT32_MAX);
-#ifdef WL_CUDA_SOURCE
-    if (stream.is_cuda()) {
-      add_on_gpu(stream, chunk, copies);
-      continue;
-    }
-#endif
-    add_on_cpu(stream, chunk, copies);
+    chunk.rows = wl::smaller(arguments.rows - chunk.first_row, max_rows);
+    add_chunk(stream, chunk, priorities, of_rows);
+    if (!arguments.frames) continue;
+    add_frames(stream, {ring, arguments.frames, episodes, chunk.first_row, chunk.rows, priorities.tree},
+               of_frames);
   }
 }
 

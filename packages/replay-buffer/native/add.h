@@ -1,9 +1,17 @@
 // The operations that change which rows the ring holds.
 #pragma once
 
-#include "fields.h"
+#include "frames.h"
+#include "power.h"
 
 namespace replay {
+
+// The TD error of each new row.
+struct Errors {
+  wl::Column<const float> values;
+  PriorityFormula formula;
+  WL_FIELDS(values, formula)
+};
 
 struct Add {
   Ring ring;
@@ -11,13 +19,19 @@ struct Add {
   int32_t rows;
   wl::Optional<wl::Column<const uint8_t>> keep;
   wl::Optional<Priorities> priorities;
-  WL_FIELDS(ring, fields, rows, keep, priorities)
+  wl::Optional<Errors> errors;
+  wl::Optional<FramesOf<uint64_t>> frames;
+  Episodes episodes;
+  WL_FIELDS(ring, fields, rows, keep, priorities, errors, frames, episodes)
 
   void check() const {
     ring.check();
-    check_fields(fields, ring, rows);
+    if (frames) frames.check(ring);
+    check_fields(fields, ring, frames.count, rows);
+    episodes.check(fields, ring);
     wl::require(rows % ring.envs == 0, "needs a row for each environment");
     wl::require(!keep || keep.size == rows, "needs one keep flag per row");
+    wl::require(!errors || errors.values.size == rows, "needs one error per row");
     if (priorities) priorities.check(ring.capacity);
   }
 };
@@ -48,6 +62,7 @@ struct Clear {
   WL_HD void operator()(int64_t index) const {
     if (index < priorities.tree.leaves.size) priorities.tree.leaves[index] = 0;
     if (index < priorities.tree.sums.size) priorities.tree.sums[index] = 0;
+    if (index < priorities.tree.minima.size) priorities.tree.minima[index] = 0;
     if (index < ring.capacity) ring.slot_flags[index] = 0;
   }
 

@@ -14,6 +14,7 @@ WL_ADDON(addon) {
   addon.constant("maxFields", replay::kMaxFields);
   addon.constant("maxElementsInDraw", replay::kMaxElementsInDraw);
   addon.constant("counters", replay::kCounters);
+  addon.constant("epochCounters", replay::kEpochCounters);
   addon.constant("sizeCounter", replay::kSize);
   addon.constant("gapCounter", replay::kGaps);
   addon.constant("maxBoundaries", replay::kMaxBoundaries);

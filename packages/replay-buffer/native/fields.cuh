@@ -9,21 +9,35 @@
 
 namespace replay {
 
-using per_tree::kWorkerWarps;
+using per_tree::kBlockThreads, per_tree::kWorkers, per_tree::kWorkerWarps;
 
 inline constexpr int kUnitsPerLane = 4;
 inline constexpr int kUnitsPerTask = kUnitsPerLane * wl::kWarp;
 
-// Numbers the tasks for blocks of `rows` rows, and returns how many there are.
-inline int64_t assign_tasks(FieldCopies& copies, int64_t rows) {
-  int64_t tasks = 0;
-  for (int field = 0; field < copies.size; ++field) {
-    copies.items[field].first_task = static_cast<uint32_t>(tasks);
-    tasks += wl::ceil_div(rows * copies[field].units.value, kUnitsPerTask);
-    copies.items[field].end_task = static_cast<uint32_t>(tasks);
+// The tasks of a block. Those of field i are numbered from first_task[i] up to first_task[i + 1].
+struct Tasks {
+  uint32_t count = 0;
+  uint32_t first_task[kMaxFields + 1] = {};
+  FieldCopies copies;
+
+  // Numbers the tasks for blocks of `rows` rows, and returns how many there are.
+  int64_t assign(int64_t rows) {
+    int64_t tasks = 0;
+    for (int field = 0; field < copies.size; ++field) {
+      tasks += wl::ceil_div(rows * copies[field].units.value, kUnitsPerTask);
+      count = first_task[field + 1] = static_cast<uint32_t>(tasks);
+    }
+    return tasks;
   }
-  return tasks;
-}
+
+  // The most items, up to a power of two, that leave each warp with one task. It is at least 1.
+  int items_in_one_round(int rows_per_item, int max_items) {
+    const int max_tasks = wl::larger(kWorkerWarps, copies.size);
+    int items = max_items;
+    while (assign(int64_t{items} * rows_per_item) > max_tasks && items > 1) items /= 2;
+    return items;
+  }
+};
 
 // How a launch splits its items, which are draws or added rows, among blocks.
 struct WorkSplit {
@@ -31,128 +45,275 @@ struct WorkSplit {
   int64_t blocks, slices;  // the blocks along y, which share the tasks of the same items
 };
 
-// Gives a block as many items as leave each warp with one task. `max_items` is a power of two.
-inline WorkSplit split_work(const wl::Stream& stream, FieldCopies& copies, int64_t items, int rows_per_item,
-                            int max_items) {
-  const int max_tasks = wl::larger(kWorkerWarps, copies.size);
-  int per_block = max_items;
-  while (per_block > 1 && assign_tasks(copies, int64_t{per_block} * rows_per_item) > max_tasks)
-    per_block /= 2;
-  const int64_t tasks = assign_tasks(copies, int64_t{per_block} * rows_per_item);
+// A small launch gives a block up to `usual_items`. Every block takes a ticket from the same counter, so a
+// large one gives it up to `max_items`, in order to have no more blocks than run at once.
+inline WorkSplit split_work(const wl::Stream& stream, Tasks& tasks, int64_t items, int rows_per_item,
+                            int usual_items, int max_items) {
+  const int64_t resident_blocks = stream.processors() * 4;
+  int per_block = wl::smaller<int64_t>(wl::ceil_div(items, resident_blocks), max_items);
+  // 32 bits must count a block's units.
+  if (tasks.assign(int64_t{per_block} * rows_per_item) > INT32_MAX / kUnitsPerTask) per_block = 1;
+  per_block = wl::larger(per_block, tasks.items_in_one_round(rows_per_item, usual_items));
+  const int64_t rounds = wl::ceil_div(tasks.assign(int64_t{per_block} * rows_per_item), kWorkerWarps);
   const int64_t blocks = wl::ceil_div(items, per_block);
-  const int64_t max_slices = wl::ceil_div(stream.processors() * 8, blocks);
-  return {per_block, blocks, wl::smaller(wl::ceil_div(tasks, kWorkerWarps), max_slices)};
+  return {per_block, blocks, wl::larger<int64_t>(wl::smaller(rounds, resident_blocks / blocks), 1)};
 }
 
-// Hides where a value came from. The compiler would otherwise compute it again in a branch around every
-// store.
-WL_DEVICE uint32_t computed_once(uint32_t value) {
-#ifdef WL_DEVICE_PASS
-  asm volatile("" : "+r"(value));
-#endif
-  return value;
-}
-
-template <class T, int count>
-struct alignas(sizeof(T) * count) Pack {
-  T values[count];
+// A unit of up to 16 bytes. The rest is zeros.
+struct alignas(16) Unit {
+  uint32_t words[4];
 };
 
-struct LaneUnits {
-  const uint8_t* sources[kUnitsPerLane];
-  uint8_t* targets[kUnitsPerLane];
-  int32_t slots[kUnitsPerLane];
+using LaneUnits = Unit[kUnitsPerLane];
 
-  // Returns the first item in which a value overflowed, or kUnitsPerLane.
-  template <Direction direction, class Stored, class Given, int count>
-  WL_DEVICE int copy() const {
-    using From = std::conditional_t<direction == Direction::into_ring, Given, Stored>;
-    using To = std::conditional_t<direction == Direction::into_ring, Stored, Given>;
-    Pack<From, count> loaded[kUnitsPerLane] = {};
+// Calls visit(T{}) with a type of that size.
+template <class Visit>
+WL_DEVICE void with_width(int bytes, const Visit& visit) {
+  if (bytes == 16) return visit(Unit{});
+  if (bytes == 4) return visit(uint32_t{});
+  if (bytes == 1) return visit(uint8_t{});
+  if (bytes == 8) return visit(uint64_t{});
+  visit(uint16_t{});
+}
+
+// Where a lane's units are. Addresses are computed even where they are not used, which needs no branch.
+struct LaneAddresses {
+  uint8_t* of[kUnitsPerLane];
+  bool is_used[kUnitsPerLane];
+};
+
+// Units that are not used become zeros.
+WL_DEVICE void load_units(LaneUnits& units, const LaneAddresses& addresses, int bytes) {
+  WL_UNROLL
+  for (Unit& unit : units) unit = {};
+  with_width(bytes, [&]<class T>(T) {
     WL_UNROLL
     for (int item = 0; item < kUnitsPerLane; ++item) {
-      if (slots[item] >= 0) loaded[item] = *reinterpret_cast<const Pack<From, count>*>(sources[item]);
-    }
-    int first_overflow = kUnitsPerLane;
-    WL_UNROLL
-    for (int item = 0; item < kUnitsPerLane; ++item) {
-      Pack<To, count> converted;
-      bool overflowed = false;
-      WL_UNROLL
-      for (int index = 0; index < count; ++index) {
-        if constexpr (wl::is_half<To>) {
-          converted.values[index] = narrow<To>(loaded[item].values[index], overflowed);
-        } else {
-          converted.values[index] = wl::convert<To>(loaded[item].values[index]);
-        }
+      T value{};
+      if (addresses.is_used[item]) value = *reinterpret_cast<const T*>(addresses.of[item]);
+      if constexpr (std::is_same_v<T, Unit>) {
+        units[item] = value;
+      } else {
+        units[item].words[0] = static_cast<uint32_t>(value);
+        units[item].words[1] = uint64_t{value} >> 32;
       }
-      if (overflowed) first_overflow = wl::smaller(first_overflow, item);
-      if (slots[item] != kSkipRow) *reinterpret_cast<Pack<To, count>*>(targets[item]) = converted;
     }
-    return first_overflow;
+  });
+}
+
+WL_DEVICE void store_units(const LaneUnits& units, const LaneAddresses& addresses, int bytes) {
+  with_width(bytes, [&]<class T>(T value) {
+    WL_UNROLL
+    for (int item = 0; item < kUnitsPerLane; ++item) {
+      if constexpr (std::is_same_v<T, Unit>) {
+        value = units[item];
+      } else {
+        value = static_cast<T>(uint64_t{units[item].words[1]} << 32 | units[item].words[0]);
+      }
+      if (addresses.is_used[item]) *reinterpret_cast<T*>(addresses.of[item]) = value;
+    }
+  });
+}
+
+// Turns stored elements into floats. element(unit, i) gives float i.
+template <class Element>
+WL_DEVICE void widen_units(LaneUnits& units, const Element& element) {
+  WL_UNROLL
+  for (Unit& unit : units) {
+    const Unit stored = unit;
+    WL_UNROLL
+    for (int index = 0; index < 4; ++index)
+      unit.words[index] = wl::bit_cast<uint32_t>(element(stored, index));
+  }
+}
+
+template <class Half>
+WL_DEVICE void widen_halves(LaneUnits& units) {
+  widen_units(units, [](const Unit& unit, int index) {
+    return wl::widen(Half{static_cast<uint16_t>(unit.words[index / 2] >> index % 2 * 16)});
+  });
+}
+
+// Returns a bit for each unit in which a value overflowed.
+template <class Half>
+WL_DEVICE unsigned narrow_units(LaneUnits& units) {
+  unsigned overflows = 0;
+  WL_UNROLL
+  for (int item = 0; item < kUnitsPerLane; ++item) {
+    Unit narrowed = {};
+    bool overflowed = false;
+    WL_UNROLL
+    for (int index = 0; index < 4; ++index) {
+      const uint32_t bits = narrow<Half>(wl::bit_cast<float>(units[item].words[index]), overflowed).bits;
+      narrowed.words[index / 2] |= bits << index % 2 * 16;
+    }
+    units[item] = narrowed;
+    overflows |= overflowed << item;
+  }
+  return overflows;
+}
+
+// Steps through one warp's tasks on `rows` rows of the tensors. It finds a task's addresses from the kernel's
+// arguments alone, so the first task can be ready before the previous kernel has ended.
+//
+// slot_of(row) gives the slot of one of those rows, or kSkipRow or kZeroRow.
+template <bool has_stacks = false>
+class WarpTask {
+ public:
+  // The last warp gets the first task, because the first warps are busy drawing.
+  WL_DEVICE WarpTask(const Tasks& tasks, int64_t first_row, uint32_t rows)
+      : tasks_(tasks),
+        first_row_(first_row),
+        rows_(rows),
+        task_(per_tree::is_counter_warp() || rows == 0
+                  ? tasks.count
+                  : (blockIdx.y + 1) * kWorkerWarps - 1 - wl::warp_index()) {}
+
+  WL_DEVICE bool exists() const { return task_ < tasks_.count; }
+  WL_DEVICE void advance() { task_ += gridDim.y * kWorkerWarps; }
+
+  // Finds the task's field and addresses, which the members below need.
+  WL_DEVICE void locate() {
+    while (task_ >= tasks_.first_task[field_ + 1]) ++field_;
+    const FieldCopy field = copy();
+    ring_ = field.ring;
+    ring_pitch_ = field.ring_pitch();
+    format_ =
+        field.ring_unit_bytes | field.tensor_unit_bytes << 8 | static_cast<uint32_t>(field.conversion) << 16;
+    const uint32_t first_unit = (task_ - tasks_.first_task[field_]) * kUnitsPerTask + wl::lane_index();
+    uint8_t* first_in_tensor = field.tensor_row(first_row_);
+    WL_UNROLL
+    for (int item = 0; item < kUnitsPerLane; ++item) {
+      const uint32_t index = first_unit + item * wl::kWarp;
+      row_[item] = field.units.divide(index);
+      const uint32_t unit = index - row_[item] * field.units.value;
+      in_tensor_[item] = first_in_tensor + row_[item] * field.tensor_pitch + unit * field.tensor_unit_bytes;
+      place_[item] = has_stacks ? field.stored_units.divide(unit) : 0;
+      in_row_[item] = (unit - place_[item] * field.stored_units.value) * field.ring_unit_bytes;
+    }
   }
 
-  template <Direction direction>
-  WL_DEVICE int copy(Unit unit) const {
-    if (unit == Unit::bytes_16) return copy<direction, uint32_t, uint32_t, 4>();
-    if (unit == Unit::bytes_4) return copy<direction, uint32_t, uint32_t, 1>();
-    if (unit == Unit::bytes_1) return copy<direction, uint8_t, uint8_t, 1>();
-    if (unit == Unit::four_bf16) return copy<direction, wl::bf16, float, 4>();
-    if (unit == Unit::one_bf16) return copy<direction, wl::bf16, float, 1>();
-    if (unit == Unit::four_f16) return copy<direction, wl::f16, float, 4>();
-    return copy<direction, wl::f16, float, 1>();
-  }
-};
+  WL_DEVICE const FieldCopy& copy() const { return tasks_.copies[field_]; }
 
-// Steps through one warp's tasks. The last warp gets the first task, because the first warps are busy
-// drawing.
-struct TaskCursor {
-  uint32_t task;
-  int field = 0;
-
-  // It needs no slots, so a warp can find its first task while others are still drawing them.
-  WL_DEVICE explicit TaskCursor(const FieldCopies& copies)
-      : task((blockIdx.y + 1) * kWorkerWarps - 1 - wl::warp_index()) {
-    find_field(copies);
+  // Depends on all that locate() computes. Give it to PreviousKernel::wait, or the compiler puts that work
+  // off.
+  WL_DEVICE uint32_t digest() const {
+    uint32_t mixed = ring_pitch_ ^ format_;
+    WL_UNROLL
+    for (int item = 0; item < kUnitsPerLane; ++item)
+      mixed ^= in_row_[item] ^ reinterpret_cast<uintptr_t>(in_tensor_[item]) >> 16;
+    return mixed;
   }
 
-  WL_DEVICE void advance(const FieldCopies& copies) {
-    task += gridDim.y * kWorkerWarps;
-    find_field(copies);
+  // find_slots(slots, rows, places) is slot_of for all of a lane's units at once, so that its own loads
+  // overlap. `places` counts the frames of a stack.
+  template <class FindSlots>
+  WL_DEVICE void copy_from_ring(const FindSlots& find_slots) {
+    int32_t slots[kUnitsPerLane];
+    uint32_t rows[kUnitsPerLane];
+    WL_UNROLL
+    for (int item = 0; item < kUnitsPerLane; ++item) rows[item] = wl::smaller(row_[item], rows_ - 1);
+    find_slots(slots, rows, place_);
+    LaneAddresses sources, targets = in_tensor();
+    WL_UNROLL
+    for (int item = 0; item < kUnitsPerLane; ++item) {
+      find_in_ring(sources, item, slots[item]);
+      targets.is_used[item] &= slots[item] != kSkipRow;
+    }
+    LaneUnits units;
+    load_units(units, sources, ring_bytes());
+    if (conversion() != Conversion::none) [[unlikely]]
+      widen(units);
+    store_units(units, targets, tensor_bytes());
+  }
+
+  // The first half of a copy into the ring, which needs no slots.
+  WL_DEVICE void load_from_tensor(LaneUnits& units) const { load_units(units, in_tensor(), tensor_bytes()); }
+
+  template <class SlotOf>
+  WL_DEVICE void store_in_ring(LaneUnits& units, const SlotOf& slot_of, const wl::Faults& faults) const {
+    const LaneAddresses targets = in_ring(slot_of);
+    if (conversion() != Conversion::none) [[unlikely]] {
+      const unsigned overflows = narrow(units);
+      uint32_t first = rows_;
+      WL_UNROLL
+      for (int item = 0; item < kUnitsPerLane; ++item) {
+        if (targets.is_used[item] && (overflows >> item & 1)) first = wl::smaller(first, row_[item]);
+      }
+      if (first < rows_) faults.raise(wl::Fault::storage_overflow, first_row_ + first);
+    }
+    store_units(units, targets, ring_bytes());
+  }
+
+  // Calls differs(row) wherever a copy into the ring would change it.
+  template <class SlotOf, class Differs>
+  WL_DEVICE void compare_with_ring(const SlotOf& slot_of, const Differs& differs) const {
+    const LaneAddresses sources = in_ring(slot_of);
+    LaneUnits given, stored;
+    load_from_tensor(given);
+    load_units(stored, sources, ring_bytes());
+    if (conversion() != Conversion::none) narrow(given);
+    WL_UNROLL
+    for (int item = 0; item < kUnitsPerLane; ++item) {
+      uint32_t bits = 0;
+      WL_UNROLL
+      for (int word = 0; word < 4; ++word) bits |= stored[item].words[word] ^ given[item].words[word];
+      if (sources.is_used[item] && bits != 0) differs(row_[item]);
+    }
   }
 
  private:
-  WL_DEVICE void find_field(const FieldCopies& copies) {
-    while (field < copies.size && task >= copies[field].end_task) ++field;
-  }
-};
+  const Tasks& tasks_;
+  int64_t first_row_;
+  uint32_t rows_, task_;
+  int field_ = 0;
+  // Copies of the field's members, since reading a kernel's arguments at a computed index is slow.
+  uint8_t* ring_;
+  uint32_t ring_pitch_, format_;
+  uint32_t row_[kUnitsPerLane], place_[kUnitsPerLane];
+  uint32_t in_row_[kUnitsPerLane];  // the byte in the ring's row
+  uint8_t* in_tensor_[kUnitsPerLane];
 
-// For the workers of a block: copies `rows` rows of the tensor from `first_row` on. slot_of(row,
-// from_last_step) gives the slot of the block's row, or kSkipRow or kZeroRow.
-template <Direction direction, class SlotOf>
-WL_DEVICE void copy_rows(const FieldCopies& copies, TaskCursor cursor, int64_t first_row, uint32_t rows,
-                         const SlotOf& slot_of, const wl::Faults& faults) {
-  for (; cursor.field < copies.size; cursor.advance(copies)) {
-    const FieldCopy copy = copies[cursor.field];
-    const uint32_t first_unit = (cursor.task - copy.first_task) * kUnitsPerTask;
-    uint8_t* first_in_tensor = copy.tensor_row(first_row);
-    LaneUnits lane;
+  WL_DEVICE int ring_bytes() const { return format_ & 0xff; }
+  WL_DEVICE int tensor_bytes() const { return format_ >> 8 & 0xff; }
+  WL_DEVICE Conversion conversion() const { return static_cast<Conversion>(format_ >> 16); }
+
+  WL_DEVICE LaneAddresses in_tensor() const {
+    LaneAddresses addresses;
     WL_UNROLL
     for (int item = 0; item < kUnitsPerLane; ++item) {
-      const uint32_t index = first_unit + item * wl::kWarp + wl::lane_index();
-      const uint32_t row = computed_once(copy.units.divide(index)), unit = index - row * copy.units.value;
-      const int32_t slot = slot_of(wl::smaller(row, rows - 1), copy.from_last_step);
-      lane.slots[item] = row < rows ? slot : kSkipRow;
-      uint8_t* stored = copy.ring_row(wl::larger(slot, 0)) + unit * copy.ring_unit_bytes;
-      uint8_t* tensor = first_in_tensor + row * copy.tensor_pitch + unit * copy.tensor_unit_bytes;
-      lane.sources[item] = direction == Direction::into_ring ? tensor : stored;
-      lane.targets[item] = direction == Direction::into_ring ? stored : tensor;
+      addresses.of[item] = in_tensor_[item];
+      addresses.is_used[item] = row_[item] < rows_;
     }
-    if (const int item = lane.copy<direction>(copy.unit); item < kUnitsPerLane) {
-      const uint32_t row = copy.units.divide(first_unit + item * wl::kWarp + wl::lane_index());
-      faults.raise(wl::Fault::storage_overflow, first_row + row);
-    }
+    return addresses;
   }
-}
+
+  WL_DEVICE void find_in_ring(LaneAddresses& addresses, int item, int32_t slot) const {
+    addresses.of[item] =
+        ring_ + in_row_[item] + uint64_t{ring_pitch_} * static_cast<uint32_t>(wl::larger(slot, 0));
+    addresses.is_used[item] = (row_[item] < rows_) & (slot >= 0);
+  }
+
+  template <class SlotOf>
+  WL_DEVICE LaneAddresses in_ring(const SlotOf& slot_of) const {
+    LaneAddresses addresses;
+    WL_UNROLL
+    for (int item = 0; item < kUnitsPerLane; ++item)
+      find_in_ring(addresses, item, slot_of(wl::smaller(row_[item], rows_ - 1)));
+    return addresses;
+  }
+
+  WL_DEVICE unsigned narrow(LaneUnits& units) const {
+    return conversion() == Conversion::bf16 ? narrow_units<wl::bf16>(units) : narrow_units<wl::f16>(units);
+  }
+
+  WL_DEVICE void widen(LaneUnits& units) const {
+    if (conversion() == Conversion::bf16) return widen_halves<wl::bf16>(units);
+    if (conversion() == Conversion::f16) return widen_halves<wl::f16>(units);
+    widen_units(units, [scale = copy().scale](const Unit& unit, int index) {
+      return static_cast<float>(unit.words[0] >> 8 * index & 0xff) * scale;
+    });
+  }
+};
 
 }  // namespace replay

@@ -1,5 +1,4 @@
-// Copies rows between a field's ring and the caller's tensor, and converts to or from 16-bit storage on the
-// way.
+// Copies rows between a field's ring and the caller's tensor, and converts their elements on the way.
 #pragma once
 
 #include <warpline/divisor.h>
@@ -15,8 +14,11 @@ inline constexpr int64_t kMaxElementsInDraw = 1 << 28;
 
 enum class Direction { into_ring, out_of_ring };
 
-// The piece of a row that a GPU thread copies at once.
-enum class Unit : uint8_t { bytes_16, bytes_4, bytes_1, four_bf16, one_bf16, four_f16, one_f16 };
+// What the ring holds in place of the tensor's f32 elements, if it holds anything else.
+enum class Conversion : uint8_t { none, bf16, f16, scaled_u8 };
+
+// What a field's tensor holds: whole rows, or frames (see frames.h).
+enum class Content : uint8_t { rows, frames, frames_with_next, next_frames };
 
 // Two values that stand in for a slot: a row that is not copied, and a row past the end of its sequence,
 // which becomes zeros.
@@ -32,94 +34,122 @@ WL_HD Half narrow(float value, bool& overflowed) {
   return {static_cast<uint16_t>(bits - overflows)};
 }
 
+// A unit is the piece of a row that a GPU thread copies at once.
 struct FieldCopy {
   uint8_t *ring, *tensor;
-  int64_t tensor_pitch;  // in bytes
-  wl::Divisor units;     // per row; below 2^30
-  uint32_t ring_pitch;
-  uint32_t first_task, end_task;  // see fields.cuh
+  int64_t tensor_pitch;      // in bytes
+  wl::Divisor units;         // per row of the tensor; below 2^30
+  wl::Divisor stored_units;  // per row of the ring, which is one frame of a stack
+  float scale;
+  uint16_t stack;
   uint8_t ring_unit_bytes, tensor_unit_bytes;
-  Unit unit;
-  bool from_last_step;
+  Conversion conversion;
+  Content content;
+  bool from_last_step, pads_with_zeros;
 
-  WL_HD int64_t tensor_row_bytes() const { return int64_t{units.value} * tensor_unit_bytes; }
+  WL_HD uint32_t ring_pitch() const { return stored_units.value * ring_unit_bytes; }
   WL_HD uint8_t* ring_row(int32_t slot) const {
-    return ring + uint64_t{ring_pitch} * static_cast<uint32_t>(slot);
+    return ring + uint64_t{ring_pitch()} * static_cast<uint32_t>(slot);
   }
   WL_HD uint8_t* tensor_row(int64_t row) const { return tensor + row * tensor_pitch; }
 };
 
 using FieldCopies = wl::List<FieldCopy, kMaxFields>;
 
-// One field as an operation's argument.
+// One field as an operation's argument. A field of frames may come with the field that it is the next of.
 template <class RingTensor, class UserTensor>
 struct Field {
   RingTensor ring;
   UserTensor tensor;
+  wl::Optional<UserTensor> next;
+  bool holds_frames, pads_with_zeros;
+  uint16_t stack;       // the frames in a row of the tensor
+  float scale;          // of a u8 field that is read as f32
   bool from_last_step;  // of an n-step return, instead of its first
-  WL_FIELDS(ring, tensor, from_last_step)
+  WL_FIELDS(ring, tensor, next, holds_frames, pads_with_zeros, stack, scale, from_last_step)
 
-  template <class RingArgument>
-  void check(const RingArgument& shape, int64_t rows) const {
-    const int64_t elements = ring.size() / shape.capacity;
-    wl::require(elements > 0 && elements <= kMaxElementsInDraw / shape.length && ring.contiguous() &&
-                    ring.size() == elements * shape.capacity,
+  // `slots` counts the ring's rows or frames, and `length` the rows in a draw.
+  void check(int64_t slots, int64_t length, int64_t rows) const {
+    const int64_t stored = slots > 0 ? ring.size() / slots : 0, elements = stored * stack;
+    wl::require(stored <= kMaxElementsInDraw && elements > 0 && elements <= kMaxElementsInDraw / length &&
+                    ring.contiguous() && ring.size() == stored * slots &&
+                    (holds_frames || (stack == 1 && !next)),
                 "needs the fields of a ReplayBuffer");
-    wl::require(tensor.size() % elements == 0 && tensor.size() / elements == rows &&
-                    (tensor.contiguous() || tensor.cols == elements),
+    const auto has_rows = [&](const UserTensor& given) {
+      return given.size() % elements == 0 && given.size() / elements == rows &&
+             (given.contiguous() || given.cols == elements);
+    };
+    wl::require(has_rows(tensor) && (!next || has_rows(next)),
                 "needs whole rows, and the same number of them in every field");
-    const bool is_narrowed = tensor.dtype == WL_F32 && (ring.dtype == WL_BF16 || ring.dtype == WL_F16);
-    wl::require(tensor.dtype == ring.dtype || is_narrowed, "needs each field in its own dtype");
+    const bool converts = conversion() != Conversion::none && (conversion() != Conversion::scaled_u8 ||
+                                                               std::is_same_v<UserTensor, wl::AnyOutput>);
+    wl::require((tensor.dtype == ring.dtype || converts) && (!next || next.dtype == tensor.dtype),
+                "needs each field in its own dtype");
+  }
+
+  Conversion conversion() const {
+    if (tensor.dtype != WL_F32) return Conversion::none;
+    if (ring.dtype == WL_BF16) return Conversion::bf16;
+    if (ring.dtype == WL_F16) return Conversion::f16;
+    return ring.dtype == WL_U8 ? Conversion::scaled_u8 : Conversion::none;
   }
 
   // Takes the widest unit that both sides are aligned to.
-  FieldCopy plan(int32_t capacity) const {
-    const int64_t elements = ring.size() / capacity;
-    const int64_t row_bytes = elements * wl::dtype_bytes(tensor.dtype);
-    const int64_t pitch = tensor.contiguous() ? row_bytes : tensor.stride * wl::dtype_bytes(tensor.dtype);
-    const auto fits = [&](int bytes) {
-      return (row_bytes | pitch) % bytes == 0 && wl::is_aligned(ring.data, bytes) &&
-             wl::is_aligned(tensor.data, bytes);
-    };
-    const uint8_t bytes = fits(16) ? 16 : fits(4) ? 4 : 1;
-    Unit unit = bytes == 16 ? Unit::bytes_16 : bytes == 4 ? Unit::bytes_4 : Unit::bytes_1;
-    const bool is_narrowed = ring.dtype != tensor.dtype;
-    if (is_narrowed && ring.dtype == WL_BF16) unit = bytes == 16 ? Unit::four_bf16 : Unit::one_bf16;
-    if (is_narrowed && ring.dtype == WL_F16) unit = bytes == 16 ? Unit::four_f16 : Unit::one_f16;
+  FieldCopy plan(const UserTensor& given, Content content, int64_t slots) const {
+    const int element_bytes = wl::dtype_bytes(given.dtype),
+              ratio = element_bytes / wl::dtype_bytes(ring.dtype);
+    const int64_t frame_bytes = ring.size() / slots * element_bytes;
+    const int64_t pitch = given.contiguous() ? frame_bytes * stack : given.stride * element_bytes;
+    const uint64_t bits = 16 | frame_bytes | pitch | reinterpret_cast<uintptr_t>(given.data) |
+                          reinterpret_cast<uintptr_t>(ring.data) * ratio;
+    const uint8_t bytes = bits & (0 - bits);
     return {.ring = const_cast<uint8_t*>(ring.data),
-            .tensor = const_cast<uint8_t*>(tensor.data),
+            .tensor = const_cast<uint8_t*>(given.data),
             .tensor_pitch = pitch,
-            .units = wl::Divisor::of(row_bytes / bytes),
-            .ring_pitch = static_cast<uint32_t>(elements * wl::dtype_bytes(ring.dtype)),
-            .ring_unit_bytes = static_cast<uint8_t>(is_narrowed ? bytes / 2 : bytes),
+            .units = wl::Divisor::of(frame_bytes / bytes * stack),
+            .stored_units = wl::Divisor::of(frame_bytes / bytes),
+            .scale = scale,
+            .stack = stack,
+            .ring_unit_bytes = static_cast<uint8_t>(bytes / ratio),
             .tensor_unit_bytes = bytes,
-            .unit = unit,
-            .from_last_step = from_last_step};
+            .conversion = conversion(),
+            .content = content,
+            .from_last_step = from_last_step || content == Content::next_frames,
+            .pads_with_zeros = pads_with_zeros};
+  }
+
+  void add_copies(FieldCopies& copies, int64_t slots) const {
+    const Content content = !holds_frames ? Content::rows
+                            : next        ? Content::frames_with_next
+                                          : Content::frames;
+    copies.items[copies.size++] = plan(tensor, content, slots);
+    if (next) copies.items[copies.size++] = plan(next, Content::next_frames, slots);
   }
 };
 
-template <class Argument, class RingArgument>
-void check_fields(const std::vector<Argument>& fields, const RingArgument& ring, int64_t rows) {
-  wl::require(!fields.empty() && fields.size() <= kMaxFields, "needs from 1 to 32 fields");
-  for (const Argument& field : fields) field.check(ring, rows);
-}
-
 template <class Argument>
-FieldCopies plan_copies(const std::vector<Argument>& fields, int32_t capacity) {
-  FieldCopies copies;
-  for (const Argument& field : fields) copies.items[copies.size++] = field.plan(capacity);
-  return copies;
+void check_fields(const std::vector<Argument>& fields, const Ring& ring, int32_t frames, int64_t rows) {
+  int copies = 0;
+  for (const Argument& field : fields) {
+    field.check(field.holds_frames ? frames : ring.capacity, ring.length, rows);
+    copies += field.next ? 2 : 1;
+  }
+  wl::require(copies > 0 && copies <= kMaxFields, "needs from 1 to 32 fields");
 }
 
 // The fewest rows that are worth giving to a CPU thread.
 inline int64_t rows_per_thread(const FieldCopies& copies) {
   int64_t bytes = 64;
-  for (const FieldCopy& copy : copies) bytes += copy.tensor_row_bytes();
+  for (const FieldCopy& copy : copies) bytes += int64_t{copy.units.value} * copy.tensor_unit_bytes;
   return wl::ceil_div(512 << 10, bytes);
 }
 
-// Copies the tensor's rows from `first_row` on to or from slots[0] to slots[count - 1].
+// Copies the tensor's rows from `first_row` on to or from slots[0] to slots[count - 1]. Of a stack, it copies
+// the one frame at `place`.
 void copy_rows_on_cpu(Direction direction, const FieldCopy& copy, int64_t first_row, const int32_t* slots,
-                      int count, const wl::Faults& faults);
+                      int count, const wl::Faults& faults, int place = 0);
+
+// Whether a slot holds other bits than a copy of the tensor's row would give it.
+bool row_differs_on_cpu(const FieldCopy& copy, int64_t row, int32_t slot);
 
 }  // namespace replay

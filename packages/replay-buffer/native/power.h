@@ -24,4 +24,20 @@ WL_HD float power(double base, double exponent) {
   return base > 0 || exponent == 0 ? static_cast<float>(result) : 0.0f;
 }
 
+// Turns TD errors into priorities.
+struct PriorityFormula {
+  double alpha, epsilon;
+  WL_FIELDS(alpha, epsilon)
+
+  // An error that is not finite gets the priority of an error of 0, but never 0 itself.
+  WL_HD float operator()(float error) const {
+    constexpr double kLargestError = 1e6;
+    constexpr float kSmallestPriority = 0x1p-126f;
+    const bool failed = !wl::is_finite(error);
+    const float priority =
+        power(wl::smaller((failed ? 0 : fabs(double{error})) + epsilon, kLargestError), alpha);
+    return failed ? wl::larger(priority, kSmallestPriority) : priority;
+  }
+};
+
 }  // namespace replay

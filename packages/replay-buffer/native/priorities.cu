@@ -7,7 +7,7 @@ namespace replay {
 namespace {
 
 // Without a summary, each failed row searches the batch for a finite error. That is too slow past this size.
-constexpr int64_t kMaxSearchedErrors = 4096;
+constexpr int64_t kMaxSearchedErrors = per_tree::kMaxChangesInOneKernel;
 
 // Health may be in host memory and change at any time, so it is read once here for all the kernels of an
 // update.
@@ -47,6 +47,7 @@ struct ChangeSource {
   WL_HD PriorityChanges open() const { return {update, summary}; }
 
 #ifdef WL_CUDA_SOURCE
+  template <int threads>
   WL_DEVICE PriorityChanges open_in_block() const {
     __shared__ double slope;
     const bool reads_health = update.diversity && threadIdx.x == 0;
@@ -55,10 +56,10 @@ struct ChangeSource {
     if (reads_health) slope = own_slope;
     if (update.diversity && __syncthreads_or(own_slope != 0)) {
       double sum = 0;
-      for (int position = threadIdx.x; position < update.indices.size; position += per_tree::kUpdateThreads) {
+      for (int position = threadIdx.x; position < update.indices.size; position += threads) {
         sum += update.diversity.action(position);
       }
-      changes.mean_action = wl::block_reduce<per_tree::kUpdateThreads>(sum) / update.indices.size;
+      changes.mean_action = wl::block_reduce<threads>(sum) / update.indices.size;
       changes.slope = slope;
     }
     return changes;

@@ -6,9 +6,6 @@
 
 namespace replay {
 
-inline constexpr double kLargestError = 1e6;
-inline constexpr float kSmallestPriority = 0x1p-126f;
-
 // While health is low, rows whose action is far from the batch's mean get more priority.
 struct Diversity {
   wl::Scalar<float> health;
@@ -34,9 +31,9 @@ struct UpdatePriorities {
   wl::Span<const uint64_t> written_at_draw;  // the rows written when the batch was drawn
   wl::Span<const int32_t> indices;
   wl::Column<const float> errors;
-  double alpha, epsilon;
+  PriorityFormula formula;
   wl::Optional<Diversity> diversity;
-  WL_FIELDS(ring, priorities, written_at_draw, indices, errors, alpha, epsilon, diversity)
+  WL_FIELDS(ring, priorities, written_at_draw, indices, errors, formula, diversity)
 
   void check() const {
     ring.check();
@@ -111,12 +108,9 @@ struct PriorityChanges {
     return static_cast<uint64_t>(age) >= added_since && age >= update.ring.pending_rows() && age < now.size;
   }
 
-  // A row that failed gets the priority of an error of 0, but never 0 itself.
   WL_HD float priority(int64_t position, float error) const {
-    const bool failed = !wl::is_finite(error);
-    const double base = wl::smaller((failed ? 0 : fabs(double{error})) + update.epsilon, kLargestError);
-    const float plain = power(base, update.alpha);
-    return failed ? wl::larger(plain, kSmallestPriority) : static_cast<float>(plain * boost(position));
+    const float plain = update.formula(error);
+    return wl::is_finite(error) ? static_cast<float>(plain * boost(position)) : plain;
   }
 
   WL_HD void stored(float priority) const {

@@ -2,7 +2,8 @@
 //
 // Rows arrive in time order, one per environment in turn, and the capacity is a multiple of the number of
 // environments. An environment's next step therefore always lies `envs` slots further on. To keep that true,
-// a row that `keep` leaves out of a step of several environments still takes its slot, as a gap.
+// a row that `keep` leaves out of a step of several environments still takes its slot, as a gap. So does one
+// in a buffer with frames.
 #pragma once
 
 #include <per-tree/native/tree.h>
@@ -26,9 +27,19 @@ struct RingState {
   WL_HD int32_t age_of(int32_t slot) const { return cursor - 1 - slot + (slot < cursor ? 0 : capacity); }
   WL_HD int32_t slot_aged(int32_t age) const { return age_of(age); }
 
-  WL_HD RingState after_adding(int32_t rows) const {
+  // For a number below twice the capacity.
+  WL_HD int32_t wrapped(uint32_t slot) const { return wl::smaller<uint32_t>(slot, slot - capacity); }
+
+  // The branch saves most callers a division.
+  WL_HD int32_t slot_after_cursor(int32_t rows) const {
     const uint32_t end = static_cast<uint32_t>(cursor) + rows;
-    return {written + rows, static_cast<int32_t>(end % capacity),
+    if (rows > capacity) [[unlikely]]
+      return end % capacity;
+    return wrapped(end);
+  }
+
+  WL_HD RingState after_adding(int32_t rows) const {
+    return {written + rows, slot_after_cursor(rows),
             static_cast<int32_t>(wl::smaller<int64_t>(int64_t{size} + rows, capacity)), capacity};
   }
 };
@@ -39,11 +50,13 @@ struct RingOf {
   wl::Span<Byte> slot_flags;
   int32_t capacity, envs;
   int32_t length;  // of a sequence, in steps; 1 without sequences
-  WL_FIELDS(counters, slot_flags, capacity, envs, length)
+  bool leaves_gaps;
+  WL_FIELDS(counters, slot_flags, capacity, envs, length, leaves_gaps)
 
   void check() const {
     wl::require(counters.size == kCounters && slot_flags.size == capacity && capacity > 0 && envs > 0 &&
-                    capacity % envs == 0 && length > 0 && length <= capacity / envs,
+                    capacity % envs == 0 && length > 0 && length <= capacity / envs &&
+                    (leaves_gaps || envs == 1),
                 "needs the ring of a ReplayBuffer");
   }
 
@@ -56,7 +69,7 @@ struct RingOf {
             static_cast<int32_t>(wl::smaller<uint64_t>(counters[kSize], capacity)), capacity};
   }
 
-  WL_HD uint64_t gaps() const { return envs > 1 ? counters[kGaps] : 0; }
+  WL_HD uint64_t gaps() const { return leaves_gaps ? counters[kGaps] : 0; }
   WL_HD bool is_gap(int32_t slot) const { return slot_flags[slot] & kGap; }
 
   WL_HD void set_state(const RingState& state) const {
@@ -69,6 +82,8 @@ struct RingOf {
     const uint32_t later = static_cast<uint32_t>(slot) + steps * envs;
     return later < static_cast<uint32_t>(capacity) ? later : later - capacity;
   }
+
+  WL_HD int32_t step_before(int32_t slot) const { return slot - envs + (slot < envs ? capacity : 0); }
 };
 
 using Ring = RingOf<uint64_t, uint8_t>;
@@ -78,11 +93,14 @@ using ConstRing = RingOf<const uint64_t, const uint8_t>;
 struct Priorities {
   per_tree::Storage tree;
   wl::Span<float> largest;  // the largest priority stored in this pass round the ring, then the last's
-  WL_FIELDS(tree, largest)
+  // With sequences: minus the priority that each row was added with, kept until it can be drawn, or +0.
+  wl::Optional<wl::Span<float>> deferred;
+  WL_FIELDS(tree, largest, deferred)
 
   void check(int32_t capacity) const {
     tree.check();
-    wl::require(tree.capacity == capacity && largest.size == 2, "needs the priorities of a ReplayBuffer");
+    wl::require(tree.capacity == capacity && largest.size == 2 && (!deferred || deferred.size == capacity),
+                "needs the priorities of a ReplayBuffer");
   }
 };
 

@@ -4,8 +4,7 @@
 #include "scratch.h"
 
 #ifdef WL_CUDA_SOURCE
-#include <per-tree/native/descent.cuh>
-
+#include "draws.cuh"
 #include "fields.cuh"
 #include "weights.cuh"
 #endif
@@ -13,143 +12,14 @@
 namespace replay {
 namespace {
 
-#ifdef WL_CUDA_SOURCE
-using per_tree::kWorkers, per_tree::kBlockThreads;
-
-// What turns a batch's priorities into weights.
-struct WeightScale {
-  float lowest, beta;
-};
-
-struct Plan {
-  int draws_per_block;
-  per_tree::Strata strata;
-  wl::PartialResults posted;
-  bool posts_priorities;  // in a prioritized batch that is small enough
-  WeightScale* scale;     // for one that is not
-  per_tree::Tree tree;
-};
-
-// Finds where the episode of a drawn slot ends. One warp does it, and looks at 32 steps at a time.
-WL_DEVICE Draw find_episode_end(const BatchDraw& batch, const RingState& now, int32_t slot) {
-  if (slot < 0) return {slot, 0, false};
-  const int32_t max_steps = batch.steps.max_steps(batch.ring, now, slot);
-  for (int64_t first = 0; first < max_steps; first += wl::kWarp) {
-    const int32_t step = wl::smaller<int64_t>(first + wl::lane_index(), max_steps - 1);
-    const int32_t later = batch.ring.steps_later(slot, step);
-    const bool terminated = batch.steps.is_terminated(later);
-    const bool cut_off = batch.steps.is_cut_off(batch.ring, later);
-    const unsigned terminations = __ballot_sync(wl::kAllLanes, terminated);
-    const int end = __ffs(terminations | __ballot_sync(wl::kAllLanes, cut_off));
-    if (end > 0) return {slot, static_cast<int32_t>(first + end), (terminations >> (end - 1) & 1) != 0};
-  }
-  return {slot, max_steps, false};
-}
-
-// A slot, and its priority or weight.
-struct WeightedSlot {
-  int32_t slot = kNoSlot;
-  float weight = 0;
-};
-
-// Makes one draw that needs no tree.
-WL_DEVICE WeightedSlot uniform_or_given_slot(const BatchDraw& batch, const wl::Draws& draws, int64_t index,
-                                             const wl::Faults& faults) {
-  const RingState now = batch.ring.state();
-  const int32_t slot =
-      batch.given ? batch.given_slot(now, index, faults) : batch.uniform_slot(now, draws, index);
-  if (slot < 0 && !batch.given && threadIdx.x == 0) faults.raise(wl::Fault::nothing_to_draw);
-  return {slot, slot < 0 ? 0.0f : 1.0f};
-}
-
-// Makes one draw by priority. A whole warp must call it.
-WL_DEVICE WeightedSlot prioritized_slot(const Plan& plan, const wl::Draws& draws, int64_t index,
-                                        const wl::Faults& faults) {
-  const per_tree::WarpNode top(plan.tree, plan.tree.top, 0);
-  const double mass = wl::rounded_product(plan.strata.fraction(draws, index), top.total());
-  const per_tree::Hit hit = per_tree::descend(plan.tree, top, mass);
-  if (top.total() > 0) return {hit.entry, static_cast<float>(hit.value)};
-  if (threadIdx.x == 0) faults.raise(wl::Fault::nothing_to_draw);
-  return {};
-}
-
-// Each of the block's draws takes a warp if it descends the tree or follows an episode, and otherwise a
-// thread. Then all workers gather the rows, while the counter warp of the last block writes the weights.
-// Blocks along y repeat the draws, and share rows that are too long for one block.
-template <bool is_multi_step, bool by_priority>
-WL_DEVICE void sample_kernel(const BatchDraw& batch, const Plan& plan, const wl::Faults& faults,
-                             const FieldCopies& copies) {
-  constexpr int kLanes = is_multi_step || by_priority ? wl::kWarp : 1;
-  __shared__ Draw drawn[kWorkers / kLanes];
-  const int own_draw = threadIdx.x / kLanes;
-  const bool is_first_lane = threadIdx.x % kLanes == 0;
-  const wl::Draws draws = batch.counter.draws();
-  const int64_t first = int64_t{blockIdx.x} * plan.draws_per_block;
-  const int count = wl::smaller<int64_t>(plan.draws_per_block, batch.indices.size - first);
-  // A posted priority shows that its block has read the random counter, so such a block needs no fence.
-  const bool posts = by_priority && plan.posts_priorities && blockIdx.y == 0;
-  uint32_t ticket = wl::PartialResults::kNoTicket;
-  uint64_t samples = 0;
-  float beta = 0;
-  if (per_tree::is_counter_warp()) {
-    samples = batch.ring.counters[kSamples];
-    if (posts && per_tree::is_counter_thread()) ticket = plan.posted.take_ticket();
-    if (first == 0 && blockIdx.y == 0 && wl::lane_index() == 0)
-      batch.written_at_draw[0] = batch.ring.counters[kWritten];
-    if (by_priority) beta = batch.by_priority.beta.at(samples);
-  } else if (own_draw < count) {
-    const int64_t index = first + own_draw;
-    WeightedSlot weighted;
-    if constexpr (by_priority) {
-      weighted = prioritized_slot(plan, draws, index, faults);
-    } else {
-      if (is_first_lane) weighted = uniform_or_given_slot(batch, draws, index, faults);
-      if constexpr (kLanes > 1) weighted.slot = __shfl_sync(wl::kAllLanes, weighted.slot, 0);
-    }
-    if (is_first_lane && blockIdx.y == 0) {
-      if (posts) plan.posted.post(index, weighted.weight);
-      if (!posts) batch.weights[index] = weighted.weight;
-      batch.indices[index] = weighted.slot;
-    }
-    const Draw draw =
-        is_multi_step ? find_episode_end(batch, batch.ring.state(), weighted.slot) : Draw{weighted.slot};
-    if (is_first_lane) drawn[own_draw] = draw;
-  }
-  const TaskCursor tasks(copies);
-  __syncthreads();
-
-  if (per_tree::is_counter_warp()) {
-    if (!by_priority && batch.given) return;
-    const bool is_last = per_tree::is_counter_thread() &&
-                         (posts ? plan.posted.is_last_ticket(ticket) : wl::arrives_last(plan.posted.counter));
-    if (!__any_sync(wl::kAllLanes, is_last)) return;
-    if (by_priority && plan.posts_priorities) write_weights(plan.posted, batch.weights, beta);
-    if (wl::lane_index() > 0 || drawn[0].slot < 0) return;
-    if (plan.scale) plan.scale->beta = beta;
-    return batch.advance(draws, samples);
-  }
-
-  const uint32_t length = is_multi_step ? batch.ring.length : 1, rows = count * length;
-  const auto slot_of = [&](uint32_t row, bool from_last_step) {
-    if (!is_multi_step) return drawn[row].slot;
-    return batch.steps.slot_of(batch.ring, drawn[row / length], row % length, from_last_step);
-  };
-  copy_rows<Direction::out_of_ring>(copies, tasks, first * length, rows, slot_of, faults);
-  if constexpr (is_multi_step) {
-    for (uint32_t row = blockIdx.y * kWorkers + threadIdx.x; row < rows; row += gridDim.y * kWorkers) {
-      batch.steps.write_step_outputs(batch.ring, drawn[row / length], first + row / length, row % length);
-    }
-  }
-}
-
-struct MinPriorityReduce {
-  wl::Span<float> weights;
+struct MeanOfWeights {
+  wl::Span<float> priorities;
   WeightScale* scale;
 
-  WL_HD float identity() const { return wl::kInfinity; }
-  WL_HD float operator()(int64_t index) const { return weights[index]; }
-  WL_HD float combine(float a, float b) const { return wl::smaller(a, b); }
-  WL_HD void finish(float lowest) const { scale->lowest = lowest; }
+  WL_HD double identity() const { return 0; }
+  WL_HD double operator()(int64_t index) const { return scale->weight_of(priorities[index]); }
+  WL_HD double combine(double a, double b) const { return a + b; }
+  WL_HD void finish(double sum) const { scale->factor = factor_for_mean(sum, priorities.size); }
 };
 
 struct WriteWeights {
@@ -157,70 +27,244 @@ struct WriteWeights {
   const WeightScale* scale;
 
   WL_HD void operator()(int64_t index) const {
-    if (scale->lowest > 0) weights[index] = weight_of(weights[index], scale->lowest, scale->beta);
+    weights[index] = scale->weight_of(weights[index]) * scale->factor;
   }
 };
 
-// For draws that take one thread each. Every block takes a ticket from the same counter, so a large batch
-// gets no more blocks than run at once, as long as 32 bits can count a block's units.
-WorkSplit split_plain_draws(const wl::Stream& stream, FieldCopies& copies, int64_t count,
-                            int usual_per_block) {
-  const int per_block = wl::smaller<int64_t>(wl::ceil_div(count, stream.processors() * 4), kWorkers);
-  if (per_block > usual_per_block && assign_tasks(copies, per_block) * kUnitsPerTask <= INT32_MAX) {
-    return {per_block, wl::ceil_div(count, per_block), 1};
-  }
-  return split_work(stream, copies, count, 1, usual_per_block);
+#ifdef WL_CUDA_SOURCE
+struct Plan {
+  int draws_per_block;
+  wl::Divisor length;
+  wl::PartialResults posted;
+  bool posts_priorities;  // if the weights depend on the batch, and it is small
+  WeightScale* scale;     // if it is not
+  per_tree::Strata strata;
+  per_tree::Tree tree;
+};
+
+// What a draw's thread has read of the buffer's state.
+struct BufferState {
+  RingState now;
+  uint64_t gaps;
+  wl::Draws draws;
+
+  WL_DEVICE explicit BufferState(const BatchDraw& batch)
+      : now(batch.ring.state()), gaps(batch.ring.gaps()), draws(batch.counter.draws()) {}
+};
+
+// Makes one draw that needs no other thread.
+WL_DEVICE int32_t plain_slot(const BatchDraw& batch, const BufferState& state, int64_t index,
+                             const wl::Faults& faults) {
+  if (batch.given) [[unlikely]]
+    return batch.given_slot(state.now, index, faults);
+  if (!batch.epochs) [[likely]]
+    return batch.uniform_slot(state.now, state.gaps, state.draws, index);
+  const EpochOrder order(batch.epochs, batch.ring, state.now, state.draws);
+  if (state.gaps > 0) return batch.indices[index];
+  return order.size > 0 ? order.slot(index) : kNoSlot;
 }
 
-template <bool is_multi_step>
-void launch_sample(const wl::Stream& stream, const wl::Grid& grid, const BatchDraw& batch, const Plan& plan,
-                   const FieldCopies& copies) {
-  if (batch.by_priority) {
-    wl::launch<sample_kernel<is_multi_step, true>, kBlockThreads>(stream, grid, batch, plan, stream.faults(),
-                                                                  copies);
+// The counter warp's part in a batch that is not prioritized.
+WL_DEVICE void advance_plain(const BatchDraw& batch, const Plan& plan, bool has_drawn) {
+  const uint32_t ticket = per_tree::take_ticket(plan.posted);
+  const BufferState state(batch);
+  if (!batch.epochs) {
+    const uint64_t samples = batch.ring.counters[kSamples];
+    if (plan.posted.is_last_ticket(ticket) && has_drawn) batch.advance(state.draws, samples);
+    return;
+  }
+  const EpochOrder order(batch.epochs, batch.ring, state.now, state.draws);
+  if (plan.posted.is_last_ticket(ticket) && has_drawn && state.gaps == 0)
+    order.advance(batch.epochs, batch.counter, batch.indices.size);
+}
+
+// The counter warp's part in a prioritized batch, given the priorities of the block's draws. Returns whether
+// this thread must advance the counters.
+WL_DEVICE bool finish_weights(const BatchDraw& batch, const Plan& plan, const WeightScale& scale,
+                              uint32_t ticket, const float* priorities, int64_t first, int count) {
+  if (plan.posts_priorities) {
+    // A posted priority shows that its block has read the random counter, so it took its ticket at the start.
+    if (blockIdx.y > 0) ticket = per_tree::take_ticket(plan.posted);
+    if (!__any_sync(wl::kAllLanes, plan.posted.is_last_ticket(ticket))) return false;
+    collect_weights(plan.posted, batch.weights, batch.by_priority.normalize, scale.beta);
+    return per_tree::is_counter_thread();
+  }
+  const float priority = priorities[wl::smaller(wl::lane_index(), count - 1)];
+  if (wl::lane_index() < count && blockIdx.y == 0)
+    batch.weights[first + wl::lane_index()] = plan.scale ? priority : scale.weight_of(priority);
+  if (!plan.scale) return plan.posted.is_last_ticket(per_tree::take_ticket(plan.posted));
+
+  // Counters start at zero, so the lowest priority travels as the largest of the inverted bits.
+  const float lowest = wl::warp_reduce<kWorkerWarps>(priority, Min{});
+  if (!per_tree::is_counter_thread()) return false;
+  atomicMax(plan.posted.words, ~wl::bit_cast<uint32_t>(lowest));
+  if (!wl::arrives_last(plan.posted.counter)) return false;
+  *plan.scale = {wl::bit_cast<float>(~atomicExch(plan.posted.words, 0u)), scale.beta};
+  return true;
+}
+
+// Each of the block's draws takes a warp if it descends the tree or follows an episode, and otherwise a
+// thread. Then all workers gather the rows, while the counter warp sees to the weights and the counters.
+// Blocks along y repeat the draws, and share rows that are too long for one block.
+template <bool has_steps, bool by_priority>
+WL_DEVICE void sample_kernel(const wl::PreviousKernel& previous, const BatchDraw& batch, const Plan& plan,
+                             const wl::Faults& faults, const Tasks& tasks) {
+  __shared__ int32_t slots[by_priority ? kWorkerWarps : kWorkers];
+  __shared__ Draw drawn[has_steps ? kWorkerWarps : 1];
+  __shared__ float priorities[kWorkerWarps], lowest_and_beta[2];
+  const bool looks_ahead = has_steps && batch.steps.looks_ahead(), takes_warp = by_priority || looks_ahead;
+  const int own_draw = takes_warp ? wl::warp_index() : threadIdx.x;
+  const int64_t first = int64_t{blockIdx.x} * plan.draws_per_block, index = first + own_draw;
+  const int count = wl::smaller<int64_t>(plan.draws_per_block, batch.indices.size - first);
+  const uint32_t length = has_steps ? batch.ring.length : 1, rows = count * length;
+  const bool warp_draws = (takes_warp ? own_draw : own_draw - wl::lane_index()) < count;
+  WarpTask<has_steps> task(tasks, first * length, rows);
+  uint32_t ticket = wl::PartialResults::kNoTicket;
+
+  // A warp that draws has no registers to spare, so it locates its task later.
+  if (warp_draws) {
+    previous.wait(batch, plan);
+    const BufferState state(batch);
+    const bool has_draw = takes_warp ? wl::lane_index() == 0 : own_draw < count;
+    Draw draw{kNoSlot, static_cast<int32_t>(length)};
+    if constexpr (by_priority) {
+      const per_tree::Hit hit = prioritized_draw(plan.tree, plan.strata, state.draws, index);
+      draw.slot = hit.entry;
+      if (has_draw) priorities[own_draw] = hit.value;
+      if (has_draw && plan.posts_priorities && blockIdx.y == 0) plan.posted.post(index, hit.value);
+    } else if (has_steps && batch.covers_starts) {
+      draw = even_draw(batch, state.now, state.draws, index);
+    } else {
+      if (has_draw) draw.slot = plain_slot(batch, state, index, faults);
+      if (takes_warp) draw.slot = __shfl_sync(wl::kAllLanes, draw.slot, 0);
+    }
+    if (looks_ahead) draw = find_episode_end(batch, state.now, draw);
+    if (has_draw) slots[own_draw] = draw.slot;
+    if (has_draw && looks_ahead) drawn[own_draw] = draw;
+  } else if (task.exists()) {
+    task.locate();
+    previous.wait(task.digest());
   } else {
-    wl::launch<sample_kernel<is_multi_step, false>, kBlockThreads>(stream, grid, batch, plan, stream.faults(),
-                                                                   copies);
+    previous.wait();
+    if (by_priority && per_tree::is_counter_warp()) {
+      if (plan.posts_priorities && blockIdx.y == 0) ticket = per_tree::take_ticket(plan.posted);
+      const uint64_t samples = batch.ring.counters[kSamples];
+      const bool needs_minimum = batch.by_priority.normalize == Normalization::buffer_max;
+      const float lowest = needs_minimum ? per_tree::minimum_in_warp(plan.tree) : 0;
+      if (per_tree::is_counter_thread()) {
+        lowest_and_beta[0] = lowest;
+        lowest_and_beta[1] = batch.by_priority.beta.at(samples);
+      }
+    }
+  }
+  __syncthreads();
+
+  if (per_tree::is_counter_warp()) {
+    const bool has_drawn = slots[0] >= 0;
+    const uint64_t written = batch.ring.counters[kWritten];
+    if constexpr (by_priority) {
+      const wl::Draws draws = batch.counter.draws();
+      const uint64_t samples = batch.ring.counters[kSamples];
+      const WeightScale scale{lowest_and_beta[0], lowest_and_beta[1]};
+      if (finish_weights(batch, plan, scale, ticket, priorities, first, count) && has_drawn)
+        batch.advance(draws, samples);
+    } else if (!batch.given) {
+      advance_plain(batch, plan, has_drawn);
+    }
+    if (per_tree::is_counter_thread() && blockIdx.x == 0 && blockIdx.y == 0) {
+      batch.written_at_draw[0] = written;
+      if (!has_drawn && !batch.given) faults.raise(wl::Fault::nothing_to_draw);
+    }
+    return;
+  }
+
+  const auto find_sources = [&](int32_t(&sources)[kUnitsPerLane], const auto& task_rows, const auto& places) {
+    const FieldCopy copy = task.copy();
+    WL_UNROLL
+    for (int item = 0; item < kUnitsPerLane; ++item) {
+      const uint32_t row = task_rows[item], draw = plan.length.divide(row);
+      sources[item] =
+          looks_ahead ? batch.steps.slot_of(batch.ring, drawn[draw], row - draw * length, copy.from_last_step)
+                      : slots[row];
+    }
+    if constexpr (has_steps) {
+      if (copy.content == Content::rows) return;
+      WL_UNROLL
+      for (int item = 0; item < kUnitsPerLane; ++item)
+        sources[item] = batch.steps.frames.frame_in_stack(batch.ring, copy, sources[item], places[item]);
+    }
+  };
+  if (static_cast<int>(threadIdx.x) < count && blockIdx.y == 0) {
+    batch.indices[first + threadIdx.x] = slots[threadIdx.x];
+    if (!by_priority) batch.weights[first + threadIdx.x] = slots[threadIdx.x] < 0 ? 0.0f : 1.0f;
+  }
+  for (bool is_located = !warp_draws; task.exists(); task.advance(), is_located = false) {
+    if (!is_located) task.locate();
+    task.copy_from_ring(find_sources);
+  }
+  if constexpr (has_steps) {
+    for (uint32_t row = blockIdx.y * kWorkers + threadIdx.x; looks_ahead && row < rows;
+         row += gridDim.y * kWorkers) {
+      const uint32_t draw = plan.length.divide(row);
+      batch.steps.write_step_outputs(batch.ring, drawn[draw], first + draw, row - draw * length);
+    }
   }
 }
 
-void sample_on_gpu(const wl::Stream& stream, const BatchDraw& batch, FieldCopies copies) {
+template <bool has_steps, bool by_priority>
+void launch_sample(const wl::Stream& stream, const BatchDraw& batch, const FieldCopies& copies) {
   const int64_t count = batch.indices.size;
-  // A small batch leaves half of the warps free, so they have found their tasks by the time the slots are
-  // drawn.
-  const int max_per_block = count <= kMaxPostedPriorities ? kWorkerWarps / 2 : kWorkerWarps;
-  const WorkSplit split = batch.by_priority || batch.steps.is_multi_step()
-                              ? split_work(stream, copies, count, batch.ring.length, max_per_block)
-                              : split_plain_draws(stream, copies, count, max_per_block);
-  Plan plan{split.items_per_block,
-            per_tree::Strata::of(count, true),
-            wl::PartialResults::in(stream, kMaxPostedPriorities),
-            false,
-            nullptr,
-            {}};
-  if (batch.by_priority) plan.tree = batch.by_priority.tree.on(stream);
-  if (batch.by_priority && count <= kMaxPostedPriorities) {
-    plan.posts_priorities = true;
-  } else if (batch.by_priority) {
-    plan.scale = reduction_result<WeightScale>(stream);
+  Tasks tasks{.copies = copies};
+  const WorkSplit split = by_priority || batch.steps.looks_ahead()
+                              ? split_work(stream, tasks, count, batch.ring.length, 4, kWorkerWarps)
+                              : split_work(stream, tasks, count, 1, 16, kWorkers);
+  Plan plan{split.items_per_block, wl::Divisor::of(batch.ring.length),
+            wl::PartialResults::in(stream, kMaxPostedPriorities)};
+  if (by_priority) {
+    plan.strata = per_tree::Strata::of(count, true);
+    plan.tree = batch.by_priority.tree.on(stream);
   }
-  const wl::Grid grid{split.blocks, split.slices};
-  (batch.steps.is_multi_step() ? launch_sample<true> : launch_sample<false>)(stream, grid, batch, plan,
-                                                                             copies);
-  if (!plan.scale) return;
-  wl::parallel_reduce(stream, count, MinPriorityReduce{batch.weights, plan.scale});
-  wl::parallel_for(stream, count, WriteWeights{batch.weights, plan.scale});
+  if (by_priority && batch.by_priority.normalize != Normalization::buffer_max) {
+    plan.posts_priorities = count <= kMaxPostedPriorities;
+    if (!plan.posts_priorities) plan.scale = reduction_result<WeightScale>(stream);
+  }
+  if (batch.epochs && batch.ring.leaves_gaps) {
+    wl::launch<skip_gaps_kernel, kSkipGapsThreads>(stream, {1}, wl::PreviousKernel{}, batch.ring,
+                                                   Epochs(batch.epochs), batch.counter, batch.indices);
+  }
+  wl::launch<sample_kernel<has_steps, by_priority>, kBlockThreads, has_steps || by_priority ? 3 : 4>(
+      stream, {split.blocks, split.slices}, wl::PreviousKernel{}, batch, plan, stream.faults(), tasks);
+  if (plan.scale) write_weights(stream, batch.weights, batch.by_priority.normalize, plan.scale);
+}
+
+void sample_on_gpu(const wl::Stream& stream, const BatchDraw& batch, const FieldCopies& copies) {
+  if (batch.steps.looks_ahead() || batch.steps.frames) {
+    (batch.by_priority ? launch_sample<true, true> : launch_sample<true, false>)(stream, batch, copies);
+  } else {
+    (batch.by_priority ? launch_sample<false, true> : launch_sample<false, false>)(stream, batch, copies);
+  }
 }
 #endif
 
 }  // namespace
 
+void write_weights(const wl::Stream& stream, const wl::Span<float>& weights, Normalization normalize,
+                   WeightScale* scale) {
+  if (normalize == Normalization::batch_mean)
+    wl::parallel_reduce(stream, weights.size, MeanOfWeights{weights, scale});
+  wl::parallel_for(stream, weights.size, WriteWeights{weights, scale});
+}
+
 void sample(const wl::Stream& stream, const Sample& arguments) {
-  const FieldCopies copies = plan_copies(arguments.fields, arguments.batch.ring.capacity);
+  BatchDraw batch = arguments.batch;
+  batch.steps.episodes.bind(arguments.fields);
+  FieldCopies copies;
+  for (const auto& field : arguments.fields)
+    field.add_copies(copies, field.holds_frames ? batch.steps.frames.count : batch.ring.capacity);
 #ifdef WL_CUDA_SOURCE
-  if (stream.is_cuda()) return sample_on_gpu(stream, arguments.batch, copies);
+  if (stream.is_cuda()) return sample_on_gpu(stream, batch, copies);
 #endif
-  sample_on_cpu(stream, arguments.batch, copies);
+  sample_on_cpu(stream, batch, copies);
 }
 
 }  // namespace replay

@@ -3,18 +3,21 @@
 
 #include <warpline/ramp.h>
 
+#include "epochs.h"
 #include "steps.h"
+#include "weights.h"
 
 namespace replay {
 
 struct ByPriority {
   per_tree::ConstStorage tree;
   wl::Ramp<double> beta;
-  WL_FIELDS(tree, beta)
+  Normalization normalize;
+  WL_FIELDS(tree, beta, normalize)
 };
 
 // Everything that fills a batch except its fields. Slots are `given`, or else drawn by priority, or else
-// drawn uniformly.
+// taken from shuffled `epochs`, or else drawn uniformly.
 struct BatchDraw {
   Ring ring;
   wl::RandomState counter;
@@ -23,25 +26,33 @@ struct BatchDraw {
   wl::Span<float> weights;
   wl::Optional<wl::Column<const int32_t>> given;
   wl::Optional<ByPriority> by_priority;
+  wl::Optional<Epochs> epochs;
+  bool covers_starts;  // see attempt_even_draw
   StepOptions steps;
-  WL_FIELDS(ring, counter, written_at_draw, indices, weights, given, by_priority, steps)
+  WL_FIELDS(ring, counter, written_at_draw, indices, weights, given, by_priority, epochs, covers_starts,
+            steps)
 
   void check() const {
     ring.check();
     wl::require(written_at_draw.size == 1 && indices.size > 0 && indices.size <= INT32_MAX &&
                     weights.size == indices.size,
                 "needs a batch");
-    wl::require(!given || (given.size == indices.size && !by_priority),
-                "needs an index for each row of the batch");
+    wl::require(!given || given.size == indices.size, "needs an index for each row of the batch");
+    wl::require(given.present + by_priority.present + epochs.present + covers_starts <= 1 &&
+                    (steps.sequences || !covers_starts),
+                "needs one way to choose slots");
+    if (epochs) epochs.check();
     steps.check(ring, indices.size);
     if (!by_priority) return;
     by_priority.tree.check();
-    wl::require(by_priority.tree.capacity == ring.capacity, "needs the priorities of a ReplayBuffer");
+    wl::require(by_priority.tree.capacity == ring.capacity &&
+                    (by_priority.normalize != Normalization::buffer_max || by_priority.tree.minima),
+                "needs the priorities of a ReplayBuffer");
   }
 
   // kNoSlot if there is nothing to draw. A draw that lands in a gap is made again.
-  WL_HD int32_t uniform_slot(const RingState& now, const wl::Draws& draws, int64_t index) const {
-    const uint64_t gaps = ring.gaps();
+  WL_HD int32_t uniform_slot(const RingState& now, uint64_t gaps, const wl::Draws& draws,
+                             int64_t index) const {
     const int32_t youngest = ring.pending_rows(), candidates = now.size - youngest;
     if (candidates <= 0 || gaps >= static_cast<uint64_t>(now.size)) return kNoSlot;
     // Attempts count in the bits above the index, below those that Draws::below uses.
@@ -65,10 +76,21 @@ struct BatchDraw {
     return now.slot_aged(age);
   }
 
+  // A row lies in `length` sequences, unless it is near its episode's start. To make up for that, a first row
+  // also starts each shorter sequence. An attempt picks any row and any length, and returns whether that
+  // sequence exists, or there is nothing to draw.
+  WL_HD bool attempt_even_draw(const RingState& now, const wl::Draws& draws, int64_t index, uint32_t attempt,
+                               Draw& draw) const {
+    const wl::Bits128 bits = draws.bits(uint64_t{attempt} << 31 | index);
+    draw.length = 1 + wl::multiply_high(bits.high(), ring.length);
+    draw.slot = uniform_slot(now, ring.gaps(), {bits.low(), 0}, 0);
+    return draw.slot < 0 || draw.length == ring.length || steps.episodes.is_first(ring, now, draw.slot);
+  }
+
   WL_HD int32_t given_slot(const RingState& now, int64_t index, const wl::Faults& faults) const {
     const int32_t slot = given[index];
     const int32_t age = slot >= 0 && slot < now.capacity ? now.age_of(slot) : -1;
-    if (age >= ring.pending_rows() && age < now.size && !(ring.envs > 1 && ring.is_gap(slot))) return slot;
+    if (age >= ring.pending_rows() && age < now.size && !(ring.leaves_gaps && ring.is_gap(slot))) return slot;
     faults.raise(wl::Fault::index_out_of_range, index);
     return kNoSlot;
   }
@@ -79,15 +101,6 @@ struct BatchDraw {
   }
 };
 
-// (size × P)^-beta divided by the batch's largest such value. The size and the total cancel out.
-WL_HD float weight_of(float priority, float lowest, float beta) {
-#ifdef WL_DEVICE_PASS
-  return exp2f(beta * (__log2f(lowest) - __log2f(priority)));
-#else
-  return exp2f(beta * (log2f(lowest) - log2f(priority)));
-#endif
-}
-
 struct Sample {
   BatchDraw batch;
   std::vector<Field<wl::AnyInput, wl::AnyOutput>> fields;
@@ -96,11 +109,16 @@ struct Sample {
 
   void check() const {
     batch.check();
-    check_fields(fields, batch.ring, batch.indices.size * batch.ring.length);
+    check_fields(fields, batch.ring, batch.steps.frames.count, batch.indices.size * batch.ring.length);
+    batch.steps.episodes.check(fields, batch.ring);
   }
 };
 
 void sample(const wl::Stream& stream, const Sample& arguments);
 void sample_on_cpu(const wl::Stream& stream, const BatchDraw& batch, const FieldCopies& copies);
+
+// Turns the priorities in `weights` into weights. `scale` holds beta and the lowest priority.
+void write_weights(const wl::Stream& stream, const wl::Span<float>& weights, Normalization normalize,
+                   WeightScale* scale);
 
 }  // namespace replay

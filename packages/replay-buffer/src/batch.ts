@@ -11,7 +11,7 @@ import {
 } from '@warpline/cuda-core';
 import { Arena, type Part } from './arena.ts';
 import type { Layout } from './layout.ts';
-import type { Fields } from './options.ts';
+import type { Fields, GatheredType } from './options.ts';
 import { expectRows } from './rows.ts';
 
 /** A `Value` if the buffer has the option, and undefined if not. */
@@ -20,13 +20,13 @@ export type With<Option, Value> = Option extends undefined ? undefined : Value;
 /** Options of `ReplayBuffer.createBatch`. */
 export interface BatchOptions<F extends Fields> {
   /** Tensors or views of your own to gather fields into. The batch allocates the rest. */
-  readonly into?: { readonly [Name in keyof F]?: Tensor<F[Name]['dtype']> };
+  readonly into?: { readonly [Name in keyof F]?: Tensor<GatheredType<F, Name>> };
 }
 
 /** A batch on the host, from `batch.read()`. Give it to `updatePriorities` whenever the errors are ready. */
 export interface BatchRows<F extends Fields = Fields, N = undefined, S = undefined> {
   /** Each field's values, flat, one draw after another. */
-  readonly fields: { readonly [Name in keyof F]: TypedArray<F[Name]['dtype']> };
+  readonly fields: { readonly [Name in keyof F]: TypedArray<GatheredType<F, Name>> };
   /** The slot of each draw. */
   readonly indices: Int32Array;
   /** The importance weight of each draw. */
@@ -84,7 +84,7 @@ function targetsOf(
     const target = given.get(field.name);
     return target === undefined
       ? undefined
-      : expectRows(`${label}.${field.name}`, target, device, { field, axes, fits });
+      : expectRows(`${label}.${field.name}`, target, device, { field: field.gathered, axes, fits });
   });
 }
 
@@ -93,10 +93,10 @@ export class Batch<F extends Fields = Fields, N = undefined, S = undefined> exte
   /** The number of draws. */
   readonly size: number;
   /** Each field as [size, ...], or [size, length, ...] with `sequence`. */
-  readonly fields: { readonly [Name in keyof F]: Tensor<F[Name]['dtype']> };
+  readonly fields: { readonly [Name in keyof F]: Tensor<GatheredType<F, Name>> };
   /** Each draw's slot. */
   readonly indices: Tensor<'i32'>;
-  /** Importance weights, the largest being 1. All are 1 after a uniform draw or a `gather`. */
+  /** Importance weights. All are 1 after a uniform draw or a `gather`. */
   readonly weights: Tensor<'f32'>;
   /** With `nStep`: the discounted sum of up to n rewards. */
   readonly returns: With<N, Tensor<'f32'>>;
@@ -122,7 +122,7 @@ export class Batch<F extends Fields = Fields, N = undefined, S = undefined> exte
     this.#layout = layout;
     this.#outputs = Object.keys(outputs);
     this.#targets = targetsOf(device, layout, axes, options);
-    const fields = layout.fields.map(({ dtype, shape }, index) => ({
+    const fields = layout.fields.map(({ gathered: { dtype, shape } }, index) => ({
       dtype,
       shape: this.#targets[index]?.shape ?? [...axes, ...shape],
     }));

@@ -1,6 +1,7 @@
 // Finds the fields that show where episodes end, whether the options name them or not.
 import { ArgumentError, refuse } from '@warpline/cuda-core';
 import { addon } from './addon.ts';
+import type { FieldLayout } from './fields.ts';
 import type { NStepOptions, SequenceOptions } from './options.ts';
 
 const MAX_BOUNDARIES = addon.constant('maxBoundaries');
@@ -19,12 +20,6 @@ const USUAL_NAMES = {
 
 type FlagKind = keyof typeof USUAL_NAMES;
 
-interface NamedField {
-  readonly name: string;
-  /** Elements in one row. */
-  readonly size: number;
-}
-
 interface FlagOptions {
   readonly nStep?: NStepOptions;
   readonly sequence?: SequenceOptions;
@@ -36,23 +31,30 @@ export interface Boundary {
   readonly kind: FlagKind;
 }
 
-/** The flags that returns and sequences obey. */
+/** The flags that returns, sequences and stacks obey. */
 export interface EpisodeFlags {
   readonly terminated?: string;
   readonly boundaries: readonly Boundary[];
 }
 
+const isScalar = ({ size, holdsFrames, scale }: FieldLayout): boolean =>
+  size === 1 && !holdsFrames && scale === undefined;
+
 /** Returns `name` if it names a field of one element. */
-export function scalarName(label: string, name: unknown, fields: readonly NamedField[]): string {
+export function scalarName(label: string, name: unknown, fields: readonly FieldLayout[]): string {
   const field = fields.find((candidate) => candidate.name === name);
-  return field?.size === 1
+  return field && isScalar(field)
     ? field.name
-    : refuse(`ReplayBuffer: ${label}`, 'the name of a scalar field', name);
+    : refuse(
+        `ReplayBuffer: ${label}`,
+        `the name of a scalar field${field?.size === 1 ? ' that has no stack, scale or next field' : ''}`,
+        name,
+      );
 }
 
 function namedFlag(
   flag: 'terminated' | 'truncated',
-  fields: readonly NamedField[],
+  fields: readonly FieldLayout[],
   { nStep, sequence }: FlagOptions,
 ): string | undefined {
   const [ofReturns, ofSequences] = [nStep?.[flag], sequence?.[flag]];
@@ -61,7 +63,7 @@ function namedFlag(
   }
   if (ofReturns !== undefined) return scalarName(`nStep.${flag}`, ofReturns, fields);
   if (ofSequences !== undefined) return scalarName(`sequence.${flag}`, ofSequences, fields);
-  return fields.find(({ name, size }) => name === flag && size === 1)?.name;
+  return fields.find((field) => field.name === flag && isScalar(field))?.name;
 }
 
 function kindOf(name: string): FlagKind | undefined {
@@ -98,16 +100,24 @@ function expectKnownEndings(boundaries: readonly Boundary[], { nStep }: FlagOpti
 }
 
 /** Throws an ArgumentError if the fields leave it open how an episode ended. */
-export function episodeFlagsOf(fields: readonly NamedField[], options: FlagOptions): EpisodeFlags {
-  if (options.nStep === undefined && options.sequence === undefined) return { boundaries: [] };
+export function episodeFlagsOf(fields: readonly FieldLayout[], options: FlagOptions): EpisodeFlags {
+  const looksAhead = options.nStep !== undefined || options.sequence !== undefined;
+  if (!looksAhead && !fields.some(({ holdsFrames }) => holdsFrames)) return { boundaries: [] };
   const terminated = namedFlag('terminated', fields, options);
   const truncated = namedFlag('truncated', fields, options);
   for (const name of [terminated, truncated]) expectEndFlag(name);
-  const boundaries = fields.flatMap(({ name, size }): Boundary[] => {
+  const boundaries = fields.filter(isScalar).flatMap(({ name }): Boundary[] => {
     const kind = name === truncated ? 'truncation' : kindOf(name);
-    return kind && size === 1 && name !== terminated ? [{ name, kind }] : [];
+    return kind && name !== terminated ? [{ name, kind }] : [];
   });
-  if (terminated === undefined) expectKnownEndings(boundaries, options);
+  if (terminated === undefined && looksAhead) expectKnownEndings(boundaries, options);
+  const stacked = fields.find(({ stack = 1 }) => stack > 1);
+  if (stacked && terminated === undefined && boundaries.length === 0) {
+    throw new ArgumentError(
+      `ReplayBuffer: the stacks of '${stacked.name}' must stop at the start of an episode, but no field marks ` +
+        "episodes. Add a field called 'terminated', 'truncated' or 'done'",
+    );
+  }
   if (boundaries.length > MAX_BOUNDARIES) {
     const names = boundaries.map(({ name }) => `'${name}'`).join(', ');
     throw new ArgumentError(

@@ -3,6 +3,7 @@ export type {
   BetaSchedule,
   Field,
   Fields,
+  NextField,
   NStepOptions,
   PriorityOptions,
   ReplayOptions,

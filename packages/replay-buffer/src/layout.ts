@@ -1,39 +1,32 @@
 // Checks a buffer's options, and fills in their defaults.
 import {
-  DTYPES,
-  type DType,
+  ArgumentError,
   expectArray,
+  expectBoolean,
   expectChoice,
   expectInteger,
   expectNumber,
   expectOptions,
-  expectShape,
   refuse,
-  sizeOf,
 } from '@warpline/cuda-core';
-import { addon } from './addon.ts';
 import { type EpisodeFlags, episodeFlagsOf, scalarName } from './episode-flags.ts';
-import type { BetaSchedule, Field, Fields, NStepOptions, ReplayOptions, SequenceOptions } from './options.ts';
+import { type FieldLayout, type FramesLayout, fieldsOf, framesOf } from './fields.ts';
+import type {
+  BetaSchedule,
+  NStepOptions,
+  PriorityOptions,
+  ReplayOptions,
+  SequenceOptions,
+} from './options.ts';
 
-const MAX_FIELDS = addon.constant('maxFields');
-const MAX_ELEMENTS_IN_DRAW = addon.constant('maxElementsInDraw');
 const UNIT_INTERVAL = { min: 0, max: 1 };
-
-/** A field with its defaults filled in. */
-export interface FieldLayout {
-  readonly name: string;
-  readonly dtype: DType;
-  readonly store: DType;
-  readonly shape: readonly number[];
-  /** Elements in one row. */
-  readonly size: number;
-}
 
 /** The priority options with their defaults filled in. */
 export interface PriorityLayout {
   readonly alpha: number;
   readonly epsilon: number;
   readonly beta: Required<BetaSchedule>;
+  readonly normalize: NonNullable<PriorityOptions['normalize']>;
 }
 
 /** A buffer's checked options. */
@@ -41,7 +34,10 @@ export interface Layout extends EpisodeFlags {
   readonly capacity: number;
   readonly envs: number;
   readonly fields: readonly FieldLayout[];
+  readonly frames?: FramesLayout;
   readonly prioritized?: PriorityLayout;
+  readonly shuffled: boolean;
+  readonly coverStarts: boolean;
   readonly nStep?: {
     readonly n: number;
     readonly gamma: number;
@@ -50,29 +46,6 @@ export interface Layout extends EpisodeFlags {
   };
   /** The steps in a sequence, if draws are sequences. */
   readonly length?: number;
-}
-
-function fieldOf(name: string, field: Field, length: number): FieldLayout {
-  const label = `ReplayBuffer: fields.${name}`;
-  const { dtype, shape: given = [], store } = expectOptions(label, field, ['dtype', 'shape', 'store']);
-  expectChoice(`${label}.dtype`, dtype, DTYPES);
-  const shape = expectShape(`${label}.shape`, given);
-  const [size, maxSize] = [sizeOf(shape), Math.floor(MAX_ELEMENTS_IN_DRAW / length)];
-  if (size < 1 || size > maxSize) refuse(`${label}.shape`, `a shape with 1 to ${maxSize} elements`, shape);
-  if (store !== undefined) {
-    expectChoice(`${label}.store`, store, ['bf16', 'f16']);
-    if (dtype !== 'f32') refuse(`${label}.dtype`, `f32, to be stored as ${store}`, dtype);
-  }
-  return { name, dtype, store: store ?? dtype, shape, size };
-}
-
-function fieldsOf(fields: Fields, length: number): FieldLayout[] {
-  const entries =
-    typeof fields === 'object' && fields !== null && !Array.isArray(fields) ? Object.entries(fields) : [];
-  if (entries.length < 1 || entries.length > MAX_FIELDS) {
-    refuse('ReplayBuffer: fields', `an object with 1 to ${MAX_FIELDS} named fields`, fields);
-  }
-  return entries.map(([name, field]) => fieldOf(name, field, length));
 }
 
 function betaOf(beta: number | BetaSchedule): Required<BetaSchedule> {
@@ -89,19 +62,26 @@ function betaOf(beta: number | BetaSchedule): Required<BetaSchedule> {
 function prioritiesOf(prioritized: ReplayOptions['prioritized']): PriorityLayout | undefined {
   if (prioritized === undefined || prioritized === false) return undefined;
   const label = 'ReplayBuffer: prioritized';
-  const given = expectOptions(label, prioritized === true ? {} : prioritized, ['alpha', 'epsilon', 'beta']);
-  const { alpha = 0.6, epsilon = 1e-6, beta = {} } = given;
+  const given = expectOptions(label, prioritized === true ? {} : prioritized, [
+    'alpha',
+    'epsilon',
+    'beta',
+    'normalize',
+  ]);
+  const { alpha = 0.6, epsilon = 1e-6, beta = {}, normalize = 'batch-max' } = given;
   return {
     alpha: expectNumber(`${label}.alpha`, alpha, UNIT_INTERVAL),
     epsilon: expectNumber(`${label}.epsilon`, epsilon, { min: 0 }),
     beta: betaOf(beta),
+    normalize: expectChoice(`${label}.normalize`, normalize, ['batch-max', 'batch-mean', 'buffer-max']),
   };
 }
 
 function nStepOf(nStep: NStepOptions, fields: readonly FieldLayout[]): Layout['nStep'] {
   const label = 'ReplayBuffer: nStep';
   const keys = ['n', 'gamma', 'reward', 'terminated', 'truncated', 'next'] as const;
-  const { n, gamma, reward, next } = expectOptions(label, nStep, keys);
+  const implied = fields.some(({ nextOf }) => nextOf !== undefined) ? [] : undefined;
+  const { n, gamma, reward, next = implied } = expectOptions(label, nStep, keys);
   const names = fields.map(({ name }) => name);
   return {
     n: expectInteger(`${label}.n`, n, { min: 1, below: 2 ** 31 }),
@@ -114,13 +94,42 @@ function nStepOf(nStep: NStepOptions, fields: readonly FieldLayout[]): Layout['n
 }
 
 function lengthOf(sequence: SequenceOptions, steps: number): number {
-  const { length } = expectOptions('ReplayBuffer: sequence', sequence, ['length', 'terminated', 'truncated']);
+  const { length } = expectOptions('ReplayBuffer: sequence', sequence, [
+    'length',
+    'coverStarts',
+    'terminated',
+    'truncated',
+  ]);
   return expectInteger('ReplayBuffer: sequence.length', length, { min: 1, max: steps });
+}
+
+function samplingOf(options: ReplayOptions): Pick<Layout, 'prioritized' | 'shuffled' | 'coverStarts'> {
+  const { shuffled = false, sequence: { coverStarts = false } = {} } = options;
+  expectBoolean('ReplayBuffer: shuffled', shuffled);
+  expectBoolean('ReplayBuffer: sequence.coverStarts', coverStarts);
+  const prioritized = prioritiesOf(options.prioritized);
+  const ways = Object.entries({ prioritized, shuffled, 'sequence.coverStarts': coverStarts });
+  const [first, second] = ways.filter(([, isOn]) => isOn).map(([name]) => name);
+  if (second) {
+    throw new ArgumentError(
+      `ReplayBuffer: ${first} and ${second} cannot be combined, since each decides how often a row is drawn`,
+    );
+  }
+  return { prioritized, shuffled, coverStarts };
 }
 
 /** Checks the options, and throws an ArgumentError at the first that is wrong. */
 export function layoutOf(options: ReplayOptions): Layout {
-  const keys = ['capacity', 'fields', 'seed', 'envs', 'prioritized', 'nStep', 'sequence'] as const;
+  const keys = [
+    'capacity',
+    'fields',
+    'seed',
+    'envs',
+    'prioritized',
+    'shuffled',
+    'nStep',
+    'sequence',
+  ] as const;
   const { capacity, envs = 1, nStep, sequence } = expectOptions('ReplayBuffer: options', options, keys);
   expectInteger('ReplayBuffer: capacity', capacity, { min: 1, below: 2 ** 31 });
   expectInteger('ReplayBuffer: envs', envs, { min: 1 });
@@ -132,7 +141,8 @@ export function layoutOf(options: ReplayOptions): Layout {
     envs,
     fields,
     length,
-    prioritized: prioritiesOf(options.prioritized),
+    frames: framesOf(fields, capacity, envs),
+    ...samplingOf(options),
     nStep: nStep === undefined ? undefined : nStepOf(nStep, fields),
     ...episodeFlagsOf(fields, options),
   };

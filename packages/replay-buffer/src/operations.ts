@@ -2,7 +2,7 @@
 import type { Tensor } from '@warpline/cuda-core';
 import type { TreeStorage } from '@warpline/per-tree';
 import { addon } from './addon.ts';
-import type { BetaSchedule } from './options.ts';
+import type { PriorityLayout } from './layout.ts';
 
 export interface Ring {
   counters: Tensor<'u64'>;
@@ -10,16 +10,42 @@ export interface Ring {
   capacity: number;
   envs: number;
   length: number;
+  leavesGaps: boolean;
 }
 
 export interface Priorities {
   tree: TreeStorage;
   largest: Tensor<'f32'>;
+  deferred?: Tensor<'f32'>;
 }
 
-interface Field {
+export interface Frames {
+  links: Tensor<'u64'>;
+  count: number;
+  maxStack: number;
+}
+
+interface Flag {
+  field: number;
+  marksStart: boolean;
+  isInverted: boolean;
+}
+
+export interface Episodes {
+  terminated?: Flag;
+  boundaries: Flag[];
+}
+
+type PriorityFormula = Pick<PriorityLayout, 'alpha' | 'epsilon'>;
+
+export interface Field {
   ring: Tensor;
   tensor: Tensor;
+  next?: Tensor;
+  holdsFrames: boolean;
+  padsWithZeros: boolean;
+  stack: number;
+  scale: number;
   fromLastStep: boolean;
 }
 
@@ -29,20 +55,25 @@ interface Add {
   rows: number;
   keep?: Tensor;
   priorities?: Priorities;
+  errors?: { values: Tensor; formula: PriorityFormula };
+  frames?: Frames;
+  episodes: Episodes;
 }
 
 interface StepOptions {
   n: number;
-  terminated?: Tensor;
-  boundaries: { flags: Tensor; marksStart: boolean; isInverted: boolean }[];
+  episodes: Episodes;
+  frames?: Frames;
   nStep?: { rewards: Tensor; gamma: number; returns: Tensor<'f32'>; discounts: Tensor<'f32'> };
   sequences?: { lengths: Tensor<'i32'>; mask: Tensor<'f32'> };
 }
 
-/** The part of a `BatchDraw` that says where its slots come from. With neither key, they are drawn uniformly. */
+/** The part of a `BatchDraw` that says where its slots come from. With none set, they are drawn uniformly. */
 export interface SlotOptions {
   given?: Tensor;
-  byPriority?: { tree: TreeStorage; beta: Required<BetaSchedule> };
+  byPriority?: { tree: TreeStorage } & Pick<PriorityLayout, 'beta' | 'normalize'>;
+  epochs?: { counters: Tensor<'u64'> };
+  coversStarts: boolean;
 }
 
 interface BatchDraw extends SlotOptions {
@@ -65,8 +96,7 @@ interface UpdatePriorities {
   writtenAtDraw: Tensor;
   indices: Tensor;
   errors: Tensor;
-  alpha: number;
-  epsilon: number;
+  formula: PriorityFormula;
   diversity?: { health: Tensor<'f32'> | number; actions: Tensor; below: number; strength: number };
 }
 

@@ -4,21 +4,16 @@ import {
   DisposedError,
   expectDevice,
   expectTensor,
-  Random,
   Resource,
   refuse,
   type Setting,
   type Stateful,
   Tensor,
-  zeroIfAbsent,
 } from '@warpline/cuda-core';
-import { SumTree } from '@warpline/per-tree';
-import { addon } from './addon.ts';
+import type { SumTree } from '@warpline/per-tree';
 import { Batch, type BatchOptions, type BatchRows, type BatchSource, batchSources } from './batch.ts';
 import { type Layout, layoutOf } from './layout.ts';
 import {
-  type Priorities,
-  type Ring,
   runAdd,
   runClear,
   runEndEpisodes,
@@ -31,17 +26,12 @@ import {
 import type { Fields, NStepOptions, ReplayOptions, SequenceOptions } from './options.ts';
 import { type UpdateOptions, updateOf } from './priorities.ts';
 import { type AddOptions, inputsOf, type Rows } from './rows.ts';
+import { rowsHeld, Storage } from './storage.ts';
 import { hostValues, Uploads, type Values } from './uploads.ts';
-
-const COUNTERS = addon.constant('counters');
-const SIZE_COUNTER = addon.constant('sizeCounter');
-const GAP_COUNTER = addon.constant('gapCounter');
-
-const rowsHeld = (counters: BigUint64Array): number => Number(counters[SIZE_COUNTER] - counters[GAP_COUNTER]);
 
 /** A ring of rows with named fields, drawn uniformly or by priority. New rows replace the oldest. */
 export class ReplayBuffer<
-    F extends Fields = Fields,
+    const F extends Fields = Fields,
     N extends NStepOptions | undefined = undefined,
     S extends SequenceOptions | undefined = undefined,
   >
@@ -57,45 +47,19 @@ export class ReplayBuffer<
   /** The stored priorities of a prioritized buffer. Read them with `tree.priorities` or `tree.total()`. */
   readonly tree: SumTree | undefined;
   readonly #layout: Layout;
-  readonly #random: Random;
+  readonly #storage: Storage;
   readonly #uploads: Uploads;
-  readonly #stored: Record<string, Tensor> = Object.create(null);
-  readonly #ring: Ring;
-  readonly #priorities: Priorities | undefined;
-  readonly #state: Record<string, Tensor>;
 
   /** Allocates room for every row at once. The buffer starts empty. */
   constructor(device: Device, options: ReplayOptions<F, N, S>) {
     super();
     this.device = expectDevice('ReplayBuffer: device', device);
     this.#layout = layoutOf(options as unknown as ReplayOptions);
-    const { capacity, envs, fields, length = 1, prioritized } = this.#layout;
-    this.capacity = capacity;
-    this.envs = envs;
-    try {
-      this.#random = this.own(new Random(device, options.seed, 'replay-buffer'));
-      this.#uploads = this.own(new Uploads(device));
-      this.#ring = {
-        counters: this.own(device.tensor('u64', [COUNTERS])),
-        slotFlags: this.own(device.tensor('u8', [capacity])),
-        capacity,
-        envs,
-        length,
-      };
-      for (const { name, store, shape } of fields) {
-        this.#stored[name] = this.own(device.tensor(store, [capacity, ...shape]));
-      }
-      // The tree's own generator is never used, so it must not take one of the device's default streams.
-      this.tree = prioritized && this.own(new SumTree(device, { capacity, seed: 0 }));
-      this.#priorities = this.tree && {
-        tree: this.tree.storage,
-        largest: this.own(device.from(Float32Array.of(1, 0))),
-      };
-      this.#state = this.#nameState();
-    } catch (error) {
-      this.dispose();
-      throw error;
-    }
+    this.capacity = this.#layout.capacity;
+    this.envs = this.#layout.envs;
+    this.#storage = this.own(new Storage(device, this.#layout, options.seed));
+    this.#uploads = this.own(new Uploads(device));
+    this.tree = this.#storage.tree;
   }
 
   /** Allocates the tensors for `size` draws. They are yours to dispose of, and can be refilled. */
@@ -106,23 +70,26 @@ export class ReplayBuffer<
 
   /**
    * Adds one row or many, oldest first: [rows, …], or [steps, envs, …] with several environments. They get the
-   * largest recent priority. Outside a capture, a field may also be a typed array, an array or a number.
+   * largest recent priority, unless `errors` is given. Outside a capture, a field may also be a typed array, an array or a number.
    */
   add(rows: Rows<F>, options: AddOptions = {}): void {
     this.#expectLive('add');
     const { count, inputs } = inputsOf(this.device, this.#layout, rows, options);
     this.#uploads.withTensors('ReplayBuffer.add', inputs, (tensors) => {
-      const fields = this.#layout.fields.map(({ name }, index) => ({
-        ring: this.#stored[name],
-        tensor: tensors[index],
-        fromLastStep: false,
-      }));
+      const { ring, priorities, frames, episodes } = this.#storage;
+      const { fields, prioritized } = this.#layout;
+      const extra = tensors.slice(fields.length);
+      const keep = options.keep === undefined ? undefined : extra.shift();
+      const errors = prioritized && extra[0] && { values: extra[0], formula: prioritized };
       runAdd({
-        ring: this.#ring,
-        fields,
+        ring,
+        fields: this.#storage.pair(tensors, 'add'),
         rows: count,
-        keep: tensors[fields.length],
-        priorities: this.#priorities,
+        keep,
+        priorities,
+        errors,
+        frames,
+        episodes,
       });
     });
   }
@@ -133,14 +100,12 @@ export class ReplayBuffer<
    */
   endEpisodes(): void {
     this.#expectLive('endEpisodes');
-    runEndEpisodes({ ring: this.#ring });
+    runEndEpisodes({ ring: this.#storage.ring });
   }
 
   /** Fills the batch with new draws, their weights and their rows. With nothing to draw, it raises a fault. */
   sample(batch: Batch<F, N, S>): void {
-    const { prioritized } = this.#layout;
-    const byPriority = this.tree && prioritized && { tree: this.tree.storage, beta: prioritized.beta };
-    runSample(this.#sampleArguments('sample', batch, { byPriority }));
+    runSample(this.#sampleArguments('sample', batch, this.#storage.sampling));
   }
 
   /** Fills the batch with the rows in these slots. A slot that `sample` could not draw raises a fault. */
@@ -154,7 +119,7 @@ export class ReplayBuffer<
         : hostValues(label, 'i32', indices);
     if (!(input instanceof Tensor) && input.array.length !== size) refuse(label, `${size} slots`, indices);
     this.#uploads.withTensors('ReplayBuffer.gather', [input], ([given]) => {
-      runGather(this.#sampleArguments('gather', batch, { given }));
+      runGather(this.#sampleArguments('gather', batch, { given, coversStarts: false }));
     });
   }
 
@@ -168,23 +133,22 @@ export class ReplayBuffer<
     options: UpdateOptions = {},
   ): void {
     const source = this.#sourceOf('updatePriorities', batch);
-    const priorities = this.#priorities;
+    const priorities = this.#storage.priorities;
     if (!priorities || !this.#layout.prioritized) {
       throw new ArgumentError(
         'ReplayBuffer.updatePriorities needs a buffer made with the prioritized option',
       );
     }
-    const { alpha, epsilon } = this.#layout.prioritized;
+    const formula = this.#layout.prioritized;
     const { inputs, diversity } = updateOf(this.device, source, errors, options);
     this.#uploads.withTensors('ReplayBuffer.updatePriorities', inputs, (tensors) => {
       runUpdate({
-        ring: this.#ring,
+        ring: this.#storage.ring,
         priorities,
         writtenAtDraw: tensors[0],
         indices: tensors[1],
         errors: tensors[2],
-        alpha,
-        epsilon,
+        formula,
         diversity: diversity && { ...diversity, actions: tensors[3] },
       });
     });
@@ -193,28 +157,28 @@ export class ReplayBuffer<
   /** Removes every row, and resets the entry priority and beta's schedule. The random generator is not reset. */
   clear(): void {
     this.#expectLive('clear');
-    runClear({ ring: this.#ring, priorities: this.#priorities });
+    runClear({ ring: this.#storage.ring, priorities: this.#storage.priorities });
   }
 
   /** The number of rows held, once earlier work is done. */
   size(): Promise<number> {
     this.#expectLive('size');
-    return this.#ring.counters.read().then(rowsHeld);
+    return this.#storage.ring.counters.read().then(rowsHeld);
   }
 
   /** Like `size`, but blocks the event loop. */
   sizeSync(): number {
     this.#expectLive('sizeSync');
-    return rowsHeld(this.#ring.counters.readSync());
+    return rowsHeld(this.#storage.ring.counters.readSync());
   }
 
   state(): Record<string, Tensor> {
-    return { ...this.#state };
+    return { ...this.#storage.state };
   }
 
   /** The options that a saved buffer must share with this one. Beta and `nStep` may differ. */
   settings(): Record<string, Setting> {
-    const { capacity, envs, fields, length = 1, prioritized } = this.#layout;
+    const { capacity, envs, fields, frames, length = 1, prioritized } = this.#layout;
     return {
       capacity,
       envs,
@@ -222,28 +186,18 @@ export class ReplayBuffer<
       prioritized: prioritized
         ? { alpha: prioritized.alpha, epsilon: prioritized.epsilon, sequenceLength: length }
         : false,
+      ...(frames && {
+        frames: Object.fromEntries(
+          fields
+            .filter(({ holdsFrames }) => holdsFrames)
+            .map(({ name, nextOf = null, stack = 1 }) => [name, { stack, nextOf }]),
+        ),
+      }),
     };
   }
 
   afterRestore(): void {
     this.tree?.rebuild();
-  }
-
-  // Files saved by version 0.1 lack the tensors that are marked here.
-  #nameState(): Record<string, Tensor> {
-    const { counters, slotFlags } = this.#ring;
-    return {
-      ...Object.fromEntries(Object.entries(this.#stored).map(([name, tensor]) => [`fields.${name}`, tensor])),
-      counters: counters.rows(0, GAP_COUNTER),
-      gaps: zeroIfAbsent(counters.rows(GAP_COUNTER)),
-      slotFlags: zeroIfAbsent(slotFlags),
-      random: this.#random.counter,
-      ...(this.#priorities && {
-        priorities: this.tree?.priorities,
-        largestPriority: this.#priorities.largest.rows(0, 1),
-        previousLargestPriority: zeroIfAbsent(this.#priorities.largest.rows(1)),
-      }),
-    };
   }
 
   #expectLive(call: string): void {
@@ -268,37 +222,23 @@ export class ReplayBuffer<
     // Only the source of a read holds arrays, and `sample` and `gather` take no reads.
     const writtenAtDraw = this.#sourceOf(call, batch).writtenAtDraw as Tensor;
     const { indices, weights, returns, discounts, lengths, mask } = batch;
-    const { fields, nStep, terminated, boundaries } = this.#layout;
-    const endFlags = boundaries.filter(({ kind }) => kind !== 'start').map(({ name }) => name);
-    const ofLastStep = [terminated, ...endFlags, ...(nStep?.next ?? [])];
+    const { fields, nStep } = this.#layout;
+    const { ring, random, episodes, frames, rings } = this.#storage;
     const steps = {
       n: nStep?.n ?? 1,
-      terminated: terminated === undefined ? undefined : this.#stored[terminated],
-      boundaries: boundaries.map(({ name, kind }) => ({
-        flags: this.#stored[name],
-        marksStart: kind === 'start',
-        isInverted: kind === 'continuation',
-      })),
+      episodes,
+      frames,
       nStep: nStep &&
         returns &&
-        discounts && { rewards: this.#stored[nStep.reward], gamma: nStep.gamma, returns, discounts },
+        discounts && { rewards: rings[nStep.reward], gamma: nStep.gamma, returns, discounts },
       sequences: lengths && mask && { lengths, mask },
     };
     return {
-      batch: {
-        ring: this.#ring,
-        counter: this.#random.counter,
-        writtenAtDraw,
-        indices,
-        weights,
-        steps,
-        ...slotOptions,
-      },
-      fields: fields.map(({ name }) => ({
-        ring: this.#stored[name],
-        tensor: batch.fields[name],
-        fromLastStep: ofLastStep.includes(name),
-      })),
+      batch: { ring, counter: random.counter, writtenAtDraw, indices, weights, steps, ...slotOptions },
+      fields: this.#storage.pair(
+        fields.map(({ name }) => batch.fields[name]),
+        'gather',
+      ),
     };
   }
 }

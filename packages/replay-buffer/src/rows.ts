@@ -1,21 +1,24 @@
 // Checks the rows that callers add, and the tensors that they gather into.
 import { ArgumentError, type Device, expectOptions, expectTensor, refuse, Tensor } from '@warpline/cuda-core';
-import type { FieldLayout, Layout } from './layout.ts';
-import type { Fields } from './options.ts';
+import type { FieldLayout, RowType } from './fields.ts';
+import type { Layout } from './layout.ts';
+import type { AddedType, Fields } from './options.ts';
 import { type HostValues, hostValues, type Values } from './uploads.ts';
 
 /** One row or many for each field, in time order. */
-export type Rows<F extends Fields> = { readonly [Name in keyof F]: Tensor<F[Name]['dtype']> | Values };
+export type Rows<F extends Fields> = { readonly [Name in keyof F]: Tensor<AddedType<F, Name>> | Values };
 
 /** Options of `ReplayBuffer.add`. */
 export interface AddOptions {
   /** A flag for each row. A row whose flag is 0 is left out, and no return or sequence runs across it. */
   readonly keep?: Tensor<'u8'> | Values;
+  /** With `prioritized`: a TD error for each row, which sets its priority as `updatePriorities` would. */
+  readonly errors?: Tensor<'f32'> | Values;
 }
 
 /** The shape that a field's rows must have. `axes` shows the leading axes in messages, and `fits` tests them. */
 export interface RowsExpectation {
-  readonly field: FieldLayout;
+  readonly field: RowType;
   readonly axes: readonly (number | string)[];
   fits(leading: readonly number[]): boolean;
 }
@@ -63,14 +66,17 @@ function inputOf(device: Device, envs: number, field: FieldLayout, value: unknow
 const elementsOf = (input: Tensor | HostValues): number =>
   input instanceof Tensor ? input.size : input.array.length;
 
-/** The checked values of an add: each field's in order, then the keep flags if there are any. */
+/** The checked values of an add: each field's in order, then the keep flags and the errors, if given. */
 export function inputsOf(
   device: Device,
-  { fields, envs }: Layout,
+  { fields, envs, prioritized }: Layout,
   rows: Rows<Fields>,
   options: AddOptions,
 ): { count: number; inputs: (Tensor | HostValues)[] } {
-  const { keep } = expectOptions('ReplayBuffer.add: options', options, ['keep']);
+  const { keep, errors } = expectOptions('ReplayBuffer.add: options', options, ['keep', 'errors']);
+  if (errors !== undefined && !prioritized) {
+    throw new ArgumentError('ReplayBuffer.add: errors needs a buffer made with the prioritized option');
+  }
   expectOptions(
     'ReplayBuffer.add: rows',
     rows,
@@ -84,14 +90,19 @@ export function inputsOf(
     const found = `${fields[0].name} has ${count} and ${fields[mismatch].name} has ${counts[mismatch]}`;
     throw new ArgumentError(`ReplayBuffer.add: every field must have the same number of rows, but ${found}`);
   }
-  if (keep === undefined) return { count, inputs };
-  const label = 'ReplayBuffer.add: keep';
-  const flags =
-    keep instanceof Tensor
-      ? expectTensor(label, keep, { dtype: 'u8', device })
-      : hostValues(label, 'u8', keep);
-  if (elementsOf(flags) !== count) refuse(label, `one flag per row (${count} in all)`, keep);
-  const axes = flags.shape.filter((length) => length !== 1);
-  if (envs > 1 && axes.length > 1 && axes.at(-1) !== envs) refuse(label, `of shape [steps, ${envs}]`, keep);
-  return { count, inputs: [...inputs, flags] };
+  const perRow = (name: string, item: string, dtype: 'u8' | 'f32', value: unknown): Tensor | HostValues => {
+    const label = `ReplayBuffer.add: ${name}`;
+    const input =
+      value instanceof Tensor
+        ? expectTensor(label, value, { dtype, device })
+        : hostValues(label, dtype, value);
+    if (elementsOf(input) !== count) refuse(label, `one ${item} per row (${count} in all)`, value);
+    const axes = input.shape.filter((length) => length !== 1);
+    if (envs > 1 && axes.length > 1 && axes.at(-1) !== envs)
+      refuse(label, `of shape [steps, ${envs}]`, value);
+    return input;
+  };
+  if (keep !== undefined) inputs.push(perRow('keep', 'flag', 'u8', keep));
+  if (errors !== undefined) inputs.push(perRow('errors', 'error', 'f32', errors));
+  return { count, inputs };
 }

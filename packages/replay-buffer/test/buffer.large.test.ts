@@ -33,6 +33,64 @@ describeDevices('large buffers', (device) => {
     expect(buffer.tree.totalSync()).toBe(expected.reduce((sum, priority) => sum + priority));
   });
 
+  const atari = (capacity) =>
+    new ReplayBuffer(device, {
+      capacity,
+      envs: 16,
+      fields: {
+        obs: { dtype: 'u8', shape: [84, 84], stack: 4 },
+        next: { nextOf: 'obs' },
+        action: { dtype: 'i32' },
+        reward: { dtype: 'f32' },
+        terminated: { dtype: 'u8' },
+        truncated: { dtype: 'u8' },
+      },
+      prioritized: true,
+    });
+
+  test('2^20 Atari transitions take under 7.5 GB', () => {
+    // Memory is linear in the capacity, so two small buffers tell.
+    const [small, large] = [2 ** 11, 2 ** 12].map((capacity) => {
+      const before = device.liveBytes;
+      using _ = atari(capacity);
+      return device.liveBytes - before;
+    });
+    expect(small + (large - small) * (2 ** 9 - 1)).toBeLessThan(7.5e9);
+  });
+
+  test.runIf(process.env.WARPLINE_TEST_HUGE && hasRoom(device, 8))('and all of them are held', () => {
+    const [before, buffer] = [device.liveBytes, atari(2 ** 20)];
+    expect(device.liveBytes - before).toBeLessThan(7.5e9);
+    // Episodes of 128 steps, in which a frame's first byte is its step.
+    const film = device.from(
+      new Uint8Array(129 * 16 * 7056).map((_, at) => at / (16 * 7056)),
+      [129, 16, 84, 84],
+    );
+    const zeros = (dtype) => device.tensor(dtype, [128, 16]);
+    const truncated = device.from(new Uint8Array(128 * 16).fill(1, 127 * 16), [128, 16]);
+    const rows = {
+      obs: film.rows(0, 128),
+      next: film.rows(1),
+      action: zeros('i32'),
+      reward: zeros('f32'),
+      terminated: zeros('u8'),
+      truncated,
+    };
+    for (let episode = 0; episode < 520; episode++) buffer.add(rows);
+    expect(buffer.sizeSync()).toBe(2 ** 20);
+    const batch = buffer.createBatch(64);
+    buffer.sample(batch);
+    const { indices, fields } = batch.readSync();
+    const expected = [...indices].flatMap((slot) =>
+      range(4, ((slot >> 4) % 128) - 2).map((step) => Math.max(step, 0)),
+    );
+    expectSame(
+      fields.next.filter((_, at) => at % 7056 === 7055),
+      expected,
+    );
+    buffer.dispose();
+  });
+
   // It needs 4.5 GB of memory and as much disk, so it runs only when asked.
   test.runIf(process.env.WARPLINE_TEST_HUGE && hasRoom(device, 5))(
     'rows past 4 GiB are added, drawn, saved and loaded',

@@ -4,7 +4,7 @@ import { describeRuns, expectClose, expectSame, seeded } from '@warpline/testing
 import { expect, test } from 'vitest';
 import { Model } from './model.ts';
 
-const fields = {
+const plainFields = {
   obs: { dtype: 'f32', shape: [4] },
   next: { dtype: 'f32', shape: [3], store: 'bf16' },
   reward: { dtype: 'f32' },
@@ -38,6 +38,34 @@ const setups = {
   sequences: { capacity: 23, sequence: { length: 5, ...flags } },
   'sequences as long as the ring': { capacity: 8, envs: 2, prioritized, sequence: { length: 4, ...flags } },
   'every option': { capacity: 520, envs: 4, prioritized, nStep, sequence: { length: 6 } },
+  'weights of mean 1': { capacity: 90, prioritized: { ...prioritized, normalize: 'batch-mean' } },
+  "weights by the buffer's largest": {
+    capacity: 700,
+    envs: 2,
+    prioritized: { ...prioritized, normalize: 'buffer-max' },
+  },
+  'shuffled sequences': { capacity: 60, envs: 3, shuffled: true, sequence: { length: 2 } },
+  'sequences that cover starts': { capacity: 60, envs: 2, nStep, sequence: { length: 4, coverStarts: true } },
+  'frames in two steps': { capacity: 2, frame: { dtype: 'u8', shape: [3], stack: 4 } },
+  'scaled frames': {
+    capacity: 70,
+    frame: { dtype: 'u8', shape: [16], stack: 4, scale: 1 / 255 },
+    ending: 0.15,
+  },
+  'frames of 16 bits, with n-step returns': {
+    capacity: 120,
+    envs: 3,
+    nStep,
+    frame: { dtype: 'f32', shape: [2], store: 'f16', stack: 2, padding: 'zeros' },
+  },
+  'frames with every option': {
+    capacity: 520,
+    envs: 4,
+    prioritized: { ...prioritized, normalize: 'buffer-max' },
+    nStep,
+    sequence: { length: 3 },
+    frame: { dtype: 'u8', shape: [5], stack: 3, scale: 2 },
+  },
 };
 
 function randomRow(random, ending) {
@@ -50,8 +78,34 @@ function randomRow(random, ending) {
   };
 }
 
-function expectBatch(model, batch) {
-  const transitions = [...batch.indices].map((slot) => model.transitions(model.drawable(slot)));
+// Now and then, a frame is not the `nextFrame` before it, although no flag is set.
+function addFrames(rows, model, random, [width]) {
+  for (const [index, row] of rows.entries()) {
+    const before = rows[index - model.envs] ?? model.history.at(index - model.envs);
+    row.frame = before ? [...before.nextFrame] : [...random.integers(width, 256)];
+    if (random.below(12) === 0) row.frame[random.below(width)] ^= 1;
+    row.nextFrame = [...random.integers(width, 256)];
+  }
+}
+
+function stackOf(frames, { stack, padding, scale = 1 }) {
+  const filler = frames[0].map((value) => (padding === 'zeros' ? 0 : value));
+  return [...Array(stack).fill(filler), ...frames]
+    .slice(-stack)
+    .flat()
+    .map((value) => Math.fround(value * Math.fround(scale)));
+}
+
+function expectBatch(model, batch, { frame, sequence }, isDrawn = false) {
+  const transitions = [...batch.indices].map((slot, draw) => {
+    const row = model.drawable(slot);
+    const before = row.serial - model.envs >= model.oldest && model.later(row, -1);
+    const isFirst = !before || before.isGap || model.episode(before, 2).length === 1;
+    return model.transitions(
+      row,
+      isDrawn && sequence?.coverStarts && isFirst ? batch.lengths[draw] : undefined,
+    );
+  });
   const column = (width, read) =>
     transitions.flat().flatMap((step) => (step ? read(step) : Array(width).fill(0)));
   expectSame(
@@ -74,6 +128,17 @@ function expectBatch(model, batch) {
     batch.fields.truncated,
     column(1, ({ last }) => last.truncated),
   );
+  if (frame) {
+    const width = frame.stack * frame.shape[0];
+    expectSame(
+      batch.fields.frame,
+      column(width, ({ first }) => stackOf(first.frames, frame)),
+    );
+    expectSame(
+      batch.fields.nextFrame,
+      column(width, ({ last }) => stackOf([...last.frames, last.nextFrame], frame)),
+    );
+  }
   if (model.nStep) {
     expectClose(
       batch.returns,
@@ -99,7 +164,9 @@ function expectBatch(model, batch) {
 describeRuns(
   'against a model',
   (device, run) => {
-    function operationsOn(buffer, model, random, ending) {
+    function operationsOn(buffer, model, random, setup) {
+      const { ending = 0.08, frame } = setup;
+      const fields = { ...plainFields, ...(frame && { frame, nextFrame: frame }) };
       const pending = [];
       const remember = (batch, rows) =>
         pending.push({ source: random.below(2) ? batch : batch.readSync(), rows });
@@ -108,6 +175,8 @@ describeRuns(
         const steps =
           random.below(6) === 0 ? random.below((2.5 * model.capacity) / model.envs) : random.below(30);
         const rows = Array.from({ length: steps * model.envs }, () => randomRow(random, ending));
+        if (frame) addFrames(rows, model, random, frame.shape);
+        const errors = model.prioritized && random.below(2) ? random.floats(rows.length, -9, 9) : undefined;
         const odds = random.below(2) ? 3 : 30;
         const keep = random.below(2) ? rows.map(() => random.below(odds)) : undefined;
         const tensors = {};
@@ -115,9 +184,12 @@ describeRuns(
           tensors[name] = device.tensor(dtype, [steps, model.envs, ...shape]);
           tensors[name].write(rows.flatMap((row) => row[name]));
         }
-        const options = { keep: keep && device.from(Uint8Array.from(keep)) };
+        const options = {
+          keep: keep && device.from(Uint8Array.from(keep)),
+          errors: errors && device.from(errors),
+        };
         run(() => buffer.add(tensors, options));
-        model.add(rows, keep);
+        model.add(rows, keep, errors);
       }
 
       function sample() {
@@ -129,7 +201,7 @@ describeRuns(
         }
         const read = batch.readSync();
         const rows = [...read.indices].map((slot) => model.drawable(slot));
-        expectBatch(model, read);
+        expectBatch(model, read, setup, true);
         expectClose(read.weights, model.weights(rows));
         remember(batch, rows);
       }
@@ -141,7 +213,7 @@ describeRuns(
         const [batch, given] = [buffer.createBatch(12), device.from(slots)];
         run(() => buffer.gather(batch, given));
         expectSame(batch.indices.readSync(), slots);
-        expectBatch(model, batch.readSync());
+        expectBatch(model, batch.readSync(), setup);
         remember(
           batch,
           [...slots].map((slot) => model.drawable(slot)),
@@ -179,10 +251,14 @@ describeRuns(
     }
 
     test.each(Object.keys(setups))('%s', (name) => {
-      const { ending = 0.08, ...options } = setups[name];
+      const { ending, frame, ...options } = setups[name];
+      const fields = { ...plainFields, ...(frame && { frame, nextFrame: { nextOf: 'frame' } }) };
       const random = seeded(options.capacity);
-      const [buffer, model] = [new ReplayBuffer(device, { fields, ...options }), new Model(options)];
-      const operations = operationsOn(buffer, model, random, ending);
+      const [buffer, model] = [
+        new ReplayBuffer(device, { fields, ...options }),
+        new Model({ ...options, stack: frame?.stack }),
+      ];
+      const operations = operationsOn(buffer, model, random, setups[name]);
       for (let iteration = 0; iteration < (device.kind === 'cpu' ? 300 : 70); iteration++) {
         operations[random.below(operations.length)]();
         expect(buffer.sizeSync()).toBe(model.size);

@@ -32,6 +32,31 @@ describeRuns('priorities', (device, run) => {
     });
   });
 
+  test('errors at an add set priorities, and one that is not finite is a fault', () => {
+    const buffer = filled(1, { capacity: 6, prioritized: { alpha: 0.5, epsilon: 0 } });
+    buffer.add({ id: range(4) }, { errors: [-16, 99, 0, 9], keep: [1, 0, 1, 1] });
+    expect(stored(buffer)).toEqual([1, 4, 0, 3, 0, 0]);
+    buffer.add({ id: range(2) }, { errors: [4, NaN] });
+    expect(() => device.synchronizeSync()).toThrow(/ReplayBuffer.add.*5/);
+    expect(stored(buffer)).toEqual([1, 4, 0, 3, 2, 2 ** -126]);
+    expect(() => buffer.add({ id: 1 }, { errors: [1, 2] })).toThrow(/one error per row/);
+    expect(() => filled(1).add({ id: 1 }, { errors: 1 })).toThrow(/prioritized option/);
+  });
+
+  test('an update of thousands of draws on a few rows lets only the last errors raise the entry priority', () => {
+    const buffer = filled(3, { capacity: 4, prioritized: PROPORTIONAL });
+    update(
+      buffer,
+      gather(
+        buffer,
+        range(2500).map((draw) => draw % 3),
+      ),
+      range(2500).map((draw) => 2501 - draw),
+    );
+    add(buffer, [3]);
+    expect(stored(buffer)).toEqual([2, 4, 3, 4]);
+  });
+
   test('the defaults are alpha 0.6 and epsilon 1e-6', () => {
     expectClose(stored(withErrors([0, 2], true)), [1e-6 ** 0.6, 2.000001 ** 0.6], {
       relative: 1e-7,
@@ -118,7 +143,7 @@ describeRuns('priorities', (device, run) => {
     },
   );
 
-  test.each([2, 1100, 4100])('if all %i errors fail, every row keeps its priority', (size) => {
+  test.each([2, 1100, 8200])('if all %i errors fail, every row keeps its priority', (size) => {
     const buffer = filled(size, { prioritized: { alpha: 1, epsilon: 0.5 } });
     const [batch, errors] = [buffer.createBatch(size), Array(size).fill(NaN)];
     buffer.gather(batch, range(size));

@@ -53,6 +53,26 @@ describeRuns('sample', (device, run) => {
     expectDistribution(countsOf(indices, 60), errors);
   });
 
+  test.each([
+    ['batch-mean', 256],
+    ['batch-mean', 700],
+    ['buffer-max', 700],
+  ])('normalizes by %s in a batch of %i', (normalize, size) => {
+    // The first row is too unlikely to be drawn.
+    const errors = [1e-9, ...seeded(size).floats(60, 1, 9)];
+    const { indices, weights } = sample(
+      withErrors(errors, { ...PROPORTIONAL, beta: 0.2, normalize }),
+      size,
+    ).readSync();
+    const raw = Array.from(indices, (slot) => errors[slot] ** -0.2);
+    const divisor =
+      normalize === 'buffer-max' ? 1e-9 ** -0.2 : raw.reduce((sum, weight) => sum + weight) / size;
+    expectClose(
+      weights,
+      raw.map((weight) => weight / divisor),
+    );
+  });
+
   test('small batches follow the priorities too', () => {
     const errors = [1, 0, 4, 9, 2.25];
     const buffer = withErrors(errors, { alpha: 0.5, epsilon: 0 });

@@ -27,9 +27,21 @@ const EVERY_OPTION = {
   sequence: { length: 3 },
 };
 
+const FRAMES = {
+  ...EVERY_OPTION.fields,
+  obs: { ...EVERY_OPTION.fields.obs, stack: 3 },
+  next: { nextOf: 'obs' },
+};
+const VARIANTS = {
+  'every option': {},
+  frames: { fields: FRAMES, prioritized: { normalize: 'buffer-max' } },
+  'shuffled epochs': { prioritized: false, shuffled: true },
+  'sequences that cover starts': { prioritized: false, sequence: { length: 3, coverStarts: true } },
+};
+
 // A whole loop of add, sample and update, whose data also comes from the device.
-function loopOn(device) {
-  const buffer = new ReplayBuffer(device, EVERY_OPTION);
+function loopOn(device, options = {}) {
+  const buffer = new ReplayBuffer(device, { ...EVERY_OPTION, ...options });
   const random = new Random(device, 3);
   const [obs, reward] = [device.tensor('f32', [30, 3, 5]), device.tensor('f32', [30, 3])];
   const [terminated, batch] = [device.tensor('u8', [30, 3]), buffer.createBatch(24)];
@@ -37,8 +49,13 @@ function loopOn(device) {
     random.uniform(obs);
     random.uniform(reward, { high: 1.1 });
     cast(reward, terminated);
-    buffer.add({ obs, reward, terminated });
+    const keep = options.shuffled && terminated;
+    buffer.add(
+      { obs, reward, terminated, ...(options.fields && { next: obs }) },
+      { keep, errors: buffer.tree && reward },
+    );
     buffer.sample(batch);
+    if (!buffer.tree) return;
     buffer.updatePriorities(batch, batch.returns.columns(0, 1), {
       diversity: { health: 0.5, actions: batch.lengths },
     });
@@ -77,30 +94,33 @@ describeRuns('state', (device, run) => {
     }
   });
 
-  test('with every option on, a run that moves to the CPU and back equals one that stays', async () => {
-    using cpu = openDevice('cpu');
-    const path = join(temporaryFolder(), 'part.safetensors');
-    async function move(from, to) {
-      for (const part of ['buffer', 'random']) {
-        await saveState(path, from[part]);
-        await loadState(path, to[part]);
+  test.each(Object.keys(VARIANTS))(
+    'with %s, a run that moves to the CPU and back equals one that stays',
+    async (name) => {
+      using cpu = openDevice('cpu');
+      const path = join(temporaryFolder(), 'part.safetensors');
+      async function move(from, to) {
+        for (const part of ['buffer', 'random']) {
+          await saveState(path, from[part]);
+          await loadState(path, to[part]);
+        }
       }
-    }
-    const [staying, moving, away] = [loopOn(device), loopOn(device), loopOn(cpu)];
-    run(staying.step, 12);
-    run(moving.step, 4);
-    await move(moving, away);
-    for (let step = 0; step < 4; step++) away.step();
-    await move(away, moving);
-    run(moving.step, 4);
-    expect(await hashState(moving.buffer)).toBe(await hashState(staying.buffer));
-    expect(await moving.batch.read()).toEqual(await staying.batch.read());
+      const [staying, moving, away] = [device, device, cpu].map((own) => loopOn(own, VARIANTS[name]));
+      run(staying.step, 12);
+      run(moving.step, 4);
+      await move(moving, away);
+      for (let step = 0; step < 4; step++) away.step();
+      await move(away, moving);
+      run(moving.step, 4);
+      expect(await hashState(moving.buffer)).toBe(await hashState(staying.buffer));
+      expect(await moving.batch.read()).toEqual(await staying.batch.read());
 
-    for (let step = 0; step < 4; step++) away.step();
-    const [here, there] = [await staying.batch.read(), await away.batch.read()];
-    expect({ ...there, weights: null }).toEqual({ ...here, weights: null });
-    expectClose(there.weights, here.weights);
-  });
+      for (let step = 0; step < 4; step++) away.step();
+      const [here, there] = [await staying.batch.read(), await away.batch.read()];
+      expect({ ...there, weights: null }).toEqual({ ...here, weights: null });
+      expectClose(there.weights, here.weights);
+    },
+  );
 
   test('a file of format version 1 still loads', async () => {
     const buffer = new ReplayBuffer(device, {

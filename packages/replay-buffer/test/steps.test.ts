@@ -172,6 +172,42 @@ describeRuns('steps', (device, run) => {
     expectSame(mask, [1, 1, 1, 1, 1, 0]);
   });
 
+  test('with coverStarts, every possible sequence is as likely, so that every row is', () => {
+    const buffer = new ReplayBuffer(device, {
+      capacity: 12,
+      seed: 1,
+      fields: { id: { dtype: 'i32' }, terminated: { dtype: 'u8' } },
+      sequence: { length: 3, coverStarts: true },
+    });
+    // Episodes of 5, 2 and 1 rows, and then one whose newest rows start no sequence yet.
+    buffer.add({ id: range(10, 1), terminated: [0, 0, 0, 0, 1, 0, 1, 1, 0, 0] });
+    const batch = buffer.createBatch(1500);
+    run(() => buffer.sample(batch));
+    const { fields: rows, indices, lengths } = batch.readSync();
+    const counts = {};
+    for (const [draw, slot] of indices.entries()) {
+      const ids = [...rows.id.subarray(3 * draw, 3 * draw + 3)];
+      expect(ids).toEqual(range(3).map((step) => (step < lengths[draw] ? slot + 1 + step : 0)));
+      counts[ids.join('')] = (counts[ids.join('')] ?? 0) + 1;
+    }
+    // Each of the rows 1 to 8 has a total weight of 3.
+    const weights = {
+      100: 1,
+      120: 1,
+      123: 1,
+      234: 1,
+      345: 1,
+      450: 1,
+      500: 1,
+      600: 1,
+      670: 2,
+      700: 1,
+      800: 3,
+    };
+    expect(Object.keys(counts)).toEqual(Object.keys(weights));
+    expectDistribution(Object.values(counts), Object.values(weights));
+  });
+
   test('a sequence may be longer than a block has threads', () => {
     const batch = gather(filled(900, { capacity: 700, sequence: { length: 600 } }), [250, 300]).readSync();
     expectSame(batch.fields.id, [...range(600, 250), ...range(600, 300)]);

@@ -40,3 +40,22 @@ const ends = { terminated: 'done', truncated: 'cut' };
 export const nSteps = (world) =>
   episodes(world, { nStep: { n: 3, gamma: 0.9, reward: 'reward', next: ['next'], ...ends } });
 export const sequences = (world) => episodes(world, { prioritized: true, sequence: { length: 3, ...ends } });
+export const shuffled = (world) => episodes(world, { shuffled: true });
+export const coveredStarts = (world) =>
+  episodes(world, { sequence: { length: 3, coverStarts: true, ...ends } });
+
+export function frames({ use, device, library }) {
+  const obs = { dtype: 'u8', shape: [4], stack: 3, padding: 'zeros', scale: 0.5 };
+  const buffer = use(library.ReplayBuffer, device, {
+    capacity: 8,
+    fields: { obs, next: { nextOf: 'obs' }, done: { dtype: 'u8' } },
+    prioritized: { normalize: 'buffer-max' },
+  });
+  const rows = {
+    obs: device.tensor('u8', [9, 4]),
+    next: device.tensor('u8', [9, 4]),
+    done: device.tensor('u8', [9]),
+  };
+  use(buffer, 'add', rows, { errors: device.from(new Float32Array(9).fill(2)) });
+  use(buffer, 'sample', use(buffer, 'createBatch', 2, { into: { next: device.tensor('f32', [2, 3, 4]) } }));
+}

@@ -41,8 +41,11 @@ struct AliasSampler {
 
   WL_HD Window draw(const Draws& draws, int64_t index) const {
     const uint64_t count = smaller<uint64_t>(bucket_count[0], capacity());
+    // The only bucket of a single series is loaded together with the random counter, and not after it.
+    const auto* table = reinterpret_cast<const Bucket*>(buckets.data);
+    Bucket bucket = table[0];
     const Bits128 bits = draws.bits(index);
-    const Bucket bucket = reinterpret_cast<const Bucket*>(buckets.data)[multiply_high(bits.low(), count)];
+    if (count > 1) bucket = table[multiply_high(bits.low(), count)];
     // A bit mask instead of a branch, so that both ranges are loaded together with the probability and not
     // after it.
     const uint64_t is_own = 0 - static_cast<uint64_t>(bits.low() * count < bucket.own_probability);

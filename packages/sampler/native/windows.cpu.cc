@@ -71,7 +71,7 @@ void copy_rows(const Copy& copy, const uint8_t* source, const Destination& desti
 }
 
 void copy_window(const Copy& copy, const Window& window, int64_t index) {
-  const uint8_t* source = copy.source_of(window);
+  const uint8_t* source = copy.source + copy.offset_of(window);
   copy_rows(copy, source, copy.first, index);
   if (copy.last.data)
     copy_rows(copy, source + (copy.rows - copy.length) * copy.source_stride, copy.last, index);
@@ -79,7 +79,8 @@ void copy_window(const Copy& copy, const Window& window, int64_t index) {
 
 void prefetch(const Copy& copy, const Window& window) {
   const int64_t bytes = smaller(kPrefetchedBytes, (copy.rows - 1) * copy.source_stride + copy.row_bytes);
-  for (int64_t byte = 0; byte < bytes; byte += kCacheLine) __builtin_prefetch(copy.source_of(window) + byte);
+  for (int64_t byte = 0; byte < bytes; byte += kCacheLine)
+    __builtin_prefetch(copy.source + copy.offset_of(window) + byte);
 }
 
 Window find_window(const Anchors& anchors, int64_t index, const Faults& faults) {

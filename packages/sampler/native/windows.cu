@@ -50,7 +50,8 @@ struct Plan {
   PartialResults tickets;  // only its ticket counter is used
   Anchors anchors;
   Faults faults;
-  uint32_t task_ends[kCopiesPerLaunch];  // UINT32_MAX in unused slots
+  int copy_count;
+  uint32_t task_ends[kCopiesPerLaunch];
   TiledCopy copies[kCopiesPerLaunch];
 };
 
@@ -153,46 +154,57 @@ WL_DEVICE uint8_t* address_in(const Destination& destination, int64_t window, in
                                     window * destination.window_stride + row * destination.row_stride + byte);
 }
 
-WL_DEVICE void run_warp_task(const TiledCopy& copy, const Tile& tile, uint32_t task, bool time_major) {
-  const uint32_t index = task * kWarp + lane_index(), line = copy.vectors_per_row.divide(index);
-  const uint32_t column = index - line * copy.vectors_per_row.value, byte = column * copy.vector_bytes;
-  const uint32_t outer = copy.inner.divide(line), inner = line - outer * copy.inner.value;
-  const uint32_t slot = time_major ? inner : outer, row = time_major ? outer : inner;
-  if (slot >= tile.count || row >= copy.row_step) return;
-  const Window window = tile.windows[slot];
-  if (!window.valid()) return;
-  const LaneCopy lane_copy{
-      row,
-      column,
-      static_cast<uint32_t>(tile.first + slot),
-      copy.source_of(window) + row * copy.source_stride + (copy.columns ? 0 : byte),
-      address_in(copy.first, tile.first + slot, row, byte),
-      address_in(copy.last, tile.first + slot, static_cast<int32_t>(row + copy.length - copy.rows), byte),
-      copy.row_step * copy.source_stride,
-      copy.row_step * copy.first.row_stride,
-      copy.row_step * copy.last.row_stride};
-  if (copy.vector_bytes == 16) return copy_lane<Floats<4>>(copy, lane_copy);
-  if (copy.vector_bytes == 8) return copy_lane<Floats<2>>(copy, lane_copy);
-  if (copy.vector_bytes == 4) return copy_lane<Floats<1>>(copy, lane_copy);
-  if (copy.vector_bytes == 2) return copy_lane<uint16_t>(copy, lane_copy);
-  copy_lane<uint8_t>(copy, lane_copy);
-}
+// A lane's part of a warp task, as far as it is known without the window.
+struct LaneTask {
+  const TiledCopy* copy;
+  uint32_t slot;       // of its window in the tile; past the tile's count if the lane has nothing to do
+  LaneCopy lane_copy;  // for a window at row 0
 
-WL_DEVICE void run_warp_tasks(const Plan& plan, const Tile& tile, uint32_t part) {
-  for (uint32_t task = part * kWarps + warp_index(); task < plan.tasks;
-       task += plan.blocks_per_tile.value * kWarps) {
+  WL_DEVICE LaneTask(const Plan& plan, const Tile& tile, uint32_t task) {
     int field = 0;
-    WL_UNROLL
-    for (int slot = 0; slot < kCopiesPerLaunch; ++slot) field += task >= plan.task_ends[slot];
-    const TiledCopy& copy = plan.copies[field];
-    run_warp_task(copy, tile, task - copy.first_task, plan.time_major);
+    while (task >= plan.task_ends[field] && field + 1 < plan.copy_count) ++field;
+    copy = &plan.copies[field];
+    const uint32_t index = (task - copy->first_task) * kWarp + lane_index(),
+                   line = copy->vectors_per_row.divide(index);
+    const uint32_t column = index - line * copy->vectors_per_row.value, byte = column * copy->vector_bytes;
+    const uint32_t outer = copy->inner.divide(line), inner = line - outer * copy->inner.value;
+    const uint32_t row = plan.time_major ? outer : inner;
+    slot = task < plan.tasks && row < copy->row_step ? (plan.time_major ? inner : outer) : tile.count;
+    lane_copy = {row,
+                 column,
+                 static_cast<uint32_t>(tile.first + slot),
+                 copy->source + row * copy->source_stride + (copy->columns ? 0 : byte),
+                 address_in(copy->first, tile.first + slot, row, byte),
+                 address_in(copy->last, tile.first + slot,
+                            static_cast<int32_t>(row + copy->length - copy->rows), byte),
+                 copy->row_step * copy->source_stride,
+                 copy->row_step * copy->first.row_stride,
+                 copy->row_step * copy->last.row_stride};
   }
-}
+
+  // Depends on the slow part of the above. Without it, the compiler puts that off until after the wait.
+  WL_DEVICE uint32_t digest() const {
+    const auto bits = [](const void* address) { return reinterpret_cast<uintptr_t>(address); };
+    return slot ^ (bits(lane_copy.source) ^ bits(lane_copy.first) ^ bits(lane_copy.last)) >> 16;
+  }
+
+  WL_DEVICE void run(const Tile& tile) {
+    if (slot >= tile.count) return;
+    const Window window = tile.windows[slot];
+    if (!window.valid()) return;
+    lane_copy.source += copy->offset_of(window);
+    if (copy->vector_bytes == 16) return copy_lane<Floats<4>>(*copy, lane_copy);
+    if (copy->vector_bytes == 8) return copy_lane<Floats<2>>(*copy, lane_copy);
+    if (copy->vector_bytes == 4) return copy_lane<Floats<1>>(*copy, lane_copy);
+    if (copy->vector_bytes == 2) return copy_lane<uint16_t>(*copy, lane_copy);
+    copy_lane<uint8_t>(*copy, lane_copy);
+  }
+};
 
 // The blocks of a tile have consecutive indices, so that a sector which two of them write is complete before
 // it is evicted from the cache. Each of them computes the anchors again, which is faster than waiting for
 // another block.
-WL_DEVICE void windows_kernel(const Plan& plan) {
+WL_DEVICE void windows_kernel(const PreviousKernel& previous, const Plan& plan) {
   __shared__ Window windows[kThreads];
   const Anchors& anchors = plan.anchors;
   const uint32_t tile_index = plan.blocks_per_tile.divide(blockIdx.x),
@@ -201,6 +213,10 @@ WL_DEVICE void windows_kernel(const Plan& plan) {
   const Tile tile{windows, first,
                   static_cast<uint32_t>(smaller<int64_t>(plan.tile_windows, anchors.batch_size - first))};
   const bool finds_anchor = threadIdx.x < tile.count;
+  uint32_t task = part * kWarps + warp_index();
+  LaneTask lane_task(plan, tile, task);
+  previous.wait(anchors, plan.faults, lane_task.digest());
+
   Draws draws{};
   if (finds_anchor && anchors.distribution) {
     draws = anchors.distribution.counter.draws();
@@ -218,7 +234,12 @@ WL_DEVICE void windows_kernel(const Plan& plan) {
   const uint32_t anchor_slot = kThreads - 1 - threadIdx.x;
   if (anchors.distribution && part == plan.blocks_per_tile.value - 1 && anchor_slot < tile.count)
     anchors.write_anchor(first + anchor_slot, windows[anchor_slot]);
-  run_warp_tasks(plan, tile, part);
+  for (;;) {
+    lane_task.run(tile);
+    task += plan.blocks_per_tile.value * kWarps;
+    if (task >= plan.tasks) break;
+    lane_task = LaneTask(plan, tile, task);
+  }
   if (arrives && plan.tickets.is_last_ticket(ticket)) anchors.distribution.counter[1] = draws.call + 1;
 }
 
@@ -261,7 +282,8 @@ uint32_t tile_windows_of(const std::vector<Copy>& copies, int64_t batch_size, bo
   return smaller(smaller(wanted, batch_size), ceil_div(kMaxWindowBytes, lanes));
 }
 
-void add_copy(Plan& plan, int slot, const Copy& copy, bool whole_sectors) {
+void add_copy(Plan& plan, const Copy& copy, bool whole_sectors) {
+  const int slot = plan.copy_count++;
   const uint32_t vector_bytes = vector_bytes_of(copy), row_step = row_step_of(copy, whole_sectors);
   plan.copies[slot] = {copy,
                        vector_bytes,
@@ -282,7 +304,8 @@ void launch_plan(const Stream& stream, Plan& plan) {
       std::clamp<int64_t>(ceil_div(tiles * plan.tasks, resident_warps), 1, kMaxTasksPerWarp);
   const int64_t blocks_per_tile = std::clamp<int64_t>(ceil_div(plan.tasks, rounds * kWarps), 1, 65535);
   plan.blocks_per_tile = Divisor::of(blocks_per_tile);
-  launch<windows_kernel, kThreads, kResidentBlocks>(stream, {tiles * blocks_per_tile}, plan);
+  launch<windows_kernel, kThreads, kResidentBlocks>(stream, {tiles * blocks_per_tile}, PreviousKernel{},
+                                                    plan);
 }
 
 void copy_windows_on_cuda(const Stream& stream, const Windows& windows) {
@@ -300,11 +323,8 @@ void copy_windows_on_cuda(const Stream& stream, const Windows& windows) {
               end == copies.size(),
               PartialResults::in(stream, 0),
               anchors,
-              stream.faults(),
-              {},
-              {}};
-    std::ranges::fill(plan.task_ends, ~0u);
-    for (int slot = 0; done < end; ++slot) add_copy(plan, slot, copies[done++], whole_sectors);
+              stream.faults()};
+    while (done < end) add_copy(plan, copies[done++], whole_sectors);
     launch_plan(stream, plan);
   } while (done < copies.size());
 }

@@ -69,8 +69,9 @@ struct Copy {
     return int64_t{window % variants} * (row_bytes / sizeof(float));
   }
 
-  WL_HD const uint8_t* source_of(const Window& window) const {
-    return source + (per_series ? window.series : window.row) * source_stride;
+  // From `source` to a window's first row.
+  WL_HD int64_t offset_of(const Window& window) const {
+    return (per_series ? window.series : window.row) * source_stride;
   }
 };
 

@@ -24,4 +24,5 @@ WL_ADDON(addon) {
   addon.constant("maxGroups", wl::nn::kMaxGroups);
   addon.constant("maxMembers", wl::nn::kMaxMembers);
   addon.constant("maxSplits", wl::nn::kMaxSplits);
+  addon.constant("packedAlignment", wl::nn::kPackedAlignment);
 }

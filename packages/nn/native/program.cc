@@ -65,6 +65,7 @@ void Program::check() const {
     check_matrices(*this, step);
     check_weights(*this, step);
   }
+  if (is_packed()) check_packed(*this);
 }
 
 Program Program::member(int index) const {

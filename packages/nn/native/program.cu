@@ -51,6 +51,7 @@ void run_on_gpu(const Stream& stream, const Program& program) {
 
 void wl::nn::run_program(const Stream& stream, const Program& program) {
 #ifdef WL_CUDA_SOURCE
+  if (stream.is_cuda() && program.is_packed() && has_tensor_cores(stream)) return run_packed(stream, program);
   if (stream.is_cuda()) {
     for (int member = 0; member < program.members; ++member) run_on_gpu(stream, program.member(member));
     return;

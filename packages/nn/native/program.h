@@ -10,6 +10,7 @@
 
 #include "activation.h"
 #include "members.h"
+#include "packed.h"
 
 namespace wl::nn {
 
@@ -104,11 +105,15 @@ struct Program {
   int members = 1;
   int64_t weight_stride;  // floats from one member's weights, or gradients, to the next: a multiple of 4
   std::vector<Layout> layouts;  // one per matrix, or none if a lone member's matrices are whole tensors
+  // For a packed program, one per matrix and one per step. Otherwise none.
+  std::vector<PackedCopy> matrix_copies;
+  std::vector<Optional<Span<uint8_t>>> weight_copies;
   WL_FIELDS(sources, results, steps, weights, gradients, workspace, window, precision, members, weight_stride,
-            layouts)
+            layouts, matrix_copies, weight_copies)
 
   void check() const;
 
+  bool is_packed() const { return !matrix_copies.empty(); }
   int64_t rows() const { return matrix(0).rows; }
   int step_count() const { return static_cast<int>(steps.size()); }
   int matrix_count() const { return static_cast<int>(sources.size() + results.size()); }
@@ -158,6 +163,8 @@ struct Program {
   float* first_partial(const Range& range, int64_t splits) const {
     return splits == 1 ? gradients.data + range.begin : workspace.data;
   }
+  // The floats from one member's partials to the next's.
+  int64_t partial_member_stride(int64_t splits) const { return splits == 1 ? weight_stride : workspace_stride(); }
 };
 
 void run_program(const Stream& stream, const Program& program);

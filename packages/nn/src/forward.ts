@@ -117,6 +117,7 @@ export function planForward(request: ForwardRequest): ForwardPlan {
     plan.step({ kind: 'pointwise', input: valueFor(firstNewestOnly, firstNewestOnly), output });
     values[firstNewestOnly] = output;
   }
-  plan.keep(output, ...(training ? [...values, ...saved] : []));
+  plan.keep(output);
+  if (training) plan.save(...values, ...saved);
   return { plan, values, saved, statistics, dropouts };
 }

@@ -17,6 +17,7 @@ import { type ForwardPlan, type Model, planForward } from './forward.ts';
 import type { Shape } from './layer.ts';
 import type { LayerGraph } from './layer-graph.ts';
 import { PerMember, withMembers } from './members.ts';
+import { Packing } from './packing.ts';
 import type { NativeProgram, SharedArguments } from './program.ts';
 import { FlatWeights, paddedSize } from './weights.ts';
 
@@ -163,12 +164,14 @@ export class Pass<Kept extends string = string> extends Resource {
       const allocateCounter = (): Tensor<'u64'> => this.own(this.input.device.tensor('u64', [1]));
       const forward = planForward({ model, input, output, training, newestOnly, allocate, allocateCounter });
       const kept = keep.map((name) => forward.values[layerGraph.named.get(name) as number]);
-      forward.plan.keep(...kept);
+      // With backwardBatch, the backward pass reads views of the values, which have no packed copies.
+      forward.plan.keep(...kept, ...(options.backwardBatch === undefined ? [] : forward.values));
       this.output = output.tensor;
       const activations = keep.map((name, index) => [name, kept[index].tensor]);
       this.activations = Object.freeze(Object.fromEntries(activations));
-      this.#forward = forward.plan.compile(runForward, sharedArguments(model));
-      if (training) this.#backward = this.#planBackward(forward, options);
+      const packing = Packing.of(model, input, (memory) => this.own(memory));
+      this.#forward = forward.plan.compile(runForward, sharedArguments(model), packing);
+      if (training) this.#backward = this.#planBackward(forward, options, packing);
     } catch (error) {
       this.dispose();
       throw error;
@@ -224,7 +227,7 @@ export class Pass<Kept extends string = string> extends Resource {
       : undefined;
   }
 
-  #planBackward(forward: ForwardPlan, options: BindOptions): Backward {
+  #planBackward(forward: ForwardPlan, options: BindOptions, packing?: Packing): Backward {
     const model = this.#model;
     const covered = leadingPart(forward, options.backwardBatch);
     const { values } = covered;
@@ -240,9 +243,9 @@ export class Pass<Kept extends string = string> extends Resource {
         return tensors[next++];
       };
       const plan = planBackward({ ...request, model: { ...model, gradients }, inputOnly, allocate });
-      if (inputOnly) return plan.compile(runBackward, sharedArguments(model));
+      if (inputOnly) return plan.compile(runBackward, sharedArguments(model), packing?.backward());
       const workspace = this.#allocateWorkspace(sizeOf(outputGrad.shape.slice(0, -1)));
-      return plan.compile(runBackward, { ...sharedArguments(model), gradients: gradients.memory, workspace });
+      return plan.compile(runBackward, { ...sharedArguments(model), gradients: gradients.memory, workspace }, packing?.backward());
     };
     // A custom layer always writes its weights' gradients, so backwardInput() gives it a spare place for them.
     const needsSpare = model.layerGraph.nodes.some(

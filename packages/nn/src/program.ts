@@ -2,6 +2,7 @@
 import type { Tensor } from '@warpline/cuda-core';
 import type { Activation } from './layers.ts';
 import type { PerMember as Matrix, NativeLayout } from './members.ts';
+import type { NativeCopies, Packing } from './packing.ts';
 
 /**
  * What a GPU rounds the operands of matrix multiplications to. Weights and sums are always f32. The CPU, and GPUs
@@ -44,7 +45,7 @@ type NativeStep = {
 };
 
 /** `Program` in native/program.h. */
-export interface NativeProgram extends SharedArguments {
+export interface NativeProgram extends SharedArguments, NativeCopies {
   readonly sources: readonly Tensor<'f32'>[];
   readonly results: readonly { output: Tensor<'f32'>; keep: boolean }[];
   readonly layouts: readonly NativeLayout[];
@@ -55,6 +56,14 @@ export interface NativeProgram extends SharedArguments {
 const ABSENT = -1;
 
 const writtenBy = (step: Step): Matrix[] => (step.kind.endsWith('WeightGradient') ? [] : [step.output]);
+
+const isDense = (step: Step): boolean => step.kind.startsWith('dense');
+
+/** Splits steps wherever dense steps begin or end. */
+function splitAtDense(steps: readonly Step[]): Step[][] {
+  const starts = [...steps.keys()].filter((at) => at === 0 || isDense(steps[at]) !== isDense(steps[at - 1]));
+  return starts.map((start, index) => steps.slice(start, starts[index + 1]));
+}
 
 function sourcesOf(steps: readonly Step[]): Matrix[] {
   const used = new Set(
@@ -69,14 +78,18 @@ function sourcesOf(steps: readonly Step[]): Matrix[] {
 function encode(
   steps: readonly Step[],
   kept: ReadonlySet<Matrix>,
+  saved: ReadonlySet<Matrix>,
+  packing: Packing | undefined,
 ): Omit<NativeProgram, keyof SharedArguments> {
   const sources = sourcesOf(steps);
   const results = steps.flatMap(writtenBy);
   const matrices = [...sources, ...results];
   const numberOf = (matrix?: Matrix): number => (matrix ? matrices.indexOf(matrix) : ABSENT);
+  const unread = new Set(results.filter((matrix) => !kept.has(matrix)));
   return {
+    ...(packing?.copies(steps, matrices, unread) ?? { matrixCopies: [], weightCopies: [] }),
     sources: sources.map(({ native }) => native.memory),
-    results: results.map((matrix) => ({ output: matrix.native.memory, keep: kept.has(matrix) })),
+    results: results.map((matrix) => ({ output: matrix.native.memory, keep: kept.has(matrix) || saved.has(matrix) })),
     layouts: matrices.every(({ isShared }) => isShared) ? [] : matrices.map(({ native }) => native.layout),
     window: steps.find((step) => step.lags)?.input.shape.at(-2) ?? 1,
     steps: steps.map((step) => ({
@@ -98,6 +111,7 @@ function encode(
 export class PassPlan {
   readonly #parts: (Step[] | (() => void))[] = [];
   readonly #kept = new Set<Matrix>();
+  readonly #saved = new Set<Matrix>();
 
   /** Adds a step to the last program, or starts a new program if the step works on different rows. */
   step(step: Step): void {
@@ -118,12 +132,20 @@ export class PassPlan {
     for (const matrix of matrices) this.#kept.add(matrix);
   }
 
+  /** Marks results that the backward pass reads. For those that only dense steps read, a packed copy will do. */
+  save(...matrices: Matrix[]): void {
+    for (const matrix of matrices) this.#saved.add(matrix);
+  }
+
   /** Returns a function that enqueues the whole pass. */
-  compile(run: (program: NativeProgram) => void, shared: SharedArguments): () => void {
-    this.keep(...this.#parts.filter((part) => Array.isArray(part)).flatMap(sourcesOf));
-    const calls = this.#parts.map((part) => {
+  compile(run: (program: NativeProgram) => void, shared: SharedArguments, packing?: Packing): () => void {
+    const parts = this.#parts.flatMap<Step[] | (() => void)>((part) =>
+      packing && Array.isArray(part) ? splitAtDense(part) : [part],
+    );
+    this.keep(...parts.filter((part) => Array.isArray(part)).flatMap(sourcesOf));
+    const calls = parts.map((part) => {
       if (!Array.isArray(part)) return part;
-      const program = { ...shared, ...encode(part, this.#kept) };
+      const program = { ...shared, ...encode(part, this.#kept, this.#saved, isDense(part[0]) ? packing : undefined) };
       return (): void => run(program);
     });
     return () => {

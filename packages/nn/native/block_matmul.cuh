@@ -1,4 +1,4 @@
-// The matrix product of layers that are not fused. Each block computes one tile of the result, from slices of
+// The matrix product of layers that are neither fused nor packed. Each block computes one tile of the result, from slices of
 // k that pass through a ring of buffers in shared memory. Every shape of block adds up k in the same order,
 // as the fused kernel does, so a row's output does not depend on the size of its batch.
 #pragma once
@@ -74,7 +74,7 @@ class SliceLoader {
     }
   }
 
-  const GlobalTile& source_;
+  const GlobalTile source_;
   const float* next_;
   const int extent_;
 };
@@ -84,11 +84,11 @@ template <class Shape>
 class BlockMatmul {
  public:
   WL_HD static int64_t height(const GlobalStep& step) {
-    return is_weight_gradient(step.kind) ? step.input.cols : step.rows;
+    return is_weight_gradient(step.kind) ? step.input.first.cols : step.rows;
   }
 
   static int64_t tiles(const GlobalStep& step) {
-    return ceil_div(height(step), kSize) * ceil_div(step.destination.cols, kSize);
+    return ceil_div(height(step), kSize) * ceil_div(step.cols(), kSize);
   }
 
   WL_DEVICE BlockMatmul(const GlobalStep& step, unsigned block, const Divisor& tiles, const Divisor& across)
@@ -98,7 +98,7 @@ class BlockMatmul {
         left_(across.remainder(tiles.remainder(block)) * kSize) {}
 
   WL_DEVICE void run() const {
-    const Vec4 bias = step_.epilogue.bias_at(left_ + result_col());
+    const Vec4 bias = step_.epilogue(0).bias_at(left_ + result_col());
     if (step_.kind == StepKind::dense) {
       multiply<Transpose::none>();
     } else if (step_.kind == StepKind::dense_input_gradient) {
@@ -119,7 +119,7 @@ class BlockMatmul {
   WL_DEVICE static SharedTile results() { return {0, activation_stride(kSize)}; }
   WL_DEVICE static int result_col() { return threadIdx.x * 4 % kSize; }
   WL_DEVICE static float* bias_parts() { return ptx::dynamic_shared<float>() + Shape::kResultFloats; }
-  WL_DEVICE bool has_bias_gradient() const { return step_.bias_destination && top_ == 0; }
+  WL_DEVICE bool has_bias_gradient() const { return is_weight_gradient(step_.kind) && step_.bias.first && top_ == 0; }
 
   template <Transpose transpose>
   WL_DEVICE void multiply() const {
@@ -127,10 +127,10 @@ class BlockMatmul {
     constexpr int kRightStride =
         kGradient ? activation_stride(kSize) : weight_stride(kRight ? kDepth : kSize);
     const int64_t begin = kGradient ? step_.split_begin(split_) : 0;
-    const int64_t length = (kGradient ? step_.split_end(split_) : step_.input.cols) - begin;
-    SliceLoader<Shape, kGradient, activation_stride(kGradient ? kSize : kDepth)> a(step_.input, begin, top_,
+    const int64_t length = (kGradient ? step_.split_end(split_) : step_.input.first.cols) - begin;
+    SliceLoader<Shape, kGradient, activation_stride(kGradient ? kSize : kDepth)> a(step_.input.own(), begin, top_,
                                                                                    height(step_));
-    SliceLoader<Shape, !kRight, kRightStride> b(step_.operand_b, begin, left_, step_.destination.cols);
+    SliceLoader<Shape, !kRight, kRightStride> b(step_.operand_b.own(), begin, left_, step_.cols());
     const bool loads = static_cast<int>(threadIdx.x) >= kThreads - Shape::kLoaders;
     const bool computes = warp_index() < Shape::kComputeWarps;
     WarpTile<transpose> tiles[Shape::kDown][Shape::kAcross];
@@ -188,7 +188,7 @@ class BlockMatmul {
     constexpr int kLanes = kSize / 4, kRowStep = kThreads / kLanes;
     const int rows = static_cast<int>(smaller<int64_t>(kSize, height(step_) - top_));
     const int col = result_col();
-    if (left_ + col >= step_.destination.cols) return;
+    if (left_ + col >= step_.cols()) return;
     WL_NO_UNROLL
     for (int row = threadIdx.x / kLanes; row < rows; row += kFragmentRows * kRowStep) {
       ThreadFragment fragment{{}, row, kRowStep, (rows - row + kRowStep - 1) / kRowStep, col};
@@ -202,11 +202,11 @@ class BlockMatmul {
 
   WL_DEVICE void write_bias_gradient() const {
     const int col = left_ + threadIdx.x;
-    if (threadIdx.x >= kSize || col >= step_.destination.cols) return;
+    if (threadIdx.x >= kSize || col >= step_.cols()) return;
     float sum = 0;
     WL_UNROLL
     for (int part = 0; part < kBiasParts; ++part) sum += bias_parts()[part * kSize + threadIdx.x];
-    step_.bias_destination[split_ * step_.partial_size + col] = sum;
+    step_.bias.own().data[split_ * step_.partial_size + col] = sum;
   }
 
   const GlobalStep& step_;

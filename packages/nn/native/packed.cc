@@ -5,8 +5,10 @@ namespace {
 
 void check_matrix_copy(const Program& program, int index) {
   const PackedCopy& copy = program.matrix_copies[index];
-  if (!copy.exists()) return;
   const Matrix<float> matrix = program.matrix(index);
+  require(!copy.signs || (is_aligned(copy.signs.data, 4) && sign_bytes(matrix.rows, matrix.cols) <= copy.signs.size / program.members),
+          "the signs of a matrix do not fit their memory");
+  if (!copy.exists()) return;
   const int64_t bytes = packed_bytes(program, matrix.rows, matrix.cols), stride = program.member_stride(index);
   require(copy.memory ? is_aligned(copy.memory.data, 16) &&
                             bytes <= copy.memory.size / (stride == 0 ? 1 : program.members)
@@ -30,9 +32,12 @@ void check_packed_step(const Program& program, int index) {
 
 }  // namespace
 
+int64_t sign_bytes(int64_t rows, int64_t cols) {
+  return ceil_div(rows, kPackedAlignment) * ceil_div(cols, kPackedAlignment) * kPackedAlignment * kPackedAlignment / 8;
+}
+
 int64_t packed_bytes(const Program& program, int64_t rows, int64_t cols) {
-  const int64_t squares = ceil_div(rows, kPackedAlignment) * ceil_div(cols, kPackedAlignment);
-  return squares * kPackedAlignment * kPackedAlignment * (program.precision == Precision::bf16 ? 2 : 4);
+  return sign_bytes(rows, cols) * (program.precision == Precision::bf16 ? 16 : 32);
 }
 
 void check_packed(const Program& program) {

@@ -13,6 +13,8 @@
 namespace wl::nn {
 namespace {
 
+int knob(const char* name, int usual) { const char* v = getenv(name); return v ? atoi(v) : usual; }
+
 template <class T>
 class PackedLauncher {
  public:
@@ -21,6 +23,8 @@ class PackedLauncher {
   void run() const {
     pack();
     std::vector<int> gradients;
+    // Each product starts with the rows that were written last, which are still in the cache.
+    bool is_reversed = false;
     for (int index = 0; index < program_.step_count(); ++index) {
       const StepKind kind = program_.steps[index].kind;
       if (is_weight_gradient(kind)) {
@@ -29,6 +33,7 @@ class PackedLauncher {
       }
       PackedProducts products{};
       add(products, row_product(index), 1);
+      products.is_reversed = (is_reversed = !is_reversed) && knob("K_REVERSE", 1);
       kind == StepKind::dense ? multiply<false>(products) : multiply<true>(products);
     }
     constexpr size_t kCapacity = PackedProducts::kCapacity;
@@ -113,6 +118,11 @@ class PackedLauncher {
     product.addends[1] = plain(step.addend);
     product.packed_saved_output = packed(step.saved_output);
     product.saved_output = plain(step.saved_output);
+    const int activated = step.kind == StepKind::dense ? step.output : step.saved_output;
+    if (activated != kAbsent) {
+      product.signs = {reinterpret_cast<uint32_t*>(program_.matrix_copies[activated].signs.data),
+                       sign_bytes(product.rows, product.cols) / 4};
+    }
     product.activation = step.kind == StepKind::dense ? step.activation : step.backward_activation;
     return product;
   }
@@ -128,11 +138,11 @@ class PackedLauncher {
   // The number of splits with which the busiest multiprocessor has the least work.
   int64_t best_splits(int64_t tiles, int64_t partial_floats) const {
     // Writing and adding up a tile's partial costs about as much as this many slices.
-    constexpr int kSlicesPerPartial = 6;
+    const int kSlicesPerPartial = knob("K_PARTIAL", 14);
     const int64_t slices = ceil_div(program_.rows(), kBlockSize<T>);
     const auto cost = [&](int64_t splits) {
       // A block that has a multiprocessor to itself cannot keep it busy.
-      const double blocks = larger<double>(1.4, ceil_div(tiles * splits * program_.members, stream_.processors()));
+      const double blocks = larger<double>(1.15, ceil_div(tiles * splits * program_.members, stream_.processors()));
       return blocks * (ceil_div(slices, splits) + kSlicesPerPartial);
     };
     int64_t best = 1;
@@ -173,7 +183,8 @@ class PackedLauncher {
   void multiply(PackedProducts& products) const {
     products.may_use_wgmma = usable_capability(stream_) >= 90;
     // With members, the grid's second axis would leave blocks with unequal shares.
-    const int64_t blocks = program_.members > 1 ? products.tasks : smaller<int64_t>(products.tasks, kPackedResident * stream_.processors());
+    const int64_t blocks = program_.members > 1 || knob("K_ALL", 0) ? products.tasks : smaller<int64_t>(products.tasks, kPackedResident * stream_.processors());
+    products.stagger = products.tasks > 3 * stream_.processors() ? knob("K_STAGGER", 0) : 0;
     launch<packed_matmul_kernel<PackedTile<T, backward>>, kPackedWarps * kWarp, kPackedResident>(
         stream_, {blocks, program_.members, kPackedSharedBytes}, PreviousKernel{}, products);
   }

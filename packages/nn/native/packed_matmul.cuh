@@ -90,7 +90,6 @@ class WgmmaPipeline {
   }
 
   WL_DEVICE void multiply(const Tile& tile, WarpSums& sums) {
-    tile.with_saved_block(threadIdx.x, ptx::prefetch_bulk);
     const PieceSource source = tile.source_of(warp_);
     const int slices = tile.slices();
     WL_NO_UNROLL
@@ -98,18 +97,24 @@ class WgmmaPipeline {
       barrier(stage_)->wait(parity_);
       start_products(stage_at(stage_), sums);
       tile.add_to_bias(stage_at(stage_), sums);
-      ptx::await_products(sums.patches);
-      if (slice + kPackedStages < slices) {
+      if constexpr (!kFromRegisters) ptx::await_products<1>(sums.patches);
+      // The stage before this one is free once all warps have come here.
+      if (const int next = slice - 1 + kPackedStages; slice > 0 && next < slices) {
         __syncthreads();
-        start_copy(source, slice + kPackedStages, stage_);
+        start_copy(source, next, (stage_ == 0 ? kPackedStages : stage_) - 1);
       }
+      if constexpr (kFromRegisters) ptx::await_products(sums.patches);
       if (++stage_ < kPackedStages) continue;
       stage_ = 0;
       parity_ ^= 1;
     }
+    ptx::await_products(sums.patches);
   }
 
  private:
+  // wgmma cannot transpose TF32, so such an operand goes through registers.
+  static constexpr bool kFromRegisters = Tile::kBackward && !Tile::kBf16;
+
   WL_DEVICE static ptx::Barrier* barrier(int stage) {
     return reinterpret_cast<ptx::Barrier*>(stage_at(kPackedStages)) + stage;
   }
@@ -123,8 +128,6 @@ class WgmmaPipeline {
   }
 
   WL_DEVICE void start_products(const uint8_t* stage, WarpSums& sums) const {
-    // wgmma cannot transpose TF32, so such an operand goes through registers.
-    constexpr bool kFromRegisters = Tile::kBackward && !Tile::kBf16;
     uint32_t words[kStepsPerSlice][4];
     if constexpr (kFromRegisters) {
       WL_UNROLL
@@ -161,10 +164,13 @@ WL_DEVICE void packed_matmul_kernel(const PreviousKernel& previous, const Packed
 #ifdef WL_WGMMA_PASS
   WgmmaPipeline<Tile> hopper;
   if (products.may_use_wgmma) hopper.fill(Tile(products, blockIdx.x));
+  if (products.stagger > 0 && blockIdx.x >= 132 && blockIdx.x < 264) { const long long t = clock64(); while (clock64() - t < products.stagger) {} }
+  if (products.stagger < 0 && blockIdx.x < 264) { const long long t = clock64(); while (clock64() - t < -products.stagger * (int)blockIdx.x / 264) {} }
 #endif
   WL_NO_UNROLL
   for (unsigned task = blockIdx.x; task < products.tasks; task += gridDim.x) {
     const Tile tile(products, task);
+    tile.prefetch_signs();
     WarpSums sums;
     WarpPlace place = MmaPipeline<Tile>::place();
 #ifdef WL_WGMMA_PASS

@@ -70,6 +70,14 @@ struct PlainMatrix {
   }
 };
 
+// One word for each lane of each patch of a matrix, whose bits say which of the lane's values are positive.
+struct SignMatrix {
+  uint32_t* words;
+  int64_t member_stride;
+
+  WL_HD explicit operator bool() const { return words != nullptr; }
+};
+
 // Values in the layout of tensor core accumulators: a warp's 16 by 64 are 8 results of mma_tf32 side by side.
 using PatchValues = float[8][4];
 
@@ -83,6 +91,7 @@ class Patch {
         col_(left + lane_index() % 4 * 2),
         rows_left_(static_cast<int>(smaller<int64_t>(rows - row_, kRows))),
         cols_left_(cols - col_),
+        number_(top / kRows * ((cols + kCols - 1u) / kCols) + left / kCols),
         is_whole_(top + kRows <= rows && left + kCols <= cols) {}
 
   // What lies outside the matrix reads as zero.
@@ -147,6 +156,24 @@ class Patch {
     });
   }
 
+  WL_DEVICE void store_signs(const SignMatrix& matrix, const PatchValues& values) const {
+    uint32_t word = 0;
+    WL_UNROLL
+    for (int i = 0; i < 32; ++i) word |= values[i / 4][i % 4] > 0 ? 1u << i : 0;
+    sign_word(matrix) = word;
+  }
+
+  // Gives 1 for a positive value, and otherwise 0.
+  WL_DEVICE void load_signs(const SignMatrix& matrix, PatchValues& values) const {
+    const uint32_t word = sign_word(matrix);
+    WL_UNROLL
+    for (int i = 0; i < 32; ++i) values[i / 4][i % 4] = word & 1u << i ? 1.f : 0.f;
+  }
+
+  WL_DEVICE uint32_t& sign_word(const SignMatrix& matrix) const {
+    return matrix.words[blockIdx.y * matrix.member_stride + int64_t{number_} * kWarp + lane_index()];
+  }
+
   WL_DEVICE void clear_padding(PatchValues& values) const {
     if (is_whole_) return;
     for_each(values, [&](int row, int col, float& value) { value = has(row, col) ? value : 0; });
@@ -179,6 +206,7 @@ class Patch {
 
   int64_t row_;
   int col_, rows_left_, cols_left_;
+  unsigned number_;
   bool is_whole_;
 };
 

@@ -17,6 +17,7 @@ struct PackedProduct {
   PackedMatrix a, b, packed_output, packed_saved_output;
   PlainMatrix output, saved_output, bias_gradient;
   PlainMatrix addends[2];  // a bias is an addend with a stride of zero
+  SignMatrix signs;  // of the output in a forward pass, and of the saved output in a backward pass
   int64_t rows, partial_size;
   int cols, slices, slices_per_split, tiles_down;
   Divisor tiles, tiles_across;
@@ -30,7 +31,8 @@ struct PackedProducts {
 
   int count;
   unsigned tasks;
-  bool may_use_wgmma;
+  bool may_use_wgmma, is_reversed;
+  int stagger;
   PackedProduct items[kCapacity];
 };
 
@@ -69,7 +71,10 @@ class PackedTile {
  public:
   static constexpr bool kBf16 = std::is_same_v<T, bf16>, kBackward = backward;
 
-  WL_DEVICE PackedTile(const PackedProducts& products, unsigned task) : product_(product_of(products, task)) {
+  WL_DEVICE PackedTile(const PackedProducts& products, unsigned turn)
+      : PackedTile(products, products.is_reversed ? products.tasks - 1 - turn : turn, 0) {}
+
+  WL_DEVICE PackedTile(const PackedProducts& products, unsigned task, int) : product_(product_of(products, task)) {
     const unsigned tile = product_.tiles.remainder(task - product_.first_task);
     split_ = product_.tiles.divide(task - product_.first_task);
     tile_row_ = product_.tiles_across.divide(tile);
@@ -93,12 +98,11 @@ class PackedTile {
     return {operand.at<T>(start, k) + byte % kBytes, kBytes};
   }
 
-  // Calls work(address, bytes) for one of the tile's blocks of the saved output, if there is one of this number.
-  template <class Work>
-  WL_DEVICE void with_saved_block(int number, const Work& work) const {
-    const int row = number / (kPackedTile / kSize) * kSize, col = number % (kPackedTile / kSize) * kSize;
-    if (!backward || !product_.packed_saved_output || row >= kPackedTile || !has(row, col)) return;
-    work(product_.packed_saved_output.at<T>(top() + row, left_ + col), kBytes);
+  // The signs would otherwise come from memory while the tensor cores wait.
+  WL_DEVICE void prefetch_signs() const {
+    const int row = warp_index() * Patch::kRows, col = lane_index() / 16 * Patch::kCols;
+    if (!backward || !product_.signs || !has(row, col)) return;
+    ptx::prefetch_l2(&Patch(top() + row, left_ + col, product_.rows, product_.cols).sign_word(product_.signs));
   }
 
   // The left operand of mma for 16 rows of the tile.
@@ -203,6 +207,7 @@ class PackedTile {
       with_activation(product_.activation, [&](auto function) {
         Patch::for_each(values, [&](int, int, float& value) { value = function(value); });
       });
+      if (product_.signs) patch.store_signs(product_.signs, values);
     }
     if (PlainMatrix output = product_.output) {
       output.data += split_ * product_.partial_size;
@@ -216,7 +221,9 @@ class PackedTile {
   WL_DEVICE void apply_derivative(const Patch& patch, PatchValues& gradients) const {
     if (!product_.saved_output) return;
     PatchValues saved;
-    if (product_.packed_saved_output) {
+    if (product_.signs) {
+      patch.load_signs(product_.signs, saved);
+    } else if (product_.packed_saved_output) {
       patch.unpack<T>(product_.packed_saved_output, saved);
     } else {
       patch.load(product_.saved_output, saved);

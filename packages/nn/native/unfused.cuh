@@ -15,8 +15,8 @@ struct ThreadCoord {
   int64_t line;
   int col;
 
-  WL_DEVICE explicit ThreadCoord(int cols) {
-    const int64_t item = int64_t{blockIdx.x} * kStepThreads + threadIdx.x, vecs = ceil_div(cols, 4);
+  WL_DEVICE explicit ThreadCoord(int cols, unsigned block = blockIdx.x) {
+    const int64_t item = int64_t{block} * kStepThreads + threadIdx.x, vecs = ceil_div(cols, 4);
     line = item / vecs;
     col = static_cast<int>(item % vecs * 4);
   }
@@ -25,36 +25,37 @@ struct ThreadCoord {
 };
 
 WL_DEVICE void pointwise_kernel(const GlobalStep& step) {
-  const auto [row, col] = ThreadCoord(step.destination.cols);
+  const auto [row, col] = ThreadCoord(step.cols());
   if (row >= step.rows) return;
-  ThreadFragment fragment{{step.input.read(step.input.at(row, col), col)}, 0, 1, 1, col};
+  const GlobalTile input = step.input.own();
+  ThreadFragment fragment{{input.read(input.at(row, col), col)}, 0, 1, 1, col};
   step.finish(row, fragment);
 }
 
 WL_DEVICE void filter_kernel(const GlobalStep& step) {
-  const auto [chunk, col] = ThreadCoord(step.destination.cols);
+  const auto [chunk, col] = ThreadCoord(step.cols());
   const int64_t chunks = ceil_div(step.window, kFilterChunk), first = chunk / chunks * step.window;
   if (first >= step.rows) return;
   const int start = static_cast<int>(chunk % chunks * kFilterChunk);
   const WindowSlice slice(step.window, start, step.kind == StepKind::filter);
   ThreadFragment fragment{{}, 0, slice.direction, slice.length, col};
-  correlate<GlobalTile>({step.operand_b, 0, col, step.lags},
-                        {step.input, first + slice.row, col, slice.length, slice.direction}, fragment.sums);
+  correlate<GlobalTile>({step.operand_b.own(), 0, col, step.lags},
+                        {step.input.own(), first + slice.row, col, slice.length, slice.direction}, fragment.sums);
   step.finish(first + slice.row, fragment);
 }
 
 WL_DEVICE void filter_weight_gradient_kernel(const GlobalStep& step) {
-  const auto [chunk, col] = ThreadCoord(step.destination.cols);
+  const int split = blockIdx.x % step.splits;
+  const auto [chunk, col] = ThreadCoord(step.cols(), blockIdx.x / step.splits);
   if (chunk * kFilterChunk >= step.lags) return;
   const int start = static_cast<int>(chunk * kFilterChunk);
   ThreadFragment fragment{{}, start, 1, step.lags - start, col};
-  correlate_rows(step.input, step.operand_b, step.split_begin(blockIdx.y), step.split_end(blockIdx.y),
+  correlate_rows(step.input.own(), step.operand_b.own(), step.split_begin(split), step.split_end(split),
                  step.window, col, start, fragment.sums);
-  step.partial(blockIdx.y).store(fragment);
+  step.partial(split).store(fragment);
 }
 
-// Large tiles do the most work per load, and small ones spread a small product over more multiprocessors.
-using LargeBlock = BlockShape<128, 2, 4, 128, 32, 2, 2>;
+// Larger tiles do more work per load, and small ones spread a small product over more multiprocessors.
 using MediumBlock = BlockShape<64, 1, 2, 128, 32, 3, 3>;
 using SmallBlock = BlockShape<32, 1, 1, 256, 64, 5, 2>;
 using PlainBlock = BlockShape<64, 1, 1, 256, 32, 2, 2, false>;
@@ -74,12 +75,11 @@ class UnfusedLauncher {
                               program_.steps[index + 1].kind == StepKind::dense_weight_gradient
                           ? 2
                           : 1;
-    if (!tensor_cores_ || !fits<LargeBlock>()) {
+    if (!tensor_cores_ || !fits<MediumBlock>()) {
       return run_matmuls<PlainBlock>(index, count);
     }
     const int size = tile_size(index);
     const int together = count == 2 && tile_size(index + 1) == size ? 2 : 1;
-    if (size == LargeBlock::kSize) return run_matmuls<LargeBlock>(index, together);
     if (size == MediumBlock::kSize || !fits<SmallBlock>()) return run_matmuls<MediumBlock>(index, together);
     return run_matmuls<SmallBlock>(index, together);
   }
@@ -97,27 +97,25 @@ class UnfusedLauncher {
   int64_t splits_of(int index, int64_t wanted) const {
     if (!is_weight_gradient(program_.steps[index].kind)) return 1;
     const int64_t size = partial_size(gradients_of(index));
-    return program_.splits_that_fit(smaller<int64_t>(wanted, program_.rows() / kMinSplitRows), size);
+    return program_.splits_that_fit(smaller<int64_t>(wanted / program_.members, program_.rows() / kMinSplitRows), size);
   }
 
-  // The largest tile that is mostly inside the result and keeps the multiprocessors busy.
+  // The larger tile, if it is mostly inside the result and keeps the multiprocessors busy.
   int tile_size(int index) const {
     const Step& step = program_.steps[index];
     const int64_t rows = is_weight_gradient(step.kind) ? program_.matrix(step.input).cols : program_.rows();
     const int64_t cols = program_.matrix(step.output).cols;
-    for (const int size : {LargeBlock::kSize, MediumBlock::kSize}) {
-      const int64_t blocks = ceil_div(rows, size) * ceil_div(cols, size) * splits_of(index, kMaxSplits);
-      const double per_processor = size == LargeBlock::kSize ? 1.5 : 0.9;
-      if (smaller(rows, cols) > size / 2 && blocks >= per_processor * stream_.processors()) return size;
-    }
-    return SmallBlock::kSize;
+    constexpr int kSize = MediumBlock::kSize;
+    const int64_t blocks = ceil_div(rows, kSize) * ceil_div(cols, kSize) * splits_of(index, INT32_MAX);
+    const bool is_busy = blocks * program_.members >= 0.9 * stream_.processors();
+    return smaller(rows, cols) > kSize / 2 && is_busy ? kSize : SmallBlock::kSize;
   }
 
   GlobalStep global_step(int index, int64_t splits) const {
     const Step& step = program_.steps[index];
     const Extent extent = program_.weight_extent(step);
     GlobalStep global{};
-    global.input = GlobalTile::of(program_.matrix(step.input));
+    global.input = MemberTiles::of(program_, step.input);
     global.rows = program_.rows();
     global.splits = static_cast<int>(splits);
     global.window = static_cast<int>(program_.window);
@@ -128,19 +126,26 @@ class UnfusedLauncher {
       float* partial = program_.first_partial(range, splits);
       global.partial_size = partial_size(range);
       global.rows_per_split = ceil_div(global.rows, splits * kSplitAlignment) * kSplitAlignment;
-      global.operand_b = GlobalTile::of(program_.matrix(step.output));
-      global.destination = GlobalTile::of(partial + (step.weights - range.begin), extent.cols, extent.cols);
-      global.bias_destination = step.bias == kAbsent ? nullptr : partial + (step.bias - range.begin);
+      const auto partial_at = [&](int64_t offset) {
+        float* data = offset == kAbsent ? nullptr : partial + (offset - range.begin);
+        return MemberTiles::of(data, extent.cols, extent.cols, program_.partial_member_stride(splits));
+      };
+      global.operand_b = MemberTiles::of(program_, step.output);
+      global.destination = partial_at(step.weights);
+      global.bias = partial_at(step.bias);
       return global;
     }
     const auto weights_at = [&](int64_t offset, int64_t cols) {
-      return offset == kAbsent ? GlobalTile{} : GlobalTile::of(program_.weights.data + offset, cols, cols);
+      const float* data = offset == kAbsent ? nullptr : program_.weights.data + offset;
+      return MemberTiles::of(data, cols, cols, program_.weight_stride);
     };
-    global.destination = GlobalTile::of(program_.matrix(step.output));
+    global.destination = MemberTiles::of(program_, step.output);
     global.operand_b = weights_at(step.weights, extent.cols);
-    global.epilogue = {
-        weights_at(step.bias, global.destination.cols), GlobalTile::of(program_.matrix(step.addend)),
-        GlobalTile::of(program_.matrix(step.saved_output)), step.activation, step.backward_activation};
+    global.bias = weights_at(step.bias, global.cols());
+    global.addend = MemberTiles::of(program_, step.addend);
+    global.saved_output = MemberTiles::of(program_, step.saved_output);
+    global.activation = step.activation;
+    global.backward_activation = step.backward_activation;
     return global;
   }
 
@@ -155,11 +160,11 @@ class UnfusedLauncher {
       const GlobalStep step =
           global_step(last - part, splits_of(last - part, stream_.processors() * Shape::kResident / tiles));
       pair.parts[part] = {step, Divisor::of(tiles),
-                          Divisor::of(ceil_div(step.destination.cols, Shape::kSize))};
+                          Divisor::of(ceil_div(step.cols(), Shape::kSize))};
       blocks += tiles * step.splits;
       if (part == 0) pair.boundary = static_cast<unsigned>(blocks);
     }
-    launch<matmul_kernel<Shape>, Shape::kThreads, Shape::kResident>(stream_, {blocks, 1, Shape::kSharedBytes},
+    launch<matmul_kernel<Shape>, Shape::kThreads, Shape::kResident>(stream_, {blocks, program_.members, Shape::kSharedBytes},
                                                                     pair);
     reduce_partials(stream_, program_, gradients_of(last), pair.parts[0].step.splits);
     return last + 1;
@@ -171,18 +176,18 @@ class UnfusedLauncher {
       const int64_t wanted =
           ceil_div(4 * stream_.processors(), ceil_div(program_.weight_extent(step).size(), 4096));
       const GlobalStep global = global_step(index, splits_of(index, wanted));
-      const int64_t blocks = ThreadCoord::blocks(ceil_div(step.lags, kFilterChunk), global.destination.cols);
-      launch<filter_weight_gradient_kernel, kStepThreads>(stream_, {blocks, global.splits}, global);
+      const int64_t blocks = ThreadCoord::blocks(ceil_div(step.lags, kFilterChunk), global.cols());
+      launch<filter_weight_gradient_kernel, kStepThreads>(stream_, {blocks * global.splits, program_.members}, global);
       return reduce_partials(stream_, program_, gradients_of(index), global.splits);
     }
     const GlobalStep global = global_step(index, 1);
-    const int cols = global.destination.cols;
+    const int cols = global.cols();
     if (step.kind == StepKind::pointwise) {
-      return launch<pointwise_kernel, kStepThreads>(stream_, {ThreadCoord::blocks(global.rows, cols)},
+      return launch<pointwise_kernel, kStepThreads>(stream_, {ThreadCoord::blocks(global.rows, cols), program_.members},
                                                     global);
     }
     const int64_t chunks = global.rows / global.window * ceil_div(global.window, kFilterChunk);
-    launch<filter_kernel, kStepThreads>(stream_, {ThreadCoord::blocks(chunks, cols)}, global);
+    launch<filter_kernel, kStepThreads>(stream_, {ThreadCoord::blocks(chunks, cols), program_.members}, global);
   }
 
   const Stream& stream_;

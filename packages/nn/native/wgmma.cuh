@@ -62,10 +62,6 @@ WL_DEVICE void copy_bulk(void* shared, const void* global, int bytes, Barrier* b
                : "memory");
 }
 
-WL_DEVICE void prefetch_bulk(const void* global, int bytes) {
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(global), "r"(bytes) : "memory");
-}
-
 // Describes an operand in shared memory that consists of core matrices, each 8 rows of 16 bytes in one piece.
 // The strides are the bytes between neighbouring core matrices along k, and along the other axis.
 WL_DEVICE uint64_t matrix_descriptor(const void* shared, int k_stride, int other_stride) {

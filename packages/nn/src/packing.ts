@@ -4,7 +4,7 @@ import { expectChoice, sizeOf, type Tensor } from '@warpline/cuda-core';
 import { addon } from './addon.ts';
 import type { Model } from './forward.ts';
 import type { PerMember as Matrix } from './members.ts';
-import type { Step } from './program.ts';
+import type { Readers, Step } from './program.ts';
 
 const ALIGNMENT = addon.constant('packedAlignment');
 
@@ -18,6 +18,7 @@ type Memory = Tensor<'u8'>;
 /** `PackedCopy` in native/packed.h. */
 interface Copy {
   readonly memory?: Memory;
+  readonly signs?: Memory;
   readonly replaces: boolean;
   readonly isReady: boolean;
 }
@@ -80,8 +81,8 @@ export class Packing {
     return new Packing(this.#model, this.#memoryFor, new Map(this.#written));
   }
 
-  /** The copies of a program of dense steps. `unread` are its results that nothing outside it needs as f32. */
-  copies(steps: readonly Step[], matrices: readonly Matrix[], unread: ReadonlySet<Matrix>): NativeCopies {
+  /** The copies of a program of dense steps. */
+  copies(steps: readonly Step[], matrices: readonly Matrix[], { kept, saved }: Readers): NativeCopies {
     const operands = steps.flatMap(({ kind, input, output }) =>
       kind === 'denseWeightGradient' ? [input, output] : [input],
     );
@@ -89,7 +90,10 @@ export class Packing {
       const earlier = this.#written.get(matrix);
       if (earlier) return { ...earlier, isReady: true };
       if (!operands.includes(matrix)) return NO_COPY;
-      return this.#addCopy(matrix, unread.has(matrix) && steps.every(({ addend }) => addend !== matrix));
+      const writer = steps.find(({ kind, output }) => output === matrix && kind !== 'denseWeightGradient');
+      const replaces = writer !== undefined && !kept.has(matrix) && steps.every(({ addend }) => addend !== matrix);
+      const isRectified = writer?.activation === 'relu' || writer?.activation === 'leakyRelu';
+      return this.#addCopy(matrix, replaces, isRectified && saved.has(matrix));
     });
     const weightCopies = steps.map(({ kind, input, output, weights }) => {
       if (kind === 'denseWeightGradient') return undefined;
@@ -99,12 +103,14 @@ export class Packing {
     return { matrixCopies, weightCopies };
   }
 
-  #addCopy(matrix: Matrix, replaces: boolean): Copy {
+  #addCopy(matrix: Matrix, replaces: boolean, hasSigns: boolean): Copy {
     const [bytes, floats] = [this.#bytes(rowsOf(matrix), colsOf(matrix)), sizeOf(matrix.shape)];
     const members = matrix.isShared ? 1 : (this.#model.members ?? 1);
     const fitsInPlace = replaces && bytes <= 4 * floats && (matrix.isShared || floats % 4 === 0);
     const memory = fitsInPlace ? undefined : this.#memoryFor(matrix, bytes * members);
-    const copy = { memory, replaces, isReady: false };
+    const signBytes = (padded(rowsOf(matrix)) * padded(colsOf(matrix))) / 8;
+    const signs = hasSigns ? this.#memoryFor(`signs ${this.#written.size}`, signBytes * members) : undefined;
+    const copy = { memory, signs, replaces, isReady: false };
     this.#written.set(matrix, copy);
     return copy;
   }

@@ -53,6 +53,12 @@ export interface NativeProgram extends SharedArguments, NativeCopies {
   readonly window: number;
 }
 
+/** The results that are needed outside their program: see `PassPlan.keep` and `PassPlan.save`. */
+export interface Readers {
+  readonly kept: ReadonlySet<Matrix>;
+  readonly saved: ReadonlySet<Matrix>;
+}
+
 const ABSENT = -1;
 
 const writtenBy = (step: Step): Matrix[] => (step.kind.endsWith('WeightGradient') ? [] : [step.output]);
@@ -77,17 +83,16 @@ function sourcesOf(steps: readonly Step[]): Matrix[] {
 
 function encode(
   steps: readonly Step[],
-  kept: ReadonlySet<Matrix>,
-  saved: ReadonlySet<Matrix>,
+  readers: Readers,
   packing: Packing | undefined,
 ): Omit<NativeProgram, keyof SharedArguments> {
   const sources = sourcesOf(steps);
   const results = steps.flatMap(writtenBy);
   const matrices = [...sources, ...results];
   const numberOf = (matrix?: Matrix): number => (matrix ? matrices.indexOf(matrix) : ABSENT);
-  const unread = new Set(results.filter((matrix) => !kept.has(matrix)));
+  const { kept, saved } = readers;
   return {
-    ...(packing?.copies(steps, matrices, unread) ?? { matrixCopies: [], weightCopies: [] }),
+    ...(packing?.copies(steps, matrices, readers) ?? { matrixCopies: [], weightCopies: [] }),
     sources: sources.map(({ native }) => native.memory),
     results: results.map((matrix) => ({ output: matrix.native.memory, keep: kept.has(matrix) || saved.has(matrix) })),
     layouts: matrices.every(({ isShared }) => isShared) ? [] : matrices.map(({ native }) => native.layout),
@@ -145,7 +150,7 @@ export class PassPlan {
     this.keep(...parts.filter((part) => Array.isArray(part)).flatMap(sourcesOf));
     const calls = parts.map((part) => {
       if (!Array.isArray(part)) return part;
-      const program = { ...shared, ...encode(part, this.#kept, this.#saved, isDense(part[0]) ? packing : undefined) };
+      const program = { ...shared, ...encode(part, { kept: this.#kept, saved: this.#saved }, isDense(part[0]) ? packing : undefined) };
       return (): void => run(program);
     });
     return () => {

@@ -91,7 +91,7 @@ describeDevices(
 
       it.each([false, true])('give each member what it gets alone (inputs shared: %s)', (isShared) => {
         const [members, rows, inputs] = [3, 192, 7];
-        const layers = layersOf([tanh(64), tanh(9), { dense: 3 }]);
+        const layers = layersOf([tanh(64), relu(9), { dense: 3 }]);
         const net = new Network(device, layers, { inputs, members, precision });
         const input = device.from(seeded(1).floats(members * rows * inputs), [members, rows, inputs]);
         const part = (tensor, member) => tensor.rows(member, member + 1).readSync();

@@ -1,6 +1,6 @@
-// The matrix product of layers that are neither fused nor packed. Each block computes one tile of the result, from slices of
-// k that pass through a ring of buffers in shared memory. Every shape of block adds up k in the same order,
-// as the fused kernel does, so a row's output does not depend on the size of its batch.
+// The matrix product of layers that are neither fused nor packed. Each block computes one tile of the result,
+// from slices of k that pass through a ring of buffers in shared memory. Every shape of block adds up k in
+// the same order, as the fused kernel does, so a row's output does not depend on the size of its batch.
 #pragma once
 
 #include "global_step.cuh"
@@ -119,7 +119,9 @@ class BlockMatmul {
   WL_DEVICE static SharedTile results() { return {0, activation_stride(kSize)}; }
   WL_DEVICE static int result_col() { return threadIdx.x * 4 % kSize; }
   WL_DEVICE static float* bias_parts() { return ptx::dynamic_shared<float>() + Shape::kResultFloats; }
-  WL_DEVICE bool has_bias_gradient() const { return is_weight_gradient(step_.kind) && step_.bias.first && top_ == 0; }
+  WL_DEVICE bool has_bias_gradient() const {
+    return is_weight_gradient(step_.kind) && step_.bias.first && top_ == 0;
+  }
 
   template <Transpose transpose>
   WL_DEVICE void multiply() const {
@@ -128,8 +130,8 @@ class BlockMatmul {
         kGradient ? activation_stride(kSize) : weight_stride(kRight ? kDepth : kSize);
     const int64_t begin = kGradient ? step_.split_begin(split_) : 0;
     const int64_t length = (kGradient ? step_.split_end(split_) : step_.input.first.cols) - begin;
-    SliceLoader<Shape, kGradient, activation_stride(kGradient ? kSize : kDepth)> a(step_.input.own(), begin, top_,
-                                                                                   height(step_));
+    SliceLoader<Shape, kGradient, activation_stride(kGradient ? kSize : kDepth)> a(step_.input.own(), begin,
+                                                                                   top_, height(step_));
     SliceLoader<Shape, !kRight, kRightStride> b(step_.operand_b.own(), begin, left_, step_.cols());
     const bool loads = static_cast<int>(threadIdx.x) >= kThreads - Shape::kLoaders;
     const bool computes = warp_index() < Shape::kComputeWarps;

@@ -55,13 +55,15 @@ class PackLauncher {
  public:
   PackLauncher(const Stream& stream, int members) : stream_(stream), members_(members) {}
 
-  void add(const PlainMatrix& source, const PackedMatrix& target, int64_t rows, int64_t cols, bool transposed) {
+  void add(const PlainMatrix& source, const PackedMatrix& target, int64_t rows, int64_t cols,
+           bool transposed) {
     const int64_t across = ceil_div(cols, Patch::kCols);
     const int64_t patches = ceil_div(rows, kPackedAlignment) * (kPackedAlignment / Patch::kRows) * across;
     require(patches <= INT32_MAX - kPackWarps, "too large for one launch");
     if (jobs_.count == PackJobs::kCapacity) flush();
     jobs_.items[jobs_.count++] = {
-        source, target, rows, static_cast<int>(cols), Divisor::of(across), static_cast<unsigned>(blocks_), transposed};
+        source,    target, rows, static_cast<int>(cols), Divisor::of(across), static_cast<unsigned>(blocks_),
+        transposed};
     blocks_ += ceil_div(patches, kPackWarps);
   }
 

@@ -6,10 +6,12 @@ namespace {
 void check_matrix_copy(const Program& program, int index) {
   const PackedCopy& copy = program.matrix_copies[index];
   const Matrix<float> matrix = program.matrix(index);
-  require(!copy.signs || (is_aligned(copy.signs.data, 4) && sign_bytes(matrix.rows, matrix.cols) <= copy.signs.size / program.members),
+  require(!copy.signs || (is_aligned(copy.signs.data, 4) &&
+                          sign_bytes(matrix.rows, matrix.cols) <= copy.signs.size / program.members),
           "the signs of a matrix do not fit their memory");
   if (!copy.exists()) return;
-  const int64_t bytes = packed_bytes(program, matrix.rows, matrix.cols), stride = program.member_stride(index);
+  const int64_t bytes = packed_bytes(program, matrix.rows, matrix.cols),
+                stride = program.member_stride(index);
   require(copy.memory ? is_aligned(copy.memory.data, 16) &&
                             bytes <= copy.memory.size / (stride == 0 ? 1 : program.members)
                       : is_aligned(matrix.data, 16) && stride % 4 == 0 && matrix.contiguous() &&
@@ -19,6 +21,12 @@ void check_matrix_copy(const Program& program, int index) {
 
 void check_packed_step(const Program& program, int index) {
   const Step& step = program.steps[index];
+  if (step.kind == StepKind::pointwise && index > 0) {
+    const Step& before = program.steps[index - 1];
+    return require(before.kind == StepKind::dense && before.activation == Activation::none &&
+                       step.input == before.output && step.addend == kAbsent && step.saved_output == kAbsent,
+                   "a packed pointwise step must only activate the dense step before it");
+  }
   require(step.kind != StepKind::pointwise && !is_filter(step.kind), "only dense steps can be packed");
   require(program.matrix_copies[step.input].exists() &&
               (!is_weight_gradient(step.kind) || program.matrix_copies[step.output].exists()),
@@ -33,7 +41,8 @@ void check_packed_step(const Program& program, int index) {
 }  // namespace
 
 int64_t sign_bytes(int64_t rows, int64_t cols) {
-  return ceil_div(rows, kPackedAlignment) * ceil_div(cols, kPackedAlignment) * kPackedAlignment * kPackedAlignment / 8;
+  return ceil_div(rows, kPackedAlignment) * ceil_div(cols, kPackedAlignment) * kPackedAlignment *
+         kPackedAlignment / 8;
 }
 
 int64_t packed_bytes(const Program& program, int64_t rows, int64_t cols) {

@@ -13,8 +13,6 @@
 namespace wl::nn {
 namespace {
 
-int knob(const char* name, int usual) { const char* v = getenv(name); return v ? atoi(v) : usual; }
-
 template <class T>
 class PackedLauncher {
  public:
@@ -27,13 +25,12 @@ class PackedLauncher {
     bool is_reversed = false;
     for (int index = 0; index < program_.step_count(); ++index) {
       const StepKind kind = program_.steps[index].kind;
-      if (is_weight_gradient(kind)) {
-        gradients.push_back(index);
-        continue;
-      }
+      if (is_weight_gradient(kind)) gradients.push_back(index);
+      if (!reads_weights(kind)) continue;
       PackedProducts products{};
       add(products, row_product(index), 1);
-      products.is_reversed = (is_reversed = !is_reversed) && knob("K_REVERSE", 1);
+      is_reversed = !is_reversed;
+      products.is_reversed = is_reversed;
       kind == StepKind::dense ? multiply<false>(products) : multiply<true>(products);
     }
     constexpr size_t kCapacity = PackedProducts::kCapacity;
@@ -43,11 +40,15 @@ class PackedLauncher {
   }
 
  private:
+  static bool reads_weights(StepKind kind) {
+    return kind == StepKind::dense || kind == StepKind::dense_input_gradient;
+  }
+
   // Gradients are packed transposed.
   bool is_gradient(int matrix) const {
     return std::ranges::any_of(program_.steps, [&](const Step& step) {
-      return (step.kind == StepKind::dense_input_gradient && step.input == matrix) ||
-             (step.kind != StepKind::dense && step.output == matrix);
+      if (is_weight_gradient(step.kind)) return step.output == matrix;
+      return step.kind == StepKind::dense_input_gradient && (step.input == matrix || step.output == matrix);
     });
   }
 
@@ -64,9 +65,16 @@ class PackedLauncher {
     if (index == kAbsent || !program_.matrix_copies[index].exists()) return {};
     const Span<uint8_t>& memory = program_.matrix_copies[index].memory;
     const Matrix<float> matrix = program_.matrix(index);
-    const int64_t length = is_gradient(index) ? matrix.rows : matrix.cols, members = program_.member_stride(index);
+    const int64_t length = is_gradient(index) ? matrix.rows : matrix.cols,
+                  members = program_.member_stride(index);
     if (!memory.data) return PackedMatrix::of(reinterpret_cast<uint8_t*>(matrix.data), length, members * 4);
-    return PackedMatrix::of(memory.data, length, members ? packed_bytes(program_, matrix.rows, matrix.cols) : 0);
+    return PackedMatrix::of(memory.data, length,
+                            members ? packed_bytes(program_, matrix.rows, matrix.cols) : 0);
+  }
+
+  SignMatrix signs(int index) const {
+    return {reinterpret_cast<uint32_t*>(program_.matrix_copies[index].signs.data),
+            sign_bytes(program_.rows(), program_.matrix(index).cols) / 4};
   }
 
   // Each line holds the weights of one column of the step's output.
@@ -81,7 +89,7 @@ class PackedLauncher {
     PackLauncher<T> launcher(stream_, program_.members);
     for (int index = 0; index < program_.step_count(); ++index) {
       const Step& step = program_.steps[index];
-      if (is_weight_gradient(step.kind)) continue;
+      if (!reads_weights(step.kind)) continue;
       const auto [rows, cols] = program_.weight_extent(step);
       launcher.add(plain_weights(step.weights, cols), packed_weights(index), rows, cols,
                    step.kind == StepKind::dense);
@@ -112,18 +120,23 @@ class PackedLauncher {
     const Step& step = program_.steps[index];
     PackedProduct product = product_of(packed(step.input), packed_weights(index), program_.rows(),
                                        program_.matrix(step.output).cols, program_.matrix(step.input).cols);
-    product.packed_output = packed(step.output);
-    if (!program_.matrix_copies[step.output].replaces) product.output = plain(step.output);
     product.addends[0] = plain_weights(step.bias, 0);
     product.addends[1] = plain(step.addend);
-    product.packed_saved_output = packed(step.saved_output);
-    product.saved_output = plain(step.saved_output);
-    const int activated = step.kind == StepKind::dense ? step.output : step.saved_output;
-    if (activated != kAbsent) {
-      product.signs = {reinterpret_cast<uint32_t*>(program_.matrix_copies[activated].signs.data),
-                       sign_bytes(product.rows, product.cols) / 4};
+    const bool has_activation_step =
+        index + 1 < program_.step_count() && program_.steps[index + 1].kind == StepKind::pointwise;
+    const Step& last = program_.steps[index + has_activation_step];
+    product.packed_output = packed(last.output);
+    if (!program_.matrix_copies[last.output].replaces) product.output = plain(last.output);
+    if (step.kind == StepKind::dense) {
+      if (has_activation_step) product.saved_output = plain(step.output);
+      product.signs = signs(last.output);
+      product.activation = last.activation;
+    } else if (step.saved_output != kAbsent) {
+      product.saved_output = plain(step.saved_output);
+      product.packed_saved_output = packed(step.saved_output);
+      product.signs = signs(step.saved_output);
+      product.activation = step.backward_activation;
     }
-    product.activation = step.kind == StepKind::dense ? step.activation : step.backward_activation;
     return product;
   }
 
@@ -138,11 +151,12 @@ class PackedLauncher {
   // The number of splits with which the busiest multiprocessor has the least work.
   int64_t best_splits(int64_t tiles, int64_t partial_floats) const {
     // Writing and adding up a tile's partial costs about as much as this many slices.
-    const int kSlicesPerPartial = knob("K_PARTIAL", 14);
+    constexpr int kSlicesPerPartial = 14;
     const int64_t slices = ceil_div(program_.rows(), kBlockSize<T>);
     const auto cost = [&](int64_t splits) {
       // A block that has a multiprocessor to itself cannot keep it busy.
-      const double blocks = larger<double>(1.15, ceil_div(tiles * splits * program_.members, stream_.processors()));
+      const double blocks =
+          larger<double>(1.15, ceil_div(tiles * splits * program_.members, stream_.processors()));
       return blocks * (ceil_div(slices, splits) + kSlicesPerPartial);
     };
     int64_t best = 1;
@@ -183,8 +197,9 @@ class PackedLauncher {
   void multiply(PackedProducts& products) const {
     products.may_use_wgmma = usable_capability(stream_) >= 90;
     // With members, the grid's second axis would leave blocks with unequal shares.
-    const int64_t blocks = program_.members > 1 || knob("K_ALL", 0) ? products.tasks : smaller<int64_t>(products.tasks, kPackedResident * stream_.processors());
-    products.stagger = products.tasks > 3 * stream_.processors() ? knob("K_STAGGER", 0) : 0;
+    const int64_t blocks = program_.members > 1
+                               ? products.tasks
+                               : smaller<int64_t>(products.tasks, kPackedResident * stream_.processors());
     launch<packed_matmul_kernel<PackedTile<T, backward>>, kPackedWarps * kWarp, kPackedResident>(
         stream_, {blocks, program_.members, kPackedSharedBytes}, PreviousKernel{}, products);
   }

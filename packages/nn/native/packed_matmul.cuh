@@ -1,5 +1,5 @@
-// The kernel that multiplies packed matrices. Slices of k pass through a ring of stages in shared memory: with
-// bulk copies and wgmma on Hopper, and with cp.async and mma.sync on other cards. Two blocks share a
+// The kernel that multiplies packed matrices. Slices of k pass through a ring of stages in shared memory:
+// with bulk copies and wgmma on Hopper, and with cp.async and mma.sync on other cards. Two blocks share a
 // multiprocessor, so that one can multiply while the other finishes a tile.
 #pragma once
 
@@ -18,7 +18,9 @@ inline constexpr size_t kPackedSharedBytes = kPackedStages * (kStageBytes + 8);
 template <class Tile>
 class MmaPipeline {
  public:
-  WL_DEVICE static WarpPlace place() { return {warp_index() / 2 * 32, warp_index() % 2 * 64, Patch::kRows, 0}; }
+  WL_DEVICE static WarpPlace place() {
+    return {warp_index() / 2 * 32, warp_index() % 2 * 64, Patch::kRows, 0};
+  }
 
   WL_DEVICE static void multiply(const Tile& tile, WarpSums& sums) {
     const PieceSource source = tile.source_of(warp_index());
@@ -31,7 +33,8 @@ class MmaPipeline {
         uint8_t* to = stage_at(next % kPackedStages) + warp_index() * kPieceBytes + lane_index() * 16;
         const uint8_t* from = source.first + next * source.step + lane_index() * 16;
         WL_UNROLL
-        for (int byte = 0; byte < kPieceBytes; byte += kWarp * 16) ptx::copy_async<16>(to + byte, from + byte);
+        for (int byte = 0; byte < kPieceBytes; byte += kWarp * 16)
+          ptx::copy_async<16>(to + byte, from + byte);
       }
       ptx::commit_copies();
       if (slice < 0) continue;
@@ -43,7 +46,8 @@ class MmaPipeline {
  private:
   WL_DEVICE static void multiply_slice(const uint8_t* stage, WarpSums& sums) {
     const int lane = lane_index();
-    const uint8_t* right = stage + kOperandBytes + (place().col / 8 + lane / 16) * kLineGroupBytes + lane % 16 * 16;
+    const uint8_t* right =
+        stage + kOperandBytes + (place().col / 8 + lane / 16) * kLineGroupBytes + lane % 16 * 16;
     WL_UNROLL
     for (int step = 0; step < kStepsPerSlice; ++step) {
       uint32_t a[2][4];
@@ -131,11 +135,13 @@ class WgmmaPipeline {
     uint32_t words[kStepsPerSlice][4];
     if constexpr (kFromRegisters) {
       WL_UNROLL
-      for (int step = 0; step < kStepsPerSlice; ++step) Tile::load_left(stage, place().row, step, words[step]);
+      for (int step = 0; step < kStepsPerSlice; ++step)
+        Tile::load_left(stage, place().row, step, words[step]);
     }
     constexpr int kDepthStride = Tile::kBackward ? kLineGroupBytes : kCoreBytes;
     constexpr int kRowStride = Tile::kBackward ? kCoreBytes : kLineGroupBytes;
-    const uint64_t a = ptx::matrix_descriptor(stage + warp_ / 4 * (kOperandBytes / 2), kDepthStride, kRowStride);
+    const uint64_t a =
+        ptx::matrix_descriptor(stage + warp_ / 4 * (kOperandBytes / 2), kDepthStride, kRowStride);
     const uint64_t b = ptx::matrix_descriptor(stage + kOperandBytes, kCoreBytes, kLineGroupBytes);
     ptx::begin_products(sums.patches);
     WL_UNROLL
@@ -164,8 +170,6 @@ WL_DEVICE void packed_matmul_kernel(const PreviousKernel& previous, const Packed
 #ifdef WL_WGMMA_PASS
   WgmmaPipeline<Tile> hopper;
   if (products.may_use_wgmma) hopper.fill(Tile(products, blockIdx.x));
-  if (products.stagger > 0 && blockIdx.x >= 132 && blockIdx.x < 264) { const long long t = clock64(); while (clock64() - t < products.stagger) {} }
-  if (products.stagger < 0 && blockIdx.x < 264) { const long long t = clock64(); while (clock64() - t < -products.stagger * (int)blockIdx.x / 264) {} }
 #endif
   WL_NO_UNROLL
   for (unsigned task = blockIdx.x; task < products.tasks; task += gridDim.x) {

@@ -6,8 +6,8 @@
 // bytes, and each block into core matrices of 8 lines of 16 bytes. Both lie in row-major order.
 #pragma once
 
-#include <warpline/collectives.cuh>
 #include <warpline/numeric.h>
+#include <warpline/collectives.cuh>
 #include <warpline/ptx.cuh>
 
 #include "packed.h"
@@ -20,7 +20,7 @@ inline constexpr int kLineBytes = 128, kCoreBytes = 128, kLineGroupBytes = 8 * k
 template <class T>
 inline constexpr int kBlockSize = kLineBytes / sizeof(T);
 template <class T>
-inline constexpr int kBlockBytes = kBlockSize<T> * kLineBytes;
+inline constexpr int kBlockBytes = kBlockSize<T>* kLineBytes;
 
 // A TF32 copy holds each value times this, which turns the tensor cores' truncation into unbiased rounding.
 // Other readers divide by it, and so get the f32 value back.
@@ -98,9 +98,8 @@ class Patch {
   WL_DEVICE void load(const PlainMatrix& matrix, PatchValues& values) const {
     const float* const rows[2] = {matrix.at(row_, col_), matrix.at(row_ + 8, col_)};
     if (has_aligned_pairs(matrix)) {
-      return for_each_pair(values, [&](int row, int col, float* pair) {
-        load_pair(rows[row / 8] + col, pair);
-      });
+      return for_each_pair(values,
+                           [&](int row, int col, float* pair) { load_pair(rows[row / 8] + col, pair); });
     }
     for_each(values, [&](int row, int col, float& value) { value = has(row, col) ? rows[row / 8][col] : 0; });
   }

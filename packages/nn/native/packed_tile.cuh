@@ -1,4 +1,5 @@
-// One block's tile of the product of two packed matrices: where its operands lie, and what becomes of its sums.
+// One block's tile of the product of two packed matrices: where its operands lie, and what becomes of its
+// sums.
 //
 // The lines of `b` are the result's columns. In a forward pass the lines of `a` are the result's rows, and in
 // a backward pass they are the values of k. So with activations packed as they are and gradients packed
@@ -15,9 +16,10 @@ namespace wl::nn {
 // k is divided into slices, each one block of the operands deep.
 struct PackedProduct {
   PackedMatrix a, b, packed_output, packed_saved_output;
-  PlainMatrix output, saved_output, bias_gradient;
-  PlainMatrix addends[2];  // a bias is an addend with a stride of zero
-  SignMatrix signs;  // of the output in a forward pass, and of the saved output in a backward pass
+  PlainMatrix output, bias_gradient;
+  PlainMatrix saved_output;  // in a forward pass, where to write the activation's input
+  PlainMatrix addends[2];    // a bias is an addend with a stride of zero
+  SignMatrix signs;          // of the output in a forward pass, and of the saved output in a backward pass
   int64_t rows, partial_size;
   int cols, slices, slices_per_split, tiles_down;
   Divisor tiles, tiles_across;
@@ -31,8 +33,8 @@ struct PackedProducts {
 
   int count;
   unsigned tasks;
-  bool may_use_wgmma, is_reversed;
-  int stagger;
+  bool may_use_wgmma;
+  bool is_reversed;  // whether a lone product takes its tiles from the last to the first
   PackedProduct items[kCapacity];
 };
 
@@ -71,12 +73,10 @@ class PackedTile {
  public:
   static constexpr bool kBf16 = std::is_same_v<T, bf16>, kBackward = backward;
 
-  WL_DEVICE PackedTile(const PackedProducts& products, unsigned turn)
-      : PackedTile(products, products.is_reversed ? products.tasks - 1 - turn : turn, 0) {}
-
-  WL_DEVICE PackedTile(const PackedProducts& products, unsigned task, int) : product_(product_of(products, task)) {
-    const unsigned tile = product_.tiles.remainder(task - product_.first_task);
-    split_ = product_.tiles.divide(task - product_.first_task);
+  WL_DEVICE PackedTile(const PackedProducts& products, unsigned task) : product_(product_of(products, task)) {
+    const unsigned number = products.is_reversed ? products.tasks - 1 - task : task - product_.first_task;
+    const unsigned tile = product_.tiles.remainder(number);
+    split_ = product_.tiles.divide(number);
     tile_row_ = product_.tiles_across.divide(tile);
     left_ = product_.tiles_across.remainder(tile) * kPackedTile;
   }
@@ -85,7 +85,9 @@ class PackedTile {
     return smaller(product_.slices_per_split, product_.slices - split_ * product_.slices_per_split);
   }
 
-  WL_DEVICE bool has(int row, int col) const { return top() + row < product_.rows && left_ + col < product_.cols; }
+  WL_DEVICE bool has(int row, int col) const {
+    return top() + row < product_.rows && left_ + col < product_.cols;
+  }
 
   WL_DEVICE PieceSource source_of(int warp) const {
     const int byte = warp * kPieceBytes % kOperandBytes, line = byte / kBytes * kSize;
@@ -102,7 +104,8 @@ class PackedTile {
   WL_DEVICE void prefetch_signs() const {
     const int row = warp_index() * Patch::kRows, col = lane_index() / 16 * Patch::kCols;
     if (!backward || !product_.signs || !has(row, col)) return;
-    ptx::prefetch_l2(&Patch(top() + row, left_ + col, product_.rows, product_.cols).sign_word(product_.signs));
+    ptx::prefetch_l2(
+        &Patch(top() + row, left_ + col, product_.rows, product_.cols).sign_word(product_.signs));
   }
 
   // The left operand of mma for 16 rows of the tile.
@@ -137,7 +140,8 @@ class PackedTile {
       const uint32_t words[] = {first.x, first.y, first.z, first.w, second.x, second.y, second.z, second.w};
       float sum = 0;
       WL_UNROLL
-      for (const uint32_t word : words) sum += kBf16 ? low_bf16(word) + high_bf16(word) : __uint_as_float(word);
+      for (const uint32_t word : words)
+        sum += kBf16 ? low_bf16(word) + high_bf16(word) : __uint_as_float(word);
       sums.bias[index] += sum;
     });
   }
@@ -147,7 +151,8 @@ class PackedTile {
       float sum = sums.bias[index] + __shfl_xor_sync(kAllLanes, sums.bias[index], 8);
       sum += __shfl_xor_sync(kAllLanes, sum, 16);
       if (lane_index() >= 8 || !has(0, group * 8 + lane_index())) return;
-      *product_.bias_gradient.at(split_, left_ + group * 8 + lane_index()) = kBf16 ? sum : sum * (1 / kTf32Scale);
+      *product_.bias_gradient.at(split_, left_ + group * 8 + lane_index()) =
+          kBf16 ? sum : sum * (1 / kTf32Scale);
     });
     // Moving the second patch into the first's registers halves the code.
     WL_NO_UNROLL
@@ -204,6 +209,7 @@ class PackedTile {
     if constexpr (backward) {
       apply_derivative(patch, values);
     } else {
+      if (product_.saved_output) patch.store(product_.saved_output, values);
       with_activation(product_.activation, [&](auto function) {
         Patch::for_each(values, [&](int, int, float& value) { value = function(value); });
       });
@@ -229,7 +235,8 @@ class PackedTile {
       patch.load(product_.saved_output, saved);
     }
     with_activation(product_.activation, [&](auto function) {
-      combine(gradients, saved, [&](float gradient, float output) { return function.backward(output, gradient); });
+      combine(gradients, saved,
+              [&](float gradient, float output) { return function.backward(output, gradient); });
     });
   }
 

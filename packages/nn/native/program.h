@@ -164,7 +164,9 @@ struct Program {
     return splits == 1 ? gradients.data + range.begin : workspace.data;
   }
   // The floats from one member's partials to the next's.
-  int64_t partial_member_stride(int64_t splits) const { return splits == 1 ? weight_stride : workspace_stride(); }
+  int64_t partial_member_stride(int64_t splits) const {
+    return splits == 1 ? weight_stride : workspace_stride();
+  }
 };
 
 void run_program(const Stream& stream, const Program& program);

@@ -40,7 +40,8 @@ WL_DEVICE void filter_kernel(const GlobalStep& step) {
   const WindowSlice slice(step.window, start, step.kind == StepKind::filter);
   ThreadFragment fragment{{}, 0, slice.direction, slice.length, col};
   correlate<GlobalTile>({step.operand_b.own(), 0, col, step.lags},
-                        {step.input.own(), first + slice.row, col, slice.length, slice.direction}, fragment.sums);
+                        {step.input.own(), first + slice.row, col, slice.length, slice.direction},
+                        fragment.sums);
   step.finish(first + slice.row, fragment);
 }
 
@@ -97,7 +98,8 @@ class UnfusedLauncher {
   int64_t splits_of(int index, int64_t wanted) const {
     if (!is_weight_gradient(program_.steps[index].kind)) return 1;
     const int64_t size = partial_size(gradients_of(index));
-    return program_.splits_that_fit(smaller<int64_t>(wanted / program_.members, program_.rows() / kMinSplitRows), size);
+    return program_.splits_that_fit(
+        smaller<int64_t>(wanted / program_.members, program_.rows() / kMinSplitRows), size);
   }
 
   // The larger tile, if it is mostly inside the result and keeps the multiprocessors busy.
@@ -159,13 +161,12 @@ class UnfusedLauncher {
       const int64_t tiles = BlockMatmul<Shape>::tiles(global_step(last - part, 1));
       const GlobalStep step =
           global_step(last - part, splits_of(last - part, stream_.processors() * Shape::kResident / tiles));
-      pair.parts[part] = {step, Divisor::of(tiles),
-                          Divisor::of(ceil_div(step.cols(), Shape::kSize))};
+      pair.parts[part] = {step, Divisor::of(tiles), Divisor::of(ceil_div(step.cols(), Shape::kSize))};
       blocks += tiles * step.splits;
       if (part == 0) pair.boundary = static_cast<unsigned>(blocks);
     }
-    launch<matmul_kernel<Shape>, Shape::kThreads, Shape::kResident>(stream_, {blocks, program_.members, Shape::kSharedBytes},
-                                                                    pair);
+    launch<matmul_kernel<Shape>, Shape::kThreads, Shape::kResident>(
+        stream_, {blocks, program_.members, Shape::kSharedBytes}, pair);
     reduce_partials(stream_, program_, gradients_of(last), pair.parts[0].step.splits);
     return last + 1;
   }
@@ -177,17 +178,19 @@ class UnfusedLauncher {
           ceil_div(4 * stream_.processors(), ceil_div(program_.weight_extent(step).size(), 4096));
       const GlobalStep global = global_step(index, splits_of(index, wanted));
       const int64_t blocks = ThreadCoord::blocks(ceil_div(step.lags, kFilterChunk), global.cols());
-      launch<filter_weight_gradient_kernel, kStepThreads>(stream_, {blocks * global.splits, program_.members}, global);
+      launch<filter_weight_gradient_kernel, kStepThreads>(stream_, {blocks * global.splits, program_.members},
+                                                          global);
       return reduce_partials(stream_, program_, gradients_of(index), global.splits);
     }
     const GlobalStep global = global_step(index, 1);
     const int cols = global.cols();
     if (step.kind == StepKind::pointwise) {
-      return launch<pointwise_kernel, kStepThreads>(stream_, {ThreadCoord::blocks(global.rows, cols), program_.members},
-                                                    global);
+      return launch<pointwise_kernel, kStepThreads>(
+          stream_, {ThreadCoord::blocks(global.rows, cols), program_.members}, global);
     }
     const int64_t chunks = global.rows / global.window * ceil_div(global.window, kFilterChunk);
-    launch<filter_kernel, kStepThreads>(stream_, {ThreadCoord::blocks(chunks, cols), program_.members}, global);
+    launch<filter_kernel, kStepThreads>(stream_, {ThreadCoord::blocks(chunks, cols), program_.members},
+                                        global);
   }
 
   const Stream& stream_;

@@ -13,10 +13,12 @@ WL_DEVICE uint32_t shared_address(const void* shared) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(shared));
 }
 
-// True in one lane of the warp. The compiler knows that it is only one, and so needs no loop around a bulk copy.
+// True in one lane of the warp. The compiler knows that it is only one, and so needs no loop around a bulk
+// copy.
 WL_DEVICE bool is_elected() {
   uint32_t elected;
-  asm volatile("{\n.reg .pred one;\nelect.sync _|one, 0xffffffff;\nselp.u32 %0, 1, 0, one;\n}" : "=r"(elected));
+  asm volatile("{\n.reg .pred one;\nelect.sync _|one, 0xffffffff;\nselp.u32 %0, 1, 0, one;\n}"
+               : "=r"(elected));
   return elected;
 }
 
@@ -56,10 +58,11 @@ class Barrier {
 
 // Starts a copy of a multiple of 16 aligned bytes, which the barrier counts as they come.
 WL_DEVICE void copy_bulk(void* shared, const void* global, int bytes, Barrier* barrier) {
-  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
-                   shared_address(shared)),
-               "l"(global), "r"(bytes), "r"(shared_address(barrier))
-               : "memory");
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
+          shared_address(shared)),
+      "l"(global), "r"(bytes), "r"(shared_address(barrier))
+      : "memory");
 }
 
 // Describes an operand in shared memory that consists of core matrices, each 8 rows of 16 bytes in one piece.
@@ -75,12 +78,12 @@ using Accumulators = float[2][8][4];
 #define WL_32(sums)                                                                                        \
   WL_4(sums[0]), WL_4(sums[1]), WL_4(sums[2]), WL_4(sums[3]), WL_4(sums[4]), WL_4(sums[5]), WL_4(sums[6]), \
       WL_4(sums[7])
-#define WL_WGMMA(shape, operands, ...)                                                                \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n128" shape                                           \
-               " {%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22," \
-               "%23,%24,%25,%26,%27,%28,%29,%30,%31,%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43," \
+#define WL_WGMMA(shape, operands, ...)                                                                       \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n128" shape                                                  \
+               " {%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,"        \
+               "%23,%24,%25,%26,%27,%28,%29,%30,%31,%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,"        \
                "%44,%45,%46,%47,%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63}, " operands \
-               : WL_32(sums[0]), WL_32(sums[1])                                                       \
+               : WL_32(sums[0]), WL_32(sums[1])                                                              \
                : __VA_ARGS__)
 
 // Each of these starts sums += a × b over 32 bytes of k. The 16 bytes of a core matrix's row run along k,
@@ -111,7 +114,10 @@ WL_DEVICE void commit_products() {
 
 template <int pending = 0>
 WL_DEVICE void await_products(Accumulators& sums) {
-  asm volatile("wgmma.wait_group.sync.aligned %64;" : WL_32(sums[0]), WL_32(sums[1]) : "n"(pending) : "memory");
+  asm volatile("wgmma.wait_group.sync.aligned %64;"
+               : WL_32(sums[0]), WL_32(sums[1])
+               : "n"(pending)
+               : "memory");
 }
 
 #undef WL_4

@@ -43,7 +43,9 @@ function isWorthPacking({ layerGraph, members = 1 }: Model, rows: number): boole
   const sizes = layers.map(({ slices }) => sizeOf(slices.weight.shape));
   const multiplications = members * rows * sizes.reduce((total, size) => total + size, 0);
   return (
-    sizes.some((size) => size >= MIN_LAYER_WEIGHTS) && rows >= MIN_ROWS && multiplications >= MIN_MULTIPLICATIONS
+    sizes.some((size) => size >= MIN_LAYER_WEIGHTS) &&
+    rows >= MIN_ROWS &&
+    multiplications >= MIN_MULTIPLICATIONS
   );
 }
 
@@ -83,20 +85,21 @@ export class Packing {
 
   /** The copies of a program of dense steps. */
   copies(steps: readonly Step[], matrices: readonly Matrix[], { kept, saved }: Readers): NativeCopies {
-    const operands = steps.flatMap(({ kind, input, output }) =>
-      kind === 'denseWeightGradient' ? [input, output] : [input],
-    );
+    const operands = steps
+      .filter(({ kind }) => kind !== 'pointwise')
+      .flatMap(({ kind, input, output }) => (kind === 'denseWeightGradient' ? [input, output] : [input]));
     const matrixCopies = matrices.map((matrix) => {
       const earlier = this.#written.get(matrix);
       if (earlier) return { ...earlier, isReady: true };
       if (!operands.includes(matrix)) return NO_COPY;
       const writer = steps.find(({ kind, output }) => output === matrix && kind !== 'denseWeightGradient');
-      const replaces = writer !== undefined && !kept.has(matrix) && steps.every(({ addend }) => addend !== matrix);
+      const replaces =
+        writer !== undefined && !kept.has(matrix) && steps.every(({ addend }) => addend !== matrix);
       const isRectified = writer?.activation === 'relu' || writer?.activation === 'leakyRelu';
       return this.#addCopy(matrix, replaces, isRectified && saved.has(matrix));
     });
     const weightCopies = steps.map(({ kind, input, output, weights }) => {
-      if (kind === 'denseWeightGradient') return undefined;
+      if (kind === 'denseWeightGradient' || kind === 'pointwise') return undefined;
       const bytes = this.#bytes(colsOf(input), colsOf(output));
       return this.#memoryFor(`${kind} ${weights}`, bytes * (this.#model.members ?? 1));
     });

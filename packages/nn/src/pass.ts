@@ -245,7 +245,11 @@ export class Pass<Kept extends string = string> extends Resource {
       const plan = planBackward({ ...request, model: { ...model, gradients }, inputOnly, allocate });
       if (inputOnly) return plan.compile(runBackward, sharedArguments(model), packing?.backward());
       const workspace = this.#allocateWorkspace(sizeOf(outputGrad.shape.slice(0, -1)));
-      return plan.compile(runBackward, { ...sharedArguments(model), gradients: gradients.memory, workspace }, packing?.backward());
+      return plan.compile(
+        runBackward,
+        { ...sharedArguments(model), gradients: gradients.memory, workspace },
+        packing?.backward(),
+      );
     };
     // A custom layer always writes its weights' gradients, so backwardInput() gives it a spare place for them.
     const needsSpare = model.layerGraph.nodes.some(

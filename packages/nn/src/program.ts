@@ -63,11 +63,16 @@ const ABSENT = -1;
 
 const writtenBy = (step: Step): Matrix[] => (step.kind.endsWith('WeightGradient') ? [] : [step.output]);
 
-const isDense = (step: Step): boolean => step.kind.startsWith('dense');
+function canBePacked(step: Step, before?: Step): boolean {
+  const activatesDense =
+    step.kind === 'pointwise' && before?.kind === 'dense' && step.input === before.output && !step.addend;
+  return step.kind.startsWith('dense') || (activatesDense && (before.activation ?? 'none') === 'none');
+}
 
-/** Splits steps wherever dense steps begin or end. */
-function splitAtDense(steps: readonly Step[]): Step[][] {
-  const starts = [...steps.keys()].filter((at) => at === 0 || isDense(steps[at]) !== isDense(steps[at - 1]));
+/** Splits steps wherever those that can be packed begin or end. */
+function splitForPacking(steps: readonly Step[]): Step[][] {
+  const packed = steps.map((step, index) => canBePacked(step, steps[index - 1]));
+  const starts = [...steps.keys()].filter((index) => packed[index] !== packed[index - 1]);
   return starts.map((start, index) => steps.slice(start, starts[index + 1]));
 }
 
@@ -94,7 +99,10 @@ function encode(
   return {
     ...(packing?.copies(steps, matrices, readers) ?? { matrixCopies: [], weightCopies: [] }),
     sources: sources.map(({ native }) => native.memory),
-    results: results.map((matrix) => ({ output: matrix.native.memory, keep: kept.has(matrix) || saved.has(matrix) })),
+    results: results.map((matrix) => ({
+      output: matrix.native.memory,
+      keep: kept.has(matrix) || saved.has(matrix),
+    })),
     layouts: matrices.every(({ isShared }) => isShared) ? [] : matrices.map(({ native }) => native.layout),
     window: steps.find((step) => step.lags)?.input.shape.at(-2) ?? 1,
     steps: steps.map((step) => ({
@@ -145,12 +153,15 @@ export class PassPlan {
   /** Returns a function that enqueues the whole pass. */
   compile(run: (program: NativeProgram) => void, shared: SharedArguments, packing?: Packing): () => void {
     const parts = this.#parts.flatMap<Step[] | (() => void)>((part) =>
-      packing && Array.isArray(part) ? splitAtDense(part) : [part],
+      packing && Array.isArray(part) ? splitForPacking(part) : [part],
     );
     this.keep(...parts.filter((part) => Array.isArray(part)).flatMap(sourcesOf));
     const calls = parts.map((part) => {
       if (!Array.isArray(part)) return part;
-      const program = { ...shared, ...encode(part, { kept: this.#kept, saved: this.#saved }, isDense(part[0]) ? packing : undefined) };
+      const program = {
+        ...shared,
+        ...encode(part, { kept: this.#kept, saved: this.#saved }, canBePacked(part[0]) ? packing : undefined),
+      };
       return (): void => run(program);
     });
     return () => {

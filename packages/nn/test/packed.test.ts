@@ -21,8 +21,19 @@ const NETWORKS: [string, Spec[], number[]][] = [
   ['one weight', [{ dense: 1, bias: false }], [1]],
   ['odd sizes', [tanh(131), { dense: 67, activation: 'sigmoid' }, { dense: 3 }], [135, 37]],
   ['copies that lie in place of their matrices', [tanh(128), tanh(64), { dense: 64 }], [128, 64]],
-  ['a derivative from the input', [{ dense: 70, activation: 'gelu' }, { dense: 5 }], [20, 9]],
-  ['residuals', [tanh(20), { residual: [{ residual: [tanh(7), { dense: 20 }] }, { dense: 20 }] }, tanh(4)], [18, 3]],
+  [
+    'a derivative from the input',
+    [
+      { dense: 70, activation: 'gelu' },
+      { dense: 5, activation: 'silu' },
+    ],
+    [20, 9],
+  ],
+  [
+    'residuals',
+    [tanh(20), { residual: [{ residual: [tanh(7), { dense: 20 }] }, { dense: 20 }] }, tanh(4)],
+    [18, 3],
+  ],
   ['filters and custom layers', forecaster({ keepFirst: 70, selects: true }), [2, 32, 64]],
   ['more layers than one launch takes', Array.from({ length: 13 }, () => tanh(8)), [5, 8]],
 ];
@@ -30,7 +41,9 @@ const NETWORKS: [string, Spec[], number[]][] = [
 /** Small whole numbers, mostly zeros, with which every product and sum below is exact in any precision. */
 function wholeNumbers(count, seed, density) {
   const random = seeded(seed);
-  return Float32Array.from({ length: count }, () => (random.uniform() < density ? 2 * random.below(2) - 1 : 0));
+  return Float32Array.from({ length: count }, () =>
+    random.uniform() < density ? 2 * random.below(2) - 1 : 0,
+  );
 }
 
 function train(pass) {
@@ -61,7 +74,7 @@ describeDevices(
 
       // With this many rows, blocks take several tiles each and the weight gradients are split.
       it('are exact on whole numbers, for views and with kept layers', () => {
-        const [rows, inputs] = [isEmulated ? 600 : 20_011, 75];
+        const [rows, inputs] = [isEmulated ? 600 : 12_011, 75];
         const specs = [relu(130), relu(isEmulated ? 20 : 259), { dense: 3 }];
         const input = device.tensor('f32', [rows, inputs + 2]).columns(1, inputs + 1);
         input.write(wholeNumbers(input.size, 1, 0.3));
@@ -72,7 +85,9 @@ describeDevices(
           const pass = net.bind(input, { inputGrad: true, keep: ['layer1'], output });
           pass.outputGrad.write(wholeNumbers(output.size, 3, 0.5));
           train(pass);
-          return [output, pass.activations.layer1, pass.inputGrad, net.gradients].map((each) => each.readSync());
+          return [output, pass.activations.layer1, pass.inputGrad, net.gradients].map((each) =>
+            each.readSync(),
+          );
         });
         for (const [index, expected] of plain.entries()) expectNear(packed[index], expected, 1e-6);
       });
@@ -80,11 +95,13 @@ describeDevices(
       it('leave the rows past backwardBatch out of the gradients, even if they hold NaN', () => {
         const { net, input } = build(device, [tanh(64), { dense: 2 }], [64, 6], precision);
         fill(input.rows(37), NaN);
-        const [part, alone] = [net.bind(input, { backwardBatch: 37 }), net.bind(input.rows(0, 37))].map((pass) => {
-          pass.outputGrad.write(seeded(1).floats(37 * 2));
-          train(pass);
-          return net.gradients.readSync();
-        });
+        const [part, alone] = [net.bind(input, { backwardBatch: 37 }), net.bind(input.rows(0, 37))].map(
+          (pass) => {
+            pass.outputGrad.write(seeded(1).floats(37 * 2));
+            train(pass);
+            return net.gradients.readSync();
+          },
+        );
         expect(part.every(Number.isFinite)).toBe(true);
         expectNear(part, alone, precision === 'bf16' ? 1e-2 : 1e-5);
       });

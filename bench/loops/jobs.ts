@@ -37,21 +37,21 @@ const PPO = { seed: 1, seeds: 1, steps: 500_000, envs: 4, horizon: 128, learning
 export const WORKLOADS: readonly Workload[] = [
   {
     id: 'dqn',
-    title: 'DQN, CartPole, 500,000 steps',
+    title: 'DQN, CartPole',
     example: 'dqn',
     settings: { seed: 1, steps: 500_000, learningRate: 2.5e-4 },
     ...CARTPOLE,
   },
   {
     id: 'ppo',
-    title: 'PPO, CartPole, 4 environments, 500,000 steps',
+    title: 'PPO, CartPole, 4 environments',
     example: 'ppo',
     settings: PPO,
     ...CARTPOLE,
   },
   {
     id: 'ppo-wide',
-    title: 'PPO, 4,096 environments, 50 million steps',
+    title: 'PPO, 4,096 environments',
     example: 'ppo',
     settings: { ...PPO, steps: 50_000_000, envs: 4096, horizon: 32, learningRate: 2.5e-3 },
     ...CARTPOLE,
@@ -65,7 +65,7 @@ export const WORKLOADS: readonly Workload[] = [
   },
   ...[64, 256].map((units) => ({
     id: `sac-${units}`,
-    title: `SAC, Pendulum, ${units} units, 20,000 steps`,
+    title: `SAC, Pendulum, ${units} units`,
     example: 'sac' as const,
     settings: { seed: 1, steps: 20_000, units, learningRate: 1e-3 },
     ...PENDULUM,

@@ -43,30 +43,25 @@ class CartPole(NamedTuple):
 
 
 class Pendulum(NamedTuple):
-    angle: Array
-    speed: Array
-    age: Array
-    earned: Array
+    # The angle, speed, age and rewards so far, in one array so that one kernel writes them.
+    fields: Array
 
     @staticmethod
     def reset(key, count):
-        angle, speed = random.uniform(key, (2, count), minval=-1, maxval=1)
-        return Pendulum(jnp.pi * angle, speed, jnp.zeros(count, int), jnp.zeros(count))
+        return Pendulum(random.uniform(key, (count, 4), minval=-1, maxval=1) * jnp.array([jnp.pi, 1, 0, 0]))
 
     def observe(self):
-        return jnp.stack([jnp.cos(self.angle), jnp.sin(self.angle), self.speed], axis=1)
+        angle, speed, _, _ = self.fields.T
+        return jnp.stack([jnp.cos(angle), jnp.sin(angle), speed], axis=1)
 
     def step(self, action, key):
+        angle, speed, age, earned = self.fields.T
         torque = 2 * action
-        reward = -(self.angle**2 + 0.1 * self.speed**2 + 0.001 * torque**2)
-        speed = (self.speed + 0.05 * (15 * jnp.sin(self.angle) + 3 * torque)).clip(-8, 8)
-        angle = (self.angle + 0.05 * speed + jnp.pi) % (2 * jnp.pi) - jnp.pi
-        moved = Pendulum(angle, speed, self.age + 1, self.earned + reward)
-        truncated = moved.age == 200
-        env = Pendulum(
-            *(jnp.where(truncated, new, old) for new, old in zip(self.reset(key, len(speed)), moved))
-        )
-        never = jnp.zeros_like(truncated)
-        return env, Step(
-            self.observe(), action, reward, moved.observe(), never, truncated, moved.earned * truncated
-        )
+        reward = -(angle**2 + 0.1 * speed**2 + 0.001 * torque**2)
+        speed = (speed + 0.05 * (15 * jnp.sin(angle) + 3 * torque)).clip(-8, 8)
+        angle = (angle + 0.05 * speed + jnp.pi) % (2 * jnp.pi) - jnp.pi
+        moved = Pendulum(jnp.stack([angle, speed, age + 1, earned + reward], axis=1))
+        truncated = age + 1 == 200
+        env = Pendulum(jnp.where(truncated[:, None], self.reset(key, len(age)).fields, moved.fields))
+        ending = (jnp.zeros_like(truncated), truncated, (earned + reward) * truncated)
+        return env, Step(self.observe(), action, reward, moved.observe(), *ending)

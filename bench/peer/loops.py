@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import optax
 from jax import lax, random
 
-from environments import CartPole, Pendulum
+from environments import CartPole, Pendulum, Step
 
 GAMMA = 0.99
 
@@ -46,32 +46,36 @@ def update(optimizer, loss, weights, state):
 
 
 def chosen(values, actions):
-    return jnp.take_along_axis(values, actions[:, None], axis=1)[:, 0]
+    return jnp.take_along_axis(values, actions[:, None].astype(int), axis=1)[:, 0]
 
 
 def repeat(one_round, start, key, rounds, parts):
     """Runs the rounds, and gives the mean return of the episodes that ended in the last of `parts` parts."""
-    _, (episodes, returns) = lax.scan(one_round, start, (jnp.arange(rounds), random.split(key, rounds)))
-    first = rounds * (parts - 1) // parts
-    return returns[first:].sum() / episodes[first:].sum()
+    _, scores = lax.scan(one_round, start, (jnp.arange(rounds), random.split(key, rounds)))
+    episodes, returns = scores[rounds * (parts - 1) // parts :].sum(axis=0)
+    return returns / episodes
 
 
 def score(step):
-    return (step.terminated | step.truncated).sum(), step.episode_return.sum()
+    return jnp.stack([(step.terminated | step.truncated).sum(), step.episode_return.sum()])
 
 
-def pack(step):
-    """One row per transition, so that a buffer is written and sampled in one operation each."""
-    scalars = [field[:, None] for field in (step.action, step.reward, step.terminated)]
-    return jnp.concatenate([step.obs, step.next, *scalars], axis=1)
+def pack(vectors, scalars):
+    """Joins fields into rows, since each array that is stored or gathered costs a kernel of its own."""
+    return jnp.concatenate([*vectors, *(field[..., None] for field in scalars)], axis=-1)
+
+
+def unpack(rows, vectors, width):
+    *parts, scalars = jnp.split(rows, [width * (index + 1) for index in range(vectors)], axis=-1)
+    return *parts, *jnp.moveaxis(scalars, -1, 0)
 
 
 def store_and_sample(buffer, step, index, key, batch):
-    rows = pack(step)
+    rows = pack([step.obs, step.next], [step.action, step.reward, step.terminated])
     written, capacity, width = index * len(rows), len(buffer), step.obs.shape[1]
     buffer = lax.dynamic_update_slice(buffer, rows, (written % capacity, 0))
     drawn = buffer[random.randint(key, (batch,), 0, jnp.minimum(written + len(rows), capacity))]
-    return buffer, (drawn[:, :width], drawn[:, width : 2 * width], *drawn[:, 2 * width :].T)
+    return buffer, unpack(drawn, 2, width)
 
 
 def dqn(key, parts, steps, learningRate, envs=10):
@@ -89,7 +93,7 @@ def dqn(key, parts, steps, learningRate, envs=10):
         goal = reward + GAMMA * (1 - terminated) * forward(target, later).max(axis=1)
 
         def loss(weights):
-            return jnp.mean((chosen(forward(weights, obs), action.astype(int)) - goal) ** 2)
+            return jnp.mean((chosen(forward(weights, obs), action) - goal) ** 2)
 
         network, moments = update(optimizer, loss, network, moments)
         target = optax.periodic_update(network, target, index + 1, 50)
@@ -124,9 +128,14 @@ def ppo(key, parts, steps, learningRate, envs, horizon, epochs=4, minibatches=4)
             action_key, env_key = random.split(key)
             logps = log_probabilities(actor, env.observe())
             env, step = env.step(random.categorical(action_key, logps), env_key)
-            return env, (step, chosen(logps, step.action))
+            flags = [step.terminated, step.truncated, step.episode_return]
+            return env, pack(
+                [step.obs, step.next], [step.action, step.reward, *flags, chosen(logps, step.action)]
+            )
 
-        return lax.scan(act, env, random.split(key, horizon))
+        env, recorded = lax.scan(act, env, random.split(key, horizon))
+        obs, later, action, reward, terminated, truncated, episode_return, logp = unpack(recorded, 2, 4)
+        return env, Step(obs, action, reward, later, terminated > 0, truncated > 0, episode_return), logp
 
     def estimate_advantages(critic, step):
         def earlier(later, row):
@@ -142,12 +151,13 @@ def ppo(key, parts, steps, learningRate, envs, horizon, epochs=4, minibatches=4)
     def one_round(carry, inputs):
         networks, moments, env = carry
         collect_key, order_key = random.split(inputs[1])
-        env, (step, logp) = collect(networks[0], env, collect_key)
-        fields = (step.obs, step.action, logp, *estimate_advantages(networks[1], step))
-        rollout = [field.reshape(rows, *field.shape[2:]) for field in fields]
+        env, step, logp = collect(networks[0], env, collect_key)
+        rollout = pack([step.obs], [step.action, logp, *estimate_advantages(networks[1], step)]).reshape(
+            rows, -1
+        )
 
         def learn(carry, indices):
-            obs, action, old_logp, advantage, goal = (field[indices] for field in rollout)
+            obs, action, old_logp, advantage, goal = unpack(rollout[indices], 1, 4)
             advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
 
             def loss(weights):

@@ -32,7 +32,9 @@ const { values: flags } = parseArgs({
 const countOf = (flag: 'seeds' | 'peer-seeds' | 'steps'): number =>
   expectInteger(`--${flag}`, Number(flags[flag]), { min: 1 });
 
-const workloads = WORKLOADS.filter(({ id }) => new RegExp(flags.only).test(id));
+const workloads = WORKLOADS.filter(({ id }) => new RegExp(flags.only).test(id)).map((workload) =>
+  flags.steps ? { ...workload, settings: { ...workload.settings, steps: countOf('steps') } } : workload,
+);
 using device = openDevice(flags.device as DeviceChoice);
 const env = {
   ...process.env,
@@ -65,7 +67,7 @@ async function prepare(
 async function measure(library: string, command: string[], seeds: number) {
   const jobs = workloads.map(({ example, settings, parts }) => ({
     example,
-    settings: flags.steps ? { ...settings, steps: countOf('steps') } : settings,
+    settings,
     parts,
     runs: Math.ceil(seeds / (settings.seeds ?? 1)),
   }));
@@ -97,13 +99,14 @@ const results = workloads.map((workload, index) => ({
   jax: theirs[index],
 }));
 
-const rows = results.map(({ title, warpline, jax }) => {
+const rows = results.map(({ title, settings, warpline, jax }) => {
   const both = (choose: (result: Ready & Runs) => number | undefined): string[] =>
     [warpline, jax]
       .map((result) => result && choose(result))
       .map((value) => (value === undefined ? '' : figure(value)));
   return [
     title,
+    settings.steps.toLocaleString('en-US'),
     ...both(({ seconds }) => median(seconds)),
     warpline && jax ? `${(median(jax.seconds) / median(warpline.seconds)).toFixed(1)}×` : '',
     ...both(({ firstStepSeconds }) => firstStepSeconds),
@@ -112,6 +115,7 @@ const rows = results.map(({ title, warpline, jax }) => {
 });
 const columns = [
   'Loop',
+  'Steps',
   'Seconds',
   'JAX',
   'Speed-up',

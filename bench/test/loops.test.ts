@@ -22,7 +22,7 @@ test('a loop is timed for each seed, and fails if it has not learned', () => {
     },
   );
   expect(stdout).toContain('has no JAX');
-  expect(stdout).toMatch(/\| DQN.* \| [\d.]+ \| +\| +\| [\d.]+ \| +\| [\d.]+ \|/);
+  expect(stdout).toMatch(/\| DQN.* \| 4,000 \| [\d.]+ \| +\| +\| [\d.]+ \| +\| [\d.]+ \|/);
   expect({ status, stderr }).toEqual({ status: 1, stderr: expect.stringContaining('did not learn') });
   const [{ warpline }] = JSON.parse(readFileSync(json, 'utf8')).results;
   expect(warpline.seconds).toHaveLength(2);

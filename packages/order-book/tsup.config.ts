@@ -5,7 +5,13 @@ import shared from '../../tsup.config.ts';
 // imported from another chunk, or declared with `var`, as the bundler has them.
 export default defineConfig({
   ...shared,
-  entry: ['src/index.ts', 'src/cell-worker.ts', 'src/dbn-worker.ts', 'src/parquet-worker.ts'],
+  entry: [
+    'src/index.ts',
+    'src/cell-worker.ts',
+    'src/dbn-worker.ts',
+    'src/file-worker.ts',
+    'src/parquet-worker.ts',
+  ],
   clean: true,
   splitting: false,
   plugins: [

@@ -1,4 +1,5 @@
 import { dataChangedError } from './errors.ts';
+import { FileThreads } from './inputs/file-threads.ts';
 import { checkPassOptions, Pass, type PassOptions } from './inputs/pass.ts';
 import { buildFrom } from './inputs/reading.ts';
 import { bookKey, type RowSource } from './rows.ts';
@@ -117,7 +118,8 @@ export async function* readChunks(plan: ReadPlan, options: ChunkOptions): AsyncG
   };
   const builder = new SeriesBuilder(plan.selection, openSeries, plan.extraCount);
 
-  const pass = new Pass('read', plan.sources, options);
+  await using threads = new FileThreads(plan.sources, options.signal);
+  const pass = new Pass('read', plan.sources, threads, options);
   const merger = plan.createMerger(options.signal);
   try {
     for (const source of plan.sources) {

@@ -1,3 +1,4 @@
+import { FileThreads } from './inputs/file-threads.ts';
 import { openInputs } from './inputs/open.ts';
 import { orderSources } from './inputs/order.ts';
 import { checkPassOptions, Pass } from './inputs/pass.ts';
@@ -169,9 +170,16 @@ export async function inspect(inputs: readonly Input[], options: SurveyOptions =
   const stats = new ScanStats(options);
   const { sources: opened, skipped } = await openInputs(inputs, options);
   const { sources, tradeSources: givenTrades } = separateTrades(opened);
-  const { sources: ordered, copies } = await orderSources(sources, options.signal);
-  const { sources: tradeSources, copies: tradeCopies } = await orderSources(givenTrades, options.signal);
-  const pass = new Pass('inspect', [...tradeSources, ...sources], options);
+  await using threads = new FileThreads(opened, options.signal);
+  const { sources: ordered, copies } = await orderSources(sources, threads, options.signal);
+  const { sources: tradeSources, copies: tradeCopies } = await orderSources(
+    givenTrades,
+    threads,
+    options.signal,
+  );
+  // Trades are merged in time order, but the files are listed as they were given.
+  const inOrder = [...ordered, ...copies.keys()];
+  const pass = new Pass('inspect', [...tradeSources, ...inOrder], threads, options);
   const merger = new TradeMerger(
     tradeSources,
     await indexTrades(tradeSources, pass),
@@ -180,9 +188,7 @@ export async function inspect(inputs: readonly Input[], options: SurveyOptions =
   );
   const scanned = new Map<RowSource, FileScan>();
   try {
-    // Trades are merged in time order, but the files are listed as they were given.
-    for (const source of [...ordered, ...copies.keys()])
-      scanned.set(source, await scanFile(source, pass, merger, selection, stats));
+    for (const source of inOrder) scanned.set(source, await scanFile(source, pass, merger, selection, stats));
   } finally {
     await merger.close();
   }

@@ -8,6 +8,7 @@ import {
 } from './chunks.ts';
 import { fingerprintOf } from './fingerprint.ts';
 import { type ExtraColumnChoice, loadExtraColumns } from './inputs/extra-columns.ts';
+import { FileThreads } from './inputs/file-threads.ts';
 import { type OpenOptions, openInputs } from './inputs/open.ts';
 import { orderSources } from './inputs/order.ts';
 import { checkPassOptions, Pass, type PassOptions } from './inputs/pass.ts';
@@ -231,16 +232,18 @@ export async function survey(inputs: readonly Input[], options: SurveyOptions = 
   const separated = separateTrades(opened);
   const { sources: given, extraColumns } = loadExtraColumns(separated.sources, options.extraColumns);
   const extraCount = extraColumns.length;
-  const { sources, copies } = await orderSources(given, options.signal);
+  await using threads = new FileThreads([...given, ...separated.tradeSources], options.signal);
+  const { sources, copies } = await orderSources(given, threads, options.signal);
   const { sources: tradeSources, copies: tradeCopies } = await orderSources(
     separated.tradeSources,
+    threads,
     options.signal,
   );
   for (const [copy, { name }] of [...copies, ...tradeCopies])
     skipped.push({ name: copy.name, reason: `the same rows as ${name}` });
 
   const builder = new SeriesBuilder(selection, stats.openSeries, extraCount);
-  const pass = new Pass('survey', [...tradeSources, ...sources], options);
+  const pass = new Pass('survey', [...tradeSources, ...sources], threads, options);
   const tradeIndex = await indexTrades(tradeSources, pass);
   const createMerger = (signal?: AbortSignal): TradeMerger =>
     new TradeMerger(tradeSources, tradeIndex, selection, signal);

@@ -1,7 +1,7 @@
 import { appendFileSync } from 'node:fs';
 import { openInputs, type RowSource, survey } from '@warpline/order-book';
 import { describe, expect, test } from 'vitest';
-import { expectSameData, fileOf, load, refusal } from './support/read.ts';
+import { expectSameData, fileOf, folderOf, load, refusal } from './support/read.ts';
 import { dbn, dbnRecord, otherRecord, records } from './support/records.ts';
 
 // Three books with trades, missing levels and shared times. Other records between them make the file large
@@ -60,5 +60,35 @@ describe('a large CSV file', () => {
   test('is refused at its first bad line', async () => {
     const damaged = long.with(11_000, long[11_000].replace('e0', 'q')).with(11_100, 'x,A');
     expect(await refusal(fileOf(csv(damaged)))).toMatch(/line 11002: bid_amount "2q" is not a number/);
+  });
+});
+
+describe('many small files', () => {
+  const day = (index, rows = 30) =>
+    Array.from({ length: rows }, (_, row) => {
+      const time = 1_598_918_403_696_001 + 86_400e6 * index + 1001 * row;
+      return `x,${'AB'[row % 2]},${time},${time + 3},${1 + row},${101 + (index % 5)},99.5,2,${row / 4}\n`;
+    }).join('');
+  const header =
+    'exchange,symbol,timestamp,local_timestamp,ask_amount,ask_price,bid_price,bid_amount,funding\n';
+  // Their names are not in the order of their times.
+  const days = Array.from({ length: 70 }, (_, index) => day(index));
+  const files = Object.fromEntries(days.map((rows, index) => [`${index}.csv`, header + rows]));
+
+  test('give the snapshots that one file gives, in both passes', async () => {
+    const options = { extraColumns: ['funding'] };
+    const [many, one] = [
+      await load(folderOf(files), options),
+      await load(fileOf(header + days.join('')), options),
+    ];
+    expect(many.snapshots).toEqual(one.snapshots);
+    expect(many.data.fingerprint).toBe(one.data.fingerprint);
+  });
+
+  test('are refused at the earliest bad one', async () => {
+    const damage = (index) => ({ [`${index}.csv`]: `${header}${day(index, 2000)}x,A\n` });
+    expect(await refusal(folderOf({ ...files, ...damage(10), ...damage(9) }))).toMatch(
+      /9.csv, line 2002: the row has 2/,
+    );
   });
 });

@@ -1,5 +1,7 @@
 import { Resource, type Tensor } from '@warpline/cuda-core';
+import { rowIndex, rowwise, type Whole, whole } from '@warpline/kernel';
 import type { Scaling } from '@warpline/sampler';
+import { cached } from '../kernel-cache.ts';
 import type { Snapshots } from './snapshots.ts';
 
 /** One way of reading the features. The windows of a batch take a list of these in turn. */
@@ -12,6 +14,12 @@ export interface Variant {
 /** The book as it is. */
 export const DIRECT: Variant = { mirrored: false };
 
+/** `weight` is what a variant multiplies a feature by. Its sign, even that of a zero, is the mirror's. */
+const vary = rowwise((all: { index: number; weight: number; shift: number[]; scale: number[] }) => {
+  const feature = all.index % all.shift.length;
+  return { shift: Math.sign(1 / all.weight) * all.shift[feature], scale: all.weight * all.scale[feature] };
+}, cached('varyScaling'));
+
 /** The stored features as fields of a sampler, which standardises them, and mirrors them if asked, as it reads. */
 export class ScaledFeatures extends Resource {
   /** Add these to the data set. */
@@ -19,40 +27,41 @@ export class ScaledFeatures extends Resource {
   /** Give these to the sampler. */
   readonly scalings: Record<string, Scaling> = {};
 
+  /** For each block. */
+  readonly #weights: Tensor<'f64'>[] = [];
+
   /** `name` keeps the fields apart from others in the same data set. */
   constructor(
     private readonly snapshots: Pick<Snapshots, 'device' | 'featureSet' | 'features'>,
     private readonly scaling: Scaling,
-    private readonly variants: readonly Variant[] = [DIRECT],
+    variants: readonly Variant[] = [DIRECT],
     private readonly name = 'features',
   ) {
     super();
-    for (const [block, { mirrors }] of snapshots.featureSet.blocks.entries()) {
+    for (const [block, { first, mirrors }] of snapshots.featureSet.blocks.entries()) {
       const [own, images] = [[...mirrors.keys()], mirrors.map(({ source }) => source)];
       const columns = ([] as number[]).concat(...variants.map(({ mirrored }) => (mirrored ? images : own)));
       const [shift, scale] = [0, 1].map(() => this.own(snapshots.device.tensor('f32', [columns.length])));
+      const weights = new Float64Array(columns.length);
+      for (const [variant, { mirrored, factors }] of variants.entries()) {
+        for (let at = 0; at < mirrors.length; at++)
+          weights[variant * mirrors.length + at] =
+            (mirrored ? mirrors[at].sign : 1) * (factors?.[first + at] ?? 1);
+      }
+      this.#weights.push(this.own(snapshots.device.from(weights)));
       this.fields[name + block] = snapshots.features[block];
       this.scalings[name + block] = { shift, scale, clip: scaling.clip, columns, variants: variants.length };
     }
     this.refresh();
   }
 
-  /** Follows a change of the scaling's tensors. */
+  /** Enqueues the following of a change of the scaling's tensors. */
   refresh(): void {
-    const [shift, scale] = [this.scaling.shift.readSync(), this.scaling.scale.readSync()];
     for (const [block, { first, mirrors }] of this.snapshots.featureSet.blocks.entries()) {
-      const [shifts, scales] = [0, 1].map(() => new Float32Array(this.variants.length * mirrors.length));
-      let at = 0;
-      for (const { mirrored, factors } of this.variants) {
-        for (let own = 0; own < mirrors.length; own++, at++) {
-          const sign = mirrored ? mirrors[own].sign : 1;
-          shifts[at] = sign * shift[first + own];
-          scales[at] = sign * scale[first + own] * (factors?.[first + own] ?? 1);
-        }
-      }
-      const target = this.scalings[this.name + block];
-      target.shift.write(shifts);
-      target.scale.write(scales);
+      const own = (all: Tensor): Whole => whole(all.rows(first, first + mirrors.length));
+      const { shift, scale } = this.scalings[this.name + block];
+      const given = { shift: own(this.scaling.shift), scale: own(this.scaling.scale) };
+      vary({ ...given, index: rowIndex, weight: this.#weights[block] }, { shift, scale });
     }
   }
 

@@ -65,7 +65,7 @@ export class FoldPasses extends Resource {
     const { snapshots, spans } = this;
     const { forecaster, policy } = model.info.config;
     const { shift, scale, clip } = model.weights.scaling;
-    const setUp = [forecaster, policy, clip, shift.readSync(), scale.readSync()];
+    const setUp = [forecaster, policy, clip, await Promise.all([shift.read(), scale.read()])];
     if (!this.#passes || !isDeepStrictEqual(setUp, this.#setUp)) {
       this.#passes?.dispose();
       const market = await Backtest.open(snapshots, spans, policy.interval);

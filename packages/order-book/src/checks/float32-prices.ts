@@ -49,8 +49,10 @@ export class Float32PricesCheck {
 
   add({ count, price }: RowBatch): void {
     for (let row = 0; row < count && !this.isDone; row++) {
-      for (const one of price.subarray(row * SLOTS, (row + 1) * SLOTS)) {
-        if (one !== 0 && Number.isFinite(one)) this.prices.add(Math.abs(one));
+      for (let slot = row * SLOTS; slot < (row + 1) * SLOTS; slot++) {
+        const one = price[slot];
+        const isNew = row === 0 || one !== price[slot - SLOTS];
+        if (isNew && one !== 0 && Number.isFinite(one)) this.prices.add(Math.abs(one));
       }
       if (++this.rows === SAMPLE_ROWS || this.prices.size >= SAMPLE_PRICES) this.finish();
     }

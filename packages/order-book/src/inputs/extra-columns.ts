@@ -2,6 +2,7 @@ import { check, isListOf } from '../arguments.ts';
 import { formatCount, formatList, InputError, limitError, quote } from '../errors.ts';
 import { LIMITS } from '../limits.ts';
 import type { RowSource } from '../rows.ts';
+import { recipes } from './file-threads.ts';
 
 /** The names of the extra columns to load, or a function that is asked about each one that the data has. */
 export type ExtraColumnChoice = readonly string[] | ((name: string) => boolean);
@@ -27,6 +28,9 @@ function loading(source: RowSource, names: string[]): RowSource {
       file: name,
     });
   }
+  const batches: RowSource['batches'] = (signal) => source.batches(signal, names);
+  const recipe = recipes.get(source.batches);
+  if (recipe) recipes.set(batches, { ...recipe, extraColumns: names });
   return {
     name,
     format,
@@ -34,7 +38,7 @@ function loading(source: RowSource, names: string[]): RowSource {
     hasEveryEvent,
     hasTrades,
     extraColumns,
-    batches: (signal) => source.batches(signal, names),
+    batches,
   };
 }
 

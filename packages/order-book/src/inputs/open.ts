@@ -9,8 +9,9 @@ import { type LobsterName, parseLobsterName } from '../formats/lobster-files.ts'
 import { symbolFromPath } from '../formats/own/file-symbol.ts';
 import { checkTableOptions, type TableOptions } from '../formats/own/options.ts';
 import { binanceSource, parseBinanceName } from '../formats/updates/binance.ts';
-import { type DataFile, isEmptyArchive } from '../io/file.ts';
+import { type DataFile, estimatedSize, isEmptyArchive } from '../io/file.ts';
 import { type Input, isRowSource, type RowSource } from '../rows.ts';
+import { recipes } from './file-threads.ts';
 import { checkPassOptions } from './pass.ts';
 import { Symbologies } from './symbologies.ts';
 import { compareText, FileWalker, locate, type SkipEntry, type SkippedFile } from './walk.ts';
@@ -115,10 +116,15 @@ export async function openInputs(inputs: readonly Input[], options: OpenOptions 
 
   async function openSingle(file: DataFile, name: LobsterName | undefined): Promise<RowSource> {
     try {
-      return await detectSource(file, {
+      const source = await detectSource(file, {
         findSymbology: () => symbologies.beside(file),
         options: tableOptions,
       });
+      const { identity, path, size } = file;
+      const bytes = await estimatedSize(file);
+      if (identity === path)
+        recipes.set(source.batches, { file: { name: file.name, path, size }, bytes, table: tableOptions });
+      return source;
     } catch (error) {
       // A file of another format may happen to be named like LOBSTER's, whose own files have no header.
       const isLobster = name && error instanceof InputError && !(await hasHeader(file));

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { batchesOf, bookKey, type RowBatch, type RowSource, SLOTS } from '../rows.ts';
 import { compareTimes } from '../time.ts';
+import type { BatchReader, FileThreads } from './file-threads.ts';
 import { compareText } from './walk.ts';
 
 /** Sources in the order to read them. */
@@ -18,8 +19,8 @@ interface FirstRow {
   key: string;
 }
 
-async function readFirstRow(source: RowSource, signal: AbortSignal | undefined): Promise<FirstRow> {
-  for await (const { count, time, books, book, price } of batchesOf(source, signal)) {
+async function readFirstRow(source: RowSource, read: BatchReader): Promise<FirstRow> {
+  for await (const { count, time, books, book, price } of read(source)) {
     if (count === 0) continue;
     const key = `${time[0]} ${books[book[0]]?.symbol} ${books[book[0]]?.venue} ${price.subarray(0, SLOTS)}`;
     return { source, time: time[0], key };
@@ -60,16 +61,18 @@ async function digest(source: RowSource, signal: AbortSignal | undefined): Promi
 /** Sorts sources by time, and sets aside those that duplicate another. */
 export async function orderSources(
   given: RowSource[],
+  threads: FileThreads,
   signal: AbortSignal | undefined,
 ): Promise<OrderedSources> {
   const ordered: OrderedSources = { sources: [], copies: new Map() };
   if (given.length <= 1) return { ...ordered, sources: given };
 
+  const read = threads.reader(given, true);
   const firstRows: FirstRow[] = [];
   const countByKey = new Map<string, number>();
   for (const source of given) {
     signal?.throwIfAborted();
-    const firstRow = await readFirstRow(source, signal);
+    const firstRow = await readFirstRow(source, read);
     firstRows.push(firstRow);
     countByKey.set(firstRow.key, (countByKey.get(firstRow.key) ?? 0) + 1);
   }

@@ -1,7 +1,8 @@
 import { setImmediate } from 'node:timers/promises';
 import { check, checkOptions } from '../arguments.ts';
 import { sourceChecks } from '../checks/source-checks.ts';
-import { batchesOf, type RowBatch, type RowSource } from '../rows.ts';
+import type { RowBatch, RowSource } from '../rows.ts';
+import type { BatchReader, FileThreads } from './file-threads.ts';
 
 /** How far a pass over the data has come. */
 export interface Progress {
@@ -35,15 +36,19 @@ export function checkPassOptions(options: PassOptions): void {
 /** One reading of some sources, which reports its progress and can be stopped. */
 export class Pass {
   private readonly total: number;
+  private readonly batchesOf: BatchReader;
   private done = 0;
   private rows = 0;
   private reportedRows = 0;
 
+  /** `sources` are in the order in which they will be read. */
   constructor(
     private readonly name: Progress['pass'],
     sources: readonly RowSource[],
+    threads: FileThreads,
     private readonly options: PassOptions,
   ) {
+    this.batchesOf = threads.reader(sources);
     this.total = sources.reduce((sum, source) => sum + (source.bytes || 1), 0);
   }
 
@@ -53,7 +58,7 @@ export class Pass {
     this.options.signal?.throwIfAborted();
     // The second pass compares its snapshots with the survey's, so it needs no checks of its own.
     const checks = this.name === 'read' ? [] : sourceChecks(source);
-    for await (const batch of batchesOf(source, this.options.signal)) {
+    for await (const batch of this.batchesOf(source)) {
       this.rows += batch.count;
       for (const rowCheck of checks) rowCheck.add(batch);
       yield batch;

@@ -97,6 +97,14 @@ function isGzip(start: Buffer): boolean {
   return start[0] === 0x1f && start[1] === 0x8b;
 }
 
+const TYPICAL_COMPRESSION_RATIO = 8;
+
+/** About how many bytes a file's contents have, once they are decompressed. */
+export async function estimatedSize(file: DataFile): Promise<number> {
+  const magic = await signature(file);
+  return file.size * (isGzip(magic) || isZstd(magic) ? TYPICAL_COMPRESSION_RATIO : 1);
+}
+
 /** Whether a file is a complete gzip or zstd stream with no contents. A failed download never looks like that. */
 export async function isEmptyArchive(file: DataFile): Promise<boolean> {
   const magic = await signature(file);

@@ -20,6 +20,7 @@ export class ThreadGroup<Message> {
     const stop = signal ? AbortSignal.any([crash.signal, signal]) : crash.signal;
     for (const thread of this.threads) thread.on('error', (error) => crash.abort(error));
     this.inboxes = this.threads.map((thread) => on(thread, 'message', { signal: stop }));
+    for (const thread of this.threads) thread.unref();
   }
 
   /** Waits for a thread's next message. It rejects if any thread crashes, or if the signal is aborted. */

@@ -1,4 +1,4 @@
-import { type DataFile, signature } from '../../io/file.ts';
+import { type DataFile, estimatedSize } from '../../io/file.ts';
 import type { RowBatch, RowSource } from '../../rows.ts';
 import { type NormalizedLevels, precomputedLevels } from '../../series/levels.ts';
 import { decodeDbn } from './dbn.ts';
@@ -8,13 +8,11 @@ import { contentsOf, MBP10, schemaWithId } from './schemas.ts';
 
 /** The uncompressed size from which worker threads save more time than they take to start. */
 const MIN_BYTES_FOR_THREADS = 128 << 20;
-const TYPICAL_COMPRESSION_RATIO = 8;
 
 /** A Databento file in DBN, versions 1 to 3. `start` is its first bytes, decompressed. */
 export async function dbnSource(file: DataFile, start: string): Promise<RowSource> {
-  const plain = (await signature(file)).toString('latin1').startsWith('DBN');
   const onDisk = file.identity === file.path;
-  const threaded = onDisk && file.size * (plain ? 1 : TYPICAL_COMPRESSION_RATIO) >= MIN_BYTES_FOR_THREADS;
+  const threaded = onDisk && (await estimatedSize(file)) >= MIN_BYTES_FOR_THREADS;
   const ready = new WeakMap<RowBatch, NormalizedLevels>();
   const batches = (signal?: AbortSignal): AsyncGenerator<RowBatch> =>
     threaded ? decodeOnThreads({ ...file, signal }, ready) : decodeDbn({ ...file, signal });

@@ -1,5 +1,4 @@
 import type { Device } from '@warpline/cuda-core';
-import type { Survey } from '@warpline/order-book';
 import type { Setting } from '../config/grid.ts';
 import type { Config } from '../config/schema.ts';
 import { addLabels } from '../dataset/load.ts';
@@ -45,8 +44,8 @@ export class SweepData implements Disposable {
     for (const [{ config }] of groupBy(settings, ({ config }) => featuresKey(config)))
       this.#featureSets.set(featuresKey(config), FeatureSet.of(config.features, user));
     const [{ config }] = settings;
-    this.#input = new DataInput(config, this.featuresOf(config), 'train', session);
-    this.#extraColumns = JSON.stringify(this.featuresOf(config).extraColumns);
+    this.#input = new DataInput(config, this.#featuresOf(config), 'train', session);
+    this.#extraColumns = JSON.stringify(this.#featuresOf(config).extraColumns);
   }
 
   /** The distinct sets of features. */
@@ -54,16 +53,8 @@ export class SweepData implements Disposable {
     return [...this.#featureSets.values()];
   }
 
-  featuresOf(config: Config): FeatureSet {
-    return this.#featureSets.get(featuresKey(config)) as FeatureSet;
-  }
-
   device(): Promise<Device> {
     return this.#input.device();
-  }
-
-  survey(): Promise<Survey> {
-    return this.#input.survey();
   }
 
   /** The snapshots that a run with these settings would load. They last until the next call. */
@@ -76,7 +67,7 @@ export class SweepData implements Disposable {
     }
     loaded?.snapshots.dispose();
     await (await this.device()).synchronize();
-    const featureSet = this.featuresOf(config);
+    const featureSet = this.#featuresOf(config);
     const extraColumns = JSON.stringify(featureSet.extraColumns);
     // A survey holds only the extra columns that are read, and they are part of its fingerprint.
     if (extraColumns !== this.#extraColumns) {
@@ -90,5 +81,9 @@ export class SweepData implements Disposable {
 
   [Symbol.dispose](): void {
     this.#input.dispose();
+  }
+
+  #featuresOf(config: Config): FeatureSet {
+    return this.#featureSets.get(featuresKey(config)) as FeatureSet;
   }
 }

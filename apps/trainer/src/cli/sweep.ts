@@ -21,7 +21,7 @@ import { print } from '../report/terminal/text.ts';
 import type { SweepManifest } from '../store/formats.ts';
 import { SweepFolder, type SweepPlan } from '../store/sweep-folder.ts';
 import { requireTrainable } from '../train/fold.ts';
-import { requireRoom, requireRoomForModel } from '../train/memory.ts';
+import { requireRoomForModel } from '../train/memory.ts';
 import { requireSavedFiles } from './inputs.ts';
 import { chooseOut, commandLayers, namesNoData, type RunFlags } from './run-flags.ts';
 import type { Session } from './session.ts';
@@ -116,13 +116,11 @@ export async function sweep(files: readonly string[], flags: SweepFlags, session
     rankBy: flags.rankBy ?? saved?.rankBy ?? 'auc',
     userFeatures: Object.assign({}, ...data.featureSets.map(({ samples }) => samples)),
   };
-  for (const { config } of settings) requireRoomForModel(device, config, 'train');
   await folder.check(plan, resume);
   const note = saved && rewrittenNote(saved.userFeatures, plan.userFeatures);
   if (note) progress.say(note);
-  const survey = await data.survey();
-  for (const { config } of settings) requireRoom(device, survey, data.featuresOf(config), config, 'train');
   const snapshots = await data.snapshotsFor(first);
+  for (const { config } of settings) requireRoomForModel(device, config, 'train');
   for (let fold = 0; fold < first.folds; fold++) {
     const split = splitData(snapshots, first, fold);
     // Later folds have more rows to train on, so only the first can be too short for some of the settings.
@@ -130,7 +128,7 @@ export async function sweep(files: readonly string[], flags: SweepFlags, session
       requireTrainable(snapshots, split, config);
   }
 
-  const lock = await folder.claim(plan, first, survey, resume, signal);
+  const lock = await folder.claim(plan, first, snapshots.survey, resume, signal);
   try {
     await finishSweep(folder, plan, settings, data, session);
     const summary = await publishSweep(folder, plan, signal);

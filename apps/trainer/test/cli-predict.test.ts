@@ -142,6 +142,20 @@ test('Parquet and gzip hold what the CSV holds, and none of them is later read a
   expect(rest.feature_imbalance1).toBeCloseTo((bid - ask) / (bid + ask), 3);
 });
 
+test('rows that are written in several batches, on threads, are those of one batch', async () => {
+  // With the features, a batch has about 15,000 rows. Both edges fall inside a series, and between two decisions.
+  const file = tardisFile(path('long.csv'), ['ABC', 'XYZ'], { day: 2, rows: 16_001 });
+  const linesOf = async (...flags) => {
+    await succeed('predict', file, '--model', path('run'), '--output', path('long-out.csv'), ...flags);
+    return readFileSync(path('long-out.csv'), 'latin1')
+      .split('\n')
+      .map((line) => line.split(',', 8).join());
+  };
+  const [whole, cut] = [await linesOf('--with', 'move'), await linesOf('--with', 'move,features')];
+  expect(cut).toHaveLength(2 + 2 * 16_001);
+  expect(cut.findIndex((line, at) => line !== whole[at])).toBe(-1);
+});
+
 describe('the trades of the backtest', () => {
   const evaluate = (...flags) => warpline('evaluate', '--models-dir', path('run'), ...flags);
 

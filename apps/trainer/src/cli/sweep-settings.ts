@@ -11,12 +11,10 @@ import { readMetrics } from '../store/metrics-log.ts';
 import type { SweepFolder } from '../store/sweep-folder.ts';
 import { validationOf } from '../store/validation.ts';
 import { Fold } from '../train/fold.ts';
+import { maxTrialsAtOnce } from '../train/pool.ts';
 import type { Session } from './session.ts';
 import { seedsOf } from './train-fold.ts';
 import { type Seed, trainSeeds } from './train-seeds.ts';
-
-/** Settings are prepared for about this many trials at a time, which is enough to keep a GPU busy. */
-const TRIALS_AT_A_TIME = 24;
 
 /** A setting's trial, with the results of that setting's trials so far. */
 interface SettingSeed extends Seed {
@@ -83,7 +81,7 @@ export async function trainSettings(
   snapshots: Snapshots,
   session: Session,
 ): Promise<void> {
-  const size = Math.ceil(TRIALS_AT_A_TIME / settings[0].config.trials);
+  const size = Math.ceil(maxTrialsAtOnce(snapshots.device) / settings[0].config.trials);
   for (let first = 0; first < settings.length; first += size)
     await trainSome(sweep, settings.slice(first, first + size), snapshots, session);
 }

@@ -15,6 +15,7 @@ export interface Mistake {
 const TRIAL = 'run/fold-0/seed-1';
 const CORRECT = {
   train: ['train', 'day.dbn', '--config', 'small.toml', '--out', 'new'],
+  sweep: ['sweep', 'day.dbn', '--config', 'small.toml', '--grid', 'steps=1,2', '--out', 'new'],
   resume: ['train', '--resume', '--out', 'run'],
   evaluate: ['evaluate', 'day.dbn', '--models-dir', 'run'],
   predict: ['predict', 'day.dbn', '--model', `${TRIAL}/model.safetensors`],
@@ -45,7 +46,7 @@ export function settingMistake(text: string): Mistake {
 
 /** Every flag and argument of every command, with every odd word. */
 export function flagMistakes(): Mistake[] {
-  return ['train', 'evaluate', 'predict', 'inspect', 'report'].flatMap((command) => {
+  return ['train', 'sweep', 'evaluate', 'predict', 'inspect', 'report'].flatMap((command) => {
     const correct = CORRECT[command];
     const help = execFileSync(process.execPath, [CLI, command, '--help'], { encoding: 'utf8' });
     const flags = help.match(/--[\w-]+(?= <)/g) ?? [];

@@ -94,6 +94,20 @@ function runOf(subject: Subject): string {
 const COMMANDS: Record<string, (subject: Subject) => Measurement> = {
   train: (subject) => train(subject, subject.run),
   'train-30': (subject) => train(subject, subject.scratch, '--folds', '3', '--trials', '10'),
+  'sweep-20'({ input, scratch, warpline }) {
+    const grid = ['forecaster.hidden=64,96,128,192', 'forecaster.learningRate=0.001,0.002,0.005,0.01,0.02'];
+    rmSync(scratch, { recursive: true, force: true });
+    const measurement = warpline(
+      'sweep',
+      input,
+      ...grid.flatMap((axis) => ['--grid', axis]),
+      '--out',
+      scratch,
+      ...onDevice,
+    );
+    check(aucIn(join(scratch, 'summary.json')) > MIN_AUC, `No signal was found in ${input}`);
+    return measurement;
+  },
   predict(subject) {
     const [model, output] = [
       join(runOf(subject), 'fold-0/seed-1/model.safetensors'),
@@ -167,12 +181,13 @@ async function main(root: string): Promise<void> {
   }
   for (const [name, { rows, open }] of Object.entries(DATA_SETS)) {
     const commands = Object.keys(COMMANDS)
-      .filter((command) => command !== 'train-30' || name === 'goog')
+      .filter((command) => !['train-30', 'sweep-20'].includes(command) || name === 'goog')
       .filter((command) => new RegExp(flags.only).test(`${name}/${command}`));
     if (commands.length === 0) continue;
     const input = await open(data);
     for (const command of flags.prepare ? [] : commands) {
-      const results = builds.map((cli, build) =>
+      // The first release has no sweep to compare with.
+      const results = (command === 'sweep-20' ? [OURS] : builds).map((cli, build) =>
         measure(command, {
           input,
           rows,

@@ -69,7 +69,7 @@ export function ppo(device: Device, settings = DEFAULTS): Loop {
   const { seed, seeds, horizon, learningRate } = settings;
   const rows = settings.envs * horizon;
   const batchSize = expectInteger(`envs × horizon / ${MINIBATCHES}`, rows / MINIBATCHES, { min: 1 });
-  const random = new Random(device, seed);
+  const [random, shuffler] = [new Random(device, seed), new Random(device, seed, 'minibatches')];
   const envs = createCartPoles(random, [seeds, settings.envs]);
 
   const hidden = dense(64, { activation: 'tanh' });
@@ -113,8 +113,7 @@ export function ppo(device: Device, settings = DEFAULTS): Loop {
       acting.forward();
       act({ ...envs, logits: acting.output }, { ...envs, ...step }, { random });
     }
-    values.forward();
-    nextValues.forward();
+    device.fork(...[values, nextValues].map((pass) => () => pass.forward()));
     estimateAdvantages(
       { reward, terminated, truncated, value: values.output, nextValue: nextValues.output },
       { advantage, goal },
@@ -122,13 +121,11 @@ export function ppo(device: Device, settings = DEFAULTS): Loop {
     );
   }
 
-  function takeMinibatch(index: number): void {
-    gather(rollout, order.reshape([seeds, UPDATES, batchSize]).select(1, index), batch, perSeed);
-    variance(batch.advantage, moments.variance, { axis: 1, mean: moments.mean, correction: 0 });
-  }
-
   function policyGradients(): void {
-    policy.forward();
+    device.fork(
+      () => policy.forward(),
+      () => variance(batch.advantage, moments.variance, { axis: 1, mean: moments.mean, correction: 0 }),
+    );
     policyLoss({ ...batch, ...moments, logits: policy.output }, { gradients: { logits: policy.outputGrad } });
     policy.backward();
   }
@@ -139,9 +136,12 @@ export function ppo(device: Device, settings = DEFAULTS): Loop {
     value.backward();
   }
 
+  const minibatches = order.reshape([seeds, UPDATES, batchSize]);
+  const takeMinibatch = (index: number): void =>
+    gather(rollout, minibatches.select(1, index), batch, perSeed);
+
   const graph = device.capture(() => {
-    collect();
-    random.permutation(order);
+    device.fork(collect, () => shuffler.permutation(order));
     takeMinibatch(0);
     for (let update = 1; update <= UPDATES; update++) {
       device.fork(policyGradients, valueGradients);
@@ -151,7 +151,7 @@ export function ppo(device: Device, settings = DEFAULTS): Loop {
       );
     }
   });
-  const state = combineState({ ...envs, random, actor, critic, optimizer });
+  const state = combineState({ ...envs, random, shuffler, actor, critic, optimizer });
   return { settings, graph, stepsPerLaunch: rows, envs, state };
 }
 

@@ -1,7 +1,7 @@
 import { execFileSync, spawnSync } from 'node:child_process';
 import { join } from 'node:path';
 import { hashState } from '@warpline/cuda-core';
-import { describeDevices, isEmulated, temporaryFolder } from '@warpline/testing';
+import { describeDevices, temporaryFolder } from '@warpline/testing';
 import { expect, test } from 'vitest';
 import { stepCartPole } from '../cartpole.ts';
 import { DEFAULTS as DQN, dqn } from '../dqn.ts';
@@ -36,7 +36,7 @@ async function reportsOf(loop, options) {
 }
 
 describeDevices('learning', (device) => {
-  test.skipIf(isEmulated).each(EXAMPLES)('$name learns', async ({ create, quick, least }) => {
+  test.each(EXAMPLES)('$name learns', async ({ create, quick, least }) => {
     const { returns } = (await reportsOf(create(device, quick), { reports: 4 })).at(-1);
     expect(returns).toHaveLength(quick.seeds ?? 1);
     expect(new Set(returns).size).toBe(returns.length);
@@ -47,23 +47,20 @@ describeDevices('learning', (device) => {
 describeDevices(
   'resuming',
   (device) => {
-    test.skipIf(isEmulated).each(EXAMPLES)(
-      '$name goes on to the same bits',
-      async ({ create, quick, short }) => {
-        const settings = { ...quick, steps: 5 * short };
-        const options = { reports: 2, checkpoint: join(temporaryFolder(), 'run.safetensors') };
-        const [unbroken, stopped, resumed] = [0, 1, 2].map(() => create(device, settings));
-        const reports = await reportsOf(unbroken, { reports: 2 });
-        for await (const _ of train(stopped, options)) break;
+    test.each(EXAMPLES)('$name goes on to the same bits', async ({ create, quick, short }) => {
+      const settings = { ...quick, steps: 5 * short };
+      const options = { reports: 2, checkpoint: join(temporaryFolder(), 'run.safetensors') };
+      const [unbroken, stopped, resumed] = [0, 1, 2].map(() => create(device, settings));
+      const reports = await reportsOf(unbroken, { reports: 2 });
+      for await (const _ of train(stopped, options)) break;
 
-        expect(await reportsOf(resumed, options)).toEqual(reports.slice(1));
-        expect(await hashState(resumed.state)).toBe(await hashState(unbroken.state));
-        expect(await hashState(stopped.state)).not.toBe(await hashState(unbroken.state));
-        await expect(reportsOf({ ...stopped, settings: { ...settings, seed: 2 } }, options)).rejects.toThrow(
-          'seed',
-        );
-      },
-    );
+      expect(await reportsOf(resumed, options)).toEqual(reports.slice(1));
+      expect(await hashState(resumed.state)).toBe(await hashState(unbroken.state));
+      expect(await hashState(stopped.state)).not.toBe(await hashState(unbroken.state));
+      await expect(reportsOf({ ...stopped, settings: { ...settings, seed: 2 } }, options)).rejects.toThrow(
+        'seed',
+      );
+    });
   },
   { reverseForks: true },
 );

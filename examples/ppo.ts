@@ -145,6 +145,7 @@ export function ppo(device: Device, settings = DEFAULTS): Loop {
     takeMinibatch(0);
     for (let update = 1; update <= UPDATES; update++) {
       device.fork(policyGradients, valueGradients);
+      // The next minibatch does not depend on the weights, so it is fetched while they change.
       device.fork(
         () => optimizer.step(),
         () => update < UPDATES && takeMinibatch(update),

@@ -4,52 +4,35 @@
 
 #ifdef WL_CUDA_SOURCE
 #include "counter.cuh"
+#include "elementwise.cuh"
 #endif
 
 namespace wl::nn {
 namespace {
 
+#ifdef WL_CUDA_SOURCE
 template <class Choice>
 constexpr bool kCountsCalls = std::is_same_v<Choice, EpsilonGreedy>;
 
-template <class Choice>
-void choose_on_cpu(const Stream& stream, const Choice& choice) {
-  const Matrix<const float> values = choice.ranked();
-  const auto call = choice.call();
-  stream.on_ranges(values.rows, ceil_div(32768, values.cols + 8), [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      Ranking ranking{values(row, 0), kNaN, 0};
-      for (int32_t col = 1; col < values.cols; ++col) {
-        // Most values change nothing, and one comparison shows that.
-        if (!(values(row, col) <= ranking.second)) ranking.add(values(row, col), col);
-      }
-      choice.choose(row, ranking, choice.plan(call, row), stream.faults());
-    }
-  });
-  if constexpr (kCountsCalls<Choice>) choice.advance(call);
-}
-
-#ifdef WL_CUDA_SOURCE
-constexpr int kSelectThreads = 256, kItems = 4;
+constexpr int kSelectThreads = 512, kItems = 4;
 
 // 2^bits neighbouring lanes share a row, which has at least that many columns.
 template <class Choice>
 WL_DEVICE void choose_kernel(const PreviousKernel& previous, const Choice& choice, int bits,
                              const Faults& faults, uint32_t* counter) {
   const Matrix<const float>& values = choice.ranked();
-  const int lanes = 1 << bits, lane = threadIdx.x & (lanes - 1), rows_per_block = kSelectThreads >> bits;
+  const int lanes = 1 << bits, lane = threadIdx.x & (lanes - 1), rows_per_block = blockDim.x >> bits;
   const uint32_t cols = values.cols;
   int64_t first = int64_t{blockIdx.x} * rows_per_block;
   float loaded[kItems];
   const auto load = [&](uint32_t col) {
-    const int64_t row = first + (threadIdx.x >> bits);
+    const float* columns = values.row(smaller(first + (threadIdx.x >> bits), values.rows - 1));
     WL_UNROLL
-    for (int item = 0; item < kItems; ++item) {
-      loaded[item] = row < values.rows && col + item * lanes < cols ? values(row, col + item * lanes) : kNaN;
-    }
+    for (int item = 0; item < kItems; ++item)
+      loaded[item] = col + item * lanes < cols ? columns[col + item * lanes] : kNaN;
   };
   previous.wait(choice, counter);
-  load(lane);
+  if (values.rows > 0) load(lane);
 
   const ReadTickets tickets{counter, gridDim.x};
   typename Choice::Call call{};
@@ -65,11 +48,11 @@ WL_DEVICE void choose_kernel(const PreviousKernel& previous, const Choice& choic
   while (first < values.rows) {
     const int64_t row = first + (threadIdx.x >> bits);
     const auto plan = choice.plan(call, row);
-    Ranking ranking{kNaN, kNaN, lane};
+    Ranking ranking{kNaNKey, kNaNKey, lane};
     WL_NO_UNROLL
     for (uint32_t col = lane;; load(col)) {
       WL_UNROLL
-      for (int item = 0; item < kItems; ++item) ranking.add(loaded[item], col + item * lanes);
+      for (int item = 0; item < kItems; ++item) ranking.add(rank_key(loaded[item]), col + item * lanes);
       if ((col += kItems * lanes) >= cols) break;
     }
     first += gridDim.x * rows_per_block;
@@ -95,9 +78,10 @@ void choose_actions(const Stream& stream, const Choice& choice) {
     while (bits < 5 && values.cols > kItems << bits &&
            (bits < 3 || values.rows << bits < stream.processors() * 1024))
       ++bits;
+    const int threads = block_threads(stream, values.rows << bits, kSelectThreads);
     const int64_t blocks =
-        smaller<int64_t>(ceil_div(values.rows, kSelectThreads >> bits), stream.processors() * 8);
-    return launch<choose_kernel<Choice>, kSelectThreads>(stream, {larger<int64_t>(1, blocks)},
+        std::clamp<int64_t>(ceil_div(values.rows, threads >> bits), 1, stream.processors() * 4);
+    return launch<choose_kernel<Choice>, kSelectThreads>(stream, {.blocks = blocks, .threads = threads},
                                                          PreviousKernel{}, choice, bits, stream.faults(),
                                                          stream.counters());
   }

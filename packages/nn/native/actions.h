@@ -8,29 +8,32 @@
 
 namespace wl::nn {
 
-// The two best values of some columns of a row. Ties go to the lower index, and NaN ranks lowest.
-struct Ranking {
-  float best, second;
-  int32_t action;
+// Values are ranked as integers, whose maximum takes one instruction. NaN ranks lowest, and both zeros are
+// equal.
+inline constexpr int32_t kNaNKey = INT32_MIN;
 
-  WL_HD static bool beats(float value, float other) {
-    return (value > other) | ((other != other) & (value == value));
-  }
+WL_HD int32_t rank_key(float value) {
+  const int32_t bits = bit_cast<int32_t>(value), magnitude = bits & INT32_MAX;
+  return magnitude > 0x7f800000 ? kNaNKey : bits < 0 ? -magnitude : magnitude;
+}
+
+WL_HD float value_of_key(int32_t key) {
+  return key == kNaNKey ? kNaN : key < 0 ? -bit_cast<float>(-key) : bit_cast<float>(key);
+}
+
+// The keys of the two best values of some columns of a row. Ties go to the lower index.
+struct Ranking {
+  int32_t best, second, action;
 
   // Takes in a later column.
-  WL_HD void add(float value, int32_t col) {
-    if (beats(value, best)) {
-      *this = {value, best, col};
-    } else if (beats(value, second)) {
-      second = value;
-    }
+  WL_HD void add(int32_t key, int32_t col) {
+    *this = {larger(best, key), larger(second, smaller(best, key)), key > best ? col : action};
   }
 
   WL_HD Ranking merged(const Ranking& other) const {
-    const bool wins = beats(best, other.best) | (!beats(other.best, best) & (action < other.action));
-    Ranking result = wins ? *this : other;
-    result.add(wins ? other.best : best, 0);
-    return result;
+    const bool loses = (other.best > best) | ((other.best == best) & (other.action < action));
+    return {larger(best, other.best), larger(larger(second, other.second), smaller(best, other.best)),
+            loses ? other.action : action};
   }
 };
 
@@ -49,7 +52,7 @@ struct Argmax {
   WL_HD const Matrix<const float>& ranked() const { return values; }
 
   WL_HD void write_gap(int64_t row, const Ranking& ranking) const {
-    if (gaps) gaps[row] = values.cols == 1 ? 0 : ranking.best - ranking.second;
+    if (gaps) gaps[row] = values.cols == 1 ? 0 : value_of_key(ranking.best) - value_of_key(ranking.second);
   }
 
   // The best action takes no preparing.
@@ -112,7 +115,7 @@ struct EpsilonGreedy {
   WL_HD void choose(int64_t row, const Ranking& ranking, const Plan& plan, const Faults& faults) const {
     if (!(plan.probability >= 0 && plan.probability <= 1)) faults.raise(Fault::value_out_of_range);
     greedy.write_gap(row, ranking);
-    const bool has_valid = is_valid(ranking.best);
+    const bool has_valid = ranking.best > rank_key(-kInfinity);
     if (!has_valid) faults.raise(Fault::nothing_to_draw, row);
     greedy.actions[row] = has_valid && plan.explores ? random_valid_action(row, plan.draws) : ranking.action;
   }
@@ -122,5 +125,7 @@ struct EpsilonGreedy {
 
 void argmax(const Stream& stream, const Argmax& arguments);
 void epsilon_greedy(const Stream& stream, const EpsilonGreedy& arguments);
+void choose_on_cpu(const Stream& stream, const Argmax& choice);
+void choose_on_cpu(const Stream& stream, const EpsilonGreedy& choice);
 
 }  // namespace wl::nn

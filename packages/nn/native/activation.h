@@ -2,10 +2,9 @@
 // not need the pre-activation values. Those of GELU and SiLU are computed from the function's input.
 #pragma once
 
-#include <warpline/numeric.h>
-
 #include <array>
-#include <cmath>
+
+#include "activation_math.h"
 
 namespace wl::nn {
 
@@ -32,29 +31,19 @@ struct LeakyRelu {
 };
 
 struct Tanh {
-  WL_HD float operator()(float x) const { return tanhf(x); }
+  WL_HD float operator()(float x) const { return math::tanh(x); }
   WL_HD float backward(float output, float gradient) const { return gradient * (1 - output * output); }
 };
 
 struct Sigmoid {
-  WL_HD float operator()(float x) const {
-#ifdef WL_DEVICE_PASS
-    return __fdividef(1, 1 + expf(-x));
-#else
-    return 1 / (1 + expf(-x));
-#endif
-  }
-  WL_HD float backward(float output, float gradient) const {
-    return gradient * output * (1 - output);
-  }
+  WL_HD float operator()(float x) const { return math::sigmoid(x); }
+  WL_HD float backward(float output, float gradient) const { return gradient * output * (1 - output); }
 };
 
 struct Gelu {
-  WL_HD static float normal_cdf(float x) { return 0.5f + 0.5f * erff(x * 0.70710678f); }
-
-  WL_HD float operator()(float x) const { return x * normal_cdf(x); }
+  WL_HD float operator()(float x) const { return x * math::normal_cdf(x); }
   WL_HD float backward(float input, float gradient) const {
-    return gradient * (normal_cdf(input) + input * 0.39894228f * expf(-0.5f * input * input));
+    return gradient * (math::normal_cdf(input) + input * 0.39894228f * math::exp(-0.5f * input * input));
   }
 };
 

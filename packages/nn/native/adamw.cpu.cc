@@ -27,10 +27,8 @@ WL_VECTORIZED void update_range(const AdamW optimizer, const WeightRows rows, co
   for (int64_t index = begin; index < end; ++index) {
     rows.write(index, optimizer.updated(rows.read(index), scalars, gradient_scale));
   }
-  if (scalars.target_rate == 0) return;
-  for (int64_t index = begin; index < end; ++index) {
-    rows.target[index] = polyak_update(rows.target[index], rows.weights[index], scalars.target_rate);
-  }
+  if (scalars.target_rate > 0)
+    move_target(rows.target + begin, rows.weights + begin, end - begin, scalars.target_rate);
 }
 
 void blame_layer(const AdamW& optimizer, const Group& group, int64_t member, const Faults& faults) {
@@ -60,12 +58,13 @@ void step_member(const AdamWStep& step, int64_t member, const ForParts& for_part
     });
     squares = std::accumulate(parts.begin(), parts.end(), squares);
   }
-  const Clipping clipping = AdamW::clipping(squares, optimizer.clip_norm.of(member), has_valid_rates);
+  const Clipping clipping = AdamW::clipping(squares, optimizer.clip_norm.of(member));
+  const bool is_applied = clipping.is_usable && has_valid_rates;
   optimizer.record(member, done, clipping, has_valid_rates, faults);
   for (int index = 0; index < groups.size; ++index) {
     const Group& group = groups[index];
-    if (member == 0) moved_targets[index] = clipping.is_applied && scalars[index].target_rate > 0;
-    if (!clipping.is_applied) {
+    if (member == 0) moved_targets[index] = is_applied && scalars[index].target_rate > 0;
+    if (!is_applied) {
       blame_layer(step.optimizer, group, member, faults);
       continue;
     }

@@ -1,301 +1,286 @@
-// AdamW on the GPU. No weight may change before the norm of all gradients is known, and waiting for other
-// blocks costs more than reading a small model's gradients again. So each block, or each cluster of blocks,
-// computes the whole norm for itself, and then updates its own part of the weights. For larger models, a
-// first kernel leaves partial sums of the norm.
+// AdamW on the GPU. No weight may change before the norm of all gradients is known. Each thread holds four
+// weights in registers while the blocks of a member exchange their parts of the norm, so one kernel is
+// enough. A model that does not fit on the device at once takes a first kernel for the norm.
 #include <warpline/parallel.h>
 
 #include "adamw.h"
 
 #ifdef WL_CUDA_SOURCE
 #include "counter.cuh"
+#include "elementwise.cuh"
+#include "norm_exchange.cuh"
 
 namespace wl::nn {
 namespace {
 
-// One more warp per block computes the step's scalars while the others read the gradients.
-constexpr int kWorkerWarps = 16, kWorkers = kWorkerWarps * kWarp, kStepThreadCount = kWorkers + kWarp;
-constexpr int kNormVectors = 9, kWeightsPerThread = 4, kMaxCluster = 8, kMaxNormBlocks = 8 * kWarp;
-// The gradients that a block reads with all its loads in flight at once.
-constexpr int64_t kNormFloats = kWorkers * kNormVectors * 4;
+// One more warp per block computes the step's scalars while the norm is exchanged.
+constexpr int kWorkerWarps = 16, kAdamThreads = (kWorkerWarps + 1) * kWarp, kWeightsPerWarp = 4 * kWarp;
+constexpr int kSquaresThreads = 512, kSquaresVectors = 4, kMaxSquaresBlocks = 8 * kWarp;
 
-// Divides some warps or blocks among the groups, in proportion to their sizes. Each gets at least one.
-struct GroupShares {
-  int ends[kMaxGroups];
+enum class NormFrom { cluster, grid, first_kernel };
 
-  struct Share {
-    int group, index, count;
-  };
+// Where a thread's four weights are. A warp's weights belong to one group.
+struct WeightPlace {
+  int group, count;
+  int64_t index;
+  bool is_vector;
 
-  static GroupShares of(const AdamWStep& step, int64_t units) {
-    GroupShares shares;
-    const double spare_per_weight =
-        static_cast<double>(units - step.groups.size) / larger<int64_t>(1, step.size());
-    int64_t weights = 0;
-    for (int group = 0; group < kMaxGroups; ++group) {
-      if (group < step.groups.size) weights += step.groups[group].size();
-      shares.ends[group] =
-          group + 1 >= step.groups.size ? units : group + 1 + std::llround(spare_per_weight * weights);
-    }
-    return shares;
+  WL_DEVICE void load(const float* address, float (&values)[4]) const {
+    is_vector ? load_four<true>(address, 4, values) : load_four<false>(address, count, values);
   }
 
-  WL_DEVICE Share at(int unit) const {
-    int group = 0;
-    WL_UNROLL
-    for (int earlier = 0; earlier < kMaxGroups - 1; ++earlier) group += unit >= ends[earlier];
-    const int begin = group == 0 ? 0 : ends[group - 1];
-    return {group, unit - begin, ends[group] - begin};
+  WL_DEVICE void store(float* address, const float (&values)[4]) const {
+    is_vector ? store_four<true>(address, 4, values) : store_four<false>(address, count, values);
   }
-};
-
-// One warp's part of a member's gradients: vectors of four, and the few floats before and after them.
-class NormReader {
- public:
-  WL_DEVICE NormReader(const Groups& groups, const GroupShares& warps, int block) {
-    const auto [group, index, count] = warps.at(block * kWorkerWarps + warp_index() % kWorkerWarps);
-    const float* gradients = groups[group].gradients.row(blockIdx.y);
-    const int64_t size = groups[group].size();
-    const int64_t before = smaller<int64_t>(size, (0 - reinterpret_cast<uintptr_t>(gradients)) % 16 / 4);
-    vectors_ = reinterpret_cast<const float4*>(gradients + before);
-    count_ = (size - before) / 4;
-    first_ = index * kWarp + lane_index();
-    step_ = count * kWarp;
-    const int64_t loose = first_ < before ? first_ : first_ + 4 * count_;
-    loose_ = loose < size ? gradients + loose : nullptr;
-  }
-
-  // The warp's sum of squares.
-  WL_DEVICE double read() const {
-    const float loose = loose_ ? *loose_ : 0;
-    double squares = 0;
-    WL_NO_UNROLL
-    for (int64_t first = first_; first < count_; first += kNormVectors * step_) {
-      float4 loaded[kNormVectors];
-      WL_UNROLL
-      for (int item = 0; item < kNormVectors; ++item) {
-        loaded[item] =
-            first + item * step_ < count_ ? vectors_[first + item * step_] : make_float4(0, 0, 0, 0);
-      }
-      float sums[4] = {};
-      WL_UNROLL
-      for (const auto [x, y, z, w] : loaded) {
-        sums[0] += x * x, sums[1] += y * y, sums[2] += z * z, sums[3] += w * w;
-      }
-      const float sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-      squares += is_finite(sum) ? sum : read_in_f64(first);
-    }
-    return warp_reduce(squares + double{loose} * loose);
-  }
-
- private:
-  // f64 is slow on most cards, so it is used only where f32 has overflowed.
-  WL_DEVICE double read_in_f64(int64_t first) const {
-    double squares = 0;
-    WL_NO_UNROLL
-    for (int64_t index = first; index < smaller(count_, first + kNormVectors * step_); index += step_) {
-      const auto [x, y, z, w] = vectors_[index];
-      squares += double{x} * x + double{y} * y + double{z} * z + double{w} * w;
-    }
-    return squares;
-  }
-
-  const float4* vectors_;
-  const float* loose_;
-  int64_t count_;
-  int first_, step_;
 };
 
 struct StepLaunch {
   AdamW optimizer;
-  GroupShares norm_warps, update_blocks;
-  int norm_blocks;  // the blocks that share the reading of a member's gradients
-  // What a first kernel leaves for each member: `norm_blocks` partial sums, and a copy of the step count.
+  int warp_ends[kMaxGroups];  // the warps that the groups up to each one take
+  uint32_t aligned_groups;    // one bit each
+  int partial_count;
+  // What a first kernel leaves for each member: partial sums of the norm, and a copy of the step count.
   double* partials;
   uint32_t* done;
-  uint32_t* tickets;
+  uint32_t* counters;
   bool* moved_targets;
   Faults faults;
+
+  WL_DEVICE WeightPlace place(const Groups& groups, int group, int64_t index) const {
+    const int count = static_cast<int>(larger<int64_t>(0, smaller<int64_t>(4, groups[group].size() - index)));
+    return {group, count, index, count == 4 && (aligned_groups >> group & 1)};
+  }
+
+  WL_DEVICE WeightPlace place_of_warp(const Groups& groups, int warp) const {
+    int group = 0, begin = 0;
+    for (; group + 1 < groups.size && warp >= warp_ends[group]; ++group) begin = warp_ends[group];
+    return place(groups, group, int64_t{warp - begin} * kWeightsPerWarp + 4 * lane_index());
+  }
 };
 
-WL_DEVICE void norm_kernel(const StepLaunch& launch, const Groups& groups) {
-  const double of_warp = NormReader(groups, launch.norm_warps, blockIdx.x).read();
-  const double squares = block_reduce<kWorkers>(lane_index() == 0 ? of_warp : 0);
-  if (threadIdx.x != 0) return;
-  launch.partials[blockIdx.y * launch.norm_blocks + blockIdx.x] = squares;
-  if (blockIdx.x == 0) launch.done[blockIdx.y] = launch.optimizer.steps[blockIdx.y];
+WL_DEVICE double squares_of(const float (&values)[4]) {
+  const auto square = [&](int item) { return double{values[item]} * values[item]; };
+  return (square(0) + square(1)) + (square(2) + square(3));
 }
 
-// One thread's weights. The first few are loaded before the norm is known.
-class WeightUpdater {
- public:
-  WL_DEVICE WeightUpdater(const Group& group, const GroupShares::Share& blocks)
-      : rows_(group.rows(blockIdx.y)),
-        size_(group.size()),
-        first_(int64_t{blocks.index} * kWorkers + threadIdx.x),
-        step_(int64_t{blocks.count} * kWorkers) {}
-
-  WL_DEVICE void load() {
-    WL_UNROLL
-    for (int item = 0; item < kWeightsPerThread; ++item) {
-      const int64_t index = first_ + item * step_;
-      states_[item] = index < size_ ? rows_.read(index) : WeightState{};
-      targets_[item] = index < size_ && rows_.target ? rows_.target[index] : 0;
-    }
-  }
-
-  WL_DEVICE void update(const AdamW& optimizer, const StepScalars& scalars, float gradient_scale) {
-    WL_NO_UNROLL
-    for (;; load()) {
-      WL_UNROLL
-      for (int item = 0; item < kWeightsPerThread; ++item, first_ += step_) {
-        if (first_ >= size_) return;
-        const WeightState state = optimizer.updated(states_[item], scalars, gradient_scale);
-        rows_.write(first_, state);
-        if (scalars.target_rate > 0) {
-          rows_.target[first_] = polyak_update(targets_[item], state.weight, scalars.target_rate);
-        }
+WL_DEVICE void squares_kernel(const PreviousKernel& previous, const StepLaunch& launch,
+                              const Groups& groups) {
+  const int64_t step = int64_t{gridDim.x} * kSquaresThreads * 4;
+  previous.wait(launch, groups[0]);
+  if (blockIdx.x == 0 && threadIdx.x == 0) launch.done[blockIdx.y] = launch.optimizer.steps[blockIdx.y];
+  double squares = 0;
+  for (int group = 0; group < groups.size; ++group) {
+    const float* gradients = groups[group].gradients.row(blockIdx.y);
+    int64_t index = (blockIdx.x * kSquaresThreads + threadIdx.x) * 4;
+    if (launch.aligned_groups >> group & 1) {
+      WL_NO_UNROLL
+      for (; index + (kSquaresVectors - 1) * step + 4 <= groups[group].size();
+           index += kSquaresVectors * step) {
+        float loaded[kSquaresVectors][4];
+        WL_UNROLL
+        for (int item = 0; item < kSquaresVectors; ++item)
+          load_four<true>(gradients + index + item * step, 4, loaded[item]);
+        WL_UNROLL
+        for (const auto& four : loaded) squares += squares_of(four);
       }
-      if (first_ >= size_) return;
+    }
+    WL_NO_UNROLL
+    for (; index < groups[group].size(); index += step) {
+      float four[4];
+      launch.place(groups, group, index).load(gradients + index, four);
+      squares += squares_of(four);
     }
   }
+  squares = block_reduce<kSquaresThreads>(squares);
+  if (threadIdx.x == 0) launch.partials[blockIdx.y * gridDim.x + blockIdx.x] = squares;
+}
 
-  // The warp's last gradient that is not finite, or -1.
-  WL_DEVICE int64_t find_non_finite() const {
-    int64_t found = -1;
-    WL_NO_UNROLL
-    for (int64_t index = first_; index < size_; index += step_) {
-      if (!is_finite(rows_.gradients[index])) found = index;
+struct FourWeights {
+  float weights[4], gradients[4], firsts[4], seconds[4], targets[4];
+
+  WL_DEVICE void load(const WeightRows& rows, const WeightPlace& place) {
+    place.load(rows.gradients, gradients);
+    place.load(rows.weights, weights);
+    place.load(rows.first_moments, firsts);
+    place.load(rows.second_moments, seconds);
+    if (rows.target) place.load(rows.target, targets);
+  }
+
+  WL_DEVICE void update(const AdamW& optimizer, const WeightRows& rows, const WeightPlace& place,
+                        const StepScalars scalars, float gradient_scale) {
+    WL_UNROLL
+    for (int item = 0; item < 4; ++item) {
+      const WeightState state = optimizer.updated(
+          {weights[item], gradients[item], firsts[item], seconds[item]}, scalars, gradient_scale);
+      weights[item] = state.weight, firsts[item] = state.first, seconds[item] = state.second;
     }
+    place.store(rows.first_moments, firsts);
+    place.store(rows.second_moments, seconds);
+    place.store(rows.weights, weights);
+    if (scalars.target_rate == 0) return;
+    WL_UNROLL
+    for (int item = 0; item < 4; ++item)
+      targets[item] = polyak_update(targets[item], weights[item], scalars.target_rate);
+    place.store(rows.target, targets);
+  }
+
+  // The index of the warp's last gradient that is not finite, or -1.
+  WL_DEVICE int64_t find_non_finite(const WeightPlace& place) const {
+    int64_t found = -1;
+    WL_UNROLL
+    for (int item = 0; item < 4; ++item) found = is_finite(gradients[item]) ? found : place.index + item;
     return warp_reduce(found, Max{});
   }
-
- private:
-  WeightRows rows_;
-  int64_t size_, first_, step_;
-  WeightState states_[kWeightsPerThread];
-  float targets_[kWeightsPerThread];
 };
 
 // What the warps of a block tell each other.
 struct StepShared {
-  double squares[kMaxCluster * kWorkerWarps];
+  double squares[kWorkerWarps];
   StepScalars scalars[kMaxGroups];
-  float clip_norm;
+  Clipping clipping;
+  uint32_t done;
   bool has_valid_rates;
 };
 
-// The extra warp's work, one lane per group. Returns the number of earlier steps.
-WL_DEVICE uint32_t share_scalars(const PreviousKernel& previous, const StepLaunch& launch,
-                                 const Groups& groups, StepShared& shared) {
-  const int index = smaller(lane_index(), groups.size - 1);
-  const Group& group = groups[index];
-  previous.wait(launch, group);
-  const uint32_t done = (launch.done ? launch.done : launch.optimizer.steps.data)[blockIdx.y];
-  const float clip_norm = launch.optimizer.clip_norm.of(blockIdx.y);
-  const StepScalars scalars = launch.optimizer.scalars(group, blockIdx.y, done);
-  const bool has_valid_rates = __all_sync(kAllLanes, scalars.has_valid_rate);
-  if (lane_index() == index) shared.scalars[index] = scalars;
-  if (lane_index() == 0) shared.clip_norm = clip_norm, shared.has_valid_rates = has_valid_rates;
-  __syncwarp();
-  return done;
+// Call from a whole warp, whose lanes hold the sums of a block's warps.
+WL_DEVICE double sum_of_warps(double of_warp) {
+  return warp_reduce<kWorkerWarps>(of_warp);
 }
 
-template <bool computes_norm>
+// What a block would post, computed by one warp with the same result.
+WL_DEVICE double squares_of_block(const StepLaunch& launch, const Groups& groups, int block, int workers) {
+  double of_warp = 0;
+  WL_NO_UNROLL
+  for (int warp = 0; warp < workers; ++warp) {
+    const WeightPlace place = launch.place_of_warp(groups, block * workers + warp);
+    float gradients[4];
+    place.load(groups[place.group].gradients.row(blockIdx.y) + place.index, gradients);
+    const double squares = warp_reduce(squares_of(gradients));
+    if (lane_index() % kWorkerWarps == warp) of_warp = squares;
+  }
+  return sum_of_warps(of_warp);
+}
+
+template <NormFrom from>
 WL_DEVICE void step_kernel(const PreviousKernel& previous, const StepLaunch& launch, const Groups& groups) {
   __shared__ StepShared shared;
   const AdamW& optimizer = launch.optimizer;
-  const bool is_cluster = computes_norm && launch.norm_blocks > 1, is_worker = threadIdx.x < kWorkers;
-  const GroupShares::Share blocks = launch.update_blocks.at(blockIdx.x);
-  WeightUpdater updater(groups[blocks.group], blocks);
-  const ReadTickets tickets{launch.tickets + blockIdx.y, gridDim.x};
-  uint32_t done = 0, ticket = 0;
-  // A block's shared memory may be written only once that block has started.
-  if (is_cluster) ptx::cluster_sync();
+  const int member = blockIdx.y, workers = blockDim.x / kWarp - 1;
+  const bool is_worker = warp_index() < workers;
+  const WeightPlace place = launch.place_of_warp(groups, blockIdx.x * workers + warp_index());
+  // In the extra warp, each lane stands for a group.
+  const Group& group = groups[is_worker ? place.group : smaller(lane_index(), groups.size - 1)];
+  WeightRows rows = group.rows(member, place.index);
+  compute_now(rows.weights, rows.gradients, rows.first_moments, rows.second_moments);
+  const GridExchange grid(launch.counters, member);
+  if constexpr (from == NormFrom::cluster) ClusterExchange::prepare();
+  previous.wait(launch, group);
 
-  if (!is_worker) {
-    done = share_scalars(previous, launch, groups, shared);
-    if (computes_norm && lane_index() == 0) ticket = tickets.take();
-  } else if constexpr (computes_norm) {
-    const int rank = is_cluster ? ptx::cluster_rank() : 0;
-    const NormReader reader(groups, launch.norm_warps, rank);
-    double* sum = &shared.squares[rank * kWorkerWarps + warp_index()];
-    if (is_cluster) sum = ptx::in_cluster_block(sum, lane_index() & (launch.norm_blocks - 1));
-    previous.wait();
-    updater.load();
-    const double squares = reader.read();
-    if (lane_index() < launch.norm_blocks) *sum = squares;
-  } else {
-    previous.wait();
-    updater.load();
-  }
-
-  const auto add_up = [](const double* terms, int count) {
-    double squares = 0;
-    for (int term = lane_index(); term < count; term += kWarp) squares += terms[term];
-    return warp_reduce(squares);
-  };
-  if (!computes_norm && warp_index() == 0) {
-    const double squares = add_up(launch.partials + blockIdx.y * launch.norm_blocks, launch.norm_blocks);
-    if (lane_index() == 0) shared.squares[0] = squares;
-  }
-  is_cluster ? ptx::cluster_sync() : __syncthreads();
-  const double squares =
-      computes_norm ? add_up(shared.squares, launch.norm_blocks * kWorkerWarps) : shared.squares[0];
-  const Clipping clipping = AdamW::clipping(squares, shared.clip_norm, shared.has_valid_rates);
-
-  if (is_worker && clipping.is_applied) {
-    updater.update(optimizer, StepScalars(shared.scalars[blocks.group]), clipping.scale);
-  } else if (is_worker) {
-    const int64_t index = updater.find_non_finite();
-    if (index < 0 || lane_index() != 0) return;
-    optimizer.raise(Fault::gradient_not_finite, blockIdx.y, groups[blocks.group].label_at(index),
-                    launch.faults);
-  } else {
-    if (blockIdx.x == 0 && blockIdx.y == 0 && lane_index() < groups.size) {
-      launch.moved_targets[lane_index()] =
-          clipping.is_applied && shared.scalars[lane_index()].target_rate > 0;
+  FourWeights four;
+  const float clip_norm = warp_index() == 0 ? optimizer.clip_norm.of(member) : 0;
+  if (is_worker) four.load(rows, place);
+  double squares = 0;
+  if constexpr (from == NormFrom::first_kernel) {
+    if (warp_index() == 0) {
+      for (int part = lane_index(); part < launch.partial_count; part += kWarp) {
+        squares += launch.partials[member * launch.partial_count + part];
+      }
+      squares = warp_reduce(squares);
     }
-    if (lane_index() != 0 || !(computes_norm ? tickets.is_last(ticket) : blockIdx.x == 0)) return;
-    optimizer.record(blockIdx.y, done, clipping, shared.has_valid_rates, launch.faults);
+  } else {
+    if (is_worker) {
+      squares = warp_reduce(squares_of(four.gradients));
+      if (lane_index() == 0) shared.squares[warp_index()] = squares;
+    } else if (lane_index() == 0) {
+      // Before the barrier, so a block has read the count by the time that it posts.
+      shared.done = optimizer.steps[member];
+    }
+    __syncthreads();
+    const int warp = lane_index() % kWorkerWarps;
+    if (warp_index() == 0) squares = sum_of_warps(warp < workers ? shared.squares[warp] : 0);
   }
+  if constexpr (from == NormFrom::cluster) {
+    squares = ClusterExchange::total(squares);
+  } else if constexpr (from == NormFrom::grid) {
+    if (warp_index() == 0) {
+      squares =
+          grid.total(squares, [&](int block) { return squares_of_block(launch, groups, block, workers); });
+    }
+  }
+  if (threadIdx.x == 0) shared.clipping = AdamW::clipping(squares, clip_norm);
+  uint32_t done = 0;
+  if (!is_worker) {
+    done = from == NormFrom::first_kernel ? launch.done[member] : shared.done;
+    const StepScalars scalars = optimizer.scalars(group, member, done);
+    const bool has_valid_rates = __all_sync(kAllLanes, scalars.has_valid_rate);
+    if (lane_index() < groups.size) shared.scalars[lane_index()] = scalars;
+    if (lane_index() == 0) shared.has_valid_rates = has_valid_rates;
+  }
+  __syncthreads();
+
+  const bool is_applied = shared.clipping.is_usable && shared.has_valid_rates;
+  if (is_worker && is_applied)
+    return four.update(optimizer, rows, place, shared.scalars[place.group], shared.clipping.scale);
+  if (is_worker) {
+    const int64_t index = four.find_non_finite(place);
+    if (index >= 0 && lane_index() == 0)
+      optimizer.raise(Fault::gradient_not_finite, member, group.label_at(index), launch.faults);
+    return;
+  }
+  if (!(from == NormFrom::grid ? grid.leave() : blockIdx.x == 0)) return;
+  if (member == 0 && lane_index() < groups.size) {
+    launch.moved_targets[lane_index()] = is_applied && shared.scalars[lane_index()].target_rate > 0;
+  }
+  if (lane_index() == 0)
+    optimizer.record(member, done, shared.clipping, shared.has_valid_rates, launch.faults);
 }
 
-// Returns false if the model is too large for blocks to compute the norm for themselves.
-bool step_in_one_kernel(const Stream& stream, const AdamWStep& step, StepLaunch arguments) {
-  const int64_t members = step.optimizer.members(), size = step.size();
-  if (members > WL_COUNTERS) return false;
-  const int64_t blocks_per_member = larger<int64_t>(1, stream.processors() / members);
-  int cluster = size <= kNormFloats || blocks_per_member < kMaxCluster ? 1 : kMaxCluster;
-  const Grid one_cluster{cluster, 1, 0, static_cast<unsigned>(cluster)};
-  if (cluster > 1 && !cluster_fits<step_kernel<true>, kStepThreadCount, PreviousKernel, StepLaunch, Groups>(
-                         stream, one_cluster)) {
-    cluster = 1;
-  }
-  if (size > 2 * cluster * kNormFloats) return false;
-  const int64_t wanted =
-      smaller(ceil_div(size, (cluster == 1 ? 1 : 4) * kWorkers), blocks_per_member / cluster * cluster);
-  const int64_t blocks = ceil_div(larger<int64_t>(wanted, 1) + step.groups.size - 1, cluster) * cluster;
-  arguments.norm_blocks = cluster;
-  arguments.norm_warps = GroupShares::of(step, cluster * kWorkerWarps);
-  arguments.update_blocks = GroupShares::of(step, blocks);
-  launch<step_kernel<true>, kStepThreadCount>(stream, {blocks, members, 0, one_cluster.cluster},
-                                              PreviousKernel{}, arguments, step.groups);
-  return true;
+template <NormFrom from>
+void launch_step(const Stream& stream, const Grid& grid, const StepLaunch& arguments, const Groups& groups) {
+  launch<step_kernel<from>, kAdamThreads, 2>(stream, grid, PreviousKernel{}, arguments, groups);
 }
 
-void step_in_two_kernels(const Stream& stream, const AdamWStep& step, StepLaunch arguments, double* scratch) {
-  const int64_t members = step.optimizer.members(), size = step.size();
-  const int64_t norm_blocks =
-      larger<int64_t>(1, smaller(ceil_div(size, kWorkers * 8), ceil_div(kMaxNormBlocks, members)));
-  const int64_t blocks = ceil_div(size + 1, kWorkers * kWeightsPerThread) + step.groups.size - 1;
-  arguments.norm_blocks = static_cast<int>(norm_blocks);
-  arguments.norm_warps = GroupShares::of(step, norm_blocks * kWorkerWarps);
-  arguments.update_blocks = GroupShares::of(step, blocks);
+void adamw_on_gpu(const Stream& stream, const AdamWStep& step, bool* moved_targets, double* scratch) {
+  StepLaunch arguments{.optimizer = step.optimizer,
+                       .counters = stream.counters(),
+                       .moved_targets = moved_targets,
+                       .faults = stream.faults()};
+  int64_t warps = 0;
+  for (int group = 0; group < step.groups.size; ++group) {
+    warps += ceil_div(step.groups[group].size() + (group == 0 && step.size() == 0), kWeightsPerWarp);
+    require(warps < INT32_MAX / 2, "too large for one launch");
+    arguments.warp_ends[group] = static_cast<int>(warps);
+    arguments.aligned_groups |= step.groups[group].is_aligned() << group;
+  }
+  const int64_t members = step.optimizer.members();
+  // As few warps per block as fit in this many blocks, but no fewer than a multiprocessor runs side by side.
+  const auto grid_within = [&](int64_t max_blocks) {
+    const int64_t workers =
+        smaller(warps, std::clamp<int64_t>(ceil_div(warps, larger<int64_t>(1, max_blocks)), 4, kWorkerWarps));
+    return Grid{.blocks = ceil_div(warps, workers),
+                .blocks_y = members,
+                .threads = static_cast<int>(workers + 1) * kWarp};
+  };
+
+  Grid grid = grid_within(smaller<int64_t>(ClusterExchange::kMaxBlocks, stream.processors() / members));
+  grid.cluster = static_cast<unsigned>(grid.blocks);
+  if ((grid.blocks == 1 ||
+       (grid.blocks <= ClusterExchange::kMaxBlocks &&
+        cluster_fits<step_kernel<NormFrom::cluster>, kAdamThreads, PreviousKernel, StepLaunch, Groups>(
+            stream, grid)))) {
+    return launch_step<NormFrom::cluster>(stream, grid, arguments, step.groups);
+  }
+  grid = grid_within(smaller<int64_t>(stream.processors() / members, 16));
+  if (grid.blocks * members <= stream.processors() && GridExchange::fits(grid)) {
+    return launch_step<NormFrom::grid>(stream, grid, arguments, step.groups);
+  }
+  const int64_t parts =
+      smaller(ceil_div(warps, kSquaresThreads / kWarp), ceil_div(kMaxSquaresBlocks, members));
+  arguments.partial_count = static_cast<int>(parts);
   arguments.partials = scratch;
-  arguments.done = reinterpret_cast<uint32_t*>(scratch + members * norm_blocks);
-  launch<norm_kernel, kWorkers>(stream, {norm_blocks, members}, arguments, step.groups);
-  launch<step_kernel<false>, kStepThreadCount, 2>(stream, {blocks, members}, PreviousKernel{}, arguments,
-                                                  step.groups);
+  arguments.done = reinterpret_cast<uint32_t*>(scratch + members * parts);
+  launch<squares_kernel, kSquaresThreads>(stream, {parts, members}, PreviousKernel{}, arguments, step.groups);
+  launch_step<NormFrom::first_kernel>(stream, grid_within(1), arguments, step.groups);
 }
 
 }  // namespace
@@ -309,11 +294,7 @@ void wl::nn::adamw(const Stream& stream, const AdamWStep& step) {
   bool* moved_targets = reinterpret_cast<bool*>(scratch);
   if (!stream.is_cuda()) adamw_on_cpu(stream, step, moved_targets);
 #ifdef WL_CUDA_SOURCE
-  const StepLaunch arguments{step.optimizer, {}, {}, 0, nullptr, nullptr, stream.counters(), moved_targets,
-                             stream.faults()};
-  if (stream.is_cuda() && !step_in_one_kernel(stream, step, arguments)) {
-    step_in_two_kernels(stream, step, arguments, scratch + 1);
-  }
+  if (stream.is_cuda()) adamw_on_gpu(stream, step, moved_targets, scratch + 1);
 #endif
   for (int group = 0; group < step.groups.size; ++group) {
     copy_layer_state(stream, step.layer_state[group], moved_targets + group);

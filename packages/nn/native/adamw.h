@@ -18,7 +18,7 @@ struct StepScalars {
 // What the gradients' norm decides for one member.
 struct Clipping {
   float norm, scale;
-  bool is_applied;
+  bool is_usable;
 };
 
 struct WeightState {
@@ -64,9 +64,14 @@ struct Group {
 
   WL_HD int64_t size() const { return weights.cols; }
 
-  WL_HD WeightRows rows(int64_t member) const {
-    return {weights.row(member), first_moments.row(member), second_moments.row(member),
-            target ? target.weights.row(member) : nullptr, gradients.row(member)};
+  bool is_aligned() const {
+    return has_aligned_rows(weights) && has_aligned_rows(first_moments) && has_aligned_rows(second_moments) &&
+           has_aligned_rows(gradients) && has_aligned_rows(target.weights);
+  }
+
+  WL_HD WeightRows rows(int64_t member, int64_t from = 0) const {
+    return {weights.row(member) + from, first_moments.row(member) + from, second_moments.row(member) + from,
+            target ? target.weights.row(member) + from : nullptr, gradients.row(member) + from};
   }
 
   WL_HD int64_t label_at(int64_t index) const {
@@ -108,21 +113,21 @@ struct AdamW {
   }
 
   // `squares` is the squared norm of a member's gradients in f64, where finite f32 values cannot overflow.
-  WL_HD static Clipping clipping(double squares, float limit, bool has_valid_rates) {
+  WL_HD static Clipping clipping(double squares, float limit) {
     const bool fits_f32 = squares < 0x1p120;
     const float norm =
         sqrtf(static_cast<float>(fits_f32 ? squares : squares * 0x1p-192)) * (fits_f32 ? 1 : 0x1p96f);
     const float scale = norm > limit ? limit / norm : 1;
     // A squared gradient that overflowed would leave its second moment infinite forever.
     const float largest = norm * scale;
-    return {norm, scale, has_valid_rates && is_finite(largest * largest)};
+    return {norm, scale, is_finite(largest * largest)};
   }
 
   // Call once per member, after all reads of its step count.
   WL_HD void record(int64_t member, uint32_t done, const Clipping& clipping, bool has_valid_rates,
                     const Faults& faults) const {
     gradient_norm[member] = clipping.norm;
-    if (clipping.is_applied) {
+    if (clipping.is_usable && has_valid_rates) {
       steps[member] = next_count(done);
       return;
     }

@@ -4,7 +4,7 @@
 
 #ifdef WL_CUDA_SOURCE
 #include "counter.cuh"
-#include "strided_rows.cuh"
+#include "elementwise.cuh"
 
 namespace wl::nn {
 namespace {
@@ -20,11 +20,11 @@ WL_DEVICE void dropout_kernel(const PreviousKernel& previous, const Dropout& dro
   const Matrix<float> output = dropout.output.of(blockIdx.y);
   const ReadTickets tickets{counter, grid_blocks()};
   const bool counts = threadIdx.x == 0 && dropout.calls;
-  StridedRows::Position at = vectors.start(blockIdx.x * kDropoutThreads + threadIdx.x);
+  StridedRows::Position at = vectors.start(blockIdx.x * blockDim.x + threadIdx.x);
+  const int cols = static_cast<int>(input.cols);
   float values[4];
   const auto load = [&] {
-    if (at.row < input.rows)
-      load_four<is_aligned>(&input(at.row, 4 * at.col), input.cols - 4 * at.col, values);
+    if (at.row < input.rows) load_four<is_aligned>(&input(at.row, 4 * at.col), cols - 4 * at.col, values);
   };
   previous.wait(dropout, counter);
   Draws draws = dropout.draws(blockIdx.y, 0);
@@ -38,7 +38,7 @@ WL_DEVICE void dropout_kernel(const PreviousKernel& previous, const Dropout& dro
     const Bits128 bits = draws.bits(at.row * vectors.cols.value + at.col);
     WL_UNROLL
     for (int word = 0; word < 4; ++word) values[word] = mask.apply(values[word], bits.words[word]);
-    store_four<is_aligned>(&output(at.row, 4 * at.col), input.cols - 4 * at.col, values);
+    store_four<is_aligned>(&output(at.row, 4 * at.col), cols - 4 * at.col, values);
   }
   if (counts && tickets.is_last(ticket)) dropout.advance(draws.call);
 }
@@ -46,11 +46,13 @@ WL_DEVICE void dropout_kernel(const PreviousKernel& previous, const Dropout& dro
 template <bool is_aligned>
 void dropout_on_gpu(const Stream& stream, const Dropout& dropout) {
   const int64_t members = dropout.keys.size, per_row = ceil_div(dropout.input.layout.cols, 4);
-  const int64_t blocks = smaller(ceil_div(dropout.input.layout.rows * per_row, kDropoutThreads),
-                                 larger<int64_t>(1, stream.processors() * 4 / members));
+  const int64_t tasks = dropout.input.layout.rows * per_row;
+  const int threads = block_threads(stream, tasks * members, kDropoutThreads);
+  const int64_t blocks =
+      smaller(ceil_div(tasks, threads), larger<int64_t>(1, stream.processors() * 4 / members));
   launch<dropout_kernel<is_aligned>, kDropoutThreads, 4>(
-      stream, {blocks, members}, PreviousKernel{}, dropout, DropoutMask::of(dropout.rate),
-      StridedRows::of(per_row, blocks * kDropoutThreads), stream.counters());
+      stream, {.blocks = blocks, .blocks_y = members, .threads = threads}, PreviousKernel{}, dropout,
+      DropoutMask::of(dropout.rate), StridedRows::of(per_row, blocks * threads), stream.counters());
 }
 
 }  // namespace

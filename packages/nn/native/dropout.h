@@ -25,6 +25,7 @@ struct Dropout {
   void check() const {
     input.check(keys.size, input.layout.rows, input.layout.cols);
     output.check(keys.size, input.layout.rows, input.layout.cols);
+    require(input.layout.cols <= 1 << 24, "a layer has at most 2^24 outputs");
     require(rate >= 0 && rate < 1, "rate must be at least 0 and below 1");
     require(saved_call.size == 1 && (!calls || calls.size == 1), "a call count must have one element");
   }

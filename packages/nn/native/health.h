@@ -47,7 +47,7 @@ struct CountDead {
   void check() const { outputs.check(values.cols); }
 
   // NaN does not count as small. count_non_finite reports it.
-  WL_HD bool is_small(int64_t row, int64_t col) const { return fabsf(values(row, col)) < below; }
+  WL_HD static bool is_small(float value, float below) { return fabsf(value) < below; }
 };
 
 void count_non_finite(const Stream& stream, const CountNonFinite& arguments);

@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <numeric>
+#include <functional>
 
 #include "layer_norm.h"
 
@@ -74,7 +74,7 @@ void layer_norm_on_cpu(const Stream& stream, const LayerNorm& norm) {
                    });
 }
 
-ParameterSums layer_norm_backward_on_cpu(const Stream& stream, const LayerNormBackward& norm) {
+void layer_norm_backward_on_cpu(const Stream& stream, const LayerNormBackward& norm) {
   const int64_t rows = norm.input.rows(), cols = norm.input.cols();
   const int64_t wanted = smaller(smaller(rows, kMaxNormSplits), ceil_div(rows * cols, kNormGrain));
   const ParameterSums sums = ParameterSums::of(stream, norm.gradients, wanted);
@@ -86,7 +86,18 @@ ParameterSums layer_norm_backward_on_cpu(const Stream& stream, const LayerNormBa
       backward_row(norm, member, row, partial);
     }
   });
-  return sums;
+  if (!norm.gradients || sums.splits == 1) return;
+  stream.on_ranges(norm.input.members(), ceil_div(kNormGrain, sums.splits * cols),
+                   [&](int64_t begin, int64_t end) {
+                     for (int64_t member = begin; member < end; ++member) {
+                       float* gradients = norm.gradients.row(member);
+                       std::copy_n(sums.partial(member, 0), 2 * cols, gradients);
+                       for (int64_t split = 1; split < sums.splits; ++split) {
+                         std::transform(gradients, gradients + 2 * cols, sums.partial(member, split),
+                                        gradients, std::plus<>());
+                       }
+                     }
+                   });
 }
 
 }  // namespace wl::nn

@@ -1,13 +1,13 @@
 #include <warpline/parallel.h>
 
-#include <bit>
-
 #include "layer_norm.h"
+
+#ifdef WL_CUDA_SOURCE
+#include "elementwise.cuh"
 
 namespace wl::nn {
 namespace {
 
-#ifdef WL_CUDA_SOURCE
 constexpr int kNormThreads = 512, kNormWarps = kNormThreads / kWarp, kNormItems = 8;
 
 struct TwoSums {
@@ -18,38 +18,72 @@ struct TwoSums {
   }
 };
 
+using RowItems = float[kNormItems];
+
 // 2^bits neighbouring threads share a row. Each holds kNormItems of its columns in registers, so a row that
-// fits is read only once. A longer one is read again in chunks.
+// fits is read only once. A longer one is read again in chunks. The items are two vectors if `is_aligned`,
+// and otherwise single columns.
+template <bool is_aligned>
 struct RowThreads {
   int bits, cols;
+  float per_col;
 
   static RowThreads of(int64_t cols) {
     const auto threads = static_cast<unsigned>(smaller<int64_t>(ceil_div(cols, kNormItems), kNormThreads));
-    return {static_cast<int>(std::bit_width(threads - 1)), static_cast<int>(cols)};
+    return {static_cast<int>(std::bit_width(threads - 1)), static_cast<int>(cols),
+            1.0f / static_cast<float>(cols)};
   }
 
-  int64_t blocks(int64_t rows) const { return ceil_div(rows, kNormThreads >> bits); }
-
-  WL_DEVICE int64_t row(int64_t block) const {
-    return block * (kNormThreads >> bits) + (threadIdx.x >> bits);
+  Grid grid(const Stream& stream, const LayerNormInput& input) const {
+    const int threads =
+        larger(1 << bits, block_threads(stream, input.members() * input.rows() << bits, kNormThreads));
+    return {
+        .blocks = ceil_div(input.rows(), threads >> bits), .blocks_y = input.members(), .threads = threads};
   }
-  WL_DEVICE int lane() const { return threadIdx.x & ((1 << bits) - 1); }
-  WL_DEVICE int chunk() const { return kNormItems << bits; }
-  WL_DEVICE int col(int first, int item) const { return first + (item << bits); }
+
+  WL_DEVICE int rows_per_block() const { return blockDim.x >> bits; }
+  WL_DEVICE int row_in_block() const { return threadIdx.x >> bits; }
+  WL_DEVICE int start() const { return (threadIdx.x & ((1 << bits) - 1)) * (is_aligned ? 4 : 1); }
+  WL_DEVICE bool has_chunks() const { return cols > kNormItems * kNormThreads; }
+  WL_DEVICE int col(int first, int item) const {
+    return first + (is_aligned ? ((item & -4) << bits) + item % 4 : item << bits);
+  }
+  WL_DEVICE bool has(int first, int item) const { return col(first, is_aligned ? item & -4 : item) < cols; }
 
   // Columns past the end read as zero.
-  WL_DEVICE void load(const float* row, int first, float (&values)[kNormItems]) const {
+  WL_DEVICE void load(const float* row, int first, RowItems& values) const {
     WL_UNROLL
-    for (int item = 0; item < kNormItems; ++item)
-      values[item] = col(first, item) < cols ? row[col(first, item)] : 0;
+    for (int item = 0; item < kNormItems; item += is_aligned ? 4 : 1) {
+      if constexpr (is_aligned) {
+        float four[4] = {};
+        if (has(first, item)) load_four<true>(row + col(first, item), 4, four);
+        memcpy(values + item, four, sizeof four);
+      } else {
+        values[item] = has(first, item) ? row[col(first, item)] : 0;
+      }
+    }
+  }
+
+  WL_DEVICE void store(float* row, int first, const RowItems& values) const {
+    WL_UNROLL
+    for (int item = 0; item < kNormItems; item += is_aligned ? 4 : 1) {
+      if (!has(first, item)) break;
+      if constexpr (is_aligned) {
+        store_four<true>(row + col(first, item), 4,
+                         {values[item], values[item + 1], values[item + 2], values[item + 3]});
+      } else {
+        row[col(first, item)] = values[item];
+      }
+    }
   }
 
   // Calls work(first) for each chunk, after reload(first) if there are several.
   template <class Reload, class Work>
   WL_DEVICE void for_chunks(const Reload& reload, const Work& work) const {
+    if (!has_chunks()) return work(start());
     WL_NO_UNROLL
-    for (int first = lane(); first < cols; first += chunk()) {
-      if (cols > chunk()) reload(first);
+    for (int first = start(); first < cols; first += kNormItems * kNormThreads) {
+      reload(first);
       work(first);
     }
   }
@@ -73,14 +107,15 @@ struct RowThreads {
   }
 };
 
+template <bool is_aligned>
 WL_DEVICE void layer_norm_kernel(const PreviousKernel& previous, const LayerNorm& norm,
-                                 const RowThreads& threads) {
-  const int64_t wanted = threads.row(blockIdx.x), row = smaller(wanted, norm.input.rows() - 1);
+                                 const RowThreads<is_aligned>& threads) {
+  const int64_t wanted = int64_t{blockIdx.x} * threads.rows_per_block() + threads.row_in_block();
+  const int64_t row = smaller(wanted, norm.input.rows() - 1);
   const float *input = norm.input.values.of(blockIdx.y).row(row),
               *parameters = norm.input.parameters.row(blockIdx.y);
   float* output = norm.output.of(blockIdx.y).row(row);
-  const float per_col = 1.0f / threads.cols;
-  float values[kNormItems], scales[kNormItems], biases[kNormItems];
+  RowItems values, scales, biases;
   const auto load_values = [&](int first) { threads.load(input, first, values); };
   const auto load_all = [&](int first) {
     load_values(first);
@@ -88,24 +123,26 @@ WL_DEVICE void layer_norm_kernel(const PreviousKernel& previous, const LayerNorm
     threads.load(parameters + threads.cols, first, biases);
   };
   previous.wait(norm);
-  load_all(threads.lane());
+  load_all(threads.start());
 
   float sum = 0, squares = 0;
   threads.for_chunks(load_values, [&](int) {
     WL_UNROLL
     for (const float value : values) sum += value;
   });
-  const float mean = threads.sum(sum) * per_col;
+  const float mean = threads.sum(sum) * threads.per_col;
   threads.for_chunks(load_values, [&](int first) {
     WL_UNROLL
     for (int item = 0; item < kNormItems; ++item) {
-      if (threads.col(first, item) < threads.cols) squares += (values[item] - mean) * (values[item] - mean);
+      if (threads.has(first, item)) squares += (values[item] - mean) * (values[item] - mean);
     }
   });
-  const RowStatistics statistics = norm.statistics_of(mean, threads.sum(squares) * per_col);
+  const RowStatistics statistics = norm.statistics_of(mean, threads.sum(squares) * threads.per_col);
   if (wanted != row) return;
-  if (threads.lane() == 0) norm.save(blockIdx.y, row, statistics);
-  threads.for_chunks(load_all, [&](int first) {
+  if (threads.start() == 0) norm.save(blockIdx.y, row, statistics);
+  if (threads.has_chunks()) load_all(threads.start());
+  WL_NO_UNROLL
+  for (int first = threads.start();; load_all(first)) {
     WL_UNROLL
     for (int item = 0; item < kNormItems; ++item)
       values[item] = statistics.normalize(values[item]) * scales[item] + biases[item];
@@ -113,126 +150,150 @@ WL_DEVICE void layer_norm_kernel(const PreviousKernel& previous, const LayerNorm
       WL_UNROLL
       for (float& value : values) value = function(value);
     });
-    WL_UNROLL
-    for (int item = 0; item < kNormItems; ++item) {
-      if (threads.col(first, item) < threads.cols) output[threads.col(first, item)] = values[item];
-    }
-  });
-}
-
-WL_DEVICE void write_input_gradients(const LayerNormBackward& norm, const RowThreads& threads,
-                                     int64_t block) {
-  const int64_t wanted = threads.row(block), row = smaller(wanted, norm.input.rows() - 1);
-  const RowStatistics statistics = norm.saved(blockIdx.y, row);
-  float normalized[kNormItems], scaled[kNormItems];
-  const auto load = [&](int first) {
-    float scales[kNormItems];
-    threads.load(norm.input.values.of(blockIdx.y).row(row), first, normalized);
-    threads.load(norm.output_grad.of(blockIdx.y).row(row), first, scaled);
-    threads.load(norm.input.parameters.row(blockIdx.y), first, scales);
-    WL_UNROLL
-    for (int item = 0; item < kNormItems; ++item) {
-      normalized[item] = statistics.normalize(normalized[item]);
-      scaled[item] *= scales[item];
-    }
-  };
-  load(threads.lane());
-  TwoSums sums{};
-  threads.for_chunks(load, [&](int) {
-    WL_UNROLL
-    for (int item = 0; item < kNormItems; ++item)
-      sums = sums + TwoSums{scaled[item], scaled[item] * normalized[item]};
-  });
-  sums = threads.sum(sums);
-  if (wanted != row) return;
-  const float per_col = 1.0f / threads.cols, mean = sums.first * per_col, slope = sums.second * per_col;
-  float* result = norm.input_grad.of(blockIdx.y).row(row);
-  threads.for_chunks(load, [&](int first) {
-    WL_UNROLL
-    for (int item = 0; item < kNormItems; ++item) {
-      if (threads.col(first, item) >= threads.cols) break;
-      result[threads.col(first, item)] =
-          (scaled[item] - mean - normalized[item] * slope) * statistics.inverse_deviation;
-    }
-  });
-}
-
-// A block takes 32 columns of one split of the rows.
-WL_DEVICE void write_parameter_sums(const LayerNormBackward& norm, const ParameterSums& sums,
-                                    unsigned block) {
-  const unsigned splits = sums.splits, split = block % splits;
-  const int64_t rows = norm.input.rows(), cols = norm.input.cols(),
-                wanted = block / splits * kWarp + lane_index();
-  const int64_t col = smaller(wanted, cols - 1), step = splits * kNormWarps;
-  TwoSums sum{};
-  WL_NO_UNROLL
-  for (int64_t first = split * kNormWarps + warp_index(); first < rows; first += kNormItems * step) {
-    WL_UNROLL
-    for (int item = 0; item < kNormItems; ++item) {
-      const int64_t row = smaller(first + item * step, rows - 1);
-      const float grad = norm.output_grad.of(blockIdx.y)(row, col);
-      const float normalized =
-          norm.saved(blockIdx.y, row).normalize(norm.input.values.of(blockIdx.y)(row, col));
-      sum = sum + (first + item * step < rows ? TwoSums{grad * normalized, grad} : TwoSums{});
-    }
+    threads.store(output, first, values);
+    if ((first += kNormItems * kNormThreads) >= threads.cols) return;
   }
-  __shared__ TwoSums of_warp[kNormWarps][kWarp];
-  of_warp[warp_index()][lane_index()] = sum;
+}
+
+// Adds up the block's sums for each column, in the order of its rows.
+template <bool is_aligned>
+WL_DEVICE void store_column_sums(const RowThreads<is_aligned>& threads, const RowItems& scale_sums,
+                                 const RowItems& bias_sums, float* partial) {
+  __shared__ __align__(16) float of_row[2 * kNormThreads * kNormItems];
+  const int stride = 2 * threads.cols;
+  threads.store(of_row + threads.row_in_block() * stride, threads.start(), scale_sums);
+  threads.store(of_row + threads.row_in_block() * stride + threads.cols, threads.start(), bias_sums);
   __syncthreads();
-  if (warp_index() != 0 || wanted != col) return;
-  WL_UNROLL
-  for (int warp = 1; warp < kNormWarps; ++warp) sum = sum + of_warp[warp][lane_index()];
-  sums.partial(blockIdx.y, split)[col] = sum.first;
-  sums.partial(blockIdx.y, split)[cols + col] = sum.second;
+  for (int col = threadIdx.x; col < stride; col += blockDim.x) {
+    float sum = 0;
+    for (int row = 0; row < threads.rows_per_block(); ++row) sum += of_row[row * stride + col];
+    partial[col] = sum;
+  }
 }
 
-// The two kinds of gradient do not depend on each other, so they share a launch.
+// A thread keeps the same columns in all its rows, so it adds up their parameters' gradients as it goes. Each
+// block is one split.
+template <bool is_aligned>
 WL_DEVICE void layer_norm_backward_kernel(const PreviousKernel& previous, const LayerNormBackward& norm,
-                                          const RowThreads& threads, const ParameterSums& sums,
-                                          unsigned column_blocks) {
-  previous.wait(norm, sums, column_blocks);
-  if (blockIdx.x < column_blocks) return write_parameter_sums(norm, sums, blockIdx.x);
-  write_input_gradients(norm, threads, blockIdx.x - column_blocks);
+                                          const RowThreads<is_aligned>& threads, const ParameterSums& sums) {
+  const int64_t rows = norm.input.rows(), begin = int64_t{blockIdx.x} * threads.rows_per_block();
+  float* partial = sums.partial(blockIdx.y, blockIdx.x);
+  RowItems scale_sums = {}, bias_sums = {};
+  previous.wait(norm, sums);
+  WL_NO_UNROLL
+  for (int64_t top = begin; top < rows; top += int64_t{gridDim.x} * threads.rows_per_block()) {
+    const int64_t wanted = top + threads.row_in_block(), row = smaller(wanted, rows - 1);
+    const RowStatistics statistics = norm.saved(blockIdx.y, row);
+    RowItems normalized, grads, scales;
+    const auto load = [&](int first) {
+      threads.load(norm.input.values.of(blockIdx.y).row(row), first, normalized);
+      threads.load(norm.output_grad.of(blockIdx.y).row(row), first, grads);
+      threads.load(norm.input.parameters.row(blockIdx.y), first, scales);
+      WL_UNROLL
+      for (float& value : normalized) value = statistics.normalize(value);
+    };
+    load(threads.start());
+    TwoSums of_row{};
+    threads.for_chunks(load, [&](int) {
+      WL_UNROLL
+      for (int item = 0; item < kNormItems; ++item) {
+        const float scaled = grads[item] * scales[item];
+        of_row = of_row + TwoSums{scaled, scaled * normalized[item]};
+      }
+    });
+    of_row = threads.sum(of_row);
+    if (wanted != row) continue;
+    const float mean = of_row.first * threads.per_col, slope = of_row.second * threads.per_col;
+    threads.for_chunks(load, [&](int first) {
+      // The sums of a row in chunks do not fit in registers, so they are kept in the partial.
+      const bool spills = threads.has_chunks() && norm.gradients;
+      if (spills) {
+        threads.load(partial, top == begin ? threads.cols : first, scale_sums);
+        threads.load(partial + threads.cols, top == begin ? threads.cols : first, bias_sums);
+      }
+      WL_UNROLL
+      for (int item = 0; item < kNormItems; ++item) {
+        scale_sums[item] += grads[item] * normalized[item];
+        bias_sums[item] += grads[item];
+        grads[item] =
+            (grads[item] * scales[item] - mean - normalized[item] * slope) * statistics.inverse_deviation;
+      }
+      if (norm.input_grad) threads.store(norm.input_grad.of(blockIdx.y).row(row), first, grads);
+      if (!spills) return;
+      threads.store(partial, first, scale_sums);
+      threads.store(partial + threads.cols, first, bias_sums);
+    });
+  }
+  if (norm.gradients && !threads.has_chunks()) store_column_sums(threads, scale_sums, bias_sums, partial);
 }
 
-ParameterSums layer_norm_backward_on_gpu(const Stream& stream, const LayerNormBackward& norm) {
-  const int64_t members = norm.input.members(), rows = norm.input.rows();
-  const int64_t column_groups = ceil_div(norm.input.cols(), kWarp),
-                rounds = ceil_div(rows, kNormWarps * kNormItems);
-  // A few rounds of loads take less time than a second launch.
-  const int64_t wanted =
-      rounds <= 4 ? 1
-                  : smaller(rounds, smaller<int64_t>(32, stream.processors() / (column_groups * members)));
-  const ParameterSums sums = ParameterSums::of(stream, norm.gradients, wanted);
-  const RowThreads threads = RowThreads::of(norm.input.cols());
-  const int64_t column_blocks = norm.gradients ? column_groups * sums.splits : 0;
-  launch<layer_norm_backward_kernel, kNormThreads, 2>(
-      stream, {column_blocks + (norm.input_grad ? threads.blocks(rows) : 0), members}, PreviousKernel{}, norm,
-      threads, sums, static_cast<unsigned>(column_blocks));
-  return sums;
+// kSumLanes lanes share the splits of each column.
+constexpr int kSumLanes = 8, kSumLoads = 16, kSumThreads = 128;
+
+WL_DEVICE void parameter_sums_kernel(const PreviousKernel& previous, const ParameterSums& sums) {
+  const int64_t col = (int64_t{blockIdx.x} * kSumThreads + threadIdx.x) / kSumLanes,
+                step = sums.gradients.size();
+  const int lane = threadIdx.x % kSumLanes,
+            splits = col < sums.gradients.cols ? static_cast<int>(sums.splits) : 0;
+  const float* term = sums.partial(blockIdx.y, lane) + col;
+  previous.wait(sums);
+  float sum = 0;
+  WL_NO_UNROLL
+  for (int split = lane; split < splits; split += kSumLoads * kSumLanes) {
+    float terms[kSumLoads];
+    WL_UNROLL
+    for (int item = 0; item < kSumLoads; ++item, term += kSumLanes * step)
+      terms[item] = split + item * kSumLanes < splits ? *term : 0;
+    WL_UNROLL
+    for (const float value : terms) sum += value;
+  }
+  sum = warp_reduce<kSumLanes>(sum);
+  if (lane == 0 && splits > 0) sums.gradients(blockIdx.y, col) = sum;
 }
-#endif
+
+template <bool is_aligned>
+void layer_norm_on_gpu(const Stream& stream, const LayerNorm& norm) {
+  const auto threads = RowThreads<is_aligned>::of(norm.input.cols());
+  launch<layer_norm_kernel<is_aligned>, kNormThreads, 3>(stream, threads.grid(stream, norm.input),
+                                                         PreviousKernel{}, norm, threads);
+}
+
+template <bool is_aligned>
+void layer_norm_backward_on_gpu(const Stream& stream, const LayerNormBackward& norm) {
+  const auto threads = RowThreads<is_aligned>::of(norm.input.cols());
+  Grid grid = threads.grid(stream, norm.input);
+  const ParameterSums sums = ParameterSums::of(stream, norm.gradients,
+                                               smaller(grid.blocks, 2 * stream.processors() / grid.blocks_y));
+  if (norm.gradients) grid.blocks = sums.splits;
+  launch<layer_norm_backward_kernel<is_aligned>, kNormThreads, 2>(stream, grid, PreviousKernel{}, norm,
+                                                                  threads, sums);
+  if (!norm.gradients || sums.splits == 1) return;
+  launch<parameter_sums_kernel, kSumThreads>(
+      stream, {ceil_div(norm.gradients.cols * kSumLanes, kSumThreads), grid.blocks_y}, PreviousKernel{},
+      sums);
+}
 
 }  // namespace
+}  // namespace wl::nn
+#endif
 
-void layer_norm(const Stream& stream, const LayerNorm& norm) {
+void wl::nn::layer_norm(const Stream& stream, const LayerNorm& norm) {
 #ifdef WL_CUDA_SOURCE
   if (stream.is_cuda()) {
-    const RowThreads threads = RowThreads::of(norm.input.cols());
-    return launch<layer_norm_kernel, kNormThreads, 2>(
-        stream, {threads.blocks(norm.input.rows()), norm.input.members()}, PreviousKernel{}, norm, threads);
+    const bool is_aligned = norm.input.has_whole_vectors() && norm.output.has_whole_vectors();
+    return (is_aligned ? layer_norm_on_gpu<true> : layer_norm_on_gpu<false>)(stream, norm);
   }
 #endif
   layer_norm_on_cpu(stream, norm);
 }
 
-void layer_norm_backward(const Stream& stream, const LayerNormBackward& norm) {
-  auto backward = layer_norm_backward_on_cpu;
+void wl::nn::layer_norm_backward(const Stream& stream, const LayerNormBackward& norm) {
 #ifdef WL_CUDA_SOURCE
-  if (stream.is_cuda()) backward = layer_norm_backward_on_gpu;
+  if (stream.is_cuda()) {
+    const bool is_aligned = norm.input.has_whole_vectors() && norm.output_grad.has_whole_vectors() &&
+                            norm.input_grad.has_whole_vectors() && has_aligned_rows(norm.gradients);
+    return (is_aligned ? layer_norm_backward_on_gpu<true> : layer_norm_backward_on_gpu<false>)(stream, norm);
+  }
 #endif
-  const ParameterSums sums = backward(stream, norm);
-  if (sums.splits > 1) parallel_for(stream, sums.gradients.size(), sums);
+  layer_norm_backward_on_cpu(stream, norm);
 }
-
-}  // namespace wl::nn

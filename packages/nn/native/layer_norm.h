@@ -24,6 +24,8 @@ struct LayerNormInput {
   WL_HD int64_t rows() const { return values.layout.rows; }
   WL_HD int64_t cols() const { return values.layout.cols; }
 
+  bool has_whole_vectors() const { return values.has_whole_vectors() && has_aligned_rows(parameters); }
+
   template <class Statistics>
   void check(const Optional<MemberMatrix<Statistics>>& statistics) const {
     values.check(members(), rows(), cols());
@@ -81,8 +83,8 @@ struct LayerNormBackward {
   }
 };
 
-// The parameters' gradients are sums over all rows. Each split of the rows leaves partial sums, and this adds
-// them in order. A single split writes straight to the gradients.
+// The parameters' gradients are sums over all rows. Each split of the rows leaves partial sums, which are
+// then added in order. A single split writes straight to the gradients.
 struct ParameterSums {
   Matrix<float> gradients;
   float* partials;
@@ -97,17 +99,11 @@ struct ParameterSums {
     return splits == 1 ? gradients.row(member)
                        : partials + (split * gradients.rows + member) * gradients.cols;
   }
-
-  WL_HD void operator()(int64_t index) const {
-    float sum = 0;
-    for (int64_t split = 0; split < splits; ++split) sum += partials[split * gradients.size() + index];
-    gradients.data[gradients.offset(index)] = sum;
-  }
 };
 
 void layer_norm(const Stream& stream, const LayerNorm& arguments);
 void layer_norm_backward(const Stream& stream, const LayerNormBackward& arguments);
 void layer_norm_on_cpu(const Stream& stream, const LayerNorm& arguments);
-ParameterSums layer_norm_backward_on_cpu(const Stream& stream, const LayerNormBackward& arguments);
+void layer_norm_backward_on_cpu(const Stream& stream, const LayerNormBackward& arguments);
 
 }  // namespace wl::nn

@@ -30,6 +30,12 @@ struct Layout {
   }
 };
 
+// Whether each row starts at an aligned vector of four.
+template <class T>
+bool has_aligned_rows(const Matrix<T>& matrix) {
+  return is_aligned(matrix.data, 4 * sizeof(T)) && (matrix.rows <= 1 || matrix.stride % 4 == 0);
+}
+
 // One matrix per member.
 template <class T>
 struct MemberMatrix {

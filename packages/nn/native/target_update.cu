@@ -4,6 +4,7 @@
 
 #ifdef WL_CUDA_SOURCE
 #include "counter.cuh"
+#include "elementwise.cuh"
 #endif
 
 namespace wl::nn {
@@ -26,23 +27,6 @@ struct CopyState {
   }
 };
 
-struct MoveTarget {
-  const float* live;
-  float* target;
-  float rate;
-
-  WL_HD void operator()(int64_t index) const {
-    target[index] = polyak_update(target[index], live[index], rate);
-  }
-};
-
-void update_target_on_cpu(const Stream& stream, const TargetUpdate& update, bool* moved_target) {
-  update.steps[0] = next_count(update.steps[0]);
-  const MoveTarget move{update.live.data, update.target.weights.data, update.target.rate_at(update.steps[0])};
-  *moved_target = move.rate > 0;
-  if (*moved_target) parallel_for(stream, update.size(), move, 65536);
-}
-
 #ifdef WL_CUDA_SOURCE
 constexpr int kTargetThreads = 512;
 
@@ -51,42 +35,49 @@ constexpr int kTargetThreads = 512;
 template <bool depends_on_step>
 WL_DEVICE void target_kernel(const PreviousKernel& previous, const TargetUpdate& update, uint32_t* counter,
                              bool* moved_target) {
-  const int64_t size = update.size(), step = int64_t{gridDim.x - 1} * kTargetThreads * 4;
+  const int64_t size = update.size(), step = int64_t{gridDim.x - 1} * blockDim.x * 4;
   const bool has_weights = blockIdx.x + 1 < gridDim.x;
   const ReadTickets tickets{counter, depends_on_step ? gridDim.x : 1};
   const bool counts = threadIdx.x == 0 && (depends_on_step || !has_weights);
-  MoveTarget move{update.live.data, update.target.weights.data, update.target.rate};
+  const float* lives = update.live.data;
+  float* targets = update.target.weights.data;
+  float rate = update.target.rate;
+  compute_now(lives, targets);
   previous.wait(update, moved_target);
   const uint32_t number = counts ? next_count(update.steps[0]) : 0;
   if constexpr (depends_on_step) {
-    __shared__ float rate;
-    if (counts) rate = update.target.rate_at(number);
+    __shared__ float of_block;
+    if (counts) of_block = update.target.rate_at(number);
     __syncthreads();
-    move.rate = rate;
+    rate = of_block;
   }
   const uint32_t ticket = counts ? tickets.take() : 0;
-  int64_t index =
-      has_weights && move.rate > 0 ? (int64_t{blockIdx.x} * kTargetThreads + threadIdx.x) * 4 : size;
+  int64_t index = has_weights && rate > 0 ? (int64_t{blockIdx.x} * blockDim.x + threadIdx.x) * 4 : size;
   WL_NO_UNROLL
   for (; index + 4 <= size; index += step) {
-    const float4 live = *reinterpret_cast<const float4*>(move.live + index);
-    float4& target = *reinterpret_cast<float4*>(move.target + index);
+    const float4 live = *reinterpret_cast<const float4*>(lives + index);
+    float4& target = *reinterpret_cast<float4*>(targets + index);
     const float4 old = target;
-    target = make_float4(polyak_update(old.x, live.x, move.rate), polyak_update(old.y, live.y, move.rate),
-                         polyak_update(old.z, live.z, move.rate), polyak_update(old.w, live.w, move.rate));
+    target = make_float4(polyak_update(old.x, live.x, rate), polyak_update(old.y, live.y, rate),
+                         polyak_update(old.z, live.z, rate), polyak_update(old.w, live.w, rate));
   }
-  if (!has_weights && move.rate > 0 && threadIdx.x < size % 4) move(size - 1 - threadIdx.x);
+  if (!has_weights && rate > 0 && threadIdx.x < size % 4) {
+    const int64_t loose = size - 1 - threadIdx.x;
+    targets[loose] = polyak_update(targets[loose], lives[loose], rate);
+  }
   if (!counts || !tickets.is_last(ticket)) return;
   update.steps[0] = number;
-  *moved_target = move.rate > 0;
+  *moved_target = rate > 0;
 }
 
 template <bool depends_on_step>
 void update_target_on_gpu(const Stream& stream, const TargetUpdate& update, bool* moved_target) {
   const int64_t max_blocks = depends_on_step ? stream.processors() * 4 - 1 : 1 << 20;
-  const int64_t blocks = smaller(ceil_div(update.size() / 4, kTargetThreads), max_blocks) + 1;
-  launch<target_kernel<depends_on_step>, kTargetThreads>(stream, {blocks}, PreviousKernel{}, update,
-                                                         stream.counters(), moved_target);
+  const int threads = block_threads(stream, update.size() / 16, kTargetThreads);
+  const int64_t blocks = smaller(ceil_div(update.size() / 4, threads), max_blocks) + 1;
+  launch<target_kernel<depends_on_step>, kTargetThreads>(stream, {.blocks = blocks, .threads = threads},
+                                                         PreviousKernel{}, update, stream.counters(),
+                                                         moved_target);
 }
 #endif
 

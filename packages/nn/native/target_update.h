@@ -86,5 +86,8 @@ struct TargetStep {
 };
 
 void update_target(const Stream& stream, const TargetStep& step);
+void update_target_on_cpu(const Stream& stream, const TargetUpdate& update, bool* moved_target);
+// CPU only.
+void move_target(float* target, const float* live, int64_t count, float rate);
 
 }  // namespace wl::nn

@@ -9,7 +9,7 @@ const mlp = (device, width, members?) =>
 const rowOf = (tensor, member) => tensor.rows(member, member + 1).readSync();
 
 describeRuns('AdamW with several models and members', (device, run) => {
-  it.each([5, 4001, 60_001])(
+  it.each([5, 301, 4001, 60_001])(
     'gives each member its own rate and one norm over all models of width %i',
     (width) => {
       const [actor, critic, target] = [width, 7, 7].map((units) => mlp(device, units, 2));

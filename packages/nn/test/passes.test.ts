@@ -67,6 +67,7 @@ const LARGER: [string, Spec[], number[]][] = [
   ['a layer norm over many rows', [{ layerNorm: 'tanh' }], [2100, 17]],
   ['a layer norm whose rows take several warps', [{ layerNorm: 'none' }], [7, 601]],
   ['a layer norm whose rows do not fit in registers', [{ layerNorm: 'none' }], [2, 4200]],
+  ['a layer norm over more long rows than blocks', [{ layerNorm: 'none' }], [19, 4099]],
   ['odd sizes', [tanh(33), { residual: [{ filter: 6 }] }, tanh(81), { dense: 17 }], [7, 13, 69]],
   ['more layers than one launch takes', Array.from({ length: 15 }, () => ({ residual: [tanh(8)] })), [40, 8]],
   ['layers too wide for shared memory', [tanh(300), { residual: [tanh(300)] }, { dense: 5 }], [37, 260]],

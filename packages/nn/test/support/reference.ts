@@ -26,7 +26,7 @@ function normalCdf(x: number): number {
   return 0.5 + normalDensity(x) * sum;
 }
 
-const FUNCTIONS: Record<Activation, [(x: number) => number, (x: number) => number]> = {
+export const FUNCTIONS: Record<Activation, [(x: number) => number, (x: number) => number]> = {
   none: [(x) => x, () => 1],
   relu: [(x) => Math.max(x, 0), (x) => Number(x > 0)],
   leakyRelu: [(x) => (x > 0 ? x : 0.01 * x), (x) => (x > 0 ? 1 : 0.01)],

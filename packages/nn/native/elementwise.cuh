@@ -3,7 +3,18 @@
 
 #include <warpline/divisor.h>
 
+#include <algorithm>
+#include <bit>
+#include <warpline/launch.cuh>
+
 namespace wl::nn {
+
+// A block size that spreads `tasks` threads over all multiprocessors. Warps that share a scheduler take
+// turns, so a small kernel is quickest with few of them per block.
+inline int block_threads(const Stream& stream, int64_t tasks, int max_threads) {
+  const int64_t wanted = std::clamp<int64_t>(tasks / stream.processors(), 128, max_threads);
+  return static_cast<int>(std::bit_ceil(static_cast<unsigned>(wanted)));
+}
 
 // A grid-stride loop over rows and columns, with no division after its start.
 struct StridedRows {
@@ -30,7 +41,7 @@ struct StridedRows {
 
 // Four floats, of which `count` exist if they are not a whole, aligned vector. The rest read as zero.
 template <bool is_aligned>
-WL_DEVICE void load_four(const float* address, int64_t count, float (&values)[4]) {
+WL_DEVICE void load_four(const float* address, int count, float (&values)[4]) {
   if constexpr (is_aligned) {
     const float4 vector = *reinterpret_cast<const float4*>(address);
     values[0] = vector.x, values[1] = vector.y, values[2] = vector.z, values[3] = vector.w;
@@ -41,7 +52,7 @@ WL_DEVICE void load_four(const float* address, int64_t count, float (&values)[4]
 }
 
 template <bool is_aligned>
-WL_DEVICE void store_four(float* address, int64_t count, const float (&values)[4]) {
+WL_DEVICE void store_four(float* address, int count, const float (&values)[4]) {
   if constexpr (is_aligned) {
     *reinterpret_cast<float4*>(address) = make_float4(values[0], values[1], values[2], values[3]);
   } else {

@@ -1,0 +1,122 @@
+// Gives every block along a grid's first axis the sum of one value from each, in a fixed order. The core's
+// GridReduce gives the sum to one block only.
+//
+// Each value is posted to a slot that starts at zero, and its bits are inverted, so it is its own signal and
+// needs no fence. Only a NaN has all bits set, and it stays a NaN.
+#pragma once
+
+#include <warpline/launch.cuh>
+
+#include "counter.cuh"
+
+namespace wl::nn {
+
+using NormSlot = unsigned long long;
+
+WL_DEVICE NormSlot to_slot(double value) {
+  return larger<NormSlot>(~bit_cast<NormSlot>(value), 1);
+}
+
+WL_DEVICE double from_slot(NormSlot slot) {
+  return bit_cast<double>(~slot);
+}
+
+WL_DEVICE NormSlot read_slot(NormSlot* slot) {
+  return device_atomic(slot).load(cuda::memory_order_relaxed);
+}
+
+// For a lone block or one cluster. Each block posts to the shared memory of all.
+class ClusterExchange {
+ public:
+  static constexpr int kMaxBlocks = 8;
+
+  // Call from every thread, first.
+  WL_DEVICE static void prepare() {
+    if (gridDim.x == 1) return;
+    if (threadIdx.x < kMaxBlocks) slots()[threadIdx.x] = threadIdx.x < gridDim.x ? 0 : to_slot(0);
+    ptx::cluster_sync();
+  }
+
+  // Call from every thread. Only the first warp's values and results count.
+  WL_DEVICE static double total(double value) {
+    if (gridDim.x == 1) return value;
+    if (threadIdx.x < gridDim.x) {
+      device_atomic(ptx::in_cluster_block(slots() + blockIdx.x, threadIdx.x))
+          .store(to_slot(value), cuda::memory_order_relaxed);
+    }
+    ptx::yield_to_cluster();
+    if (warp_index() != 0) return 0;
+    NormSlot found;
+    do found = read_slot(slots() + lane_index() % kMaxBlocks);
+    while (__any_sync(kAllLanes, found == 0));
+    return warp_reduce<kMaxBlocks>(from_slot(found));
+  }
+
+ private:
+  WL_DEVICE static NormSlot* slots() {
+    __shared__ NormSlot memory[kMaxBlocks];
+    return memory;
+  }
+};
+
+// For more blocks, through the stream's counters. Another kernel may keep some blocks from starting until
+// others have ended, so no block waits for long: it computes the missing values itself.
+class GridExchange {
+ public:
+  static bool fits(const Grid& grid) {
+    return grid.blocks <= kSlotsPerLane * kWarp && (grid.blocks + 1) * grid.blocks_y <= WL_COUNTERS / 2;
+  }
+
+  WL_DEVICE GridExchange(uint32_t* counters, int row)
+      : slots_(reinterpret_cast<NormSlot*>(counters) + row * (gridDim.x + 1)) {}
+
+  // Call from one whole warp. value_of(block) must give exactly what that block would post.
+  template <class ValueOf>
+  WL_DEVICE double total(double value, const ValueOf& value_of) const {
+    post(blockIdx.x, value);
+    WL_NO_UNROLL
+    for (int polls = 0;; ++polls) {
+      NormSlot found[kSlotsPerLane];
+      WL_UNROLL
+      for (int item = 0; item < kSlotsPerLane; ++item) {
+        const unsigned block = item * kWarp + lane_index();
+        found[item] = block < gridDim.x ? read_slot(slots_ + block) : to_slot(0);
+      }
+      double sum = 0;
+      int missing = -1;
+      WL_UNROLL
+      for (int item = 0; item < kSlotsPerLane; ++item) {
+        sum += from_slot(found[item]);
+        if (found[item] == 0) missing = item * kWarp + lane_index();
+      }
+      if (__all_sync(kAllLanes, missing < 0)) return warp_reduce(sum);
+      if (polls < kPatience) continue;
+      missing = warp_reduce(missing, Max{});
+      post(missing, value_of(missing));
+    }
+  }
+
+  // Call from one whole warp, after a barrier that follows total(). True in the last block, which clears the
+  // slots.
+  WL_DEVICE bool leave() const {
+    const ReadTickets tickets{reinterpret_cast<uint32_t*>(slots_ + gridDim.x), gridDim.x};
+    if (!__any_sync(kAllLanes, lane_index() == 0 && tickets.is_last(tickets.take()))) return false;
+    for (unsigned block = lane_index(); block < gridDim.x; block += kWarp) {
+      device_atomic(slots_ + block).store(0, cuda::memory_order_relaxed);
+    }
+    return true;
+  }
+
+ private:
+  static constexpr int kSlotsPerLane = 5, kPatience = 64;
+
+  // The lane that posts to a slot also reads it afterwards, so the post has landed before its block leaves.
+  WL_DEVICE void post(int block, double value) const {
+    if (lane_index() == block % kWarp)
+      device_atomic(slots_ + block).store(to_slot(value), cuda::memory_order_relaxed);
+  }
+
+  NormSlot* slots_;
+};
+
+}  // namespace wl::nn

@@ -7,9 +7,10 @@
 #include <cstdlib>
 #include <vector>
 #include <warpline/collectives.cuh>
-#include <warpline/launch.cuh>
 
-constexpr int kThreads = 256, kTimeLimit = 500, kCalls = 200, kReplays = 15;
+#include "timing.cuh"
+
+constexpr int kThreads = 256, kTimeLimit = 500, kCalls = 200;
 constexpr float kGravity = 9.8f, kPoleMass = 0.1f, kTotalMass = 1.1f, kHalfLength = 0.5f, kSeconds = 0.02f;
 
 struct Worlds {
@@ -60,27 +61,6 @@ __device__ void step(const Worlds& worlds) {
   if (wl::is_last_block(worlds.blocks_done) && threadIdx.x == 0) worlds.random[1] = draws.call + 1;
 }
 
-template <class T>
-void allocate(T*& data, int count) {
-  wl::check_cuda(cudaMalloc(&data, count * sizeof(T)));
-  wl::check_cuda(cudaMemset(data, 0, count * sizeof(T)));
-}
-
-cudaGraphExec_t capture_steps(const Worlds& worlds, cudaStream_t stream) {
-  cudaDeviceProp properties;
-  wl::check_cuda(cudaGetDeviceProperties(&properties, 0));
-  const wl_stream raw = {
-      .is_cuda = 1, .capability = 10 * properties.major + properties.minor, .cuda_stream = stream};
-  cudaGraph_t graph;
-  cudaGraphExec_t executable;
-  wl::check_cuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
-  for (int call = 0; call < kCalls; ++call)
-    wl::launch<step, kThreads>(wl::Stream(raw), {wl::ceil_div(worlds.count, kThreads)}, worlds);
-  wl::check_cuda(cudaStreamEndCapture(stream, &graph));
-  wl::check_cuda(cudaGraphInstantiate(&executable, graph, 0));
-  return executable;
-}
-
 int main(int, char** arguments) {
   Worlds worlds = {std::atoi(arguments[1])};
   const auto allocate_rows = [&](auto&... arrays) { (allocate(arrays, worlds.count), ...); };
@@ -89,25 +69,17 @@ int main(int, char** arguments) {
   allocate(worlds.random, 2);
   allocate(worlds.blocks_done, 1);
 
-  cudaStream_t stream;
-  wl::check_cuda(cudaStreamCreate(&stream));
-  const cudaGraphExec_t graph = capture_steps(worlds, stream);
-  cudaEvent_t events[kReplays + 1];
-  for (cudaEvent_t& event : events) {
-    wl::check_cuda(cudaEventCreate(&event));
-    wl::check_cuda(cudaGraphLaunch(graph, stream));
-    wl::check_cuda(cudaEventRecord(event, stream));
-  }
+  cudaDeviceProp properties;
+  wl::check_cuda(cudaGetDeviceProperties(&properties, 0));
+  const float microseconds = time_in_graph(kCalls, [&](cudaStream_t stream) {
+    const wl_stream raw = {
+        .is_cuda = 1, .capability = 10 * properties.major + properties.minor, .cuda_stream = stream};
+    wl::launch<step, kThreads>(wl::Stream(raw), {wl::ceil_div(worlds.count, kThreads)}, worlds);
+  });
   // The cart is always pushed left, so every pole must have fallen within the last few steps.
   std::vector<int> ages(worlds.count);
   wl::check_cuda(cudaMemcpy(ages.data(), worlds.age, ages.size() * sizeof(int), cudaMemcpyDefault));
   const int oldest = *std::max_element(ages.begin(), ages.end());
   wl::require(oldest > 0 && oldest < 12, "the step is wrong");
-
-  float milliseconds[kReplays];
-  for (int replay = 0; replay < kReplays; ++replay) {
-    wl::check_cuda(cudaEventElapsedTime(&milliseconds[replay], events[replay], events[replay + 1]));
-  }
-  std::sort(milliseconds, milliseconds + kReplays);
-  std::printf("%f\n", milliseconds[kReplays / 2] * 1000 / kCalls);
+  std::printf("%f\n", microseconds);
 }

@@ -5,8 +5,12 @@ import torch
 from timing import Variant, eager_and_compiled
 
 
-def topk_mask(rows, cols, k):
-    scores = torch.randn(rows, cols)
+def normal_scores(rows, cols, margin):
+    return torch.randn(rows, cols + 2 * margin)[:, margin : margin + cols]
+
+
+def topk_mask(rows, cols, k, margin=0):
+    scores = normal_scores(rows, cols, margin)
 
     def run():
         winners = scores.topk(k, sorted=False).indices

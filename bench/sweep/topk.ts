@@ -6,9 +6,9 @@ import { type Case, type Operation, operation } from './operation.ts';
 /** The operations of @warpline/topk. */
 export const operations: Record<string, Operation> = {
   topk: operation((draws) => {
-    const { rows, cols } = draws.layout(16, 2 ** 22, 1, 65_536);
-    const k = draws.size(1, Math.min(cols / 2, 2048));
-    return { rows, cols, k, output: draws.choice(['mask', 'indices', 'sorted indices']) };
+    const layout = draws.layout(16, 2 ** 22, 1, 65_536);
+    const k = draws.size(1, Math.min(layout.cols / 2, 2048));
+    return { ...layout, k, output: draws.choice(['mask', 'indices', 'sorted indices']) };
   }, prepareTopK),
   kWinners: operation(
     (draws) => {

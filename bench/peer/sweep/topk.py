@@ -9,8 +9,8 @@ from .common import forms, unchecked
 
 def topk(p):
     if p.output == "mask":
-        return kernels.topk_mask(p.rows, p.cols, p.k)
-    scores = torch.randn(p.rows, p.cols)
+        return kernels.topk_mask(p.rows, p.cols, p.k, p.margin)
+    scores = kernels.normal_scores(p.rows, p.cols, p.margin)
     return unchecked(lambda: scores.topk(p.k, sorted=p.output != "indices").indices)[:1]
 
 

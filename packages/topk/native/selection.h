@@ -8,7 +8,7 @@
 namespace wl {
 
 // Scores are mapped to unsigned radix keys, in which smaller is better. NaN and padding both get the worst
-// key. Padding still never wins, because ties go to the lower index.
+// key.
 inline constexpr uint32_t kWorstKey = 0xffffffffu;
 
 WL_HD uint32_t key_of(float score) {
@@ -21,9 +21,18 @@ WL_HD uint32_t key_of(float score) {
   return negated ^ ((negated >> 31) | 0x80000000u);
 }
 
+// The inverse, except that it loses the sign of a zero and the bits of a NaN.
+WL_HD float score_of(uint32_t key) {
+  return bit_cast<float>(key ^ (~static_cast<int32_t>(key) >> 31 & INT32_MAX));
+}
+
 // A 64-bit key whose ascending order is best first, with ties going to the lower index.
-WL_HD uint64_t sort_key_of(float score, int32_t index) {
-  return uint64_t{key_of(score)} << 32 | index;
+WL_HD uint64_t sort_key_of(uint32_t key, uint32_t index) {
+  return uint64_t{key} << 32 | index;
+}
+
+WL_HD uint64_t sort_key_of(float score, uint32_t index) {
+  return sort_key_of(key_of(score), index);
 }
 
 // Only positive scores are boosted, because a factor above 1 would make a negative score worse.
@@ -76,8 +85,8 @@ struct RadixSearch {
   }
 };
 
-// The arguments of a selection. Outputs with null data are skipped. Indices and values are written in index
-// order.
+// The arguments of a selection. Outputs with null data are skipped. Indices and values are written best
+// first if `sorted`, and otherwise in index order.
 struct Selection {
   Matrix<const float> scores;
   int32_t k = 0;
@@ -86,6 +95,20 @@ struct Selection {
   Matrix<float> kept;
   Matrix<int32_t> indices;
   Matrix<float> values;
+  bool sorted = false;
+
+  WL_HD void write_winner(int64_t row, int place, int32_t column) const {
+    if (indices.data) indices(row, place) = column;
+    if (values.data) values(row, place) = scores(row, column);
+  }
+
+  // The selection that a separate sort starts from. That needs the indices, so if the caller did not ask for
+  // them, they are stored temporarily in `values`.
+  Selection before_sort() const {
+    const Matrix<int32_t> in_values = {reinterpret_cast<int32_t*>(values.data), values.rows, k,
+                                       values.stride};
+    return {scores, k, boosts, mask, kept, indices.data ? indices : in_values};
+  }
 
   Selection of_rows(int64_t first, int64_t count) const {
     const auto cut = [&](auto matrix) {
@@ -93,7 +116,7 @@ struct Selection {
       matrix.rows = smaller(count, scores.rows - first);
       return matrix;
     };
-    return {cut(scores), k, boosts, cut(mask), cut(kept), cut(indices), cut(values)};
+    return {cut(scores), k, boosts, cut(mask), cut(kept), cut(indices), cut(values), sorted};
   }
 };
 

@@ -3,8 +3,7 @@
 #include "topk.h"
 
 #ifdef WL_CUDA_SOURCE
-#include "cuda/bitonic_sort.cuh"
-#include "cuda/tile_filter.cuh"
+#include "cuda/dispatch.cuh"
 #endif
 
 namespace wl {
@@ -17,13 +16,6 @@ struct SelectNone : Selection {
   }
 };
 
-void sort_winners(const Stream& stream, const WinnerSort& sort) {
-#ifdef WL_CUDA_SOURCE
-  if (stream.is_cuda()) return sort_on_gpu(stream, sort);
-#endif
-  sort_on_cpu(stream, sort);
-}
-
 }  // namespace
 
 void select_winners(const Stream& stream, const Selection& selection) {
@@ -32,20 +24,21 @@ void select_winners(const Stream& stream, const Selection& selection) {
 #ifdef WL_CUDA_SOURCE
   if (stream.is_cuda()) return select_on_gpu(stream, selection);
 #endif
-  select_on_cpu(stream, selection);
+  if (!selection.sorted) return select_on_cpu(stream, selection);
+  const Selection unsorted = selection.before_sort();
+  select_on_cpu(stream, unsorted);
+  sort_on_cpu(stream, {selection.scores, unsorted.indices, selection.values});
 }
 
 void topk(const Stream& stream, const TopK& arguments) {
   const auto& [scores, k, mask, indices, values, sorted] = arguments;
-  Selection selection{.scores = scores, .k = k, .mask = mask, .indices = indices, .values = values};
   const bool has_list = indices.size() > 0 || values.size() > 0;
-  if (!sorted || !has_list) return select_winners(stream, selection);
-
-  // Sorting needs the indices. If the caller did not ask for them, they are stored temporarily in `values`.
-  selection.values = {};
-  if (!indices) selection.indices = {reinterpret_cast<int32_t*>(values.data), values.rows, k, values.stride};
-  select_winners(stream, selection);
-  sort_winners(stream, {scores, selection.indices, values});
+  select_winners(stream, {.scores = scores,
+                          .k = k,
+                          .mask = mask,
+                          .indices = indices,
+                          .values = values,
+                          .sorted = sorted && has_list});
 }
 
 }  // namespace wl

@@ -87,7 +87,7 @@ describeRuns('KWinners', (device, run) => {
     { rows: 33, units: 128, k: 70, strength: 2, margin: 4 },
     { rows: 270, units: 7, k: 2, strength: 1, margin: 1 },
     { rows: 3, units: 2050, k: 41, strength: 10, margin: 0 },
-    { rows: 1, units: 16_400, k: 300, strength: 3, margin: 0 },
+    { rows: 1, units: 28_700, k: 300, strength: 3, margin: 0 },
     { rows: 2, units: 5, k: 0, strength: 1, margin: 0 },
   ])('follows the reference: $rows rows, $k of $units', ({ rows, units, k, strength, margin }) => {
     const random = seeded(units);

@@ -10,13 +10,19 @@ describeDevices(
       const random = seeded(name.length);
       for (const [rows, cols, k] of [
         [1, 16_000, 1 + random.below(16_000)],
-        [2, 20_001, 70],
-        [1, 140_000, 3],
+        [2, 30_001, 70],
+        [1, 70_000, 3],
         [1, 40_001, 1 + random.below(40_001)],
-        [1, 33_000, 2000],
+        [1, 140_001, 2000],
       ]) {
         const data = inputs[name](random, rows * cols);
-        expectTopK(device, (work) => work(), { data, rows, k, sorted: k < 100, margin: random.below(2) });
+        expectTopK(device, (work) => work(), {
+          data,
+          rows,
+          k,
+          sorted: random.below(2) === 0,
+          margin: random.below(2),
+        });
       }
     });
   },
@@ -27,15 +33,29 @@ describeDevices('topk on large inputs', (device) => {
   test.skipIf(isEmulated).each([
     ['normal', 9000, 128, 32],
     ['half zeros', 600, 2048, 41],
-    ['five values', 100, 16_400, 9000],
-    ['neighbours', 330, 16_400, 128],
+    ['five values', 100, 28_700, 9000],
+    ['neighbours', 130, 28_700, 128],
     ['normal', 1, 2 ** 21 + 3, 1024],
     ['ascending', 1, 2 ** 21, 1024],
+    ['waves', 3, 2 ** 19 + 1, 2048],
     ['any bits', 1, 2 ** 21, 1],
     ['neighbours', 2, 500_000, 300_000],
   ])('%s: %i rows of %i, k = %i', (name, rows, cols, k) => {
     const data = inputs[name](seeded(k), rows * cols);
-    expectTopK(device, (work) => work(), { data, rows, k, sorted: rows < 100 });
+    expectTopK(device, (work) => work(), { data, rows, k, sorted: rows < 100, margin: cols % 2 });
+  });
+
+  // Only a GPU has a method of its own for these.
+  test.runIf(device.kind === 'cuda' && !isEmulated).each([
+    ['mostly NaN', 2 ** 22 + 3, 3000],
+    ['waves', 2 ** 22, 5000],
+  ])('%s: one row of %i, k = %i', (name, cols, k) => {
+    expectTopK(device, (work) => work(), {
+      data: inputs[name](seeded(k), cols),
+      rows: 1,
+      k,
+      margin: cols % 2,
+    });
   });
 
   test.runIf(device.kind === 'cuda' && hasRoom(device, 31)).each([

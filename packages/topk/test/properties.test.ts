@@ -6,8 +6,8 @@ const OUTPUT_CHOICES: Case['wanted'][] = [['mask'], ['indices'], ['values'], und
 
 // Each side of every length at which a back end changes its method.
 const LENGTHS = [
-  1, 3, 32, 33, 64, 100, 128, 129, 256, 512, 513, 1024, 1025, 2048, 2049, 4096, 4097, 8192, 8196, 16_384,
-  16_385,
+  1, 3, 32, 33, 64, 65, 127, 128, 129, 256, 512, 513, 1021, 1024, 1025, 2048, 2049, 2305, 4097, 8196, 16_384,
+  16_385, 28_672, 28_673,
 ];
 
 describeDevices('topk against a stable sort', (device) => {
@@ -20,7 +20,7 @@ describeDevices('topk against a stable sort', (device) => {
         data: generate(random, rows * cols),
         rows,
         k: [1, few, few, few, 1 + random.below(cols), 1 + random.below(cols), cols][random.below(7)],
-        sorted: random.below(3) === 0,
+        sorted: random.below(2) === 0,
         wanted: OUTPUT_CHOICES[random.below(5)],
         margin: [0, 0, 1, 4][random.below(4)],
       });
@@ -34,8 +34,9 @@ describeRuns(
     test.each([
       [40, 128, 16],
       [3, 2048, 41],
-      [2, 18_000, 20],
-      [1, 18_000, 5000],
+      [40, 2049, 41],
+      [2, 29_000, 20],
+      [1, 29_000, 5000],
       [1, 33_000, 600],
     ])('%i rows of %i, k = %i', (rows, cols, k) => {
       const data = inputs['five values'](seeded(k), rows * cols);

@@ -23,6 +23,7 @@ export const inputs: Record<string, (random: TestRandom, count: number) => Float
   'all equal': (random, count) => new Float32Array(count).fill(random.normal()),
   'mostly NaN': (random, count) => random.floats(count).map((score) => (score > 0.98 ? score : NaN)),
   ascending: (_, count) => new Float32Array(count).map((_, index) => index >> 1),
+  waves: (_, count) => new Float32Array(count).map((_, index) => Math.round(50 * Math.sin(index / 9))),
   neighbours: (random, count) => fromBits(new Uint32Array(count).map(() => 0x3f7fff00 + random.below(600))),
   special: (random, count) =>
     fromBits(new Uint32Array(count).map(() => SPECIAL_BITS[random.below(8)] | (random.below(2) << 31))),

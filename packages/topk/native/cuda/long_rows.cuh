@@ -1,131 +1,286 @@
-// A multi-block radix select, for rows that are too long for one block or cluster. Each block takes one part
-// of a row, and kernel boundaries act as grid-wide barriers. Three histogram kernels find the threshold, one
-// kernel counts each part's winners, and one writes them.
+// Selection for long rows, which reads most scores only once. The row is cut into tiles, and the tiles are
+// dealt to groups. At least k scores reach the k-th best of the groups' maxima, and usually few more do.
+//
+// 1. tile_maxima.cuh finds the maxima of the tiles and the groups.
+// 2. One block per segment of the row finds that bound, and collects candidates from the tiles that reach it.
+// 3. If there are several segments, one block per row selects among their candidates.
 #pragma once
 
-#include <warpline/parallel.h>
+#include <algorithm>
+#include <bit>
+#include <warpline/launch.cuh>
 
-#include "register_tile.cuh"
+#include "candidates.cuh"
+#include "tile_maxima.cuh"
 
 namespace wl {
 
-inline constexpr int kLongThreads = 256, kMaxParts = 1024, kLongRowsPerLaunch = 96;
-using LongTile = RegisterTile<kLongThreads, 8>;
+// A block holds this many maxima or candidates.
+inline constexpr int kBlockKeys = kGroups, kMaxLongK = kBlockKeys / 2;
+inline constexpr int kLongThreads = 512, kLongItems = kBlockKeys / kLongThreads, kMaxSegments = 64;
+using LongTile = KeyTile<kLongThreads, kLongItems>;
+using LongCandidates = Candidates<kLongThreads>;
 
-// One row's scratch memory.
-struct alignas(16) LongRow {
-  int histograms[RadixSearch::kPasses][RadixSearch::kBins];
-  RadixSearch searches[RadixSearch::kPasses];  // the state after each pass
-  PartCount parts[kMaxParts];
-};
+struct LongRows : TiledRows {
+  int segments, tiles_per_segment;
+  Matrix<uint64_t> lists;  // k slots per segment, for its candidates
+  Matrix<int32_t> counts;  // how many of them each segment has filled
 
-struct LongRows : Selection {
-  LongRow* scratch;
-  int64_t part_length;
-
-  WL_DEVICE LongRow& row() const { return scratch[blockIdx.y]; }
-  WL_DEVICE int64_t begin() const { return blockIdx.x * part_length; }
-  WL_DEVICE int64_t end() const { return smaller(begin() + part_length, scores.cols); }
-};
-
-struct ClearHistograms {
-  static constexpr int kPerRow = RadixSearch::kPasses * RadixSearch::kBins;
-  LongRow* scratch;
-
-  WL_HD void operator()(int64_t index) const {
-    const int bin = index % kPerRow;
-    scratch[index / kPerRow].histograms[bin / RadixSearch::kBins][bin % RadixSearch::kBins] = 0;
+  // The most candidates that are worth passing to `write_winners`. Sorting drops the extra ones.
+  WL_DEVICE int most_to_write() const {
+    return sorted ? larger(k, smaller(k + kCountedRun / 2, kMaxLongK)) : k;
   }
 };
 
-// Finds the next digit from the histogram of a finished pass. Every block repeats this, which saves a launch.
-WL_DEVICE RadixSearch search_after(const LongRows& rows, int pass) {
-  constexpr int kPerThread = RadixSearch::kBins / kLongThreads;
-  __shared__ RadixSearch found;
-  LongRow& row = rows.row();
-  const RadixSearch search = pass == 0 ? RadixSearch{0, rows.k} : row.searches[pass - 1];
-  int counts[kPerThread], own = 0, total;
-  WL_UNROLL
-  for (int bin = 0; bin < kPerThread; ++bin) {
-    counts[bin] = row.histograms[pass][threadIdx.x * kPerThread + bin];
-    own += counts[bin];
+WL_DEVICE void write_winners(const LongRows& rows, const LongCandidates& candidates) {
+  const uint64_t* winners = candidates.list;
+  if (rows.sorted) {
+    winners = sort_in_block(candidates.list, candidates.list + kMaxLongK, candidates.count, candidates.count);
   }
-  int before = block_exclusive_sum<kLongThreads>(own, total);
-  WL_UNROLL
-  for (int bin = 0; bin < kPerThread; ++bin) {
-    if (before < search.needed && search.needed <= before + counts[bin]) {
-      found = search.narrowed(pass, threadIdx.x * kPerThread + bin, before);
-    }
-    before += counts[bin];
+  WL_NO_UNROLL
+  for (int place = threadIdx.x; place < rows.k; place += kLongThreads) {
+    const int32_t column = static_cast<int32_t>(winners[place]);
+    rows.write_winner(blockIdx.y, place, column);
+    if (rows.mask.data) rows.mask(blockIdx.y, column) = 1;
   }
-  __syncthreads();
-  if (blockIdx.x == 0 && threadIdx.x == 0) row.searches[pass] = found;
-  return found;
 }
 
-WL_DEVICE void count_digits_kernel(const LongRows& rows, int pass) {
-  __shared__ int histogram[RadixSearch::kBins];
-  for (int bin = threadIdx.x; bin < RadixSearch::kBins; bin += kLongThreads) histogram[bin] = 0;
+// No winner is worse than `key`, and none that equals it lies in a tile from `ties_end` on.
+struct Bound {
+  uint32_t key;
+  int ties_end;
+};
+
+WL_DEVICE Bound find_bound(const LongRows& rows, const LongTile& groups, int count) {
+  const Threshold threshold = find_threshold(groups, count, rows.k, rows.k / 8 + 4);
+  if (threshold.ties == kAllTies) return {threshold.key, rows.tiles};
+  const ItemMask tied = groups.winners_of(threshold) & ~groups.below(threshold.key);
+  int last = 0;
+  WL_UNROLL
+  for (int item = 0; item < kLongItems; ++item) {
+    const int group = LongTile::position_of(item);
+    if (tied & 1u << item)
+      last = larger(last, rows.group_maxima.data ? rows.group_tiles(blockIdx.y, group) : group);
+  }
+  return {threshold.key, block_reduce<kLongThreads>(last, Max{}) + 1};
+}
+
+WL_DEVICE LongTile load_maxima(const float* maxima, int count) {
+  LongTile tile;
+  tile.valid = LongTile::items_before(count);
+  WL_UNROLL
+  for (int item = 0; item < kLongItems; item += 4) {
+    float4 vec = {kNaN, kNaN, kNaN, kNaN};
+    if (tile.valid & 1u << item) vec = *reinterpret_cast<const float4*>(maxima + LongTile::position_of(item));
+    to_keys(vec, tile.keys + item);
+  }
+  return tile;
+}
+
+// The scores of a segment's chosen tiles, as one sequence.
+struct ChosenTiles {
+  AlignedRow row;
+  const float* maxima;     // the segment's
+  const uint16_t* chosen;  // counted from the segment's first tile
+  int first_tile, tile_count, tile_bits, length;
+
+  WL_DEVICE int column_of(int position) const {
+    const int index = position >> tile_bits;
+    return position + ((first_tile + chosen[index] - index) << tile_bits) - row.head;
+  }
+
+  template <class Visit>
+  WL_DEVICE void read(int start, int end, const Visit& visit) const {
+    constexpr int kInFlight = 2, kStep = kLongThreads * kPieceLength;
+    WL_NO_UNROLL
+    for (int first = start + threadIdx.x * kPieceLength; first < end; first += kInFlight * kStep) {
+      int columns[kInFlight];
+      float4 vectors[kInFlight][2];
+      WL_UNROLL
+      for (int own = 0; own < kInFlight; ++own) {
+        columns[own] = first + own * kStep < end ? column_of(first + own * kStep) : row.cols;
+        if (!row.has_all(columns[own], kPieceLength)) continue;
+        vectors[own][0] = row.vector_at(columns[own]);
+        vectors[own][1] = row.vector_at(columns[own] + 4);
+      }
+      WL_UNROLL
+      for (int own = 0; own < kInFlight; ++own) {
+        if (first + own * kStep >= end) break;
+        Piece piece = {.valid = 0xff};
+        if (!row.has_all(columns[own], kPieceLength)) {
+          vectors[own][0] = row.partial_vector_at(columns[own]);
+          vectors[own][1] = row.partial_vector_at(columns[own] + 4);
+          const int in_row = smaller(larger(row.cols - columns[own], 0), kPieceLength);
+          piece.valid = ((1u << in_row) - 1) & ~0u << larger(-columns[own], 0);
+        }
+        to_keys(vectors[own][0], piece.keys);
+        to_keys(vectors[own][1], piece.keys + 4);
+        visit(first + own * kStep, piece);
+      }
+    }
+  }
+
+  WL_DEVICE uint64_t sort_key(int position) const {
+    const int column = column_of(position);
+    return sort_key_of(row.scores[column], column);
+  }
+
+  WL_DEVICE bool may_reach(uint32_t key, int start) const {
+    const LongTile tiles = load_maxima(maxima, tile_count);
+    return __syncthreads_or(tiles.at_most(key) & ~LongTile::items_before(chosen[start >> tile_bits]));
+  }
+};
+
+struct FilterMemory {
+  uint64_t list[kBlockKeys];
+  uint16_t chosen[kBlockKeys];
+};
+
+WL_DEVICE void filter_segment_kernel(const PreviousKernel& previous, const LongRows& rows) {
+  previous.wait(rows);
+  uint64_t* list = ptx::dynamic_shared<FilterMemory>()->list;
+  uint16_t* chosen = ptx::dynamic_shared<FilterMemory>()->chosen;
+  const int first_tile = blockIdx.x * rows.tiles_per_segment, group_count = smaller(rows.tiles, kBlockKeys);
+  const int tile_count = smaller(rows.tiles - first_tile, rows.tiles_per_segment);
+  const float* own_maxima = rows.maxima.row(blockIdx.y) + first_tile;
+  const LongTile groups =
+      load_maxima((rows.group_maxima.data ? rows.group_maxima : rows.maxima).row(blockIdx.y), group_count);
+  const LongTile maxima = load_maxima(own_maxima, tile_count);
+  const Bound bound = find_bound(rows, groups, group_count);
+  const ItemMask may_tie = LongTile::items_before(bound.ties_end - first_tile);
+  const ItemMask reached = maxima.below(bound.key) | (maxima.at_most(bound.key) & may_tie);
+  const int count =
+      LongTile::enumerate(reached, [&](int item, int place) { chosen[place] = LongTile::position_of(item); });
   __syncthreads();
-  const uint32_t prefix = pass == 0 ? 0 : search_after(rows, pass - 1).prefix;
-  for (int64_t start = rows.begin(); start < rows.end(); start += LongTile::kLength) {
-    const LongTile tile(rows, blockIdx.y, start);
+
+  const ChosenTiles source = {
+      {rows.scores, blockIdx.y}, own_maxima, chosen, first_tile, tile_count, rows.tile_bits,
+      count << rows.tile_bits};
+  LongCandidates candidates = {list, rows.k, bound.key};
+  // Ties fill the list at once, so a long round would be wasted.
+  if (bound.ties_end < rows.tiles) candidates.round = 2 * kBlockKeys;
+  candidates.select(source, 0, rows.segments == 1 ? rows.most_to_write() : rows.k);
+  if (rows.segments == 1) return write_winners(rows, candidates);
+  if (threadIdx.x == 0) rows.counts(blockIdx.y, blockIdx.x) = candidates.count;
+  WL_NO_UNROLL
+  for (int slot = threadIdx.x; slot < candidates.count; slot += kLongThreads) {
+    rows.lists(blockIdx.y, blockIdx.x * rows.k + slot) = list[slot];
+  }
+}
+
+// The candidates of all of a row's segments, as one sequence.
+struct SegmentLists {
+  const LongRows& rows;
+  const int* starts;  // each segment's first position
+  int length;
+
+  WL_DEVICE uint64_t sort_key(int position) const {
+    int segment = 0;
     WL_UNROLL
-    for (const uint32_t key : tile.keys) {
-      const uint32_t offset = key - prefix;
-      if (offset > RadixSearch::largest_offset(pass)) continue;
-      atomicAdd(histogram + (offset >> RadixSearch::shift(pass)), 1);
+    for (int step = kMaxSegments / 2; step > 0; step /= 2) {
+      if (starts[segment + step] <= position) segment += step;
+    }
+    return rows.lists.row(blockIdx.y)[segment * rows.k + position - starts[segment]];
+  }
+
+  template <class Visit>
+  WL_DEVICE void read(int start, int end, const Visit& visit) const {
+    WL_NO_UNROLL
+    for (int first = start + threadIdx.x * kPieceLength; first < end; first += kLongThreads * kPieceLength) {
+      Piece piece = {.valid = (1u << smaller(end - first, kPieceLength)) - 1};
+      WL_UNROLL
+      for (int item = 0; item < kPieceLength; ++item) {
+        const uint32_t key = sort_key(smaller(first + item, end - 1)) >> 32;
+        piece.keys[item] = first + item < end ? key : kWorstKey;
+      }
+      visit(first, piece);
     }
   }
+
+  WL_DEVICE bool may_reach(uint32_t, int) const { return true; }
+};
+
+WL_DEVICE void merge_segments_kernel(const PreviousKernel& previous, const LongRows& rows) {
+  previous.wait(rows);
+  __shared__ uint64_t list[kBlockKeys];
+  __shared__ int starts[kMaxSegments];
+  SegmentLists source = {rows, starts};
+  const int own = static_cast<int>(threadIdx.x) < rows.segments ? rows.counts(blockIdx.y, threadIdx.x) : 0;
+  const int before = LongTile::exclusive_sum(own, source.length);
+  if (threadIdx.x < kMaxSegments) starts[threadIdx.x] = before;
   __syncthreads();
-  for (int bin = threadIdx.x; bin < RadixSearch::kBins; bin += kLongThreads) {
-    if (histogram[bin] > 0) atomicAdd(rows.row().histograms[pass] + bin, histogram[bin]);
-  }
+  LongCandidates candidates = {list, rows.k, kWorstKey};
+  candidates.gather(source, smaller(source.length, kBlockKeys), [](int place) { return place; });
+  candidates.select(source, candidates.count, rows.most_to_write());
+  write_winners(rows, candidates);
 }
 
-WL_DEVICE void count_winners_kernel(const LongRows& rows) {
-  const uint32_t key = search_after(rows, RadixSearch::kPasses - 1).prefix;
-  PartCount count = {};
-  for (int64_t start = rows.begin(); start < rows.end(); start += LongTile::kLength) {
-    const LongTile tile(rows, blockIdx.y, start);
-    const ItemMask better = tile.below(key);
-    count = count + PartCount{__popc(better), __popc(tile.at_most(key) ^ better)};
-  }
-  count = block_reduce<kLongThreads>(count);
-  if (threadIdx.x == 0) rows.row().parts[blockIdx.x] = count;
+// Short tiles make more maxima to search, and long ones make more scores to read again: about k tiles' worth.
+inline LongRows plan_long_rows(const Stream& stream, const Selection& selection) {
+  constexpr int kLongestTileBits = 7, kMostRereadAlone = 10 * kBlockKeys, kLeastRereadPerSegment = 2048;
+  const int64_t k = selection.k;
+  const int64_t most_segments =
+      std::clamp<int64_t>(2 * stream.processors() / selection.scores.rows, 1, kMaxSegments);
+  const auto tiles_at = [&](int bits) { return count_tiles(selection.scores, bits); };
+  int bits = kMinTileBits;
+  while (bits < kLongestTileBits &&
+         tiles_at(bits + 1) >= larger<int64_t>(2 * k, smaller<int64_t>(k << bits, kBlockKeys) / 2))
+    ++bits;
+  // One segment saves a launch, if it has little to read again.
+  int lone_bits = bits;
+  while (tiles_at(lone_bits) > kBlockKeys) ++lone_bits;
+  const bool is_lone = k << lone_bits <= kMostRereadAlone;
+  // Tiles grow further only if a block could not hold its segment's maxima.
+  while (tiles_at(bits) > (is_lone ? 1 : most_segments) * kBlockKeys) ++bits;
+
+  LongRows rows = {{selection, bits, tiles_at(bits)}};
+  const int64_t useful =
+      larger(ceil_div(rows.tiles, kBlockKeys), ceil_div(k << bits, kLeastRereadPerSegment));
+  rows.tiles_per_segment = ceil_div(rows.tiles, 4 * (is_lone ? 1 : smaller(useful, most_segments))) * 4;
+  rows.segments = ceil_div(rows.tiles, rows.tiles_per_segment);
+  return rows;
 }
 
-WL_DEVICE void write_winners_kernel(const LongRows& rows) {
-  const auto [key, ties] = rows.row().searches[RadixSearch::kPasses - 1];
-  PartCount earlier = {};
-  for (unsigned part = threadIdx.x; part < blockIdx.x; part += kLongThreads) {
-    earlier = earlier + rows.row().parts[part];
-  }
-  earlier = block_reduce<kLongThreads>(earlier);
-  int quota = ties - earlier.tied, listed = earlier.winners(ties);
-  const bool has_ties = rows.row().parts[blockIdx.x].tied > 0;
-  for (int64_t start = rows.begin(); start < rows.end(); start += LongTile::kLength) {
-    const LongTile tile(rows, blockIdx.y, start);
-    ItemMask winners = tile.below(key);
-    if (has_ties && quota > 0) winners |= tile.first_n(tile.at_most(key) ^ winners, quota);
-    listed = tile.write(winners, listed);
-  }
+// Points the arrays at `scratch`, one row's after another, and returns the bytes per row.
+inline int64_t lay_out(LongRows& rows, uint8_t* scratch) {
+  int64_t bytes = 0;
+  const auto place = [&]<class T>(Matrix<T>& matrix, int64_t cols) {
+    if (cols > 0) matrix.data = reinterpret_cast<T*>(scratch + bytes);
+    bytes += ceil_div(cols * sizeof(T), sizeof(uint4)) * sizeof(uint4);
+  };
+  const int64_t groups = rows.tiles > kBlockKeys ? kBlockKeys : 0,
+                lists = rows.segments > 1 ? rows.segments : 0;
+  place(rows.maxima, rows.tiles);
+  place(rows.group_maxima, groups);
+  place(rows.group_tiles, groups);
+  place(rows.counts, lists);
+  place(rows.lists, lists * rows.k);
+  rows.maxima.stride = rows.group_maxima.stride = rows.group_tiles.stride = rows.counts.stride =
+      bytes / sizeof(float);
+  rows.lists.stride = bytes / sizeof(uint64_t);
+  return bytes;
+}
+
+// The bound needs clearly more tiles than winners.
+inline bool suits_long_rows(const Selection& selection) {
+  return selection.k <= kMaxLongK && 2 * count_tiles(selection.scores, kMinTileBits) >= 3 * selection.k;
 }
 
 inline void select_long_rows(const Stream& stream, const Selection& selection) {
-  const int64_t tiles = ceil_div(selection.scores.cols, LongTile::kLength);
-  for (int64_t first = 0; first < selection.scores.rows; first += kLongRowsPerLaunch) {
-    LongRows rows{selection.of_rows(first, kLongRowsPerLaunch), stream.scratch<LongRow>(kLongRowsPerLaunch)};
+  constexpr int64_t kScratchBytes = Stream::scratch_capacity<uint8_t>();
+  LongRows rows = plan_long_rows(stream, selection);
+  const int64_t row_bytes = lay_out(rows, stream.scratch<uint8_t>(kScratchBytes));
+  const int64_t launches =
+      ceil_div(selection.scores.rows, smaller<int64_t>(kScratchBytes / row_bytes, UINT16_MAX));
+  const int64_t per_launch = ceil_div(selection.scores.rows, launches);
+  for (int64_t first = 0; first < selection.scores.rows; first += per_launch) {
+    static_cast<Selection&>(rows) = selection.of_rows(first, per_launch);
     const int64_t count = rows.scores.rows;
-    const int64_t parts = smaller<int64_t>(ceil_div(stream.processors() * 6, count), kMaxParts);
-    rows.part_length = ceil_div(tiles, parts) * LongTile::kLength;
-    const Grid grid = {ceil_div(rows.scores.cols, rows.part_length), count};
-    parallel_for(stream, count * ClearHistograms::kPerRow, ClearHistograms{rows.scratch});
-    for (int pass = 0; pass < RadixSearch::kPasses; ++pass) {
-      launch<count_digits_kernel, kLongThreads>(stream, grid, rows, pass);
-    }
-    launch<count_winners_kernel, kLongThreads>(stream, grid, rows);
-    launch<write_winners_kernel, kLongThreads>(stream, grid, rows);
+    find_tile_maxima(stream, rows);
+    launch<filter_segment_kernel, kLongThreads, 2>(stream, {rows.segments, count, sizeof(FilterMemory)},
+                                                   PreviousKernel{}, rows);
+    if (rows.segments > 1)
+      launch<merge_segments_kernel, kLongThreads>(stream, {1, count}, PreviousKernel{}, rows);
   }
 }
 

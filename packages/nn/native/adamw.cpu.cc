@@ -49,7 +49,7 @@ void step_member(const AdamWStep& step, int64_t member, const ForParts& for_part
   double squares = 0;
   for (int index = 0; index < groups.size; ++index) {
     const Group& group = groups[index];
-    scalars[index] = optimizer.scalars(group, member, done);
+    scalars[index] = AdamW::scalars(group, member, optimizer.step_after(done));
     has_valid_rates &= scalars[index].has_valid_rate;
     std::vector<double> parts(ceil_div(group.size(), kGrain));
     for_parts(parts.size(), [&](int64_t part) {

@@ -13,8 +13,8 @@
 namespace wl::nn {
 namespace {
 
-// One more warp per block computes the step's scalars while the norm is exchanged.
-constexpr int kWorkerWarps = 16, kAdamThreads = (kWorkerWarps + 1) * kWarp, kWeightsPerWarp = 4 * kWarp;
+// The last warp of a block has no weights, and computes the step's scalars while the norm is exchanged.
+constexpr int kAdamWarps = 16, kAdamThreads = kAdamWarps * kWarp, kWeightsPerWarp = 4 * kWarp;
 constexpr int kSquaresThreads = 512, kSquaresVectors = 4, kMaxSquaresBlocks = 8 * kWarp;
 
 enum class NormFrom { cluster, grid, first_kernel };
@@ -135,16 +135,16 @@ struct FourWeights {
 
 // What the warps of a block tell each other.
 struct StepShared {
-  double squares[kWorkerWarps];
+  double squares[kAdamWarps];
   StepScalars scalars[kMaxGroups];
   Clipping clipping;
-  uint32_t done;
+  StepNumber step;
   bool has_valid_rates;
 };
 
 // Call from a whole warp, whose lanes hold the sums of a block's warps.
 WL_DEVICE double sum_of_warps(double of_warp) {
-  return warp_reduce<kWorkerWarps>(of_warp);
+  return warp_reduce<kAdamWarps>(of_warp);
 }
 
 // What a block would post, computed by one warp with the same result.
@@ -156,7 +156,7 @@ WL_DEVICE double squares_of_block(const StepLaunch& launch, const Groups& groups
     float gradients[4];
     place.load(groups[place.group].gradients.row(blockIdx.y) + place.index, gradients);
     const double squares = warp_reduce(squares_of(gradients));
-    if (lane_index() % kWorkerWarps == warp) of_warp = squares;
+    if (lane_index() % kAdamWarps == warp) of_warp = squares;
   }
   return sum_of_warps(of_warp);
 }
@@ -166,9 +166,11 @@ WL_DEVICE void step_kernel(const PreviousKernel& previous, const StepLaunch& lau
   __shared__ StepShared shared;
   const AdamW& optimizer = launch.optimizer;
   const int member = blockIdx.y, workers = blockDim.x / kWarp - 1;
-  const bool is_worker = warp_index() < workers;
-  const WeightPlace place = launch.place_of_warp(groups, blockIdx.x * workers + warp_index());
-  // In the extra warp, each lane stands for a group.
+  // The shuffle tells the compiler that branches on `warp` do not divide a warp.
+  const int warp = __shfl_sync(kAllLanes, warp_index(), 0);
+  const bool is_worker = warp < workers;
+  const WeightPlace place = launch.place_of_warp(groups, blockIdx.x * workers + warp);
+  // In the last warp, each lane stands for a group.
   const Group& group = groups[is_worker ? place.group : smaller(lane_index(), groups.size - 1)];
   WeightRows rows = group.rows(member, place.index);
   compute_now(rows.weights, rows.gradients, rows.first_moments, rows.second_moments);
@@ -177,11 +179,11 @@ WL_DEVICE void step_kernel(const PreviousKernel& previous, const StepLaunch& lau
   previous.wait(launch, group);
 
   FourWeights four;
-  const float clip_norm = warp_index() == 0 ? optimizer.clip_norm.of(member) : 0;
   if (is_worker) four.load(rows, place);
+  const float clip_norm = warp == 0 ? optimizer.clip_norm.of(member) : 0;
   double squares = 0;
   if constexpr (from == NormFrom::first_kernel) {
-    if (warp_index() == 0) {
+    if (warp == 0) {
       for (int part = lane_index(); part < launch.partial_count; part += kWarp) {
         squares += launch.partials[member * launch.partial_count + part];
       }
@@ -190,19 +192,19 @@ WL_DEVICE void step_kernel(const PreviousKernel& previous, const StepLaunch& lau
   } else {
     if (is_worker) {
       squares = warp_reduce(squares_of(four.gradients));
-      if (lane_index() == 0) shared.squares[warp_index()] = squares;
+      if (lane_index() == 0) shared.squares[warp] = squares;
     } else if (lane_index() == 0) {
       // Before the barrier, so a block has read the count by the time that it posts.
-      shared.done = optimizer.steps[member];
+      shared.step = optimizer.step_after(optimizer.steps[member]);
     }
     __syncthreads();
-    const int warp = lane_index() % kWorkerWarps;
-    if (warp_index() == 0) squares = sum_of_warps(warp < workers ? shared.squares[warp] : 0);
+    const int other = lane_index() % kAdamWarps;
+    if (warp == 0) squares = sum_of_warps(other < workers ? shared.squares[other] : 0);
   }
   if constexpr (from == NormFrom::cluster) {
     squares = ClusterExchange::total(squares);
   } else if constexpr (from == NormFrom::grid) {
-    if (warp_index() == 0) {
+    if (warp == 0) {
       squares =
           grid.total(squares, [&](int block) { return squares_of_block(launch, groups, block, workers); });
     }
@@ -210,8 +212,10 @@ WL_DEVICE void step_kernel(const PreviousKernel& previous, const StepLaunch& lau
   if (threadIdx.x == 0) shared.clipping = AdamW::clipping(squares, clip_norm);
   uint32_t done = 0;
   if (!is_worker) {
-    done = from == NormFrom::first_kernel ? launch.done[member] : shared.done;
-    const StepScalars scalars = optimizer.scalars(group, member, done);
+    const StepNumber step =
+        from == NormFrom::first_kernel ? optimizer.step_after(launch.done[member]) : shared.step;
+    const StepScalars scalars = AdamW::scalars(group, member, step);
+    done = step.done;
     const bool has_valid_rates = __all_sync(kAllLanes, scalars.has_valid_rate);
     if (lane_index() < groups.size) shared.scalars[lane_index()] = scalars;
     if (lane_index() == 0) shared.has_valid_rates = has_valid_rates;
@@ -255,8 +259,8 @@ void adamw_on_gpu(const Stream& stream, const AdamWStep& step, bool* moved_targe
   const int64_t members = step.optimizer.members();
   // As few warps per block as fit in this many blocks, but no fewer than a multiprocessor runs side by side.
   const auto grid_within = [&](int64_t max_blocks) {
-    const int64_t workers =
-        smaller(warps, std::clamp<int64_t>(ceil_div(warps, larger<int64_t>(1, max_blocks)), 4, kWorkerWarps));
+    const int64_t workers = smaller(
+        warps, std::clamp<int64_t>(ceil_div(warps, larger<int64_t>(1, max_blocks)), 4, kAdamWarps - 1));
     return Grid{.blocks = ceil_div(warps, workers),
                 .blocks_y = members,
                 .threads = static_cast<int>(workers + 1) * kWarp};
@@ -264,12 +268,16 @@ void adamw_on_gpu(const Stream& stream, const AdamWStep& step, bool* moved_targe
 
   Grid grid = grid_within(smaller<int64_t>(ClusterExchange::kMaxBlocks, stream.processors() / members));
   grid.cluster = static_cast<unsigned>(grid.blocks);
-  if ((grid.blocks == 1 ||
-       (grid.blocks <= ClusterExchange::kMaxBlocks &&
-        cluster_fits<step_kernel<NormFrom::cluster>, kAdamThreads, PreviousKernel, StepLaunch, Groups>(
-            stream, grid)))) {
+  // Many clusters are slower to schedule than a second kernel.
+  const bool suits_clusters =
+      grid.blocks <= ClusterExchange::kMaxBlocks && grid.blocks * members <= 2 * stream.processors();
+  if (grid.blocks == 1 ||
+      (suits_clusters &&
+       cluster_fits<step_kernel<NormFrom::cluster>, kAdamThreads, PreviousKernel, StepLaunch, Groups>(
+           stream, grid))) {
     return launch_step<NormFrom::cluster>(stream, grid, arguments, step.groups);
   }
+  // Every block polls the slots of all others, so few blocks are quicker.
   grid = grid_within(smaller<int64_t>(stream.processors() / members, 16));
   if (grid.blocks * members <= stream.processors() && GridExchange::fits(grid)) {
     return launch_step<NormFrom::grid>(stream, grid, arguments, step.groups);

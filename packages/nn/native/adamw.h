@@ -9,6 +9,12 @@ namespace wl::nn {
 
 inline constexpr int kMaxGroups = 8;
 
+// The number of earlier steps, and the bias corrections that follow from it.
+struct StepNumber {
+  uint32_t done;
+  float first_scale, second_scale;
+};
+
 // The values that one member's weights of one group share in a step.
 struct StepScalars {
   float decay, step_size, second_scale, target_rate;
@@ -104,12 +110,16 @@ struct AdamW {
 
   WL_HD int64_t members() const { return steps.size; }
 
-  // The scalars of the step that follows `done` others. They do not depend on the gradients.
-  WL_HD StepScalars scalars(const Group& group, int64_t member, uint32_t done) const {
-    const float rate = group.learning_rate.at(done, member), step = static_cast<float>(done) + 1;
-    return {1 - rate * group.weight_decay, quotient(rate, -expm1f(step * log_beta1)),
-            reciprocal_root(-expm1f(step * log_beta2)),
-            group.target ? group.target.rate_at(next_count(done)) : 0, is_finite(rate) && rate >= 0};
+  WL_HD StepNumber step_after(uint32_t done) const {
+    const float step = static_cast<float>(done) + 1;
+    return {done, quotient(1, -expm1f(step * log_beta1)), reciprocal_root(-expm1f(step * log_beta2))};
+  }
+
+  // The scalars do not depend on the gradients.
+  WL_HD static StepScalars scalars(const Group& group, int64_t member, const StepNumber& step) {
+    const float rate = group.learning_rate.at(step.done, member);
+    return {1 - rate * group.weight_decay, rate * step.first_scale, step.second_scale,
+            group.target ? group.target.rate_at(next_count(step.done)) : 0, is_finite(rate) && rate >= 0};
   }
 
   // `squares` is the squared norm of a member's gradients in f64, where finite f32 values cannot overflow.

@@ -14,8 +14,8 @@ struct ReadTickets {
   unsigned blocks;
 
   // Call from one thread of each block, after a barrier that follows the use of the value, such as a store of
-  // it to shared memory. The last ticket wraps the count around to zero.
-  WL_DEVICE uint32_t take() const { return blocks == 1 ? 0 : atomicInc(tickets, blocks - 1); }
+  // it to shared memory.
+  WL_DEVICE uint32_t take() const { return blocks == 1 ? 0 : take_relaxed_ticket(tickets, blocks); }
 
   // Apart from take(), so that the thread can do its work while the ticket is on its way.
   WL_DEVICE bool is_last(uint32_t ticket) const { return ticket == blocks - 1; }

@@ -3,33 +3,41 @@
 namespace wl::nn {
 namespace {
 
-// Draws a batch of bits before it uses them, so that both loops can be vectorized.
-WL_VECTORIZED void drop_from_row(const float* input, float* __restrict__ output, int64_t cols,
-                                 const Draws draws, int64_t first_draw, const DropoutMask mask) {
+// Draws a batch of bits before it uses them, so that both loops can be vectorized. `begin` is a multiple
+// of 4.
+WL_VECTORIZED void drop_from_range(const Matrix<const float> input, const Matrix<float> output, int64_t begin,
+                                   int64_t end, const Draws draws, const DropoutMask mask) {
   constexpr int64_t kBatch = 256;
-  for (int64_t first = 0; first < cols; first += kBatch) {
-    const int count = static_cast<int>(smaller(kBatch, cols - first));
+  int64_t row = begin / input.cols, col = begin % input.cols;
+  for (int64_t first = begin; first < end; first += kBatch) {
     uint32_t words[kBatch];
-    for (int draw = 0; draw < (count + 3) / 4; ++draw) {
-      const Bits128 bits = draws.bits(first_draw + first / 4 + draw);
+    for (int draw = 0; draw < kBatch / 4; ++draw) {
+      const Bits128 bits = draws.bits(first / 4 + draw);
       for (int word = 0; word < 4; ++word) words[4 * draw + word] = bits.words[word];
     }
-    for (int col = 0; col < count; ++col) output[first + col] = mask.apply(input[first + col], words[col]);
+    for (int64_t used = 0, count = smaller(kBatch, end - first); used < count;) {
+      const int64_t run = smaller(count - used, input.cols - col);
+      const float* values = &input(row, col);
+      float* __restrict__ results = &output(row, col);
+      for (int64_t index = 0; index < run; ++index)
+        results[index] = mask.apply(values[index], words[used + index]);
+      used += run;
+      if ((col += run) == input.cols) col = 0, ++row;
+    }
   }
 }
 
 }  // namespace
 
 void dropout_on_cpu(const Stream& stream, const Dropout& dropout) {
-  const int64_t rows = dropout.input.layout.rows, cols = dropout.input.layout.cols;
+  constexpr int64_t kElements = 8192;
+  const int64_t size = dropout.input.of(0).size(), parts = ceil_div(size, kElements);
   const uint64_t call = dropout.call();
-  const DropoutMask mask = DropoutMask::of(dropout.rate);
-  stream.on_ranges(dropout.keys.size * rows, ceil_div(8192, cols), [&](int64_t begin, int64_t end) {
-    for (int64_t index = begin; index < end; ++index) {
-      const int64_t member = index / rows, row = index % rows;
-      drop_from_row(dropout.input.of(member).row(row), dropout.output.of(member).row(row), cols,
-                    dropout.draws(member, call), row * ceil_div(cols, 4), mask);
-    }
+  stream.on_threads(dropout.keys.size * parts, [&](int64_t part) {
+    const int64_t member = part / parts, begin = part % parts * kElements;
+    drop_from_range(dropout.input.of(member), dropout.output.of(member), begin,
+                    smaller(size, begin + kElements), dropout.draws(member, call),
+                    DropoutMask::of(dropout.rate));
   });
   if (dropout.calls) dropout.advance(call);
 }

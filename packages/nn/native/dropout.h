@@ -9,7 +9,8 @@
 
 namespace wl::nn {
 
-// One call's masks depend on a member's key, the layer's position, the number of the call and the element.
+// One call's masks depend on a member's key, the layer's position, the number of the call and the element's
+// index in row-major order. Each draw serves four elements.
 struct Dropout {
   MemberMatrix<const float> input;
   MemberMatrix<float> output;

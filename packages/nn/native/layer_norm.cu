@@ -20,11 +20,15 @@ struct TwoSums {
 
 using RowItems = float[kNormItems];
 
-// 2^bits neighbouring threads share a row. Each holds kNormItems of its columns in registers, so a row that
-// fits is read only once. A longer one is read again in chunks. The items are two vectors if `is_aligned`,
-// and otherwise single columns.
-template <bool is_aligned>
+// An aligned row is read as vectors. A row that is too long for a block's registers is read several times, in
+// chunks.
+enum class RowKind { aligned, plain, chunked };
+
+// 2^bits neighbouring threads share a row. Each holds kNormItems of its columns in registers.
+template <RowKind kind>
 struct RowThreads {
+  static constexpr bool is_aligned = kind == RowKind::aligned;
+
   int bits, cols;
   float per_col;
 
@@ -43,8 +47,9 @@ struct RowThreads {
 
   WL_DEVICE int rows_per_block() const { return blockDim.x >> bits; }
   WL_DEVICE int row_in_block() const { return threadIdx.x >> bits; }
-  WL_DEVICE int start() const { return (threadIdx.x & ((1 << bits) - 1)) * (is_aligned ? 4 : 1); }
-  WL_DEVICE bool has_chunks() const { return cols > kNormItems * kNormThreads; }
+  WL_DEVICE int lane() const { return threadIdx.x & ((1 << bits) - 1); }
+  WL_DEVICE int start() const { return lane() * (is_aligned ? 4 : 1); }
+  WL_DEVICE static constexpr bool has_chunks() { return kind == RowKind::chunked; }
   WL_DEVICE int col(int first, int item) const {
     return first + (is_aligned ? ((item & -4) << bits) + item % 4 : item << bits);
   }
@@ -80,11 +85,14 @@ struct RowThreads {
   // Calls work(first) for each chunk, after reload(first) if there are several.
   template <class Reload, class Work>
   WL_DEVICE void for_chunks(const Reload& reload, const Work& work) const {
-    if (!has_chunks()) return work(start());
-    WL_NO_UNROLL
-    for (int first = start(); first < cols; first += kNormItems * kNormThreads) {
-      reload(first);
-      work(first);
+    if constexpr (has_chunks()) {
+      WL_NO_UNROLL
+      for (int first = start(); first < cols; first += kNormItems * kNormThreads) {
+        reload(first);
+        work(first);
+      }
+    } else {
+      work(start());
     }
   }
 
@@ -107,9 +115,9 @@ struct RowThreads {
   }
 };
 
-template <bool is_aligned>
+template <RowKind kind>
 WL_DEVICE void layer_norm_kernel(const PreviousKernel& previous, const LayerNorm& norm,
-                                 const RowThreads<is_aligned>& threads) {
+                                 const RowThreads<kind>& threads) {
   const int64_t wanted = int64_t{blockIdx.x} * threads.rows_per_block() + threads.row_in_block();
   const int64_t row = smaller(wanted, norm.input.rows() - 1);
   const float *input = norm.input.values.of(blockIdx.y).row(row),
@@ -140,9 +148,7 @@ WL_DEVICE void layer_norm_kernel(const PreviousKernel& previous, const LayerNorm
   const RowStatistics statistics = norm.statistics_of(mean, threads.sum(squares) * threads.per_col);
   if (wanted != row) return;
   if (threads.start() == 0) norm.save(blockIdx.y, row, statistics);
-  if (threads.has_chunks()) load_all(threads.start());
-  WL_NO_UNROLL
-  for (int first = threads.start();; load_all(first)) {
+  threads.for_chunks(load_all, [&](int first) {
     WL_UNROLL
     for (int item = 0; item < kNormItems; ++item)
       values[item] = statistics.normalize(values[item]) * scales[item] + biases[item];
@@ -151,13 +157,12 @@ WL_DEVICE void layer_norm_kernel(const PreviousKernel& previous, const LayerNorm
       for (float& value : values) value = function(value);
     });
     threads.store(output, first, values);
-    if ((first += kNormItems * kNormThreads) >= threads.cols) return;
-  }
+  });
 }
 
 // Adds up the block's sums for each column, in the order of its rows.
-template <bool is_aligned>
-WL_DEVICE void store_column_sums(const RowThreads<is_aligned>& threads, const RowItems& scale_sums,
+template <RowKind kind>
+WL_DEVICE void store_column_sums(const RowThreads<kind>& threads, const RowItems& scale_sums,
                                  const RowItems& bias_sums, float* partial) {
   __shared__ __align__(16) float of_row[2 * kNormThreads * kNormItems];
   const int stride = 2 * threads.cols;
@@ -173,15 +178,15 @@ WL_DEVICE void store_column_sums(const RowThreads<is_aligned>& threads, const Ro
 
 // A thread keeps the same columns in all its rows, so it adds up their parameters' gradients as it goes. Each
 // block is one split.
-template <bool is_aligned>
+template <RowKind kind>
 WL_DEVICE void layer_norm_backward_kernel(const PreviousKernel& previous, const LayerNormBackward& norm,
-                                          const RowThreads<is_aligned>& threads, const ParameterSums& sums) {
+                                          const RowThreads<kind>& threads, const ParameterSums& sums) {
   const int64_t rows = norm.input.rows(), begin = int64_t{blockIdx.x} * threads.rows_per_block();
-  float* partial = sums.partial(blockIdx.y, blockIdx.x);
+  const int64_t step = int64_t{gridDim.x} * threads.rows_per_block();
   RowItems scale_sums = {}, bias_sums = {};
   previous.wait(norm, sums);
   WL_NO_UNROLL
-  for (int64_t top = begin; top < rows; top += int64_t{gridDim.x} * threads.rows_per_block()) {
+  for (int64_t top = begin; top < rows; top += step) {
     const int64_t wanted = top + threads.row_in_block(), row = smaller(wanted, rows - 1);
     const RowStatistics statistics = norm.saved(blockIdx.y, row);
     RowItems normalized, grads, scales;
@@ -193,6 +198,11 @@ WL_DEVICE void layer_norm_backward_kernel(const PreviousKernel& previous, const 
       for (float& value : normalized) value = statistics.normalize(value);
     };
     load(threads.start());
+    // The block has few loads in flight, so it asks for its next rows early.
+    if (const int64_t next = wanted + step; next < rows && threads.lane() * kNormItems < threads.cols) {
+      ptx::prefetch_l2(norm.input.values.of(blockIdx.y).row(next) + threads.lane() * kNormItems);
+      ptx::prefetch_l2(norm.output_grad.of(blockIdx.y).row(next) + threads.lane() * kNormItems);
+    }
     TwoSums of_row{};
     threads.for_chunks(load, [&](int) {
       WL_UNROLL
@@ -207,6 +217,7 @@ WL_DEVICE void layer_norm_backward_kernel(const PreviousKernel& previous, const 
     threads.for_chunks(load, [&](int first) {
       // The sums of a row in chunks do not fit in registers, so they are kept in the partial.
       const bool spills = threads.has_chunks() && norm.gradients;
+      float* partial = sums.partial(blockIdx.y, blockIdx.x);
       if (spills) {
         threads.load(partial, top == begin ? threads.cols : first, scale_sums);
         threads.load(partial + threads.cols, top == begin ? threads.cols : first, bias_sums);
@@ -224,53 +235,62 @@ WL_DEVICE void layer_norm_backward_kernel(const PreviousKernel& previous, const 
       threads.store(partial + threads.cols, first, bias_sums);
     });
   }
-  if (norm.gradients && !threads.has_chunks()) store_column_sums(threads, scale_sums, bias_sums, partial);
+  if (norm.gradients && !threads.has_chunks())
+    store_column_sums(threads, scale_sums, bias_sums, sums.partial(blockIdx.y, blockIdx.x));
 }
 
-// kSumLanes lanes share the splits of each column.
-constexpr int kSumLanes = 8, kSumLoads = 16, kSumThreads = 128;
-
+// A block takes 32 columns, and its warps share the splits.
 WL_DEVICE void parameter_sums_kernel(const PreviousKernel& previous, const ParameterSums& sums) {
-  const int64_t col = (int64_t{blockIdx.x} * kSumThreads + threadIdx.x) / kSumLanes,
-                step = sums.gradients.size();
-  const int lane = threadIdx.x % kSumLanes,
-            splits = col < sums.gradients.cols ? static_cast<int>(sums.splits) : 0;
-  const float* term = sums.partial(blockIdx.y, lane) + col;
+  constexpr int kLoads = 17;
+  const int64_t col = blockIdx.x * kWarp + lane_index(), step = kNormWarps * sums.gradients.size();
+  const int splits = col < sums.gradients.cols ? static_cast<int>(sums.splits) : 0;
+  const float* term = sums.partial(blockIdx.y, warp_index()) + col;
   previous.wait(sums);
   float sum = 0;
   WL_NO_UNROLL
-  for (int split = lane; split < splits; split += kSumLoads * kSumLanes) {
-    float terms[kSumLoads];
+  for (int split = warp_index(); split < splits; split += kLoads * kNormWarps) {
+    float terms[kLoads];
     WL_UNROLL
-    for (int item = 0; item < kSumLoads; ++item, term += kSumLanes * step)
-      terms[item] = split + item * kSumLanes < splits ? *term : 0;
+    for (int item = 0; item < kLoads; ++item, term += step)
+      terms[item] = split + item * kNormWarps < splits ? *term : 0;
     WL_UNROLL
     for (const float value : terms) sum += value;
   }
-  sum = warp_reduce<kSumLanes>(sum);
-  if (lane == 0 && splits > 0) sums.gradients(blockIdx.y, col) = sum;
+  __shared__ float of_warp[kNormWarps][kWarp];
+  of_warp[warp_index()][lane_index()] = sum;
+  __syncthreads();
+  if (warp_index() != 0 || splits == 0) return;
+  WL_UNROLL
+  for (int warp = 1; warp < kNormWarps; ++warp) sum += of_warp[warp][lane_index()];
+  sums.gradients(blockIdx.y, col) = sum;
 }
 
-template <bool is_aligned>
+template <RowKind kind>
 void layer_norm_on_gpu(const Stream& stream, const LayerNorm& norm) {
-  const auto threads = RowThreads<is_aligned>::of(norm.input.cols());
-  launch<layer_norm_kernel<is_aligned>, kNormThreads, 3>(stream, threads.grid(stream, norm.input),
-                                                         PreviousKernel{}, norm, threads);
+  const auto threads = RowThreads<kind>::of(norm.input.cols());
+  launch<layer_norm_kernel<kind>, kNormThreads, kind == RowKind::aligned ? 3 : 2>(
+      stream, threads.grid(stream, norm.input), PreviousKernel{}, norm, threads);
 }
 
-template <bool is_aligned>
+template <RowKind kind>
 void layer_norm_backward_on_gpu(const Stream& stream, const LayerNormBackward& norm) {
-  const auto threads = RowThreads<is_aligned>::of(norm.input.cols());
+  const auto threads = RowThreads<kind>::of(norm.input.cols());
+  // Single columns take more registers than vectors.
+  constexpr int kResident = kind == RowKind::aligned ? 2 : 1;
   Grid grid = threads.grid(stream, norm.input);
-  const ParameterSums sums = ParameterSums::of(stream, norm.gradients,
-                                               smaller(grid.blocks, 2 * stream.processors() / grid.blocks_y));
+  const ParameterSums sums = ParameterSums::of(
+      stream, norm.gradients,
+      smaller(grid.blocks, kResident * kNormThreads / grid.threads * stream.processors() / grid.blocks_y));
   if (norm.gradients) grid.blocks = sums.splits;
-  launch<layer_norm_backward_kernel<is_aligned>, kNormThreads, 2>(stream, grid, PreviousKernel{}, norm,
-                                                                  threads, sums);
+  launch<layer_norm_backward_kernel<kind>, kNormThreads, kResident>(stream, grid, PreviousKernel{}, norm,
+                                                                    threads, sums);
   if (!norm.gradients || sums.splits == 1) return;
-  launch<parameter_sums_kernel, kSumThreads>(
-      stream, {ceil_div(norm.gradients.cols * kSumLanes, kSumThreads), grid.blocks_y}, PreviousKernel{},
-      sums);
+  launch<parameter_sums_kernel, kNormThreads>(stream, {ceil_div(norm.gradients.cols, kWarp), grid.blocks_y},
+                                              PreviousKernel{}, sums);
+}
+
+bool needs_chunks(const LayerNormInput& input) {
+  return input.cols() > kNormItems * kNormThreads;
 }
 
 }  // namespace
@@ -281,7 +301,9 @@ void wl::nn::layer_norm(const Stream& stream, const LayerNorm& norm) {
 #ifdef WL_CUDA_SOURCE
   if (stream.is_cuda()) {
     const bool is_aligned = norm.input.has_whole_vectors() && norm.output.has_whole_vectors();
-    return (is_aligned ? layer_norm_on_gpu<true> : layer_norm_on_gpu<false>)(stream, norm);
+    if (needs_chunks(norm.input)) return layer_norm_on_gpu<RowKind::chunked>(stream, norm);
+    return (is_aligned ? layer_norm_on_gpu<RowKind::aligned> : layer_norm_on_gpu<RowKind::plain>)(stream,
+                                                                                                  norm);
   }
 #endif
   layer_norm_on_cpu(stream, norm);
@@ -292,7 +314,9 @@ void wl::nn::layer_norm_backward(const Stream& stream, const LayerNormBackward& 
   if (stream.is_cuda()) {
     const bool is_aligned = norm.input.has_whole_vectors() && norm.output_grad.has_whole_vectors() &&
                             norm.input_grad.has_whole_vectors() && has_aligned_rows(norm.gradients);
-    return (is_aligned ? layer_norm_backward_on_gpu<true> : layer_norm_backward_on_gpu<false>)(stream, norm);
+    if (needs_chunks(norm.input)) return layer_norm_backward_on_gpu<RowKind::chunked>(stream, norm);
+    return (is_aligned ? layer_norm_backward_on_gpu<RowKind::aligned>
+                       : layer_norm_backward_on_gpu<RowKind::plain>)(stream, norm);
   }
 #endif
   layer_norm_backward_on_cpu(stream, norm);

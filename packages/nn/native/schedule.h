@@ -9,6 +9,15 @@
 
 namespace wl::nn {
 
+WL_HD float half_turn_cosine(float fraction) {
+#ifdef WL_DEVICE_PASS
+  // cosf would bring in a long path for large angles, with a stack frame.
+  return cospif(fraction);
+#else
+  return cosf(3.14159265f * fraction);
+#endif
+}
+
 struct Schedule {
   MemberScalar from, to;
   uint32_t steps, warmup;  // if steps is 0, the value stays at `from`
@@ -26,7 +35,7 @@ struct Schedule {
     if (done < warmup) return start * static_cast<float>(done + 1) / static_cast<float>(warmup);
     if (steps == 0) return start;
     return Ramp<float>{start, to.of(member), steps}.at(done - warmup, [this](float progress) {
-      return cosine ? 0.5f - 0.5f * cosf(3.14159265f * progress) : progress;
+      return cosine ? 0.5f - 0.5f * half_turn_cosine(progress) : progress;
     });
   }
 };

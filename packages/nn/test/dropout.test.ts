@@ -38,6 +38,13 @@ describeRuns('dropout', (device, run) => {
     },
   );
 
+  it('draws the same for a view as for a whole tensor', () => {
+    const [{ net }, { pass }] = [0, 1].map(() => masksOf(device, [7, 3]));
+    const [input, output] = [0, 1].map(() => device.tensor('f32', [7, 6]).columns(1, 4));
+    fill(input, 1);
+    expectSame(draw(net.bind(input, { output })), draw(pass));
+  });
+
   it("uses its own pass's mask in the backward pass", () => {
     const { net, pass } = masksOf(device, [9, 6], {}, { inputGrad: true, backwardBatch: 5 });
     const other = net.bind(pass.input);

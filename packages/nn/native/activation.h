@@ -8,10 +8,10 @@
 
 namespace wl::nn {
 
-enum class Activation : uint8_t { none, relu, leaky_relu, tanh, sigmoid, gelu, silu };
+enum class Activation : uint8_t { none, relu, leaky_relu, tanh, sigmoid, gelu, silu, approximate_tanh };
 
 constexpr auto names_of(Activation) {
-  return std::array{"none", "relu", "leakyRelu", "tanh", "sigmoid", "gelu", "silu"};
+  return std::array{"none", "relu", "leakyRelu", "tanh", "sigmoid", "gelu", "silu", "approximateTanh"};
 }
 
 // Each function propagates NaN, so that a diverged network is noticed. backward() turns the gradient of the
@@ -55,11 +55,22 @@ struct Silu {
   }
 };
 
+// For layers whose products are rounded anyway: one instruction, with a relative error below 2^-11.
+struct ApproximateTanh : Tanh {
+#if __CUDA_ARCH__ >= 800
+  WL_DEVICE float operator()(float x) const {
+    asm("tanh.approx.f32 %0, %0;" : "+f"(x));
+    return x;
+  }
+#endif
+};
+
 // Calls work(function) unless the activation is `none`. This keeps the dispatch outside the caller's loop.
 template <class Work>
 WL_HD void with_activation(Activation activation, const Work& work) {
   if (activation == Activation::none) return;
   if (activation == Activation::relu) return work(Relu{});
+  if (activation == Activation::approximate_tanh) return work(ApproximateTanh{});
   if (activation == Activation::leaky_relu) return work(LeakyRelu{});
   if (activation == Activation::tanh) return work(Tanh{});
   if (activation == Activation::sigmoid) return work(Sigmoid{});

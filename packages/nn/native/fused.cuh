@@ -50,6 +50,7 @@ class FusedTile {
     for (int index = first; index < last; index += step) {
       const Load& load = plan_.loads[index];
       TileCopy copy = load.copy;
+      copy.source += blockIdx.y * load.member_stride;
       if (load.is_per_tile) {
         copy.source += first_row() * copy.stride;
         copy.rows = rows_;
@@ -67,7 +68,8 @@ class FusedTile {
   WL_DEVICE void run_stage(const Stage& stage) const {
     const bool writes_partial = is_weight_gradient(stage.kind);
     GlobalTile destination = stage.destination;
-    destination.data += (writes_partial ? blockIdx.x : tile_) * stage.destination_step;
+    destination.data +=
+        (writes_partial ? blockIdx.x : tile_) * stage.destination_step + blockIdx.y * stage.member_stride;
     // Weight gradients are dealt out from the last warp, which had the least work in the previous stage.
     WL_NO_UNROLL
     for (int iteration = writes_partial ? kComputeWarps - 1 - warp_ : warp_; iteration < stage.iterations;
@@ -99,11 +101,16 @@ class FusedTile {
       for (int i = 0; i < kFragmentRows; ++i) fragment.sums[i] += load_vec4(address_in(addend, i));
     }
     if (activation == Activation::relu) activate(Relu{}, fragment);
+    if (activation == Activation::approximate_tanh) activate(ApproximateTanh{}, fragment);
     if (saved_output) {
       Vec4 outputs[kFragmentRows];
       WL_UNROLL
       for (int i = 0; i < kFragmentRows; ++i) outputs[i] = load_vec4(address_in(saved_output, i));
-      apply_derivative(Relu{}, outputs, fragment);
+      if (backward_activation == Activation::relu) {
+        apply_derivative(Relu{}, outputs, fragment);
+      } else {
+        apply_derivative(ApproximateTanh{}, outputs, fragment);
+      }
     }
     if (!stage.output) return;
     WL_UNROLL
@@ -179,7 +186,8 @@ class FusedTile {
     WL_NO_UNROLL
     for (int col = threadIdx.x - kComputeThreads; col < stage.outputs; col += kLoaderThreads) {
       const float sum = column_sum(stage.output, height_, col);
-      float& destination = stage.bias_destination[blockIdx.x * plan_.partial_size + col];
+      float& destination =
+          stage.bias_destination[blockIdx.y * stage.member_stride + blockIdx.x * plan_.partial_size + col];
       destination = adds_to_partial_ ? destination + sum : sum;
     }
   }

@@ -20,6 +20,7 @@ struct Stage {
   Epilogue<SharedTile> epilogue;
   GlobalTile destination;    // a result in global memory, or the first split-K partial
   int64_t destination_step;  // floats from one tile's result, or one block's partial, to the next
+  int64_t member_stride;     // of both destinations
   float* bias_destination;
   int inputs, outputs, lags;
   int iterations;             // warp iterations, each of 32 fragments
@@ -27,13 +28,15 @@ struct Stage {
   int first_load, last_load;  // the loads to start, if it opens a phase
   StepKind kind;
   bool opens_phase, clears_padding;
-  // True if it is not a weight gradient, every fragment has all four rows, and its only activation is ReLU.
+  // True if it is not a weight gradient, every fragment has all four rows, and its activation takes one
+  // instruction.
   bool has_fast_epilogue;
 };
 
 // One asynchronous copy from global to shared memory.
 struct Load {
   TileCopy copy;
+  int64_t member_stride;
   bool aligned, is_per_tile;  // activations differ per tile, and weights do not
 };
 

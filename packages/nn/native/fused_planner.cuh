@@ -50,7 +50,8 @@ class FusedPlanner {
     plan().partial_size = partial_size(run_.gradients);
     run_.blocks = smaller<int64_t>(plan().tiles, 1 << 20);
     if (plan().partial_size > 0) {
-      run_.blocks = program_.splits_that_fit(smaller<int64_t>(plan().tiles, processors), plan().partial_size);
+      run_.blocks = program_.splits_that_fit(
+          smaller<int64_t>(plan().tiles, larger(1, processors / program_.members)), plan().partial_size);
     }
   }
 
@@ -59,25 +60,29 @@ class FusedPlanner {
     return {static_cast<int>(buffers_.size()) - 1, stride};
   }
 
-  SharedTile load(const GlobalTile& source, int rows, int padded_rows, int stride, bool is_per_tile) {
+  SharedTile load(const GlobalTile& source, int64_t member_stride, int rows, int padded_rows, int stride,
+                  bool is_per_tile) {
     const SharedTile tile = new_buffer(padded_rows, stride, phase() - 1);
     const TileCopy copy{source.data, source.stride,      rows, source.cols, tile,
                         padded_rows, padded(source.cols)};
-    loads_.push_back({copy, source.aligned, is_per_tile});
+    loads_.push_back({copy, member_stride, source.aligned, is_per_tile});
     return tile;
   }
 
   SharedTile load_weights(int64_t offset, int64_t rows, int64_t cols, int padded_rows) {
     const GlobalTile source = GlobalTile::of(program_.weights.data + offset, cols, cols);
-    return load(source, static_cast<int>(rows), padded_rows, weight_stride(cols), false);
+    return load(source, program_.weight_stride, static_cast<int>(rows), padded_rows, weight_stride(cols),
+                false);
   }
 
   SharedTile read(int matrix) {
     if (matrix == kAbsent) return {};
     int& buffer = buffer_of_[matrix];
     if (buffer == kAbsent) {
-      const GlobalTile source = GlobalTile::of(program_.matrix(matrix));
-      buffer = load(source, 0, padded(plan().tile_rows), activation_stride(source.cols), true).offset;
+      const GlobalTile source = GlobalTile::of(program_, matrix);
+      buffer = load(source, program_.member_stride(matrix), 0, padded(plan().tile_rows),
+                    activation_stride(source.cols), true)
+                   .offset;
     }
     buffers_[buffer].last_phase = phase();
     return {buffer, buffers_[buffer].stride};
@@ -112,10 +117,12 @@ class FusedPlanner {
 
   bool has_fast_epilogue(const Stage& stage) {
     if (is_weight_gradient(stage.kind)) return false;
+    const auto is_fast = [](Activation activation) {
+      return activation <= Activation::relu || activation == Activation::approximate_tanh;
+    };
     return plan().tile_rows % kWarpTileRows == 0 &&
            (!is_filter(stage.kind) || plan().window % kFilterChunk == 0) &&
-           stage.epilogue.activation <= Activation::relu &&
-           stage.epilogue.backward_activation <= Activation::relu;
+           is_fast(stage.epilogue.activation) && is_fast(stage.epilogue.backward_activation);
   }
 
   void count_iterations(Stage& stage) {
@@ -139,6 +146,7 @@ class FusedPlanner {
     stage.destination =
         GlobalTile::of(partial + (step.weights - run_.gradients.begin), stage.outputs, stage.outputs);
     stage.destination_step = plan().partial_size;
+    stage.member_stride = program_.partial_member_stride(run_.blocks);
     stage.bias_destination = step.bias == kAbsent ? nullptr : partial + (step.bias - run_.gradients.begin);
   }
 
@@ -161,8 +169,9 @@ class FusedPlanner {
       stage.clears_padding = is_filter(stage.kind) && plan().tile_rows % kTileAlignment != 0;
     }
     if (program_.result(matrix).keep || is_read(matrix, last_, program_.step_count())) {
-      stage.destination = GlobalTile::of(program_.matrix(matrix));
+      stage.destination = GlobalTile::of(program_, matrix);
       stage.destination_step = plan().tile_rows * stage.destination.stride;
+      stage.member_stride = program_.member_stride(matrix);
     }
   }
 
@@ -230,7 +239,8 @@ inline std::optional<FusedRun> plan_steps(const Stream& stream, const Program& p
   for (int index = first; index < last; ++index) {
     if (program.weight_extent(program.steps[index]).size() > kMaxFusedWeights) return std::nullopt;
   }
-  const int64_t rows_per_processor = ceil_div(program.rows(), stream.processors());
+  const int64_t rows_per_processor =
+      ceil_div(program.rows(), larger(1, stream.processors() / program.members));
   const int64_t wanted = larger<int64_t>(rows_per_processor, kWarpTileRows);
   int64_t units = larger<int64_t>(1, smaller(ceil_div(wanted, unit), kMaxTileRows / unit));
   for (;; units = ceil_div(units, 2)) {

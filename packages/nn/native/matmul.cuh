@@ -5,6 +5,7 @@
 // lane's accumulators in the layout of a ThreadFragment.
 #pragma once
 
+#include "tf32.cuh"
 #include "tile.cuh"
 
 namespace wl::nn {
@@ -17,21 +18,6 @@ enum class Transpose {
 };
 
 inline constexpr int kWarpTileRows = 2 * kTileAlignment, kWarpTileCols = kTileAlignment;
-
-struct __align__(8) Vec2 {
-  float first, second;
-};
-
-WL_DEVICE Vec2 load_vec2(const float* address) {
-  return *reinterpret_cast<const Vec2*>(address);
-}
-
-// Tensor cores truncate the last 13 bits of an operand. Scaling it up first, by 0.36 to 0.72 units in the
-// last kept place, turns that truncation into unbiased rounding and leaves exact TF32 values unchanged. This
-// takes one instruction, where cvt.rna takes three.
-WL_DEVICE uint32_t tf32(float value) {
-  return __float_as_uint(value * (1 + 0x17p-16f));
-}
 
 // One warp's 32 by 16 tile of the result.
 template <Transpose transpose>
@@ -104,10 +90,6 @@ class WarpTile {
   struct Operands {
     Number left[2][4], right[2][2];
   };
-
-  // groupID and threadID_in_group in the PTX manual's fragment layouts.
-  WL_DEVICE static int group_id() { return lane_index() / 4; }
-  WL_DEVICE static int thread_in_group() { return lane_index() % 4; }
 
   WL_DEVICE int first_row() const {
     if (kLeftTransposed) return top_ + 4 * group_id();

@@ -13,9 +13,9 @@ namespace {
 
 // Registers are capped so that two blocks fit on a multiprocessor, which lets forked branches overlap.
 template <bool tensor_cores>
-void launch_fused(const Stream& stream, const FusedRun& run) {
+void launch_fused(const Stream& stream, const Program& program, const FusedRun& run) {
   launch<fused_kernel<tensor_cores>, kComputeThreads + kLoaderThreads, 2>(
-      stream, {run.blocks, 1, run.shared_bytes}, run.plan);
+      stream, {run.blocks, program.members, run.shared_bytes}, run.plan);
 }
 
 // A fused block loads a whole layer's weights for only a few rows. For dense layers in a program that takes
@@ -33,13 +33,14 @@ bool is_worth_fusing(const Program& program, int first, int last) {
 
 void run_on_gpu(const Stream& stream, const Program& program) {
   const bool tensor_cores = program.precision != Precision::f32 && has_tensor_cores(stream);
+  if (tensor_cores && try_mlp_kernel(stream, program)) return;
   for (int step = 0; step < program.step_count();) {
     const std::optional<FusedRun> run = plan_run(stream, program, step);
     if (!run || !is_worth_fusing(program, step, run->last_step)) {
       step = UnfusedLauncher(stream, program, tensor_cores).run(step);
       continue;
     }
-    (tensor_cores ? launch_fused<true> : launch_fused<false>)(stream, *run);
+    (tensor_cores ? launch_fused<true> : launch_fused<false>)(stream, program, *run);
     reduce_partials(stream, program, run->gradients, run->blocks);
     step = run->last_step;
   }
@@ -52,10 +53,7 @@ void run_on_gpu(const Stream& stream, const Program& program) {
 void wl::nn::run_program(const Stream& stream, const Program& program) {
 #ifdef WL_CUDA_SOURCE
   if (stream.is_cuda() && program.is_packed() && has_tensor_cores(stream)) return run_packed(stream, program);
-  if (stream.is_cuda()) {
-    for (int member = 0; member < program.members; ++member) run_on_gpu(stream, program.member(member));
-    return;
-  }
+  if (stream.is_cuda()) return run_on_gpu(stream, program);
 #endif
   run_program_on_cpu(stream, program);
 }

@@ -170,6 +170,8 @@ struct Program {
 };
 
 void run_program(const Stream& stream, const Program& program);
+// Needs tensor cores. Returns false, having launched nothing, if other kernels suit the program better.
+bool try_mlp_kernel(const Stream& stream, const Program& program);
 void run_program_on_cpu(const Stream& stream, const Program& program);
 
 }  // namespace wl::nn

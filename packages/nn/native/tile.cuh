@@ -92,6 +92,12 @@ struct GlobalTile {
     return {const_cast<float*>(data), stride, static_cast<int>(cols), aligned};
   }
   static GlobalTile of(const Matrix<float>& matrix) { return of(matrix.data, matrix.cols, matrix.stride); }
+  // The first member's matrix. It counts as aligned only if every member's is.
+  static GlobalTile of(const Program& program, int matrix) {
+    GlobalTile tile = of(program.matrix(matrix));
+    tile.aligned &= program.member_stride(matrix) % 4 == 0;
+    return tile;
+  }
 
   WL_HD explicit operator bool() const { return data != nullptr; }
   WL_HD float* at(int64_t row, int col) const { return data + row * stride + col; }

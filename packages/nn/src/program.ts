@@ -39,9 +39,15 @@ export interface SharedArguments {
   readonly weightStride: number;
 }
 
+type NativeActivation = Activation | 'approximateTanh';
+
 /** `Step` in native/program.h. Its matrices are indices into the sources followed by the results. */
 type NativeStep = {
-  readonly [Key in keyof Step]-?: NonNullable<Step[Key]> extends Matrix ? number : Step[Key];
+  readonly [Key in keyof Step]-?: NonNullable<Step[Key]> extends Matrix
+    ? number
+    : NonNullable<Step[Key]> extends Activation
+      ? NativeActivation
+      : Step[Key];
 };
 
 /** `Program` in native/program.h. */
@@ -90,11 +96,14 @@ function encode(
   steps: readonly Step[],
   readers: Readers,
   packing: Packing | undefined,
+  precision: Precision,
 ): Omit<NativeProgram, keyof SharedArguments> {
   const sources = sourcesOf(steps);
   const results = steps.flatMap(writtenBy);
   const matrices = [...sources, ...results];
   const numberOf = (matrix?: Matrix): number => (matrix ? matrices.indexOf(matrix) : ABSENT);
+  const nativeActivation = (activation: Activation = 'none'): NativeActivation =>
+    activation === 'tanh' && precision !== 'f32' ? 'approximateTanh' : activation;
   const { kept, saved } = readers;
   return {
     ...(packing?.copies(steps, matrices, readers) ?? { matrixCopies: [], weightCopies: [] }),
@@ -114,8 +123,8 @@ function encode(
       weights: step.weights ?? ABSENT,
       bias: step.bias ?? ABSENT,
       lags: step.lags ?? 0,
-      activation: step.activation ?? 'none',
-      backwardActivation: step.backwardActivation ?? 'none',
+      activation: nativeActivation(step.activation),
+      backwardActivation: nativeActivation(step.backwardActivation),
     })),
   };
 }
@@ -160,7 +169,12 @@ export class PassPlan {
       if (!Array.isArray(part)) return part;
       const program = {
         ...shared,
-        ...encode(part, { kept: this.#kept, saved: this.#saved }, canBePacked(part[0]) ? packing : undefined),
+        ...encode(
+          part,
+          { kept: this.#kept, saved: this.#saved },
+          canBePacked(part[0]) ? packing : undefined,
+          shared.precision,
+        ),
       };
       return (): void => run(program);
     });

@@ -37,7 +37,7 @@ export class FlatWeights {
   }
 }
 
-/** The floats from one member's weights to the next. */
+/** The floats from one member's weights to the next: whole cache lines, which a GPU loads fastest. */
 export function paddedSize(size: number): number {
-  return Math.ceil(size / 4) * 4;
+  return Math.ceil(size / 32) * 32;
 }

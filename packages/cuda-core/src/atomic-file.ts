@@ -1,12 +1,14 @@
 // Replaces a file whole or not at all. The libraries for this need all of the contents in memory first.
 import { randomBytes } from 'node:crypto';
-import { closeSync, fsync, openSync, realpathSync, rmSync, statSync, writeFile } from 'node:fs';
+import { closeSync, fdatasync, fsync, openSync, realpathSync, rmSync, statSync, writeFile } from 'node:fs';
 import { open, rename } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { StateFileError } from './errors.ts';
 
 type Write<Result> = (descriptor: number) => Promise<Result>;
+
+const FLUSH_BYTES = 64 * 2 ** 20;
 
 const unfinished = new Set<string>();
 process.on('exit', () => {
@@ -72,8 +74,23 @@ export async function writeFileAtomically(
   contents: string | AsyncIterable<string | Uint8Array>,
 ): Promise<void> {
   await replaceFile(path, async (descriptor) => {
-    for await (const chunk of typeof contents === 'string' ? [contents] : contents) {
-      await promisify(writeFile)(descriptor, chunk);
+    // A large file goes to the disk while it is written, so that the last flush has little left to wait for.
+    let flushing: Promise<void> | undefined;
+    let unflushed = 0;
+    try {
+      for await (const chunk of typeof contents === 'string' ? [contents] : contents) {
+        await promisify(writeFile)(descriptor, chunk);
+        unflushed += chunk.length;
+        if (unflushed < FLUSH_BYTES || flushing) continue;
+        unflushed = 0;
+        flushing = promisify(fdatasync)(descriptor).then(() => {
+          flushing = undefined;
+        });
+        // A flush that fails stays here, and is thrown below.
+        flushing.catch(() => undefined);
+      }
+    } finally {
+      await flushing;
     }
   });
 }

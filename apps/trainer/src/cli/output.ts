@@ -40,17 +40,22 @@ export async function checkOutput(
   }
 }
 
+/** A stream keeps the pieces that it is given, and a table's are overwritten. */
+async function* copies(pieces: AsyncIterable<Uint8Array>): AsyncGenerator<Buffer> {
+  for await (const piece of pieces) yield Buffer.from(piece);
+}
+
 /** A file is replaced only once the new one is whole, and a pipe is written to. */
-async function writeBytes(output: string, bytes: Readable): Promise<void> {
+async function writeBytes(output: string, bytes: AsyncIterable<Uint8Array>): Promise<void> {
   const existing = await unlessMissing(stat(output), undefined);
-  if (existing?.isFile() === false) return pipeline(bytes, createWriteStream(output));
+  if (existing?.isFile() === false) return pipeline(copies(bytes), createWriteStream(output));
   await makeFolder(dirname(output));
   await writeFileAtomically(output, bytes);
 }
 
 /** Writes text to a command's output, compressed if its name ends in .gz. */
 export function writeOutput(output: string, text: string): Promise<void> {
-  return writeBytes(output, Readable.from([/\.gz$/i.test(output) ? gzipSync(text) : text]));
+  return writeBytes(output, Readable.from([/\.gz$/i.test(output) ? gzipSync(text) : Buffer.from(text)]));
 }
 
 /** How a table is stored in a file of some name. */
@@ -63,7 +68,8 @@ export function tableFormatOf(output = ''): TableFormat {
 
 /** Writes a table to a file, or else to stdout. */
 export function writeTable(output: string | undefined, table: Table): Promise<void> {
-  // The stream reads ahead, so the next rows are made while the last are written.
-  const bytes = Readable.from(tableBytes(table, tableFormatOf(output)), { highWaterMark: 2 });
-  return output === undefined ? pipeline(bytes, process.stdout, { end: false }) : writeBytes(output, bytes);
+  const bytes = tableBytes(table, tableFormatOf(output));
+  return output === undefined
+    ? pipeline(copies(bytes), process.stdout, { end: false })
+    : writeBytes(output, bytes);
 }

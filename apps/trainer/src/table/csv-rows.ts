@@ -120,8 +120,10 @@ function numberCells(values: ArrayLike<number>, width: number): WriteCells {
   };
 }
 
-/** Makes the function that turns a batch into lines. Each of the groups' `labels` must be CSV already. */
-export function csvEncoder(groups: readonly ColumnGroup[]): (batch: Batch) => Uint8Array {
+/** Makes the function that turns a batch into lines, in spare memory if it is given enough. Each of the groups' `labels` must be CSV already. */
+export function csvEncoder(
+  groups: readonly ColumnGroup[],
+): (batch: Batch, spare?: ArrayBuffer) => Uint8Array {
   const labels = groups.map(({ type, labels = [] }) =>
     (type === 'boolean' ? [['false'], ['true']] : labels).map((cells) => Buffer.from(cells.join())),
   );
@@ -138,9 +140,10 @@ export function csvEncoder(groups: readonly ColumnGroup[]): (batch: Batch) => Ui
     if (values instanceof Uint8Array || type === 'text') return textCells(values, labels[group]);
     return numberCells(values, names.length);
   };
-  return ({ rows, values }) => {
+  return ({ rows, values }, spare) => {
     const writers = values.map(cellsOf);
-    const out = new Uint8Array(rows * maxRowBytes);
+    const size = rows * maxRowBytes;
+    const out = new Uint8Array(spare && spare.byteLength >= size ? spare : new ArrayBuffer(size));
     let at = 0;
     for (let row = 0; row < rows; row++) {
       for (const write of writers) at = write(out, at, row);

@@ -12,15 +12,27 @@ export interface Encoding {
   readonly groups: readonly ColumnGroup[];
 }
 
+/** A batch to encode, perhaps with memory that its CSV can be written to. */
+export interface Job {
+  readonly batch: Batch;
+  readonly spare?: ArrayBuffer;
+}
+
 /** A batch as a part of a file. Only Parquet has metadata. */
 export type Encoded = Pick<RowGroup, 'bytes'> & Partial<RowGroup>;
 
 /** Makes the function that encodes each batch by itself. Pieces of gzip can simply be joined. */
-export async function createEncoder({ format, groups }: Encoding): Promise<(batch: Batch) => Encoded> {
+export async function createEncoder({ format, groups }: Encoding): Promise<(job: Job) => Encoded> {
   if (format === 'parquet') {
     const { encodeRowGroup } = await import('./parquet.ts');
-    return (batch) => encodeRowGroup(groups, batch);
+    return ({ batch }) => encodeRowGroup(groups, batch);
   }
   const encode = csvEncoder(groups);
-  return (batch) => ({ bytes: format === 'csv' ? encode(batch) : new Uint8Array(gzipSync(encode(batch))) });
+  if (format === 'csv') return ({ batch, spare }) => ({ bytes: encode(batch, spare) });
+  let text: Uint8Array | undefined;
+  return ({ batch }) => {
+    text = encode(batch, text?.buffer as ArrayBuffer | undefined);
+    // A copy, because a small Buffer shares its memory with others.
+    return { bytes: new Uint8Array(gzipSync(text)) };
+  };
 }

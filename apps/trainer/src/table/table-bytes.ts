@@ -1,22 +1,21 @@
 import { on } from 'node:events';
 import { availableParallelism } from 'node:os';
+import { Readable } from 'node:stream';
 import { Worker } from 'node:worker_threads';
 import { gzipSync } from 'node:zlib';
 import { csvLine } from './csv-line.ts';
-import { createEncoder, type Encoded, type Encoding, type TableFormat } from './encoder.ts';
+import { createEncoder, type Encoded, type Encoding, type Job, type TableFormat } from './encoder.ts';
 import type { RowGroup } from './parquet.ts';
-import type { Batch, Table } from './table.ts';
+import { type Batch, batchRows, buffersOf, type Table } from './table.ts';
 
 const MAX_THREADS = 12;
-/** Starting a thread takes about as long as encoding this many cells, so a table's first ones need none. */
-const CELLS_WITHOUT_THREADS = 2 ** 20;
 
 /** A thread that encodes batches. */
 class EncoderThread {
   /** The batches that it has been sent and has not yet answered. */
   busy = 0;
   readonly #worker: Worker;
-  readonly #answers: AsyncIterator<Encoded[]>;
+  readonly #answers: AsyncIterator<{ encoded: Encoded }[]>;
 
   constructor(encoding: Encoding) {
     this.#worker = new Worker(new URL('./table-worker.js', import.meta.url), {
@@ -26,15 +25,12 @@ class EncoderThread {
     this.#answers = on(this.#worker, 'message');
   }
 
-  async encode(batch: Batch): Promise<Encoded> {
+  async encode(job: Job): Promise<Encoded> {
     this.busy++;
-    this.#worker.postMessage(
-      batch,
-      batch.values.map(({ buffer }) => buffer as ArrayBuffer),
-    );
+    this.#worker.postMessage(job, [...buffersOf(job.batch), ...(job.spare ? [job.spare] : [])]);
     const { value } = await this.#answers.next();
     this.busy--;
-    return value[0];
+    return value[0].encoded;
   }
 
   stop(): Promise<number> {
@@ -42,36 +38,49 @@ class EncoderThread {
   }
 }
 
-/** Encodes batches while later ones are made, and gives them in order. A thread is added when all are busy. */
+/**
+ * Encodes batches while later ones are made, and gives them in order. A thread is added when all are busy. Each one's
+ * bytes last only until the next are asked for: new memory for each would cost hundreds of megabytes before it is freed.
+ */
 async function* encodeAll(encoding: Encoding, batches: AsyncIterable<Batch>): AsyncGenerator<Encoded> {
-  const encodeHere = await createEncoder(encoding);
-  const columns = encoding.groups.flatMap(({ names }) => names).length;
   const maxThreads = Math.min(availableParallelism(), MAX_THREADS);
   const threads: EncoderThread[] = [];
-  const pending: Promise<Encoded>[] = [];
-  let cells = 0;
-  try {
+  const spares: ArrayBuffer[] = [];
+  let isStopped = false;
+
+  async function encode(batch: Batch): Promise<Encoded> {
+    // A table of one short batch is done sooner than a thread starts.
+    if (threads.length === 0 && batch.rows < batchRows(encoding.groups))
+      return (await createEncoder(encoding))({ batch });
+    if (threads.length < maxThreads && threads.every(({ busy }) => busy > 0))
+      threads.push(new EncoderThread(encoding));
+    return threads.reduce((a, b) => (b.busy < a.busy ? b : a)).encode({ batch, spare: spares.pop() });
+  }
+
+  async function* start(): AsyncGenerator<{ result: Promise<Encoded> }> {
     for await (const batch of batches) {
-      cells += batch.rows * columns;
-      if (cells <= CELLS_WITHOUT_THREADS) {
-        yield encodeHere(batch);
-        continue;
-      }
-      if (threads.length < maxThreads && threads.every(({ busy }) => busy > 0))
-        threads.push(new EncoderThread(encoding));
-      const encoded = threads.reduce((a, b) => (b.busy < a.busy ? b : a)).encode(batch);
+      if (isStopped) return;
+      const result = encode(batch);
       // It is awaited in its turn, and may fail before that.
-      encoded.catch(() => undefined);
-      pending.push(encoded);
-      if (pending.length > threads.length + 1) yield await (pending.shift() as Promise<Encoded>);
+      result.catch(() => undefined);
+      yield { result };
     }
-    for (const encoded of pending) yield await encoded;
+  }
+
+  try {
+    // The stream reads ahead.
+    for await (const { result } of Readable.from(start(), { highWaterMark: maxThreads })) {
+      const encoded: Encoded = await result;
+      yield encoded;
+      if (encoding.format === 'csv') spares.push(encoded.bytes.buffer as ArrayBuffer);
+    }
   } finally {
+    isStopped = true;
     await Promise.all(threads.map((thread) => thread.stop()));
   }
 }
 
-/** The bytes of a table's file. Memory does not grow with its rows. */
+/** The bytes of a table's file. Each piece may be overwritten once the next is asked for. */
 export async function* tableBytes(
   { groups, batches }: Table,
   format: TableFormat,
@@ -87,6 +96,5 @@ export async function* tableBytes(
     ...group,
     labels: group.labels?.map((cells) => [csvLine(cells)]),
   }));
-  for await (const { bytes } of encodeAll({ format, groups: quoted }, batches))
-    yield Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  for await (const { bytes } of encodeAll({ format, groups: quoted }, batches)) yield bytes;
 }

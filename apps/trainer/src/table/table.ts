@@ -30,6 +30,10 @@ export interface Batch {
   readonly values: readonly ColumnArrays[keyof ColumnArrays][];
 }
 
+/** A batch's memory, to hand to another thread. */
+export const buffersOf = ({ values }: Batch): ArrayBuffer[] =>
+  values.map(({ buffer }) => buffer as ArrayBuffer);
+
 /** The columns, and the rows as they are made. */
 export interface Table {
   readonly groups: readonly ColumnGroup[];

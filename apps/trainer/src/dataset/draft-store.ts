@@ -1,6 +1,7 @@
 // Keeps the snapshots that a survey meets on the device, so that the files need not be parsed again.
 import {
   arrayClassOf,
+  copy,
   type Device,
   Resource,
   sizeOf,
@@ -95,7 +96,7 @@ export class DraftStore extends Resource {
   readonly #series = new Map<number, { runs: Run[]; notes: ChunkNotes }>();
   readonly #segments: RawColumns[] = [];
   readonly #capacity: number;
-  readonly #columns: { name: RawName; width: number; values: TypedArray }[];
+  readonly #columns: { name: RawName; width: number; values: TypedArray; pinned?: Tensor }[];
   /** The snapshots that wait on the host, and the totals so far. */
   #waiting = 0;
   #rows = 0;
@@ -120,7 +121,7 @@ export class DraftStore extends Resource {
   /** Give this to the survey as `onDraft`. */
   readonly add = (draft: DraftChunk): boolean => {
     const { key, tick, count } = draft;
-    if (this.#waiting + count > this.#capacity) this.flush();
+    if (this.#waiting + count > this.#capacity) this.#makeRoom();
     if (this.#runs > FREE_RUNS + this.#rows / MIN_RUN_ROWS) this.dispose();
     if (this.disposed) return false;
     const [segment, from] = [this.#segments.length, this.#waiting];
@@ -151,11 +152,16 @@ export class DraftStore extends Resource {
       return;
     }
     const segment = this.own(new RawColumns(device, rows, this.extras));
-    for (const { name, width, values } of this.#columns) {
-      // A write to a busy device would first copy the values aside.
-      device.synchronizeSync();
-      segment.tensors[name].write(values.subarray(0, rows * width));
+    for (const { name, width, values, pinned } of this.#columns) {
+      if (pinned) copy(pinned.rows(0, rows), segment.tensors[name]);
+      else {
+        // A write to a busy device would first copy the values aside.
+        device.synchronizeSync();
+        segment.tensors[name].write(values.subarray(0, rows * width));
+      }
     }
+    // The host's columns are about to be filled again.
+    device.synchronizeSync();
     this.#segments.push(segment);
     this.#waiting = 0;
   }
@@ -183,6 +189,16 @@ export class DraftStore extends Resource {
     this.#series.clear();
     this.#columns.length = 0;
     super.dispose();
+  }
+
+  /** Data that takes several segments is collected in pinned memory, which the device copies by itself. */
+  #makeRoom(): void {
+    this.flush();
+    for (const column of this.#columns.filter(({ pinned }) => !pinned)) {
+      const [dtype, ...shape] = rawLayout(this.extras)[column.name];
+      const pinned = this.own(this.device().pinned(dtype, [this.#capacity, ...shape]));
+      Object.assign(column, { pinned, values: pinned.array });
+    }
   }
 
   /** Gathers some runs into a writer's staged rows, with one launch for each segment. */

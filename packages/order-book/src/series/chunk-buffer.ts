@@ -49,6 +49,8 @@ export type ColumnArrays = Omit<SnapshotColumns, 'offset' | 'count'>;
 /** Levels are copied two at a time, which halves the cost. This is the number of pairs on a side. */
 const PAIRS = LEVELS / 2;
 
+const FARTHEST = LIMITS.ticks;
+
 const pairsOf = (column: Int32Array | Float32Array): BigInt64Array => new BigInt64Array(column.buffer);
 const halvesOf = (column: BigInt64Array): Uint32Array => new Uint32Array(column.buffer);
 
@@ -76,12 +78,12 @@ export class PriceGrid {
 
   private update({ levels: { price }, priceStart, priceVersion }: Snapshot): void {
     const { ticks, ticksPerUnit, referenceTicks } = this;
-    const farthest = LIMITS.ticks;
     this.priceVersion = priceVersion;
     for (let slot = 0; slot < SLOTS; slot++) {
       const distance = toTicks(price[priceStart + slot], ticksPerUnit) - referenceTicks;
       // The survey checks that the best quotes fit. A stub quote deep in the book may not, and is clamped.
-      ticks[slot] = Math.abs(distance) <= farthest ? distance : Math.sign(distance) * farthest;
+      if (Math.abs(distance) <= FARTHEST) ticks[slot] = distance;
+      else ticks[slot] = Math.sign(distance) * FARTHEST;
     }
   }
 }

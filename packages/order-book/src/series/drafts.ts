@@ -56,7 +56,8 @@ export class DraftWriter {
   private offset = 0;
   private buffer: ChunkBuffer | undefined;
   private grid: PriceGrid | undefined;
-  private ticksPerUnit = 0;
+  private tickChanges = -1;
+  private referencePrice: number | undefined;
 
   constructor(
     private readonly drafts: Drafts,
@@ -64,12 +65,13 @@ export class DraftWriter {
     private readonly ticks: TickFinder,
   ) {}
 
-  add(snapshot: Snapshot, referencePrice: number): void {
+  add(snapshot: Snapshot): void {
     if (!this.drafts.isWanted) return;
-    if (!this.grid || !Object.is(this.ticksPerUnit, this.ticks.ticksPerUnit)) {
+    if (!this.grid || this.tickChanges !== this.ticks.changes) {
       this.close(true);
-      this.ticksPerUnit = this.ticks.ticksPerUnit;
-      this.grid = new PriceGrid(this.ticks.tick, referencePrice);
+      this.tickChanges = this.ticks.changes;
+      this.referencePrice ??= snapshot.levels.price[snapshot.priceStart];
+      this.grid = new PriceGrid(this.ticks.tick, this.referencePrice);
     }
     this.buffer ??= this.drafts.borrowBuffer(this, snapshot.extra.length);
     this.buffer.add(snapshot, this.grid);

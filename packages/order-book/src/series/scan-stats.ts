@@ -99,7 +99,7 @@ class SeriesScanner implements SeriesSink {
     this.hasExchangeTimes ||= !snapshot.exchangeTime.equals(time);
     this.hasEveryEvent &&= snapshot.hasEveryEvent;
     snapshot.addTo(this.hash, this.exchangeHash);
-    this.drafts?.add(snapshot, this.referencePrice);
+    this.drafts?.add(snapshot);
     this.stats.timeSampler.add(this.timeSamples, this.snapshots++, time, this.first);
   }
 

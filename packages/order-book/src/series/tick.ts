@@ -13,9 +13,10 @@ export function greatestCommonDivisor(a: bigint, b: bigint): bigint {
 
 /** Finds the largest step that divides every price added to it. */
 export class TickFinder {
-  /** The reciprocal of `tick`, or NaN while that is 0. */
-  ticksPerUnit = Number.NaN;
+  /** How often the tick has changed. */
+  changes = 0;
   private units = 0n;
+  private ticksPerUnit = Number.NaN;
 
   /** The step, or 0 until a price other than 0 has been added. */
   get tick(): number {
@@ -48,7 +49,9 @@ export class TickFinder {
   }
 
   private divide(units: bigint): void {
-    this.units = greatestCommonDivisor(units, this.units);
+    const finer = greatestCommonDivisor(units, this.units);
+    if (finer !== this.units) this.changes++;
+    this.units = finer;
     this.ticksPerUnit = 1 / this.tick;
   }
 }

@@ -20,7 +20,7 @@ WL_DEVICE bool is_counter_thread() {
 }
 
 // Cheaper than wl::arrives_last, since it has no fence. Call it from the counter warp, once every read of the
-// counter has gone into a value in shared memory and a barrier has followed.
+// counter has gone into shared memory or into the condition of a barrier that has been passed.
 WL_DEVICE uint32_t take_ticket(const wl::PartialResults& tickets) {
   if (!is_counter_thread()) return wl::PartialResults::kNoTicket;
   return wl::grid_blocks() == 1 ? 0 : tickets.take_ticket();

@@ -5,13 +5,6 @@
 namespace per_tree {
 namespace {
 
-struct CheckedLeaf {
-  const Rebuild& rebuild;
-  const wl::Faults& faults;
-
-  WL_HD float operator()(int32_t slot, float current) const { return rebuild.checked(slot, current, faults); }
-};
-
 #ifdef WL_CUDA_SOURCE
 // Whether all are finite and have no sign bit, so that a rebuild leaves them as they are.
 WL_DEVICE bool are_valid(const OctetValues<float>& leaves) {
@@ -19,6 +12,23 @@ WL_DEVICE bool are_valid(const OctetValues<float>& leaves) {
   WL_UNROLL
   for (const float leaf : leaves.values) largest = wl::larger(largest, wl::bit_cast<uint32_t>(leaf));
   return largest < wl::bit_cast<uint32_t>(wl::kInfinity);
+}
+
+// Returns the octet's new sum.
+WL_DEVICE double rebuild_octet(const Tree& tree, int32_t index, const Rebuild& rebuild,
+                               const wl::Faults& faults) {
+  if (index >= tree.levels[0].octets) return 0;
+  OctetValues<float> leaves = tree.leaf_octet(index);
+  bool changed = false;
+  WL_UNROLL
+  for (int child = 0; child < kOctet; ++child) {
+    const int32_t slot = index * kOctet + child;
+    const float priority = slot < tree.capacity ? rebuild.checked(slot, leaves.values[child], faults) : 0.0f;
+    changed |= differ(priority, leaves.values[child]);
+    leaves.values[child] = priority;
+  }
+  if (changed) tree.leaf_octet(index) = leaves;
+  return OctetSums(leaves.values).total;
 }
 
 // One block per subtree.
@@ -32,7 +42,7 @@ WL_DEVICE void rebuild_kernel(const Tree& tree, const Rebuild& rebuild, const wl
       const OctetValues<float> leaves = tree.leaf_octet(index);
       if (are_valid(leaves)) return OctetSums(leaves.values).total;
     }
-    return rewrite_octet(tree, index, CheckedLeaf{rebuild, faults});
+    return rebuild_octet(tree, index, rebuild, faults);
   });
 }
 
@@ -63,7 +73,9 @@ void rebuild(const wl::Stream& stream, const Rebuild& arguments) {
   }
 #endif
   const wl::Faults faults = stream.faults();
-  rewrite_on_cpu(stream, tree, {0, tree.capacity}, CheckedLeaf{arguments, faults});
+  rewrite_on_cpu(stream, tree, {0, tree.capacity}, [&, leaves = tree.leaves](int32_t slot) {
+    return arguments.checked(slot, leaves[slot], faults);
+  });
 }
 
 }  // namespace per_tree

@@ -1,7 +1,6 @@
 // Rewrites a range of neighbouring leaves, and the sums above them.
 //
-// rule(slot, priority) gives a slot's new priority. It is also called for slots next to the range, and must
-// return their priorities unchanged.
+// rule(slot) gives a slot's new priority.
 #pragma once
 
 #include "tree.h"
@@ -45,8 +44,8 @@ void rewrite_on_cpu(const wl::Stream& stream, const Tree& tree, const SlotRange&
         const int64_t slot_end = level > 0 ? 0 : wl::smaller<int64_t>((first_node + end) * kOctet, last + 1);
         for (int32_t slot = wl::larger<int64_t>((first_node + begin) * kOctet, first); slot < slot_end;
              ++slot) {
-          const float current = local.leaves[slot], priority = local_rule(slot, current);
-          if (differ(priority, current)) local.leaves[slot] = priority;
+          const float priority = local_rule(slot);
+          if (differ(priority, local.leaves[slot])) local.leaves[slot] = priority;
         }
         if (level == local.top) return;
         for (int32_t node = first_node + begin; node < first_node + end; ++node)
@@ -57,30 +56,13 @@ void rewrite_on_cpu(const wl::Stream& stream, const Tree& tree, const SlotRange&
 }
 
 #ifdef WL_CUDA_SOURCE
-// Returns the octet's new sum.
-template <class Rule>
-WL_DEVICE double rewrite_octet(const Tree& tree, int32_t index, const Rule& rule) {
-  if (index >= tree.levels[0].octets) return 0;
-  OctetValues<float> leaves = tree.leaf_octet(index);
-  bool changed = false;
-  WL_UNROLL
-  for (int child = 0; child < kOctet; ++child) {
-    const int32_t slot = index * kOctet + child;
-    const float priority = slot < tree.capacity ? rule(slot, leaves.values[child]) : 0.0f;
-    changed |= differ(priority, leaves.values[child]);
-    leaves.values[child] = priority;
-  }
-  if (changed) tree.leaf_octet(index) = leaves;
-  return OctetSums(leaves.values).total;
-}
-
 // How many blocks a range of up to `count` slots can keep busy.
 inline int blocks_to_rewrite(const Tree& tree, int64_t count) {
   return wl::smaller<int64_t>(tree.subtrees(), (count >> tree.subtree_bits) + 2);
 }
 
 // Every thread of `blocks` blocks must call it. The blocks take the subtrees in turn, and the first `threads`
-// of each do the work.
+// of each add up the sums.
 template <int threads, class Rule>
 WL_DEVICE void rewrite_in_block(const Tree& tree, const SlotRange& range, const Rule& rule, unsigned block,
                                 unsigned blocks) {
@@ -90,7 +72,12 @@ WL_DEVICE void rewrite_in_block(const Tree& tree, const SlotRange& range, const 
     for (; subtree <= last_subtree; subtree += blocks) {
       const int32_t from = wl::larger<int32_t>(first, subtree << tree.subtree_bits);
       const int32_t to = wl::smaller<uint32_t>(last, ((subtree + 1) << tree.subtree_bits) - 1);
-      refresh_above<threads>(tree, from, to, [&](int32_t index) { return rewrite_octet(tree, index, rule); });
+      WL_NO_UNROLL
+      for (uint32_t slot = from + threadIdx.x; slot <= static_cast<uint32_t>(to); slot += blockDim.x)
+        tree.leaves[slot] = rule(slot);
+      if (tree.top == 0) continue;
+      __syncthreads();
+      refresh_above<threads>(tree, from, to, [&](int32_t index) { return tree.octet(0, index).total; });
     }
   });
 }

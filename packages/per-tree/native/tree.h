@@ -89,7 +89,7 @@ struct Change {
   float value = 0;
 };
 
-inline constexpr int kMaxChangesInOneKernel = 8192;
+inline constexpr int kMaxChangesInOneKernel = 1024;
 
 inline bool updates_in_one_kernel(const wl::Stream& stream, int64_t changes) {
   return stream.is_cuda() && changes <= kMaxChangesInOneKernel;

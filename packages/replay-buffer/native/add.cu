@@ -33,7 +33,7 @@ WL_DEVICE int32_t count_kept(const AddChunk& chunk, uint16_t* ranks) {
   return kept;
 }
 
-constexpr int kMaxRowsPerBlock = 1024;
+constexpr int kMaxRowsPerBlock = 1024, kResidentAddBlocks = 3;
 
 struct AddPlan {
   unsigned tree_blocks;
@@ -116,9 +116,8 @@ WL_DEVICE void add_kernel(const wl::PreviousKernel& previous, const AddChunk& ch
   }
   if constexpr (has_tree) {
     if (copies_rows || blockIdx.y > 0) return;
-    visit_priority_rule(chunk, priorities, ranks, range, faults, [&](const auto& rule) {
-      per_tree::rewrite_in_block<kWorkers>(priorities.tree, rule.slots(), rule, blockIdx.x, plan.tree_blocks);
-    });
+    const NewRowPriority rule{chunk, priorities, ranks, faults, range};
+    per_tree::rewrite_in_block<kWorkers>(priorities.tree, rule.slots(), rule, blockIdx.x, plan.tree_blocks);
   }
 }
 
@@ -126,10 +125,10 @@ template <bool has_tree>
 void add_on_gpu(const wl::Stream& stream, const AddChunk& chunk, const AddPriorities& priorities,
                 const FieldCopies& copies) {
   Tasks tasks{.copies = copies};
-  const WorkSplit split = split_work(stream, tasks, chunk.rows, 1, 64, kMaxRowsPerBlock);
+  const WorkSplit split = split_work(stream, tasks, chunk.rows, 1, 64, kMaxRowsPerBlock, kResidentAddBlocks);
   const int64_t changed = int64_t{chunk.rows} + chunk.ring.pending_rows();
   const unsigned tree_blocks = has_tree ? per_tree::blocks_to_rewrite(priorities.tree, changed) : 0;
-  wl::launch<add_kernel<has_tree>, kBlockThreads, has_tree ? 3 : 4>(
+  wl::launch<add_kernel<has_tree>, kBlockThreads, kResidentAddBlocks>(
       stream, {tree_blocks + split.blocks, split.slices}, wl::PreviousKernel{}, chunk,
       AddPlan{tree_blocks, split.items_per_block, chunk.keep || chunk.rows > chunk.ring.capacity,
               wl::PartialResults::in(stream, 0)},
@@ -170,9 +169,8 @@ void add_on_cpu(const wl::Stream& stream, const AddChunk& chunk, const AddPriori
   chunk.ring.set_state(range.after());
   if (!priorities.largest) return;
   range.entry_priority = priorities.entry_priority();
-  visit_priority_rule(chunk, priorities, ranks, range, faults, [&](const auto& rule) {
-    per_tree::rewrite_on_cpu(stream, priorities.tree, rule.slots(), rule);
-  });
+  const NewRowPriority rule{chunk, priorities, ranks, faults, range};
+  per_tree::rewrite_on_cpu(stream, priorities.tree, rule.slots(), rule);
   priorities.advance(range);
 }
 

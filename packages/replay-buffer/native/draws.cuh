@@ -1,11 +1,39 @@
 // The ways in which a GPU chooses a draw's slot, and follows its episode.
 #pragma once
 
+#include <per-tree/native/counter_warp.cuh>
 #include <per-tree/native/descent.cuh>
 
 #include "sample.h"
 
 namespace replay {
+
+// All that a draw reads of the buffer's counters, in one trip to memory.
+struct BufferState {
+  wl::Draws draws;
+  Epochs::State epoch;
+  uint64_t gaps;
+  RingState now;
+
+  WL_DEVICE explicit BufferState(const BatchDraw& batch)
+      : draws(batch.counter.draws()),
+        epoch(batch.epochs ? batch.epochs.state() : Epochs::State{}),
+        gaps(batch.ring.gaps()),
+        now(batch.ring.state()) {
+    wl::compute_now(draws.seed, draws.call, epoch.written_at_start, epoch.position, gaps, now.written);
+  }
+};
+
+// Makes one draw that needs no other thread.
+WL_DEVICE int32_t plain_slot(const BatchDraw& batch, const BufferState& state, int64_t index,
+                             const wl::Faults& faults) {
+  if (!batch.given && !batch.epochs) [[likely]]
+    return batch.uniform_slot(state.now, state.gaps, state.draws, index);
+  if (batch.given) return batch.given_slot(state.now, index, faults);
+  if (state.gaps > 0) return batch.indices[index];  // from skip_gaps_kernel
+  const EpochOrder order(state.epoch, batch.ring, state.now, state.draws);
+  return order.size > 0 ? order.slot(index) : kNoSlot;
+}
 
 // Finds where the episode of a drawn slot ends. One warp does it, and looks at 32 steps at a time.
 WL_DEVICE Draw find_episode_end(const BatchDraw& batch, const RingState& now, const Draw& draw) {
@@ -25,22 +53,32 @@ WL_DEVICE Draw find_episode_end(const BatchDraw& batch, const RingState& now, co
   return {draw.slot, draw.length, max_steps, false};
 }
 
-// One warp makes 32 attempts at a time, and takes the first that succeeds.
-WL_DEVICE Draw even_draw(const BatchDraw& batch, const RingState& now, const wl::Draws& draws,
-                         int64_t index) {
-  for (uint32_t attempt = wl::lane_index();; attempt += wl::kWarp) {
-    Draw own{};
-    const int lane =
-        __ffs(__ballot_sync(wl::kAllLanes, batch.attempt_even_draw(now, draws, index, attempt, own))) - 1;
-    if (lane >= 0)
-      return {__shfl_sync(wl::kAllLanes, own.slot, lane), __shfl_sync(wl::kAllLanes, own.length, lane)};
+// Makes the block's `count` draws of sequences that cover starts. A draw takes about as many attempts as a
+// sequence has steps, so all threads share them, and the first that succeeds wins.
+WL_DEVICE void draw_evenly(const BatchDraw& batch, int64_t first, int count, Draw* drawn) {
+  constexpr uint32_t kNone = ~0u;
+  __shared__ uint32_t winners[per_tree::kWorkerWarps];
+  const BufferState state(batch);
+  const int lanes = per_tree::kBlockThreads / count, own = threadIdx.x / lanes;
+  bool is_done = own >= count;
+  if (threadIdx.x < per_tree::kWorkerWarps) winners[threadIdx.x] = kNone;
+  for (uint32_t attempt = threadIdx.x % lanes; !__syncthreads_and(is_done); attempt += lanes) {
+    Draw draw{};
+    if (!is_done && batch.attempt_even_draw(state.now, state.gaps, state.draws, first + own, attempt, draw))
+      atomicMin(&winners[own], attempt);
+    __syncthreads();
+    if (is_done) continue;
+    if (winners[own] == attempt) drawn[own] = draw;
+    is_done = winners[own] != kNone;
   }
 }
 
-// A whole warp must call it. With nothing to draw, it gives kNoSlot and the priority 0.
+// A whole warp must call it, with one index for each group of `lanes`. With nothing to draw, it gives kNoSlot
+// and the priority 0.
+template <int lanes>
 WL_DEVICE per_tree::Hit prioritized_draw(const per_tree::Tree& tree, const per_tree::Strata& strata,
                                          const wl::Draws& draws, int64_t index) {
-  const per_tree::WarpNode top(tree, tree.top, 0);
+  const per_tree::WarpNode<lanes> top(tree, tree.top, 0);
   const double mass = wl::rounded_product(strata.fraction(draws, index), top.total());
   const per_tree::Hit hit = per_tree::descend(tree, top, mass);
   return top.total() > 0 ? hit : per_tree::Hit{kNoSlot, 0, 0};
@@ -54,7 +92,7 @@ WL_DEVICE void skip_gaps_kernel(const wl::PreviousKernel& previous, const Ring& 
                                 const wl::RandomState& counter, const wl::Span<int32_t>& indices) {
   previous.wait(ring);
   if (ring.gaps() == 0) return;
-  const EpochOrder order(epochs, ring, ring.state(), counter.draws());
+  const EpochOrder order(epochs.state(), ring, ring.state(), counter.draws());
   for (int64_t first = 0, found = 0; found < indices.size; first += kSkipGapsThreads) {
     if (found == 0 && order.proves_empty(first)) {
       for (int64_t index = threadIdx.x; index < indices.size; index += kSkipGapsThreads)

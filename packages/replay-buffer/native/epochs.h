@@ -14,6 +14,15 @@ struct Epochs {
   wl::Span<uint64_t> counters;
   WL_FIELDS(counters)
 
+  struct State {
+    uint64_t written_at_start;
+    uint32_t position;
+  };
+
+  WL_HD State state() const {
+    return {counters[kWrittenAtStart], static_cast<uint32_t>(counters[kPosition])};
+  }
+
   void check() const { wl::require(counters.size == kEpochCounters, "needs the epochs of a ReplayBuffer"); }
 };
 
@@ -26,13 +35,13 @@ struct EpochOrder {
   uint32_t position;
 
   // An epoch that rows have been added to is abandoned.
-  WL_HD EpochOrder(const Epochs& epochs, const Ring& ring, const RingState& now, const wl::Draws& draws)
+  WL_HD EpochOrder(const Epochs::State& epoch, const Ring& ring, const RingState& now, const wl::Draws& draws)
       : now(now),
         youngest(ring.pending_rows()),
         size(wl::larger(now.size - youngest, 0)),
         draws(draws),
-        position(static_cast<uint32_t>(epochs.counters[kPosition])) {
-    if (epochs.counters[kWrittenAtStart] == now.written) return;
+        position(epoch.position) {
+    if (epoch.written_at_start == now.written) return;
     this->draws.call += position > 0;
     position = 0;
   }

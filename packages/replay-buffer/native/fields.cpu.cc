@@ -36,20 +36,15 @@ bool differs_when_narrowed(const uint8_t* given, const uint8_t* stored, int64_t 
 // The rows are far apart, so the hardware prefetcher cannot predict the next one. It does take over within a
 // long row.
 void prefetch_row(const FieldCopy& copy, int32_t slot) {
-  const int64_t bytes = wl::smaller<int64_t>(copy.ring_pitch(), 1024);
+  const int64_t bytes = wl::smaller<int64_t>(copy.ring_pitch, 1024);
   for (int64_t offset = 0; offset < bytes; offset += 64) __builtin_prefetch(copy.ring_row(slot) + offset);
-}
-
-// Of one frame, in the tensor.
-int64_t frame_bytes(const FieldCopy& copy) {
-  return int64_t{copy.stored_units.value} * copy.tensor_unit_bytes;
 }
 
 // Calls copy_row(from, to), which returns whether a value overflowed.
 template <class CopyRow>
 void for_each_row(Direction direction, const FieldCopy copy, int64_t first_row, const int32_t* slots,
                   int count, const wl::Faults& faults, const CopyRow& copy_row) {
-  const int64_t bytes = frame_bytes(copy);
+  const int64_t bytes = copy.frame_bytes;
   const int ahead = direction == Direction::into_ring ? 0 : bytes <= 64 ? 32 : 8;
   for (int row = -ahead; row < count; ++row) {
     if (ahead > 0 && row + ahead < count && slots[row + ahead] >= 0) prefetch_row(copy, slots[row + ahead]);
@@ -70,7 +65,7 @@ void for_each_row(Direction direction, const FieldCopy copy, int64_t first_row, 
 WL_VECTORIZED void copy_rows_on_cpu(Direction direction, const FieldCopy& field, int64_t first_row,
                                     const int32_t* slots, int count, const wl::Faults& faults, int place) {
   FieldCopy copy = field;
-  const int64_t bytes = frame_bytes(copy), floats = bytes / sizeof(float);
+  const int64_t bytes = copy.frame_bytes, floats = bytes / sizeof(float);
   copy.tensor += place * bytes;
   const auto copy_with = [&](const auto& copy_row) {
     for_each_row(direction, copy, first_row, slots, count, faults, copy_row);
@@ -99,7 +94,7 @@ WL_VECTORIZED void copy_rows_on_cpu(Direction direction, const FieldCopy& field,
 
 bool row_differs_on_cpu(const FieldCopy& copy, int64_t row, int32_t slot) {
   const uint8_t *given = copy.tensor_row(row), *stored = copy.ring_row(slot);
-  const int64_t bytes = frame_bytes(copy), floats = bytes / sizeof(float);
+  const int64_t bytes = copy.frame_bytes, floats = bytes / sizeof(float);
   if (copy.conversion == Conversion::bf16) return differs_when_narrowed<wl::bf16>(given, stored, floats);
   if (copy.conversion == Conversion::f16) return differs_when_narrowed<wl::f16>(given, stored, floats);
   return memcmp(given, stored, bytes) != 0;

@@ -5,13 +5,12 @@
 
 #include <per-tree/native/counter_warp.cuh>
 
-#include "fields.h"
+#include "units.cuh"
 
 namespace replay {
 
 using per_tree::kBlockThreads, per_tree::kWorkers, per_tree::kWorkerWarps;
 
-inline constexpr int kUnitsPerLane = 4;
 inline constexpr int kUnitsPerTask = kUnitsPerLane * wl::kWarp;
 
 // The tasks of a block. Those of field i are numbered from first_task[i] up to first_task[i + 1].
@@ -48,116 +47,24 @@ struct WorkSplit {
 // A small launch gives a block up to `usual_items`. Every block takes a ticket from the same counter, so a
 // large one gives it up to `max_items`, in order to have no more blocks than run at once.
 inline WorkSplit split_work(const wl::Stream& stream, Tasks& tasks, int64_t items, int rows_per_item,
-                            int usual_items, int max_items) {
-  const int64_t resident_blocks = stream.processors() * 4;
+                            int usual_items, int max_items, int blocks_per_processor) {
+  const int64_t resident_blocks = stream.processors() * blocks_per_processor;
   int per_block = wl::smaller<int64_t>(wl::ceil_div(items, resident_blocks), max_items);
   // 32 bits must count a block's units.
   if (tasks.assign(int64_t{per_block} * rows_per_item) > INT32_MAX / kUnitsPerTask) per_block = 1;
   per_block = wl::larger(per_block, tasks.items_in_one_round(rows_per_item, usual_items));
   const int64_t rounds = wl::ceil_div(tasks.assign(int64_t{per_block} * rows_per_item), kWorkerWarps);
   const int64_t blocks = wl::ceil_div(items, per_block);
-  return {per_block, blocks, wl::larger<int64_t>(wl::smaller(rounds, resident_blocks / blocks), 1)};
-}
-
-// A unit of up to 16 bytes. The rest is zeros.
-struct alignas(16) Unit {
-  uint32_t words[4];
-};
-
-using LaneUnits = Unit[kUnitsPerLane];
-
-// Calls visit(T{}) with a type of that size.
-template <class Visit>
-WL_DEVICE void with_width(int bytes, const Visit& visit) {
-  if (bytes == 16) return visit(Unit{});
-  if (bytes == 4) return visit(uint32_t{});
-  if (bytes == 1) return visit(uint8_t{});
-  if (bytes == 8) return visit(uint64_t{});
-  visit(uint16_t{});
-}
-
-// Where a lane's units are. Addresses are computed even where they are not used, which needs no branch.
-struct LaneAddresses {
-  uint8_t* of[kUnitsPerLane];
-  bool is_used[kUnitsPerLane];
-};
-
-// Units that are not used become zeros.
-WL_DEVICE void load_units(LaneUnits& units, const LaneAddresses& addresses, int bytes) {
-  WL_UNROLL
-  for (Unit& unit : units) unit = {};
-  with_width(bytes, [&]<class T>(T) {
-    WL_UNROLL
-    for (int item = 0; item < kUnitsPerLane; ++item) {
-      T value{};
-      if (addresses.is_used[item]) value = *reinterpret_cast<const T*>(addresses.of[item]);
-      if constexpr (std::is_same_v<T, Unit>) {
-        units[item] = value;
-      } else {
-        units[item].words[0] = static_cast<uint32_t>(value);
-        units[item].words[1] = uint64_t{value} >> 32;
-      }
-    }
-  });
-}
-
-WL_DEVICE void store_units(const LaneUnits& units, const LaneAddresses& addresses, int bytes) {
-  with_width(bytes, [&]<class T>(T value) {
-    WL_UNROLL
-    for (int item = 0; item < kUnitsPerLane; ++item) {
-      if constexpr (std::is_same_v<T, Unit>) {
-        value = units[item];
-      } else {
-        value = static_cast<T>(uint64_t{units[item].words[1]} << 32 | units[item].words[0]);
-      }
-      if (addresses.is_used[item]) *reinterpret_cast<T*>(addresses.of[item]) = value;
-    }
-  });
-}
-
-// Turns stored elements into floats. element(unit, i) gives float i.
-template <class Element>
-WL_DEVICE void widen_units(LaneUnits& units, const Element& element) {
-  WL_UNROLL
-  for (Unit& unit : units) {
-    const Unit stored = unit;
-    WL_UNROLL
-    for (int index = 0; index < 4; ++index)
-      unit.words[index] = wl::bit_cast<uint32_t>(element(stored, index));
-  }
-}
-
-template <class Half>
-WL_DEVICE void widen_halves(LaneUnits& units) {
-  widen_units(units, [](const Unit& unit, int index) {
-    return wl::widen(Half{static_cast<uint16_t>(unit.words[index / 2] >> index % 2 * 16)});
-  });
-}
-
-// Returns a bit for each unit in which a value overflowed.
-template <class Half>
-WL_DEVICE unsigned narrow_units(LaneUnits& units) {
-  unsigned overflows = 0;
-  WL_UNROLL
-  for (int item = 0; item < kUnitsPerLane; ++item) {
-    Unit narrowed = {};
-    bool overflowed = false;
-    WL_UNROLL
-    for (int index = 0; index < 4; ++index) {
-      const uint32_t bits = narrow<Half>(wl::bit_cast<float>(units[item].words[index]), overflowed).bits;
-      narrowed.words[index / 2] |= bits << index % 2 * 16;
-    }
-    units[item] = narrowed;
-    overflows |= overflowed << item;
-  }
-  return overflows;
+  // Blocks that run for long would leave the device half empty at the end.
+  const int64_t slices = wl::larger(resident_blocks / blocks, wl::smaller<int64_t>(rounds / 4, 1024));
+  return {per_block, blocks, wl::larger<int64_t>(wl::smaller(rounds, slices), 1)};
 }
 
 // Steps through one warp's tasks on `rows` rows of the tensors. It finds a task's addresses from the kernel's
 // arguments alone, so the first task can be ready before the previous kernel has ended.
 //
 // slot_of(row) gives the slot of one of those rows, or kSkipRow or kZeroRow.
-template <bool has_stacks = false>
+template <bool has_stacks = false, int warps = kWorkerWarps>
 class WarpTask {
  public:
   // The last warp gets the first task, because the first warps are busy drawing.
@@ -165,31 +72,33 @@ class WarpTask {
       : tasks_(tasks),
         first_row_(first_row),
         rows_(rows),
-        task_(per_tree::is_counter_warp() || rows == 0
-                  ? tasks.count
-                  : (blockIdx.y + 1) * kWorkerWarps - 1 - wl::warp_index()) {}
+        task_(wl::warp_index() >= warps || rows == 0 ? tasks.count
+                                                     : (blockIdx.y + 1) * warps - 1 - wl::warp_index()) {}
 
   WL_DEVICE bool exists() const { return task_ < tasks_.count; }
-  WL_DEVICE void advance() { task_ += gridDim.y * kWorkerWarps; }
+  WL_DEVICE void advance() { task_ += gridDim.y * warps; }
 
   // Finds the task's field and addresses, which the members below need.
   WL_DEVICE void locate() {
     while (task_ >= tasks_.first_task[field_ + 1]) ++field_;
     const FieldCopy field = copy();
     ring_ = field.ring;
-    ring_pitch_ = field.ring_pitch();
-    format_ =
-        field.ring_unit_bytes | field.tensor_unit_bytes << 8 | static_cast<uint32_t>(field.conversion) << 16;
+    ring_pitch_ = field.ring_pitch;
+    format_ = field.ring_piece_bytes | field.tensor_piece_bytes << 8 |
+              static_cast<uint32_t>(field.conversion) << 16;
+    spread_ = field.is_spread ? field.stored_units.value : 0;
     const uint32_t first_unit = (task_ - tasks_.first_task[field_]) * kUnitsPerTask + wl::lane_index();
     uint8_t* first_in_tensor = field.tensor_row(first_row_);
     WL_UNROLL
     for (int item = 0; item < kUnitsPerLane; ++item) {
       const uint32_t index = first_unit + item * wl::kWarp;
       row_[item] = field.units.divide(index);
-      const uint32_t unit = index - row_[item] * field.units.value;
-      in_tensor_[item] = first_in_tensor + row_[item] * field.tensor_pitch + unit * field.tensor_unit_bytes;
-      place_[item] = has_stacks ? field.stored_units.divide(unit) : 0;
-      in_row_[item] = (unit - place_[item] * field.stored_units.value) * field.ring_unit_bytes;
+      const uint32_t in_stack = index - row_[item] * field.units.value;
+      place_[item] = has_stacks ? field.stored_units.divide(in_stack) : 0;
+      const uint32_t unit = in_stack - place_[item] * field.stored_units.value;
+      in_row_[item] = unit * field.ring_piece_bytes;
+      in_tensor_[item] = first_in_tensor + row_[item] * field.tensor_pitch +
+                         (place_[item] * field.frame_bytes + unit * field.tensor_piece_bytes);
     }
   }
 
@@ -198,7 +107,7 @@ class WarpTask {
   // Depends on all that locate() computes. Give it to PreviousKernel::wait, or the compiler puts that work
   // off.
   WL_DEVICE uint32_t digest() const {
-    uint32_t mixed = ring_pitch_ ^ format_;
+    uint32_t mixed = ring_pitch_ ^ format_ ^ spread_;
     WL_UNROLL
     for (int item = 0; item < kUnitsPerLane; ++item)
       mixed ^= in_row_[item] ^ reinterpret_cast<uintptr_t>(in_tensor_[item]) >> 16;
@@ -214,21 +123,18 @@ class WarpTask {
     WL_UNROLL
     for (int item = 0; item < kUnitsPerLane; ++item) rows[item] = wl::smaller(row_[item], rows_ - 1);
     find_slots(slots, rows, place_);
-    LaneAddresses sources, targets = in_tensor();
-    WL_UNROLL
-    for (int item = 0; item < kUnitsPerLane; ++item) {
-      find_in_ring(sources, item, slots[item]);
-      targets.is_used[item] &= slots[item] != kSkipRow;
-    }
     LaneUnits units;
-    load_units(units, sources, ring_bytes());
+    load_units(units, in_slots(slots));
+    LaneAddresses targets = in_tensor();
+    WL_UNROLL
+    for (int item = 0; item < kUnitsPerLane; ++item) targets.is_used[item] &= slots[item] != kSkipRow;
     if (conversion() != Conversion::none) [[unlikely]]
       widen(units);
-    store_units(units, targets, tensor_bytes());
+    store_units(units, targets);
   }
 
   // The first half of a copy into the ring, which needs no slots.
-  WL_DEVICE void load_from_tensor(LaneUnits& units) const { load_units(units, in_tensor(), tensor_bytes()); }
+  WL_DEVICE void load_from_tensor(LaneUnits& units) const { load_units(units, in_tensor()); }
 
   template <class SlotOf>
   WL_DEVICE void store_in_ring(LaneUnits& units, const SlotOf& slot_of, const wl::Faults& faults) const {
@@ -242,7 +148,7 @@ class WarpTask {
       }
       if (first < rows_) faults.raise(wl::Fault::storage_overflow, first_row_ + first);
     }
-    store_units(units, targets, ring_bytes());
+    store_units(units, targets);
   }
 
   // Calls differs(row) wherever a copy into the ring would change it.
@@ -251,7 +157,7 @@ class WarpTask {
     const LaneAddresses sources = in_ring(slot_of);
     LaneUnits given, stored;
     load_from_tensor(given);
-    load_units(stored, sources, ring_bytes());
+    load_units(stored, sources);
     if (conversion() != Conversion::none) narrow(given);
     WL_UNROLL
     for (int item = 0; item < kUnitsPerLane; ++item) {
@@ -269,7 +175,7 @@ class WarpTask {
   int field_ = 0;
   // Copies of the field's members, since reading a kernel's arguments at a computed index is slow.
   uint8_t* ring_;
-  uint32_t ring_pitch_, format_;
+  uint32_t ring_pitch_, format_, spread_;
   uint32_t row_[kUnitsPerLane], place_[kUnitsPerLane];
   uint32_t in_row_[kUnitsPerLane];  // the byte in the ring's row
   uint8_t* in_tensor_[kUnitsPerLane];
@@ -280,27 +186,37 @@ class WarpTask {
 
   WL_DEVICE LaneAddresses in_tensor() const {
     LaneAddresses addresses;
+    addresses.bytes = tensor_bytes();
+    addresses.spread = spread_;
     WL_UNROLL
     for (int item = 0; item < kUnitsPerLane; ++item) {
       addresses.of[item] = in_tensor_[item];
+      wl::compute_now(addresses.of[item]);
       addresses.is_used[item] = row_[item] < rows_;
+      addresses.has_fourth_piece[item] = in_row_[item] + 3 * spread_ * ring_bytes() < ring_pitch_;
     }
     return addresses;
   }
 
-  WL_DEVICE void find_in_ring(LaneAddresses& addresses, int item, int32_t slot) const {
-    addresses.of[item] =
-        ring_ + in_row_[item] + uint64_t{ring_pitch_} * static_cast<uint32_t>(wl::larger(slot, 0));
-    addresses.is_used[item] = (row_[item] < rows_) & (slot >= 0);
+  WL_DEVICE LaneAddresses in_slots(const int32_t (&slots)[kUnitsPerLane]) const {
+    LaneAddresses addresses = in_tensor();
+    addresses.bytes = ring_bytes();
+    WL_UNROLL
+    for (int item = 0; item < kUnitsPerLane; ++item) {
+      addresses.of[item] =
+          ring_ + in_row_[item] + uint64_t{ring_pitch_} * static_cast<uint32_t>(wl::larger(slots[item], 0));
+      addresses.is_used[item] &= slots[item] >= 0;
+    }
+    return addresses;
   }
 
   template <class SlotOf>
   WL_DEVICE LaneAddresses in_ring(const SlotOf& slot_of) const {
-    LaneAddresses addresses;
+    int32_t slots[kUnitsPerLane];
     WL_UNROLL
     for (int item = 0; item < kUnitsPerLane; ++item)
-      find_in_ring(addresses, item, slot_of(wl::smaller(row_[item], rows_ - 1)));
-    return addresses;
+      slots[item] = slot_of(wl::smaller(row_[item], rows_ - 1));
+    return in_slots(slots);
   }
 
   WL_DEVICE unsigned narrow(LaneUnits& units) const {

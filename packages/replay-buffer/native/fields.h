@@ -34,22 +34,24 @@ WL_HD Half narrow(float value, bool& overflowed) {
   return {static_cast<uint16_t>(bits - overflows)};
 }
 
-// A unit is the piece of a row that a GPU thread copies at once.
+// A unit is the part of a row that a GPU thread copies at once. Long rows that allow only narrow accesses
+// have spread units, which are four such pieces, a quarter of the row apart.
 struct FieldCopy {
   uint8_t *ring, *tensor;
-  int64_t tensor_pitch;      // in bytes
-  wl::Divisor units;         // per row of the tensor; below 2^30
-  wl::Divisor stored_units;  // per row of the ring, which is one frame of a stack
+  int64_t tensor_pitch;              // in bytes
+  wl::Divisor units;                 // per row of the tensor; below 2^30
+  wl::Divisor stored_units;          // per row of the ring, which is one frame of a stack
+  uint32_t ring_pitch, frame_bytes;  // the bytes of such a row in the ring and in the tensor
   float scale;
   uint16_t stack;
-  uint8_t ring_unit_bytes, tensor_unit_bytes;
+  uint8_t ring_piece_bytes, tensor_piece_bytes;
+  bool is_spread;
   Conversion conversion;
   Content content;
   bool from_last_step, pads_with_zeros;
 
-  WL_HD uint32_t ring_pitch() const { return stored_units.value * ring_unit_bytes; }
   WL_HD uint8_t* ring_row(int32_t slot) const {
-    return ring + uint64_t{ring_pitch()} * static_cast<uint32_t>(slot);
+    return ring + uint64_t{ring_pitch} * static_cast<uint32_t>(slot);
   }
   WL_HD uint8_t* tensor_row(int64_t row) const { return tensor + row * tensor_pitch; }
 };
@@ -81,8 +83,10 @@ struct Field {
     };
     wl::require(has_rows(tensor) && (!next || has_rows(next)),
                 "needs whole rows, and the same number of them in every field");
-    const bool converts = conversion() != Conversion::none && (conversion() != Conversion::scaled_u8 ||
-                                                               std::is_same_v<UserTensor, wl::AnyOutput>);
+    const bool is_read = std::is_same_v<UserTensor, wl::AnyOutput>;
+    wl::require(is_read || stack == 1, "needs one frame per row");
+    const bool converts =
+        conversion() != Conversion::none && (conversion() != Conversion::scaled_u8 || is_read);
     wl::require((tensor.dtype == ring.dtype || converts) && (!next || next.dtype == tensor.dtype),
                 "needs each field in its own dtype");
   }
@@ -103,15 +107,20 @@ struct Field {
     const uint64_t bits = 16 | frame_bytes | pitch | reinterpret_cast<uintptr_t>(given.data) |
                           reinterpret_cast<uintptr_t>(ring.data) * ratio;
     const uint8_t bytes = bits & (0 - bits);
+    const bool is_spread = bytes <= 4 && frame_bytes / bytes >= 64;
+    const int64_t units = wl::ceil_div(frame_bytes / bytes, is_spread ? 4 : 1);
     return {.ring = const_cast<uint8_t*>(ring.data),
             .tensor = const_cast<uint8_t*>(given.data),
             .tensor_pitch = pitch,
-            .units = wl::Divisor::of(frame_bytes / bytes * stack),
-            .stored_units = wl::Divisor::of(frame_bytes / bytes),
+            .units = wl::Divisor::of(units * stack),
+            .stored_units = wl::Divisor::of(units),
+            .ring_pitch = static_cast<uint32_t>(frame_bytes / ratio),
+            .frame_bytes = static_cast<uint32_t>(frame_bytes),
             .scale = scale,
             .stack = stack,
-            .ring_unit_bytes = static_cast<uint8_t>(bytes / ratio),
-            .tensor_unit_bytes = bytes,
+            .ring_piece_bytes = static_cast<uint8_t>(bytes / ratio),
+            .tensor_piece_bytes = bytes,
+            .is_spread = is_spread,
             .conversion = conversion(),
             .content = content,
             .from_last_step = from_last_step || content == Content::next_frames,
@@ -140,7 +149,7 @@ void check_fields(const std::vector<Argument>& fields, const Ring& ring, int32_t
 // The fewest rows that are worth giving to a CPU thread.
 inline int64_t rows_per_thread(const FieldCopies& copies) {
   int64_t bytes = 64;
-  for (const FieldCopy& copy : copies) bytes += int64_t{copy.units.value} * copy.tensor_unit_bytes;
+  for (const FieldCopy& copy : copies) bytes += int64_t{copy.frame_bytes} * copy.stack;
   return wl::ceil_div(512 << 10, bytes);
 }
 

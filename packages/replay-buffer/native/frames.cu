@@ -12,24 +12,29 @@ namespace replay {
 namespace {
 
 #ifdef WL_CUDA_SOURCE
+// One block stores all of an environment's frames, so it is large.
+constexpr int kFrameThreads = 512;
+using FrameTask = WarpTask<false, kFrameThreads / wl::kWarp>;
+
 WL_DEVICE void drop_in_block(const AddFrames& add, const DropRows& drop) {
   int gaps = 0;
-  for (int32_t index = threadIdx.x; index < drop.count; index += kWorkers) gaps += drop.clear_flags(index);
-  gaps = wl::block_reduce<kWorkers>(gaps);
+  for (int32_t index = threadIdx.x; index < drop.count; index += kFrameThreads)
+    gaps += drop.clear_flags(index);
+  gaps = wl::block_reduce<kFrameThreads>(gaps);
   if (threadIdx.x == 0) {
     add.ring.counters[kGaps] -= gaps;
     drop.shrink_ring();
   }
-  if (add.tree.leaves) per_tree::rewrite_in_block<kWorkers>(add.tree, drop.slots(), drop, 0, 1);
+  if (add.tree.leaves) per_tree::rewrite_in_block<kFrameThreads>(add.tree, drop.slots(), drop, 0, 1);
 }
 
 // A block takes some environments through the steps in order, with a thread for each environment's link. The
 // last block drops the rows that any environment has lost.
 WL_DEVICE void frames_kernel(const wl::PreviousKernel& previous, const AddFrames& add, int envs_per_block,
                              uint32_t* counters, const wl::Faults& faults, const Tasks& tasks) {
-  __shared__ NewRow rows[kWorkers];
-  __shared__ FrameLink links[kWorkers];
-  __shared__ uint32_t starts[kWorkers];
+  __shared__ NewRow rows[kFrameThreads];
+  __shared__ FrameLink links[kFrameThreads];
+  __shared__ uint32_t starts[kFrameThreads];
   const int32_t first_env = blockIdx.x * envs_per_block;
   const uint32_t envs = wl::smaller(envs_per_block, add.ring.envs - first_env);
   const bool has_env = threadIdx.x < envs;
@@ -43,7 +48,7 @@ WL_DEVICE void frames_kernel(const wl::PreviousKernel& previous, const AddFrames
       starts[threadIdx.x] = false;
     }
     __syncthreads();
-    for (WarpTask task(tasks, first_row, envs); task.exists(); task.advance()) {
+    for (FrameTask task(tasks, first_row, envs); task.exists(); task.advance()) {
       task.locate();
       if (task.copy().content != Content::frames_with_next) continue;
       task.compare_with_ring([&](uint32_t row) { return add.expected_frame(rows[row]); },
@@ -55,7 +60,7 @@ WL_DEVICE void frames_kernel(const wl::PreviousKernel& previous, const AddFrames
       links[threadIdx.x] = add.write_link(rows[threadIdx.x]);
     }
     __syncthreads();
-    for (WarpTask task(tasks, first_row, envs); task.exists(); task.advance()) {
+    for (FrameTask task(tasks, first_row, envs); task.exists(); task.advance()) {
       task.locate();
       const Content content = task.copy().content;
       const auto target_of = [&](uint32_t row) { return add.target_of(rows[row], links[row], content); };
@@ -80,10 +85,10 @@ WL_DEVICE void frames_kernel(const wl::PreviousKernel& previous, const AddFrames
 
 void add_frames_on_gpu(const wl::Stream& stream, const AddFrames& add, const FieldCopies& copies) {
   Tasks tasks{.copies = copies};
-  const int envs_per_block = tasks.items_in_one_round(1, kWorkers);
-  wl::launch<frames_kernel, kWorkers>(stream, {wl::ceil_div(add.ring.envs, envs_per_block)},
-                                      wl::PreviousKernel{}, add, envs_per_block, stream.counters(),
-                                      stream.faults(), tasks);
+  const int envs_per_block = tasks.items_in_one_round(1, kFrameThreads);
+  wl::launch<frames_kernel, kFrameThreads, 1>(stream, {wl::ceil_div(add.ring.envs, envs_per_block)},
+                                              wl::PreviousKernel{}, add, envs_per_block, stream.counters(),
+                                              stream.faults(), tasks);
 }
 #endif
 

@@ -135,9 +135,7 @@ struct DropRows {
 
   WL_HD void shrink_ring() const { ring.counters[kSize] = before.size - count; }
 
-  WL_HD float operator()(int32_t slot, float current) const {
-    return before.age_of(slot) >= before.size - count ? 0.0f : current;
-  }
+  WL_HD float operator()(int32_t) const { return 0; }
 };
 
 void add_frames(const wl::Stream& stream, const AddFrames& add, const FieldCopies& copies);

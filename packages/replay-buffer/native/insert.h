@@ -91,7 +91,6 @@ struct AddPriorities {
 };
 
 // The rule for the tree's leaves after an add. A row gets its priority once it can be drawn.
-template <bool may_have_gaps, bool may_have_errors>
 struct NewRowPriority {
   const AddChunk& chunk;
   const AddPriorities& priorities;
@@ -104,11 +103,10 @@ struct NewRowPriority {
 
   WL_HD per_tree::SlotRange slots() const { return {after.slot_aged(wl::larger(changed, 1) - 1), changed}; }
 
-  WL_HD float operator()(int32_t slot, float current) const {
+  WL_HD float operator()(int32_t slot) const {
     const int32_t age = after.age_of(slot);
-    if (age >= changed) return current;
-    if (may_have_gaps && is_gap(slot, age)) return 0;
-    const float negated = may_have_errors ? negated_priority(slot, age) : 0.0f;
+    if (is_gap(slot, age)) return 0;
+    const float negated = negated_priority(slot, age);
     if (age < pending) return 0;
     return wl::bit_cast<uint32_t>(negated) != 0 ? -negated : range.entry_priority;
   }
@@ -134,16 +132,5 @@ struct NewRowPriority {
     return negated;
   }
 };
-
-// Calls visit(rule), with the rule whose code is shortest for this add.
-template <class Visit>
-WL_HD void visit_priority_rule(const AddChunk& chunk, const AddPriorities& priorities, const uint16_t* ranks,
-                               const InsertRange& range, const wl::Faults& faults, const Visit& visit) {
-  if (priorities.errors || priorities.deferred)
-    return visit(NewRowPriority<true, true>{chunk, priorities, ranks, faults, range});
-  if (chunk.ring.leaves_gaps)
-    return visit(NewRowPriority<true, false>{chunk, priorities, ranks, faults, range});
-  visit(NewRowPriority<false, false>{chunk, priorities, ranks, faults, range});
-}
 
 }  // namespace replay

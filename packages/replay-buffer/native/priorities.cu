@@ -7,7 +7,7 @@ namespace replay {
 namespace {
 
 // Without a summary, each failed row searches the batch for a finite error. That is too slow past this size.
-constexpr int64_t kMaxSearchedErrors = per_tree::kMaxChangesInOneKernel;
+constexpr int64_t kMaxSearchedErrors = 8192;
 
 // Health may be in host memory and change at any time, so it is read once here for all the kernels of an
 // update.

@@ -23,9 +23,7 @@ bool draw_by_priority(const wl::Stream& stream, const BatchDraw& batch) {
   };
   per_tree::descend_on_cpu(stream, tree, count, mass_at, found);
   const Normalization normalize = batch.by_priority.normalize;
-  WeightScale scale{normalize == Normalization::buffer_max
-                        ? tree.minimum_of_octet(tree.top, 0)
-                        : *std::min_element(batch.weights.data, batch.weights.data + count),
+  WeightScale scale{normalize == Normalization::buffer_max ? tree.minimum_of_octet(tree.top, 0) : 0,
                     static_cast<float>(batch.by_priority.beta.at(batch.ring.counters[kSamples]))};
   write_weights(stream, batch.weights, normalize, &scale);
   batch.advance(draws, batch.ring.counters[kSamples]);
@@ -33,7 +31,7 @@ bool draw_by_priority(const wl::Stream& stream, const BatchDraw& batch) {
 }
 
 bool draw_from_epochs(const wl::Stream& stream, const BatchDraw& batch, const RingState& now) {
-  const EpochOrder order(batch.epochs, batch.ring, now, batch.counter.draws());
+  const EpochOrder order(batch.epochs.state(), batch.ring, now, batch.counter.draws());
   if (order.size == 0) return false;
   const int64_t count = batch.indices.size;
   int64_t taken = 0;
@@ -63,7 +61,8 @@ bool draw_uniformly(const wl::Stream& stream, const BatchDraw& batch, const Ring
     for (int64_t index = begin; index < end; ++index) {
       Draw draw{};
       if (batch.covers_starts) {
-        for (uint32_t attempt = 0; !batch.attempt_even_draw(now, draws, index, attempt, draw);) ++attempt;
+        for (uint32_t attempt = 0; !batch.attempt_even_draw(now, gaps, draws, index, attempt, draw);)
+          ++attempt;
         batch.steps.sequences.lengths[index] = draw.length;
       } else {
         draw.slot = batch.uniform_slot(now, gaps, draws, index);

@@ -12,6 +12,16 @@
 namespace replay {
 namespace {
 
+struct LowestPriority {
+  wl::Span<float> priorities;
+  WeightScale* scale;
+
+  WL_HD float identity() const { return wl::kInfinity; }
+  WL_HD float operator()(int64_t index) const { return priorities[index]; }
+  WL_HD float combine(float a, float b) const { return wl::smaller(a, b); }
+  WL_HD void finish(float lowest) const { scale->lowest = lowest; }
+};
+
 struct MeanOfWeights {
   wl::Span<float> priorities;
   WeightScale* scale;
@@ -32,6 +42,8 @@ struct WriteWeights {
 };
 
 #ifdef WL_CUDA_SOURCE
+constexpr int kNoTree = 0;
+
 struct Plan {
   int draws_per_block;
   wl::Divisor length;
@@ -42,28 +54,6 @@ struct Plan {
   per_tree::Tree tree;
 };
 
-// What a draw's thread has read of the buffer's state.
-struct BufferState {
-  RingState now;
-  uint64_t gaps;
-  wl::Draws draws;
-
-  WL_DEVICE explicit BufferState(const BatchDraw& batch)
-      : now(batch.ring.state()), gaps(batch.ring.gaps()), draws(batch.counter.draws()) {}
-};
-
-// Makes one draw that needs no other thread.
-WL_DEVICE int32_t plain_slot(const BatchDraw& batch, const BufferState& state, int64_t index,
-                             const wl::Faults& faults) {
-  if (batch.given) [[unlikely]]
-    return batch.given_slot(state.now, index, faults);
-  if (!batch.epochs) [[likely]]
-    return batch.uniform_slot(state.now, state.gaps, state.draws, index);
-  const EpochOrder order(batch.epochs, batch.ring, state.now, state.draws);
-  if (state.gaps > 0) return batch.indices[index];
-  return order.size > 0 ? order.slot(index) : kNoSlot;
-}
-
 // The counter warp's part in a batch that is not prioritized.
 WL_DEVICE void advance_plain(const BatchDraw& batch, const Plan& plan, bool has_drawn) {
   const uint32_t ticket = per_tree::take_ticket(plan.posted);
@@ -73,7 +63,7 @@ WL_DEVICE void advance_plain(const BatchDraw& batch, const Plan& plan, bool has_
     if (plan.posted.is_last_ticket(ticket) && has_drawn) batch.advance(state.draws, samples);
     return;
   }
-  const EpochOrder order(batch.epochs, batch.ring, state.now, state.draws);
+  const EpochOrder order(state.epoch, batch.ring, state.now, state.draws);
   if (plan.posted.is_last_ticket(ticket) && has_drawn && state.gaps == 0)
     order.advance(batch.epochs, batch.counter, batch.indices.size);
 }
@@ -89,57 +79,62 @@ WL_DEVICE bool finish_weights(const BatchDraw& batch, const Plan& plan, const We
     collect_weights(plan.posted, batch.weights, batch.by_priority.normalize, scale.beta);
     return per_tree::is_counter_thread();
   }
-  const float priority = priorities[wl::smaller(wl::lane_index(), count - 1)];
-  if (wl::lane_index() < count && blockIdx.y == 0)
+  if (wl::lane_index() < count && blockIdx.y == 0) {
+    const float priority = priorities[wl::lane_index()];
     batch.weights[first + wl::lane_index()] = plan.scale ? priority : scale.weight_of(priority);
-  if (!plan.scale) return plan.posted.is_last_ticket(per_tree::take_ticket(plan.posted));
-
-  // Counters start at zero, so the lowest priority travels as the largest of the inverted bits.
-  const float lowest = wl::warp_reduce<kWorkerWarps>(priority, Min{});
-  if (!per_tree::is_counter_thread()) return false;
-  atomicMax(plan.posted.words, ~wl::bit_cast<uint32_t>(lowest));
-  if (!wl::arrives_last(plan.posted.counter)) return false;
-  *plan.scale = {wl::bit_cast<float>(~atomicExch(plan.posted.words, 0u)), scale.beta};
-  return true;
+  }
+  if (plan.scale && first == 0 && blockIdx.y == 0 && per_tree::is_counter_thread()) *plan.scale = scale;
+  return plan.posted.is_last_ticket(per_tree::take_ticket(plan.posted));
 }
 
-// Each of the block's draws takes a warp if it descends the tree or follows an episode, and otherwise a
-// thread. Then all workers gather the rows, while the counter warp sees to the weights and the counters.
-// Blocks along y repeat the draws, and share rows that are too long for one block.
-template <bool has_steps, bool by_priority>
+// Each of the block's draws takes `tree_lanes` if it descends the tree, a warp if it follows an episode, and
+// otherwise a thread. Then all workers gather the rows, while the counter warp sees to the weights and the
+// counters. Blocks along y repeat the draws, and share rows that are too long for one block.
+template <bool has_steps, int tree_lanes>
 WL_DEVICE void sample_kernel(const wl::PreviousKernel& previous, const BatchDraw& batch, const Plan& plan,
                              const wl::Faults& faults, const Tasks& tasks) {
-  __shared__ int32_t slots[by_priority ? kWorkerWarps : kWorkers];
+  constexpr bool by_priority = tree_lanes != kNoTree;
+  static_assert(!has_steps || !by_priority || tree_lanes == wl::kWarp);
+  __shared__ int32_t slots[kWorkers];
   __shared__ Draw drawn[has_steps ? kWorkerWarps : 1];
-  __shared__ float priorities[kWorkerWarps], lowest_and_beta[2];
-  const bool looks_ahead = has_steps && batch.steps.looks_ahead(), takes_warp = by_priority || looks_ahead;
-  const int own_draw = takes_warp ? wl::warp_index() : threadIdx.x;
+  __shared__ float priorities[wl::kWarp], lowest_and_beta[2];
+  const bool looks_ahead = has_steps && batch.steps.looks_ahead();
+  const auto draw_of = [&](int thread) {
+    return by_priority ? thread / wl::larger(tree_lanes, 1) : looks_ahead ? thread / wl::kWarp : thread;
+  };
+  const int own_draw = draw_of(threadIdx.x);
   const int64_t first = int64_t{blockIdx.x} * plan.draws_per_block, index = first + own_draw;
   const int count = wl::smaller<int64_t>(plan.draws_per_block, batch.indices.size - first);
   const uint32_t length = has_steps ? batch.ring.length : 1, rows = count * length;
-  const bool warp_draws = (takes_warp ? own_draw : own_draw - wl::lane_index()) < count;
+  const bool warp_draws = draw_of(wl::warp_index() * wl::kWarp) < count;
+  // Of the threads that share a draw, the last one stores it.
+  const bool has_draw = own_draw < count && draw_of(threadIdx.x + 1) != own_draw;
   WarpTask<has_steps> task(tasks, first * length, rows);
   uint32_t ticket = wl::PartialResults::kNoTicket;
 
+  if (has_steps && !by_priority && batch.covers_starts) {
+    previous.wait(batch, plan);
+    draw_evenly(batch, first, count, drawn);
+  }
   // A warp that draws has no registers to spare, so it locates its task later.
   if (warp_draws) {
     previous.wait(batch, plan);
-    const BufferState state(batch);
-    const bool has_draw = takes_warp ? wl::lane_index() == 0 : own_draw < count;
     Draw draw{kNoSlot, static_cast<int32_t>(length)};
     if constexpr (by_priority) {
-      const per_tree::Hit hit = prioritized_draw(plan.tree, plan.strata, state.draws, index);
+      const per_tree::Hit hit =
+          prioritized_draw<tree_lanes>(plan.tree, plan.strata, batch.counter.draws(), index);
       draw.slot = hit.entry;
       if (has_draw) priorities[own_draw] = hit.value;
       if (has_draw && plan.posts_priorities && blockIdx.y == 0) plan.posted.post(index, hit.value);
     } else if (has_steps && batch.covers_starts) {
-      draw = even_draw(batch, state.now, state.draws, index);
+      draw = drawn[own_draw];
     } else {
-      if (has_draw) draw.slot = plain_slot(batch, state, index, faults);
-      if (takes_warp) draw.slot = __shfl_sync(wl::kAllLanes, draw.slot, 0);
+      if (has_draw) draw.slot = plain_slot(batch, BufferState(batch), index, faults);
+      if (looks_ahead) draw.slot = __shfl_sync(wl::kAllLanes, draw.slot, wl::kWarp - 1);
     }
-    if (looks_ahead) draw = find_episode_end(batch, state.now, draw);
+    if (looks_ahead) draw = find_episode_end(batch, batch.ring.state(), draw);
     if (has_draw) slots[own_draw] = draw.slot;
+    if (looks_ahead) __syncwarp();
     if (has_draw && looks_ahead) drawn[own_draw] = draw;
   } else if (task.exists()) {
     task.locate();
@@ -211,13 +206,17 @@ WL_DEVICE void sample_kernel(const wl::PreviousKernel& previous, const BatchDraw
   }
 }
 
-template <bool has_steps, bool by_priority>
+template <bool has_steps, int tree_lanes>
 void launch_sample(const wl::Stream& stream, const BatchDraw& batch, const FieldCopies& copies) {
+  constexpr bool by_priority = tree_lanes != kNoTree;
+  constexpr int kResident = has_steps || by_priority ? 3 : 4;
   const int64_t count = batch.indices.size;
+  const int lanes = by_priority ? tree_lanes : batch.steps.looks_ahead() ? wl::kWarp : 1;
+  // A small batch leaves most warps free, so they have located their tasks by the time the slots are drawn.
+  const int usual_draws = lanes < wl::kWarp ? 16 : count <= 128 ? 2 : 4;
   Tasks tasks{.copies = copies};
-  const WorkSplit split = by_priority || batch.steps.looks_ahead()
-                              ? split_work(stream, tasks, count, batch.ring.length, 4, kWorkerWarps)
-                              : split_work(stream, tasks, count, 1, 16, kWorkers);
+  const WorkSplit split =
+      split_work(stream, tasks, count, batch.ring.length, usual_draws, kWorkers / lanes, kResident);
   Plan plan{split.items_per_block, wl::Divisor::of(batch.ring.length),
             wl::PartialResults::in(stream, kMaxPostedPriorities)};
   if (by_priority) {
@@ -232,17 +231,19 @@ void launch_sample(const wl::Stream& stream, const BatchDraw& batch, const Field
     wl::launch<skip_gaps_kernel, kSkipGapsThreads>(stream, {1}, wl::PreviousKernel{}, batch.ring,
                                                    Epochs(batch.epochs), batch.counter, batch.indices);
   }
-  wl::launch<sample_kernel<has_steps, by_priority>, kBlockThreads, has_steps || by_priority ? 3 : 4>(
+  wl::launch<sample_kernel<has_steps, tree_lanes>, kBlockThreads, kResident>(
       stream, {split.blocks, split.slices}, wl::PreviousKernel{}, batch, plan, stream.faults(), tasks);
   if (plan.scale) write_weights(stream, batch.weights, batch.by_priority.normalize, plan.scale);
 }
 
 void sample_on_gpu(const wl::Stream& stream, const BatchDraw& batch, const FieldCopies& copies) {
-  if (batch.steps.looks_ahead() || batch.steps.frames) {
-    (batch.by_priority ? launch_sample<true, true> : launch_sample<true, false>)(stream, batch, copies);
-  } else {
-    (batch.by_priority ? launch_sample<false, true> : launch_sample<false, false>)(stream, batch, copies);
-  }
+  const bool has_steps = batch.steps.looks_ahead() || batch.steps.frames;
+  if (!batch.by_priority)
+    return (has_steps ? launch_sample<true, kNoTree> : launch_sample<false, kNoTree>)(stream, batch, copies);
+  if (has_steps) return launch_sample<true, wl::kWarp>(stream, batch, copies);
+  if (per_tree::is_large_batch(batch.indices.size))
+    return launch_sample<false, per_tree::kLanesInLargeBatch>(stream, batch, copies);
+  launch_sample<false, wl::kWarp>(stream, batch, copies);
 }
 #endif
 
@@ -250,6 +251,14 @@ void sample_on_gpu(const wl::Stream& stream, const BatchDraw& batch, const Field
 
 void write_weights(const wl::Stream& stream, const wl::Span<float>& weights, Normalization normalize,
                    WeightScale* scale) {
+#ifdef WL_CUDA_SOURCE
+  if (stream.is_cuda() && weights.size <= kMaxWeightsInBlock) {
+    return wl::launch<weights_kernel, kWeightsThreads>(stream, {1}, weights, normalize,
+                                                       static_cast<const WeightScale*>(scale));
+  }
+#endif
+  if (normalize != Normalization::buffer_max)
+    wl::parallel_reduce(stream, weights.size, LowestPriority{weights, scale});
   if (normalize == Normalization::batch_mean)
     wl::parallel_reduce(stream, weights.size, MeanOfWeights{weights, scale});
   wl::parallel_for(stream, weights.size, WriteWeights{weights, scale});

@@ -79,11 +79,15 @@ struct BatchDraw {
   // A row lies in `length` sequences, unless it is near its episode's start. To make up for that, a first row
   // also starts each shorter sequence. An attempt picks any row and any length, and returns whether that
   // sequence exists, or there is nothing to draw.
-  WL_HD bool attempt_even_draw(const RingState& now, const wl::Draws& draws, int64_t index, uint32_t attempt,
-                               Draw& draw) const {
+  WL_HD bool attempt_even_draw(const RingState& now, uint64_t gaps, const wl::Draws& draws, int64_t index,
+                               uint32_t attempt, Draw& draw) const {
     const wl::Bits128 bits = draws.bits(uint64_t{attempt} << 31 | index);
+    const int32_t youngest = ring.pending_rows(), candidates = now.size - youngest;
     draw.length = 1 + wl::multiply_high(bits.high(), ring.length);
-    draw.slot = uniform_slot(now, ring.gaps(), {bits.low(), 0}, 0);
+    draw.slot =
+        candidates > 0 ? now.slot_aged(youngest + wl::multiply_high(bits.low(), candidates)) : kNoSlot;
+    if (gaps > 0 && draw.slot >= 0 && ring.is_gap(draw.slot))
+      draw.slot = uniform_slot(now, gaps, {bits.low(), 0}, 0);
     return draw.slot < 0 || draw.length == ring.length || steps.episodes.is_first(ring, now, draw.slot);
   }
 
@@ -117,7 +121,8 @@ struct Sample {
 void sample(const wl::Stream& stream, const Sample& arguments);
 void sample_on_cpu(const wl::Stream& stream, const BatchDraw& batch, const FieldCopies& copies);
 
-// Turns the priorities in `weights` into weights. `scale` holds beta and the lowest priority.
+// Turns the priorities in `weights` into weights. `scale` must hold beta, and for buffer_max the lowest
+// priority.
 void write_weights(const wl::Stream& stream, const wl::Span<float>& weights, Normalization normalize,
                    WeightScale* scale);
 

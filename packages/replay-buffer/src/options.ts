@@ -16,10 +16,13 @@ export interface Field {
   readonly padding?: 'repeat' | 'zeros';
 }
 
+// Any string. The literal makes TypeScript infer the name itself, and not just `string`.
+type FieldName = '' | (string & {});
+
 /** The next observation. It takes no room, because it is the following row's value of another field. */
 export interface NextField {
   /** That field, whose dtype, shape and other options this one shares. */
-  readonly nextOf: string;
+  readonly nextOf: FieldName;
 }
 
 /** A buffer's fields, by name. */

@@ -31,7 +31,7 @@ import { hostValues, Uploads, type Values } from './uploads.ts';
 
 /** A ring of rows with named fields, drawn uniformly or by priority. New rows replace the oldest. */
 export class ReplayBuffer<
-    const F extends Fields = Fields,
+    F extends Fields = Fields,
     N extends NStepOptions | undefined = undefined,
     S extends SequenceOptions | undefined = undefined,
   >

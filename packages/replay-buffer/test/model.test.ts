@@ -49,14 +49,14 @@ const setups = {
   'frames in two steps': { capacity: 2, frame: { dtype: 'u8', shape: [3], stack: 4 } },
   'scaled frames': {
     capacity: 70,
-    frame: { dtype: 'u8', shape: [16], stack: 4, scale: 1 / 255 },
+    frame: { dtype: 'u8', shape: [65], stack: 4, scale: 1 / 255 },
     ending: 0.15,
   },
   'frames of 16 bits, with n-step returns': {
-    capacity: 120,
+    capacity: 60,
     envs: 3,
     nStep,
-    frame: { dtype: 'f32', shape: [2], store: 'f16', stack: 2, padding: 'zeros' },
+    frame: { dtype: 'f32', shape: [67], store: 'f16', stack: 2, padding: 'zeros' },
   },
   'frames with every option': {
     capacity: 520,

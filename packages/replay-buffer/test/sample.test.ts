@@ -56,6 +56,7 @@ describeRuns('sample', (device, run) => {
   test.each([
     ['batch-mean', 256],
     ['batch-mean', 700],
+    ['batch-mean', 8200],
     ['buffer-max', 700],
   ])('normalizes by %s in a batch of %i', (normalize, size) => {
     // The first row is too unlikely to be drawn.

@@ -273,13 +273,28 @@ int64_t lanes_per_window(const Copy& copy, bool whole_sectors) {
   return int64_t{row_step_of(copy, whole_sectors)} * (copy.row_bytes / vector_bytes_of(copy));
 }
 
+int64_t tasks_of(const Copy& copy, int64_t tile_windows, bool whole_sectors) {
+  return ceil_div(tile_windows * lanes_per_window(copy, whole_sectors), kWarp);
+}
+
 // Picks enough windows per tile to fill the warps, and to make time-major stores cover whole sectors.
-uint32_t tile_windows_of(const std::vector<Copy>& copies, int64_t batch_size, bool whole_sectors) {
+uint32_t tile_windows_of(const Windows& windows, const std::vector<Copy>& copies, bool whole_sectors) {
   int64_t lanes = 0;
   for (const Copy& copy : copies) lanes += lanes_per_window(copy, whole_sectors);
   lanes = larger<int64_t>(lanes, 1);
   const int64_t wanted = larger<int64_t>(kMinTileWindows, ceil_div(kThreads, lanes));
-  return smaller(smaller(wanted, batch_size), ceil_div(kMaxWindowBytes, lanes));
+  const int64_t most = smaller(smaller(wanted, windows.anchors.batch_size), ceil_div(kMaxWindowBytes, lanes));
+  // A few windows fewer may save a round in which most warps would be idle.
+  const auto rounds_per_window = [&](int64_t tile_windows) {
+    int64_t tasks = 0;
+    for (const Copy& copy : copies) tasks += tasks_of(copy, tile_windows, whole_sectors);
+    return static_cast<double>(ceil_div(tasks, kWarps)) / tile_windows;
+  };
+  int64_t best = most;
+  for (int64_t fewer = most - 1; 2 * fewer >= most && !windows.time_major; --fewer) {
+    if (rounds_per_window(fewer) < 0.9 * rounds_per_window(best)) best = fewer;
+  }
+  return best;
 }
 
 void add_copy(Plan& plan, const Copy& copy, bool whole_sectors) {
@@ -291,7 +306,7 @@ void add_copy(Plan& plan, const Copy& copy, bool whole_sectors) {
                        row_step,
                        Divisor::of(copy.row_bytes / vector_bytes),
                        Divisor::of(plan.time_major ? plan.tile_windows : row_step)};
-  plan.tasks += ceil_div(plan.tile_windows * lanes_per_window(copy, whole_sectors), kWarp);
+  plan.tasks += tasks_of(copy, plan.tile_windows, whole_sectors);
   plan.task_ends[slot] = plan.tasks;
 }
 
@@ -312,7 +327,7 @@ void copy_windows_on_cuda(const Stream& stream, const Windows& windows) {
   const Anchors& anchors = windows.anchors;
   const std::vector<Copy> copies = windows.copies();
   const bool whole_sectors = wants_whole_sectors(copies, anchors.batch_size);
-  const uint32_t tile_windows = tile_windows_of(copies, anchors.batch_size, whole_sectors);
+  const uint32_t tile_windows = tile_windows_of(windows, copies, whole_sectors);
   size_t done = 0;
   do {
     const size_t end = smaller(done + kCopiesPerLaunch, copies.size());

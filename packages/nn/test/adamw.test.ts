@@ -125,6 +125,28 @@ describeRuns('AdamW', (device, run) => {
   });
 });
 
+// Without clusters, these few blocks exchange the norm through global memory. The emulator runs them one at a time, so
+// there the first must also compute the others' parts.
+describeDevices(
+  'AdamW in several blocks',
+  (device) => {
+    it('clips by the norm of all of them, step after step', () => {
+      const net = networkOf(device, 5001);
+      const gradients = [1, 2].map((seed) => seeded(seed).floats(5001));
+      const options = { learningRate: 0.05, epsilon: 0.01, clipNorm: 2 };
+      const expected = referenceSteps(net.weights.readSync(), gradients, options, () => 0.05);
+      const adam = new AdamW(net, options);
+      for (const gradient of gradients) {
+        net.gradients.write(gradient);
+        adam.step();
+      }
+      expectClose(net.weights.readSync(), expected);
+      expectClose(adam.gradientNorm.readSync(), [normOf(gradients[1])]);
+    });
+  },
+  { portable: true },
+);
+
 describeDevices('optimizer options', (device) => {
   const net = networkOf(device, 3);
 

@@ -78,19 +78,19 @@ struct WriteBlock {
   int64_t size;
   bool is_packed;
 
-  using Draw = Bits128;
+  using Draw = Pack<std::remove_pointer_t<decltype(distribution.target.data)>, kElementsPerBlock>;
 
   WL_HD Draw draw(const Draws& draws, int64_t block) const {
-    return draws.bits(distribution.first_block + block);
+    Draw pack;
+    distribution.draw(draws.bits(distribution.first_block + block), pack.values);
+    return pack;
   }
 
-  WL_HD void store(const Draws&, int64_t block, const Draw& bits) const {
+  WL_HD void store(const Draws&, int64_t block, const Draw& pack) const {
     auto* target = distribution.target.data;
-    Pack<std::remove_pointer_t<decltype(target)>, kElementsPerBlock> pack;
-    distribution.draw(bits, pack.values);
     const int64_t first = block * kElementsPerBlock, left = size - first;
     if (is_packed && left >= kElementsPerBlock) {
-      *reinterpret_cast<decltype(pack)*>(target + positions.offset(first)) = pack;
+      *reinterpret_cast<Draw*>(target + positions.offset(first)) = pack;
       return;
     }
     positions.each_from<kElementsPerBlock>(positions(first), [&](int at, int64_t offset) {

@@ -86,14 +86,23 @@ struct RandomNormal {
     return {-__sinf(opposite), -__cosf(opposite)};
   }
 #else
+  // Series with no branches or library calls, so that the CPU's loops are vectorised.
   WL_HD static float radius_of(float unit) {
-    return sqrtf(-2 * logf(unit));
+    // unit is 2^power × fraction, with a fraction from √½ to √2, and log(fraction) is 2 atanh(s).
+    const int32_t bits = bit_cast<int32_t>(unit), power = (bits - bit_cast<int32_t>(0.70710678f)) >> 23;
+    const float fraction = bit_cast<float>(bits - power * (1 << 23)), s = (fraction - 1) / (fraction + 1),
+                z = s * s;
+    const float series = 4 * s + s * z * (4.f / 3 + z * (4.f / 5 + z * (4.f / 7 + z * (4.f / 9))));
+    return sqrtf(static_cast<float>(-power) * 1.38629436f - series);
   }
 
   WL_HD static Direction direction_of(float turns) {
-    Direction direction;
-    sincosf(6.2831853f * turns, &direction.sine, &direction.cosine);
-    return direction;
+    const int32_t quarters = static_cast<int32_t>(4 * turns + 0.5f);
+    const float x = 6.2831853f * (turns - 0.25f * static_cast<float>(quarters)), z = x * x;
+    const float sine = x - x * z * (1.f / 6 - z * (1.f / 120 - z * (1.f / 5040 - z * (1.f / 362880))));
+    const float cosine = 1 - z * (1.f / 2 - z * (1.f / 24 - z * (1.f / 720 - z * (1.f / 40320))));
+    const float sign = bit_cast<float>(bit_cast<uint32_t>(1.f) | static_cast<uint32_t>(quarters & 2) << 30);
+    return {sign * choose(quarters & 1, cosine, sine), sign * choose(quarters & 1, -sine, cosine)};
   }
 #endif
 };

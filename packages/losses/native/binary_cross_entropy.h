@@ -41,14 +41,17 @@ struct BinaryCrossEntropy : ElementWise {
     return {row_of(samples.input, index), row_of(labels, index), positives, samples.weight_of(index)};
   }
 
-  WL_HD Inputs load(const Row& row, size_t col) const {
+  WL_HD Inputs load(const Row& row, Index col) const {
     return {row.logits[col], row.labels[col], row.positive_weights ? row.positive_weights[col] : 1.f,
             row.weight};
   }
 
-  bool is_flat() const { return labels.contiguous() && !positive_weights; }
-  WL_HD const float* flat_labels() const { return labels.data; }
-  WL_HD static Inputs flat_inputs(float logit, float label) { return {logit, label, 1, 1}; }
+  // A loss without weights of its own can be evaluated from flat_inputs().
+  bool has_element_weights() const { return positive_weights.present; }
+  WL_HD const Matrix<const float>& label_matrix() const { return labels; }
+  WL_HD static Inputs flat_inputs(float logit, float label, float weight = 1) {
+    return {logit, label, 1, weight};
+  }
 
   WL_HD LossAndGradient evaluate(const Inputs& inputs) const {
     const Sigmoid sigmoid(inputs.logit);

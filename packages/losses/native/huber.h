@@ -42,13 +42,16 @@ struct Huber : ElementWise {
     return {row_of(samples.input, index), row_of(targets, index), samples.weight_of(index)};
   }
 
-  WL_HD Inputs load(const Row& row, size_t col) const {
+  WL_HD Inputs load(const Row& row, Index col) const {
     return {row.predictions[col], row.targets[col], row.weight};
   }
 
-  bool is_flat() const { return targets.contiguous(); }
-  WL_HD const float* flat_labels() const { return targets.data; }
-  WL_HD static Inputs flat_inputs(float prediction, float target) { return {prediction, target, 1}; }
+  // A loss without weights of its own can be evaluated from flat_inputs().
+  bool has_element_weights() const { return false; }
+  WL_HD const Matrix<const float>& label_matrix() const { return targets; }
+  WL_HD static Inputs flat_inputs(float prediction, float target, float weight = 1) {
+    return {prediction, target, weight};
+  }
 
   WL_HD LossAndGradient evaluate(const Inputs& inputs) const {
     const LossAndGradient result = huber_of(inputs.prediction - inputs.target, delta);

@@ -86,12 +86,11 @@ int64_t count_labels(const Stream& stream, const LabelBits& labels, int64_t rows
 }
 
 // A loop with nothing in it but arithmetic, so that it is vectorised.
-template <class Loss>
-void evaluate_all(Loss loss, int count, const typename Loss::Inputs* inputs, float* losses,
-                  float* derivatives) {
+template <class Loss, class InputsAt>
+void evaluate_all(Loss loss, int count, const InputsAt& inputs_at, float* losses, float* derivatives) {
   const auto run = [&] {
     for (int at = 0; at < count; ++at) {
-      const LossAndGradient result = loss.evaluate(inputs[at]);
+      const LossAndGradient result = loss.evaluate(inputs_at(at));
       losses[at] = result.loss, derivatives[at] = result.derivative;
     }
   };
@@ -107,19 +106,21 @@ template <IsElementWise Loss>
 WL_VECTORIZED double run_rows(const Samples samples, const Loss loss, const Range range, int64_t cols) {
   double sum = 0;
   for_each_row(range.begin, range.end, cols, [&](int64_t index, int64_t first_col, int64_t end_col) {
-    const auto row = loss.row(samples, index);
+    const float *inputs = samples.input.row(index), *labels = loss.label_matrix().row(index),
+                weight = samples.weight_of(index);
     for (int64_t first = first_col; first < end_col; first += kChunk) {
       const int count = smaller<int64_t>(kChunk, end_col - first);
       float losses[kChunk], derivatives[kChunk];
-      typename Loss::Inputs inputs[kChunk];
-      for (int at = 0; at < count; ++at) inputs[at] = loss.load(row, first + at);
-      evaluate_all(loss, count, inputs, losses, derivatives);
+      const auto inputs_at = [&](int at) {
+        return loss.flat_inputs(inputs[first + at], labels[first + at], weight);
+      };
+      evaluate_all(loss, count, inputs_at, losses, derivatives);
       int bad_labels = 0;
-      for (int at = 0; at < count; ++at) bad_labels += loss.has_bad_label(inputs[at]);
+      for (int at = 0; at < count; ++at) bad_labels += loss.has_bad_label(inputs_at(at));
       sum += sum_of(count, [&](int64_t at) { return losses[at]; });
       store_gradients(samples, index, first, count, range.scale, derivatives);
       for (int at = 0; bad_labels > 0 && at < count; ++at) {
-        if (loss.has_bad_label(inputs[at]))
+        if (loss.has_bad_label(inputs_at(at)))
           range.faults.raise(Loss::kBadLabelFault, index * cols + first + at);
       }
     }
@@ -145,7 +146,8 @@ WL_VECTORIZED double run_packed(const Samples samples, const Loss loss, const Ra
       }
       inputs[at] = loss.load(row, col);
     }
-    evaluate_all(loss, count, inputs, losses, derivatives);
+    evaluate_all(
+        loss, count, [&](int at) { return inputs[at]; }, losses, derivatives);
     index = begin / cols;
     col = begin % cols;
     for (int at = 0; at < count; ++at, ++col) {
@@ -213,8 +215,9 @@ double run_range(const Samples& samples, const Loss& loss, const Range& range) {
     if (samples.is_flat() && samples.input.cols <= kChunk) {
       return loss.from_logits ? run_flat<true>(samples, loss, range) : run_flat<false>(samples, loss, range);
     }
-  } else {
-    if (samples.is_flat() && loss.is_flat()) return run_rows(samples, loss, range, samples.input.size());
+  } else if (!loss.has_element_weights()) {
+    if (samples.is_flat() && loss.label_matrix().contiguous())
+      return run_rows(samples, loss, range, samples.input.size());
     if (samples.input.cols >= 16) return run_rows(samples, loss, range, samples.input.cols);
   }
   return run_packed(samples, loss, range);

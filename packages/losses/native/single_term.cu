@@ -37,8 +37,10 @@ struct SingleLaunch {
   void run_element_wise(const Loss& loss) const {
     const Samples& samples = term.samples;
     const int64_t size = samples.input.size();
-    const bool has_vectors = samples.is_flat() && loss.is_flat() && is_aligned(samples.input.data, 16) &&
-                             is_aligned(samples.gradient.data, 16) && is_aligned(loss.flat_labels(), 16);
+    const bool has_vectors = samples.is_flat() && loss.label_matrix().contiguous() &&
+                             !loss.has_element_weights() && is_aligned(samples.input.data, 16) &&
+                             is_aligned(samples.gradient.data, 16) &&
+                             is_aligned(loss.label_matrix().data, 16);
     // Elements left over would cost a small term a second trip to memory.
     if (has_vectors && size < kIndexLimit && (size % 4 == 0 || size > 8192) && size > 512) {
       return run(ByVectors<Loss>{loss, static_cast<Index>(size)});

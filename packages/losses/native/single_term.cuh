@@ -193,7 +193,7 @@ struct ByVectors {
     Index vectors = size / kWidth, thread = blockIdx.x * blockDim.x + threadIdx.x,
           step = gridDim.x * blockDim.x;
     const auto* inputs = reinterpret_cast<const Vector*>(samples.input.data);
-    const auto* labels = reinterpret_cast<const Vector*>(loss.flat_labels());
+    const auto* labels = reinterpret_cast<const Vector*>(loss.label_matrix().data);
     auto* gradients = reinterpret_cast<Vector*>(samples.gradient.data);
     const bool accumulates = samples.gradient && samples.accumulate;
     compute_now(vectors, thread, step);
@@ -232,7 +232,7 @@ struct ByVectors {
     }
     if (const Index last = vectors * kWidth + thread; last < size) {
       float gradient = accumulates ? samples.gradient.data[last] : 0;
-      run_element(last, samples.input.data[last], loss.flat_labels()[last], gradient);
+      run_element(last, samples.input.data[last], loss.label_matrix().data[last], gradient);
       if (samples.gradient) samples.gradient.data[last] = gradient;
     }
     if (bad_index < size) faults.raise(Loss::kBadLabelFault, bad_index);

@@ -31,7 +31,9 @@ struct Map {
     if (stream.is_cuda())
       return is_packed && target.cols >= kWidth ? launch_with<kWidth, 2>(stream) : launch_with<1, 4>(stream);
 #endif
-    stream.on_ranges(target.size(), 1 << 15, [&](int64_t begin, int64_t end) { run_range(begin, end); });
+    // Starting a row takes as long as many elements.
+    stream.on_ranges(target.size(), smaller<int64_t>(1 << 15, 1024 * target.cols),
+                     [&](int64_t begin, int64_t end) { run_range(begin, end); });
   }
 
   WL_VECTORIZED void run_range(int64_t begin, int64_t end) const {

@@ -34,7 +34,7 @@ struct WholeReduction {
     const SliceLane<Fold> lane(self.fold, self.plan, blockIdx.x * blockDim.x + threadIdx.x);
     const uint32_t ticket = grid.start(previous, self);
     const Element first = Fold::kUsesFirst ? *self.source : Element{};
-    Value sum = lane.sum(self.source, first);
+    Value sum = lane.template sum<true>(self.source, first);
     if (grid.finish(sum, ticket, CombineOf<Fold>{})) self.fold.finish(0, sum, first);
   }
 
@@ -42,7 +42,12 @@ struct WholeReduction {
     const int64_t packs = slices.length / LanePlan<Fold>::kWidth;
     // One block on each multiprocessor leaves room for the next kernel to start, and few sums to collect.
     const bool is_long = packs > stream.processors() * kReduceThreads * 16;
-    Grid grid = reduction_grid(stream, packs, kReduceThreads, is_long ? kReduceResidents : 1);
+    // One warp needs no barrier, and fewer warps finish sooner than more once the device is busy.
+    const int packs_per_lane = packs <= 4 * kWarp                                 ? 4
+                               : packs > stream.processors() * kReduceThreads / 2 ? 2
+                                                                                  : 1;
+    Grid grid =
+        reduction_grid(stream, packs / packs_per_lane, kReduceThreads, is_long ? kReduceResidents : 1);
     grid.blocks = smaller<int64_t>(grid.blocks, GridReduce<Value>::kMaxBlocks);
     const WholeReduction self{source, LanePlan<Fold>::of(slices, source, grid.blocks * grid.threads), fold};
     launch_reduction<kernel, Value, kReduceThreads, kReduceResidents>(stream, grid, self);
@@ -108,8 +113,8 @@ struct AxisReduction {
     WL_NO_UNROLL
     for (;;) {
       const Element first = Fold::kUsesFirst ? *elements : Element{};
-      Value sum =
-          self.added_parts == 0 ? lane.sum(elements, first) : self.sum_parts(slice_of_thread(), own_lane);
+      Value sum = self.added_parts == 0 ? lane.template sum<false>(elements, first)
+                                        : self.sum_parts(slice_of_thread(), own_lane);
       sum = self.sum_lanes(sum, own_lane == 0);
       if (own_lane == 0 && wanted < slices.count) {
         if (gridDim.y == 1) self.fold.finish(wanted, sum, first);

@@ -15,7 +15,8 @@ namespace wl {
 enum class SliceAccess {
   vectors,  // side by side, and aligned
   strided,  // a fixed distance apart
-  rows,     // in the rows of a view
+  rows,     // in the rows of a view, which only a whole tensor's are
+  aligned_rows,
 };
 
 template <class Fold>
@@ -31,22 +32,27 @@ struct LanePlan {
   int packs_per_lane;  // the longer lanes have one more
   int64_t spacing, first_leftover;
 
+  static SliceAccess access_of(const Slices& slices, const Element* source) {
+    const Positions& elements = slices.elements;
+    if (elements.cols == 1) return SliceAccess::strided;
+    const bool starts_aligned =
+        is_aligned(source, 16) && (slices.count == 1 || slices.groups.stride % kWidth == 0);
+    if (elements.cols >= slices.length) return starts_aligned ? SliceAccess::vectors : SliceAccess::strided;
+    return starts_aligned && (elements.cols | elements.stride) % kWidth == 0 ? SliceAccess::aligned_rows
+                                                                             : SliceAccess::rows;
+  }
+
   static LanePlan of(const Slices& slices, const Element* source, int64_t lanes) {
     const Positions& elements = slices.elements;
-    const bool is_run = elements.cols >= slices.length && elements.cols > 1;
-    const bool is_aligned_run =
-        is_run && is_aligned(source, 16) && (slices.count == 1 || slices.groups.stride % kWidth == 0);
     const int64_t packs = slices.length / kWidth;
     require(packs / lanes < INT32_MAX, "the axis is too long");
     return {elements,
-            is_aligned_run                 ? SliceAccess::vectors
-            : is_run || elements.cols == 1 ? SliceAccess::strided
-                                           : SliceAccess::rows,
+            access_of(slices, source),
             static_cast<int>(lanes),
             static_cast<int>(packs % lanes),
             static_cast<int>(slices.length % kWidth),
             static_cast<int>(packs / lanes),
-            is_run ? 1 : elements.stride,
+            elements.cols == 1 ? elements.stride : 1,
             packs * kWidth};
   }
 };
@@ -72,6 +78,7 @@ class SliceLane {
     compute_now(lane_, packs_, first_pack_, pack_step_, leftover_);
   }
 
+  template <bool may_have_rows>
   WL_DEVICE Value sum(const Element* slice, Element first) const {
     Element leftover{};
     if (lane_ < plan_.leftovers) leftover = slice[leftover_];
@@ -80,14 +87,21 @@ class SliceLane {
       sum = sum_packs<4>(first, [&, next = slice + first_pack_]() mutable {
         return load_pack(reinterpret_cast<const Elements*>(std::exchange(next, next + pack_step_)));
       });
-    } else if (plan_.access == SliceAccess::strided) {
+    } else if (!may_have_rows || plan_.access == SliceAccess::strided) {
       sum = sum_packs<kScalarPacks>(first, [&, next = slice + first_pack_]() mutable {
         return load_spaced(std::exchange(next, next + pack_step_), plan_.spacing);
       });
-    } else {
-      sum = sum_packs<(kScalarPacks + 1) / 2>(first, [&, index = int64_t{lane_} * kWidth]() mutable {
-        return load_from_rows(slice, std::exchange(index, index + plan_.lanes * kWidth));
+    } else if (plan_.access == SliceAccess::aligned_rows) {
+      sum = sum_packs<4>(first, [&, index = int64_t{lane_} * kWidth]() mutable {
+        const int64_t offset = plan_.elements.offset(std::exchange(index, index + plan_.lanes * kWidth));
+        return load_pack(reinterpret_cast<const Elements*>(slice + offset));
       });
+    } else {
+      sum = sum_packs < kWidth == 2
+                ? 4
+                : (kScalarPacks + 1) / 2 > (first, [&, index = int64_t{lane_} * kWidth]() mutable {
+                    return load_from_rows(slice, std::exchange(index, index + plan_.lanes * kWidth));
+                  });
     }
     if (lane_ < plan_.leftovers) sum = add<Fold>(sum, fold_.term(leftover, first));
     WL_NO_UNROLL

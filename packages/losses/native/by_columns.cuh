@@ -1,10 +1,12 @@
 // The method (see single_term.cuh) of an element-wise loss on any view. Each thread keeps to one column of a
 // band, and a scan says what it does there. A scan has:
 //   loss, kResidentBlocks
-
-//   int64_t tasks(rows)                                  the rows of threads that the input has work for
-//   float run(samples, place, col, scale, faults)        this thread's part of the column's sum
+//   kWidth                                      above 1, a row of threads takes this many rows as vectors
+//   int64_t tasks(rows)                         the rows of threads that the input has work for
+//   run(samples, place, col, scales, faults)    this thread's parts of the columns' sums
 #pragma once
+
+#include <numeric>
 
 #include "single_term.cuh"
 
@@ -26,15 +28,16 @@ struct ColumnPlace {
 // The scan that evaluates each element by itself.
 template <class Loss, int items>
 struct EachElement {
-  static constexpr int kResidentBlocks = 2;
+  static constexpr int kResidentBlocks = 2, kWidth = 1;
 
   Loss loss;
 
   int64_t tasks(int64_t rows) const { return rows; }
 
-  WL_DEVICE float run(const Samples& samples, const ColumnPlace& place, Index col, float scale,
-                      const Faults& faults) const {
-    return run_column<items>(samples, loss, place.share_of(samples.input.rows), col, scale, faults);
+  WL_DEVICE Floats<1> run(const Samples& samples, const ColumnPlace& place, Index col, Floats<1> scale,
+                          const Faults& faults) const {
+    return {
+        run_column<items>(samples, loss, place.share_of(samples.input.rows), col, scale.values[0], faults)};
   }
 };
 
@@ -50,16 +53,28 @@ struct ByColumns {
 
   Grid arrange(const Stream& stream, const Matrix<const float>& input, int min_threads) {
     const int64_t tasks = scan.tasks(input.rows), bands = ceil_div(input.cols, kThreads);
-    const Grid grid = grid_for<ByColumns>(stream, tasks * input.cols, min_threads);
-    const bool is_long = grid.blocks > stream.processors();
-    // Multiples of 8 keep the warps' stores in whole sectors of memory.
-    band_cols = Divisor::of(bands == 1 ? input.cols : ceil_div(input.cols, 8 * bands) * 8);
+    band_cols = Divisor::of(bands == 1 ? input.cols : ceil_div(input.cols, kWarp * bands) * kWarp);
     const int64_t most_rows = kThreads / band_cols.value;
-    block_rows =
-        smaller(ceil_div(grid.threads, band_cols.value), most_rows >= 32 ? most_rows & ~7 : most_rows);
+    const int64_t passes = ceil_div(tasks * bands, most_rows * stream.processors());
+    if (passes <= 1) {
+      const int wanted = grid_for<ByColumns>(stream, tasks * input.cols, min_threads).threads;
+      block_rows = smaller(ceil_div(wanted, band_cols.value), most_rows);
+    } else {
+      // Every multiprocessor gets as much work, and where possible warps take whole cache lines, or else
+      // sectors.
+      const auto rows_for = [&](int64_t floats) {
+        return floats / std::gcd<int64_t>(floats, band_cols.value * Scan::kWidth);
+      };
+      const int64_t unit = 3 * rows_for(kWarp) <= most_rows ? rows_for(kWarp)
+                           : most_rows >= 32                ? rows_for(8)
+                                                            : 1;
+      block_rows =
+          unit * smaller(ceil_div(tasks * bands, passes * stream.processors() * unit), most_rows / unit);
+    }
     const int threads = ceil_div(block_rows * band_cols.value, kWarp) * kWarp;
     const int64_t max_blocks =
-        stream.processors() * (is_long ? smaller(kResidentBlocks * kThreads / threads, 4) : 1);
+        stream.processors() * std::clamp<int64_t>(kResidentBlocks * kThreads / threads, 1,
+                                                  std::clamp<int64_t>(2 * passes - 1, 1, 4));
     band_blocks = Divisor::of(smaller(bands, max_blocks));
     row_blocks = std::clamp<int64_t>(ceil_div(tasks, block_rows), 1, max_blocks / band_blocks.value);
     if (scan.loss.column_means()) column_sums = stream.scratch<float>(input.cols * row_blocks);
@@ -78,11 +93,19 @@ struct ByColumns {
     for (; first_col < cols; first_col += band_blocks.value * band_cols.value) {
       const Index col = smaller(first_col + own_col, cols - 1);
       place.is_active = place.row < block_rows && first_col + own_col < cols;
-      const float weight = scan.loss.column_weight(col);
-      const float column_sum = scan.run(samples, place, col, scale * weight, faults);
-      sum += weight * column_sum;
+      constexpr int kWidth = Scan::kWidth;
+      Floats<kWidth> weights, scales;
+      WL_UNROLL
+      for (int at = 0; at < kWidth; ++at) {
+        weights.values[at] =
+            scan.loss.column_weight(kWidth == 1 ? col : band_cols.remainder(col * kWidth + at));
+        scales.values[at] = scale * weights.values[at];
+      }
+      const Floats<kWidth> sums = scan.run(samples, place, col, scales, faults);
+      WL_UNROLL
+      for (int at = 0; at < kWidth; ++at) sum += weights.values[at] * sums.values[at];
       if (!scan.loss.column_means()) continue;
-      sum_columns<kThreads>(column_sum, block_rows, band_cols.value, cols - first_col,
+      sum_columns<kThreads>(sums, block_rows * kWidth, band_cols.value, cols - first_col,
                             [&](Index at, float total) {
                               column_sums[(first_col + at) * row_blocks + place.row_block] = total;
                             });

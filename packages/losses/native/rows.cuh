@@ -88,6 +88,14 @@ struct SoftmaxRows {
       const Index wanted = first + (threadIdx.x >> group_bits), row = smaller(wanted, rows.end - 1);
       const float *row_logits = row_of(samples.input, row), weight = samples.weight_of(row);
       const int32_t label = is_soft ? loss.soft_label_of(row) : loss.label_of(row);
+      // Where the last chunk has room, a wide group starts before its row, so that warps take whole cache
+      // lines.
+      const Index into_line = reinterpret_cast<uintptr_t>(row_logits) / sizeof(float) % kWarp;
+      const int first_col = own_col - (kIsWide && into_line <= (-classes & (chunk - 1)) ? into_line : 0);
+      // Whether an item of the chunk from `col` lies before `end`, and not before the row.
+      const auto exists = [&](int item, int col, int end) {
+        return item * spacing < end - col && (!kIsWide || item > 0 || col >= 0);
+      };
       // A finite start keeps a thread whose logits are all -Infinity from making a NaN.
       Softmax own{-FLT_MAX, 0};
       float label_sum = is_soft ? 0 : 1;
@@ -95,21 +103,21 @@ struct SoftmaxRows {
       float values[items], labels[items];
       const auto take_chunk = [&](Index start) {
         const auto load = [&](const float* from, float padding, float(&loaded)[items]) {
-          const int left = classes - (start + own_col);
-          from += start + own_col;
+          const int col = start + first_col;
+          from += col;
           WL_UNROLL
           for (int item = 0; item < items; ++item)
-            loaded[item] = item * spacing < left ? from[item * spacing] : padding;
+            loaded[item] = exists(item, col, classes) ? from[item * spacing] : padding;
         };
         load(row_logits, -kInfinity, values);
         if (is_soft) load(row_of(loss.soft_labels, row), label == loss.kMasked ? kNaN : 0, labels);
         float largest = own.largest;
         WL_UNROLL
-        for (const float logit : values) largest = fmaxf(largest, logit);
+        for (int item = 0; item < items; ++item) largest = fmaxf(largest, values[item]);
         own = own.rebased(largest);
         if (largest == kInfinity) {
           WL_UNROLL
-          for (float& value : values) value = own.shifted(value);
+          for (int item = 0; item < items; ++item) values[item] = own.shifted(values[item]);
           largest = 0;
         }
         WL_UNROLL
@@ -140,31 +148,30 @@ struct SoftmaxRows {
       float row_loss = 0;
       WL_NO_UNROLL
       for (; is_soft || samples.gradient; start -= chunk) {
-        const int left = is_own && samples.gradient ? classes - (start + own_col) : 0,
-                  to_label = label - (start + own_col);
-        float* gradients = row_of(samples.gradient, row) + (start + own_col);
+        const int col = start + first_col, end = is_own && samples.gradient ? classes : 0,
+                  to_label = (is_class ? label : 0) - col;
+        float* gradients = row_of(samples.gradient, row) + col;
         WL_UNROLL
         for (int item = 0; item < items; ++item) {
           if (is_soft) {
             row_loss += Softmax::cost(labels[item], soft_offset - values[item]);
             values[item] = factor * exp_of_negative(values[item]) - row_scale * labels[item];
           } else {
-            values[item] *= factor;
-            if (item * spacing == to_label) values[item] -= row_scale;
+            values[item] = values[item] * factor - (item * spacing == to_label ? row_scale : 0);
           }
         }
         if (!counts) {
           WL_UNROLL
-          for (float& value : values) value = 0;
+          for (int item = 0; item < items; ++item) values[item] = 0;
         }
         if (samples.accumulate) {
           WL_UNROLL
           for (int item = 0; item < items; ++item)
-            values[item] += item * spacing < left ? gradients[item * spacing] : 0;
+            values[item] += exists(item, col, end) ? gradients[item * spacing] : 0;
         }
         WL_UNROLL
         for (int item = 0; item < items; ++item) {
-          if (item * spacing < left) gradients[item * spacing] = values[item];
+          if (exists(item, col, end)) gradients[item * spacing] = values[item];
         }
         if (!kHasChunks || start == 0) break;
         take_chunk(start - chunk);

@@ -33,16 +33,19 @@ struct SingleLaunch {
   // Whether every element can have a thread to itself, which makes for the shortest code.
   bool is_small() const { return term.samples.input.size() <= stream.processors() * 1024; }
 
+  bool has_vectors() const {
+    const Samples& samples = term.samples;
+    return samples.is_flat() && is_aligned(samples.input.data, 16) && is_aligned(samples.gradient.data, 16);
+  }
+
   template <class Loss>
   void run_element_wise(const Loss& loss) const {
-    const Samples& samples = term.samples;
-    const int64_t size = samples.input.size();
-    const bool has_vectors = samples.is_flat() && loss.label_matrix().contiguous() &&
-                             !loss.has_element_weights() && is_aligned(samples.input.data, 16) &&
-                             is_aligned(samples.gradient.data, 16) &&
-                             is_aligned(loss.label_matrix().data, 16);
+    const int64_t size = term.samples.input.size();
+    const Matrix<const float>& labels = loss.label_matrix();
+    const bool is_flat =
+        has_vectors() && labels.contiguous() && is_aligned(labels.data, 16) && !loss.has_element_weights();
     // Elements left over would cost a small term a second trip to memory.
-    if (has_vectors && size < kIndexLimit && (size % 4 == 0 || size > 8192) && size > 512) {
+    if (is_flat && size < kIndexLimit && (size % 4 == 0 || size > 8192) && size > 512) {
       return run(ByVectors<Loss>{loss, static_cast<Index>(size)});
     }
     is_small() ? run_columns(EachElement<Loss, 1>{loss}) : run_columns(EachElement<Loss, 4>{loss});
@@ -58,14 +61,20 @@ struct SingleLaunch {
     const int64_t farthest = larger<int64_t>(loss.step_rows, kColumnThreads) *
                              larger(samples.input.stride, samples.gradient.stride);
     if (per_processor <= 1024 || farthest >= 1 << 30) return run_columns(EachElement<Smoothness, 1>{loss});
-    const bool is_long = per_processor > 32768 && !samples.sample_weights;
+    const bool may_be_long = per_processor > 2048 && !samples.sample_weights;
     if (loss.step_rows * samples.input.cols < kWarp) {
-      return is_long ? run_columns(SharedNeighbours<kLongScan>{loss})
-                     : run_columns(SharedNeighbours<kShortScan>{loss});
+      return may_be_long ? run_columns(SharedNeighbours<16>{loss})
+                         : run_columns(SharedNeighbours<kShortScan>{loss});
     }
     const int64_t steps = loss.sequence_rows / loss.step_rows;
-    const bool fills_segments = 4 * steps >= 3 * kLongScan * ceil_div(steps, kLongScan);
-    if (is_long && fills_segments) return run_columns(TimeSegments<kLongScan>::of(samples, loss));
+    if (per_processor > 8192 && has_vectors() && loss.step_rows % 4 == 0 &&
+        samples.input.cols <= kColumnThreads) {
+      return run_columns(TimeSegments<8, 1, 4>::of(samples, loss));
+    }
+    // Long segments take fewer instructions, but short ones are quicker once the data outgrows the cache.
+    const bool fills_segments = 4 * steps >= 3 * 16 * ceil_div(steps, 16);
+    if (may_be_long && fills_segments && per_processor <= 65536)
+      return run_columns(TimeSegments<16, 2>::of(samples, loss));
     run_columns(TimeSegments<kShortScan, 3>::of(samples, loss));
   }
 
@@ -94,7 +103,8 @@ struct SingleLaunch {
 
   void operator()(const DoubleDqn& loss) const {
     const int64_t actions = term.samples.input.cols;
-    run(ByRows<DoubleDqnRows>{{loss, group_bits_for(actions, DoubleDqn::kLoads, kWarp)}});
+    const int items = (!is_small() && actions > 32 ? 2 : 1) * DoubleDqn::kLoads;
+    run(ByRows<DoubleDqnRows>{{loss, group_bits_for(actions, items, kWarp)}});
   }
 };
 

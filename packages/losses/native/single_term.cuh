@@ -177,9 +177,7 @@ struct ByVectors {
   static constexpr int kThreads = 512, kResidentBlocks = 2, kWidth = 4, kVectors = 2;
   static constexpr bool kHasMasks = true;
 
-  struct alignas(kWidth * sizeof(float)) Vector {
-    float values[kWidth];
-  };
+  using Vector = Floats<kWidth>;
 
   Loss loss;
   Index size;

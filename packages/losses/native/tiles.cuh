@@ -98,12 +98,12 @@ WL_DEVICE float run_tile(const Samples& samples, const Loss& loss, const Tile& t
         run_column<items>(samples, loss, rows, col, context.scale * weight, context.faults);
     sum += weight * column_sum;
     if (!loss.column_means()) continue;
-    sum_columns<kThreads>(
-        column_sum, tile.row_step, tile.band_cols, tile.end_col - first_col, [&](Index at, float total) {
-          const Index index =
-              context.first_column_partial + (first_col + at) * tile.row_tiles + tile.row_tile;
-          context.partials.post(index, total * context.inverse_count);
-        });
+    sum_columns<kThreads>(Floats<1>{column_sum}, tile.row_step, tile.band_cols, tile.end_col - first_col,
+                          [&](Index at, float total) {
+                            const Index index = context.first_column_partial +
+                                                (first_col + at) * tile.row_tiles + tile.row_tile;
+                            context.partials.post(index, total * context.inverse_count);
+                          });
   }
   return sum;
 }

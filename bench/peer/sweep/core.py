@@ -47,7 +47,7 @@ def along_axis(reduce):
 
 
 def permutation(p):
-    device = torch.get_default_device()
+    device = torch.empty(0).device
     if p.rows == 1:
         return unchecked(lambda: torch.randperm(p.cols, dtype=torch.int32, device=device))[:1]
     return unchecked(lambda: torch.rand(p.rows, p.cols, device=device).argsort())

@@ -63,7 +63,8 @@ struct Map {
     const int64_t rows = map.target.rows, cols = packs.cols;
     const int64_t first = int64_t{blockIdx.x} * packs_per_block + threadIdx.x;
     Position next = packs(first);
-    const Pack<Source, width>* from[items][2];
+    using Words = PackedWords<Source, width>;
+    const Words* from[items][2];
     Pack<Target, width>* to[items];
     bool exists[items];
     WL_UNROLL
@@ -72,14 +73,13 @@ struct Map {
       to[item] = reinterpret_cast<Pack<Target, width>*>(map.target.row(next.row)) + next.col;
       WL_UNROLL
       for (int source = 0; source < arity; ++source) {
-        from[item][source] =
-            reinterpret_cast<const Pack<Source, width>*>(map.sources[source].row(next.row)) + next.col;
+        from[item][source] = reinterpret_cast<const Words*>(map.sources[source].row(next.row)) + next.col;
       }
       next = {next.row + step.row, next.col + step.col};
       if (next.col >= cols) next = {next.row + 1, next.col - cols};
     }
     previous.wait();
-    Pack<Source, width> loaded[items][2] = {};
+    Words loaded[items][2] = {};
     WL_UNROLL
     for (int item = 0; item < items; ++item) {
       WL_UNROLL
@@ -93,11 +93,11 @@ struct Map {
     WL_UNROLL
     for (int item = 0; item < items; ++item) {
       if (!exists[item]) break;
+      const auto a = bit_cast<Pack<Source, width>>(loaded[item][0]),
+                 b = bit_cast<Pack<Source, width>>(loaded[item][1]);
       Pack<Target, width> results;
       WL_UNROLL
-      for (int at = 0; at < width; ++at) {
-        results.values[at] = map.function(loaded[item][0].values[at], loaded[item][1].values[at]);
-      }
+      for (int at = 0; at < width; ++at) results.values[at] = map.function(a.values[at], b.values[at]);
       *to[item] = results;
     }
   }

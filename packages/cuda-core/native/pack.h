@@ -10,11 +10,10 @@ struct alignas(sizeof(T) * width) Pack {
   T values[width];
 };
 
-// Keeps narrow elements together in registers until they are used.
+// A pack as whole words, where it has some. Until it is used, narrow elements then need no register each.
 template <class T, int width>
-WL_HD Pack<T, width> load_pack(const Pack<T, width>* pack) {
-  return bit_cast<Pack<T, width>>(*reinterpret_cast<const Pack<uint32_t, 4>*>(pack));
-}
+using PackedWords = std::conditional_t<(sizeof(T) < 4 && width >= 4),
+                                       Pack<uint32_t, larger<int>(sizeof(T) * width / 4, 1)>, Pack<T, width>>;
 
 // Whether every row of a matrix starts at a whole pack, and only a contiguous one ends within a pack.
 template <int width, class T>

@@ -65,6 +65,7 @@ class SliceLane {
   using Elements = typename Plan::Elements;
   using Value = typename Fold::Value;
   static constexpr int kWidth = Plan::kWidth;
+  using Words = PackedWords<Element, kWidth>;
 
  public:
   WL_DEVICE SliceLane(const Fold& fold, const Plan& plan, int lane)
@@ -85,7 +86,7 @@ class SliceLane {
     Value sum{};
     if (plan_.access == SliceAccess::vectors) {
       sum = sum_packs<4>(first, [&, next = slice + first_pack_]() mutable {
-        return load_pack(reinterpret_cast<const Elements*>(std::exchange(next, next + pack_step_)));
+        return *reinterpret_cast<const Words*>(std::exchange(next, next + pack_step_));
       });
     } else if (!may_have_rows || plan_.access == SliceAccess::strided) {
       sum = sum_packs<kScalarPacks>(first, [&, next = slice + first_pack_]() mutable {
@@ -94,7 +95,7 @@ class SliceLane {
     } else if (plan_.access == SliceAccess::aligned_rows) {
       sum = sum_packs<4>(first, [&, index = int64_t{lane_} * kWidth]() mutable {
         const int64_t offset = plan_.elements.offset(std::exchange(index, index + plan_.lanes * kWidth));
-        return load_pack(reinterpret_cast<const Elements*>(slice + offset));
+        return *reinterpret_cast<const Words*>(slice + offset);
       });
     } else {
       sum = sum_packs < kWidth == 2
@@ -142,7 +143,7 @@ class SliceLane {
     Value sum{};
     WL_NO_UNROLL
     for (int left = packs_; left > 0; left -= loads) {
-      Elements loaded[loads];
+      decltype(next()) loaded[loads];
       WL_UNROLL
       for (int load = 0; load < loads; ++load) {
         if (load < left) loaded[load] = next();
@@ -150,11 +151,12 @@ class SliceLane {
       WL_UNROLL
       for (int load = 0; load < loads; ++load) {
         if (load >= left) break;
+        const Elements pack = bit_cast<Elements>(loaded[load]);
         // Two chains of additions take half as long as one.
         typename Fold::Term halves[2];
         WL_UNROLL
         for (int at = 0; at < kWidth; ++at) {
-          const auto term = fold_.term(loaded[load].values[at], first);
+          const auto term = fold_.term(pack.values[at], first);
           halves[at % 2] = at < 2 ? term : add<Fold>(halves[at % 2], term);
         }
         sum = add<Fold>(sum, add<Fold>(halves[0], halves[1]));

@@ -3,7 +3,6 @@
 // others. A loop that runs again thus finds its data in the same core's cache.
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
@@ -37,7 +36,8 @@ class ThreadPool {
     body_ = body;
     context_ = context;
     finished_ = 0;
-    const int shares = std::min<int64_t>(count, threads_);
+    // Fewer items than threads go to whichever threads come first.
+    const int shares = count < threads_ ? 1 : threads_;
     for (int share = 0; share < shares; ++share) {
       shares_[share].end = count * (share + 1) / shares;
       shares_[share].unclaimed.store(shares_[share].end - count * share / shares, std::memory_order_release);
@@ -59,7 +59,6 @@ class ThreadPool {
   // The loop cannot end while an item is claimed, so what is read after a claim belongs to that item's loop.
   void work(int thread) {
     const int shares = used_shares_;
-    if (thread >= shares) return;
     for (int visited = 0; visited < shares; ++visited) {
       Share& share = shares_[(thread + visited) % shares];
       int64_t done = 0;

@@ -69,6 +69,15 @@ WL_DEVICE int tile_of(int group, int round, int group_bits) {
   return (round << group_bits) + ((group + (round * 0x9e3779b9u >> 20)) & ((1 << group_bits) - 1));
 }
 
+// A streaming load, so that the scores do not push what the next kernels need out of the cache.
+WL_DEVICE float4 load_once(const float* scores) {
+#ifdef WL_DEVICE_PASS
+  return __ldcs(reinterpret_cast<const float4*>(scores));
+#else
+  return *reinterpret_cast<const float4*>(scores);
+#endif
+}
+
 // The maximum of one lane's share of a tile. It also clears that share of the mask.
 WL_DEVICE float max_of_lane(const TiledRows& rows, const AlignedRow& row, int tile, int lane, int lanes) {
   const int step = 4 * lanes, end = ((tile + 1) << rows.tile_bits) - row.head;
@@ -79,7 +88,8 @@ WL_DEVICE float max_of_lane(const TiledRows& rows, const AlignedRow& row, int ti
     float4 vectors[kVectorsInFlight];
     if (row.has_all(first, (kVectorsInFlight - 1) * step + 4)) {
       WL_UNROLL
-      for (int own = 0; own < kVectorsInFlight; ++own) vectors[own] = row.vector_at(first + own * step);
+      for (int own = 0; own < kVectorsInFlight; ++own)
+        vectors[own] = load_once(row.scores + first + own * step);
     } else {
       WL_UNROLL
       for (int own = 0; own < kVectorsInFlight; ++own)
@@ -145,7 +155,10 @@ inline void find_tile_maxima(const Stream& stream, const TiledRows& rows) {
     layout = {lane_bits, smaller(log2(kWarp) - lane_bits, log2(rows.tiles / kGroups)), log2(kGroups)};
     threads = kGroups << (lane_bits + layout.round_bits);
   }
-  const Grid grid = {ceil_div(threads, kMaximaThreads), rows.scores.rows};
+  // This memory is unused. Asking for it sets multiprocessors up with shared memory, which the next kernel
+  // needs, and saves about a microsecond between the two.
+  constexpr size_t kSharedBytes = 16000;
+  const Grid grid = {ceil_div(threads, kMaximaThreads), rows.scores.rows, kSharedBytes};
   launch<tile_maxima_kernel, kMaximaThreads, 6>(stream, grid, PreviousKernel{}, rows, layout);
 }
 

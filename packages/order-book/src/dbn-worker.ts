@@ -7,10 +7,12 @@ import { decodeLevels } from './formats/databento/dbn-levels.ts';
 import { openSlot, type WorkerMessage } from './formats/databento/dbn-ring.ts';
 import type { WorkerTask } from './formats/databento/dbn-thread.ts';
 import { type DataFile, diskFile } from './io/file.ts';
+import type { TickFinder } from './series/tick.ts';
 
 const parent = parentPort as MessagePort;
 const { ring, ports, file } = workerData as WorkerTask;
 const slots = ring.map((memory) => openSlot(memory));
+const tickFinders: TickFinder[] = [];
 
 /** Scans a file, and sends its batches to the decoder threads in turn as slots become free. */
 async function dispatch(data: DataFile): Promise<void> {
@@ -51,6 +53,7 @@ function finishBatch(message: WorkerMessage): void {
     batch.count = message.count;
     decodeLevels(records, offsets, batch);
     levels.fill(batch);
+    levels.findTicks(batch, tickFinders);
   }
   parent.postMessage(message);
 }

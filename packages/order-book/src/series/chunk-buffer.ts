@@ -58,7 +58,7 @@ const halvesOf = (column: BigInt64Array): Uint32Array => new Uint32Array(column.
 export class PriceGrid {
   private readonly ticks = new Int32Array(SLOTS);
   private readonly pairs = pairsOf(this.ticks);
-  private readonly ticksPerUnit: number;
+  readonly ticksPerUnit: number;
   private readonly referenceTicks: number;
   private priceVersion = -1;
 
@@ -72,13 +72,24 @@ export class PriceGrid {
 
   /** A snapshot's twenty prices, two in each element. */
   pairsAt(snapshot: Snapshot): BigInt64Array {
-    if (snapshot.priceVersion !== this.priceVersion) this.update(snapshot);
+    if (snapshot.priceVersion === this.priceVersion) return this.pairs;
+    this.priceVersion = snapshot.priceVersion;
+    const isNear = this.referenceTicks >= 0 && this.referenceTicks <= FARTHEST;
+    if (isNear && snapshot.isConverted(this)) this.shift(snapshot);
+    else this.update(snapshot);
     return this.pairs;
   }
 
-  private update({ levels: { price }, priceStart, priceVersion }: Snapshot): void {
+  /** Both the prices and the reference lie from 0 to `FARTHEST`, so no distance needs clamping. */
+  private shift({ levels, priceStart }: Snapshot): void {
+    const { ticks } = this;
+    const given = levels.ticks;
+    const reference = this.referenceTicks | 0;
+    for (let slot = 0; slot < SLOTS; slot++) ticks[slot] = given[priceStart + slot] - reference;
+  }
+
+  private update({ levels: { price }, priceStart }: Snapshot): void {
     const { ticks, ticksPerUnit, referenceTicks } = this;
-    this.priceVersion = priceVersion;
     for (let slot = 0; slot < SLOTS; slot++) {
       const distance = toTicks(price[priceStart + slot], ticksPerUnit) - referenceTicks;
       // The survey checks that the best quotes fit. A stub quote deep in the book may not, and is clamped.

@@ -1,5 +1,7 @@
+import { LIMITS } from '../limits.ts';
 import { endOffset, LEVELS, type RowBatch, type RowSource, SLOTS } from '../rows.ts';
 import { Hash } from './hash.ts';
+import { TickFinder, toTicks } from './tick.ts';
 
 /** Whether a row's book can be used, must be dropped, or has a price or size that is not valid. */
 export const BOOK_STATUS = { valid: 0, oneSided: 1, crossed: 2, invalid: 3 } as const;
@@ -56,6 +58,10 @@ function copySizes(from: Int32Array, to: Int32Array, row: number, missingMask: n
 export class NormalizedLevels {
   /** The distinct sets of twenty prices. A missing level repeats the price of the level before it. */
   readonly price: Float64Array;
+  /** For each set of prices that `findTicks` has converted, the reciprocal of the tick that it used. Otherwise 0. */
+  readonly ticksPerUnit: Float64Array;
+  /** Those sets, in ticks from zero. */
+  readonly ticks: Int32Array;
   /** Twenty sizes per row, with 0 at a missing level. */
   readonly size: Float32Array;
   /** The same memory two sizes at a time, which is quicker to copy. */
@@ -72,8 +78,10 @@ export class NormalizedLevels {
     memory: ArrayBufferLike = new ArrayBuffer(NormalizedLevels.bytesFor(capacity)),
   ) {
     this.price = new Float64Array(memory, 0, capacity * SLOTS);
-    this.size = new Float32Array(memory, endOffset(this.price), capacity * SLOTS);
-    this.sizePairs = new BigInt64Array(memory, endOffset(this.price), capacity * LEVELS);
+    this.ticksPerUnit = new Float64Array(memory, endOffset(this.price), capacity);
+    this.ticks = new Int32Array(memory, endOffset(this.ticksPerUnit), capacity * SLOTS);
+    this.size = new Float32Array(memory, endOffset(this.ticks), capacity * SLOTS);
+    this.sizePairs = new BigInt64Array(memory, endOffset(this.ticks), capacity * LEVELS);
     this.priceIndex = new Int32Array(memory, endOffset(this.size), capacity);
     this.hash = new Int32Array(memory, endOffset(this.priceIndex), 2 * capacity);
     this.status = new Uint8Array(memory, endOffset(this.hash), capacity);
@@ -81,7 +89,7 @@ export class NormalizedLevels {
 
   /** The number of bytes that this many rows need. */
   static bytesFor(capacity: number): number {
-    return capacity * (12 * SLOTS + 4 + 8 + 1);
+    return capacity * (16 * SLOTS + 8 + 4 + 8 + 1);
   }
 
   /** Normalizes the levels of every row of a batch. */
@@ -106,6 +114,31 @@ export class NormalizedLevels {
       this.hash[2 * row + 1] = hash.high;
       this.priceIndex[row] = priceLevels.index;
       this.status[row] = areValid ? priceLevels.status : BOOK_STATUS.invalid;
+    }
+  }
+
+  /**
+   * After `fill`, converts the prices to the tick that each book has shown so far in `finders`. A worker thread does this,
+   * because that is nearly always the series' own tick, and the main thread then need neither check nor convert them.
+   */
+  findTicks({ count, book }: RowBatch, finders: TickFinder[]): void {
+    const { price, ticks, ticksPerUnit, priceIndex, status } = this;
+    for (let row = 0, index = 0; row < count; row++) {
+      if (priceIndex[row] !== index) continue;
+      const start = index * SLOTS;
+      ticksPerUnit[index++] = 0;
+      if (status[row] !== BOOK_STATUS.valid) continue;
+      finders[book[row]] ??= new TickFinder();
+      const finder = finders[book[row]];
+      const { changes } = finder;
+      finder.add(price, start);
+      let fits = finder.changes === changes;
+      for (let slot = start; slot < start + SLOTS; slot++) {
+        const whole = toTicks(price[slot], finder.ticksPerUnit);
+        ticks[slot] = whole;
+        fits &&= whole >= 0 && whole <= LIMITS.ticks;
+      }
+      if (fits) ticksPerUnit[index - 1] = finder.ticksPerUnit;
     }
   }
 

@@ -92,7 +92,7 @@ class SeriesScanner implements SeriesSink {
       this.priceVersion = snapshot.priceVersion;
       const below = this.referencePrice - price[priceStart];
       this.maxDistance = Math.max(this.maxDistance, below, price[priceStart + LEVELS] - this.referencePrice);
-      this.ticks.add(price, priceStart);
+      if (!snapshot.isConverted(this.ticks)) this.ticks.add(price, priceStart);
       if (isOpening) this.step = this.ticks.stepOf(price, priceStart);
     }
     if (isOpening) this.openingSteps.add(this.step);

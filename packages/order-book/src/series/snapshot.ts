@@ -40,6 +40,11 @@ export class Snapshot {
     return this.levels !== this.own;
   }
 
+  /** Whether its prices are known to lie on a tick, and `levels.ticks` has them in that unit. */
+  isConverted(grid: { readonly ticksPerUnit: number }): boolean {
+    return this.levels.ticksPerUnit[this.levels.priceIndex[this.row]] === grid.ticksPerUnit;
+  }
+
   /** Points at a row's levels, which must not change until {@link copyLevels} is called. */
   setLevels(levels: NormalizedLevels, row: number): void {
     const priceStart = levels.priceIndex[row] * SLOTS;

@@ -15,8 +15,9 @@ export function greatestCommonDivisor(a: bigint, b: bigint): bigint {
 export class TickFinder {
   /** How often the tick has changed. */
   changes = 0;
+  /** The reciprocal of `tick`, or NaN while that is 0. */
+  ticksPerUnit = Number.NaN;
   private units = 0n;
-  private ticksPerUnit = Number.NaN;
 
   /** The step, or 0 until a price other than 0 has been added. */
   get tick(): number {

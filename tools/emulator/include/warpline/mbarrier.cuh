@@ -17,7 +17,8 @@ struct Mbarrier {
   void wait(emulator::SourceLocation location = {}) {
     cluster_sync(location);
     if (missing_bytes == 0) return;
-    emulator::fail("the mbarrier at %s:%d expected %lld more bytes", location.file, location.line, missing_bytes);
+    emulator::fail("the mbarrier at %s:%d expected %lld more bytes", location.file, location.line,
+                   missing_bytes);
   }
 
   long long missing_bytes;

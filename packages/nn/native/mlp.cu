@@ -14,7 +14,7 @@ constexpr int kMlpThreads = kMaxMlpWarps * kWarp;
 template <int tile_rows>
 void launch_mlp(const Stream& stream, const Program& program, const MlpRun& run, bool backward) {
   const Grid grid{run.tiling.blocks(program.rows()), program.members, static_cast<size_t>(run.shared_bytes),
-                  run.plan.sent_stages ? run.tiling.slices : 1u, run.warps * kWarp};
+                  run.plan.sent_stages ? run.tiling.slices : 1u, run.plan.warps * kWarp};
   if (backward)
     return launch<mlp_kernel<tile_rows, true>, kMlpThreads, 1>(stream, grid, PreviousKernel{}, run.plan);
   launch<mlp_kernel<tile_rows, false>, kMlpThreads, 1>(stream, grid, PreviousKernel{}, run.plan);
@@ -41,7 +41,7 @@ bool can_use_mlp_kernel(const Program& program) {
 
 // Beyond these sizes, the kernels in fused.cuh and unfused.cuh are faster, though they take longer to start.
 bool suits_mlp_kernel(const Program& program) {
-  constexpr int64_t kLargeLayer = 1 << 14, kMaxGradientRows = 1024, kMaxGradientMembers = 32;
+  constexpr int64_t kLargeLayer = 1 << 14, kMaxGradientMembers = 32;
   constexpr double kMaxMultiplications = 3e8;
   int64_t largest = 0, weights = 0;
   bool has_gradients = false;
@@ -51,10 +51,13 @@ bool suits_mlp_kernel(const Program& program) {
     has_gradients |= is_weight_gradient(step.kind);
   }
   const int64_t rows = program.rows() * program.members;
-  if (has_gradients &&
-      (program.members > kMaxGradientMembers || rows > kMaxGradientRows * (largest > kLargeLayer ? 2 : 1)))
+  const bool is_narrow = largest <= kLargeLayer;
+  if (has_gradients && (program.members > kMaxGradientMembers || rows > (is_narrow ? 768 : 2048)))
     return false;
-  return largest <= kLargeLayer || static_cast<double>(rows) * weights <= kMaxMultiplications;
+  if (!is_narrow) return static_cast<double>(rows) * weights <= kMaxMultiplications;
+  // Storing the hidden activations of many rows takes both kernels as long, and the other leaves room for a
+  // parallel branch.
+  return rows <= 8192 || std::ranges::count_if(program.results, &Result::keep) == 1;
 }
 
 }  // namespace

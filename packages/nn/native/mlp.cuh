@@ -5,8 +5,8 @@
 // done before the barrier that ends that layer.
 #pragma once
 
+#include <warpline/barriers.cuh>
 #include <warpline/launch.cuh>
-#include <warpline/mbarrier.cuh>
 
 #include "tf32.cuh"
 #include "warp_copy.cuh"
@@ -29,10 +29,22 @@ WL_DEVICE ptx::Mbarrier& barrier_of(int stage) {
   return ptx::dynamic_shared<ptx::Mbarrier>()[stage];
 }
 
-// Every warp that has not ended calls this once before each stage. Warps end when their job is done.
-WL_DEVICE void sync_stage() {
-  __syncthreads();
-}
+// The barriers between the steps of a block's pipeline. Warps end when their job is done, so each barrier
+// counts only the warps from some stage on.
+class StageBarriers {
+ public:
+  WL_DEVICE StageBarriers(const MlpPlan& plan, int slice)
+      : first_warps_(plan.first_warps), warps_(slice == 0 ? plan.warps : plan.shared_warps) {}
+
+  // The stages before this one, and with them the warps that load sources, have ended.
+  WL_DEVICE int threads_from(int stage) const {
+    return (warps_ - (stage < 0 ? 0 : static_cast<uint8_t>(first_warps_ >> 8 * stage))) * kWarp;
+  }
+
+ private:
+  uint64_t first_warps_;
+  int warps_;
+};
 
 // One warp's job in a stage. A lane has two neighbouring outputs of two neighbouring rows in every kMmaRows.
 template <int tile_rows, bool backward>
@@ -211,7 +223,7 @@ class MlpWarp {
 
 // Loads a warp's part of a source matrix, for each of the block's tiles.
 WL_DEVICE void load_source(const PreviousKernel& previous, const MlpPlan& plan, const MlpJob& job, int top,
-                           int tiles, int tile_rows) {
+                           int tiles, int tile_rows, int threads) {
   const auto [matrix, tile] = plan.sources[job.source];
   const auto copy_of = [&](int index) {
     return WarpCopy(matrix, plan.rows, top + index * tile_rows, 0, job.box,
@@ -223,7 +235,7 @@ WL_DEVICE void load_source(const PreviousKernel& previous, const MlpPlan& plan, 
     copy.start();
     if (index < tiles) copy = copy_of(index);
     ptx::await_copies();
-    sync_stage();
+    ptx::sync_threads(threads);
     if (index == tiles) return;
   }
 }
@@ -242,7 +254,9 @@ WL_DEVICE void mlp_kernel(const PreviousKernel& previous, const MlpPlan& plan) {
     }
     ptx::publish_mbarriers();
   }
-  if (job.stage == kAbsent) return load_source(previous, plan, job, top, tiles, tile_rows);
+  const StageBarriers barriers(plan, slice);
+  if (job.stage == kAbsent)
+    return load_source(previous, plan, job, top, tiles, tile_rows, barriers.threads_from(kAbsent));
   if (slice > 0 && job.stage >= plan.shared_stages) return;
 
   const MlpStage stage = plan.stages[job.stage];
@@ -252,8 +266,11 @@ WL_DEVICE void mlp_kernel(const PreviousKernel& previous, const MlpPlan& plan) {
   MlpWarp<tile_rows, backward> warp(stage, top, slice_start, left, plan.rows);
   const bool has_outputs = slice_start + left < stage.outputs;
   const bool stores = stage.destination.data && ((job.index ^ slice) & stage.storing_mask) == 0;
+  int last_threads = barriers.threads_from(job.stage);
+  compute_now(last_threads);
+  // When a stage starts a tile, the stage that is as many before it as it has tiles left is just ending.
   const auto await_stage = [&](int index) {
-    sync_stage();
+    ptx::sync_threads(barriers.threads_from(index - tiles));
     if (received << 1 >> index & 1) barrier_of(index - 1).wait();
   };
   previous.wait(copy.checksum());
@@ -275,7 +292,7 @@ WL_DEVICE void mlp_kernel(const PreviousKernel& previous, const MlpPlan& plan) {
       for (int rank = stage.receivers; rank > 0; --rank)
         warp.send(barrier_of(job.stage), (slice + rank) & (stage.receivers - 1));
     }
-    if (--tiles == 0 && stage.output) sync_stage();
+    if (--tiles == 0 && stage.output) ptx::sync_threads(last_threads);
     if (stores) warp.store_global();
     if (tiles == 0) return;
     warp.advance(distance);

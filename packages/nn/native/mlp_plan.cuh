@@ -87,11 +87,13 @@ struct MlpSource {
 
 struct MlpPlan {
   int rows, tiles_per_block;
-  int second_buffers;     // a pipeline has two of each tile of activations, this many floats apart
-  int slice_shift;        // a tile has 2 to this power blocks
-  int shared_stages;      // only a tile's first block runs the stages after these
-  int sent_stages;        // a bit for each stage with receivers
-  int first_only_stages;  // and for those that send to the first block alone
+  int second_buffers;       // a pipeline has two of each tile of activations, this many floats apart
+  int slice_shift;          // a tile has 2 to this power blocks
+  int shared_stages;        // only a tile's first block runs the stages after these
+  int sent_stages;          // a bit for each stage with receivers
+  int first_only_stages;    // and for those that send to the first block alone
+  int warps, shared_warps;  // of all stages, and of those that every block runs; with the loading warps
+  uint64_t first_warps;     // a byte for each stage
   MlpJob jobs[kMaxMlpWarps];
   MlpSource sources[kMaxMlpStages];
   MlpStage stages[kMaxMlpStages];
@@ -111,7 +113,7 @@ struct MlpTiling {
 struct MlpRun {
   MlpPlan plan;
   MlpTiling tiling;
-  int warps, shared_bytes;
+  int shared_bytes;
 };
 
 // Shared memory starts with an 8-byte barrier per stage.

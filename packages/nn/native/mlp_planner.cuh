@@ -66,12 +66,12 @@ class MlpPlanner {
   }
 
   void add_job(int stage, int source, int index, int top, int left, int rows, int cols) {
-    require(run_.warps < kMaxMlpWarps, "a launch was planned with too many warps");
+    require(run_.plan.warps < kMaxMlpWarps, "a launch was planned with too many warps");
     const auto narrow = [](int value) { return static_cast<int16_t>(value); };
-    run_.plan.jobs[run_.warps++] = {static_cast<int8_t>(stage),
-                                    static_cast<int8_t>(source),
-                                    static_cast<uint8_t>(index),
-                                    {narrow(top), narrow(left), narrow(rows), narrow(cols)}};
+    run_.plan.jobs[run_.plan.warps++] = {static_cast<int8_t>(stage),
+                                         static_cast<int8_t>(source),
+                                         static_cast<uint8_t>(index),
+                                         {narrow(top), narrow(left), narrow(rows), narrow(cols)}};
   }
 
   SharedTile read(int matrix) {
@@ -120,6 +120,9 @@ class MlpPlanner {
     const int depth = layer.depth(), warps = layer.warps(tiling_), width = warps * kMmaOutputs;
     run_.plan.stages[index].shared_weights = PairedTile::for_weights(
         allocate(weight_tile_floats(depth, width, backward_)), backward_ ? depth : width);
+    MlpPlan& plan = run_.plan;
+    plan.first_warps |= static_cast<uint64_t>(plan.warps) << 8 * index;
+    if (index < plan.shared_stages) plan.shared_warps = plan.warps + warps;
     for (int warp = 0; warp < warps; ++warp) {
       const int first = backward_ ? warp : warp / kStripWarps * kStripWarps;
       const int sharing = backward_ ? 1 : smaller(kStripWarps, warps - first);

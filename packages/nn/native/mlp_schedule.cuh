@@ -1,5 +1,5 @@
 // Divides a program's layers into launches of the MLP kernel, and picks each launch's tiling, by estimating
-// the cycles that every choice would take. The constants were fitted to about 700 timings on an H200,
+// the cycles that every choice would take. The constants were fitted to about 600 timings on an H200,
 // where the tiling chosen is on average within 2% of the best.
 #pragma once
 
@@ -43,10 +43,10 @@ class MlpScheduler {
   }
 
  private:
-  static constexpr double kLaunchCycles = 1320, kCyclesPerBlock = 4.5, kExchangeCycles = 155,
-                          kBytesPerCycle = 45;
+  static constexpr double kLaunchCycles = 1690, kCyclesPerBlock = 3.7, kExchangeCycles = 265,
+                          kBytesPerCycle = 43;
   // A launch that fills the card leaves no room for the next to set itself up.
-  static constexpr double kFullCardCycles = 600;
+  static constexpr double kFullCardCycles = 530;
   static constexpr int kMaxRows = 32, kMaxSlices = 64;
 
   // The best launch that starts at a layer, and the cycles from there to the end.
@@ -142,8 +142,8 @@ class MlpScheduler {
     // A multiprocessor has four schedulers, and a warp alone on one is bound by the latency of its
     // instructions.
     const int steps = layer.depth() / kMmaDepth;
-    const double issue = (steps * (8 + 28 * mmas) + 83 * mmas + 160) * warps / 4.0;
-    const double latency = larger<double>(issue, steps * (7 + 26 * mmas) + 204 * mmas + 455);
+    const double issue = (steps * (22 + 15.5 * mmas) + 64 * mmas + 100) * warps / 4.0;
+    const double latency = larger<double>(issue, steps * (9 + 17 * mmas) + 134 * mmas + 250);
     block.issue += issue;
     block.latency += latency;
     block.slowest_stage = larger(block.slowest_stage, latency);
@@ -165,7 +165,9 @@ class MlpScheduler {
                              blocks * (kCyclesPerBlock + kFullCardCycles / (resident * limits_.processors));
     const double latency = block.latency + block.exchanges * kExchangeCycles +
                            (tiling.tiles_per_block - 1) * block.slowest_stage;
-    const double computing = larger(waves * latency, per_processor * tiling.tiles_per_block * block.issue);
+    // Waiting and issuing overlap by about half.
+    const double waiting = waves * latency, issuing = per_processor * tiling.tiles_per_block * block.issue;
+    const double computing = larger(waiting, issuing) + smaller(waiting, issuing) / 2;
     return launching + block.loaded_bytes * per_processor / kBytesPerCycle + computing;
   }
 

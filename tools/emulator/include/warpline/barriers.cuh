@@ -28,4 +28,12 @@ inline void publish_mbarriers(emulator::SourceLocation location = {}) {
   cluster_sync(location);
 }
 
+// Here every thread that has not ended must take part.
+inline void sync_threads(int threads, emulator::SourceLocation location = {}) {
+  const int arrived = __syncthreads_count(1);
+  if (arrived != threads)
+    emulator::fail("the barrier at %s:%d expected %d threads, not %d", location.file, location.line, threads,
+                   arrived);
+}
+
 }  // namespace wl::ptx

@@ -1,12 +1,13 @@
-// Sends values between the blocks of a cluster without a memory fence, which would cost as much as a launch.
-// The receiver's barrier counts the bytes that have arrived. Only for where wl::has_clusters says so.
+// Barriers for kernels whose warps or blocks have different jobs.
 #pragma once
 
 #include "config.h"
 
 namespace wl::ptx {
 
-// Lives in shared memory, and is used once.
+// Sends values between the blocks of a cluster without a memory fence, which would cost as much as a launch.
+// It lives in the receiver's shared memory, counts the bytes that have arrived, and is used once. Only for
+// where wl::has_clusters says so.
 struct Mbarrier {
   // One thread of the receiving block calls this, before publish_mbarriers(). At most 2^20 - 1 bytes.
   WL_DEVICE void expect(uint32_t bytes) {
@@ -59,6 +60,12 @@ WL_DEVICE void publish_mbarriers() {
       "fence.mbarrier_init.release.cluster;\n\tbarrier.cluster.arrive.relaxed;\n\tbarrier.cluster.wait;" ::
           : "memory");
 #endif
+}
+
+// A barrier for this many threads of a block, in whole warps. Unlike __syncthreads(), the warps may reach it
+// at different places in the code, and others may have ended. It works on every card.
+WL_DEVICE void sync_threads(int threads) {
+  asm volatile("barrier.sync 1, %0;" ::"r"(threads) : "memory");
 }
 
 }  // namespace wl::ptx

@@ -13,6 +13,12 @@
 namespace wl::nn {
 namespace {
 
+int knob(const char* name, int usual) { const char* v = getenv(name); return v ? atoi(v) : usual; }
+
+struct Tiling {
+  int size, splits;
+};
+
 template <class T>
 class PackedLauncher {
  public:
@@ -21,17 +27,13 @@ class PackedLauncher {
   void run() const {
     pack();
     std::vector<int> gradients;
-    // Each product starts with the rows that were written last, which are still in the cache.
-    bool is_reversed = false;
     for (int index = 0; index < program_.step_count(); ++index) {
       const StepKind kind = program_.steps[index].kind;
       if (is_weight_gradient(kind)) gradients.push_back(index);
       if (!reads_weights(kind)) continue;
-      PackedProducts products{};
-      add(products, row_product(index), 1);
-      is_reversed = !is_reversed;
-      products.is_reversed = is_reversed;
-      kind == StepKind::dense ? multiply<false>(products) : multiply<true>(products);
+      const PackedProduct product = row_product(index);
+      const Tiling tiling = best_tiling({&product, 1}, 1);
+      kind == StepKind::dense ? multiply<false>({&product, 1}, tiling) : multiply<true>({&product, 1}, tiling);
     }
     constexpr size_t kCapacity = PackedProducts::kCapacity;
     for (size_t first = 0; first < gradients.size(); first += kCapacity) {
@@ -104,15 +106,11 @@ class PackedLauncher {
 
   static PackedProduct product_of(const PackedMatrix& a, const PackedMatrix& b, int64_t rows, int64_t cols,
                                   int64_t depth) {
-    const int64_t down = ceil_div(rows, kPackedTile), across = ceil_div(cols, kPackedTile);
-    require(down * across <= INT32_MAX && depth / kBlockSize<T> < INT32_MAX, "too large for one launch");
+    require(depth / kBlockSize<T> < INT32_MAX, "too large for one launch");
     PackedProduct product{a, b};
     product.rows = rows;
     product.cols = static_cast<int>(cols);
     product.slices = static_cast<int>(ceil_div(depth, kBlockSize<T>));
-    product.tiles_down = static_cast<int>(down);
-    product.tiles = Divisor::of(down * across);
-    product.tiles_across = Divisor::of(across);
     return product;
   }
 
@@ -140,68 +138,79 @@ class PackedLauncher {
     return product;
   }
 
-  static void add(PackedProducts& products, PackedProduct product, int64_t splits) {
-    product.slices_per_split = static_cast<int>(ceil_div(product.slices, splits));
-    product.first_task = products.tasks;
-    require(products.tasks + product.tiles.value * splits <= INT32_MAX, "too large for one launch");
-    products.tasks += static_cast<unsigned>(product.tiles.value * splits);
-    products.items[products.count++] = product;
+  static int64_t tiles_of(const PackedProduct& product, int size) {
+    return ceil_div(product.rows, size) * ceil_div(product.cols, size);
   }
 
-  // The number of splits with which the busiest multiprocessor has the least work.
-  int64_t best_splits(int64_t tiles, int64_t partial_floats) const {
-    // Writing and adding up a tile's partial costs about as much as this many slices.
-    constexpr int kSlicesPerPartial = 14;
-    const int64_t slices = ceil_div(program_.rows(), kBlockSize<T>);
-    const auto cost = [&](int64_t splits) {
-      // A block that has a multiprocessor to itself cannot keep it busy.
-      const double blocks =
-          larger<double>(1.15, ceil_div(tiles * splits * program_.members, stream_.processors()));
-      return blocks * (ceil_div(slices, splits) + kSlicesPerPartial);
-    };
-    int64_t best = 1;
-    for (int64_t splits = 2; splits <= program_.splits_that_fit(slices, partial_floats); ++splits) {
-      if (cost(splits) < cost(best)) best = splits;
+  // The time of the busiest multiprocessor, counted in slices of a large tile. All products are equally deep.
+  double cost(std::span<const PackedProduct> products, const Tiling& tiling) const {
+    // A small tile has a quarter of the work but half of the loads. Storing a large tile takes as long as several
+    // slices, and a block that has a multiprocessor to itself cannot keep it busy.
+    const double kSmallSlice = knob("K_UNIT", 45) / 100., kLargeStore = knob("K_STORE", 8), kLoneBlock = knob("K_LONE", 160) / 100.;
+    int64_t blocks = 0;
+    for (const PackedProduct& product : products) blocks += tiles_of(product, tiling.size) * tiling.splits;
+    const double slices = ceil_div(products[0].slices, tiling.splits);
+    return larger<double>(kLoneBlock, ceil_div(blocks * program_.members, stream_.processors())) *
+           (tiling.size == LargeTile::kSize ? slices + kLargeStore : slices * kSmallSlice + kLargeStore * 0.3);
+  }
+
+  Tiling best_tiling(std::span<const PackedProduct> products, int64_t max_splits) const {
+    Tiling best{LargeTile::kSize, 1};
+    double least = cost(products, best);
+    for (int splits = 1; splits <= max_splits; ++splits) {
+      for (const int size : {LargeTile::kSize, SmallTile::kSize}) {
+        const double time = cost(products, {size, splits});
+        if (time >= least) continue;
+        best = {size, splits};
+        least = time;
+      }
     }
-    return ceil_div(slices, ceil_div(slices, best));
+    // No split may be empty.
+    best.splits = static_cast<int>(ceil_div(products[0].slices, ceil_div(products[0].slices, best.splits)));
+    return best;
   }
 
   void run_weight_gradients(std::span<const int> indices) const {
-    const auto unsplit = [&](const Step& step) {
-      const auto [rows, cols] = program_.weight_extent(step);
-      return product_of(packed(step.input), packed(step.output), rows, cols, program_.rows());
-    };
-    const Range range = program_.gradient_range(indices.front(), indices.back() + 1);
-    int64_t tiles = 0;
-    for (const int index : indices) tiles += unsplit(program_.steps[index]).tiles.value;
-    const int64_t splits = best_splits(tiles, partial_size(range));
-    const auto partial_at = [&](int64_t offset, int64_t stride) -> PlainMatrix {
-      if (offset == kAbsent) return {};
-      return {program_.first_partial(range, splits) + (offset - range.begin), stride,
-              program_.partial_member_stride(splits)};
-    };
-    PackedProducts products{};
+    std::vector<PackedProduct> products;
     for (const int index : indices) {
       const Step& step = program_.steps[index];
-      PackedProduct product = unsplit(step);
+      const auto [rows, cols] = program_.weight_extent(step);
+      products.push_back(product_of(packed(step.input), packed(step.output), rows, cols, program_.rows()));
+    }
+    const Range range = program_.gradient_range(indices.front(), indices.back() + 1);
+    const Tiling tiling = best_tiling(products, program_.splits_that_fit(products[0].slices, partial_size(range)));
+    const auto partial_at = [&](int64_t offset, int64_t stride) -> PlainMatrix {
+      if (offset == kAbsent) return {};
+      return {program_.first_partial(range, tiling.splits) + (offset - range.begin), stride,
+              program_.partial_member_stride(tiling.splits)};
+    };
+    for (size_t part = 0; part < indices.size(); ++part) {
+      const Step& step = program_.steps[indices[part]];
+      PackedProduct& product = products[part];
       product.partial_size = partial_size(range);
       product.output = partial_at(step.weights, product.cols);
       product.bias_gradient = partial_at(step.bias, product.partial_size);
-      add(products, product, splits);
     }
-    multiply<true>(products);
-    reduce_partials(stream_, program_, range, splits);
+    multiply<true>(products, tiling);
+    reduce_partials(stream_, program_, range, tiling.splits);
   }
 
   template <bool backward>
-  void multiply(PackedProducts& products) const {
-    products.may_use_wgmma = usable_capability(stream_) >= 90;
-    // With members, the grid's second axis would leave blocks with unequal shares.
-    const int64_t blocks = program_.members > 1
-                               ? products.tasks
-                               : smaller<int64_t>(products.tasks, kPackedResident * stream_.processors());
-    launch<packed_matmul_kernel<PackedTile<T, backward>>, kPackedWarps * kWarp, kPackedResident>(
-        stream_, {blocks, program_.members, kPackedSharedBytes}, PreviousKernel{}, products);
+  void multiply(std::span<const PackedProduct> products, const Tiling& tiling) const {
+    PackedProducts all{0, tiling.size, usable_capability(stream_) >= 90};
+    Grid grid{0, program_.members};
+    for (PackedProduct product : products) {
+      product.slices_per_split = static_cast<int>(ceil_div(product.slices, tiling.splits));
+      product.tiles_down = static_cast<int>(ceil_div(product.rows, tiling.size));
+      product.tiles = Divisor::of(tiles_of(product, tiling.size));
+      product.tiles_across = Divisor::of(ceil_div(product.cols, tiling.size));
+      product.first_block = static_cast<unsigned>(grid.blocks);
+      grid.blocks += tiles_of(product, tiling.size) * tiling.splits;
+      all.items[all.count++] = product;
+    }
+    grid.shared_bytes = tiling.size == LargeTile::kSize ? LargeTile::kSharedBytes : SmallTile::kSharedBytes;
+    grid.threads = tiling.size / Patch::kRows * kWarp;
+    launch<packed_matmul_kernel<PackedTile<T, backward>>, LargeTile::kWarps * kWarp, 2>(stream_, grid, PreviousKernel{}, all);
   }
 
   const Stream& stream_;

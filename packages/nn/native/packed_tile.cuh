@@ -23,32 +23,39 @@ struct PackedProduct {
   int64_t rows, partial_size;
   int cols, slices, slices_per_split, tiles_down;
   Divisor tiles, tiles_across;
-  unsigned first_task;
+  unsigned first_block;
   Activation activation;  // in a backward pass, the one whose derivative is taken at the saved output
 };
 
-// Products that do not depend on each other, and share a launch. A task is one split of one tile.
+// Products that do not depend on each other, and share a launch. A block takes one split of one tile.
 struct PackedProducts {
   static constexpr int kCapacity = 8;
 
-  int count;
-  unsigned tasks;
+  int count, tile_size;
   bool may_use_wgmma;
-  bool is_reversed;  // whether a lone product takes its tiles from the last to the first
   PackedProduct items[kCapacity];
 };
 
-// Shared memory is a ring of stages. Each holds one slice of the tile's part of `a`, and then of `b`.
-inline constexpr int kPackedTile = 128, kPackedWarps = 8, kPackedStages = 3;
-inline constexpr int kOperandBytes = kPackedTile * kLineBytes, kStageBytes = 2 * kOperandBytes;
 // Each warp loads one piece of every stage.
-inline constexpr int kPieceBytes = kStageBytes / kPackedWarps;
+inline constexpr int kPieceBytes = 2 * Patch::kRows * kLineBytes;
 // A tensor core instruction takes 32 bytes of k.
 inline constexpr int kStepsPerSlice = kLineBytes / 32;
 
-WL_DEVICE uint8_t* stage_at(int stage) {
-  return ptx::dynamic_shared<uint8_t>() + stage * kStageBytes;
-}
+// Tiles are square. Shared memory has a ring of stages, each with one slice of the tile's part of `a` and then
+// of `b`, and after them a barrier for each stage.
+template <int size, int stages>
+struct TileShape {
+  static constexpr int kSize = size, kStages = stages;
+  static constexpr int kWarps = size / Patch::kRows, kPatches = size / Patch::kCols;
+  static constexpr int kOperandBytes = size * kLineBytes;
+  static constexpr size_t kSharedBytes = stages * (2 * kOperandBytes + 8);
+
+  WL_DEVICE static uint8_t* stage_at(int stage) { return ptx::dynamic_shared<uint8_t>() + stage * 2 * kOperandBytes; }
+};
+
+// Large tiles do the most work per load, and small ones spread a small product over more multiprocessors.
+using LargeTile = TileShape<128, 3>;
+using SmallTile = TileShape<64, 4>;
 
 // Where a warp's pieces come from. There are none if they would lie outside the padded operand.
 struct PieceSource {
@@ -57,7 +64,7 @@ struct PieceSource {
 };
 
 struct WarpSums {
-  static constexpr int kBiasGroups = kPackedTile / 8 / kPackedWarps;
+  static constexpr int kBiasGroups = Patch::kRows / 8;
 
   PatchValues patches[2] = {};
   float bias[kBiasGroups] = {};
@@ -73,14 +80,15 @@ class PackedTile {
  public:
   static constexpr bool kBf16 = std::is_same_v<T, bf16>, kBackward = backward;
 
-  WL_DEVICE PackedTile(const PackedProducts& products, unsigned task) : product_(product_of(products, task)) {
-    const unsigned number = products.is_reversed ? products.tasks - 1 - task : task - product_.first_task;
-    const unsigned tile = product_.tiles.remainder(number);
-    split_ = product_.tiles.divide(number);
+  WL_DEVICE explicit PackedTile(const PackedProducts& products) : product_(product_of(products)), size_(products.tile_size) {
+    const unsigned block = blockIdx.x - product_.first_block, tile = product_.tiles.remainder(block);
+    split_ = product_.tiles.divide(block);
     tile_row_ = product_.tiles_across.divide(tile);
-    left_ = product_.tiles_across.remainder(tile) * kPackedTile;
+    left_ = product_.tiles_across.remainder(tile) * size_;
   }
 
+  WL_DEVICE const PackedProduct& product() const { return product_; }
+  WL_DEVICE int size() const { return size_; }
   WL_DEVICE int slices() const {
     return smaller(product_.slices_per_split, product_.slices - split_ * product_.slices_per_split);
   }
@@ -89,9 +97,10 @@ class PackedTile {
     return top() + row < product_.rows && left_ + col < product_.cols;
   }
 
+  template <class Shape>
   WL_DEVICE PieceSource source_of(int warp) const {
-    const int byte = warp * kPieceBytes % kOperandBytes, line = byte / kBytes * kSize;
-    const bool is_left = warp < kPackedWarps / 2;
+    const int byte = warp * kPieceBytes % Shape::kOperandBytes, line = byte / kBytes * kSize;
+    const bool is_left = warp < Shape::kWarps / 2;
     if (!(is_left ? has(line, 0) : has(0, line))) return {};
     const PackedMatrix& operand = is_left ? product_.a : product_.b;
     const int64_t start = (is_left ? top() : left_) + line;
@@ -100,12 +109,15 @@ class PackedTile {
     return {operand.at<T>(start, k) + byte % kBytes, kBytes};
   }
 
-  // The signs would otherwise come from memory while the tensor cores wait.
-  WL_DEVICE void prefetch_signs() const {
-    const int row = warp_index() * Patch::kRows, col = lane_index() / 16 * Patch::kCols;
-    if (!backward || !product_.signs || !has(row, col)) return;
-    ptx::prefetch_l2(
-        &Patch(top() + row, left_ + col, product_.rows, product_.cols).sign_word(product_.signs));
+  // Calls work(address) for the bias or the signs that finish() reads for these 16 rows, shared among a warp.
+  template <class Work>
+  WL_DEVICE void for_epilogue_inputs(int row, const Work& work) const {
+    const int col = lane_index() * 4;
+    if (col >= size_ || !has(row, col)) return;
+    if (!backward && product_.addends[0]) work(product_.addends[0].at(0, left_ + col));
+    if (backward && product_.signs) {
+      work(&Patch(top() + row, left_ + (col & -Patch::kCols), product_.rows, product_.cols).sign_word(product_.signs));
+    }
   }
 
   // The left operand of mma for 16 rows of the tile.
@@ -133,9 +145,9 @@ class PackedTile {
   }
 
   // The bias gradient is the sum of each line of `b`.
-  WL_DEVICE void add_to_bias(const uint8_t* stage, WarpSums& sums) const {
+  WL_DEVICE void add_to_bias(const uint8_t* b, WarpSums& sums) const {
     for_each_bias_group([&](int index, int group) {
-      const auto* lines = reinterpret_cast<const uint4*>(stage + kOperandBytes + group * kLineGroupBytes);
+      const auto* lines = reinterpret_cast<const uint4*>(b + group * kLineGroupBytes);
       const uint4 first = lines[lane_index()], second = lines[kWarp + lane_index()];
       const uint32_t words[] = {first.x, first.y, first.z, first.w, second.x, second.y, second.z, second.w};
       float sum = 0;
@@ -156,7 +168,7 @@ class PackedTile {
     });
     // Moving the second patch into the first's registers halves the code.
     WL_NO_UNROLL
-    for (int index = 0; index < 2; ++index) {
+    for (int index = 0; index < size_ / Patch::kCols; ++index) {
       const int row = place.row + index * place.down, col = place.col + index * place.across;
       if (has(row & -kPackedAlignment, col)) {
         finish_patch(Patch(top() + row, left_ + col, product_.rows, product_.cols), sums.patches[0]);
@@ -168,16 +180,16 @@ class PackedTile {
  private:
   static constexpr int kSize = kBlockSize<T>, kBytes = kBlockBytes<T>;
 
-  WL_DEVICE static const PackedProduct& product_of(const PackedProducts& products, unsigned task) {
+  WL_DEVICE static const PackedProduct& product_of(const PackedProducts& products) {
     int index = 0;
     if constexpr (backward) {
       WL_NO_UNROLL
-      while (index + 1 < products.count && task >= products.items[index + 1].first_task) ++index;
+      while (index + 1 < products.count && blockIdx.x >= products.items[index + 1].first_block) ++index;
     }
     return products.items[index];
   }
 
-  WL_DEVICE int64_t top() const { return int64_t{tile_row_} * kPackedTile; }
+  WL_DEVICE int64_t top() const { return int64_t{tile_row_} * size_; }
 
   // The warps of a whole column of tiles share its groups of 8 lines of `b`.
   template <class Work>
@@ -186,8 +198,8 @@ class PackedTile {
       if (!product_.bias_gradient) return;
       WL_UNROLL
       for (int index = 0; index < WarpSums::kBiasGroups; ++index) {
-        const int group = tile_row_ + product_.tiles_down * (warp_index() + index * kPackedWarps);
-        if (group < kPackedTile / 8) work(index, group);
+        const int group = tile_row_ + product_.tiles_down * (warp_index() + index * (size_ / Patch::kRows));
+        if (group < size_ / 8) work(index, group);
       }
     }
   }
@@ -241,6 +253,7 @@ class PackedTile {
   }
 
   const PackedProduct& product_;
+  const int size_;
   int split_, tile_row_, left_;
 };
 

@@ -71,57 +71,74 @@ WL_DEVICE uint64_t matrix_descriptor(const void* shared, int k_stride, int other
   return uint64_t(other_stride >> 4) << 32 | (k_stride >> 4 << 16 | (shared_address(shared) & 0x3ffff) >> 4);
 }
 
-// A warpgroup's 64 by 128 accumulators. Each warp has 16 rows, as 16 results of mma_tf32 side by side.
-using Accumulators = float[2][8][4];
+WL_DEVICE void prefetch_l1(const void* global) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(global));
+}
 
 #define WL_4(sums) "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
 #define WL_32(sums)                                                                                        \
   WL_4(sums[0]), WL_4(sums[1]), WL_4(sums[2]), WL_4(sums[3]), WL_4(sums[4]), WL_4(sums[5]), WL_4(sums[6]), \
       WL_4(sums[7])
-#define WL_WGMMA(shape, operands, ...)                                                                       \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n128" shape                                                  \
-               " {%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,"        \
-               "%23,%24,%25,%26,%27,%28,%29,%30,%31,%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,"        \
-               "%44,%45,%46,%47,%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63}, " operands \
-               : WL_32(sums[0]), WL_32(sums[1])                                                              \
-               : __VA_ARGS__)
+#define WL_LOW "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23,%24,%25," \
+   "%26,%27,%28,%29,%30,%31"
+#define WL_HIGH "%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49,%50,%51,%52,%53,%54,%55," \
+   "%56,%57,%58,%59,%60,%61,%62,%63"
+// The inputs are numbered after the sums, so each width has its own text for them.
+#define WL_WGMMA(types, narrow_inputs, wide_inputs, ...) \
+  if constexpr (cols == 64) { \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n64" types " {" WL_LOW "}, " narrow_inputs : WL_32(sums[0]) : __VA_ARGS__); \
+  } else { \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n128" types " {" WL_LOW "," WL_HIGH "}, " wide_inputs : WL_32(sums[0]), WL_32(sums[1]) : __VA_ARGS__); \
+  }
 
-// Each of these starts sums += a × b over 32 bytes of k. The 16 bytes of a core matrix's row run along k,
-// unless `a` is transposed, which TF32 does not allow.
-template <bool transposed>
-WL_DEVICE void wgmma_bf16(Accumulators& sums, uint64_t a, uint64_t b) {
-  WL_WGMMA("k16.f32.bf16.bf16", "%64, %65, 1, 1, 1, %66, 0;", "l"(a), "l"(b), "n"(int{transposed}));
-}
+// A warpgroup's products, with 64 rows and 64 or 128 columns. Each warp has 16 rows, as results of mma_tf32
+// side by side. A group of products lies between begin() and commit(), and has ended after await().
+template <int cols>
+struct Wgmma {
+  using Sums = float[2][8][4];
 
-WL_DEVICE void wgmma_tf32(Accumulators& sums, uint64_t a, uint64_t b) {
-  WL_WGMMA("k8.f32.tf32.tf32", "%64, %65, 1, 1, 1;", "l"(a), "l"(b));
-}
+  // Each of these starts sums += a × b over 32 bytes of k. The 16 bytes of a core matrix's row run along k,
+  // unless `a` is transposed, which TF32 does not allow.
+  template <bool transposed>
+  WL_DEVICE static void bf16(Sums& sums, uint64_t a, uint64_t b) {
+    WL_WGMMA("k16.f32.bf16.bf16", "%32, %33, 1, 1, 1, %34, 0;", "%64, %65, 1, 1, 1, %66, 0;", "l"(a), "l"(b), "n"(int{transposed}));
+  }
 
-// Each warp holds its rows of `a` as for mma_tf32, and must not change them until the product is done.
-WL_DEVICE void wgmma_tf32(Accumulators& sums, const uint32_t (&a)[4], uint64_t b) {
-  WL_WGMMA("k8.f32.tf32.tf32", "{%64,%65,%66,%67}, %68, 1, 1, 1;", "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]),
-           "l"(b));
-}
+  WL_DEVICE static void tf32(Sums& sums, uint64_t a, uint64_t b) {
+    WL_WGMMA("k8.f32.tf32.tf32", "%32, %33, 1, 1, 1;", "%64, %65, 1, 1, 1;", "l"(a), "l"(b));
+  }
 
-// These three enclose a group of products. Naming the sums keeps the compiler from moving their uses inside.
-WL_DEVICE void begin_products(Accumulators& sums) {
-  asm volatile("wgmma.fence.sync.aligned;" : WL_32(sums[0]), WL_32(sums[1])::"memory");
-}
+  // Each warp holds its rows of `a` as for mma_tf32, and must not change them until the product has ended.
+  WL_DEVICE static void tf32(Sums& sums, const uint32_t (&a)[4], uint64_t b) {
+    WL_WGMMA("k8.f32.tf32.tf32", "{%32,%33,%34,%35}, %36, 1, 1, 1;", "{%64,%65,%66,%67}, %68, 1, 1, 1;", "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));
+  }
 
-WL_DEVICE void commit_products() {
-  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-}
+  WL_DEVICE static void begin(Sums& sums) {
+    pin(sums);
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+  }
 
-template <int pending = 0>
-WL_DEVICE void await_products(Accumulators& sums) {
-  asm volatile("wgmma.wait_group.sync.aligned %64;"
-               : WL_32(sums[0]), WL_32(sums[1])
-               : "n"(pending)
-               : "memory");
-}
+  WL_DEVICE static void commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+  // Waits until at most `pending` groups are unfinished.
+  template <int pending = 0>
+  WL_DEVICE static void await(Sums& sums) {
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(pending) : "memory");
+    pin(sums);
+  }
+
+ private:
+  // Keeps the compiler from moving uses of the sums across this point.
+  WL_DEVICE static void pin(Sums& sums) {
+    WL_UNROLL
+    for (int half = 0; half < cols / 64; ++half) asm volatile("" : WL_32(sums[half])::"memory");
+  }
+};
 
 #undef WL_4
 #undef WL_32
+#undef WL_LOW
+#undef WL_HIGH
 #undef WL_WGMMA
 
 }  // namespace wl::ptx

@@ -72,10 +72,11 @@ describeDevices(
         expectSame(pass.inputGrad.readSync(), inputGrad);
       });
 
-      // With this many rows, blocks take several tiles each and the weight gradients are split.
-      it('are exact on whole numbers, for views and with kept layers', () => {
-        const [rows, inputs] = [isEmulated ? 600 : 12_011, 75];
-        const specs = [relu(130), relu(isEmulated ? 20 : 259), { dense: 3 }];
+      it.each([
+        ['large tiles', isEmulated ? 500 : 12_011, 117, [250, 125]],
+        ['split weight gradients', isEmulated ? 2100 : 5003, 9, [33, 7]],
+      ])('are exact on whole numbers, with views, a kept layer and %s', (_, rows, inputs, widths) => {
+        const specs = [...widths.map(relu), { dense: 3 }];
         const input = device.tensor('f32', [rows, inputs + 2]).columns(1, inputs + 1);
         input.write(wholeNumbers(input.size, 1, 0.3));
         const [packed, plain] = [precision, 'f32' as const].map((precision) => {

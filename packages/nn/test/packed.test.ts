@@ -1,5 +1,5 @@
 // Large passes work on packed copies. WARPLINE_PACKING makes these small ones do so too.
-import { fill } from '@warpline/cuda-core';
+import { fill, openDevice } from '@warpline/cuda-core';
 import { Network, perMember } from '@warpline/nn';
 import { describeDevices, expectSame, isEmulated, seeded } from '@warpline/testing';
 import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
@@ -77,9 +77,10 @@ describeDevices(
         ['split weight gradients', isEmulated ? 2100 : 5003, 9, [33, 7]],
       ])('are exact on whole numbers, with views, a kept layer and %s', (_, rows, inputs, widths) => {
         const specs = [...widths.map(relu), { dense: 3 }];
-        const input = device.tensor('f32', [rows, inputs + 2]).columns(1, inputs + 1);
-        input.write(wholeNumbers(input.size, 1, 0.3));
-        const [packed, plain] = [precision, 'f32' as const].map((precision) => {
+        using cpu = openDevice('cpu');
+        const [packed, plain] = [device, cpu].map((device) => {
+          const input = device.tensor('f32', [rows, inputs + 2]).columns(1, inputs + 1);
+          input.write(wholeNumbers(input.size, 1, 0.3));
           const net = new Network(device, layersOf(specs), { inputs, precision });
           net.weights.write(wholeNumbers(net.weights.size, 2, 0.1));
           const output = device.tensor('f32', [rows, 5]).columns(1, 4);

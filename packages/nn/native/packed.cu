@@ -13,8 +13,6 @@
 namespace wl::nn {
 namespace {
 
-int knob(const char* name, int usual) { const char* v = getenv(name); return v ? atoi(v) : usual; }
-
 struct Tiling {
   int size, splits;
 };
@@ -33,7 +31,8 @@ class PackedLauncher {
       if (!reads_weights(kind)) continue;
       const PackedProduct product = row_product(index);
       const Tiling tiling = best_tiling({&product, 1}, 1);
-      kind == StepKind::dense ? multiply<false>({&product, 1}, tiling) : multiply<true>({&product, 1}, tiling);
+      kind == StepKind::dense ? multiply<false>({&product, 1}, tiling)
+                              : multiply<true>({&product, 1}, tiling);
     }
     constexpr size_t kCapacity = PackedProducts::kCapacity;
     for (size_t first = 0; first < gradients.size(); first += kCapacity) {
@@ -144,14 +143,13 @@ class PackedLauncher {
 
   // The time of the busiest multiprocessor, counted in slices of a large tile. All products are equally deep.
   double cost(std::span<const PackedProduct> products, const Tiling& tiling) const {
-    // A small tile has a quarter of the work but half of the loads. Storing a large tile takes as long as several
-    // slices, and a block that has a multiprocessor to itself cannot keep it busy.
-    const double kSmallSlice = knob("K_UNIT", 45) / 100., kLargeStore = knob("K_STORE", 8), kLoneBlock = knob("K_LONE", 160) / 100.;
+    // Measured on an H200. A block that has a multiprocessor to itself cannot keep it busy.
+    constexpr double kSmallSlice = 0.35, kLargeStore = 8, kSmallStore = 2.4, kLoneBlock = 1.6;
     int64_t blocks = 0;
     for (const PackedProduct& product : products) blocks += tiles_of(product, tiling.size) * tiling.splits;
     const double slices = ceil_div(products[0].slices, tiling.splits);
     return larger<double>(kLoneBlock, ceil_div(blocks * program_.members, stream_.processors())) *
-           (tiling.size == LargeTile::kSize ? slices + kLargeStore : slices * kSmallSlice + kLargeStore * 0.3);
+           (tiling.size == LargeTile::kSize ? slices + kLargeStore : slices * kSmallSlice + kSmallStore);
   }
 
   Tiling best_tiling(std::span<const PackedProduct> products, int64_t max_splits) const {
@@ -178,7 +176,8 @@ class PackedLauncher {
       products.push_back(product_of(packed(step.input), packed(step.output), rows, cols, program_.rows()));
     }
     const Range range = program_.gradient_range(indices.front(), indices.back() + 1);
-    const Tiling tiling = best_tiling(products, program_.splits_that_fit(products[0].slices, partial_size(range)));
+    const Tiling tiling =
+        best_tiling(products, program_.splits_that_fit(products[0].slices, partial_size(range)));
     const auto partial_at = [&](int64_t offset, int64_t stride) -> PlainMatrix {
       if (offset == kAbsent) return {};
       return {program_.first_partial(range, tiling.splits) + (offset - range.begin), stride,
@@ -210,7 +209,8 @@ class PackedLauncher {
     }
     grid.shared_bytes = tiling.size == LargeTile::kSize ? LargeTile::kSharedBytes : SmallTile::kSharedBytes;
     grid.threads = tiling.size / Patch::kRows * kWarp;
-    launch<packed_matmul_kernel<PackedTile<T, backward>>, LargeTile::kWarps * kWarp, 2>(stream_, grid, PreviousKernel{}, all);
+    launch<packed_matmul_kernel<PackedTile<T, backward>>, LargeTile::kWarps * kWarp, 2>(
+        stream_, grid, PreviousKernel{}, all);
   }
 
   const Stream& stream_;

@@ -24,7 +24,8 @@ class MmaPipeline {
     for (int slice = 1 - kStages; slice < tile.slices(); ++slice) {
       ptx::await_copies<kStages - 2>();
       __syncthreads();
-      if (const int next = slice + kStages - 1; source.first && next < tile.slices()) start_copy(source, next);
+      if (const int next = slice + kStages - 1; source.first && next < tile.slices())
+        start_copy(source, next);
       ptx::commit_copies();
       if (slice < 0) continue;
       const uint8_t* stage = Shape::stage_at(slice % kStages);
@@ -129,7 +130,8 @@ class WgmmaPipeline {
     uint32_t words[kStepsPerSlice][4];
     if constexpr (kFromRegisters) {
       WL_UNROLL
-      for (int step = 0; step < kStepsPerSlice; ++step) Tile::load_left(stage, warp * Patch::kRows, step, words[step]);
+      for (int step = 0; step < kStepsPerSlice; ++step)
+        Tile::load_left(stage, warp * Patch::kRows, step, words[step]);
     }
     constexpr int kDepthStride = Tile::kBackward ? kLineGroupBytes : kCoreBytes;
     constexpr int kRowStride = Tile::kBackward ? kCoreBytes : kLineGroupBytes;

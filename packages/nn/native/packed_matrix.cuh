@@ -4,6 +4,9 @@
 // A packed matrix has lines, which are the original's rows or, if it is transposed, its columns. Both axes
 // are padded with zeros to a multiple of kPackedAlignment. It is cut into square blocks whose lines have 128
 // bytes, and each block into core matrices of 8 lines of 16 bytes. Both lie in row-major order.
+//
+// A TF32 copy holds each value times kTf32Scale, ready for the tensor cores to truncate. Other readers divide
+// by that, and so get the f32 value back.
 #pragma once
 
 #include <warpline/numeric.h>
@@ -11,6 +14,7 @@
 #include <warpline/ptx.cuh>
 
 #include "packed.h"
+#include "tf32.cuh"
 
 namespace wl::nn {
 
@@ -21,10 +25,6 @@ template <class T>
 inline constexpr int kBlockSize = kLineBytes / sizeof(T);
 template <class T>
 inline constexpr int kBlockBytes = kBlockSize<T>* kLineBytes;
-
-// A TF32 copy holds each value times this, which turns the tensor cores' truncation into unbiased rounding.
-// Other readers divide by it, and so get the f32 value back.
-inline constexpr float kTf32Scale = 1 + 0x17p-16f;
 
 WL_DEVICE float low_bf16(uint32_t word) {
   return __uint_as_float(word << 16);

@@ -41,8 +41,8 @@ inline constexpr int kPieceBytes = 2 * Patch::kRows * kLineBytes;
 // A tensor core instruction takes 32 bytes of k.
 inline constexpr int kStepsPerSlice = kLineBytes / 32;
 
-// Tiles are square. Shared memory has a ring of stages, each with one slice of the tile's part of `a` and then
-// of `b`, and after them a barrier for each stage.
+// Tiles are square. Shared memory has a ring of stages, each with one slice of the tile's part of `a` and
+// then of `b`, and after them a barrier for each stage.
 template <int size, int stages>
 struct TileShape {
   static constexpr int kSize = size, kStages = stages;
@@ -50,7 +50,9 @@ struct TileShape {
   static constexpr int kOperandBytes = size * kLineBytes;
   static constexpr size_t kSharedBytes = stages * (2 * kOperandBytes + 8);
 
-  WL_DEVICE static uint8_t* stage_at(int stage) { return ptx::dynamic_shared<uint8_t>() + stage * 2 * kOperandBytes; }
+  WL_DEVICE static uint8_t* stage_at(int stage) {
+    return ptx::dynamic_shared<uint8_t>() + stage * 2 * kOperandBytes;
+  }
 };
 
 // Large tiles do the most work per load, and small ones spread a small product over more multiprocessors.
@@ -80,7 +82,8 @@ class PackedTile {
  public:
   static constexpr bool kBf16 = std::is_same_v<T, bf16>, kBackward = backward;
 
-  WL_DEVICE explicit PackedTile(const PackedProducts& products) : product_(product_of(products)), size_(products.tile_size) {
+  WL_DEVICE explicit PackedTile(const PackedProducts& products)
+      : product_(product_of(products)), size_(products.tile_size) {
     const unsigned block = blockIdx.x - product_.first_block, tile = product_.tiles.remainder(block);
     split_ = product_.tiles.divide(block);
     tile_row_ = product_.tiles_across.divide(tile);
@@ -116,7 +119,8 @@ class PackedTile {
     if (col >= size_ || !has(row, col)) return;
     if (!backward && product_.addends[0]) work(product_.addends[0].at(0, left_ + col));
     if (backward && product_.signs) {
-      work(&Patch(top() + row, left_ + (col & -Patch::kCols), product_.rows, product_.cols).sign_word(product_.signs));
+      work(&Patch(top() + row, left_ + (col & -Patch::kCols), product_.rows, product_.cols)
+                .sign_word(product_.signs));
     }
   }
 

@@ -25,8 +25,10 @@ WL_DEVICE void store_vec2(float* address, const Vec2& vec) {
 // Tensor cores truncate the last 13 bits of an operand. Scaling it up first, by 0.36 to 0.72 units in the
 // last kept place, turns that truncation into unbiased rounding and leaves exact TF32 values unchanged. This
 // takes one instruction, where cvt.rna takes three.
+inline constexpr float kTf32Scale = 1 + 0x17p-16f;
+
 WL_DEVICE uint32_t tf32(float value) {
-  return __float_as_uint(value * (1 + 0x17p-16f));
+  return __float_as_uint(value * kTf32Scale);
 }
 
 // groupID and threadID_in_group in the PTX manual's fragment layouts.

@@ -79,16 +79,22 @@ WL_DEVICE void prefetch_l1(const void* global) {
 #define WL_32(sums)                                                                                        \
   WL_4(sums[0]), WL_4(sums[1]), WL_4(sums[2]), WL_4(sums[3]), WL_4(sums[4]), WL_4(sums[5]), WL_4(sums[6]), \
       WL_4(sums[7])
-#define WL_LOW "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23,%24,%25," \
-   "%26,%27,%28,%29,%30,%31"
-#define WL_HIGH "%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49,%50,%51,%52,%53,%54,%55," \
-   "%56,%57,%58,%59,%60,%61,%62,%63"
+#define WL_LOW                                                                                     \
+  "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23,%24,%25," \
+  "%26,%27,%28,%29,%30,%31"
+#define WL_HIGH                                                                                      \
+  "%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49,%50,%51,%52,%53,%54,%55," \
+  "%56,%57,%58,%59,%60,%61,%62,%63"
 // The inputs are numbered after the sums, so each width has its own text for them.
-#define WL_WGMMA(types, narrow_inputs, wide_inputs, ...) \
-  if constexpr (cols == 64) { \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n64" types " {" WL_LOW "}, " narrow_inputs : WL_32(sums[0]) : __VA_ARGS__); \
-  } else { \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n128" types " {" WL_LOW "," WL_HIGH "}, " wide_inputs : WL_32(sums[0]), WL_32(sums[1]) : __VA_ARGS__); \
+#define WL_WGMMA(types, narrow_inputs, wide_inputs, ...)                                                \
+  if constexpr (cols == 64) {                                                                           \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n64" types " {" WL_LOW "}, " narrow_inputs            \
+                 : WL_32(sums[0])                                                                       \
+                 : __VA_ARGS__);                                                                        \
+  } else {                                                                                              \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n128" types " {" WL_LOW "," WL_HIGH "}, " wide_inputs \
+                 : WL_32(sums[0]), WL_32(sums[1])                                                       \
+                 : __VA_ARGS__);                                                                        \
   }
 
 // A warpgroup's products, with 64 rows and 64 or 128 columns. Each warp has 16 rows, as results of mma_tf32
@@ -101,7 +107,8 @@ struct Wgmma {
   // unless `a` is transposed, which TF32 does not allow.
   template <bool transposed>
   WL_DEVICE static void bf16(Sums& sums, uint64_t a, uint64_t b) {
-    WL_WGMMA("k16.f32.bf16.bf16", "%32, %33, 1, 1, 1, %34, 0;", "%64, %65, 1, 1, 1, %66, 0;", "l"(a), "l"(b), "n"(int{transposed}));
+    WL_WGMMA("k16.f32.bf16.bf16", "%32, %33, 1, 1, 1, %34, 0;", "%64, %65, 1, 1, 1, %66, 0;", "l"(a), "l"(b),
+             "n"(int{transposed}));
   }
 
   WL_DEVICE static void tf32(Sums& sums, uint64_t a, uint64_t b) {
@@ -110,7 +117,8 @@ struct Wgmma {
 
   // Each warp holds its rows of `a` as for mma_tf32, and must not change them until the product has ended.
   WL_DEVICE static void tf32(Sums& sums, const uint32_t (&a)[4], uint64_t b) {
-    WL_WGMMA("k8.f32.tf32.tf32", "{%32,%33,%34,%35}, %36, 1, 1, 1;", "{%64,%65,%66,%67}, %68, 1, 1, 1;", "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));
+    WL_WGMMA("k8.f32.tf32.tf32", "{%32,%33,%34,%35}, %36, 1, 1, 1;", "{%64,%65,%66,%67}, %68, 1, 1, 1;",
+             "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));
   }
 
   WL_DEVICE static void begin(Sums& sums) {

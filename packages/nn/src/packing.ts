@@ -8,10 +8,10 @@ import type { Readers, Step } from './program.ts';
 
 const ALIGNMENT = addon.constant('packedAlignment');
 
-// Below these sizes the fused kernels are faster.
+// Below these sizes the other kernels are faster. Weights and multiplications include the padding.
 const MIN_LAYER_WEIGHTS = 2 ** 15;
-const MIN_ROWS = 256;
-const MIN_MULTIPLICATIONS = 2 ** 28;
+const MIN_ROWS = 128;
+const MIN_MULTIPLICATIONS = 220e6;
 
 type Memory = Tensor<'u8'>;
 
@@ -40,7 +40,7 @@ function isWorthPacking({ layerGraph, members = 1 }: Model, rows: number): boole
   expectChoice('bind: WARPLINE_PACKING', choice, ['auto', 'always', 'never']);
   if (choice !== 'auto') return choice === 'always';
   const layers = layerGraph.nodes.filter(({ kind }) => kind === 'dense');
-  const sizes = layers.map(({ slices }) => sizeOf(slices.weight.shape));
+  const sizes = layers.map(({ slices }) => sizeOf(slices.weight.shape.map(padded)));
   const multiplications = members * rows * sizes.reduce((total, size) => total + size, 0);
   return (
     sizes.some((size) => size >= MIN_LAYER_WEIGHTS) &&

@@ -73,7 +73,12 @@ describeDevices(
       });
 
       it.each([
-        ['large tiles', isEmulated ? 500 : 12_011, 117, [250, 125]],
+        [
+          'large tiles',
+          isEmulated ? 500 : 16_411,
+          isEmulated ? 249 : 499,
+          isEmulated ? [250, 125] : [500, 251],
+        ],
         ['split weight gradients', isEmulated ? 2100 : 5003, 9, [33, 7]],
       ])('are exact on whole numbers, with views, a kept layer and %s', (_, rows, inputs, widths) => {
         const specs = [...widths.map(relu), { dense: 3 }];

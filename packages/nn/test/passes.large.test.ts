@@ -65,7 +65,7 @@ describeDevices('larger passes', (device) => {
     }
   });
 
-  // The batches reach each size of block, on the emulator's 4 multiprocessors or on a real card's.
+  // The batches reach several kernels, and on a real card both sizes of packed tile.
   it.runIf(device.kind === 'cuda').each(isEmulated ? [5, 70, 530] : [70, 2100, 9100])(
     'match float64 for wide layers on %i rows, and give a row the same bits as on its own',
     (rows) => {

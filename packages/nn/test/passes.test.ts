@@ -70,6 +70,7 @@ const LARGER: [string, Spec[], number[]][] = [
   ['a layer norm over more long rows than blocks', [{ layerNorm: 'none' }], [19, 4099]],
   ['odd sizes', [tanh(33), { residual: [{ filter: 6 }] }, tanh(81), { dense: 17 }], [7, 13, 69]],
   ['more layers than one launch takes', Array.from({ length: 15 }, () => ({ residual: [tanh(8)] })), [40, 8]],
+  ['wide layers beside a filter', [{ filter: 2 }, tanh(259), { dense: 70 }], [3, 23, 132]],
   ['layers too wide for shared memory', [tanh(300), { residual: [tanh(300)] }, { dense: 5 }], [37, 260]],
   ['wide layers of odd sizes', [{ dense: 259 }, tanh(263)], [3, 3]],
   [

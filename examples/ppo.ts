@@ -68,6 +68,7 @@ const valueLoss = rowLoss(function valueLoss({ value, goal }: Numbers<'value' | 
 export function ppo(device: Device, settings = DEFAULTS): Loop {
   const { seed, seeds, horizon, learningRate } = settings;
   const rows = settings.envs * horizon;
+  const rollouts = Math.floor(expectInteger('steps', settings.steps, { min: rows }) / rows);
   const batchSize = expectInteger(`envs × horizon / ${MINIBATCHES}`, rows / MINIBATCHES, { min: 1 });
   const [random, shuffler] = [new Random(device, seed), new Random(device, seed, 'minibatches')];
   const envs = createCartPoles(random, [seeds, settings.envs]);
@@ -78,7 +79,7 @@ export function ppo(device: Device, settings = DEFAULTS): Loop {
     return new Network(device, sequential(hidden, hidden, last), options);
   });
   const optimizer = new AdamW([actor, critic], {
-    learningRate: { from: learningRate, to: 0, steps: Math.floor(settings.steps / rows) * UPDATES },
+    learningRate: { from: learningRate, to: 0, steps: rollouts * UPDATES },
     weightDecay: 0,
     epsilon: 1e-5,
     clipNorm: 0.5,

@@ -81,7 +81,10 @@ export async function* train(
 function describeReturns(returns: number[]): string {
   const sorted = returns.filter(Number.isFinite).sort((a, b) => a - b);
   if (sorted.length === 0) return 'no episode ended';
-  const [worst, median, best] = [0, sorted.length >> 1, -1].map((rank) => sorted.at(rank)?.toFixed(1));
+  const middle = (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
+  const [worst, median, best] = [sorted[0], middle, sorted[sorted.length - 1]].map((value) =>
+    value.toFixed(1),
+  );
   return returns.length === 1 ? `return ${median}` : `median return ${median}, from ${worst} to ${best}`;
 }
 
@@ -104,6 +107,7 @@ export async function main<Given extends Settings>(
     using device = openDevice(values.device as DeviceChoice | undefined);
     const loop = create(device, Object.fromEntries(settings));
     console.log(`Training on ${device.name}`);
+    if (values.checkpoint && existsSync(values.checkpoint)) console.log(`Resuming from ${values.checkpoint}`);
     const start = performance.now();
     for await (const { steps, returns } of train(loop, { checkpoint: values.checkpoint })) {
       const seconds = ((performance.now() - start) / 1000).toFixed(2);

@@ -24,7 +24,11 @@ export class Members {
       refuse(`${this.label}: ${name}`, `of a shape that begins with 1 to ${MAX_MEMBERS} members`, tensor);
     this.#count ??= count;
     if (count !== this.#count)
-      refuse(`${this.label}: ${name}`, `of ${this.#count} members, like the other tensors`, tensor);
+      refuse(
+        `${this.label}: ${name}`,
+        `of ${this.#count} members, like the other tensors (for rows that all members share, use stacked() without the members option)`,
+        tensor,
+      );
     const first = tensor.rows(0, 1).reshape(shape);
     this.#originals.set(first, tensor);
     return first;

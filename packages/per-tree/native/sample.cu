@@ -11,38 +11,19 @@ namespace per_tree {
 namespace {
 
 #ifdef WL_CUDA_SOURCE
-// Calls launch(grid, lanes per draw). In a large batch a warp makes many draws, and loads the top level only
-// once.
-template <class Launch>
-void launch_draws(const wl::Stream& stream, int64_t draws, const Launch& launch) {
-  const auto launch_with = [&](auto lanes) {
-    launch(wl::Grid{wl::smaller<int64_t>(wl::ceil_div(draws * lanes, kWorkers), stream.processors() * 2)},
-           lanes);
-  };
-  if (is_large_batch(draws)) return launch_with(std::integral_constant<int, kLanesInLargeBatch>{});
-  launch_with(std::integral_constant<int, wl::kWarp>{});
+// One warp makes one draw. In a large batch it makes many, and loads the top level only once.
+int64_t blocks_for(const wl::Stream& stream, int64_t draws) {
+  return wl::smaller<int64_t>(wl::ceil_div(draws, kWorkerWarps), stream.processors() * 2);
 }
 
-// The draws of one group of lanes. A group that has run out repeats the last draw until its warp has too.
-template <int lanes>
-struct GroupDraws {
-  int64_t count, next = (int64_t{blockIdx.x} * kWorkers + threadIdx.x) / lanes;
-
-  WL_DEVICE bool warp_has_more() const { return next - wl::lane_index() / lanes < count; }
-  WL_DEVICE int64_t index() const { return wl::smaller(next, count - 1); }
-  WL_DEVICE bool stores() const { return next < count && threadIdx.x % lanes == 0; }
-  WL_DEVICE void advance() { next += int64_t{gridDim.x} * kWorkers / lanes; }
-};
-
-template <int lanes>
 WL_DEVICE void sample_kernel(const wl::PreviousKernel& previous, const Tree& tree, const Sample& sample,
                              const Strata& strata, const wl::Faults& faults,
                              const wl::PartialResults& tickets) {
   previous.wait(tree, sample, tickets);
   const wl::Draws draws = sample.counter.draws();
-  const WarpNode<lanes> top(tree, tree.top, 0);
-  GroupDraws<lanes> own{sample.indices.size};
-  double fraction = strata.fraction(draws, own.index());
+  const WarpNode top(tree, tree.top, 0);
+  int64_t index = int64_t{blockIdx.x} * kWorkerWarps + wl::warp_index();
+  double fraction = strata.fraction(draws, index);
   // The fraction is never negative. Testing it makes the barrier wait until the random counter has been read.
   if (!__syncthreads_and(top.total() > 0 && fraction >= 0)) {
     if (threadIdx.x == 0) faults.raise(wl::Fault::nothing_to_draw);
@@ -52,29 +33,36 @@ WL_DEVICE void sample_kernel(const wl::PreviousKernel& previous, const Tree& tre
     if (tickets.is_last_ticket(take_ticket(tickets))) sample.counter[1] = draws.call + 1;
     return;
   }
-  while (own.warp_has_more()) {
+  while (index < sample.indices.size) {
     const Hit hit = descend(tree, top, wl::rounded_product(fraction, top.total()));
-    if (own.stores()) sample.store(own.index(), hit.entry, static_cast<float>(hit.value));
-    own.advance();
-    if (own.warp_has_more()) fraction = strata.fraction(draws, own.index());
+    if (wl::lane_index() == 0) sample.store(index, hit.entry, static_cast<float>(hit.value));
+    index += int64_t{gridDim.x} * kWorkerWarps;
+    if (index < sample.indices.size) fraction = strata.fraction(draws, index);
   }
 }
 
-template <int lanes>
+template <int resident_blocks>
+void launch_sample(const wl::Stream& stream, const Tree& tree, const Sample& sample, const Strata& strata) {
+  wl::launch<sample_kernel, kBlockThreads, resident_blocks>(
+      stream, {blocks_for(stream, sample.indices.size)}, wl::PreviousKernel{}, tree, sample, strata,
+      stream.faults(), wl::PartialResults::in(stream, 0));
+}
+
 WL_DEVICE void find_kernel(const Tree& tree, const Find& find, const wl::Faults& faults) {
-  const WarpNode<lanes> top(tree, tree.top, 0);
+  const WarpNode top(tree, tree.top, 0);
   if (!(top.total() > 0)) {
     if (threadIdx.x == 0) faults.raise(wl::Fault::nothing_to_draw);
     return;
   }
-  for (GroupDraws<lanes> own{find.indices.size}; own.warp_has_more(); own.advance()) {
-    const Hit hit = descend(tree, top, find.mass(own.index()));
-    if (own.stores()) find.store(own.index(), hit.entry, faults);
+  int64_t index = int64_t{blockIdx.x} * kWorkerWarps + wl::warp_index();
+  for (; index < find.indices.size; index += int64_t{gridDim.x} * kWorkerWarps) {
+    const Hit hit = descend(tree, top, find.mass(index));
+    if (wl::lane_index() == 0) find.store(index, hit.entry, faults);
   }
 }
 
 WL_DEVICE void total_kernel(const Tree& tree, const Total& arguments) {
-  const double result = arguments.is_minimum ? minimum_in_warp(tree) : WarpNode<>(tree, tree.top, 0).total();
+  const double result = arguments.is_minimum ? minimum_in_warp(tree) : WarpNode(tree, tree.top, 0).total();
   if (threadIdx.x == 0) arguments.total[0] = result;
 }
 #endif
@@ -88,11 +76,9 @@ void sample(const wl::Stream& stream, const Sample& arguments) {
   const Strata strata = Strata::of(count, arguments.stratified);
 #ifdef WL_CUDA_SOURCE
   if (stream.is_cuda()) {
-    return launch_draws(stream, count, [&]<class Lanes>(const wl::Grid& grid, Lanes) {
-      wl::launch<sample_kernel<Lanes::value>, kBlockThreads, 2>(stream, grid, wl::PreviousKernel{}, tree,
-                                                                arguments, strata, stream.faults(),
-                                                                wl::PartialResults::in(stream, 0));
-    });
+    // Two blocks fit on a multiprocessor only with fewer registers, which slows each draw a little.
+    const bool is_large = blocks_for(stream, count) > stream.processors();
+    return (is_large ? launch_sample<2> : launch_sample<0>)(stream, tree, arguments, strata);
   }
 #endif
   sample_on_cpu(stream, tree, arguments, strata);
@@ -104,9 +90,8 @@ void find(const wl::Stream& stream, const Find& arguments) {
   const Tree tree = arguments.tree.on(stream);
 #ifdef WL_CUDA_SOURCE
   if (stream.is_cuda()) {
-    return launch_draws(stream, count, [&]<class Lanes>(const wl::Grid& grid, Lanes) {
-      wl::launch<find_kernel<Lanes::value>, kWorkers>(stream, grid, tree, arguments, stream.faults());
-    });
+    return wl::launch<find_kernel, kWorkers>(stream, {blocks_for(stream, count)}, tree, arguments,
+                                             stream.faults());
   }
 #endif
   find_on_cpu(stream, tree, arguments);

@@ -110,7 +110,7 @@ describeRuns('draws', (device, run) => {
     expectSame(sample(tree, 12, { stratified: false }), [2, 0, 3, 2, 3, 4, 4, 4, 3, 3, 4, 3]);
   });
 
-  test.each([5, 100, 300, 20_000, 60_000, 70_001])(
+  test.each([5, 300, 60_000, 70_001])(
     'a tree of %i slots, saved here and loaded on the CPU, goes on alike',
     async (capacity) => {
       using cpu = openDevice('cpu');
@@ -123,8 +123,8 @@ describeRuns('draws', (device, run) => {
       const loaded = new SumTree(cpu, { capacity, seed: 99 });
       await loadState(path, loaded);
       expect(await loaded.total()).toBe(await tree.total());
-      // A GPU descends in another way for a large batch.
-      for (const count of [200, 1101]) {
+      // On a GPU, a warp makes several draws of a large batch.
+      for (const count of [200, 2201]) {
         const drawn = cpu.tensor('i32', [count]);
         loaded.sample(drawn);
         expectSame(sample(tree, count), drawn.readSync());

@@ -73,12 +73,10 @@ WL_DEVICE void draw_evenly(const BatchDraw& batch, int64_t first, int count, Dra
   }
 }
 
-// A whole warp must call it, with one index for each group of `lanes`. With nothing to draw, it gives kNoSlot
-// and the priority 0.
-template <int lanes>
+// A whole warp must call it. With nothing to draw, it gives kNoSlot and the priority 0.
 WL_DEVICE per_tree::Hit prioritized_draw(const per_tree::Tree& tree, const per_tree::Strata& strata,
                                          const wl::Draws& draws, int64_t index) {
-  const per_tree::WarpNode<lanes> top(tree, tree.top, 0);
+  const per_tree::WarpNode top(tree, tree.top, 0);
   const double mass = wl::rounded_product(strata.fraction(draws, index), top.total());
   const per_tree::Hit hit = per_tree::descend(tree, top, mass);
   return top.total() > 0 ? hit : per_tree::Hit{kNoSlot, 0, 0};

@@ -85,7 +85,11 @@ WL_DEVICE void frames_kernel(const wl::PreviousKernel& previous, const AddFrames
 
 void add_frames_on_gpu(const wl::Stream& stream, const AddFrames& add, const FieldCopies& copies) {
   Tasks tasks{.copies = copies};
-  const int envs_per_block = tasks.items_in_one_round(1, kFrameThreads);
+  // A multiprocessor has the registers for one block.
+  const int fewest_envs =
+      wl::smaller<int64_t>(wl::ceil_div(add.ring.envs, stream.processors()), kFrameThreads);
+  const int envs_per_block = wl::larger(fewest_envs, tasks.items_in_one_round(1, kFrameThreads));
+  tasks.assign(envs_per_block);
   wl::launch<frames_kernel, kFrameThreads, 1>(stream, {wl::ceil_div(add.ring.envs, envs_per_block)},
                                               wl::PreviousKernel{}, add, envs_per_block, stream.counters(),
                                               stream.faults(), tasks);

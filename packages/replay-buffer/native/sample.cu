@@ -42,8 +42,6 @@ struct WriteWeights {
 };
 
 #ifdef WL_CUDA_SOURCE
-constexpr int kNoTree = 0;
-
 struct Plan {
   int draws_per_block;
   wl::Divisor length;
@@ -87,28 +85,21 @@ WL_DEVICE bool finish_weights(const BatchDraw& batch, const Plan& plan, const We
   return plan.posted.is_last_ticket(per_tree::take_ticket(plan.posted));
 }
 
-// Each of the block's draws takes `tree_lanes` if it descends the tree, a warp if it follows an episode, and
-// otherwise a thread. Then all workers gather the rows, while the counter warp sees to the weights and the
-// counters. Blocks along y repeat the draws, and share rows that are too long for one block.
-template <bool has_steps, int tree_lanes>
+// Each of the block's draws takes a warp if it descends the tree or follows an episode, and otherwise a
+// thread. Then all workers gather the rows, while the counter warp sees to the weights and the counters.
+// Blocks along y repeat the draws, and share rows that are too long for one block.
+template <bool has_steps, bool by_priority>
 WL_DEVICE void sample_kernel(const wl::PreviousKernel& previous, const BatchDraw& batch, const Plan& plan,
                              const wl::Faults& faults, const Tasks& tasks) {
-  constexpr bool by_priority = tree_lanes != kNoTree;
-  static_assert(!has_steps || !by_priority || tree_lanes == wl::kWarp);
-  __shared__ int32_t slots[kWorkers];
+  __shared__ int32_t slots[by_priority ? kWorkerWarps : kWorkers];
   __shared__ Draw drawn[has_steps ? kWorkerWarps : 1];
-  __shared__ float priorities[wl::kWarp], lowest_and_beta[2];
-  const bool looks_ahead = has_steps && batch.steps.looks_ahead();
-  const auto draw_of = [&](int thread) {
-    return by_priority ? thread / wl::larger(tree_lanes, 1) : looks_ahead ? thread / wl::kWarp : thread;
-  };
-  const int own_draw = draw_of(threadIdx.x);
+  __shared__ float priorities[kWorkerWarps], lowest_and_beta[2];
+  const bool looks_ahead = has_steps && batch.steps.looks_ahead(), takes_warp = by_priority || looks_ahead;
+  const int own_draw = takes_warp ? wl::warp_index() : threadIdx.x;
   const int64_t first = int64_t{blockIdx.x} * plan.draws_per_block, index = first + own_draw;
   const int count = wl::smaller<int64_t>(plan.draws_per_block, batch.indices.size - first);
   const uint32_t length = has_steps ? batch.ring.length : 1, rows = count * length;
-  const bool warp_draws = draw_of(wl::warp_index() * wl::kWarp) < count;
-  // Of the threads that share a draw, the last one stores it.
-  const bool has_draw = own_draw < count && draw_of(threadIdx.x + 1) != own_draw;
+  const bool warp_draws = (takes_warp ? own_draw : own_draw - wl::lane_index()) < count;
   WarpTask<has_steps> task(tasks, first * length, rows);
   uint32_t ticket = wl::PartialResults::kNoTicket;
 
@@ -119,10 +110,10 @@ WL_DEVICE void sample_kernel(const wl::PreviousKernel& previous, const BatchDraw
   // A warp that draws has no registers to spare, so it locates its task later.
   if (warp_draws) {
     previous.wait(batch, plan);
+    const bool has_draw = takes_warp ? wl::lane_index() == 0 : own_draw < count;
     Draw draw{kNoSlot, static_cast<int32_t>(length)};
     if constexpr (by_priority) {
-      const per_tree::Hit hit =
-          prioritized_draw<tree_lanes>(plan.tree, plan.strata, batch.counter.draws(), index);
+      const per_tree::Hit hit = prioritized_draw(plan.tree, plan.strata, batch.counter.draws(), index);
       draw.slot = hit.entry;
       if (has_draw) priorities[own_draw] = hit.value;
       if (has_draw && plan.posts_priorities && blockIdx.y == 0) plan.posted.post(index, hit.value);
@@ -130,7 +121,7 @@ WL_DEVICE void sample_kernel(const wl::PreviousKernel& previous, const BatchDraw
       draw = drawn[own_draw];
     } else {
       if (has_draw) draw.slot = plain_slot(batch, BufferState(batch), index, faults);
-      if (looks_ahead) draw.slot = __shfl_sync(wl::kAllLanes, draw.slot, wl::kWarp - 1);
+      if (takes_warp) draw.slot = __shfl_sync(wl::kAllLanes, draw.slot, 0);
     }
     if (looks_ahead) draw = find_episode_end(batch, batch.ring.state(), draw);
     if (has_draw) slots[own_draw] = draw.slot;
@@ -206,17 +197,16 @@ WL_DEVICE void sample_kernel(const wl::PreviousKernel& previous, const BatchDraw
   }
 }
 
-template <bool has_steps, int tree_lanes>
+template <bool has_steps, bool by_priority>
 void launch_sample(const wl::Stream& stream, const BatchDraw& batch, const FieldCopies& copies) {
-  constexpr bool by_priority = tree_lanes != kNoTree;
   constexpr int kResident = has_steps || by_priority ? 3 : 4;
   const int64_t count = batch.indices.size;
-  const int lanes = by_priority ? tree_lanes : batch.steps.looks_ahead() ? wl::kWarp : 1;
-  // A small batch leaves most warps free, so they have located their tasks by the time the slots are drawn.
-  const int usual_draws = lanes < wl::kWarp ? 16 : count <= 128 ? 2 : 4;
   Tasks tasks{.copies = copies};
+  // A small batch leaves most warps free, so they have located their tasks by the time the slots are drawn.
   const WorkSplit split =
-      split_work(stream, tasks, count, batch.ring.length, usual_draws, kWorkers / lanes, kResident);
+      by_priority || batch.steps.looks_ahead()
+          ? split_work(stream, tasks, count, batch.ring.length, count <= 128 ? 2 : 4, kWorkerWarps, kResident)
+          : split_work(stream, tasks, count, 1, 16, kWorkers, kResident);
   Plan plan{split.items_per_block, wl::Divisor::of(batch.ring.length),
             wl::PartialResults::in(stream, kMaxPostedPriorities)};
   if (by_priority) {
@@ -231,19 +221,17 @@ void launch_sample(const wl::Stream& stream, const BatchDraw& batch, const Field
     wl::launch<skip_gaps_kernel, kSkipGapsThreads>(stream, {1}, wl::PreviousKernel{}, batch.ring,
                                                    Epochs(batch.epochs), batch.counter, batch.indices);
   }
-  wl::launch<sample_kernel<has_steps, tree_lanes>, kBlockThreads, kResident>(
+  wl::launch<sample_kernel<has_steps, by_priority>, kBlockThreads, kResident>(
       stream, {split.blocks, split.slices}, wl::PreviousKernel{}, batch, plan, stream.faults(), tasks);
   if (plan.scale) write_weights(stream, batch.weights, batch.by_priority.normalize, plan.scale);
 }
 
 void sample_on_gpu(const wl::Stream& stream, const BatchDraw& batch, const FieldCopies& copies) {
-  const bool has_steps = batch.steps.looks_ahead() || batch.steps.frames;
-  if (!batch.by_priority)
-    return (has_steps ? launch_sample<true, kNoTree> : launch_sample<false, kNoTree>)(stream, batch, copies);
-  if (has_steps) return launch_sample<true, wl::kWarp>(stream, batch, copies);
-  if (per_tree::is_large_batch(batch.indices.size))
-    return launch_sample<false, per_tree::kLanesInLargeBatch>(stream, batch, copies);
-  launch_sample<false, wl::kWarp>(stream, batch, copies);
+  if (batch.steps.looks_ahead() || batch.steps.frames) {
+    (batch.by_priority ? launch_sample<true, true> : launch_sample<true, false>)(stream, batch, copies);
+  } else {
+    (batch.by_priority ? launch_sample<false, true> : launch_sample<false, false>)(stream, batch, copies);
+  }
 }
 #endif
 

@@ -44,8 +44,11 @@ export function expectRows(label: string, value: unknown, device: Device, expect
   return refuse(label, `of shape [${[...axes, ...row].join(', ')}]${kind}`, tensor);
 }
 
+const stackHint = ({ stack = 1 }: FieldLayout): string =>
+  stack > 1 ? ' (one frame per row, not a whole stack)' : '';
+
 function inputOf(device: Device, envs: number, field: FieldLayout, value: unknown): Tensor | HostValues {
-  const label = `ReplayBuffer.add: ${field.name}`;
+  const label = `ReplayBuffer.add: ${field.name}${stackHint(field)}`;
   const expected: RowsExpectation = {
     field,
     axes: envs === 1 ? ['rows'] : ['steps', envs],
@@ -87,7 +90,9 @@ export function inputsOf(
   const [count] = counts;
   const mismatch = counts.findIndex((other) => other !== count);
   if (mismatch >= 0) {
-    const found = `${fields[0].name} has ${count} and ${fields[mismatch].name} has ${counts[mismatch]}`;
+    const found = [0, mismatch]
+      .map((at) => `${fields[at].name} has ${counts[at]}${stackHint(fields[at])}`)
+      .join(' and ');
     throw new ArgumentError(`ReplayBuffer.add: every field must have the same number of rows, but ${found}`);
   }
   const perRow = (name: string, item: string, dtype: 'u8' | 'f32', value: unknown): Tensor | HostValues => {

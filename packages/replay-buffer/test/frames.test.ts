@@ -72,6 +72,13 @@ describeRuns('frames', (device, run) => {
     }
   });
 
+  test('a whole stack in place of a frame is refused as such', () => {
+    const buffer = stacked(9, { shape: [2], stack: 3 });
+    for (const obs of [new Uint8Array(6), device.tensor('u8', [1, 3, 2])]) {
+      expect(() => buffer.add({ obs, next: obs, truncated: 0 })).toThrow(/not a whole stack/);
+    }
+  });
+
   test('wrong options are refused by name', () => {
     for (const [fields, cause, options] of [
       [{ obs: { dtype: 'u8', stack: 2 } }, /no field marks episodes/],

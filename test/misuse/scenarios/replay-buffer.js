@@ -38,11 +38,9 @@ function episodes({ use, device, library }, options) {
 const ends = { terminated: 'done', truncated: 'cut' };
 
 export const nSteps = (world) =>
-  episodes(world, { nStep: { n: 3, gamma: 0.9, reward: 'reward', next: ['next'], ...ends } });
-export const sequences = (world) => episodes(world, { prioritized: true, sequence: { length: 3, ...ends } });
-export const shuffled = (world) => episodes(world, { shuffled: true });
-export const coveredStarts = (world) =>
-  episodes(world, { sequence: { length: 3, coverStarts: true, ...ends } });
+  episodes(world, { shuffled: true, nStep: { n: 3, gamma: 0.9, reward: 'reward', next: ['next'], ...ends } });
+export const sequences = (world) =>
+  episodes(world, { prioritized: true, sequence: { length: 3, coverStarts: false, ...ends } });
 
 export function frames({ use, device, library }) {
   const obs = { dtype: 'u8', shape: [4], stack: 3, padding: 'zeros', scale: 0.5 };

@@ -46,6 +46,13 @@ test("books are reported apart, and the policy's total is in basis points", () =
   expect(learnedPolicy.net).toBe(books[0].learnedPolicy.netBp + books[1].learnedPolicy.netBp);
 });
 
+test('a book whose signal cannot be judged is too short, however many decisions it has', () => {
+  for (const [index, { horizons, verdict }] of summary.books.entries()) {
+    expect(summary.runs[0].books[index].learnedPolicy.blocks).toBeGreaterThanOrEqual(20);
+    expect([...horizons, verdict].map(({ tooShort }) => tooShort)).toEqual([true, true, true]);
+  }
+});
+
 describe('evaluate', () => {
   async function evaluate(...files) {
     const { stdout } = await succeed(

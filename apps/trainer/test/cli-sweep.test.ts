@@ -134,6 +134,20 @@ test('predict, evaluate and report take the sweep for its best run', async () =>
   expect(readFileSync(path('sweep/report.html'), 'utf8')).toBe(page);
 });
 
+test("with a new day, evaluate keeps the folds' test figures apart from the verdict's", async () => {
+  const later = tardisFile(path('later.csv'), ['ABC'], { rows: 1000, day: 2 });
+  const flags = ['--models-dir', path('sweep'), '--output', path('scores.json')];
+  const pooledRow = ({ stdout }) => /^test +all +all .*/m.exec(stdout)[0].split(/ +/);
+  const alone = await succeed('evaluate', ...flags);
+  expect(readJson(path('scores.json')).judged).toEqual({ parts: ['test'], rows: 1200 });
+  expect(pooledRow(await succeed('evaluate', day, later, ...flags))).toEqual(pooledRow(alone));
+  const { test, judged, horizons, folds } = readJson(path('scores.json'));
+  expect(test).toEqual({ rows: 1200, horizons: summary.horizons });
+  expect(judged).toEqual({ parts: ['after training'], rows: 950 });
+  const fresh = folds.find(({ fold, part }) => fold === 1 && part === 'after training');
+  expect(horizons[0].auc).toBe(fresh.ensemble.horizons[0].auc);
+});
+
 test('its config.toml repeats it', async () => {
   const saved = path('sweep/config.toml');
   expect((await succeed('sweep', '--config', saved, '--print-config')).stdout).toBe(

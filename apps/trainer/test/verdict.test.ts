@@ -79,3 +79,32 @@ test('one lucky trial in three does not carry the verdict', () => {
     text: expect.stringMatching(/middle one of 3 trials, which range from -4.00 to \+900.00/),
   });
 });
+
+test.each([
+  ['a clear profit, and too few blocks for a signal', { signal: false, blocks: 19 }, true],
+  ['a signal, and too few blocks for a profit', { runs: [run({ blocks: 19 })] }, true],
+  ['enough blocks to find no signal', { signal: false, runs: [run({ blocks: 19 })] }, false],
+  ['enough blocks to find no profit', { runs: [run({ net: -5 })] }, false],
+])('whether the data is too short, with %s', (_, findings, tooShort) => {
+  expect(verdict(findings)).toMatchObject({ survivesCosts: false, tooShort });
+});
+
+test('a horizon or a book that is too short is not said to have failed', () => {
+  const horizons = [
+    { horizon: 10, auc: 0.5, blocks: 40 },
+    { horizon: '1s', auc: 0.8, blocks: 10, tooShort: true },
+  ];
+  const short = (name) => ({ ...book(name, false), verdict: { tooShort: true } });
+  const reach = (...books) =>
+    reachVerdict({ horizons, books, runs: [run()], notes: [] }, configSchema.parse({}));
+  expect(reach()).toMatchObject({
+    tooShort: true,
+    headline: 'No signal was found, but the data is too short to tell at horizon 1s.',
+  });
+  expect(reach(short('A'), short('B')).details.at(-1)).toBe(
+    'The data is too short to judge any book by itself.',
+  );
+  expect(reach(short('A'), book('B', false)).details.at(-1)).toMatch(
+    /long enough .* too short to judge A\.$/,
+  );
+});

@@ -3,8 +3,16 @@ import type { Config } from '../config/schema.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
 import { type Period, periodOf, type TimeRange } from '../dataset/splits.ts';
 import type { ModelInfo } from '../model/file.ts';
-import { poolScores } from './pool.ts';
-import type { EnsembleScore, FoldScore, ModelScore, PooledScore, Verdict } from './results.ts';
+import { sum } from '../stats/describe.ts';
+import { poolForecasts, poolScores } from './pool.ts';
+import type {
+  EnsembleHorizon,
+  EnsembleScore,
+  FoldScore,
+  ModelScore,
+  PooledScore,
+  Verdict,
+} from './results.ts';
 import { heldOut, type ScoreSettings, scoreFold } from './score-fold.ts';
 import { syntheticNote } from './verdict.ts';
 
@@ -25,12 +33,16 @@ export interface Part extends Period {
   readonly rows: number;
 }
 
-/** What `evaluate` writes. The pooled figures are on held-out rows alone, and are missing if there are none. */
+/** What `evaluate` writes. `horizons` and `books` are on the `judged` rows, and are missing if there are none. */
 export interface Evaluation extends Partial<PooledScore> {
   readonly device: string;
   /** Which synthetic market; null for real data. */
   readonly synthetic: string | null;
   readonly verdict: Verdict;
+  /** The rows that the verdict is on. */
+  readonly judged: { readonly parts: Part['part'][]; readonly rows: number };
+  /** All folds' test rows together, whether or not the verdict is on them; null if there are none. */
+  readonly test: { readonly rows: number; readonly horizons: EnsembleHorizon[] } | null;
   /** One for each model and part that has rows. */
   readonly runs: (Part & ModelScore & { readonly model: string })[];
   readonly folds: (Part & { readonly fold: number; readonly ensemble: EnsembleScore })[];
@@ -49,6 +61,7 @@ export interface EvaluationRequest {
 const NO_VERDICT: Verdict = {
   signal: false,
   survivesCosts: false,
+  tooShort: true,
   headline: 'There is no verdict, because no row is held out.',
   details: ['Give files from before or after the time that the models were trained and validated on.'],
 };
@@ -106,6 +119,10 @@ function notesOn({ models, synthetic }: EvaluationRequest, costs: Costs): string
   ];
 }
 
+function rowsOf(scores: readonly FoldScore[]): number {
+  return sum(scores.map(({ ensemble }) => ensemble.rows));
+}
+
 /** Scores one run's models fold by fold, and reaches a verdict on the rows that they have not seen. */
 export async function evaluateModels(
   snapshots: Snapshots,
@@ -116,6 +133,7 @@ export async function evaluateModels(
   const runs: Evaluation['runs'] = [];
   const folds: Evaluation['folds'] = [];
   const [tested, fresh]: FoldScore[][] = [[], []];
+  const freshParts: Part['part'][] = [];
   const lastFold = models[models.length - 1].info.fold;
   for (const { trials, name, range } of scoredParts(snapshots.survey, request)) {
     const [paths, { fold }] = [trials.map(({ path }) => path), trials[0].info];
@@ -128,7 +146,10 @@ export async function evaluateModels(
     folds.push({ fold, ...part, ensemble });
     // No row may count twice. Test rows belong to one fold each, and other rows go to the fold that has learned most.
     if (name === 'test') tested.push(score);
-    else if (fold === lastFold && !overlapsTraining) fresh.push(score);
+    else if (fold === lastFold && !overlapsTraining) {
+      fresh.push(score);
+      freshParts.push(name);
+    }
   }
   // New rows are there to confirm a result, so the rows that gave that result must not carry it again.
   const judged = fresh.length > 0 ? fresh : tested;
@@ -138,5 +159,14 @@ export async function evaluateModels(
   ];
   const pooled =
     judged.length > 0 ? poolScores(judged, snapshots.survey.books, settings, notes) : { verdict: NO_VERDICT };
-  return { synthetic: synthetic ?? null, ...pooled, runs, folds };
+  const test = tested.length > 0 ? { rows: rowsOf(tested), horizons: poolForecasts(tested, settings) } : null;
+  const parts: Part['part'][] = judged === tested && test !== null ? ['test'] : freshParts;
+  return {
+    synthetic: synthetic ?? null,
+    judged: { parts, rows: rowsOf(judged) },
+    ...pooled,
+    test,
+    runs,
+    folds,
+  };
 }

@@ -47,8 +47,18 @@ function poolBook(book: BookLabel, folds: readonly FoldScore[], settings: ScoreS
     ...labelOf(book),
     feedDelayMs: places[0]?.fold.ensemble.books[places[0].index].feedDelayMs ?? null,
     horizons,
-    verdict: { ...answer(horizons, profit), tooShort: profit.tooShort, net, netBp, trades },
+    verdict: { ...answer(horizons, profit), net, netBp, trades },
   };
+}
+
+/** The ensembles' figures on all books together, from scores whose rows do not overlap. */
+export function poolForecasts(folds: readonly FoldScore[], settings: ScoreSettings): EnsembleHorizon[] {
+  const forecasts = folds.map(({ blocks, fillAucs }) => ({
+    ensemble: blocks.ensemble.together,
+    baseline: blocks.baseline.together,
+    fillAucs,
+  }));
+  return poolHorizons(forecasts, settings);
 }
 
 /** Judges scores whose rows do not overlap, all together and book by book. `notes` end the verdict's details. */
@@ -58,12 +68,7 @@ export function poolScores(
   settings: ScoreSettings,
   notes: readonly string[],
 ): PooledScore {
-  const forecasts = folds.map(({ blocks, fillAucs }) => ({
-    ensemble: blocks.ensemble.together,
-    baseline: blocks.baseline.together,
-    fillAucs,
-  }));
-  const horizons = poolHorizons(forecasts, settings);
+  const horizons = poolForecasts(folds, settings);
   const books = labels.toSorted(byName).map((book) => poolBook(book, folds, settings));
   const runs = folds.flatMap((fold) => fold.models);
   return { verdict: reachVerdict({ horizons, books, runs, notes }, settings), horizons, books };

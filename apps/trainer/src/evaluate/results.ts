@@ -96,6 +96,8 @@ export interface Answers {
   readonly signal: boolean;
   /** Whether there is a signal, and the learned policy's profit on the test rows is significant in most trials. */
   readonly survivesCosts: boolean;
+  /** Whether `survivesCosts` is false for want of blocks, to judge either the signal or the profit. */
+  readonly tooShort: boolean;
 }
 
 /** One book over all folds. */
@@ -104,7 +106,6 @@ export interface PooledBook extends BookLabel {
   readonly horizons: EnsembleHorizon[];
   /** The results are the median trial's, in price units and in basis points. */
   readonly verdict: Answers & {
-    readonly tooShort: boolean;
     readonly net: number;
     readonly netBp: number;
     readonly trades: number;

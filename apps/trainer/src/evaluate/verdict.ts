@@ -19,7 +19,8 @@ type VerdictSettings = Pick<Config, 'evidence' | 'fee' | 'size'>;
 /** Is there a signal, and does it survive costs? */
 export function answer(horizons: readonly EnsembleHorizon[], profit: ProfitTest): Answers {
   const signal = horizons.some((score) => score.signal);
-  return { signal, survivesCosts: signal && profit.passed };
+  const tooShort = signal ? profit.tooShort : horizons.some((score) => score.tooShort);
+  return { signal, survivesCosts: signal && profit.passed, tooShort };
 }
 
 /** The note that results on a synthetic market carry. */
@@ -143,11 +144,14 @@ function describeBooks(books: readonly PooledBook[], { unit }: ProfitTest): stri
   const surviving = books.filter(({ verdict }) => verdict.survivesCosts).map(({ name }) => name);
   const adding =
     unit === 'bp' ? 'Books are added in basis points (bp), as if the same value were traded in each. ' : '';
+  const short = books.filter(({ verdict }) => verdict.tooShort).map(({ name }) => name);
+  if (short.length === books.length) return [`${adding}The data is too short to judge any book by itself.`];
   const found =
-    surviving.length === 0
-      ? 'no book has a clear profit'
-      : `${count(surviving.length)} of ${count(books.length)} survive${surviving.length === 1 ? 's' : ''} costs: ${someOf(surviving)}`;
-  return [`${adding}Judged one by one, ${found}.`];
+    surviving.length > 0
+      ? `${count(surviving.length)} of ${count(books.length)} survive${surviving.length === 1 ? 's' : ''} costs: ${someOf(surviving)}`
+      : `no book ${short.length > 0 ? 'that is long enough ' : ''}survives costs`;
+  const rest = short.length > 0 ? ` The data is too short to judge ${someOf(short)}.` : '';
+  return [`${adding}Judged one by one, ${found}.${rest}`];
 }
 
 function describeFlatModels({ runs }: Findings): string[] {
@@ -161,10 +165,12 @@ function describeFlatModels({ runs }: Findings): string[] {
 }
 
 function headlineOf({ horizons, books }: Findings, profit: ProfitTest, fee: Config['fee']): string {
-  const { signal, survivesCosts } = answer(horizons, profit);
+  const { signal, survivesCosts, tooShort } = answer(horizons, profit);
   if (horizons.every((score) => score.tooShort)) return 'The data is too short to tell.';
   if (!signal && horizons.some((score) => score.baselineSignal))
     return 'The forecaster found no signal, but logistic regression did.';
+  if (!signal && tooShort)
+    return `No signal was found, but the data is too short to tell ${at(horizons.filter((score) => score.tooShort))}.`;
   if (!signal) return 'No signal was found.';
   const survives = `There is a signal, and it survives ${fee === 0 ? 'the spread, before fees' : 'costs'}`;
   if (survivesCosts) return `${survives}.`;
@@ -173,7 +179,7 @@ function headlineOf({ horizons, books }: Findings, profit: ProfitTest, fee: Conf
     return `${survives}${fee === 0 ? ',' : ''} in ${count(surviving)} of ${plural(books.length, 'book')}, but not overall.`;
   if (profit.trials.every(({ trades, unfilled }) => trades === 0 && unfilled > 0))
     return 'There is a signal, but no order filled. Lower --size to test whether it survives costs.';
-  if (profit.tooShort) return 'There is a signal. The data is too short to tell whether it survives costs.';
+  if (tooShort) return 'There is a signal. The data is too short to tell whether it survives costs.';
   return 'There is a signal, but no clear profit after costs.';
 }
 

@@ -1,5 +1,5 @@
 import type { Config } from '../../config/schema.ts';
-import type { HorizonScore } from '../../evaluate/results.ts';
+import type { Answers, HorizonScore } from '../../evaluate/results.ts';
 import {
   aucs,
   clock,
@@ -65,6 +65,12 @@ function aucCells(horizons: readonly HorizonScore[]): Markup[] {
   );
 }
 
+function costBadge({ signal, survivesCosts, tooShort }: Answers): Markup {
+  if (tooShort) return badge('too short to tell', false);
+  if (!signal) return badge('no signal', false);
+  return badge(survivesCosts ? 'survives' : 'no clear profit', survivesCosts);
+}
+
 function renderValidation({ runs, folds }: Summary, aucHeads: readonly string[]): Content {
   const rows = runs.flatMap(({ fold, seed, validation, learnedPolicy }) =>
     validation === null
@@ -107,10 +113,7 @@ export function renderOverview(
       aucs(horizons, 'baselineAuc'),
       milliseconds(feedDelayMs),
       money(verdict.netBp, 'bp'),
-      badge(
-        verdict.tooShort ? 'too short to tell' : verdict.survivesCosts ? 'survives' : 'no clear profit',
-        verdict.survivesCosts,
-      ),
+      costBadge(verdict),
     ]),
   );
   const runs = table(

@@ -94,3 +94,13 @@ export function clock(iso: string): string {
 export function byName(a: { readonly name: string }, b: { readonly name: string }): number {
   return a.name.localeCompare(b.name, 'en');
 }
+
+/** Text as one word of a shell's command. */
+export function shellWord(text: string): string {
+  return /^[\w./@:+,=-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+}
+
+/** The command that goes on with the run or sweep in a folder, in quotes. */
+export function resumeCommand(command: 'train' | 'sweep', folder: string): string {
+  return `"warpline ${command} --resume --out ${shellWord(folder)}"`;
+}

@@ -181,3 +181,14 @@ test('when the files have moved, evaluate and resume ask for them', async () => 
   expectFailure(await warpline('train', '--resume', '--out', path('run')), 2, asks);
   renameSync(path('moved.csv'), day);
 });
+
+test.each([
+  [['predict', day, '--models-dir', path('run')], /predict takes --model, not --models-dir/],
+  [['evaluate', '--model', path('run')], /evaluate takes --models-dir, not --model\./],
+  [['predict', day, '--model', path('run'), '--output', path('p.json')], /CSV or Parquet/],
+  [['evaluate', '--models-dir', path('run'), '--trades', path('t.json.gz')], /CSV or Parquet/],
+  [['evaluate', '--models-dir', path('run'), '--output', path('s.xlsx')], /JSON or CSV/],
+  [['sweep', '--resume'], /^warpline: --resume needs the folder .* --out/],
+])('mistake %# gets its remedy', async (command, message) => {
+  expectFailure(await warpline(...command), 2, message);
+});

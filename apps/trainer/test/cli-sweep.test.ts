@@ -113,8 +113,11 @@ test('killed, interrupted and resumed, a sweep ends as an unbroken one', async (
     child.kill(signal);
     expect(await done).toMatchObject(signal === 'SIGKILL' ? { signal } : { code: 130 });
   }
-  expectFailure(await warpline('predict', day, '--model', path('stopped')), 2, /is not finished/);
-  const { stderr } = await succeed('sweep', '--out', path('stopped'), '--resume');
+  const early = await warpline('train', '--resume', '--out', path('stopped/setting-5'));
+  expectFailure(early, 2, /The sweep .* is not finished/);
+  const refusal = await warpline('predict', day, '--model', path('stopped'));
+  expectFailure(refusal, 2, /is not finished/);
+  const { stderr } = await succeed(.../"warpline (.*)"/.exec(refusal.stderr)[1].split(' '));
   expect(stderr).toMatch(/Trying 8 settings, with \d already finished/);
   expect(readJson(path('stopped/summary.json')).sweep).toEqual(summary.sweep);
   const best = `setting-${summary.sweep.best}`;
@@ -146,6 +149,27 @@ test("with a new day, evaluate keeps the folds' test figures apart from the verd
   expect(judged).toEqual({ parts: ['after training'], rows: 950 });
   const fresh = folds.find(({ fold, part }) => fold === 1 && part === 'after training');
   expect(horizons[0].auc).toBe(fresh.ensemble.horizons[0].auc);
+});
+
+test('a losing setting is refused by name, and stays off the test rows', async () => {
+  const { best, settings } = summary.sweep;
+  const loser = path(`sweep/setting-${settings[1].setting}`);
+  const before = filesOf('sweep');
+  for (const command of [
+    ['train', '--resume', '--out', loser],
+    ['train', '--config', `${loser}/config.toml`, '--fold', 1, '--out', loser],
+    ['evaluate', '--models-dir', loser],
+    ['evaluate', day, '--models-dir', `${loser}/fold-0`],
+    ['predict', day, '--model', loser],
+    ['predict', day, '--model', `${loser}/fold-0/seed-1/model.safetensors`],
+    ['report', loser],
+  ])
+    expectFailure(
+      await warpline(...command),
+      2,
+      new RegExp(`lost the sweep .* winner, .*setting-${best}\\.`),
+    );
+  expect(filesOf('sweep')).toEqual(before);
 });
 
 test('its config.toml repeats it', async () => {

@@ -1,7 +1,8 @@
 import { parse } from 'smol-toml';
 import { expect, test } from 'vitest';
 import { gridAxis } from '../src/cli/flags.ts';
-import { expandGrid, formatSweep, sharedSettings, splitGrid } from '../src/config/grid.ts';
+import { chooseRanking, expandGrid, formatSweep, sharedSettings, splitGrid } from '../src/config/grid.ts';
+import { comparisonOf } from '../src/report/sweep-words.ts';
 import { rankSettings } from '../src/store/ranking.ts';
 
 const layer = (settings) => ({ settings, describe: (key) => `file: ${key}` });
@@ -78,4 +79,36 @@ test('settings are ranked by the mean of their trials, then by the other figure,
     [2, 4, 3, 1],
   ]);
   expect(() => rankSettings({ steps: [1] }, 'auc', records)).toThrow(/diverged with every setting/);
+});
+
+const recordOf = (...trials) => ({
+  trials: trials.map(([auc, net]) => ({ aucs: [auc], meanAuc: auc, net })),
+  diverged: false,
+});
+
+test('the AUC never decides among settings of the policy', () => {
+  const grid = gridOf('forecaster.hidden=8,16', 'policy.interval=5,20');
+  const records = [
+    [0.6, 9],
+    [0.6001, 8],
+    [0.7, 2],
+    [0.7003, 1],
+  ].map((trial) => recordOf(trial));
+  expect(rankSettings(grid, chooseRanking(grid), records).settings.map(({ setting }) => setting)).toEqual([
+    3, 4, 1, 2,
+  ]);
+  for (const axes of [['policy.interval=5,20'], ['replay={batch=8},{batch=16}', 'forecaster.hidden=8']]) {
+    expect(chooseRanking(gridOf(...axes))).toBe('net');
+    expect(() => chooseRanking(gridOf(...axes), 'auc')).toThrow(/only the policy.*Leave out --rank-by/);
+  }
+});
+
+test.each([
+  ['auc', 'Mean', '0.6000 to 0.7000'],
+  ['net', 'Validation net', '-1.00 to +3.00'],
+])("ranked by %s, the trials' range is that figure's", (rankBy, figure, range) => {
+  const sweep = rankSettings({ steps: [1] }, rankBy, [recordOf([0.6, 3], [0.7, -1])]);
+  const { head, rows } = comparisonOf({ sweep, runs: [{ learnedPolicy: { unit: 'price' } }] });
+  const column = head.indexOf('Single trials');
+  expect([head[column - 1], rows[0][column]]).toEqual([figure, range]);
 });

@@ -11,7 +11,7 @@ import { resolveSweep } from '../store/sweep-folder.ts';
 import { DataInput } from './data-input.ts';
 import type { CostFlags, SelectionFlags } from './flags.ts';
 import { configForFiles, deviceName, featuresFor, requireSavedFiles } from './inputs.ts';
-import { checkOutput, tableFormatOf, writeOutput, writeTable } from './output.ts';
+import { checkOutput, scoreFormatOf, tableFormatOf, writeOutput, writeTable } from './output.ts';
 import type { Session } from './session.ts';
 
 interface EvaluateFlags extends SelectionFlags, CostFlags {
@@ -25,11 +25,10 @@ interface EvaluateFlags extends SelectionFlags, CostFlags {
 async function checkOutputs({ output, trades }: EvaluateFlags, inputs: readonly string[]): Promise<void> {
   if (output && trades && resolve(output) === resolve(trades))
     throw new UsageError(`--output and --trades both name ${output}. Give each its own file.`);
-  if (tableFormatOf(output) === 'parquet')
-    throw new UsageError('--output writes the scores as JSON or CSV. Only --trades can be Parquet.');
-  tableFormatOf(trades);
   await checkOutput(output, inputs);
   await checkOutput(trades, inputs, '--trades');
+  scoreFormatOf(output);
+  tableFormatOf(trades);
 }
 
 /** `warpline evaluate`. */
@@ -66,7 +65,7 @@ export async function evaluate(
     ...(await evaluateModels(snapshots, config, request)),
   };
   if (flags.output !== undefined) {
-    const format = /\.csv(\.gz)?$/i.test(flags.output) ? evaluationCsv : evaluationJson;
+    const format = scoreFormatOf(flags.output) === 'csv' ? evaluationCsv : evaluationJson;
     await writeOutput(flags.output, format(evaluation));
   }
   if (flags.trades !== undefined) await writeTable(flags.trades, tradeTable(snapshots, config, request));

@@ -58,10 +58,27 @@ export function writeOutput(output: string, text: string): Promise<void> {
   return writeBytes(output, Readable.from([/\.gz$/i.test(output) ? gzipSync(text) : Buffer.from(text)]));
 }
 
+/** Endings that promise a format which no output has. */
+const OTHER_FORMATS =
+  /\.(jsonl|ndjson|tsv|xlsx?|feather|arrow|orc|avro|np[yz]|h5|hdf5|pkl|zip|zst|bz2|xz|lz4)(\.gz)?$/i;
+
+/** How `evaluate`'s scores are stored in a file of some name. */
+export function scoreFormatOf(output = ''): 'csv' | 'json' {
+  if (/\.(parquet|pq)(\.(gz|gzip|snappy))?$/i.test(output))
+    throw new UsageError('--output writes the scores as JSON or CSV. Only --trades can be Parquet.');
+  if (OTHER_FORMATS.test(output))
+    throw new UsageError(`The scores are JSON or CSV, so end the name ${output} in .json or .csv.`);
+  return /\.csv(\.gz)?$/i.test(output) ? 'csv' : 'json';
+}
+
 /** How a table is stored in a file of some name. */
 export function tableFormatOf(output = ''): TableFormat {
   if (/\.parquet\.(gz|gzip|zst|snappy)$/i.test(output))
     throw new UsageError(`Parquet is compressed already, so end the name ${output} in .parquet.`);
+  if (OTHER_FORMATS.test(output) || /\.json(\.gz)?$/i.test(output))
+    throw new UsageError(
+      `This table is CSV or Parquet, so end the name ${output} in .csv, .csv.gz or .parquet.`,
+    );
   if (/\.(parquet|pq)$/i.test(output)) return 'parquet';
   return /\.gz$/i.test(output) ? 'csv.gz' : 'csv';
 }

@@ -31,11 +31,11 @@ export async function predict(
 ): Promise<void> {
   const { progress, signal } = session;
   if (flags.model === '') throw new UsageError("--model is empty. Give it a run's folder, or a model file.");
-  tableFormatOf(flags.output);
   const models = await findJudgedModels(flags.model);
   const config = configForFiles(models[0].info.config, files, flags);
   const featureSet = await featuresFor(models, flags.features, session);
   await checkOutput(flags.output, [...models.map(({ path }) => path), ...files]);
+  tableFormatOf(flags.output);
   using input = new DataInput(config, featureSet, 'predict', session);
   const survey = await input.survey();
   await checkOutput(flags.output, survey.paths);

@@ -10,6 +10,13 @@ const deviceOption = (): Option => new Option('--device <name>', 'auto (the defa
 const featuresOption = (help = 'the module of your own features, if training had one'): Option =>
   new Option('--features <file>', help);
 
+/** Answers another command's flag for the models by naming this command's. */
+function redirectFlag(command: Command, wrong: string, right: string): void {
+  command
+    .addOption(new Option(`--${wrong} [path]`).hideHelp())
+    .on(`option:${wrong}`, () => command.error(`${command.name()} takes --${right}, not --${wrong}.`));
+}
+
 /** The arguments that `train` and `sweep` share. */
 function withTraining(command: Command, noun: string): Command {
   command
@@ -60,13 +67,14 @@ function defineSweep(command: Command): Command {
     .addOption(
       new Option(
         '--rank-by <figure>',
-        "the mean AUC (the default), or the policy's result after costs",
+        "the mean AUC, or the policy's result after costs (default: auc, or net if only the policy varies)",
       ).choices(RANKINGS),
     );
   return withTraining(command, 'sweep');
 }
 
 function defineEvaluate(command: Command): Command {
+  redirectFlag(command, 'model', 'models-dir');
   command
     .description('score saved models on their own test rows or on other files, and give a verdict')
     .argument('[files...]', "files or folders; with none, the models' own test rows")
@@ -79,6 +87,7 @@ function defineEvaluate(command: Command): Command {
 }
 
 function definePredict(command: Command): Command {
+  redirectFlag(command, 'models-dir', 'model');
   command
     .description('write a row for each snapshot, with its probabilities and position, as CSV or Parquet')
     .argument('<files...>', 'files or folders')

@@ -5,7 +5,7 @@ import { describeSummary } from '../report/terminal/results.ts';
 import { describeSweep } from '../report/terminal/sweep.ts';
 import { print } from '../report/terminal/text.ts';
 import { RunFolder } from '../store/folder.ts';
-import { SweepFolder } from '../store/sweep-folder.ts';
+import { refuseLosingSetting, SweepFolder } from '../store/sweep-folder.ts';
 import { DataInput } from './data-input.ts';
 import { requireSavedFiles } from './inputs.ts';
 import type { Session } from './session.ts';
@@ -41,6 +41,7 @@ export async function report(path: string, session: Session): Promise<void> {
     const summary = await publishSweep(sweep, manifest, session.signal);
     return print(...describeSweep(summary, sweep), `Report: ${sweep.file('report.html')}`);
   }
+  await refuseLosingSetting(path);
   const folder = new RunFolder(path);
   await rescore(folder, session);
   print(...describeSummary(await publish(folder, session.signal)), `Report: ${folder.file('report.html')}`);

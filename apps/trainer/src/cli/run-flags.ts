@@ -20,11 +20,9 @@ export interface RunFlags extends SettingFlags {
 /** The folder that `--out` names, or a new one. */
 export function chooseOut({ out, resume, fold }: RunFlags): string {
   if (out) return out;
-  if (out === '' || resume || fold !== undefined) {
-    throw new UsageError(
-      "--resume and --fold need the run's folder, and its name cannot be empty. Give it with --out.",
-    );
-  }
+  if (out === '') throw new UsageError("--out is empty. Give it a folder's name.");
+  if (resume) throw new UsageError('--resume needs the folder to go on with. Give it with --out.');
+  if (fold !== undefined) throw new UsageError("--fold needs the run's folder. Give it with --out.");
   const now = new Date().toISOString().slice(0, 19).replaceAll(':', '');
   return join('runs', `${now}-${randomBytes(2).toString('hex')}`);
 }

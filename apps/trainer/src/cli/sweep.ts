@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import {
+  chooseRanking,
   expandGrid,
   formatSweep,
   type Grid,
@@ -96,6 +97,7 @@ export async function sweep(files: readonly string[], flags: SweepFlags, session
     );
   const user = flags.features === undefined ? undefined : await importFeatures(flags.features);
   const { grid, settings } = await gatherSettings(files, flags, saved, user);
+  const rankBy = saved ? (flags.rankBy ?? saved.rankBy) : chooseRanking(grid, flags.rankBy);
   const shared = sharedSettings(settings);
   if (flags.printConfig) return print(formatSweep(shared, grid).trimEnd());
   const [{ config: first }] = settings;
@@ -113,7 +115,7 @@ export async function sweep(files: readonly string[], flags: SweepFlags, session
     backend: device.kind,
     shared,
     grid,
-    rankBy: flags.rankBy ?? saved?.rankBy ?? 'auc',
+    rankBy,
     userFeatures: Object.assign({}, ...data.featureSets.map(({ samples }) => samples)),
   };
   await folder.check(plan, resume);

@@ -11,6 +11,7 @@ import { publish } from '../report/publish.ts';
 import { describeSummary } from '../report/terminal/results.ts';
 import { print } from '../report/terminal/text.ts';
 import { RunFolder } from '../store/folder.ts';
+import { refuseLosingSetting } from '../store/sweep-folder.ts';
 import { requireTrainable } from '../train/fold.ts';
 import { DataInput } from './data-input.ts';
 import { requireSavedFiles } from './inputs.ts';
@@ -56,6 +57,7 @@ export async function train(files: readonly string[], flags: RunFlags, session: 
   const user = flags.features === undefined ? undefined : await importFeatures(flags.features);
   const config = await gatherConfig(files, flags, folder, user);
   if (flags.printConfig) return print(formatConfig(config).trimEnd());
+  await refuseLosingSetting(folder.path);
   const folds = chooseFolds(config, flags.fold);
   const featureSet = FeatureSet.of(config.features, user);
   const options = { resume: flags.resume ?? false, fold: flags.fold, userFeatures: featureSet.samples };

@@ -81,6 +81,31 @@ export function variedKeys(grid: Grid): string[] {
   return [...new Set(keys)];
 }
 
+/** The tables of settings that are the policy's. They move the AUC by chance alone, if at all. */
+const POLICY_TABLES = ['policy', 'replay', 'health'];
+
+/** Names a point of a grid by its values other than the policy's. Points with one name differ only in the policy. */
+export function forecasterOf(values: Table): string {
+  const own = [...flatten(values)].filter(([key]) => !isWithin(key, POLICY_TABLES));
+  return JSON.stringify(own.sort(([a], [b]) => a.localeCompare(b, 'en')));
+}
+
+/** How many choices a grid has, apart from the policy's settings. */
+export function countForecasters(grid: Grid): number {
+  return new Set(combinationsOf(grid).map(forecasterOf)).size;
+}
+
+/** What to rank a grid by, given the user's choice if there is one. */
+export function chooseRanking(grid: Grid, chosen?: Ranking): Ranking {
+  const isPolicyOnly = countForecasters(grid) === 1 && combinationsOf(grid).length > 1;
+  if (isPolicyOnly && chosen === 'auc') {
+    throw new UsageError(
+      'The grid varies only the policy, which the AUC does not measure. Leave out --rank-by to rank by the net result.',
+    );
+  }
+  return chosen ?? (isPolicyOnly ? 'net' : 'auc');
+}
+
 function checkGrid(grid: Grid): void {
   const axes = Object.entries(grid);
   if (axes.length === 0)

@@ -1,6 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { writeFileAtomically } from '@warpline/cuda-core';
 import { UsageError } from '../errors.ts';
+import { resumeCommand } from '../format.ts';
 import type { RunFolder } from '../store/folder.ts';
 import type { Summary, SweepManifest, SweepReport } from '../store/formats.ts';
 import { readMetrics } from '../store/metrics-log.ts';
@@ -27,7 +28,9 @@ async function publishRun(folder: RunFolder, signal: AbortSignal): Promise<Repor
   return folder.exclusively(signal, async () => {
     const folds = await folder.results(manifest);
     if (folds.length === 0) {
-      throw new UsageError(`No fold in ${folder.path} is finished. Go on with "warpline train --resume".`);
+      throw new UsageError(
+        `No fold in ${folder.path} is finished. Go on with ${resumeCommand('train', folder.path)}.`,
+      );
     }
     const logs = folds.flatMap(({ fold, models }) =>
       models.map(({ seed }) => folder.trial(fold, seed).metrics),

@@ -9,6 +9,7 @@ import type { Config } from '../config/schema.ts';
 import type { Table } from '../config/table.ts';
 import { UsageError } from '../errors.ts';
 import { type FeatureSamples, requireSameFeatures } from '../features/user-features.ts';
+import { resumeCommand } from '../format.ts';
 import { isTemporary, makeFolder, removeTemporaries, unlessMissing } from './files.ts';
 import { FORMAT, type FoldResult, type Manifest } from './formats.ts';
 import { type Lock, tryLock, withLock } from './lock.ts';
@@ -153,7 +154,7 @@ export class RunFolder {
       if (isUnused(entries)) return undefined;
       if (entries.includes(SWEEP_FILE))
         throw new UsageError(
-          `${this.path} holds a sweep. Use "warpline sweep --resume", or choose another --out.`,
+          `${this.path} holds a sweep. Use ${resumeCommand('sweep', this.path)}, or choose another --out.`,
         );
       throw new UsageError(`${this.path} is not empty, and holds no run. Give --out a new or empty folder.`);
     }

@@ -4,6 +4,7 @@ import { basename, join } from 'node:path';
 import { differences } from '../config/compare.ts';
 import { UsageError } from '../errors.ts';
 import type { ModelFile } from '../evaluate/evaluation.ts';
+import { resumeCommand } from '../format.ts';
 import { type ModelInfo, readModelInfo } from '../model/file.ts';
 import { unlessMissing } from './files.ts';
 import { CHECKPOINT_FILE, RunFolder } from './folder.ts';
@@ -64,6 +65,6 @@ export async function findJudgedModels(given: string): Promise<ModelFile[]> {
   }
   if (models.length > 0) return models;
   throw new UsageError(
-    `No fold in ${folder.path} is finished. Go on with "warpline train --resume", or name one model file.`,
+    `No fold in ${folder.path} is finished. Go on with ${resumeCommand('train', folder.path)}, or name one model file.`,
   );
 }

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
-import { readdir } from 'node:fs/promises';
-import { join } from 'node:path';
+import { readdir, realpath } from 'node:fs/promises';
+import { basename, dirname, join, resolve } from 'node:path';
 import { writeFileAtomically } from '@warpline/cuda-core';
 import type { Survey } from '@warpline/order-book';
 import { differences } from '../config/compare.ts';
@@ -8,8 +8,9 @@ import { combinationsOf, describeValues, formatSweep } from '../config/grid.ts';
 import type { Config } from '../config/schema.ts';
 import { UsageError } from '../errors.ts';
 import { requireSameFeatures } from '../features/user-features.ts';
+import { resumeCommand, shellWord } from '../format.ts';
 import { makeFolder, removeTemporaries } from './files.ts';
-import { isUnused, LOCK, RunFolder, requireSameData, SETTING_FILE, SWEEP_FILE } from './folder.ts';
+import { holdsRun, isUnused, LOCK, RunFolder, requireSameData, SETTING_FILE, SWEEP_FILE } from './folder.ts';
 import { FORMAT, type SettingRecord, type SweepManifest, type SweepSummary } from './formats.ts';
 import { type Lock, tryLock } from './lock.ts';
 import { describeData } from './manifest.ts';
@@ -58,7 +59,7 @@ export class SweepFolder {
       const record = await this.record(index + 1);
       if (record === undefined)
         throw new UsageError(
-          `The sweep in ${this.path} is not finished. Go on with "warpline sweep --resume".`,
+          `The sweep in ${this.path} is not finished. Go on with ${resumeCommand('sweep', this.path)}.`,
         );
       records.push(record);
     }
@@ -136,8 +137,27 @@ export class SweepFolder {
   }
 }
 
-/** The folder of a sweep's best setting, or else the path itself. */
+/** Refuses a path in the folder of a setting that has not won its sweep, since only the winner may meet the test rows. */
+export async function refuseLosingSetting(path: string): Promise<void> {
+  const real = await realpath(path).catch(() => resolve(path));
+  for (let folder = real; folder !== dirname(folder); folder = dirname(folder)) {
+    const [, setting] = /^setting-(\d+)$/.exec(basename(folder)) ?? [];
+    const sweep = new SweepFolder(dirname(folder));
+    const manifest = setting && (await holdsRun(sweep.path)) && (await sweep.manifest());
+    if (!manifest) continue;
+    const { best } = await sweep.ranking(manifest);
+    if (best === Number(setting)) continue;
+    const config = shellWord(new RunFolder(folder).file('config.toml'));
+    throw new UsageError(
+      `Setting ${setting} lost the sweep in ${sweep.path}, and only the winner is scored on the test rows. Use the winner, ${sweep.run(best).path}.\n` +
+        `To make a run of its own from setting ${setting}, use "warpline train --config ${config}".`,
+    );
+  }
+}
+
+/** The folder of a sweep's best setting, or else the path itself, unless that is a losing setting's. */
 export async function resolveSweep(path: string): Promise<string> {
+  await refuseLosingSetting(path);
   const sweep = new SweepFolder(path);
   const manifest = await sweep.manifest();
   return manifest === undefined ? path : sweep.run((await sweep.ranking(manifest)).best).path;

@@ -117,7 +117,9 @@ export class Network extends Resource implements Stateful {
       const weights = this.own(borrowed?.weights ?? allocate());
       const gradients = this.own(borrowed?.gradients ?? allocate());
       const seeds = seedsOf(seed, members);
-      const dropout = borrowed ? borrowed.dropout : DropoutState.of(device, this.#layerGraph.nodes, seeds);
+      const dropout = borrowed
+        ? borrowed.dropout
+        : DropoutState.of(device, this.#layerGraph.nodes, seeds, members);
       if (dropout) this.own(dropout);
       this.#model = { layerGraph: this.#layerGraph, weights, gradients, dropout, members, precision };
       if (!borrowed) for (const [member, own] of seeds.entries()) this.#initialize(own, member);
@@ -161,7 +163,7 @@ export class Network extends Resource implements Stateful {
     return new Network(this.device, this.#layer, options);
   }
 
-  /** Returns an independent network, with a copy of the weights and of all other state. */
+  /** Returns an independent network, with a copy of the weights and the custom layers' state, and its own dropout masks. */
   clone(): Network {
     expectTensor('clone: the network', this.weights);
     const layers = new ClonedLayers();
@@ -173,9 +175,7 @@ export class Network extends Resource implements Stateful {
       clone = new Network(this.device, layer, { inputs, members, precision, seed: 0 });
       clone.own(layers);
       clone.copyFrom(this);
-      const draws = clone.#model.dropout?.state() ?? {};
-      for (const [key, tensor] of Object.entries(this.#model.dropout?.state() ?? {}))
-        copy(tensor, draws[key]);
+      if (this.#model.dropout) clone.#model.dropout?.deriveFrom(this.#model.dropout);
       return clone;
     } catch (error) {
       clone?.dispose();

@@ -1,6 +1,7 @@
-import { fill, openDevice, snapshotState } from '@warpline/cuda-core';
-import { dense, dropout, Network, sequential } from '@warpline/nn';
-import { describeRuns, expectClose, expectSame, seeded } from '@warpline/testing';
+import { join } from 'node:path';
+import { fill, loadState, openDevice, saveState, snapshotState } from '@warpline/cuda-core';
+import { AdamW, dense, dropout, Network, sequential, TargetUpdate } from '@warpline/nn';
+import { describeRuns, expectClose, expectSame, seeded, temporaryFolder } from '@warpline/testing';
 import { expect, it } from 'vitest';
 
 // With an input of ones, the output is the mask times its scale.
@@ -65,14 +66,71 @@ describeRuns('dropout', (device, run) => {
     );
   });
 
-  it('continues from a clone or a restored state', () => {
-    const { net, pass } = masksOf(device, [5, 6]);
-    draw(pass);
-    const [snapshot, clone] = [snapshotState(net), net.clone()];
-    const expected = draw(pass);
-    snapshot.restore();
-    expectSame(draw(pass), expected);
-    expectSame(draw(clone.bind(pass.input)), expected);
+  it('continues from a restored state, in a network, a clone and a member', () => {
+    const { net, pass } = masksOf(device, [5, 6], { members: 2 });
+    const clone = net.clone();
+    for (const [saved, used] of [
+      [net, net],
+      [clone, clone],
+      [net, net.member(1)],
+    ]) {
+      const bound = used.bind(pass.input);
+      draw(bound);
+      const snapshot = snapshotState(saved);
+      const expected = draw(bound);
+      snapshot.restore();
+      expectSame(draw(bound), expected);
+    }
+  });
+
+  it('gives each clone and lone member masks of its own, which the CPU repeats', () => {
+    using cpu = openDevice('cpu');
+    const [passes, onCpu] = [device, cpu].map((where) => {
+      const { net, pass } = masksOf(where, [8, 8], { members: 2 });
+      const clone = net.clone();
+      const ofMember = [net.member(1), net.member(1).clone(), net.member(1).clone()];
+      return [net, clone, net.clone(), clone.clone(), ...ofMember].map((each) => each.bind(pass.input));
+    });
+    const outputs = passes.map(draw);
+    for (const [index, pass] of onCpu.entries()) {
+      pass.forward();
+      expectSame(outputs[index], pass.output.readSync());
+    }
+    const masks = outputs
+      .flatMap((output) => [output.slice(0, 64), output.slice(64)].map(String))
+      .filter(Boolean);
+    expect(new Set(masks).size).toBe(11);
+  });
+
+  it("derives a clone's masks from each member's seed", () => {
+    const ofClone = (options) => {
+      const { net, pass } = masksOf(device, [5, 6], options);
+      return [...draw(net.clone().bind(pass.input))];
+    };
+    expectSame(ofClone({ members: 2 }), [...ofClone({ seed: 4 }), ...ofClone({ seed: 5 })]);
+  });
+
+  it("keeps a target's masks through copies and updates", () => {
+    const layers = sequential(dense(64), dropout(0.5));
+    const input = device.from(new Float32Array([1]), [1, 1]);
+    const [net, twin] = [0, 1].map(() => new Network(device, layers, { inputs: 1, seed: 1 }));
+    const [target, untouched] = [net.clone(), twin.clone()];
+    draw(net.bind(input));
+    target.copyFrom(net);
+    new TargetUpdate(net, { network: target }).step();
+    new AdamW(net, { learningRate: 0, target: { network: target } }).step();
+    expectSame(draw(target.bind(input)), draw(untouched.bind(input)));
+  });
+
+  it("leaves the other members' masks alone when one is loaded or run", async () => {
+    const [used, untouched] = [0, 1].map(() => masksOf(device, [5, 6], { members: 2 }));
+    const lone = masksOf(device, [5, 6], { seed: 9 });
+    const path = join(temporaryFolder(), 'lone.safetensors');
+    for (const { pass } of [used, used, untouched, untouched, lone]) draw(pass);
+    await saveState(path, lone.net);
+    await loadState(path, used.net.member(1));
+    expectSame(draw(used.net.member(1).bind(lone.pass.input)), draw(lone.pass));
+    expectSame(draw(used.pass).slice(0, 30), draw(untouched.pass).slice(0, 30));
   });
 
   it.each([{ training: false }, { newestOnly: true }])('is absent from a pass with %o', (options) => {

@@ -48,6 +48,8 @@ const replaced = (from: string, to: string) => (file: Buffer) =>
 test.each<[string, (file: Buffer) => Buffer]>([
   ['it is empty', () => Buffer.alloc(0)],
   ['it is not a safetensors file', () => Buffer.from('time,price\n1,2\n')],
+  ['If torch.save wrote it, convert it', () => Buffer.from('504b0304000008080000', 'hex')],
+  ['If torch.save wrote it, convert it', () => Buffer.from('80028a0a6cfc9c46f920', 'hex')],
   ['it is cut short, within its header', (file) => file.subarray(0, 40)],
   ['it is cut short, by 3 bytes', (file) => file.subarray(0, -3)],
   ['it has 2 bytes after its last tensor', (file) => Buffer.concat([file, Buffer.alloc(2)])],
@@ -57,7 +59,10 @@ test.each<[string, (file: Buffer) => Buffer]>([
   ['its checksum does not match', replaced('0.6', '0.7')],
   ['its checksum does not match', replaced('first', 'third')],
   ['the checksum of its tensors does not match', (file) => file.fill(1, file.length - 1)],
-  ['has no Warpline format version', edited((header) => delete header.__metadata__)],
+  [
+    'has no Warpline format version. For weights from PyTorch, use loadPyTorchWeights',
+    edited((header) => delete header.__metadata__),
+  ],
   ["format version '2'", edited((header) => (header.__metadata__['warpline.format'] = '2'))],
   ["unknown dtype 'F8'", edited((header) => (header.steps.dtype = 'F8'))],
   ['do not fit its shape', edited((header) => (header.steps.shape = [2 ** 52, 2 ** 52]))],

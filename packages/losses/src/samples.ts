@@ -75,13 +75,13 @@ export class Samples {
     return this.#withColumns(expectTensor(`${this.#call}: ${name}`, value, { dtype: 'f32', shape, device }));
   }
 
-  /** A tensor with one element per sample: contiguous, or one column of a wider one. */
-  column(name: string, value: unknown, dtype: DType | readonly DType[] = 'f32'): Tensor {
+  /** A tensor with one element per sample: contiguous, or one column of a wider one. An error also names the `alternative`. */
+  column(name: string, value: unknown, dtype: DType | readonly DType[] = 'f32', alternative = ''): Tensor {
     const label = `${this.#call}: ${name}`;
     const tensor = expectTensor(label, value, { dtype, device: this.input.device });
     const lengths = (shape: readonly number[]): string => shape.filter((length) => length !== 1).join();
     if (lengths(tensor.shape) !== lengths(this.axes))
-      refuse(label, `of shape [${this.axes.join(', ')}]`, value);
+      refuse(label, `of shape [${this.axes.join(', ')}]${alternative}`, value);
     return tensor;
   }
 

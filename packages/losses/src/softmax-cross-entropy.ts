@@ -25,7 +25,8 @@ function describeLabels(call: string, samples: Samples, labels: Tensor): NativeT
     dtype === 'f32'
   )
     return { softLabels: samples.matrix('labels', labels) };
-  samples.column('labels', labels, ['i32', 'f32']);
+  const soft = ` for class indices, or f32 of shape [${samples.input.shape.join(', ')}] for soft labels`;
+  samples.column('labels', labels, ['i32', 'f32'], samples.cols > 1 ? soft : '');
   return dtype === 'i32' ? { integerLabels: labels } : { floatLabels: labels };
 }
 

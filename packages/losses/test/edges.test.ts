@@ -286,7 +286,7 @@ describeDevices('bad input', (device) => {
       () => huber({ predictions: f32(2), targets: f32(2), delta: 0 }),
     ],
     [
-      'labels must be of shape [4, 2]',
+      'labels must be of shape [4, 2] for class indices, or f32 of shape [4, 2, 3] for soft labels',
       () => softmaxCrossEntropy({ logits: f32(4, 2, 3), labels: f32(2, 4) }),
     ],
     [

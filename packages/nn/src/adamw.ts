@@ -1,5 +1,6 @@
 import {
   ArgumentError,
+  type Bounds,
   expectArray,
   expectNumber,
   expectOptions,
@@ -108,6 +109,12 @@ const [TINY, HUGE] = [1e-30, 1e30];
 const expectClipNorm = (label: string, value: unknown): number =>
   value === Infinity ? value : expectNumber(label, value, { above: 0 });
 
+function expectSharedNumber(label: string, value: unknown, bounds: Bounds): number {
+  if (Array.isArray(value))
+    refuse(label, 'one number (only learningRate and clipNorm can be per member)', value);
+  return expectNumber(label, value, bounds);
+}
+
 /** Gives each model its group, with the optimizer's options where it has none of its own. */
 function groupsOf(
   models: Trainable | readonly (Trainable | ParameterGroup)[],
@@ -121,7 +128,7 @@ function groupsOf(
     throw new ArgumentError('AdamW: with several models, give target in a group: { model, target }');
   }
   const { weightDecay: sharedDecay = 0.01 } = options;
-  expectNumber('AdamW: weightDecay', sharedDecay, { min: 0, max: HUGE });
+  expectSharedNumber('AdamW: weightDecay', sharedDecay, { min: 0, max: HUGE });
   return entries.map((entry) => {
     const isGroup = entry?.weights === undefined && entry?.model !== undefined;
     const group: ParameterGroup = isGroup
@@ -171,8 +178,8 @@ export class AdamW extends Resource implements Stateful {
       clipNorm = Infinity,
     } = expectOptions('AdamW: options', options, KNOWN);
     this.#betas = {
-      beta1: expectNumber('AdamW: beta1', beta1, { min: 0, below: 1 }),
-      beta2: expectNumber('AdamW: beta2', beta2, { min: 0, below: 1 }),
+      beta1: expectSharedNumber('AdamW: beta1', beta1, { min: 0, below: 1 }),
+      beta2: expectSharedNumber('AdamW: beta2', beta2, { min: 0, below: 1 }),
     };
     const groups = groupsOf(models, options);
     if (new Set(groups.map(({ model }) => model)).size < groups.length) {
@@ -195,7 +202,7 @@ export class AdamW extends Resource implements Stateful {
       const optimizer = {
         ...counters,
         ...labels,
-        epsilon: expectNumber('AdamW: epsilon', epsilon, { min: TINY, max: HUGE }),
+        epsilon: expectSharedNumber('AdamW: epsilon', epsilon, { min: TINY, max: HUGE }),
         clipNorm: encodeScalar('AdamW: clipNorm', clipNorm, context, expectClipNorm),
         oneMinusBeta1: 1 - beta1,
         oneMinusBeta2: 1 - beta2,
@@ -256,7 +263,7 @@ export class AdamW extends Resource implements Stateful {
       firstMoments,
       secondMoments,
       learningRate: encodeSchedule('AdamW: learningRate', learningRate, context, { min: 0, max: HUGE }),
-      weightDecay: expectNumber('AdamW: weightDecay', weightDecay, { min: 0, max: HUGE }),
+      weightDecay: expectSharedNumber('AdamW: weightDecay', weightDecay, { min: 0, max: HUGE }),
       target: encoded?.target,
       layerEnds: this.own(device.from(BigInt64Array.from(layersOf(model), ({ end }) => BigInt(end)))),
     };

@@ -2,7 +2,6 @@
 import {
   ArgumentError,
   cast,
-  describeValue,
   expectOptions,
   expectTensor,
   type HostTensor,
@@ -37,6 +36,7 @@ interface Counterpart {
 }
 
 const FLOATS = ['f32', 'f64', 'f16', 'bf16'];
+const MAX_NAMES_SHOWN = 6;
 
 function layoutOf({ kind }: LayerNode, key: string, shape: Shape): Pick<Counterpart, 'shape' | 'indexOf'> {
   const [rows, cols] = shape;
@@ -82,6 +82,25 @@ function counterpartsOf(call: string, network: Network, options: PyTorchOptions)
   return counterparts;
 }
 
+function listNames(names: readonly string[]): string {
+  const sorted = names.toSorted(new Intl.Collator('en', { numeric: true }).compare);
+  const shown = sorted.slice(0, MAX_NAMES_SHOWN).map((name) => JSON.stringify(name));
+  return shown.join(', ') + (names.length > shown.length ? ` and ${names.length - shown.length} more` : '');
+}
+
+/** Another prefix under which the file has every wanted tensor, such as the `module.` of DistributedDataParallel. */
+function findPrefix(
+  wanted: readonly string[],
+  stored: ReadonlyMap<string, HostTensor>,
+  prefix: string,
+): string | undefined {
+  const bare = wanted.map((name) => name.slice(prefix.length));
+  return [...stored.keys()]
+    .filter((name) => `.${name}`.endsWith(`.${bare[0]}`))
+    .map((name) => name.slice(0, -bare[0].length))
+    .find((other) => other !== prefix && bare.every((name) => stored.has(other + name)));
+}
+
 function findMismatch(
   counterparts: readonly Counterpart[],
   stored: ReadonlyMap<string, HostTensor>,
@@ -92,10 +111,15 @@ function findMismatch(
   const extra = [...stored.keys()].filter((name) => name.startsWith(prefix) && !wanted.has(name));
   if (missing.length + extra.length > 0) {
     const problems = [
-      missing.length > 0 && `it lacks ${describeValue(missing)}`,
-      extra.length > 0 && `the network has no place for ${describeValue(extra)}`,
+      missing.length > 0 && `it lacks ${listNames(missing)}`,
+      extra.length > 0 && `the network has no place for ${listNames(extra)}`,
     ];
-    return `${problems.filter(Boolean).join(', and ')}. The options names and prefix say which tensor belongs to which layer`;
+    const other = missing.length > 0 ? findPrefix([...wanted], stored, prefix) : undefined;
+    const advice =
+      other === undefined
+        ? 'The options names and prefix say which tensor belongs to which layer'
+        : `Try the option prefix: ${JSON.stringify(other)}`;
+    return `${problems.filter(Boolean).join('; ')}. ${advice}`;
   }
   for (const { name, shape } of counterparts) {
     const found = stored.get(name) as HostTensor;

@@ -6,6 +6,7 @@ import {
   expectShape,
   fill,
   Resource,
+  refuse,
   type Stateful,
   type Tensor,
 } from '@warpline/cuda-core';
@@ -37,6 +38,9 @@ export class Variable extends Resource implements Stateful {
     super();
     expectDevice('Variable: device', device);
     const { value = 0, members } = expectOptions('Variable: options', options, ['value', 'members']);
+    if (Array.isArray(value)) {
+      refuse('Variable: value', 'one number (for a value per member or element, call weights.write)', value);
+    }
     expectNumber('Variable: value', value, { min: -3.4e38, max: 3.4e38 });
     this.members = expectMembers('Variable: members', members);
     const fullShape = withMembers(members, expectShape('Variable: shape', shape));

@@ -147,6 +147,8 @@ describeDevices('an optimizer of several models', (device) => {
     [lone, { learningRate: [1] }, /learningRate must be a finite number/],
     [twins, { learningRate: [1] }, /2 numbers, one per member/],
     [twins, { clipNorm: [1, 0] }, /clipNorm\[1\] must be/],
+    [twins, { weightDecay: [0, 1] }, /weightDecay must be one number .* per member/],
+    [[{ model: twins, weightDecay: [0, 1] }], {}, /weightDecay must be one number .* per member/],
   ])('refuses misuse %#', (models, options, message) => {
     expect(() => new AdamW(models, options)).toThrow(message);
   });

@@ -1,5 +1,5 @@
 import { hashState, sizeOf, snapshotState } from '@warpline/cuda-core';
-import { dense, Network, perMember } from '@warpline/nn';
+import { dense, Network, perMember, Variable } from '@warpline/nn';
 import { describeDevices, describeRuns, expectSame, seeded } from '@warpline/testing';
 import { expect, it } from 'vitest';
 import { expectNear, layersOf } from './support/networks.ts';
@@ -117,6 +117,7 @@ describeDevices('a network with members', (device) => {
     [() => make({ members: 0 }), /members must be/],
     [() => make({ members: 2, seed: [1] }), /2 seeds, one per member/],
     [() => make({ seed: [1] }), /seed must be/],
+    [() => new Variable(device, [], { members: 2, value: [0, 1] }), /one number .* per member/],
     [() => make({}).bind(perMember(zeros(2, 3))), /the network has no members/],
     [() => make({ members: 2 }).bind(perMember(zeros(3, 3))), /one part per member/],
     [() => make({ members: 2 }).bind(zeros(4, 3), { output: zeros(4, 2) }), /of shape \[2, 4, 2\]/],

@@ -62,12 +62,15 @@ describeDevices("PyTorch's weights", (device) => {
       {},
       /"6.weight" is f32\[2, 5\], but the network needs floats of shape \[3, 5\]/,
     ],
-    ['mlp.safetensors', dense(5), {}, /no place for \[ '3.bias'/],
+    ['mlp.safetensors', dense(5), {}, /no place for "3.bias", "3.weight", .*"6.weight". The options/],
+    ['agent.safetensors', mlp(), {}, /lacks "0.bias", .*"4.weight" and 2 more; the network/],
+    ['agent.safetensors', forecaster, { names: inAgent.names }, /Try the option prefix: "forecaster."$/],
+    ['mlp.safetensors', mlp(), { prefix: 'actor.' }, /Try the option prefix: ""$/],
     [
       'agent.safetensors',
       forecaster,
       { prefix: 'forecaster.' },
-      /lacks \[ 'forecaster.2.weight'.* no place for/,
+      /lacks "forecaster.2.bias", "forecaster.2.weight"; .* no place for "forecaster.head.out.bias"/,
     ],
     ['values.json', mlp(), {}, /not a safetensors file/],
   ])('change nothing if %s does not fit %#', async (file, layers, options, message) => {

@@ -17,6 +17,10 @@ const VERSION = `${RESERVED_PREFIX}format`;
 const SETTINGS = `${RESERVED_PREFIX}settings`;
 const STATE_HASH = `${RESERVED_PREFIX}state_sha256`;
 const HEADER_HASH = `${RESERVED_PREFIX}header_sha256`;
+// torch.save writes a zip archive, and wrote a pickle before PyTorch 1.6.
+const TORCH_SIGNATURES = ['PK\x03\x04', '\x80\x02\x8a\x0a'];
+const TORCH_ADVICE =
+  "If torch.save wrote it, convert it in Python: safetensors.torch.save_file(torch.load('model.pt'), 'model.safetensors')";
 
 /** A tensor, and its bytes counted from the end of the header. */
 export interface StoredTensor extends TensorInfo {
@@ -92,7 +96,9 @@ function damaged(cause: string): never {
 export function decodeLength(start: Buffer, fileBytes: number): number {
   if (fileBytes === 0) throw new StateFileError('it is empty');
   if (start.toString('latin1', LENGTH_BYTES, LENGTH_BYTES + 1) !== '{') {
-    throw new StateFileError(fileBytes <= LENGTH_BYTES ? 'it is cut short' : 'it is not a safetensors file');
+    if (fileBytes <= LENGTH_BYTES) throw new StateFileError('it is cut short');
+    const isLikeTorch = TORCH_SIGNATURES.some((signature) => start.toString('latin1').startsWith(signature));
+    throw new StateFileError(`it is not a safetensors file${isLikeTorch ? `. ${TORCH_ADVICE}` : ''}`);
   }
   const length = start.readBigUInt64LE();
   if (length > MAX_HEADER_BYTES) damaged(`it claims ${length} bytes, and the limit is 16 MiB`);
@@ -136,7 +142,10 @@ function decodeEntry(name: string, value: unknown): StoredTensor {
 
 function decodeMetadata(stored: unknown): Record<string, string> {
   if (!isRecord(stored) || stored[VERSION] === undefined) {
-    throw new StateFileError('it is a safetensors file, but has no Warpline format version');
+    throw new StateFileError(
+      'it is a safetensors file, but has no Warpline format version. ' +
+        'For weights from PyTorch, use loadPyTorchWeights from @warpline/nn',
+    );
   }
   if (stored[VERSION] !== FORMAT_VERSION) {
     throw new StateFileError(

@@ -34,10 +34,9 @@ describeDevices('large losses', (device) => {
   });
 
   test.runIf(device.kind === 'cuda').each([
-    
     ['time-major', [29, 4801, 3], false],
-['time-major', [13, 28_000, 3], false],
-['time-major', [19, 4801, 3], true],
+    ['time-major', [13, 28_000, 3], false],
+    ['time-major', [19, 4801, 3], true],
     ['time-major', [18_001, 5, 3], true],
     ['batch-major', [7001, 13, 3], false],
   ])('%s smoothness of %j, weighted: %s', (layout, shape, isWeighted) => {

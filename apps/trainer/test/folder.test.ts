@@ -25,12 +25,16 @@ test('a write that fails half way leaves the old file, and nothing else', async 
 test('a resumed log drops the rows after its checkpoint, and a half-written line', async () => {
   const open = (name) => new MetricsLog(path(name), { fold: 0, seed: 1 });
   const steps = (...numbers) => numbers.map((step) => ({ step }));
-  await open('unbroken').append(steps(1, 2, 3, 4));
-  await open('broken').append(steps(1, 2, 3));
+  const write = async (log, ...numbers) => {
+    await log.append(steps(...numbers));
+    await log.flush();
+  };
+  await write(open('unbroken'), 1, 2, 3, 4);
+  await write(open('broken'), 1, 2, 3);
   appendFileSync(path('broken'), '{"fold":0,"se');
   const resumed = open('broken');
-  await resumed.append(steps(3));
-  await resumed.append(steps(4));
+  await write(resumed, 3);
+  await write(resumed, 4);
   expect(readFileSync(path('broken'), 'utf8')).toBe(readFileSync(path('unbroken'), 'utf8'));
 });
 

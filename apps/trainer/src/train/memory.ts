@@ -25,6 +25,8 @@ const SCORED_MATRICES = 4;
 const FIXED_BYTES = 128 * 2 ** 20;
 /** The live, averaged and chosen weights, their gradients, AdamW's moments and partial sums. */
 const WEIGHT_COPIES = 24;
+/** With a layer this large, a GPU may keep a packed copy of each activation. */
+const PACKED_LAYER_WEIGHTS = 2 ** 15;
 const SELECT_LESS = 'Select less with --symbol, --from and --to';
 
 type MemorySettings = ModelSettings & Pick<Config, 'replay' | 'baseline' | 'validation' | 'split' | 'folds'>;
@@ -46,8 +48,11 @@ function needsOf(settings: MemorySettings, task: Task, device: Kind): Need[] {
   const { batch, window, width, hidden } = forecaster;
   const [state, features] = [stateWidth(settings), featureCount(settings)];
   const layers = ['forecaster.width', 'forecaster.hidden'];
-  const perRow = features + 3 * width + 2 * hidden + headCount(settings);
-  const perDecision = 2 * state + 3 * policy.hidden;
+  const copiesFor = (layerWeights: number): number =>
+    device.kind === 'cuda' && layerWeights >= PACKED_LAYER_WEIGHTS ? 2 : 1;
+  const largestLayer = width * Math.max(features, hidden, headCount(settings));
+  const perRow = copiesFor(largestLayer) * (features + 3 * width + 2 * hidden + headCount(settings));
+  const perDecision = copiesFor(state * policy.hidden) * (2 * state + 3 * policy.hidden);
   const weights = width * (features + window + 2 * hidden + headCount(settings)) + state * policy.hidden;
   // Forecasts take two passes. Permuting features takes one of short runs, and two copies of its input.
   const permuted = Math.ceil(settings.validation.importanceRows / RUN_ROWS) * (RUN_ROWS + window);

@@ -175,7 +175,7 @@ WL_DEVICE void step_kernel(const PreviousKernel& previous, const StepLaunch& lau
   WeightRows rows = group.rows(member, place.index);
   compute_now(rows.weights, rows.gradients, rows.first_moments, rows.second_moments);
   const GridExchange grid(launch.counters, member);
-  if constexpr (from == NormFrom::cluster) ClusterExchange::prepare();
+  if (from == NormFrom::cluster && gridDim.x > 1) ClusterExchange<double>::prepare();
   previous.wait(launch, group);
 
   FourWeights four;
@@ -202,7 +202,7 @@ WL_DEVICE void step_kernel(const PreviousKernel& previous, const StepLaunch& lau
     if (warp == 0) squares = sum_of_warps(other < workers ? shared.squares[other] : 0);
   }
   if constexpr (from == NormFrom::cluster) {
-    squares = ClusterExchange::total(squares);
+    squares = cluster_total(squares);
   } else if constexpr (from == NormFrom::grid) {
     if (warp == 0) {
       squares =
@@ -266,11 +266,11 @@ void adamw_on_gpu(const Stream& stream, const AdamWStep& step, bool* moved_targe
                 .threads = static_cast<int>(workers + 1) * kWarp};
   };
 
-  Grid grid = grid_within(smaller<int64_t>(ClusterExchange::kMaxBlocks, stream.processors() / members));
+  Grid grid = grid_within(smaller<int64_t>(kMaxExchangeBlocks, stream.processors() / members));
   grid.cluster = static_cast<unsigned>(grid.blocks);
   // Many clusters are slower to schedule than a second kernel.
   const bool suits_clusters =
-      grid.blocks <= ClusterExchange::kMaxBlocks && grid.blocks * members <= 2 * stream.processors();
+      grid.blocks <= kMaxExchangeBlocks && grid.blocks * members <= 2 * stream.processors();
   if (grid.blocks == 1 ||
       (suits_clusters &&
        cluster_fits<step_kernel<NormFrom::cluster>, kAdamThreads, PreviousKernel, StepLaunch, Groups>(

@@ -1,16 +1,16 @@
 // Gives every block along a grid's first axis the sum of one value from each, in a fixed order. The core's
 // GridReduce gives the sum to one block only.
-//
-// Each value is posted to a slot that starts at zero, and its bits are inverted, so it is its own signal and
-// needs no fence. Only a NaN has all bits set, and it stays a NaN.
 #pragma once
 
+#include <warpline/cluster_exchange.cuh>
 #include <warpline/launch.cuh>
 
 #include "counter.cuh"
 
 namespace wl::nn {
 
+// Between clusters, each value is posted to a slot that starts at zero. Its bits are inverted, so it is its
+// own signal and needs no fence. Only a NaN has all bits set, and it stays a NaN.
 using NormSlot = unsigned long long;
 
 WL_DEVICE NormSlot to_slot(double value) {
@@ -25,39 +25,15 @@ WL_DEVICE NormSlot read_slot(NormSlot* slot) {
   return device_atomic(slot).load(cuda::memory_order_relaxed);
 }
 
-// For a lone block or one cluster. Each block posts to the shared memory of all.
-class ClusterExchange {
- public:
-  static constexpr int kMaxBlocks = 8;
-
-  // Call from every thread, first.
-  WL_DEVICE static void prepare() {
-    if (gridDim.x == 1) return;
-    if (threadIdx.x < kMaxBlocks) slots()[threadIdx.x] = threadIdx.x < gridDim.x ? 0 : to_slot(0);
-    ptx::cluster_sync();
-  }
-
-  // Call from every thread. Only the first warp's values and results count.
-  WL_DEVICE static double total(double value) {
-    if (gridDim.x == 1) return value;
-    if (threadIdx.x < gridDim.x) {
-      device_atomic(ptx::in_cluster_block(slots() + blockIdx.x, threadIdx.x))
-          .store(to_slot(value), cuda::memory_order_relaxed);
-    }
-    ptx::yield_to_cluster();
-    if (warp_index() != 0) return 0;
-    NormSlot found;
-    do found = read_slot(slots() + lane_index() % kMaxBlocks);
-    while (__any_sync(kAllLanes, found == 0));
-    return warp_reduce<kMaxBlocks>(from_slot(found));
-  }
-
- private:
-  WL_DEVICE static NormSlot* slots() {
-    __shared__ NormSlot memory[kMaxBlocks];
-    return memory;
-  }
-};
+// For a lone block or one cluster. Call ClusterExchange<double>::prepare() first if there are several blocks,
+// and this from every thread. Only the first warp's values and results count.
+WL_DEVICE double cluster_total(double value) {
+  if (gridDim.x == 1) return value;
+  if (warp_index() != 0) return ptx::yield_to_cluster(), 0;
+  if (threadIdx.x < gridDim.x) ClusterExchange<double>::send(value, threadIdx.x);
+  return warp_reduce<kMaxExchangeBlocks>(
+      ClusterExchange<double>::receive(lane_index() % kMaxExchangeBlocks, 0));
+}
 
 // For more blocks, through the stream's counters. Another kernel may keep some blocks from starting until
 // others have ended, so no block waits for long: it computes the missing values itself.

@@ -1,19 +1,20 @@
 // Combines a value from every thread of a kernel, in a fixed order and without a fence.
 //
-// Each block posts its value to one block, the collector. Every word travels with a flag, so the data is its
-// own signal. A few blocks form a cluster and post to the first one's shared memory, which is the quickest
-// way. More blocks post to the stream's counters, and the collector is the last to start, as in
+// Each block sends its value to one block, the collector. A few blocks form a cluster and send to the first
+// one's shared memory, which is the quickest way. More blocks post to the stream's counters, where every word
+// travels with a flag, so the data is its own signal. The collector is then the last to start, as in
 // partial_results.cuh.
 #pragma once
 
 #include <algorithm>
 
+#include "cluster_exchange.cuh"
 #include "collectives.cuh"
 #include "launch.cuh"
 
 namespace wl {
 
-inline constexpr int kMaxReduceCluster = 8;
+inline constexpr int kMaxReduceCluster = kMaxExchangeBlocks;
 
 template <class Value>
 class GridReduce {
@@ -30,11 +31,7 @@ class GridReduce {
   WL_DEVICE uint32_t start(const PreviousKernel& previous, const Arguments&... arguments) const {
     uint32_t takes_ticket = threadIdx.x == 0 && gridDim.x > 1 && !is_cluster_;
     compute_now(takes_ticket);
-    if (is_cluster_) {
-      for (unsigned at = threadIdx.x; at < kMaxReduceCluster * kWords; at += blockDim.x)
-        cluster_slots()[at] = 0;
-      ptx::cluster_sync();
-    }
+    if (is_cluster_) ClusterExchange<Value>::prepare();
     previous.wait(*this, arguments...);
     return takes_ticket ? take_relaxed_ticket(counters_, gridDim.x) : 0;
   }
@@ -58,11 +55,10 @@ class GridReduce {
     }
     if (gridDim.x == 1) return threadIdx.x == 0;
     if (is_cluster_) {
-      if (threadIdx.x == 0) post(ptx::in_cluster_block(cluster_slots(), 0), value);
-      ptx::yield_to_cluster();
-      if (blockIdx.x != 0 || warp_index() != 0) return false;
+      if (threadIdx.x == 0) ClusterExchange<Value>::send(value, 0);
+      if (blockIdx.x != 0 || warp_index() != 0) return ptx::yield_to_cluster(), false;
       value =
-          lanes_reduce(collect<1, false>(cluster_slots(), 0, identity, combine), kMaxReduceCluster, combine);
+          lanes_reduce(ClusterExchange<Value>::receive(lane_index(), identity), kMaxReduceCluster, combine);
       return threadIdx.x == 0;
     }
     if (warp_index() != 0) return false;
@@ -73,7 +69,7 @@ class GridReduce {
     value = identity;
     WL_NO_UNROLL
     for (unsigned first = 0; first < gridDim.x; first += kPerLane * kWarp) {
-      value = collect<kPerLane, true>(slots, first, value, combine);
+      value = collect<kPerLane>(slots, first, value, combine);
     }
     value = warp_reduce(value, combine);
     return threadIdx.x == 0;
@@ -82,11 +78,6 @@ class GridReduce {
  private:
   uint32_t* counters_;
   bool is_cluster_;
-
-  WL_DEVICE static Slot* cluster_slots() {
-    __shared__ Slot slots[kMaxReduceCluster * kWords];
-    return slots;
-  }
 
   WL_DEVICE static void post(Slot* slots, const Value& value) {
     uint32_t words[kWords] = {};
@@ -99,7 +90,7 @@ class GridReduce {
   }
 
   // Waits for this lane's share of the blocks from `first` on, and adds their values to `total`.
-  template <int items, bool clears, class Combine>
+  template <int items, class Combine>
   WL_DEVICE static Value collect(Slot* slots, unsigned first, Value total, const Combine& combine) {
     slots += (first + lane_index()) * kWords;
     const int left = gridDim.x - (first + lane_index());
@@ -123,7 +114,7 @@ class GridReduce {
       memcpy(&value, words[item], sizeof value);
       total = combine(total, value);
       WL_UNROLL
-      for (int word = 0; clears && word < kWords; ++word) slots[item * kWarp * kWords + word] = 0;
+      for (int word = 0; word < kWords; ++word) slots[item * kWarp * kWords + word] = 0;
     }
     return total;
   }

@@ -1,3 +1,4 @@
+import { DeviceFault } from '@warpline/cuda-core';
 import type { Config } from '../config/schema.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
 import { periodOf, splitData } from '../dataset/splits.ts';
@@ -75,6 +76,7 @@ async function finishTogether(run: Run, indices: readonly number[]): Promise<voi
     const seeds = [...records].flatMap(([fold, own]) =>
       seedsOf(config).map((seed) => ({ run, fold, seed, own, title: `Fold ${fold.index}, seed ${seed}` })),
     );
+    let fault: DeviceFault | undefined;
     for await (const [{ fold, seed, own }, record] of trainSeeds(snapshots, seeds, run)) {
       if (record instanceof RunError) throw record;
       own[seed - config.seed] = record;
@@ -82,10 +84,13 @@ async function finishTogether(run: Run, indices: readonly number[]): Promise<voi
       if (Object.keys(own).length < config.trials || signal.aborted) continue;
       progress.say(`Fold ${fold.index}: scoring its test rows`);
       await scoreTrials(run, fold.index, own).catch((error) => {
-        if (error !== signal.reason) throw error;
+        // The fault may be that of a trial of another fold, which will soon be reported as diverged.
+        if (error instanceof DeviceFault) fault ??= error;
+        else if (error !== signal.reason) throw error;
       });
     }
     signal.throwIfAborted();
+    if (fault) throw fault;
   } finally {
     for (const fold of records.keys()) fold.dispose();
     await Promise.all(locks.map((lock) => lock.release()));

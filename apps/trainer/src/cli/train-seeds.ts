@@ -3,6 +3,7 @@ import { rm } from 'node:fs/promises';
 import type { Device } from '@warpline/cuda-core';
 import type { Config } from '../config/schema.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
+import { rowsIn } from '../dataset/spans.ts';
 import { RunError } from '../errors.ts';
 import { describeStep } from '../report/terminal/results.ts';
 import { makeFolder, removeTemporaries } from '../store/files.ts';
@@ -28,6 +29,7 @@ export interface Seed {
 /** A trial's job, which writes into its run's folder. */
 class SeedJob<Given extends Seed> implements TrialJob {
   readonly config: Config;
+  readonly rows: number;
   readonly #paths: TrialPaths;
   readonly #log: MetricsLog;
 
@@ -37,6 +39,7 @@ class SeedJob<Given extends Seed> implements TrialJob {
   ) {
     const { run, fold, seed } = given;
     this.config = run.config;
+    this.rows = rowsIn(fold.spans);
     this.#paths = run.folder.trial(fold.index, seed);
     this.#log = new MetricsLog(this.#paths.metrics, { fold: fold.index, seed });
   }

@@ -28,6 +28,12 @@ export interface MetricsRow {
   readonly validationNet?: number;
 }
 
+function forecasterLosses(means: readonly number[]): Pick<MetricsRow, 'loss' | 'losses'> {
+  const losses: Record<string, number> = {};
+  for (const [at, name] of LOSSES.entries()) losses[name] = means[at];
+  return { loss: rounded(sum(means)), losses };
+}
+
 /** Sums up some steps' figures: the means of losses and gaps, the total not finite, and the last health. */
 export function metricsRow(
   phase: Phase,
@@ -38,10 +44,7 @@ export function metricsRow(
 ): MetricsRow {
   const totals = recent(count, ago);
   const mean = (name: keyof StepValues): number => rounded(totals[name] / count);
-  const forecasts = phase === 'forecaster' && {
-    loss: rounded(sum(LOSSES.map(mean))),
-    losses: Object.fromEntries(LOSSES.map((loss) => [loss, mean(loss)])),
-  };
+  const forecasts = phase === 'forecaster' && forecasterLosses(LOSSES.map(mean));
   return {
     step,
     phase,

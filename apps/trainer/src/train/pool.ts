@@ -17,6 +17,8 @@ export type TrialResult = TrialOutcome | RunError;
 /** A trial that has not begun. */
 export interface TrialJob {
   readonly config: Config;
+  /** The rows that it trains on. More rows tend to take more steps, so those trials start first. */
+  readonly rows: number;
   /** Called when its turn comes, and again if it has to start afresh. */
   start(): Promise<TrialRequest>;
 }
@@ -50,7 +52,7 @@ class Pool<Job extends TrialJob> {
     private readonly signal: AbortSignal,
     private atOnce: number,
   ) {
-    this.#waiting = [...jobs];
+    this.#waiting = [...jobs].sort((a, b) => b.rows - a.rows);
   }
 
   async *results(): AsyncGenerator<[Job, TrialResult]> {
@@ -106,6 +108,7 @@ class Pool<Job extends TrialJob> {
         using lockstep = new Lockstep(this.snapshots.device, [...group]);
         do await lockstep.advance(this.signal);
         while (lockstep.isCurrent && group.length === size && !this.#failure && !this.#hostFor(group));
+        await lockstep.finish();
         this.#release(group);
         this.#hostFor(group)?.push(...group.splice(0));
       }

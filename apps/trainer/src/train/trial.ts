@@ -65,7 +65,7 @@ export class Trial extends Resource {
   progress = startingProgress();
   readonly #agent: Agent;
   #validator: Validator | undefined;
-  /** The steps whose figures have not been asked for, and what has been asked for and not reviewed. */
+  /** The steps whose figures have not been asked for, and what has been asked for and not reviewed. Steps go on meanwhile. */
   #unread = 0;
   #reading: { rows: Promise<MetricsRow[]>; validation?: Promise<ValidationResult> } | undefined;
   #divergence: Divergence | undefined;
@@ -95,49 +95,66 @@ export class Trial extends Resource {
   /** Enqueues one step, for a graph to record. */
   readonly step = (): void => PHASES[this.#phase].step(this.#agent);
 
-  /** The most steps that may be launched before it is told of them. After an abort, it stops at its next row of metrics. */
-  stepsAllowed({ aborted }: AbortSignal): number {
+  /**
+   * The most steps that may be launched before it is told of them. A review can only raise this. After an abort, it stops at
+   * its next row of metrics.
+   */
+  stepsAllowed(isAborted: boolean): number {
     return Math.min(
       this.#stepsToScore,
-      aborted ? ROW_STEPS - (this.#unread % ROW_STEPS) : KEPT_STEPS - this.#unread,
+      isAborted ? ROW_STEPS - (this.#unread % ROW_STEPS) : KEPT_STEPS - this.#unread,
     );
   }
 
   /**
    * Counts steps that have been launched. If they were all that it allowed, it enqueues the reading of their figures and
-   * any validation that is due, and returns a promise that resolves once the steps are done.
+   * any validation that is due. The last such reading must have been reviewed by then.
    */
-  launched(steps: number, signal: AbortSignal): Promise<unknown> | undefined {
-    const isDue = steps === this.stepsAllowed(signal);
+  launched(steps: number, isAborted: boolean): void {
+    const isDue = steps === this.stepsAllowed(isAborted);
     this.progress.steps[this.#phase] += steps;
     this.#unread += steps;
-    if (!isDue) return undefined;
+    if (!isDue) return;
     const rows = this.#readRows(this.#unread);
     const validation = this.#stepsToScore === 0 ? this.#validator?.validate() : undefined;
+    if (validation) this.progress.scored = this.progress.steps[this.#phase];
     this.#unread = 0;
     this.#reading = { rows, validation };
     // `review` takes the results in order, and throws the first failure.
-    validation?.catch(() => {});
-    return rows.catch(() => {});
+    for (const result of [rows, validation]) result?.catch(() => {});
   }
 
-  /** Takes in the figures that were read, and keeps the weights if they scored best. No step may be launched meanwhile. */
-  async review(signal: AbortSignal): Promise<void> {
-    const [reading, { request }] = [this.#reading, this];
+  /** Takes in the figures that were last read, and keeps the weights of that time if they scored best. */
+  async review(): Promise<void> {
+    const reading = this.#reading;
     if (!reading) return;
     this.#reading = undefined;
     const rows = await reading.rows;
     if (reading.validation)
       rows.push({ ...(rows.pop() as MetricsRow), ...this.#judge(await reading.validation) });
-    await request.onMetrics(rows);
-    const waited = performance.now() - this.#lastCheckpoint >= 1000 * request.config.checkpointSeconds;
+    await this.request.onMetrics(rows);
+  }
+
+  /** Whether the figures of its latest step have been asked for. */
+  get isAtReading(): boolean {
+    return this.#reading !== undefined && this.#unread === 0;
+  }
+
+  /** At a reading, whether it needs a pause: to stop, to write a checkpoint, or because its phase may be over. */
+  needsPause(signal: AbortSignal): boolean {
+    return signal.aborted || this.#isCheckpointDue || this.#isPhaseOver;
+  }
+
+  /** Does those things, once its latest step has been reviewed. No step may be launched meanwhile. */
+  async pause(signal: AbortSignal): Promise<void> {
     this.isStopped = signal.aborted;
-    if (this.isStopped || (reading.validation && waited)) await this.#checkpoint();
+    if (this.isStopped || this.#isCheckpointDue) await this.#checkpoint();
     if (!this.isStopped && this.#isPhaseOver) await this.#enterPhase();
   }
 
   /** What shows that it has diverged, if anything does. */
   async findDivergence(): Promise<Error | undefined> {
+    await this.review().catch(() => {});
     await this.#readRows(1).catch(() => {});
     return this.#divergence;
   }
@@ -179,6 +196,13 @@ export class Trial extends Resource {
     return nextScoredStep(this.request.config, this.#phase, this.progress) - this.progress.steps[this.#phase];
   }
 
+  get #isCheckpointDue(): boolean {
+    const isScored = this.progress.scored === this.progress.steps[this.#phase];
+    return (
+      isScored && performance.now() - this.#lastCheckpoint >= 1000 * this.request.config.checkpointSeconds
+    );
+  }
+
   get #isPhaseOver(): boolean {
     return this.progress.scored >= lastStep(this.request.config, this.#phase, this.progress);
   }
@@ -216,7 +240,6 @@ export class Trial extends Resource {
   #judge({ score, figures }: ValidationResult): Partial<MetricsRow> {
     const { progress } = this;
     if (Number.isNaN(score)) this.#diverge('its forecasts of validation rows were not finite');
-    progress.scored = progress.steps[this.#phase];
     if (progress.bestScore === null || score > progress.bestScore) {
       this.#validator?.keep();
       progress.bestScore = score;

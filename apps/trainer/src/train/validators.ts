@@ -1,4 +1,5 @@
-import { type Graph, type Owned, Resource } from '@warpline/cuda-core';
+import { type Device, type Graph, type Owned, Resource } from '@warpline/cuda-core';
+import type { Network } from '@warpline/nn';
 import type { Config } from '../config/schema.ts';
 import { Outcomes } from '../dataset/outcomes.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
@@ -23,7 +24,7 @@ export interface ValidationResult {
 export interface Validator extends Owned {
   /** The work is enqueued before this returns. */
   validate(): Promise<ValidationResult>;
-  /** Makes the weights that are learning the chosen ones. */
+  /** Makes the weights that were learning at the last validation the chosen ones. */
   keep(): void;
 }
 
@@ -35,9 +36,31 @@ export interface Candidate {
   readonly settings: Pick<Config, 'horizons' | 'forecaster' | 'policy' | 'fee' | 'size'>;
 }
 
+/** Copies of networks as they were when they were scored, since training goes on before the score is known. */
+class ScoredWeights extends Resource {
+  /** Copies from the networks that are learning, and into the chosen ones. */
+  readonly take: Graph;
+  readonly keep: Graph;
+
+  constructor(device: Device, pairs: readonly { learning: Network; chosen: Network }[]) {
+    super();
+    const copies = pairs.map((pair) => ({ ...pair, copy: this.own(pair.learning.clone()) }));
+    this.take = this.own(
+      device.capture(() => {
+        for (const { learning, copy } of copies) copy.copyFrom(learning);
+      }),
+    );
+    this.keep = this.own(
+      device.capture(() => {
+        for (const { chosen, copy } of copies) chosen.copyFrom(copy);
+      }),
+    );
+  }
+}
+
 /** Scores the averaged forecaster by the sum of its AUCs. */
 export class ForecasterValidator extends Resource implements Validator {
-  readonly #agent: Agent;
+  readonly #scored: ScoredWeights;
   readonly #ranking: Ranking;
   readonly #graph: Graph;
 
@@ -48,7 +71,12 @@ export class ForecasterValidator extends Resource implements Validator {
       new RepeatedForecast(snapshots, spans, network, agent.chosen.scaling, settings.forecaster),
     );
     const { moves, bookEnds } = this.own(new Outcomes(snapshots, spans));
-    this.#agent = agent;
+    this.#scored = this.own(
+      new ScoredWeights(agent.device, [
+        { learning: agent.forecaster.averaged, chosen: agent.chosen.forecaster },
+        { learning: agent.live.policy, chosen: agent.chosen.policy },
+      ]),
+    );
     this.#ranking = this.own(new Ranking(moves, bookEnds));
     this.#graph = this.own(
       agent.device.capture(() => {
@@ -63,6 +91,7 @@ export class ForecasterValidator extends Resource implements Validator {
   }
 
   async validate(): Promise<ValidationResult> {
+    this.#scored.take.launch();
     this.#graph.launch();
     const ranked = await this.#ranking.read();
     if (ranked.some((books) => books.some((pieces) => Number.isNaN(pieces.at(-1)?.bets))))
@@ -72,14 +101,13 @@ export class ForecasterValidator extends Resource implements Validator {
   }
 
   keep(): void {
-    const { chosen, forecaster, live } = this.#agent;
-    chosen.forecaster.copyFrom(forecaster.averaged);
-    chosen.policy.copyFrom(live.policy);
+    this.#scored.keep.launch();
   }
 }
 
 /** Scores the policy by its result after costs. */
 export class PolicyValidator extends Resource implements Validator {
+  readonly #scored: ScoredWeights;
   readonly #backtest: RepeatedBacktest;
 
   private constructor(
@@ -90,6 +118,9 @@ export class PolicyValidator extends Resource implements Validator {
     super();
     const { agent, weights, settings } = candidate;
     const networks = { ...agent.chosen, policy: agent[weights].policy };
+    this.#scored = this.own(
+      new ScoredWeights(agent.device, [{ learning: agent.live.policy, chosen: agent.chosen.policy }]),
+    );
     this.#backtest = this.own(new RepeatedBacktest(snapshots, backtest, networks, settings));
   }
 
@@ -99,12 +130,12 @@ export class PolicyValidator extends Resource implements Validator {
   }
 
   async validate(): Promise<ValidationResult> {
+    this.#scored.take.launch();
     const validationNet = netResult(await this.#backtest.run(), this.candidate.settings);
     return { score: validationNet, figures: { validationNet } };
   }
 
   keep(): void {
-    const { chosen, live } = this.candidate.agent;
-    chosen.policy.copyFrom(live.policy);
+    this.#scored.keep.launch();
   }
 }

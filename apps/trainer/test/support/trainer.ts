@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { temporaryFolder } from '@warpline/testing';
 import { loadSnapshots } from '../../src/dataset/load.ts';
 import { Outcomes } from '../../src/dataset/outcomes.ts';
-import { findSpans } from '../../src/dataset/spans.ts';
+import { findSpans, rowsIn } from '../../src/dataset/spans.ts';
 import { RunError } from '../../src/errors.ts';
 import { forecastBaseline } from '../../src/evaluate/fold-passes.ts';
 import { SavedModel } from '../../src/evaluate/saved-model.ts';
@@ -33,6 +33,7 @@ export async function trainTogether(snapshots, requests, signal) {
   const jobs = requests.map((request, index) => ({
     index,
     config: request.config,
+    rows: rowsIn(request.fold.spans),
     start: async () => request,
   }));
   const results = [];

@@ -66,9 +66,15 @@ struct LabelCounter {
     if (threadIdx.x == 0) counter.block_counts[blockIdx.x] = count;
   }
 
+  // The cache lines that a column of labels lies in. A multiprocessor reads about one per cycle.
+  int64_t lines() const { return int64_t{rows} * smaller<int64_t>(labels.stride, kWarp) / kWarp; }
+
+  // Whether a block would take longer to count alone than another launch takes.
+  bool needs_own_launch() const { return cols.value > 1 || rows > 2 * kLoads * kThreads || lines() > 2048; }
+
   void count_ahead(const Stream& stream) {
-    blocks = std::clamp<int64_t>(ceil_div(int64_t{rows} * cols.value, 4 * kThreads), 1,
-                                 smaller(stream.processors(), kMaxBlocks));
+    const int64_t wanted = ceil_div(larger(int64_t{rows} * cols.value / 4, lines()), kThreads);
+    blocks = std::clamp<int64_t>(wanted, 1, smaller(stream.processors(), kMaxBlocks));
     block_counts = stream.scratch<uint32_t>(blocks);
     launch<kernel, kThreads>(stream, {blocks}, *this);
   }
@@ -126,7 +132,7 @@ WL_DEVICE void single_term_kernel(const PreviousKernel& previous, const GridRedu
 template <class Method>
 Method launch_single_term(const Stream& stream, SingleTerm term, Method method) {
   const int64_t labels = term.samples.counts_labels ? int64_t{term.labels.rows} * term.labels.cols.value : 0;
-  const bool counts_ahead = labels > (term.labels.cols.value == 1 ? 2 * LabelCounter::kLoads * 512 : 0);
+  const bool counts_ahead = labels > 0 && term.labels.needs_own_launch();
   if (counts_ahead) term.labels.count_ahead(stream);
   const int64_t counting_warps = counts_ahead ? 0 : ceil_div(labels, LabelCounter::kLoads * kWarp);
   const Grid grid = method.arrange(stream, term.samples.input,

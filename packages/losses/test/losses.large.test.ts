@@ -1,5 +1,10 @@
 import { openDevice, sizeOf } from '@warpline/cuda-core';
-import { binaryCrossEntropy, computeLosses, smoothness, softmaxCrossEntropy } from '@warpline/losses';
+import {
+  binaryCrossEntropy,
+  computeLosses,
+  smoothness,
+  softmaxCrossEntropy,
+} from '@warpline/losses';
 import { describeDevices, expectClose, expectSame, isEmulated, seeded } from '@warpline/testing';
 import { expect, test } from 'vitest';
 import { EVERY_LOSS, Problem } from './cases.ts';
@@ -90,6 +95,10 @@ describeDevices('large losses', (device) => {
     });
     for (const [index, results] of found.entries())
       expectClose(results, expected[index], { absolute: 1e-11 });
+  });
+
+  test.runIf(device.kind === 'cuda')('soft labels that lie in many cache lines are all counted', () => {
+    expectAsOnCpu([3, 701, 32], {}, (problem) => [problem.softLabels()]);
   });
 
   test('a large binary cross-entropy skips masked labels, and names the first bad one', () => {

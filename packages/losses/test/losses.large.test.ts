@@ -2,6 +2,7 @@ import { openDevice, sizeOf } from '@warpline/cuda-core';
 import {
   binaryCrossEntropy,
   computeLosses,
+  regimeWeights,
   smoothness,
   softmaxCrossEntropy,
 } from '@warpline/losses';
@@ -99,6 +100,18 @@ describeDevices('large losses', (device) => {
 
   test.runIf(device.kind === 'cuda')('soft labels that lie in many cache lines are all counted', () => {
     expectAsOnCpu([3, 701, 32], {}, (problem) => [problem.softLabels()]);
+  });
+
+  test('regime weights of many rows', () => {
+    const rows = isEmulated ? 5001 : 200_001;
+    const shares = new Float32Array(3 * rows).map((_, index) => index % 1009);
+    const [regimes, output] = [device.from(shares, [rows, 3]), device.tensor('f32', [rows + 3])];
+    regimeWeights({ regimes, output: output.rows(0, rows), trending: 1, ranging: 2, volatile: 3 });
+    const mixed = (row) => shares[3 * row] + 2 * shares[3 * row + 1] + 3 * shares[3 * row + 2];
+    expectSame(
+      output.readSync(),
+      new Float32Array(rows + 3).map((_, row) => (row < rows ? mixed(row) : 0)),
+    );
   });
 
   test('a large binary cross-entropy skips masked labels, and names the first bad one', () => {

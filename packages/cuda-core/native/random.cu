@@ -93,7 +93,14 @@ struct WriteBlock {
       *reinterpret_cast<Draw*>(target + positions.offset(first)) = pack;
       return;
     }
-    positions.each_from<kElementsPerBlock>(positions(first), [&](int at, int64_t offset) {
+    // In any other view, some packs still lie within a row and are aligned.
+    const Position place = positions(first);
+    auto* start = target + place.row * positions.stride + place.col;
+    if (place.col + kElementsPerBlock <= positions.cols && is_aligned(start, sizeof(Draw))) {
+      *reinterpret_cast<Draw*>(start) = pack;
+      return;
+    }
+    positions.each_from<kElementsPerBlock>(place, [&](int at, int64_t offset) {
       if (at < left) target[offset] = pack.values[at];
     });
   }

@@ -67,6 +67,18 @@ describeRuns('Random', (device, run) => {
     expectSame(await target.read(), await longer.rows(0, 70_001).read());
   });
 
+  test.each([1, 2, 4])('a view with a margin of %i gets the values of a whole tensor', (margin) => {
+    const [wide, whole] = [device.tensor('f32', [9, 23 + 2 * margin]), device.tensor('f32', [9, 23])];
+    for (const target of [wide.columns(margin, margin + 23), whole]) new Random(device, 5).uniform(target);
+    const [values, edge] = [Array.from(whole.readSync()), Array(margin).fill(0)];
+    const rows = Array.from({ length: 9 }, (_, row) => [
+      ...edge,
+      ...values.slice(23 * row, 23 * (row + 1)),
+      ...edge,
+    ]);
+    expectSame(wide.readSync(), rows.flat());
+  });
+
   test('purposes separate generators of one seed', () => {
     const draw = (purpose) => {
       const [random, target] = [new Random(device, 1, purpose), device.tensor('u32', [4])];

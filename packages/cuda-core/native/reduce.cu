@@ -137,7 +137,9 @@ struct AxisReduction {
     const int64_t min_slices =
         lie_across && added_parts == 0 ? smaller(power_of_two(slices.groups.cols), side_by_side) : 1;
     const int64_t min_lanes = lie_across ? 1 : smaller<int64_t>(ceil_div(loads, 4), kWarp);
-    const int64_t lanes = smaller(power_of_two(larger(wanted, min_lanes)), kReduceThreads / min_slices);
+    int64_t lanes = smaller(power_of_two(larger(wanted, min_lanes)), kReduceThreads / min_slices);
+    // Four loads in flight are quicker than a second pass over the slices.
+    if (lanes > 1 && slices.count * lanes > full && loads <= 2 * lanes) lanes /= 2;
     const int64_t threads =
         std::clamp<int64_t>(power_of_two(slices.count * lanes / stream.processors()),
                             larger<int64_t>(min_slices * lanes, 2 * kWarp), kReduceThreads);

@@ -140,6 +140,10 @@ struct AxisReduction {
     int64_t lanes = smaller(power_of_two(larger(wanted, min_lanes)), kReduceThreads / min_slices);
     // Four loads in flight are quicker than a second pass over the slices.
     if (lanes > 1 && slices.count * lanes > full && loads <= 2 * lanes) lanes /= 2;
+    // A lane takes leftover elements one after another, so an idle device gives each its own lane.
+    const int64_t leftovers = added_parts == 0 ? slices.length % LanePlan<Fold>::kWidth : 0;
+    while (lanes < leftovers && 8 * slices.count * lanes <= full && 2 * lanes * min_slices <= kReduceThreads)
+      lanes *= 2;
     const int64_t threads =
         std::clamp<int64_t>(power_of_two(slices.count * lanes / stream.processors()),
                             larger<int64_t>(min_slices * lanes, 2 * kWarp), kReduceThreads);

@@ -120,6 +120,8 @@ describeDevices(
 
     test.each(DTYPES)('of %s', (dtype) => {
       expectDefinitions(dtype, [3, 48], 1, 0);
+      expectDefinitions(dtype, [5, 15], 1, 0);
+      expectDefinitions(dtype, [15, 37], 0, 0);
       expectDefinitions(dtype, [19, 5], 0, 1);
     });
 

@@ -2,7 +2,7 @@
 // the whole first axis of the grid.
 #pragma once
 
-#include "barriers.cuh"
+#include <warpline/barriers.cuh>
 
 namespace wl {
 

@@ -23,7 +23,7 @@ const EXAMPLES = [
   {
     name: 'SAC',
     create: sac,
-    quick: { ...SAC, steps: 6000, units: 32, learningRate: 3e-3 },
+    quick: { ...SAC, steps: 12_000, units: 32, learningRate: 3e-3 },
     least: -400,
     short: 50,
   },

@@ -34,6 +34,12 @@ export async function ownRows({ use, library }) {
   await use(use(data, 'chunks', { onProgress() {} }), 'next');
 }
 
+export function stream({ use, library }) {
+  const snapshots = use(library.SnapshotStream, { pauseMinutes: 5, openingSnapshots: 2 });
+  use(snapshots, 'add', quotes()[0]);
+  use(snapshots, 'dropLatest');
+}
+
 export async function files({ use, library }) {
   await use(library.writeDbn, 'book.dbn', library.fromRows('mine', quotes));
   await use(library.openInputs, ['book.dbn'], { skip() {} });

@@ -52,7 +52,12 @@ describe.each(packages)('$name', ({ name, tarball }) => {
       const files = imagesPerFile(readFileSync(join(folder, 'fatbin')));
       expect(files).not.toEqual([]);
       const ptx = `compute_${[75, 80, 90].findLast((source) => source <= Math.max(...architectures))}`;
-      for (const images of files) expect(images.toSorted()).toEqual([...machineCode, ptx].toSorted());
+      for (const images of files) {
+        const general = images.filter((image) => image !== 'sm_90a');
+        expect(general.toSorted()).toEqual([...machineCode, ptx].toSorted());
+      }
+      const usesWgmma = name === '@warpline/nn' && architectures.includes(90);
+      expect(files.flat().includes('sm_90a')).toBe(usesWgmma);
     },
   );
 

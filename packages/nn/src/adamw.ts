@@ -26,6 +26,7 @@ import {
   type SettingContext,
 } from './schedule.ts';
 import { encodeTarget, type NativeTarget, type TargetOptions } from './target-update.ts';
+import type { Trainable } from './trainable.ts';
 import { Variable } from './variable.ts';
 import { FlatWeights } from './weights.ts';
 
@@ -60,16 +61,6 @@ interface NativeAdamWStep {
 
 const runStep = addon.operation<NativeAdamWStep>('AdamW.step');
 const MAX_GROUPS = addon.constant('maxGroups');
-
-/** A Network, a Variable, or any weights with their gradients. */
-export interface Trainable {
-  /** The weights, which each step updates in place. */
-  readonly weights: Tensor<'f32'>;
-  /** One gradient per weight, which each step reads. */
-  readonly gradients: Tensor<'f32'>;
-  /** If given, the first axis of both tensors has this many members, each of which is optimized on its own. */
-  readonly members?: number;
-}
 
 /** One of an optimizer's models, with options that replace the optimizer's own. */
 export interface ParameterGroup extends Pick<AdamWOptions, 'learningRate' | 'weightDecay' | 'target'> {

@@ -1,9 +1,11 @@
-import { eachMember, type ForwardPlan, type Model, parameterOffsets } from './forward.ts';
+import { eachMember, type ForwardPlan, parameterOffsets } from './forward.ts';
 import type { Shape } from './layer.ts';
 import type { LayerNode } from './layer-graph.ts';
 import { layerNormBackward } from './layer-norm.ts';
 import type { PerMember as Matrix } from './members.ts';
-import { PassPlan, type Step } from './program.ts';
+import type { Model } from './model.ts';
+import { PassPlan } from './program.ts';
+import type { Step } from './step.ts';
 import { viewsOf } from './views.ts';
 
 /** The tensors that a backward pass is planned from. Those of the forward pass have only the rows that it covers. */

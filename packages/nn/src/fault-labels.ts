@@ -1,8 +1,8 @@
 // A kernel can report only a number with a fault. Each optimizer therefore gets a range of numbers, called labels,
 // with one for each layer of each member.
 import { nameFaultElements, sizeOf } from '@warpline/cuda-core';
-import type { Trainable } from './adamw.ts';
 import { layerGraphOf, Network } from './network.ts';
+import type { Trainable } from './trainable.ts';
 
 interface LabelRange {
   readonly first: number;

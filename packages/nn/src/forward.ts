@@ -1,23 +1,14 @@
 import type { Tensor } from '@warpline/cuda-core';
-import type { BoundDropout, DropoutState } from './dropout.ts';
+import type { BoundDropout } from './dropout.ts';
 import type { Shape } from './layer.ts';
-import type { LayerGraph, LayerNode } from './layer-graph.ts';
+import type { LayerNode } from './layer-graph.ts';
 import { layerNormForward } from './layer-norm.ts';
 import type { Activation } from './layers.ts';
 import type { PerMember as Matrix } from './members.ts';
-import { PassPlan, type Precision, type Step } from './program.ts';
+import type { Model } from './model.ts';
+import { PassPlan } from './program.ts';
+import type { Step } from './step.ts';
 import { viewsOf } from './views.ts';
-import type { FlatWeights } from './weights.ts';
-
-/** What a pass needs of its network. */
-export interface Model {
-  readonly layerGraph: LayerGraph;
-  readonly weights: FlatWeights;
-  readonly gradients: FlatWeights;
-  readonly dropout?: DropoutState;
-  readonly members?: number;
-  readonly precision: Precision;
-}
 
 /** The tensors and options that a forward pass is planned from. */
 export interface ForwardRequest {

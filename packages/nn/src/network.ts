@@ -18,13 +18,13 @@ import {
   type Tensor,
 } from '@warpline/cuda-core';
 import { DropoutState } from './dropout.ts';
-import type { Model } from './forward.ts';
 import { LayerGraph, type ParameterSlice } from './layer-graph.ts';
 import { ClonedLayers, layerState, stateCopies } from './layer-state.ts';
 import { expectLayer, type Layer, MAX_UNITS, replaceCustomLayers } from './layers.ts';
 import { expectMembers, type PerMember } from './members.ts';
+import type { Model } from './model.ts';
 import { type BindOptions, Pass } from './pass.ts';
-import type { Precision } from './program.ts';
+import type { Precision } from './step.ts';
 import { viewsOf } from './views.ts';
 import { FlatWeights } from './weights.ts';
 

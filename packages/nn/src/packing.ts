@@ -2,9 +2,9 @@
 // precision that tensor cores read. This file decides which copies there are; see native/packed.h.
 import { expectChoice, sizeOf, type Tensor } from '@warpline/cuda-core';
 import { addon } from './addon.ts';
-import type { Model } from './forward.ts';
 import type { PerMember as Matrix } from './members.ts';
-import type { Readers, Step } from './program.ts';
+import type { Model } from './model.ts';
+import type { Readers, Step } from './step.ts';
 
 const ALIGNMENT = addon.constant('packedAlignment');
 

@@ -13,10 +13,11 @@ import {
 } from '@warpline/cuda-core';
 import { addon } from './addon.ts';
 import { planBackward } from './backward.ts';
-import { type ForwardPlan, type Model, planForward } from './forward.ts';
+import { type ForwardPlan, planForward } from './forward.ts';
 import type { Shape } from './layer.ts';
 import type { LayerGraph } from './layer-graph.ts';
 import { PerMember, withMembers } from './members.ts';
+import type { Model } from './model.ts';
 import { Packing } from './packing.ts';
 import type { NativeProgram, SharedArguments } from './program.ts';
 import { FlatWeights, paddedSize } from './weights.ts';

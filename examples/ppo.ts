@@ -7,7 +7,7 @@ import { AdamW, dense, Network, perMember, sequential } from '@warpline/nn';
 import { ACTIONS, type CartPole, createCartPoles, OBSERVED, stepCartPole } from './cartpole.ts';
 import { type Loop, main } from './training.ts';
 
-export const DEFAULTS = { seed: 1, seeds: 1, steps: 500_000, envs: 4, horizon: 128, learningRate: 2.5e-4 };
+export const DEFAULTS = { seed: 1, seeds: 1, steps: 500_000, envs: 4, horizon: 128, learningRate: 1e-3 };
 
 const EPOCHS = 4;
 const MINIBATCHES = 4;

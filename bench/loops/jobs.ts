@@ -1,4 +1,5 @@
 // The loops that are timed, and how a process that runs one talks to the benchmark.
+import { DEFAULTS as PPO } from '../../examples/ppo.ts';
 
 /** What a process is given, as JSON. */
 export interface Job {
@@ -32,7 +33,6 @@ export interface Workload extends Omit<Job, 'runs'> {
 
 const CARTPOLE = { parts: 8, solved: 475 };
 const PENDULUM = { parts: 5, solved: -200 };
-const PPO = { seed: 1, seeds: 1, steps: 500_000, envs: 4, horizon: 128, learningRate: 2.5e-4 };
 
 export const WORKLOADS: readonly Workload[] = [
   {

@@ -209,7 +209,7 @@ describeDevices('features', (device) => {
     using fold = await Fold.fit(snapshots, 0, settings);
     using agent = new Agent(snapshots, fold, settings, 1);
     const spans = Array(Math.ceil(passRows(device, settings.forecaster) / 1440)).fill(fold.spans[0]);
-    using _validator = await ForecasterValidator.open(snapshots, spans, { agent, weights: 'live', settings });
+    using _validator = await ForecasterValidator.open(snapshots, spans, agent.chosen, settings);
     await device.synchronize();
     const share = (device.liveBytes - before) / modelBytes(settings, 'train', device);
     expect([share > 0.2, share < 1], `${share}`).toEqual([true, true]);

@@ -3,7 +3,6 @@ import { describeDevices, expectClose, expectDistribution, expectSame, seeded } 
 import { expect, test } from 'vitest';
 import { findSpans } from '../src/dataset/spans.ts';
 import { Backtest } from '../src/evaluate/backtest.ts';
-import { forwardBoth } from '../src/model/forecast-state.ts';
 import { PolicyRunner } from '../src/model/policy-runner.ts';
 import { Predictor } from '../src/model/predictor.ts';
 import { account } from '../src/stats/pnl.ts';
@@ -112,8 +111,8 @@ describeDevices('the policy', (device) => {
     const batchOf = async ({ windows, frozen, actor }) => {
       windows.draw();
       windows.side.compute();
-      forwardBoth(frozen);
-      actor.act(frozen, windows.mirrors);
+      frozen.pass.forward();
+      actor.act(frozen.forecasts, windows.mirrors);
       const { features, nextFeatures, labels, bins, side } = windows;
       const tensors = [
         features,

@@ -9,18 +9,10 @@ export interface ForecastState {
   readonly logits: Tensor<'f32'>;
 }
 
-/** A forecaster's passes over a batch of windows, and over those one decision later. */
-export interface ForecasterPasses {
-  readonly current: Pass;
-  readonly next: Pass;
-}
-
-/** Runs both passes side by side. */
-export function forwardBoth({ current, next }: ForecasterPasses): void {
-  current.input.device.fork(
-    () => current.forward(),
-    () => next.forward(),
-  );
+/** That, for a batch of windows and for those one decision later. */
+export interface ForecastPair {
+  readonly current: ForecastState;
+  readonly next: ForecastState;
 }
 
 /** Binds a forecaster so that it computes its state at each window's newest row, and as little else as it can. */
@@ -32,4 +24,15 @@ export function bindForecastState(forecaster: Network, windows: Tensor<'f32'>): 
 export function forecastStateOf({ output, activations }: Pass, horizons: number): ForecastState {
   const last = (rows: Tensor<'f32'>): Tensor<'f32'> => (rows.shape.length === 3 ? newest(rows) : rows);
   return { hidden: last(activations[HIDDEN]), logits: groupOf(last(output), 'direction', horizons) };
+}
+
+/** The same for a pass over a batch of windows followed by those one decision later. */
+export function forecastPairOf(pass: Pass, horizons: number): ForecastPair {
+  const { hidden, logits } = forecastStateOf(pass, horizons);
+  const batch = hidden.shape[0] / 2;
+  const [current, next] = [0, batch].map((from) => ({
+    hidden: hidden.rows(from, from + batch),
+    logits: logits.rows(from, from + batch),
+  }));
+  return { current, next };
 }

@@ -3,7 +3,7 @@ import type { MetricsRow } from '../train/metrics-row.ts';
 import { unlessMissing } from './files.ts';
 import { checksumOf, damaged, parseObject } from './records.ts';
 
-const FLUSH_MS = 1000;
+const WRITE_MS = 1000;
 
 /** The lines that were written to their end. */
 function wholeLines(text: string): string[] {
@@ -22,7 +22,7 @@ export class MetricsLog {
   /** The last step in the file, once that is known. */
   private written = Number.POSITIVE_INFINITY;
   private pending: MetricsRow[] = [];
-  private flushedAt = performance.now();
+  private wroteAt = performance.now();
 
   constructor(
     private readonly path: string,
@@ -31,24 +31,28 @@ export class MetricsLog {
 
   /** Adds rows, in place of any earlier ones from the same steps on. They reach the file every second or so. */
   async append(rows: readonly MetricsRow[]): Promise<void> {
-    this.pending = [...this.pending.filter(({ step }) => step < rows[0].step), ...rows];
-    if (performance.now() - this.flushedAt >= FLUSH_MS) await this.flush();
+    this.pending.length = this.pending.findLastIndex(({ step }) => step < rows[0].step) + 1;
+    this.pending.push(...rows);
+    if (performance.now() - this.wroteAt >= WRITE_MS) await this.write({ flush: false });
   }
 
   /** Puts all rows on disk. Call it before a checkpoint, so that none is ahead of the log. */
-  async flush(): Promise<void> {
-    const rows = this.pending.splice(0);
-    if (rows.length === 0) return;
-    if (rows[0].step <= this.written) await this.rewindTo(rows[0].step);
-    const text = rows.map((row) => `${JSON.stringify({ ...this.trial, ...row })}\n`).join('');
-    await appendFile(this.path, text, { flush: true });
-    this.written = rows[rows.length - 1].step;
-    this.flushedAt = performance.now();
+  flush(): Promise<void> {
+    return this.write({ flush: true });
   }
 
   /** What `readMetrics` needs, once the trial is finished. */
   async checksum(): Promise<string> {
     return checksumOf(await readFile(this.path, 'utf8'));
+  }
+
+  private async write(options: { flush: boolean }): Promise<void> {
+    const rows = this.pending.splice(0);
+    if (rows.length > 0 && rows[0].step <= this.written) await this.rewindTo(rows[0].step);
+    const text = rows.map((row) => `${JSON.stringify({ ...this.trial, ...row })}\n`).join('');
+    await appendFile(this.path, text, options);
+    this.written = rows.at(-1)?.step ?? this.written;
+    this.wroteAt = performance.now();
   }
 
   /** Drops what an earlier process logged after its last checkpoint. */

@@ -2,7 +2,7 @@ import { combineState, Random, Resource, type Stateful, type Tensor } from '@war
 import { rowIndex } from '@warpline/kernel';
 import { EpsilonGreedy, type Network, type Pass } from '@warpline/nn';
 import type { MarketInputs } from '../dataset/market.ts';
-import { type ForecasterPasses, forecastStateOf } from '../model/forecast-state.ts';
+import type { ForecastPair } from '../model/forecast-state.ts';
 import { type ModelSettings, stateWidth } from '../model/networks.ts';
 import { startStates } from '../model/policy-state.ts';
 import { observe, trade } from './trading.ts';
@@ -48,14 +48,11 @@ export class Actor extends Resource implements Stateful {
     this.#explorer = this.own(new EpsilonGreedy(device, { epsilon: settings.policy.epsilon, seed }));
   }
 
-  /** Fills `transitions`, from passes that have run forward. `mirrors` says whether some of their windows are mirrored. */
-  act(passes: ForecasterPasses, mirrors = false): void {
+  /** Fills `transitions`, from forecasts that have been enqueued. `mirrors` says whether some of their windows are mirrored. */
+  act({ current, next }: ForecastPair, mirrors = false): void {
     const { state, action, reward } = this.transitions;
     const { terms, sigmas: sigma, fills: fill } = this.windows;
-    const { horizons, policy } = this.#settings;
-    const [current, next] = [passes.current, passes.next].map((pass) =>
-      forecastStateOf(pass, horizons.length),
-    );
+    const { policy } = this.#settings;
     const position = this.#positions;
     observe(
       { logits: current.logits, terms },

@@ -1,7 +1,8 @@
 import { combineState, copy, type Device, Resource, type Stateful, type Tensor } from '@warpline/cuda-core';
+import type { Pass } from '@warpline/nn';
 import type { Config } from '../config/schema.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
-import { bindForecastState, type ForecasterPasses } from '../model/forecast-state.ts';
+import { bindForecastState, type ForecastPair, forecastPairOf } from '../model/forecast-state.ts';
 import type { ModelSettings } from '../model/networks.ts';
 import { Weights } from '../model/weights.ts';
 import { Actor } from './actor.ts';
@@ -28,8 +29,8 @@ export class Agent extends Resource implements Stateful {
   readonly metrics: StepMetrics;
   readonly windows: Windows;
   readonly forecaster: Forecaster;
-  /** The chosen forecaster's passes, for the policy phase. */
-  readonly frozen: ForecasterPasses;
+  /** The chosen forecaster's pass over the windows and the next ones, for the policy phase. */
+  readonly frozen: { readonly pass: Pass; readonly forecasts: ForecastPair };
   readonly actor: Actor;
   readonly learner: Learner;
   readonly #parts: Required<Stateful>;
@@ -49,10 +50,8 @@ export class Agent extends Resource implements Stateful {
     );
     this.windows = this.own(new Windows(snapshots, fold, this.chosen.scaling, settings, seed));
     this.forecaster = this.own(new Forecaster(this.live.forecaster, this.windows, this.metrics, settings));
-    this.frozen = {
-      current: this.own(bindForecastState(this.chosen.forecaster, this.windows.features)),
-      next: this.own(bindForecastState(this.chosen.forecaster, this.windows.nextFeatures)),
-    };
+    const pass = this.own(bindForecastState(this.chosen.forecaster, this.windows.bothFeatures));
+    this.frozen = { pass, forecasts: forecastPairOf(pass, settings.horizons.length) };
     this.actor = this.own(new Actor(this.live.policy, market, this.windows, settings, seed));
     this.learner = this.own(new Learner(this.live.policy, this.metrics, settings, seed));
 

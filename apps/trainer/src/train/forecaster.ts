@@ -1,7 +1,7 @@
 import { combineState, Resource, type Stateful, type Tensor } from '@warpline/cuda-core';
 import { computeLosses, type LossTerm } from '@warpline/losses';
 import { AdamW, countNonFinite, type Network, newest, type Pass } from '@warpline/nn';
-import { bindForecastState } from '../model/forecast-state.ts';
+import { bindForecastState, type ForecastPair, forecastStateOf } from '../model/forecast-state.ts';
 import { HIDDEN } from '../model/networks.ts';
 import { lossTerms, type ObjectiveSettings, sideTerms, smoothnessLambdas } from './objective.ts';
 import type { StepMetrics } from './step-metrics.ts';
@@ -12,6 +12,7 @@ export class Forecaster extends Resource implements Stateful {
   /** The passes over the windows, and over those one decision later. */
   readonly current: Pass;
   readonly next: Pass;
+  readonly forecasts: ForecastPair;
   /** A moving average of the live weights. It is what is scored and kept. */
   readonly averaged: Network;
   readonly #live: Network;
@@ -29,6 +30,10 @@ export class Forecaster extends Resource implements Stateful {
     this.averaged = this.own(live.clone());
     this.current = this.own(live.bind(windows.features, { keep: [HIDDEN] }));
     this.next = this.own(bindForecastState(live, windows.nextFeatures));
+    const [current, next] = [this.current, this.next].map((pass) =>
+      forecastStateOf(pass, settings.horizons.length),
+    );
+    this.forecasts = { current, next };
     const target = { network: this.averaged, rate: averaging, average: true };
     this.#optimizer = this.own(new AdamW(live, { learningRate, weightDecay, clipNorm, target }));
     const lambda = this.own(windows.features.device.from(smoothnessLambdas(settings)));

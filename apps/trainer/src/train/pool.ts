@@ -7,6 +7,7 @@ import type { RunError } from '../errors.ts';
 import { Lockstep, MAX_IN_LOCKSTEP } from './lockstep.ts';
 import { modelBytes, scoringBytes } from './memory.ts';
 import { Divergence, Trial, type TrialOutcome, type TrialRequest } from './trial.ts';
+import { SharedValidators } from './validation.ts';
 
 /** The most trials that are under way at once on a GPU. A CPU gains nothing from more than one. */
 export const maxTrialsAtOnce = ({ kind }: Device): number => (kind === 'cpu' ? 1 : 40);
@@ -42,6 +43,7 @@ class Pool<Job extends TrialJob> {
   readonly #groups = new Set<Trial[]>();
   readonly #tasks = new Set<Promise<void>>();
   readonly #ended: [Job, TrialResult][] = [];
+  readonly #validators = new SharedValidators();
   #hasStarted = false;
   /** The first failure, which stops all groups. */
   #failure: { error: unknown } | undefined;
@@ -92,7 +94,7 @@ class Pool<Job extends TrialJob> {
     const group: Trial[] = [];
     this.#hasStarted = true;
     while (group.length < Math.min(MAX_IN_LOCKSTEP, this.atOnce) && this.#waiting.length > 0) {
-      const trial = new Trial(this.snapshots, await this.#waiting[0].start());
+      const trial = new Trial(this.snapshots, await this.#waiting[0].start(), this.#validators);
       this.#live.set(trial, this.#waiting.shift() as Job);
       group.push(trial);
       await trial.start();

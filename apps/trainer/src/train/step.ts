@@ -1,5 +1,4 @@
 // One training step of each phase. These only enqueue work, so each is captured once and launched as one graph.
-import { forwardBoth } from '../model/forecast-state.ts';
 import type { Agent } from './agent.ts';
 
 /** The forecaster and the policy both learn. The forecaster's work takes longest, and the policy's runs beside it. */
@@ -22,7 +21,7 @@ export function forecasterStep(agent: Agent): void {
       forecaster.update();
     },
     () => {
-      actor.act(forecaster, windows.mirrors);
+      actor.act(forecaster.forecasts, windows.mirrors);
       device.fork(
         () => {
           forecaster.checkOutputs();
@@ -58,6 +57,6 @@ export function refillReplay(agent: Agent): void {
 
 function actOnFrozenForecasts({ windows, frozen, actor }: Agent): void {
   windows.drawUnlabelled();
-  forwardBoth(frozen);
-  actor.act(frozen);
+  frozen.pass.forward();
+  actor.act(frozen.forecasts);
 }

@@ -12,13 +12,8 @@ import { type MetricsRow, metricsRow } from './metrics-row.ts';
 import { lastStep, nextScoredStep, overallStep, startingProgress } from './schedule.ts';
 import { forecasterStep, policyStep, refillReplay } from './step.ts';
 import { KEPT_STEPS } from './step-metrics.ts';
-import {
-  type Candidate,
-  ForecasterValidator,
-  PolicyValidator,
-  type ValidationResult,
-  type Validator,
-} from './validators.ts';
+import { type Lease, type SharedValidators, Validation } from './validation.ts';
+import { ForecasterValidator, PolicyValidator, type ValidationResult } from './validators.ts';
 
 const PHASES = {
   forecaster: { step: forecasterStep, Validator: ForecasterValidator, next: 'policy' },
@@ -64,7 +59,9 @@ export class Trial extends Resource {
   isStopped = false;
   progress = startingProgress();
   readonly #agent: Agent;
-  #validator: Validator | undefined;
+  #validation: Validation | undefined;
+  /** Empty while its scaling is the fold's. A checkpoint brings its own. */
+  #scalingKey = '';
   /** The steps whose figures have not been asked for, and what has been asked for and not reviewed. Steps go on meanwhile. */
   #unread = 0;
   #reading: { rows: Promise<MetricsRow[]>; validation?: Promise<ValidationResult> } | undefined;
@@ -74,6 +71,7 @@ export class Trial extends Resource {
   constructor(
     private readonly snapshots: Snapshots,
     private readonly request: TrialRequest,
+    private readonly validators: SharedValidators,
   ) {
     super();
     this.#agent = this.own(new Agent(snapshots, request.fold, request.config, request.seed));
@@ -83,11 +81,13 @@ export class Trial extends Resource {
   async start(): Promise<void> {
     const checkpoint = await loadCheckpoint(this.request.checkpointPath, this.#agent);
     this.progress = checkpoint?.progress ?? this.progress;
+    if (checkpoint) this.#scalingKey = this.#agent.chosen.scalingKey();
     const { phase, bestScore } = this.progress;
     if (checkpoint?.staleScore && phase !== 'done' && bestScore !== null) {
       // Later scores must be compared with one of their own kind.
-      using validator = await this.#openValidator('chosen');
-      this.progress.bestScore = (await validator.validate()).score;
+      using lease = await this.#leaseValidator();
+      lease.validator.load(this.#agent.chosen);
+      this.progress.bestScore = (await lease.validator.validate()).score;
     }
     await this.#enterPhase();
   }
@@ -116,7 +116,7 @@ export class Trial extends Resource {
     this.#unread += steps;
     if (!isDue) return;
     const rows = this.#readRows(this.#unread);
-    const validation = this.#stepsToScore === 0 ? this.#validator?.validate() : undefined;
+    const validation = this.#stepsToScore === 0 ? this.#validation?.validate() : undefined;
     if (validation) this.progress.scored = this.progress.steps[this.#phase];
     this.#unread = 0;
     this.#reading = { rows, validation };
@@ -181,14 +181,11 @@ export class Trial extends Resource {
     return this.progress.phase === 'done' ? 'policy' : this.progress.phase;
   }
 
-  #openValidator(weights: Candidate['weights']): Promise<Validator> {
-    const { snapshots } = this;
+  #leaseValidator(): Promise<Lease> {
     const { fold, config } = this.request;
-    const spans = thinSpans(fold.validationSpans, config.validation.maxRows);
-    return PHASES[this.#phase].Validator.open(snapshots, spans, {
-      agent: this.#agent,
-      weights,
-      settings: config,
+    return this.validators.lease([this.#phase, fold, config, this.#scalingKey], () => {
+      const spans = thinSpans(fold.validationSpans, config.validation.maxRows);
+      return PHASES[this.#phase].Validator.open(this.snapshots, spans, this.#agent.chosen, config);
     });
   }
 
@@ -210,11 +207,11 @@ export class Trial extends Resource {
   /** Moves on from a phase that is over, and prepares for the steps of the next. */
   async #enterPhase(): Promise<void> {
     const { progress } = this;
-    this.#validator?.dispose();
+    this.#validation?.dispose();
     if (this.#isPhaseOver)
       Object.assign(progress, { phase: PHASES[this.#phase].next, bestScore: null, scored: 0 });
     if (progress.phase === 'done') return;
-    this.#validator = this.own(await this.#openValidator('live'));
+    this.#validation = this.own(new Validation(await this.#leaseValidator(), this.#agent, progress.phase));
     if (progress.steps[progress.phase] === 0) refillReplay(this.#agent);
   }
 
@@ -241,7 +238,7 @@ export class Trial extends Resource {
     const { progress } = this;
     if (Number.isNaN(score)) this.#diverge('its forecasts of validation rows were not finite');
     if (progress.bestScore === null || score > progress.bestScore) {
-      this.#validator?.keep();
+      this.#validation?.keep();
       progress.bestScore = score;
       progress.best[this.#phase] = progress.scored;
     }

@@ -1,4 +1,4 @@
-import { type Device, type Graph, type Owned, Resource } from '@warpline/cuda-core';
+import { type Graph, Resource } from '@warpline/cuda-core';
 import type { Network } from '@warpline/nn';
 import type { Config } from '../config/schema.ts';
 import { Outcomes } from '../dataset/outcomes.ts';
@@ -6,11 +6,11 @@ import type { Snapshots } from '../dataset/snapshots.ts';
 import type { Span } from '../dataset/spans.ts';
 import { Backtest } from '../evaluate/backtest.ts';
 import { RepeatedBacktest, RepeatedForecast } from '../evaluate/repeated.ts';
+import type { Weights } from '../model/weights.ts';
 import { aucWithinBooks } from '../stats/auc.ts';
 import { sum } from '../stats/describe.ts';
 import { netResult } from '../stats/pnl.ts';
 import { Ranking } from '../stats/ranking.ts';
-import type { Agent } from './agent.ts';
 import type { MetricsRow } from './metrics-row.ts';
 
 /** How some weights do on validation rows. */
@@ -20,78 +20,63 @@ export interface ValidationResult {
   readonly figures: Pick<MetricsRow, 'validationAuc' | 'validationNet'>;
 }
 
-/** Scores a phase's weights on validation rows, so that the best can be kept. */
-export interface Validator extends Owned {
-  /** The work is enqueued before this returns. */
+/** The networks that are scored. */
+export type Networks = Pick<Weights, 'forecaster' | 'policy'>;
+
+/** A validator takes the shapes of its networks from these, and the scaling. */
+type Template = Networks & Pick<Weights, 'scaling'>;
+
+type ValidatorSettings = Pick<Config, 'horizons' | 'forecaster' | 'policy' | 'fee' | 'size'>;
+
+/** Scores weights on validation rows. It has networks of its own, so that many trials can take turns with it. */
+export interface Validator extends Resource {
+  /** Enqueues a copy of the weights to score. A graph can record this. */
+  load(networks: Networks): void;
+  /** Scores the weights that were last loaded. The work is enqueued before this returns. */
   validate(): Promise<ValidationResult>;
-  /** Makes the weights that were learning at the last validation the chosen ones. */
-  keep(): void;
 }
 
-/** What a validator scores. */
-export interface Candidate {
-  readonly agent: Agent;
-  /** The weights that are learning, or the best so far. */
-  readonly weights: 'live' | 'chosen';
-  readonly settings: Pick<Config, 'horizons' | 'forecaster' | 'policy' | 'fee' | 'size'>;
-}
-
-/** Copies of networks as they were when they were scored, since training goes on before the score is known. */
-class ScoredWeights extends Resource {
-  /** Copies from the networks that are learning, and into the chosen ones. */
-  readonly take: Graph;
-  readonly keep: Graph;
-
-  constructor(device: Device, pairs: readonly { learning: Network; chosen: Network }[]) {
-    super();
-    const copies = pairs.map((pair) => ({ ...pair, copy: this.own(pair.learning.clone()) }));
-    this.take = this.own(
-      device.capture(() => {
-        for (const { learning, copy } of copies) copy.copyFrom(learning);
-      }),
-    );
-    this.keep = this.own(
-      device.capture(() => {
-        for (const { chosen, copy } of copies) chosen.copyFrom(copy);
-      }),
-    );
-  }
-}
-
-/** Scores the averaged forecaster by the sum of its AUCs. */
+/** Scores a forecaster by the sum of its AUCs. */
 export class ForecasterValidator extends Resource implements Validator {
-  readonly #scored: ScoredWeights;
+  readonly #network: Network;
   readonly #ranking: Ranking;
   readonly #graph: Graph;
 
-  private constructor(snapshots: Snapshots, spans: readonly Span[], { agent, weights, settings }: Candidate) {
+  private constructor(
+    snapshots: Snapshots,
+    spans: readonly Span[],
+    { forecaster, scaling }: Template,
+    settings: ValidatorSettings,
+  ) {
     super();
-    const network = weights === 'live' ? agent.forecaster.averaged : agent.chosen.forecaster;
+    this.#network = this.own(forecaster.clone());
     const forecast = this.own(
-      new RepeatedForecast(snapshots, spans, network, agent.chosen.scaling, settings.forecaster),
+      new RepeatedForecast(snapshots, spans, this.#network, scaling, settings.forecaster),
     );
     const { moves, bookEnds } = this.own(new Outcomes(snapshots, spans));
-    this.#scored = this.own(
-      new ScoredWeights(agent.device, [
-        { learning: agent.forecaster.averaged, chosen: agent.chosen.forecaster },
-        { learning: agent.live.policy, chosen: agent.chosen.policy },
-      ]),
-    );
     this.#ranking = this.own(new Ranking(moves, bookEnds));
     this.#graph = this.own(
-      agent.device.capture(() => {
+      snapshots.device.capture(() => {
         forecast.enqueue();
         this.#ranking.rank(forecast.probabilities, moves);
       }),
     );
   }
 
-  static async open(snapshots: Snapshots, spans: readonly Span[], candidate: Candidate): Promise<Validator> {
-    return new ForecasterValidator(snapshots, spans, candidate);
+  static async open(
+    snapshots: Snapshots,
+    spans: readonly Span[],
+    template: Template,
+    settings: ValidatorSettings,
+  ): Promise<Validator> {
+    return new ForecasterValidator(snapshots, spans, template, settings);
+  }
+
+  load({ forecaster }: Networks): void {
+    this.#network.copyFrom(forecaster);
   }
 
   async validate(): Promise<ValidationResult> {
-    this.#scored.take.launch();
     this.#graph.launch();
     const ranked = await this.#ranking.read();
     if (ranked.some((books) => books.some((pieces) => Number.isNaN(pieces.at(-1)?.bets))))
@@ -99,43 +84,43 @@ export class ForecasterValidator extends Resource implements Validator {
     const validationAuc = aucWithinBooks(ranked);
     return { score: sum(validationAuc.map((auc) => auc ?? 0.5)), figures: { validationAuc } };
   }
-
-  keep(): void {
-    this.#scored.keep.launch();
-  }
 }
 
-/** Scores the policy by its result after costs. */
+/** Scores a policy by its result after costs. */
 export class PolicyValidator extends Resource implements Validator {
-  readonly #scored: ScoredWeights;
+  readonly #networks: Networks;
   readonly #backtest: RepeatedBacktest;
 
   private constructor(
     snapshots: Snapshots,
     backtest: Backtest,
-    private readonly candidate: Candidate,
+    { forecaster, policy, scaling }: Template,
+    private readonly settings: ValidatorSettings,
   ) {
     super();
-    const { agent, weights, settings } = candidate;
-    const networks = { ...agent.chosen, policy: agent[weights].policy };
-    this.#scored = this.own(
-      new ScoredWeights(agent.device, [{ learning: agent.live.policy, chosen: agent.chosen.policy }]),
+    this.#networks = { forecaster: this.own(forecaster.clone()), policy: this.own(policy.clone()) };
+    this.#backtest = this.own(
+      new RepeatedBacktest(snapshots, backtest, { ...this.#networks, scaling }, settings),
     );
-    this.#backtest = this.own(new RepeatedBacktest(snapshots, backtest, networks, settings));
   }
 
-  static async open(snapshots: Snapshots, spans: readonly Span[], candidate: Candidate): Promise<Validator> {
-    const backtest = await Backtest.open(snapshots, spans, candidate.settings.policy.interval);
-    return new PolicyValidator(snapshots, backtest, candidate);
+  static async open(
+    snapshots: Snapshots,
+    spans: readonly Span[],
+    template: Template,
+    settings: ValidatorSettings,
+  ): Promise<Validator> {
+    const backtest = await Backtest.open(snapshots, spans, settings.policy.interval);
+    return new PolicyValidator(snapshots, backtest, template, settings);
+  }
+
+  load({ forecaster, policy }: Networks): void {
+    this.#networks.forecaster.copyFrom(forecaster);
+    this.#networks.policy.copyFrom(policy);
   }
 
   async validate(): Promise<ValidationResult> {
-    this.#scored.take.launch();
-    const validationNet = netResult(await this.#backtest.run(), this.candidate.settings);
+    const validationNet = netResult(await this.#backtest.run(), this.settings);
     return { score: validationNet, figures: { validationNet } };
-  }
-
-  keep(): void {
-    this.#scored.keep.launch();
   }
 }

@@ -52,6 +52,8 @@ export class Windows extends Resource implements Stateful {
   /** [batch, rows, features], standardised. */
   readonly features: Tensor<'f32'>;
   readonly nextFeatures: Tensor<'f32'>;
+  /** Those two are its halves. */
+  readonly bothFeatures: Tensor<'f32'>;
   /** [batch, rows, ...]. */
   readonly labels: Tensor<'f32'>;
   readonly weights: Tensor<'f32'>;
@@ -122,8 +124,9 @@ export class Windows extends Resource implements Stateful {
       }),
     );
     const floats = (...shape: number[]): Tensor<'f32'> => this.own(device.tensor('f32', [batch, ...shape]));
-    this.features = floats(window, featureSet.names.length);
-    this.nextFeatures = floats(window, featureSet.names.length);
+    this.bothFeatures = this.own(device.tensor('f32', [2 * batch, window, featureSet.names.length]));
+    this.features = this.bothFeatures.rows(0, batch);
+    this.nextFeatures = this.bothFeatures.rows(batch);
     this.labels = floats(window, labels.shape[1]);
     this.weights = floats(window);
     this.bins = this.own(device.tensor('i32', [batch, bins.shape[1]]));

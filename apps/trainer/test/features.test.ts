@@ -14,7 +14,7 @@ import { passRows } from '../src/model/predictor.ts';
 import { Agent } from '../src/train/agent.ts';
 import { Fold } from '../src/train/fold.ts';
 import { modelBytes, requireRoom } from '../src/train/memory.ts';
-import { ForecasterValidator } from '../src/train/validators.ts';
+import { ForecasterValidator, PolicyValidator } from '../src/train/validators.ts';
 import {
   loadRows,
   mirroredRows,
@@ -209,10 +209,14 @@ describeDevices('features', (device) => {
     using fold = await Fold.fit(snapshots, 0, settings);
     using agent = new Agent(snapshots, fold, settings, 1);
     const spans = Array(Math.ceil(passRows(device, settings.forecaster) / 1440)).fill(fold.spans[0]);
-    using _validator = await ForecasterValidator.open(snapshots, spans, agent.chosen, settings);
-    await device.synchronize();
-    const share = (device.liveBytes - before) / modelBytes(settings, 'train', device);
+    const shareWith = async (Validator) => {
+      using _validator = await Validator.open(snapshots, spans, agent.chosen, settings);
+      await device.synchronize();
+      return (device.liveBytes - before) / modelBytes(settings, 'train', device);
+    };
+    const share = await shareWith(ForecasterValidator);
     expect([share > 0.2, share < 1], `${share}`).toEqual([true, true]);
+    expect(await shareWith(PolicyValidator)).toBeLessThan(1);
   });
 });
 

@@ -1,4 +1,4 @@
-import { Resource, type Tensor } from '@warpline/cuda-core';
+import { type Device, Resource, type Tensor } from '@warpline/cuda-core';
 import { rowwise } from '@warpline/kernel';
 import { argmax, type Pass } from '@warpline/nn';
 import type { Config } from '../config/schema.ts';
@@ -18,6 +18,11 @@ const observeHolding = rowwise(
   },
   cached('observeHolding'),
 );
+
+/** The most decisions in one pass. */
+export function passDecisions(device: Pick<Device, 'kind'>, forecaster: Config['forecaster']): number {
+  return Math.ceil(passRows(device, forecaster) / Math.max(forecaster.window, 8));
+}
 
 /** What a policy would do at some rows: given a row's index among them and the position held, the next position. */
 export type PolicyActions = (index: number, held: number) => number;
@@ -63,11 +68,9 @@ export class PolicyRunner extends Resource {
     super();
     const { device, horizons } = snapshots;
     const { window } = settings.forecaster;
-    const rows = Math.ceil(
-      Math.min(
-        passRows(device, settings.forecaster) / Math.max(window, 8),
-        1 + spanned / settings.policy.interval,
-      ),
+    const rows = Math.min(
+      passDecisions(device, settings.forecaster),
+      Math.ceil(1 + spanned / settings.policy.interval),
     );
     this.#horizons = horizons.length;
     this.#windows = this.own(new WindowGatherer(snapshots, scaling, rows, window));

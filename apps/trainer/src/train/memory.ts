@@ -12,6 +12,7 @@ import { recurrenceBytes } from '../features/recurrences.ts';
 import { featureCount } from '../features/selection.ts';
 import { count, list } from '../format.ts';
 import { headCount, type ModelSettings, POSITIONS, stateWidth } from '../model/networks.ts';
+import { passDecisions } from '../model/policy-runner.ts';
 import { passRows } from '../model/predictor.ts';
 import { RANKING_BYTES } from '../stats/ranking.ts';
 
@@ -53,6 +54,8 @@ function needsOf(settings: MemorySettings, task: Task, device: Kind): Need[] {
   const largestLayer = width * Math.max(features, hidden, headCount(settings));
   const perRow = copiesFor(largestLayer) * (features + 3 * width + 2 * hidden + headCount(settings));
   const perDecision = copiesFor(state * policy.hidden) * (2 * state + 3 * policy.hidden);
+  // A policy that is only asked keeps no gradients.
+  const perChoice = copiesFor(state * policy.hidden) * (state + policy.hidden);
   const weights = width * (features + window + 2 * hidden + headCount(settings)) + state * policy.hidden;
   // Forecasts take two passes. Permuting features takes one of short runs, and two copies of its input.
   const permuted = Math.ceil(settings.validation.importanceRows / RUN_ROWS) * (RUN_ROWS + window);
@@ -60,7 +63,10 @@ function needsOf(settings: MemorySettings, task: Task, device: Kind): Need[] {
   const predicting = [
     { floats: WEIGHT_COPIES * weights, keys: [...layers, 'policy.hidden'] },
     { floats: passes, keys: layers },
-    { floats: (rows / 8) * POSITIONS * perDecision, keys: ['forecaster.width', 'policy.hidden'] },
+    {
+      floats: passDecisions(device, forecaster) * POSITIONS * perChoice,
+      keys: ['forecaster.width', 'policy.hidden'],
+    },
   ];
   if (task !== 'train') return predicting;
   const labels = LABEL_GROUPS.size[1] * horizons.length;

@@ -100,7 +100,17 @@ export function shellWord(text: string): string {
   return /^[\w./@:+,=-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }
 
+/** What a run or a sweep stores of the user's features. It does not know where their file is. */
+interface Featured {
+  readonly userFeatures: object;
+}
+
+/** What a suggested command must end with, if it needs the user's features. */
+export function featuresFlag({ userFeatures }: Featured): string {
+  return Object.keys(userFeatures).length > 0 ? ' --features FILE' : '';
+}
+
 /** The command that goes on with the run or sweep in a folder, in quotes. */
-export function resumeCommand(command: 'train' | 'sweep', folder: string): string {
-  return `"warpline ${command} --resume --out ${shellWord(folder)}"`;
+export function resumeCommand(command: 'train' | 'sweep', folder: string, saved: Featured): string {
+  return `"warpline ${command} --resume --out ${shellWord(folder)}${featuresFlag(saved)}"`;
 }

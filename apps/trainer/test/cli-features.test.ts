@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { beforeAll, expect, test } from 'vitest';
 import { expectFailure, marketFile, readJson, smallConfig, succeed, warpline } from './support/cli.ts';
 import { scratch } from './support/scratch.ts';
@@ -78,4 +78,12 @@ test('the model names it and holds no code, so it runs only with the same defini
   expect(reworded.stdout).toMatch(
     /^time,symbol,venue,p_up_5,p_up_1ns,p_up_2s,position\n.*,0\.\d{6},0\.\d{6},-?\d\n$/s,
   );
+});
+
+test('the command that it suggests for an unfinished run asks for the features too', async () => {
+  cpSync(path('run'), path('unfinished'), { recursive: true });
+  rmSync(path('unfinished', 'fold-0/result.json'));
+  const { stderr } = await warpline('report', path('unfinished'));
+  const [, command] = /"warpline (.*)"/.exec(stderr);
+  await succeed(...command.replace('FILE', path('mine.mjs')).split(' '));
 });

@@ -177,6 +177,20 @@ test('its config.toml repeats it', async () => {
   expect((await succeed('sweep', '--config', saved, '--print-config')).stdout).toBe(
     readFileSync(saved, 'utf8'),
   );
+  const byNet = (await succeed('sweep', '--config', saved, '--rank-by', 'net', '--print-config')).stdout;
+  writeFileSync(path('by-net.toml'), byNet);
+  expect((await succeed('sweep', '--config', path('by-net.toml'), '--print-config')).stdout).toMatch(
+    /^rankBy = "net"/,
+  );
+  const resumed = await warpline(
+    'sweep',
+    '--config',
+    path('by-net.toml'),
+    '--resume',
+    '--out',
+    path('sweep'),
+  );
+  expectFailure(resumed, 2, /--rank-by is auc, not net/);
   expectFailure(await warpline('train', '--config', saved), 2, /only "warpline sweep" takes a grid/);
 });
 

@@ -30,7 +30,9 @@ test('a saved sweep gives the same settings again, with defaults that follow a v
     [64, 0.5, 8],
     [64, 0.8, 64],
   ]);
-  const [shared, savedGrid] = splitGrid(layer(parse(formatSweep(sharedSettings(settings), grid))));
+  const [shared, savedGrid] = splitGrid(
+    layer(parse(formatSweep({ shared: sharedSettings(settings), grid, rankBy: 'auc' }))),
+  );
   expect(expandGrid([shared], savedGrid)).toEqual(settings);
 });
 
@@ -99,7 +101,7 @@ test('the AUC never decides among settings of the policy', () => {
   ]);
   for (const axes of [['policy.interval=5,20'], ['replay={batch=8},{batch=16}', 'forecaster.hidden=8']]) {
     expect(chooseRanking(gridOf(...axes))).toBe('net');
-    expect(() => chooseRanking(gridOf(...axes), 'auc')).toThrow(/only the policy.*Leave out --rank-by/);
+    expect(() => chooseRanking(gridOf(...axes), 'auc')).toThrow(/only the policy.*--rank-by net/);
   }
 });
 

@@ -41,8 +41,8 @@ async function gatherSettings(
   flags: SweepFlags,
   saved: SweepManifest | undefined,
   user?: UserFeatures,
-): Promise<{ grid: Grid; settings: Setting[] }> {
-  const [base, baseGrid]: [Layer, Grid] =
+): Promise<{ grid: Grid; settings: Setting[]; rankBy: Ranking }> {
+  const [base, baseGrid, baseRanking]: [Layer, Grid, Ranking?] =
     flags.config === undefined
       ? [{ settings: saved?.shared ?? {}, describe: (key) => `sweep.json: ${key}` }, saved?.grid ?? {}]
       : splitGrid(await readConfigFile(flags.config));
@@ -56,7 +56,8 @@ async function gatherSettings(
         `${fixing.describe(key)} fixes a setting that the grid varies. Leave out one of the two.`,
       );
   }
-  return { grid, settings };
+  const chosen = flags.rankBy ?? baseRanking;
+  return { grid, settings, rankBy: saved ? (chosen ?? saved.rankBy) : chooseRanking(grid, chosen) };
 }
 
 /** Trains the settings that are not finished, and then takes the best one through all folds and their test rows. */
@@ -96,10 +97,9 @@ export async function sweep(files: readonly string[], flags: SweepFlags, session
       `${folder.path} holds no sweep to resume. Check --out, or name the data to start one.`,
     );
   const user = flags.features === undefined ? undefined : await importFeatures(flags.features);
-  const { grid, settings } = await gatherSettings(files, flags, saved, user);
-  const rankBy = saved ? (flags.rankBy ?? saved.rankBy) : chooseRanking(grid, flags.rankBy);
+  const { grid, settings, rankBy } = await gatherSettings(files, flags, saved, user);
   const shared = sharedSettings(settings);
-  if (flags.printConfig) return print(formatSweep(shared, grid).trimEnd());
+  if (flags.printConfig) return print(formatSweep({ shared, grid, rankBy }).trimEnd());
   const [{ config: first }] = settings;
   if (saved && isDeepStrictEqual(first.data.files, flatten(saved.shared).get('data.files')))
     requireSavedFiles(first);

@@ -52,8 +52,13 @@ export function describeValues(values: Table): string {
     .join(', ');
 }
 
-/** Takes the table `grid` out of a settings file. */
-export function splitGrid({ settings: { grid = {}, ...settings }, describe }: Layer): [Layer, Grid] {
+/** Takes what only a sweep has, the table `grid` and the key `rankBy`, out of a settings file. */
+export function splitGrid({
+  settings: { grid = {}, rankBy, ...settings },
+  describe,
+}: Layer): [Layer, Grid, Ranking | undefined] {
+  const ranking = RANKINGS.find((each) => each === rankBy);
+  if (ranking !== rankBy) throw new UsageError(`${describe('rankBy')}: expected "auc" or "net".`);
   const axes = isTable(grid) ? [...flatten(grid)] : [['', grid] as const];
   const flawed = axes.find(([key, values]) => key === '' || !Array.isArray(values));
   if (flawed) {
@@ -61,7 +66,7 @@ export function splitGrid({ settings: { grid = {}, ...settings }, describe }: La
       `${describe(`grid.${flawed[0]}`.replace(/\.$/, ''))}: [grid] is a table with a list of values for each key, such as forecaster.hidden = [64, 128].`,
     );
   }
-  return [{ settings, describe }, Object.fromEntries(axes) as Grid];
+  return [{ settings, describe }, Object.fromEntries(axes) as Grid, ranking];
 }
 
 /** Every combination of a grid's values. */
@@ -100,7 +105,7 @@ export function chooseRanking(grid: Grid, chosen?: Ranking): Ranking {
   const isPolicyOnly = countForecasters(grid) === 1 && combinationsOf(grid).length > 1;
   if (isPolicyOnly && chosen === 'auc') {
     throw new UsageError(
-      'The grid varies only the policy, which the AUC does not measure. Leave out --rank-by to rank by the net result.',
+      'The grid varies only the policy, which the AUC does not measure. Give --rank-by net to rank by the net result.',
     );
   }
   return chosen ?? (isPolicyOnly ? 'net' : 'auc');
@@ -172,6 +177,14 @@ export function sharedSettings(settings: readonly Setting[]): Table {
 }
 
 /** A sweep as TOML that `--config` reads back. */
-export function formatSweep(shared: Table, grid: Grid): string {
-  return stringify({ ...shared, grid });
+export function formatSweep({
+  shared,
+  grid,
+  rankBy,
+}: {
+  shared: Table;
+  grid: Grid;
+  rankBy: Ranking;
+}): string {
+  return stringify({ rankBy, ...shared, grid });
 }

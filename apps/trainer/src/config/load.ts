@@ -75,7 +75,7 @@ function explain(issue: z.core.$ZodIssue, layers: readonly Layer[]): string {
   };
   if (issue.code !== 'unrecognized_keys') return `${name(path.join('.'))}: ${issue.message}.`;
   const keys = issue.keys.map((key) => [...path, key].join('.'));
-  if (keys[0] === 'grid') return `${name('grid')}: only "warpline sweep" takes a grid.`;
+  if (keys.includes('grid')) return `${name('grid')}: only "warpline sweep" takes a grid.`;
   const meant = suggestion(keys[0]);
   const subject = [name(keys[0]), ...keys.slice(1)].join(', ');
   return `${subject}: no such setting${meant ? ` (did you mean ${meant}?)` : ''}.`;

@@ -3,10 +3,10 @@ import { writeFileAtomically } from '@warpline/cuda-core';
 import { UsageError } from '../errors.ts';
 import { resumeCommand } from '../format.ts';
 import type { RunFolder } from '../store/folder.ts';
-import type { Summary, SweepManifest, SweepReport } from '../store/formats.ts';
+import type { Summary, SweepReport } from '../store/formats.ts';
 import { readMetrics } from '../store/metrics-log.ts';
 import { summarize } from '../store/summary.ts';
-import type { SweepFolder } from '../store/sweep-folder.ts';
+import type { SweepFolder, SweepPlan } from '../store/sweep-folder.ts';
 import type { MetricsRow } from '../train/metrics-row.ts';
 import { type ReportInput, renderReport } from './html/page.ts';
 import { jsonText } from './terminal/text.ts';
@@ -29,7 +29,7 @@ async function publishRun(folder: RunFolder, signal: AbortSignal): Promise<Repor
     const folds = await folder.results(manifest);
     if (folds.length === 0) {
       throw new UsageError(
-        `No fold in ${folder.path} is finished. Go on with ${resumeCommand('train', folder.path)}.`,
+        `No fold in ${folder.path} is finished. Go on with ${resumeCommand('train', folder.path, manifest)}.`,
       );
     }
     const logs = folds.flatMap(({ fold, models }) =>
@@ -56,7 +56,7 @@ export async function publish(folder: RunFolder, signal: AbortSignal): Promise<S
 /** Publishes a sweep's best run, and writes the same summary and report with the comparison at the top of the sweep. */
 export async function publishSweep(
   folder: SweepFolder,
-  manifest: Pick<SweepManifest, 'grid' | 'rankBy'>,
+  manifest: SweepPlan,
   signal: AbortSignal,
 ): Promise<SweepReport> {
   const sweep = await folder.ranking(manifest);

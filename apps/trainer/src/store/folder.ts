@@ -11,7 +11,7 @@ import { UsageError } from '../errors.ts';
 import { type FeatureSamples, requireSameFeatures } from '../features/user-features.ts';
 import { resumeCommand } from '../format.ts';
 import { isTemporary, makeFolder, removeTemporaries, unlessMissing } from './files.ts';
-import { FORMAT, type FoldResult, type Manifest } from './formats.ts';
+import { FORMAT, type FoldResult, type Manifest, type SweepManifest } from './formats.ts';
 import { type Lock, tryLock, withLock } from './lock.ts';
 import { describeData, isSameData } from './manifest.ts';
 import { migrateManifest, migrateResult } from './migrate.ts';
@@ -152,9 +152,10 @@ export class RunFolder {
     const saved = await this.manifest();
     if (saved === undefined) {
       if (isUnused(entries)) return undefined;
-      if (entries.includes(SWEEP_FILE))
+      const sweep = await readRecord<SweepManifest>(join(this.path, SWEEP_FILE));
+      if (sweep)
         throw new UsageError(
-          `${this.path} holds a sweep. Use ${resumeCommand('sweep', this.path)}, or choose another --out.`,
+          `${this.path} holds a sweep. Use ${resumeCommand('sweep', this.path, sweep)}, or choose another --out.`,
         );
       throw new UsageError(`${this.path} is not empty, and holds no run. Give --out a new or empty folder.`);
     }

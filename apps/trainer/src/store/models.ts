@@ -65,6 +65,6 @@ export async function findJudgedModels(given: string): Promise<ModelFile[]> {
   }
   if (models.length > 0) return models;
   throw new UsageError(
-    `No fold in ${folder.path} is finished. Go on with ${resumeCommand('train', folder.path)}, or name one model file.`,
+    `No fold in ${folder.path} is finished. Go on with ${resumeCommand('train', folder.path, manifest)}, or name one model file.`,
   );
 }

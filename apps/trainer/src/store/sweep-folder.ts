@@ -8,7 +8,7 @@ import { combinationsOf, describeValues, formatSweep } from '../config/grid.ts';
 import type { Config } from '../config/schema.ts';
 import { UsageError } from '../errors.ts';
 import { requireSameFeatures } from '../features/user-features.ts';
-import { resumeCommand, shellWord } from '../format.ts';
+import { featuresFlag, resumeCommand, shellWord } from '../format.ts';
 import { makeFolder, removeTemporaries } from './files.ts';
 import { holdsRun, isUnused, LOCK, RunFolder, requireSameData, SETTING_FILE, SWEEP_FILE } from './folder.ts';
 import { FORMAT, type SettingRecord, type SweepManifest, type SweepSummary } from './formats.ts';
@@ -53,13 +53,13 @@ export class SweepFolder {
   }
 
   /** Ranks the settings, which must all be finished. */
-  async ranking({ grid, rankBy }: Pick<SweepManifest, 'grid' | 'rankBy'>): Promise<SweepSummary> {
+  async ranking({ grid, rankBy, userFeatures }: SweepPlan): Promise<SweepSummary> {
     const records: SettingRecord[] = [];
     for (const index of combinationsOf(grid).keys()) {
       const record = await this.record(index + 1);
       if (record === undefined)
         throw new UsageError(
-          `The sweep in ${this.path} is not finished. Go on with ${resumeCommand('sweep', this.path)}.`,
+          `The sweep in ${this.path} is not finished. Go on with ${resumeCommand('sweep', this.path, { userFeatures })}.`,
         );
       records.push(record);
     }
@@ -128,7 +128,7 @@ export class SweepFolder {
         });
       await removeTemporaries(this.path);
       if (!existsSync(this.file('config.toml')))
-        await writeFileAtomically(this.file('config.toml'), formatSweep(plan.shared, plan.grid));
+        await writeFileAtomically(this.file('config.toml'), formatSweep(plan));
       return lock;
     } catch (error) {
       await lock.release();
@@ -150,7 +150,7 @@ export async function refuseLosingSetting(path: string): Promise<void> {
     const config = shellWord(new RunFolder(folder).file('config.toml'));
     throw new UsageError(
       `Setting ${setting} lost the sweep in ${sweep.path}, and only the winner is scored on the test rows. Use the winner, ${sweep.run(best).path}.\n` +
-        `To make a run of its own from setting ${setting}, use "warpline train --config ${config}".`,
+        `To make a run of its own from setting ${setting}, use "warpline train --config ${config}${featuresFlag(manifest)}".`,
     );
   }
 }

@@ -3,13 +3,13 @@ import { FileThreads } from './inputs/file-threads.ts';
 import { checkPassOptions, Pass, type PassOptions } from './inputs/pass.ts';
 import { buildFrom } from './inputs/reading.ts';
 import { bookKey, type RowSource } from './rows.ts';
-import type { OpenSeries, SeriesSink } from './series/book-state.ts';
+import type { OpenSeries } from './series/book-state.ts';
 import { describeBook, SeriesBuilder } from './series/builder.ts';
 import { ChunkBuffer, PriceGrid, type SnapshotColumns } from './series/chunk-buffer.ts';
 import { Hash } from './series/hash.ts';
 import type { SeriesStats } from './series/scan-stats.ts';
 import type { Selection } from './series/selection.ts';
-import type { Snapshot } from './series/snapshot.ts';
+import type { SeriesSink, SnapshotRun } from './series/snapshot-run.ts';
 import type { TradeMerger } from './trades/trade-merger.ts';
 
 /** Consecutive snapshots of one series, as columns. */
@@ -75,15 +75,17 @@ class ChunkWriter implements SeriesSink {
     this.grid = new PriceGrid(series.tick, series.stats.referencePrice);
   }
 
-  add(snapshot: Snapshot): void {
-    const buffer = this.buffer ?? this.startChunk();
-    buffer.add(snapshot, this.grid);
-    snapshot.addTo(this.hash, this.exchangeHash);
-    if (!buffer.isFull) return;
-    const chunk = { series: this.series.id, offset: this.offset, count: buffer.count, ...buffer.filled };
-    this.queue.ready.push({ chunk, buffer });
-    this.offset += buffer.count;
-    this.buffer = undefined;
+  add(run: SnapshotRun): void {
+    run.addTo(this.hash, this.exchangeHash);
+    for (let from = 0; from < run.count; ) {
+      const buffer = this.buffer ?? this.startChunk();
+      from = buffer.add(run, from, this.grid);
+      if (!buffer.isFull) return;
+      const chunk = { series: this.series.id, offset: this.offset, count: buffer.count, ...buffer.filled };
+      this.queue.ready.push({ chunk, buffer });
+      this.offset += buffer.count;
+      this.buffer = undefined;
+    }
   }
 
   close(): void {

@@ -20,13 +20,13 @@ export { type InspectedBook, type InspectedFile, type Inspection, inspect, type 
 export { LIMITS } from './limits.ts';
 export { Xorshift128 } from './random.ts';
 export { type Book, EVENT, type Input, LEVELS, ROW_FLAG, RowBatch, type RowSource } from './rows.ts';
-export type { SeriesEnd } from './series/book-state.ts';
 export type { BookCounts } from './series/books.ts';
 export type { SnapshotColumns } from './series/chunk-buffer.ts';
 export type { DraftChunk, OnDraft } from './series/drafts.ts';
 export { DROP_REASONS, type Dropped } from './series/dropped.ts';
 export { LEFT_OUT_REASONS, type LeftOutReason } from './series/left-out.ts';
 export type { SelectionOptions, SeriesOptions } from './series/selection.ts';
+export type { SeriesEnd } from './series/snapshot-run.ts';
 export {
   type SkipReason,
   SnapshotStream,

@@ -2,13 +2,14 @@ import { check, checkOptions, isListOf } from './arguments.ts';
 import { BookList } from './book-list.ts';
 import { formatList, InputError, quote } from './errors.ts';
 import { append, findProblem, type Row, type RowOptions } from './from-rows.ts';
-import { bookKey, LEVELS, RowBatch } from './rows.ts';
-import type { BookState, SeriesSink } from './series/book-state.ts';
+import { bookKey, LEVELS, RowBatch, SLOTS } from './rows.ts';
+import type { BookState } from './series/book-state.ts';
 import { SeriesBuilder } from './series/builder.ts';
+import type { NormalizedLevels } from './series/levels.ts';
 import { StepHistogram } from './series/opening-tick.ts';
 import { ScanStats } from './series/scan-stats.ts';
 import { Selection, type SeriesOptions } from './series/selection.ts';
-import type { Snapshot } from './series/snapshot.ts';
+import type { SeriesSink, SnapshotRun } from './series/snapshot-run.ts';
 import { TickFinder } from './series/tick.ts';
 
 /** Options for {@link SnapshotStream}. They mean what they do for `survey` and `fromRows`. */
@@ -43,8 +44,9 @@ export interface StreamedSnapshot {
 const NAME = 'the stream';
 const FIELDS = ['symbol', 'venue', 'time', 'exchangeTime', 'bids', 'asks', 'trade', 'event', 'extra'];
 
-/** The largest step that divides all of a snapshot's prices. */
-function stepOf({ levels, priceStart }: Snapshot): bigint {
+/** The largest step that divides all of a row's prices. */
+function stepOf(levels: NormalizedLevels, row: number): bigint {
+  const priceStart = levels.priceIndex[row] * SLOTS;
   const ticks = new TickFinder();
   ticks.add(levels.price, priceStart);
   return ticks.stepOf(levels.price, priceStart);
@@ -69,8 +71,9 @@ class StreamedBook implements SeriesSink {
     private readonly limits: Pick<ScanStats, 'minSeriesSnapshots' | 'openingSnapshots'>,
   ) {}
 
-  add(snapshot: Snapshot): void {
-    if (this.snapshots++ < this.limits.openingSnapshots) this.steps.add(stepOf(snapshot));
+  add({ count, levels, rows }: SnapshotRun): void {
+    for (let index = 0; index < count; index++)
+      if (this.snapshots++ < this.limits.openingSnapshots) this.steps.add(stepOf(levels, rows[index]));
   }
 
   close(): void {
@@ -89,7 +92,7 @@ class StreamedBook implements SeriesSink {
       const steps = new StepHistogram();
       steps.merge(this.earlierSteps);
       steps.merge(this.steps);
-      steps.add(stepOf(pending));
+      steps.add(stepOf(pending.levels, pending.row));
       // Prices that are all 0 have no step.
       this.openingTick = steps.commonStep() || 1;
     }

@@ -5,6 +5,7 @@ import {
   type Row,
   RowBatch,
   type SurveyOptions,
+  Xorshift128,
 } from '@warpline/order-book';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
@@ -277,4 +278,55 @@ test('random rows form the series that a plain model forms', async () => {
     expect(actual).toEqual(expected);
   });
   await fc.assert(property, { seed: 1, numRuns: 200 });
+});
+
+test('the size of the batches, and so the shortcut for ordinary rows, changes nothing', async () => {
+  const random = new Xorshift128(5);
+  const chance = (share) => random.uniform() < share;
+  const books = ['A', 'B', 'C'].map((symbol) => ({ symbol, venue: '' }));
+  const all = new RowBatch(books, 9000);
+  for (let row = 0, time = 1_719_980_600_000_000_001n; row < all.capacity; row++) {
+    time += chance(0.05) ? 0n : BigInt(Math.floor(random.uniform() * (chance(0.002) ? 5e13 : 1e9)));
+    const bid = 100 + Math.floor(3 * random.uniform()) + (chance(0.001) ? 0.25 : 0);
+    all.book[row] = row % 3000 < 1500 ? 0 : Math.floor(3 * random.uniform());
+    all.time[row] = time;
+    all.exchangeTime[row] = chance(0.1) ? 0n : time + 100n - BigInt(Math.floor(random.uniform() * 9e8));
+    all.flags[row] = chance(0.05) ? 1 << Math.floor(5 * random.uniform()) : 0;
+    all.event[row] = chance(0.005) ? 2 + Math.floor(3 * random.uniform()) : Number(chance(0.2));
+    all.tradeVolume[row] = Math.floor(5 * random.uniform()) - 2;
+    all.price.fill(Number.NaN, 20 * row, 20 * row + 20);
+    all.price[20 * row] = bid;
+    if (!chance(0.01)) all.price[20 * row + 10] = bid + (chance(0.01) ? -1 : 1);
+    all.size.fill(1 + (row % 7), 20 * row, 20 * row + 20);
+  }
+  const inBatchesOf = (size) => ({
+    name: 'rows',
+    format: 'rows',
+    *batches() {
+      const batch = new RowBatch(books, size);
+      batch.count = size;
+      for (let from = 0; from < all.capacity; from += size) {
+        for (const name of [
+          'book',
+          'time',
+          'exchangeTime',
+          'flags',
+          'event',
+          'tradeVolume',
+          'price',
+          'size',
+        ]) {
+          const width = batch[name].length / size;
+          batch[name].set(all[name].subarray(from * width, (from + size) * width));
+        }
+        yield batch;
+      }
+    },
+  });
+  const options = { pauseMinutes: 1, to: all.time[8500], keepAllBooks: true };
+  const [single, large] = [await load(inBatchesOf(1), options), await load(inBatchesOf(1000), options)];
+  expect(single.data.snapshots).toBeGreaterThan(6000);
+  expect(large.snapshots).toEqual(single.snapshots);
+  for (const field of ['fingerprint', 'books', 'series', 'dropped'])
+    expect(large.data[field]).toEqual(single.data[field]);
 });

@@ -1,21 +1,25 @@
 import { containsTime, type TradingDay, tradingDay, UTC } from '../calendar.ts';
-import { type Book, EVENT, ROW_FLAG } from '../rows.ts';
+import { type Book, EVENT, ROW_FLAG, type RowBatch } from '../rows.ts';
 import { Instant } from '../time.ts';
 import { type Dropped, sumDropped } from './dropped.ts';
 import { BOOK_STATUS } from './levels.ts';
 import { OpenEvent } from './open-event.ts';
 import { Snapshot } from './snapshot.ts';
+import type { SeriesEnd, SeriesSink, SnapshotRun } from './snapshot-run.ts';
 
-/**
- * What ended a series: a long time without a snapshot, a halt, a book clear, a new contract, a gap in level updates,
- * or the data's end.
- */
-export type SeriesEnd = 'pause' | 'halt' | 'clear' | 'roll' | 'gap' | 'end';
+/** What happened at each row of a batch. */
+export type RowEvents = Pick<RowBatch, 'event' | 'tradeVolume'>;
 
-/** Receives the snapshots of one series. It must copy what it wants to keep. */
-export interface SeriesSink {
-  add(snapshot: Snapshot): void;
-  close(end: SeriesEnd): void;
+const TIME = new Instant();
+const LIMIT = new Instant();
+const UNTIL = new Instant();
+const EXCHANGE_UNTIL = new Instant();
+const EXCHANGE_TIME = new Instant();
+
+/** Returns a row's exchange time, until the next call. If that is missing or after the receive time, it is the receive time. */
+export function exchangeTimeOf({ exchangeTimeHalves }: RowBatch, row: number, time: Instant): Instant {
+  const given = EXCHANGE_TIME.load(exchangeTimeHalves, row);
+  return given.high > 0 && given.isBefore(time) ? given : time;
 }
 
 /** Starts a book's next series. `ordinal` counts that book's series from 0. */
@@ -62,6 +66,8 @@ export class BookState {
     readonly selected: boolean,
     private readonly pause: number,
     private readonly openSeries: OpenSeries,
+    /** Where the snapshots of all books go. */
+    private readonly run: SnapshotRun,
   ) {
     this.contract = book.contract;
   }
@@ -124,6 +130,59 @@ export class BookState {
     if (this.openEvent.isOpen) this.joinOpenEvent();
   }
 
+  /**
+   * Adds some rows for as long as each is simply the next snapshot, and returns the place of the first that is not. This
+   * shortcut for the commonest rows follows a row that `pending` has just been given, and takes those of the same book
+   * in the batch's list, day and source, up to `nanoseconds` later.
+   */
+  addOrdinaryRows(
+    batch: RowBatch,
+    { event, tradeVolume }: RowEvents,
+    rows: Int32Array,
+    from: number,
+    to: number,
+    nanoseconds: number,
+  ): number {
+    const { pending, series, run, day } = this;
+    if (!series || !day || this.isLastTimeBad || this.endsBeforePending || this.pendingDropReason)
+      return from;
+    const { book, flags, timeHalves } = batch;
+    const { status } = pending.levels;
+    const index = book[pending.row];
+    const limit = LIMIT.copy(pending.time).advance(
+      Math.floor(Math.min(nanoseconds, this.pause, day.end.since(pending.time))),
+    );
+    let at = from;
+    for (; at < to; at++) {
+      const row = rows[at];
+      const time = TIME.load(timeHalves, row);
+      const isTrade = event[row] === EVENT.trade;
+      const trade = isTrade ? tradeVolume[row] : 0;
+      if (flags[row] !== 0 || status[row] !== BOOK_STATUS.valid || book[row] !== index) break;
+      if (!(isTrade || event[row] === EVENT.quote) || !Number.isFinite(trade)) break;
+      if (!pending.time.isBefore(time) || !time.isBefore(limit)) break;
+      const given = exchangeTimeOf(batch, row, time);
+      const latest = given.isBefore(pending.exchangeTime) ? pending.exchangeTime : given;
+      if (at === from) run.add(series, pending, time, latest);
+      else run.append(pending, time, latest);
+      this.lastKept.copy(pending.time);
+      pending.time.copy(time);
+      pending.exchangeTime.copy(latest);
+      pending.tradeVolume = trade + 0;
+      pending.isTrade = isTrade;
+      pending.row = row;
+    }
+    if (at > from)
+      this.moveTo(
+        this.source,
+        pending.time,
+        pending.day,
+        pending.isTrade ? pending.tradeVolume : Number.NaN,
+        0,
+      );
+    return at;
+  }
+
   /** Applies a trade, halt, resumption or clear to the pending snapshot. */
   apply(event: number, tradeVolume: number): void {
     const { pending } = this;
@@ -172,19 +231,15 @@ export class BookState {
     else {
       if (pending.time.since(this.lastKept) >= this.pause) this.endSeries('pause');
       this.lastKept.copy(pending.time);
-      if (next) {
-        pending.until.copy(next);
-        pending.exchangeUntil.copy(nextAtExchange);
-      } else {
-        pending.until.copy(pending.time).advance(1);
-        pending.exchangeUntil.copy(pending.exchangeTime).advance(1);
-      }
       this.series ??= this.openSeries(this, this.seriesCount++);
-      this.series.add(pending);
+      const until = next ?? UNTIL.copy(pending.time).advance(1);
+      const exchangeUntil = next ? nextAtExchange : EXCHANGE_UNTIL.copy(pending.exchangeTime).advance(1);
+      this.run.add(this.series, pending, until, exchangeUntil);
     }
   }
 
   private endSeries(end: SeriesEnd): void {
+    this.run.flush();
     this.series?.close(end);
     this.series = undefined;
   }

@@ -12,16 +12,14 @@ import {
   type RowSource,
 } from '../rows.ts';
 import { formatTime, Instant } from '../time.ts';
-import { BookState, type OpenSeries } from './book-state.ts';
+import { BookRows } from './book-rows.ts';
+import { BookState, exchangeTimeOf, type OpenSeries, type RowEvents } from './book-state.ts';
 import { BOOK_STATUS, NormalizedLevels, precomputedLevels } from './levels.ts';
 import type { Selection } from './selection.ts';
-import type { Snapshot } from './snapshot.ts';
+import { SnapshotRun } from './snapshot-run.ts';
 
 /** In nanoseconds, more than the rows of one event span, and more than a working feed's delay. */
 const MAX_FEED_DELAY = 1e9;
-
-/** What happened at each row of a batch. */
-export type RowEvents = Pick<RowBatch, 'event' | 'tradeVolume'>;
 
 /** A book's symbol, with its venue if it has one. */
 export function describeBook({ symbol, venue }: Book): string {
@@ -32,7 +30,7 @@ export function describeBook({ symbol, venue }: Book): string {
 export class SeriesBuilder {
   /** Every book met, selected or not, by its key. */
   readonly states = new Map<string, BookState>();
-  /** The number of rows read from the current source. */
+  /** The number of rows in the current source's batches that have been added. */
   sourceRows = 0;
   private readonly sourceNames: string[] = [];
   /** The state of each of the current source's books, by the source's own index. */
@@ -40,10 +38,15 @@ export class SeriesBuilder {
   /** The book that most recently had each vendor instrument id. */
   private readonly byInstrument = new Map<string, BookState>();
   private readonly time = new Instant();
-  private readonly exchangeTime = new Instant();
+  private readonly bookRows = new BookRows();
+  private readonly run: SnapshotRun;
   private hasEveryEvent = false;
-  /** Whether a row of the current source has ended an event. */
+  /** Whether a row of the current source has ended an event, and the current batch's first row from which that is so. */
   private marksEventEnds = false;
+  private firstMarkedRow = 0;
+  /** The row that is being added, and its batch's `fileRows`. */
+  private row = 0;
+  private fileRows: Uint32Array | undefined;
   private precomputedLevels: WeakMap<RowBatch, NormalizedLevels> | undefined;
   private ownLevels = new NormalizedLevels(0);
 
@@ -52,7 +55,9 @@ export class SeriesBuilder {
     private readonly openSeries: OpenSeries,
     /** The number of extra columns in each batch. */
     private readonly extraCount = 0,
-  ) {}
+  ) {
+    this.run = new SnapshotRun(extraCount);
+  }
 
   startSource({ name, batches, hasEveryEvent }: RowSource): void {
     for (const state of this.sourceStates) if (state) state.marksEventEnds ||= this.marksEventEnds;
@@ -66,68 +71,36 @@ export class SeriesBuilder {
 
   /** `events` stands in for the batch's own, when trades were merged into them. */
   addBatch(batch: RowBatch, events: RowEvents = batch): void {
-    const { time, selection } = this;
-    const { count, book, books, timeHalves, fileRows, flags: rowFlags } = batch;
-    const { event, tradeVolume } = events;
-    const source = this.sourceNames.length - 1;
+    const { count, flags } = batch;
     const levels = this.precomputedLevels?.get(batch) ?? this.findLevels(batch);
-    const sharingBatch: Snapshot[] = [];
-    const hasExtra = this.extraCount > 0;
-    if (hasExtra) this.checkExtra(batch);
-    for (let row = 0; row < count; row++) {
-      const rows = fileRows === undefined ? 1 : fileRows[row];
-      this.sourceRows += rows;
-      const index = book[row];
-      const state = this.sourceStates[index] ?? this.findState(batch, index);
-      state.rows += rows;
-      const flags = rowFlags[row];
-      if ((flags & NOT_LAST) === 0) this.marksEventEnds = true;
-      time.load(timeHalves, row);
-      if (time.high < 0) throw this.inputError('the time is before 1970. Fix or remove the row.');
-      const day = state.selected ? state.dayAt(time) : 0;
-      if (!state.selected || !selection.hasTime(time, day)) {
-        state.dropped.unselected += rows;
-        continue;
-      }
-      if (flags & ROW_FLAG.noSnapshot) {
-        state.dropped.noSnapshot += rows;
-        state.finish('gap');
-        continue;
-      }
-      if (rows !== 1) state.dropped.merged += rows - 1;
-      const trade = event[row] === EVENT.trade ? tradeVolume[row] : 0;
-      if (levels.status[row] === BOOK_STATUS.invalid || !Number.isFinite(trade)) {
-        throw this.inputError('a price or size is not finite, or a size is negative. Fix or remove the row.');
-      }
-      if (state.source >= 0) {
-        if ((flags & ROW_FLAG.badTime || state.isLastTimeBad) && this.isMisplaced(state, batch, row)) {
-          state.dropped.badTime++;
-          state.openEvent.add(state.lastTime, event[row], trade, flags);
+    if (this.extraCount > 0) this.checkExtra(batch);
+    this.fileRows = batch.fileRows;
+    let marked = 0;
+    while (!this.marksEventEnds && marked < count && flags[marked] & NOT_LAST) marked++;
+    this.firstMarkedRow = marked;
+    this.marksEventEnds ||= marked < count;
+
+    this.bookRows.sort(batch, (row) => this.sourceStates[batch.book[row]] ?? this.findState(batch, row));
+    const { rows, ends } = this.bookRows;
+    const hasOrdinaryRows = this.extraCount === 0 && !batch.fileRows;
+    let at = 0;
+    for (const [state, end] of ends) {
+      const { pending, book } = state;
+      while (at < end) {
+        if (!this.addRow(state, batch, events, levels, rows[at++]) || !hasOrdinaryRows) continue;
+        if (
+          pending.hasEveryEvent !== this.hasEveryEvent ||
+          (book.isUnnamed && pending.day !== state.firstDay)
+        )
           continue;
-        }
-        if (!state.lastTime.isBefore(time)) this.checkOrder(state, batch, row);
-        if (state.book.isUnnamed) this.checkUnnamedId(state, day);
+        const from = at;
+        at = state.addOrdinaryRows(batch, events, rows, at, end, this.selection.lastsFrom(pending.time));
+        state.rows += at - from;
       }
-      if (state.source !== source) this.checkAlias(state, books[index]);
-      state.moveTo(source, time, day, event[row] === EVENT.trade ? trade : Number.NaN, flags);
-      if (flags & NOT_LAST && this.isPartial(state, flags)) {
-        state.openEvent.add(time, event[row], trade, flags);
-        state.openEvent.rows++;
-        continue;
-      }
-      state.completeEvent(this.exchangeTimeOf(batch, row), day, flags, books[index].contract);
-      if (event[row] !== EVENT.quote) state.apply(event[row], trade);
-      const { pending } = state;
-      pending.hasEveryEvent &&= this.hasEveryEvent;
-      if (!pending.sharesBatchLevels) sharingBatch.push(pending);
-      pending.setLevels(levels, row);
-      if (hasExtra && !pending.setExtra(batch.extra, row)) {
-        throw this.inputError(
-          'an extra column is infinite, or too large for float32. Fix or empty the cell.',
-        );
-      }
+      this.run.flush();
+      if (pending.sharesBatchLevels) pending.copyLevels();
     }
-    for (const snapshot of sharingBatch) snapshot.copyLevels();
+    this.sourceRows += this.fileRowsBefore(count);
   }
 
   /** Emits every book's last snapshot, and closes its series. */
@@ -135,25 +108,82 @@ export class SeriesBuilder {
     for (const state of this.states.values()) state.finish('end');
   }
 
+  /** Returns whether the row became its book's pending snapshot. */
+  private addRow(
+    state: BookState,
+    batch: RowBatch,
+    events: RowEvents,
+    levels: NormalizedLevels,
+    row: number,
+  ): boolean {
+    const { time, selection, fileRows } = this;
+    const source = this.sourceNames.length - 1;
+    const rows = fileRows === undefined ? 1 : fileRows[row];
+    const flags = batch.flags[row];
+    const event = events.event[row];
+    this.row = row;
+    state.rows += rows;
+    time.load(batch.timeHalves, row);
+    if (time.high < 0) throw this.inputError('the time is before 1970. Fix or remove the row.');
+    const day = state.selected ? state.dayAt(time) : 0;
+    if (!state.selected || !selection.hasTime(time, day)) {
+      state.dropped.unselected += rows;
+      return false;
+    }
+    if (flags & ROW_FLAG.noSnapshot) {
+      state.dropped.noSnapshot += rows;
+      state.finish('gap');
+      return false;
+    }
+    if (rows !== 1) state.dropped.merged += rows - 1;
+    const trade = event === EVENT.trade ? events.tradeVolume[row] : 0;
+    if (levels.status[row] === BOOK_STATUS.invalid || !Number.isFinite(trade)) {
+      throw this.inputError('a price or size is not finite, or a size is negative. Fix or remove the row.');
+    }
+    if (state.source >= 0) {
+      if ((flags & ROW_FLAG.badTime || state.isLastTimeBad) && this.isMisplaced(state, batch, row)) {
+        state.dropped.badTime++;
+        state.openEvent.add(state.lastTime, event, trade, flags);
+        return false;
+      }
+      if (!state.lastTime.isBefore(time)) this.checkOrder(state, batch, row);
+      if (state.book.isUnnamed) this.checkUnnamedId(state, day);
+    }
+    const book = batch.books[batch.book[row]];
+    if (state.source !== source) this.checkAlias(state, book);
+    state.moveTo(source, time, day, event === EVENT.trade ? trade : Number.NaN, flags);
+    if (flags & NOT_LAST && this.isPartial(state, flags)) {
+      state.openEvent.add(time, event, trade, flags);
+      state.openEvent.rows++;
+      return false;
+    }
+    state.completeEvent(exchangeTimeOf(batch, row, time), day, flags, book.contract);
+    if (event !== EVENT.quote) state.apply(event, trade);
+    const { pending } = state;
+    pending.hasEveryEvent &&= this.hasEveryEvent;
+    pending.setLevels(levels, row);
+    if (this.extraCount > 0 && !pending.setExtra(batch.extra, row))
+      throw this.inputError('an extra column is infinite, or too large for float32. Fix or empty the cell.');
+    return true;
+  }
+
+  /** How many of the file's rows the current batch's first rows stand for. */
+  private fileRowsBefore(end: number): number {
+    return this.fileRows?.subarray(0, end).reduce((sum, rows) => sum + rows, 0) ?? end;
+  }
+
   private get sourceName(): string {
     return this.sourceNames[this.sourceNames.length - 1];
   }
 
   private inputError(reason: string): InputError {
-    return new InputError(reason, { file: this.sourceName, place: `row ${formatCount(this.sourceRows)}` });
-  }
-
-  /**
-   * Returns a row's exchange time. If that is missing or after the receive time, the receive time is used instead.
-   */
-  private exchangeTimeOf(batch: RowBatch, row: number): Instant {
-    const given = this.exchangeTime.load(batch.exchangeTimeHalves, row);
-    return given.high > 0 && given.isBefore(this.time) ? given : this.time;
+    const row = this.sourceRows + this.fileRowsBefore(this.row + 1);
+    return new InputError(reason, { file: this.sourceName, place: `row ${formatCount(row)}` });
   }
 
   /** Whether more rows of this row's event are to come. Only this row and earlier ones decide it. */
   private isPartial(state: BookState, flags: number): boolean {
-    if (flags & ROW_FLAG.partial || this.marksEventEnds) return true;
+    if (flags & ROW_FLAG.partial || this.row >= this.firstMarkedRow) return true;
     // A file may start inside an event. If no end mark follows soon, the file does not use them.
     const { isOpen, start } = state.openEvent;
     if (isOpen && this.time.since(start) > MAX_FEED_DELAY) state.marksEventEnds = false;
@@ -168,7 +198,7 @@ export class SeriesBuilder {
       return isFlagged !== state.isLastTimeBad || state.source === this.sourceNames.length - 1;
     }
     // Accepting a time that has jumped ahead would put every good row before it out of order.
-    return !state.isLastTimeBad && this.time.since(this.exchangeTimeOf(batch, row)) > MAX_FEED_DELAY;
+    return !state.isLastTimeBad && this.time.since(exchangeTimeOf(batch, row, this.time)) > MAX_FEED_DELAY;
   }
 
   private checkExtra({ extra, count }: RowBatch): void {
@@ -182,7 +212,9 @@ export class SeriesBuilder {
     return this.ownLevels;
   }
 
-  private findState(batch: RowBatch, index: number): BookState {
+  private findState(batch: RowBatch, row: number): BookState {
+    this.row = row;
+    const index = batch.book[row];
     const book = batch.books[index];
     if (!book)
       throw this.inputError(`the row is in book ${index}, but the batch lists ${batch.books.length}.`);
@@ -194,6 +226,7 @@ export class SeriesBuilder {
         this.selection.hasSymbol(book.symbol),
         this.selection.pause,
         this.openSeries,
+        this.run,
       );
       this.states.set(bookKey(book), state);
       checkBookCount(this.states.size, this.sourceName);

@@ -1,6 +1,7 @@
 import { LIMITS } from '../limits.ts';
 import { LEVELS, SLOTS } from '../rows.ts';
-import type { Snapshot } from './snapshot.ts';
+import type { NormalizedLevels } from './levels.ts';
+import { type SnapshotRun, WORD } from './snapshot-run.ts';
 import { toTicks } from './tick.ts';
 
 /** Consecutive snapshots of one series, as columns. */
@@ -52,15 +53,14 @@ const PAIRS = LEVELS / 2;
 const FARTHEST = LIMITS.ticks;
 
 const pairsOf = (column: Int32Array | Float32Array): BigInt64Array => new BigInt64Array(column.buffer);
-const halvesOf = (column: BigInt64Array): Uint32Array => new Uint32Array(column.buffer);
 
 /** Converts one series' prices to ticks from its reference price. */
 export class PriceGrid {
   private readonly ticks = new Int32Array(SLOTS);
-  private readonly pairs = pairsOf(this.ticks);
-  readonly ticksPerUnit: number;
+  /** The twenty prices that were last converted, two in each element. */
+  readonly pairs = pairsOf(this.ticks);
+  private readonly ticksPerUnit: number;
   private readonly referenceTicks: number;
-  private priceVersion = -1;
 
   constructor(
     readonly tick: number,
@@ -70,25 +70,22 @@ export class PriceGrid {
     this.referenceTicks = toTicks(referencePrice, this.ticksPerUnit);
   }
 
-  /** A snapshot's twenty prices, two in each element. */
-  pairsAt(snapshot: Snapshot): BigInt64Array {
-    if (snapshot.priceVersion === this.priceVersion) return this.pairs;
-    this.priceVersion = snapshot.priceVersion;
+  /** Converts one of the sets of prices into `pairs`. */
+  convert(levels: NormalizedLevels, index: number): void {
     const isNear = this.referenceTicks >= 0 && this.referenceTicks <= FARTHEST;
-    if (isNear && snapshot.isConverted(this)) this.shift(snapshot);
-    else this.update(snapshot);
-    return this.pairs;
+    if (isNear && levels.ticksPerUnit[index] === this.ticksPerUnit) this.shift(levels, index * SLOTS);
+    else this.update(levels, index * SLOTS);
   }
 
   /** Both the prices and the reference lie from 0 to `FARTHEST`, so no distance needs clamping. */
-  private shift({ levels, priceStart }: Snapshot): void {
+  private shift(levels: NormalizedLevels, priceStart: number): void {
     const { ticks } = this;
     const given = levels.ticks;
     const reference = this.referenceTicks | 0;
     for (let slot = 0; slot < SLOTS; slot++) ticks[slot] = given[priceStart + slot] - reference;
   }
 
-  private update({ levels: { price }, priceStart }: Snapshot): void {
+  private update({ price }: NormalizedLevels, priceStart: number): void {
     const { ticks, ticksPerUnit, referenceTicks } = this;
     for (let slot = 0; slot < SLOTS; slot++) {
       const distance = toTicks(price[priceStart + slot], ticksPerUnit) - referenceTicks;
@@ -99,13 +96,12 @@ export class PriceGrid {
   }
 }
 
-/** The arrays of one chunk, which are filled a snapshot at a time. */
+/** The arrays of one chunk, which are filled from runs of snapshots. */
 export class ChunkBuffer {
   /** The number of snapshots in it. Set it to 0 to fill the arrays again. */
   count = 0;
   private readonly arrays: ColumnArrays;
   private readonly pairs: Record<`${'bid' | 'ask'}${'Price' | 'Size'}`, BigInt64Array>;
-  private readonly halves: Record<'time' | 'until' | `exchange${'Time' | 'Until'}`, Uint32Array>;
 
   constructor(
     readonly capacity: number,
@@ -132,12 +128,6 @@ export class ChunkBuffer {
       bidSize: pairsOf(arrays.bidSize),
       askSize: pairsOf(arrays.askSize),
     };
-    this.halves = {
-      time: halvesOf(arrays.time),
-      until: halvesOf(arrays.until),
-      exchangeTime: halvesOf(arrays.exchangeTime),
-      exchangeUntil: halvesOf(arrays.exchangeUntil),
-    };
   }
 
   get isFull(): boolean {
@@ -153,30 +143,52 @@ export class ChunkBuffer {
     ) as ColumnArrays;
   }
 
-  add(snapshot: Snapshot, grid: PriceGrid): void {
-    const { arrays, halves, extraCount } = this;
-    const row = this.count++;
-    this.addLevels(snapshot, grid.pairsAt(snapshot), row);
-    snapshot.time.store(halves.time, row);
-    snapshot.until.store(halves.until, row);
-    snapshot.exchangeTime.store(halves.exchangeTime, row);
-    snapshot.exchangeUntil.store(halves.exchangeUntil, row);
-    arrays.day[row] = snapshot.day;
-    arrays.tradeVolume[row] = snapshot.tradeVolume;
-    arrays.isTrade[row] = snapshot.isTrade ? 1 : 0;
-    if (extraCount > 0) arrays.extra.set(snapshot.extra, row * extraCount);
+  /** Adds a run's snapshots from one on, as far as they fit, and returns the first that did not. */
+  add(run: SnapshotRun, from: number, grid: PriceGrid): number {
+    const to = Math.min(run.count, from + this.capacity - this.count);
+    this.addLevels(run, from, to, grid);
+    this.addFields(run, from, to);
+    this.count += to - from;
+    return to;
   }
 
-  private addLevels(snapshot: Snapshot, tickPairs: BigInt64Array, row: number): void {
-    const { sizePairs } = snapshot.levels;
+  private addLevels({ levels, rows }: SnapshotRun, from: number, to: number, grid: PriceGrid): void {
+    const { sizePairs, priceIndex } = levels;
     const { bidPrice, askPrice, bidSize, askSize } = this.pairs;
-    const from = snapshot.row * 2 * PAIRS;
-    const to = row * PAIRS;
-    for (let pair = 0; pair < PAIRS; pair++) {
-      bidPrice[to + pair] = tickPairs[pair];
-      askPrice[to + pair] = tickPairs[PAIRS + pair];
-      bidSize[to + pair] = sizePairs[from + pair];
-      askSize[to + pair] = sizePairs[from + PAIRS + pair];
+    const tickPairs = grid.pairs;
+    let converted = -1;
+    for (let index = from, at = this.count * PAIRS; index < to; index++, at += PAIRS) {
+      const row = rows[index];
+      if (priceIndex[row] !== converted) {
+        converted = priceIndex[row];
+        grid.convert(levels, converted);
+      }
+      for (let pair = 0, sizes = row * 2 * PAIRS; pair < PAIRS; pair++) {
+        bidPrice[at + pair] = tickPairs[pair];
+        askPrice[at + pair] = tickPairs[PAIRS + pair];
+        bidSize[at + pair] = sizePairs[sizes + pair];
+        askSize[at + pair] = sizePairs[sizes + PAIRS + pair];
+      }
+    }
+  }
+
+  private addFields(
+    { words, floats, pairs, exchangeTimes, stride }: SnapshotRun,
+    from: number,
+    to: number,
+  ): void {
+    const { time, until, exchangeTime, exchangeUntil, day, tradeVolume, isTrade, extra } = this.arrays;
+    const { extraCount } = this;
+    for (let index = from, row = this.count, at = from * stride; index < to; index++, row++, at += stride) {
+      time[row] = pairs[(at + WORD.time) >> 1];
+      until[row] = pairs[(at + WORD.until) >> 1];
+      exchangeTime[row] = exchangeTimes[2 * index];
+      exchangeUntil[row] = exchangeTimes[2 * index + 1];
+      day[row] = words[at + WORD.dayAndIsTrade] >> 1;
+      isTrade[row] = words[at + WORD.dayAndIsTrade] & 1;
+      tradeVolume[row] = floats[at + WORD.tradeVolume];
+      for (let column = 0; column < extraCount; column++)
+        extra[row * extraCount + column] = floats[at + WORD.extra + column];
     }
   }
 }

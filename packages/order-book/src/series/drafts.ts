@@ -1,6 +1,7 @@
 // Hands out snapshots during the survey, when it is not yet known which series are used, or what their ticks are.
+import { SLOTS } from '../rows.ts';
 import { ChunkBuffer, PriceGrid, type SnapshotColumns } from './chunk-buffer.ts';
-import type { Snapshot } from './snapshot.ts';
+import type { SnapshotRun } from './snapshot-run.ts';
 import type { TickFinder } from './tick.ts';
 
 /** Consecutive snapshots of a series that the survey may yet leave out. Its arrays are valid only during the call. */
@@ -65,17 +66,19 @@ export class DraftWriter {
     private readonly ticks: TickFinder,
   ) {}
 
-  add(snapshot: Snapshot): void {
+  add(run: SnapshotRun): void {
     if (!this.drafts.isWanted) return;
     if (!this.grid || this.tickChanges !== this.ticks.changes) {
       this.close(true);
       this.tickChanges = this.ticks.changes;
-      this.referencePrice ??= snapshot.levels.price[snapshot.priceStart];
+      this.referencePrice ??= run.levels.price[run.levels.priceIndex[run.rows[0]] * SLOTS];
       this.grid = new PriceGrid(this.ticks.tick, this.referencePrice);
     }
-    this.buffer ??= this.drafts.borrowBuffer(this, snapshot.extra.length);
-    this.buffer.add(snapshot, this.grid);
-    if (this.buffer.isFull) this.close(true);
+    for (let from = 0; from < run.count; ) {
+      this.buffer ??= this.drafts.borrowBuffer(this, run.extraCount);
+      from = this.buffer.add(run, from, this.grid);
+      if (this.buffer.isFull) this.close(true);
+    }
   }
 
   /** Ends the draft that is being written, and hands it out if it may be of use. */

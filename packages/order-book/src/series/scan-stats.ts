@@ -1,14 +1,14 @@
 import { check } from '../arguments.ts';
 import { formatCount, limitError } from '../errors.ts';
 import { LIMITS } from '../limits.ts';
-import { LEVELS } from '../rows.ts';
+import { LEVELS, SLOTS } from '../rows.ts';
 import { Instant } from '../time.ts';
-import type { BookState, OpenSeries, SeriesEnd, SeriesSink } from './book-state.ts';
+import type { BookState, OpenSeries } from './book-state.ts';
 import type { Drafts, DraftWriter } from './drafts.ts';
 import { Hash } from './hash.ts';
 import { StepHistogram } from './opening-tick.ts';
 import type { SeriesOptions } from './selection.ts';
-import type { Snapshot } from './snapshot.ts';
+import type { SeriesEnd, SeriesSink, SnapshotRun } from './snapshot-run.ts';
 import { TickFinder } from './tick.ts';
 import { TimeSampler } from './time-sampler.ts';
 
@@ -57,10 +57,8 @@ class SeriesScanner implements SeriesSink {
   private lastDay = 0;
   private referencePrice = 0;
   private maxDistance = 0;
-  private priceVersion = -1;
   private readonly ticks = new TickFinder();
   private readonly openingSteps = new StepHistogram();
-  private step = 0n;
   private hasExchangeTimes = false;
   private hasEveryEvent = true;
   private readonly hash = new Hash();
@@ -77,30 +75,22 @@ class SeriesScanner implements SeriesSink {
     this.drafts = stats.drafts?.open(this.ticks);
   }
 
-  add(snapshot: Snapshot): void {
-    const { time, priceStart, day } = snapshot;
-    const { price } = snapshot.levels;
+  add(run: SnapshotRun): void {
+    const { count, levels, rows } = run;
     if (this.snapshots === 0) {
-      this.first.copy(time);
-      this.firstDay = day;
-      this.referencePrice = price[priceStart];
+      run.timeAt(0, this.first);
+      this.firstDay = run.dayAt(0);
+      this.referencePrice = levels.price[levels.priceIndex[rows[0]] * SLOTS];
     }
-    this.last.copy(time);
-    this.lastDay = day;
-    const isOpening = this.snapshots < this.stats.openingSnapshots;
-    if (snapshot.priceVersion !== this.priceVersion) {
-      this.priceVersion = snapshot.priceVersion;
-      const below = this.referencePrice - price[priceStart];
-      this.maxDistance = Math.max(this.maxDistance, below, price[priceStart + LEVELS] - this.referencePrice);
-      if (!snapshot.isConverted(this.ticks)) this.ticks.add(price, priceStart);
-      if (isOpening) this.step = this.ticks.stepOf(price, priceStart);
-    }
-    if (isOpening) this.openingSteps.add(this.step);
-    this.hasExchangeTimes ||= !snapshot.exchangeTime.equals(time);
-    this.hasEveryEvent &&= snapshot.hasEveryEvent;
-    snapshot.addTo(this.hash, this.exchangeHash);
-    this.drafts?.add(snapshot);
-    this.stats.timeSampler.add(this.timeSamples, this.snapshots++, time, this.first);
+    run.timeAt(count - 1, this.last);
+    this.lastDay = run.dayAt(count - 1);
+    this.hasExchangeTimes ||= run.hasExchangeTimes;
+    this.hasEveryEvent &&= run.hasEveryEvent;
+    this.addPrices(run);
+    run.addTo(this.hash, this.exchangeHash);
+    this.drafts?.add(run);
+    this.stats.timeSampler.add(this.timeSamples, this.snapshots, run, this.first);
+    this.snapshots += count;
   }
 
   close(endedBy: SeriesEnd): void {
@@ -122,6 +112,23 @@ class SeriesScanner implements SeriesSink {
     };
     this.drafts?.close(snapshots >= this.stats.minSeriesSnapshots);
     this.stats.record(this.state, series, this.ticks, this.openingSteps);
+  }
+
+  private addPrices({ count, rows, levels: { price, priceIndex, ticksPerUnit } }: SnapshotRun): void {
+    const { ticks, referencePrice } = this;
+    const opening = this.stats.openingSnapshots - this.snapshots;
+    for (let from = 0, to = 0; from < count; from = to) {
+      const index = priceIndex[rows[from]];
+      while (to < count && priceIndex[rows[to]] === index) to++;
+      const start = index * SLOTS;
+      this.maxDistance = Math.max(
+        this.maxDistance,
+        referencePrice - price[start],
+        price[start + LEVELS] - referencePrice,
+      );
+      if (ticksPerUnit[index] !== ticks.ticksPerUnit) ticks.add(price, start);
+      if (from < opening) this.openingSteps.add(ticks.stepOf(price, start), Math.min(to, opening) - from);
+    }
   }
 }
 

@@ -93,6 +93,11 @@ export class Selection {
     );
   }
 
+  /** For how many nanoseconds after a selected time the times of its trading day are selected too, at least. */
+  lastsFrom(time: Instant): number {
+    return this.end.since(time);
+  }
+
   /** Refuses a symbol that was asked for and is not among those in the data. */
   checkSymbols(present: readonly string[], sources: readonly RowSource[]): void {
     const known = new Set(present.map((symbol) => symbol.toUpperCase()));

@@ -1,4 +1,5 @@
-import type { Instant } from '../time.ts';
+import { Instant } from '../time.ts';
+import type { SnapshotRun } from './snapshot-run.ts';
 
 /** The times of every `stride`-th snapshot of one series. */
 export interface SampledSeries {
@@ -9,6 +10,7 @@ export interface SampledSeries {
 }
 
 const MAX_SAMPLES = 1 << 18;
+const TIME = new Instant();
 
 /** Keeps an even sample of all snapshots' times. It halves the sample as the data grows, so memory stays bounded. */
 export class TimeSampler {
@@ -29,10 +31,12 @@ export class TimeSampler {
     this.lists.delete(timeSamples);
   }
 
-  /** Samples the time of a series' snapshot number `index`, if it is due. */
-  add(timeSamples: number[], index: number, time: Instant, first: Instant): void {
-    if (++this.snapshots > MAX_SAMPLES * this.stride) this.downsample();
-    if ((index & (this.stride - 1)) === 0) timeSamples.push(time.since(first));
+  /** Samples the times that are due in a run, which has `offset` of its series' snapshots before it. */
+  add(timeSamples: number[], offset: number, run: SnapshotRun, first: Instant): void {
+    this.snapshots += run.count;
+    while (this.snapshots > MAX_SAMPLES * this.stride) this.downsample();
+    for (let index = -offset & (this.stride - 1); index < run.count; index += this.stride)
+      timeSamples.push(run.timeAt(index, TIME).since(first));
   }
 
   private downsample(): void {

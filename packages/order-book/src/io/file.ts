@@ -1,8 +1,8 @@
-import { open } from 'node:fs/promises';
 import { pipeline } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import { corruptError, InputError } from '../errors.ts';
 import { checkExpansion } from '../limits.ts';
+import { readDisk } from './disk.ts';
 import { readAhead } from './read-ahead.ts';
 import { decompressZstd, isZstd } from './zstd.ts';
 
@@ -48,21 +48,6 @@ export function toReadError(error: unknown, file: string, place?: string): Input
   return new InputError(SYSTEM_ERRORS[code] ?? `it cannot be read (${message}).`, { file, place });
 }
 
-/** Alternates between two buffers, because allocating one per chunk would cost more than the reading. */
-async function* readByteChunks(path: string, chunkBytes: number): AsyncGenerator<Buffer, void> {
-  const buffers = [Buffer.allocUnsafeSlow(chunkBytes), Buffer.allocUnsafeSlow(chunkBytes)];
-  const handle = await open(path);
-  try {
-    for (;;) {
-      const { buffer, bytesRead } = await handle.read(buffers.reverse()[0], 0, chunkBytes, null);
-      if (bytesRead === 0) return;
-      yield buffer.subarray(0, bytesRead);
-    }
-  } finally {
-    await handle.close();
-  }
-}
-
 /** A file on disk. */
 export function diskFile(name: string, realPath: string, size: number): DataFile {
   return {
@@ -71,7 +56,7 @@ export function diskFile(name: string, realPath: string, size: number): DataFile
     path: realPath,
     size,
     diskSize: size,
-    stored: (chunkBytes) => readAhead(readByteChunks(realPath, chunkBytes)),
+    stored: (chunkBytes) => readDisk(realPath, size, chunkBytes),
   };
 }
 

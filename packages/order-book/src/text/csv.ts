@@ -79,6 +79,16 @@ function findWidthProblem(cells: string[], { columns, openEnded }: CsvLayout): s
   return `the row has ${cells.length} columns where ${width} are expected. ${remedy}`;
 }
 
+/** The bytes in the first `lines` lines of a block, or 0 unless each ends in a line feed and more follow. */
+function lengthOfTop(bytes: Buffer, lines: number, file: string): number {
+  let end = 0;
+  for (let line = 0; line < lines; line++) {
+    end = bytes.indexOf('\n', end) + 1;
+    if (end === 0 || end === bytes.length) return 0;
+  }
+  return splitLines(bytes.subarray(0, end), 1, file).length === lines ? end : 0;
+}
+
 /** Streams a CSV file's rows, each with all its columns. Empty rows and repeated headers are skipped. */
 export async function* readCsv(file: DataFile, layout: CsvLayout): AsyncGenerator<RowBlock> {
   const { delimiter, linesAbove, columns } = layout;
@@ -127,16 +137,19 @@ export async function* readCsv(file: DataFile, layout: CsvLayout): AsyncGenerato
   let first = 1;
   const asked = new AskedColumns();
   const cellLayout = { delimiter: delimiter.charCodeAt(0), width: columns.length };
-  for await (const { bytes, progress, cells: found } of splitBlocks(file, cellLayout, asked.all)) {
-    const isPlain = mayBePlain && first > linesAbove && bytes.length <= LIMITS.lineLength;
+  for await (const { bytes: whole, progress, cells: found } of splitBlocks(file, cellLayout, asked.all)) {
+    const top = first === 1 ? lengthOfTop(whole, linesAbove, file.name) : 0;
+    const bytes = whole.subarray(top);
+    const line = top > 0 ? linesAbove + 1 : first;
+    const isPlain = mayBePlain && line > linesAbove && whole.length <= LIMITS.lineLength;
     const cells =
       isPlain && (found === undefined ? findCells(bytes, cellLayout.delimiter, cellLayout.width) : found);
     let block: RowBlock;
     if (cells) {
-      block = new ByteBlock(bytes, cells, asked, first, progress);
-      first += block.count;
+      block = new ByteBlock(bytes, cells, asked, line, progress);
+      first = line + block.count;
     } else {
-      const lines = splitLines(bytes, first, file.name);
+      const lines = splitLines(whole, first, file.name);
       block = parseLines(lines, first, progress);
       first += lines.length;
     }

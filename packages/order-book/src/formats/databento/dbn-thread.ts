@@ -15,7 +15,7 @@ export interface WorkerTask {
 }
 
 /** More decoders would only wait for the main thread, which builds the series. */
-const MAX_DECODER_THREADS = 4;
+const MAX_DECODER_THREADS = 8;
 
 /**
  * Decodes a DBN file on worker threads. A dispatcher scans the records and sends batches in turn to the decoders,

@@ -7,7 +7,6 @@ import { type DbnHeader, headerLength, parseHeader, readSymbol } from './dbn-hea
 import {
   MAGIC,
   MAPPING,
-  MBP10_BYTES,
   PRELUDE_BYTES,
   RECORD,
   RECORD_HEADER_BYTES,
@@ -19,12 +18,13 @@ import { replaceReceiveTime, setEvent, setSample, toRowFlags } from './event.ts'
 import { ASK_FOR_BOOKS, MBP10, type Schema } from './schemas.ts';
 
 const CHUNK_BYTES = 2 << 20;
+const MAX_RECORD_BYTES = 1024;
 
 /** Rows per batch: slightly more than one chunk of the file holds. */
 export const BATCH_ROWS = 6144;
 
-/** The most bytes that a batch's records span. */
-export const BATCH_BYTES = BATCH_ROWS * MBP10_BYTES;
+/** Gives memory of at least some size. */
+export type Allocate = (bytes: number) => Buffer;
 
 /** A batch that still lacks its prices and sizes, and the records that hold them. */
 export interface ScannedBatch {
@@ -49,13 +49,12 @@ class DbnScanner {
   private readonly liveSymbols = new Map<number, string>();
   private header: DbnHeader | undefined;
   /** The bytes not yet decoded lie from `start` to `end`. */
-  private bytes = Buffer.alloc(0);
-  private view = new DataView(this.bytes.buffer);
+  private bytes: Buffer = Buffer.alloc(0);
+  private view: DataView = new DataView(this.bytes.buffer);
   private start = 0;
   private end = 0;
-  /** Where the batch's first row starts, and its last ends. */
-  private first = 0;
-  private last = 0;
+  /** Whether a batch refers to `bytes`. */
+  private isLent = false;
   private bytesBefore = 0;
   private rows = 0;
   private otherRecords = 0;
@@ -63,6 +62,7 @@ class DbnScanner {
   constructor(
     private readonly file: string,
     batchRows: number,
+    private readonly allocate: Allocate | undefined,
   ) {
     this.books = new DatabentoBooks(file);
     this.batch = new RowBatch(this.books.books, batchRows);
@@ -71,15 +71,21 @@ class DbnScanner {
 
   append(chunk: Buffer): void {
     const rest = this.bytes.subarray(this.start, this.end);
-    this.end = rest.length + chunk.length;
-    if (this.end > this.bytes.length) {
-      this.bytes = Buffer.alloc(2 * this.end);
+    // V8 copies into shared memory a byte at a time, unless both sides are aligned.
+    const start = -rest.length & 7;
+    this.end = start + rest.length + chunk.length;
+    const isTooSmall = this.end > this.bytes.length;
+    if (isTooSmall || (this.isLent && this.allocate)) {
+      // A header of many chunks must not need new memory for each.
+      const size = this.end + Math.max(rest.length, MAX_RECORD_BYTES);
+      this.bytes = this.allocate?.(size) ?? Buffer.alloc(size);
       this.view = new DataView(this.bytes.buffer);
+      this.isLent = false;
     }
-    rest.copy(this.bytes);
-    chunk.copy(this.bytes, rest.length);
-    this.bytesBefore += this.start;
-    this.start = 0;
+    rest.copy(this.bytes, start);
+    chunk.copy(this.bytes, start + rest.length);
+    this.bytesBefore += this.start - start;
+    this.start = start;
   }
 
   /** Refills the batch from the buffered bytes, if they hold any rows. */
@@ -87,7 +93,6 @@ class DbnScanner {
     const { batch } = this;
     batch.count = 0;
     while (batch.count < batch.capacity && this.end - this.start >= PRELUDE_BYTES) {
-      if (batch.count > 0 && this.start + MBP10_BYTES - this.first > BATCH_BYTES) break;
       // Concatenated files have a header in the middle.
       const isHeader = (this.view.getUint32(this.start, true) & 0xffffff) === MAGIC;
       const length = isHeader ? this.readHeader() : this.readRecord();
@@ -95,7 +100,8 @@ class DbnScanner {
       this.start += length;
     }
     if (batch.count === 0) return undefined;
-    return { batch, records: this.bytes.subarray(this.first, this.last), offsets: this.offsets };
+    this.isLent = true;
+    return { batch, records: this.bytes, offsets: this.offsets };
   }
 
   finish(): void {
@@ -210,17 +216,18 @@ class DbnScanner {
       books.find(instrument, publisher, batch.timeHalves, row) ??
       books.name(instrument, publisher, this.symbolOf(instrument, header));
 
-    if (row === 0) this.first = start;
-    this.last = start + header.schema.bytes;
-    this.offsets[row] = start - this.first;
+    this.offsets[row] = start;
     batch.count++;
     this.rows++;
   }
 }
 
-/** Streams the rows of a DBN file without their levels. */
-export async function* scanDbn(file: DataFile): AsyncGenerator<ScannedBatch> {
-  const scanner = new DbnScanner(file.name, Math.min(BATCH_ROWS, 1 + Math.floor(file.size / 16)));
+/**
+ * Streams the rows of a DBN file without their levels. With `allocate`, records stay as they are until it gives their memory
+ * again. Without it, they last until the next batch.
+ */
+export async function* scanDbn(file: DataFile, allocate?: Allocate): AsyncGenerator<ScannedBatch> {
+  const scanner = new DbnScanner(file.name, Math.min(BATCH_ROWS, 1 + Math.floor(file.size / 16)), allocate);
   for await (const { bytes, progress } of contents(file, CHUNK_BYTES)) {
     scanner.append(bytes);
     scanner.batch.progress = progress;

@@ -132,6 +132,15 @@ const COMMANDS: Record<string, (subject: Subject) => Measurement> = {
     check(aucIn(output) === aucIn(join(run, 'summary.json')), "The AUC differs from the run's");
     return measurement;
   },
+  // This scores every row, and `evaluate` only the test rows. Their peaks show whether memory grows with the scored rows.
+  'evaluate-all'(subject) {
+    const [run, output] = [runOf(subject), `${subject.scratch}.json`];
+    const flags = ['--models-dir', run, '--output', output, ...onDevice];
+    const measurement = subject.warpline('evaluate', subject.input, ...flags);
+    const parts: { rows: number }[] = JSON.parse(readFileSync(output, 'utf8')).folds;
+    check(parts.reduce((sum, part) => sum + part.rows, 0) > subject.rows / 2, 'Too few rows were scored');
+    return measurement;
+  },
   inspect({ input, rows, warpline }) {
     const measurement = warpline('inspect', input, '--json');
     const files: { rows: number }[] = JSON.parse(measurement.stdout).files;

@@ -4,13 +4,25 @@ import { describe, expect, test } from 'vitest';
 import { configSchema } from '../src/config/schema.ts';
 import { testProfit } from '../src/evaluate/profit-test.ts';
 import { cutBlocks } from '../src/stats/blocks.ts';
-import { measurePerformance, traceCurve } from '../src/stats/performance.ts';
+import { CurveTracer } from '../src/stats/curve.ts';
+import { PerformanceMeter } from '../src/stats/performance.ts';
 import { account, breakEvenFee, breakEvenFeeBp, inCommonUnit } from '../src/stats/pnl.ts';
 
 const { evidence } = configSchema.parse({});
 
 const times = (count, step = 1, start = 0) =>
   BigInt64Array.from({ length: count }, (_, i) => BigInt(start + i * step));
+
+function measurePerformance(ledgers, rules) {
+  const meter = new PerformanceMeter(
+    cutBlocks(
+      ledgers.map(({ decisions }) => decisions.times),
+      rules.blockDecisions,
+    ),
+  );
+  meter.add(ledgers);
+  return meter.result(rules);
+}
 
 describe('blocks', () => {
   test('hold the given rows, and a remainder joins the last', () => {
@@ -105,7 +117,9 @@ describe('backtests', () => {
   test('a thinned curve keeps the final result and the deepest trough', () => {
     const { uniform } = seeded(3);
     const backtest = holding(Array.from({ length: 5003 }, () => Math.round(8 * uniform() - 4)));
-    const curve = traceCurve(account(backtest, FREE));
+    const tracer = new CurveTracer(5003);
+    tracer.add(account(backtest, FREE));
+    const { curve } = tracer;
     expect(curve.net.length).toBeLessThan(403);
     expect(measure(backtest)).toMatchObject({
       net: curve.net.at(-1),

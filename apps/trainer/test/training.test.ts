@@ -6,7 +6,7 @@ import { loadSnapshots } from '../src/dataset/load.ts';
 import { splitFold } from '../src/dataset/splits.ts';
 import { RunError, UsageError } from '../src/errors.ts';
 import { readModelInfo } from '../src/model/file.ts';
-import { netResult } from '../src/stats/pnl.ts';
+import { account, type Ledger } from '../src/stats/pnl.ts';
 import { Agent } from '../src/train/agent.ts';
 import { Fold, requireTrainable } from '../src/train/fold.ts';
 import { forecasterStep, policyStep, refillReplay } from '../src/train/step.ts';
@@ -182,7 +182,10 @@ describeDevices('training', (device) => {
     ]) {
       expect(Math.min(...(await aucsOf(device, [{ probabilities, moves }], 2)))).toBeGreaterThan(0.65);
     }
-    expect(netResult(await model.backtest(info.split.test), info.config)).toBeGreaterThan(0);
+    let ledger: Ledger | undefined;
+    for await (const [decisions] of model.backtest(info.split.test))
+      ledger = account(decisions, info.config, ledger);
+    expect(ledger.totals.net).toBeGreaterThan(0);
   });
 
   test('predictions are the scores of the same rows, and NaN during warm-up', async () => {

@@ -3,13 +3,14 @@ import { Resource, type Tensor } from '@warpline/cuda-core';
 import { rowIndex, rowwise, whole } from '@warpline/kernel';
 import { type Fee, feeParts } from '../config/fee.ts';
 import { cached } from '../kernel-cache.ts';
+import type { Times } from '../stats/blocks.ts';
 import { feeFor } from '../stats/costs.ts';
 import { runningTotals } from '../stats/describe.ts';
 import { rangeAt } from '../stats/search.ts';
-import { joinArrays } from './arrays.ts';
 import { lengthsOf, type Reach, rowAhead } from './labels.ts';
 import { fillRow } from './market.ts';
 import { midInSteps, midPrice, type Prices, slippageInSteps } from './prices.ts';
+import { rowTimes } from './row-times.ts';
 import type { Snapshots } from './snapshots.ts';
 import { byBook, rowsIn, type Span } from './spans.ts';
 
@@ -85,10 +86,12 @@ export class Outcomes extends Resource {
   }
 
   /** The times of each book's rows. */
-  async readTimes(): Promise<BigInt64Array[]> {
-    const { survey, columns } = this.snapshots;
-    const times = await Promise.all(this.spans.map(({ from, to }) => columns.times.rows(from, to).read()));
-    return byBook(survey, this.spans, times).map((own) => joinArrays(BigInt64Array, own));
+  times(): Times[] {
+    return rowTimes(
+      this.snapshots,
+      this.spans.map((span) => ({ span, first: span.from, count: span.to - span.from })),
+      1,
+    );
   }
 
   #measure(output: 'move' | 'fillMove'): Tensor<'f32'> {

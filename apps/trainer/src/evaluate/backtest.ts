@@ -1,7 +1,8 @@
 import { rowwise, whole } from '@warpline/kernel';
-import { joinArrays, joinField } from '../dataset/arrays.ts';
+import { joinField } from '../dataset/arrays.ts';
 import { fillRow } from '../dataset/market.ts';
 import { midInSteps, midPrice, type Prices, slippageInSteps } from '../dataset/prices.ts';
+import type { SpacedRows } from '../dataset/row-times.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
 import { byBook, type Span } from '../dataset/spans.ts';
 import { cached } from '../kernel-cache.ts';
@@ -10,9 +11,15 @@ import { isHeld, ORDERS, orderIndex } from '../stats/costs.ts';
 import { runningTotals, sum } from '../stats/describe.ts';
 import type { BookDecisions } from '../stats/pnl.ts';
 
-/** What the market offers at each of one span's decisions, whatever is decided. The last entry closes the position. */
+/** Some of a span's entries, which are its decisions and then the order that closes the position. `to` is not included. */
+export interface EntryRange extends SpacedRows {
+  readonly from: number;
+  readonly to: number;
+}
+
+/** What the market offers at each entry of a range, whatever is decided. */
 interface BacktestSegment extends Pick<BookDecisions, 'times' | 'days' | 'prices' | 'moves'> {
-  /** The rows at which the policy decides: all entries but the last. */
+  /** The rows at which the policy decides: all entries but the one that closes. */
   readonly rows: Int32Array;
   /** For each entry, the slippage of each of `ORDERS`; NaN where that order would not fill. */
   readonly offers: Float32Array;
@@ -44,31 +51,36 @@ const quoteOrders = rowwise((market: Prices & { entry: readonly number[]; times:
 }, cached('quoteOrders'));
 
 /** The rows at which a span's orders are sent. The last closes the position. */
-function entriesOf({ survey, warmupRows }: Snapshots, span: Span, interval: number): Int32Array {
+export function entriesOf({ survey, warmupRows }: Snapshots, span: Span, interval: number): SpacedRows {
   // Decisions fall on the same rows as in `predict`, which counts from the end of the warm-up.
   const warm = survey.series[span.series].start + warmupRows;
   const first = warm + Math.ceil((span.from - warm) / interval) * interval;
-  const rows = decisionRows(first, Math.min(span.to, span.ordersEnd), interval);
-  return joinArrays(Int32Array, [rows, Int32Array.of(span.to - 1)]);
+  const decisions = Math.max(0, Math.ceil((Math.min(span.to, span.ordersEnd) - first) / interval));
+  return { span, first, count: decisions + 1 };
 }
 
 async function readSegments(
   snapshots: Snapshots,
-  spans: readonly Span[],
+  ranges: readonly EntryRange[],
   interval: number,
 ): Promise<BacktestSegment[]> {
   const { device, columns, calendar } = snapshots;
-  const entries = spans.map((span) => entriesOf(snapshots, span, interval));
+  // The entry after a range is quoted too, for the move up to it.
+  const entries = ranges.map(({ span, first, count, from, to }) => {
+    const rows = decisionRows(first + from * interval, first + Math.min(to + 1, count) * interval, interval);
+    return rows.fill(span.to - 1, count - 1 - from);
+  });
   const ends = runningTotals(entries.map(({ length }) => length));
   const count = ends.at(-1) ?? 0;
   const table = new Int32Array(3 * count);
   let at = 0;
-  for (const [span, rows] of entries.entries()) {
+  for (const [range, { span, count, to }] of ranges.entries()) {
+    const rows = entries[range];
     for (let entry = 0; entry < rows.length; entry++, at += 3) {
       table[at] = rows[entry];
-      table[at + 1] = spans[span].series;
+      table[at + 1] = span.series;
     }
-    table[at - 1] = spans[span].end;
+    if (to + 1 >= count) table[at - 1] = span.end;
   }
   using entry = device.from(table, [count, 3]);
   using offered = device.tensor('f32', [count, ORDERS.length]);
@@ -85,27 +97,34 @@ async function readSegments(
     price.read(),
     mid.read(),
   ]);
-  return entries.map((rows, span) => {
-    const [from, to] = [ends[span] - rows.length, ends[span]];
-    const moves = new Float32Array(rows.length);
-    for (let each = from; each < to - 1; each++) moves[each - from] = mids[each + 1] - mids[each];
+  return ranges.map((range, index) => {
+    const [rows, length] = [entries[index], range.to - range.from];
+    const from = ends[index] - rows.length;
+    const to = from + length;
+    const moves = new Float32Array(length);
+    for (let each = from; each < ends[index] - 1; each++) moves[each - from] = mids[each + 1] - mids[each];
     return {
       rows: rows.subarray(0, -1),
       offers: offers.subarray(from * ORDERS.length, to * ORDERS.length),
       times: times.subarray(from, to),
-      days: calendar.daysAt(spans[span].series, rows),
+      days: calendar.daysAt(range.span.series, rows.subarray(0, length)),
       prices: prices.subarray(from, to),
       moves,
     };
   });
 }
 
-/** Follows a policy through a segment, from flat. `first` is the index of its first decision among the policy's. */
-function trade({ rows, offers }: BacktestSegment, actions: PolicyActions, first: number): Trades {
-  const positions = new Int8Array(rows.length + 1);
+/** Follows a policy through a segment, from a position. `first` is the index of its first decision among the policy's. */
+function trade(
+  { rows, offers, moves }: BacktestSegment,
+  actions: PolicyActions,
+  first: number,
+  position: number,
+): Trades {
+  const positions = new Int8Array(moves.length);
   const slippage = new Float32Array(positions.length);
   let unfilled = 0;
-  let held = 0;
+  let held = position;
   for (let entry = 0; entry < positions.length; entry++) {
     const wanted = entry < rows.length ? actions(first + entry, held) : 0;
     const offer = wanted === held ? 0 : offers[entry * ORDERS.length + orderIndex(wanted - held)];
@@ -120,7 +139,7 @@ function trade({ rows, offers }: BacktestSegment, actions: PolicyActions, first:
   return { positions, slippage, unfilled };
 }
 
-/** Some spans of the market, ready for any number of policies to trade through. */
+/** Some of the market on the host, ready for any number of policies to trade through. `LongBacktest` takes any length. */
 export class Backtest {
   private constructor(
     private readonly snapshots: Snapshots,
@@ -129,8 +148,22 @@ export class Backtest {
   ) {}
 
   /** Reads where a decision at every `interval`th row of the spans would fill. */
-  static async open(snapshots: Snapshots, spans: readonly Span[], interval: number): Promise<Backtest> {
-    return new Backtest(snapshots, spans, await readSegments(snapshots, spans, interval));
+  static open(snapshots: Snapshots, spans: readonly Span[], interval: number): Promise<Backtest> {
+    const entries = spans.map((span) => entriesOf(snapshots, span, interval));
+    return Backtest.of(
+      snapshots,
+      entries.map((all) => ({ ...all, from: 0, to: all.count })),
+      interval,
+    );
+  }
+
+  /** The same for parts of spans. */
+  static async of(snapshots: Snapshots, ranges: readonly EntryRange[], interval: number): Promise<Backtest> {
+    return new Backtest(
+      snapshots,
+      ranges.map(({ span }) => span),
+      await readSegments(snapshots, ranges, interval),
+    );
   }
 
   /** The rows at which a policy decides. */
@@ -143,12 +176,14 @@ export class Backtest {
     return this.follow(await runner.decide(this.rows));
   }
 
-  /** The same, from its choices at `rows`. */
-  follow(actions: PolicyActions): BookDecisions[] {
+  /** The same, from its choices at `rows`. `held` has each book's position before, and is changed to that after. */
+  follow(actions: PolicyActions, held = new Int8Array(this.snapshots.survey.books.length)): BookDecisions[] {
     const { survey, calendar } = this.snapshots;
     let decided = 0;
-    const traded = this.segments.map((segment) => {
-      const trades = trade(segment, actions, decided);
+    const traded = this.segments.map((segment, index) => {
+      const { book } = survey.series[this.spans[index].series];
+      const trades = trade(segment, actions, decided, held[book]);
+      held[book] = trades.positions[trades.positions.length - 1];
       decided += segment.rows.length;
       return { ...segment, ...trades };
     });

@@ -1,9 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Resource } from '@warpline/cuda-core';
 import type { Snapshots } from '../dataset/snapshots.ts';
-import type { Span } from '../dataset/spans.ts';
-import { Backtest } from './backtest.ts';
-import { RepeatedBacktest, RepeatedForecast } from './repeated.ts';
+import { rowsIn, type Span } from '../dataset/spans.ts';
+import { PolicyRunner } from '../model/policy-runner.ts';
+import { LongBacktest } from './long-backtest.ts';
+import { PolicyScorer, type PolicySettings } from './policy-scorer.ts';
+import { RepeatedForecast } from './repeated.ts';
 import type { SavedModel } from './saved-model.ts';
 
 /** Enqueues the forecasts of logistic regression, which is fitted once a fold and saved in each of its models. */
@@ -20,13 +22,19 @@ export function forecastBaseline(
   return forecast;
 }
 
-/** A forecast and a backtest, with networks of their own. */
+/** A forecast and a policy, with networks of their own. */
 class Passes extends Resource {
   readonly forecast: RepeatedForecast;
-  readonly backtest: RepeatedBacktest;
+  readonly runner: PolicyRunner;
+  readonly scorer: PolicyScorer;
   readonly #networks: Pick<SavedModel['weights'], 'forecaster' | 'policy'>;
 
-  constructor(snapshots: Snapshots, spans: readonly Span[], market: Backtest, { weights, info }: SavedModel) {
+  constructor(
+    snapshots: Snapshots,
+    spans: readonly Span[],
+    settings: PolicySettings,
+    { weights, info }: SavedModel,
+  ) {
     super();
     const [forecaster, policy] = [weights.forecaster, weights.policy].map((network) =>
       this.own(network.clone()),
@@ -36,9 +44,10 @@ class Passes extends Resource {
     this.forecast = this.own(
       new RepeatedForecast(snapshots, spans, forecaster, scaling, info.config.forecaster),
     );
-    this.backtest = this.own(
-      new RepeatedBacktest(snapshots, market, { forecaster, policy, scaling }, info.config),
+    this.runner = this.own(
+      new PolicyRunner(snapshots, { forecaster, policy, scaling }, info.config, rowsIn(spans)),
     );
+    this.scorer = new PolicyScorer(new LongBacktest(snapshots, spans, info.config.policy.interval), settings);
   }
 
   use({ weights }: SavedModel): void {
@@ -56,20 +65,20 @@ export class FoldPasses extends Resource {
   constructor(
     private readonly snapshots: Snapshots,
     private readonly spans: readonly Span[],
+    private readonly settings: PolicySettings,
   ) {
     super();
   }
 
   /** Passes that have a model's weights, until the next call. */
-  async use(model: SavedModel): Promise<Pick<Passes, 'forecast' | 'backtest'>> {
+  async use(model: SavedModel): Promise<Pick<Passes, 'forecast' | 'runner' | 'scorer'>> {
     const { snapshots, spans } = this;
     const { forecaster, policy } = model.info.config;
     const { shift, scale, clip } = model.weights.scaling;
     const setUp = [forecaster, policy, clip, await Promise.all([shift.read(), scale.read()])];
     if (!this.#passes || !isDeepStrictEqual(setUp, this.#setUp)) {
       this.#passes?.dispose();
-      const market = await Backtest.open(snapshots, spans, policy.interval);
-      this.#passes = this.own(new Passes(snapshots, spans, market, model));
+      this.#passes = this.own(new Passes(snapshots, spans, this.settings, model));
       this.#setUp = setUp;
     }
     this.#passes.use(model);

@@ -3,9 +3,10 @@ import type { FeatureName } from '../features/selection.ts';
 import type { ModelInfo } from '../model/file.ts';
 import type { WeightedAuc } from '../stats/auc.ts';
 import type { CalibrationBin } from '../stats/calibration.ts';
+import type { Curve } from '../stats/curve.ts';
 import type { DirectionBlocks } from '../stats/direction.ts';
 import type { HorizonStats } from '../stats/horizon.ts';
-import type { Curve, Performance } from '../stats/performance.ts';
+import type { Performance } from '../stats/performance.ts';
 import type { AucEstimate } from '../stats/signal.ts';
 
 /** A forecast's AUC at one horizon, beside logistic regression's on the same rows. */

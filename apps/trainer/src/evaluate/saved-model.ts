@@ -6,8 +6,8 @@ import { loadWeights, type ModelInfo, readModelInfo } from '../model/file.ts';
 import { PolicyRunner } from '../model/policy-runner.ts';
 import type { Weights } from '../model/weights.ts';
 import type { BookDecisions } from '../stats/pnl.ts';
-import { Backtest } from './backtest.ts';
 import { measureImportance } from './importance.ts';
+import { LongBacktest } from './long-backtest.ts';
 import type { Importance } from './results.ts';
 
 /** A model file, loaded beside a data set. Lists have an entry for each of the survey's books, in its order. */
@@ -40,11 +40,10 @@ export class SavedModel extends Resource {
     );
   }
 
-  /** What the learned policy does, even in a model that is saved as flat. */
-  async backtest(range: TimeRange): Promise<BookDecisions[]> {
+  /** What the learned policy does, even in a model that is saved as flat. It comes in windows, one book after another. */
+  async *backtest(range: TimeRange): AsyncGenerator<BookDecisions[]> {
     const spans = findSpans(this.snapshots, range);
     using runner = new PolicyRunner(this.snapshots, this.weights, this.info.config, rowsIn(spans));
-    const backtest = await Backtest.open(this.snapshots, spans, this.info.config.policy.interval);
-    return await backtest.run(runner);
+    yield* new LongBacktest(this.snapshots, spans, this.info.config.policy.interval, 'by book').run(runner);
   }
 }

@@ -5,12 +5,13 @@ import type { ModelInfo } from '../model/file.ts';
 import { includeInMean } from '../model/predictor.ts';
 import { meanAuc } from '../stats/auc.ts';
 import type { CalibrationBin } from '../stats/calibration.ts';
+import type { Curve } from '../stats/curve.ts';
 import { sum } from '../stats/describe.ts';
 import type { DirectionBlocks } from '../stats/direction.ts';
-import { type Curve, FLAT, measurePerformance, traceCurve } from '../stats/performance.ts';
-import { account, type BookDecisions, inCommonUnit, type Ledger } from '../stats/pnl.ts';
+import { FLAT, type Performance } from '../stats/performance.ts';
 import { type AucBlocks, estimateAuc } from '../stats/signal.ts';
 import { FoldPasses, forecastBaseline } from './fold-passes.ts';
+import type { PolicyScore } from './policy-scorer.ts';
 import {
   type EnsembleScore,
   type Figures,
@@ -56,32 +57,26 @@ export function heldOut({ from, to }: TimeRange, models: readonly Pick<ModelInfo
 function scoreModel(
   { snapshots, settings, test }: Scoring,
   { fold, seed, weightsSha256, chosenSteps, flat }: ModelInfo,
-  decisions: readonly BookDecisions[],
+  policy: PolicyScore,
   blocks: DirectionBlocks,
   baseline: DirectionBlocks,
 ): { score: ModelScore; curves: Curve[] } {
-  const policies = (books: readonly Ledger[]): Omit<Figures, 'horizons'> => {
-    const learnedPolicy = measurePerformance(books, settings.evidence);
-    return { policy: flat ? { ...FLAT, unit: learnedPolicy.unit } : learnedPolicy, learnedPolicy };
-  };
-  const everyLedger = decisions.map((book) => account(book, settings));
-  const ledgers = test.present(everyLedger);
-  const alone = ledgers.map((ledger) => policies([ledger]));
+  const policies = (learnedPolicy: Performance): Omit<Figures, 'horizons'> => ({
+    policy: flat ? { ...FLAT, unit: learnedPolicy.unit } : learnedPolicy,
+    learnedPolicy,
+  });
   const books = test.present(snapshots.survey.books).map((book, index) => ({
     ...labelOf(book),
     horizons: scoreHorizons(blocks.books[index], baseline.books[index], settings),
-    ...alone[index],
+    ...policies(policy.books[index]),
   }));
   const together = {
     horizons: scoreHorizons(blocks.together, baseline.together, settings),
-    // The unit follows the whole data's books, so that it is the same in every fold.
-    ...(everyLedger.length === 1 && alone.length === 1
-      ? alone[0]
-      : policies(test.present(inCommonUnit(everyLedger)))),
+    ...policies(policy.together),
   };
   return {
     score: { fold, seed, weightsSha256, chosenSteps, flat, ...together, books },
-    curves: ledgers.map(traceCurve),
+    curves: policy.curves,
   };
 }
 
@@ -127,7 +122,7 @@ export async function scoreFold(
   using test = await TestRows.open(snapshots, settings, range);
   const scoring = { snapshots, settings, test };
   using mean = test.outcomes.matrix();
-  using passes = new FoldPasses(snapshots, test.outcomes.spans);
+  using passes = new FoldPasses(snapshots, test.outcomes.spans, settings);
   const trials: { blocks: DirectionBlocks; score: ModelScore; curves: Curve[] }[] = [];
   let baseline!: DirectionBlocks;
   for (const path of paths) {
@@ -137,11 +132,11 @@ export async function scoreFold(
       using forecast = forecastBaseline(snapshots, test.outcomes.spans, model);
       baseline = await test.measure(forecast.probabilities);
     }
-    const { forecast, backtest } = await passes.use(model);
+    const { forecast, runner, scorer } = await passes.use(model);
     forecast.enqueue();
     includeInMean(mean, forecast.probabilities, trials.length + 1);
-    const [decisions, blocks] = await Promise.all([backtest.run(), test.measure(forecast.probabilities)]);
-    trials.push({ blocks, ...scoreModel(scoring, model.info, decisions, blocks, baseline) });
+    const [blocks, policy] = await Promise.all([test.measure(forecast.probabilities), scorer.score(runner)]);
+    trials.push({ blocks, ...scoreModel(scoring, model.info, policy, blocks, baseline) });
   }
   const [ensemble, fillAucs, calibration] = await Promise.all([
     paths.length === 1 ? trials[0].blocks : test.measure(mean),

@@ -36,12 +36,9 @@ export class TestRows extends Resource {
     const test = new TestRows(snapshots, range);
     const { outcomes } = test;
     using roundTrips = outcomes.roundTrips(settings.fee);
-    const [sums, allTimes] = await Promise.all([
-      sumMoves(outcomes.moves, roundTrips, outcomes.spanEnds),
-      outcomes.readTimes(),
-    ]);
+    const sums = await sumMoves(outcomes.moves, roundTrips, outcomes.spanEnds);
     const spansOf = sums.map((spans) => test.present(byBook(snapshots.survey, outcomes.spans, spans)));
-    const books = test.present(allTimes).map((times, book) => ({
+    const books = test.present(outcomes.times()).map((times, book) => ({
       times,
       movedRows: spansOf.map((each) =>
         sum(each[book].map(({ labelled, unchanged }) => labelled - unchanged)),

@@ -27,6 +27,9 @@ export function passDecisions(device: Pick<Device, 'kind'>, forecaster: Config['
 /** What a policy would do at some rows: given a row's index among them and the position held, the next position. */
 export type PolicyActions = (index: number, held: number) => number;
 
+/** The policy that never trades. */
+export const STAY_FLAT: PolicyActions = () => 0;
+
 /** Some rows to decide at, and the actions that were chosen there. Both are on the device, and padded to whole passes. */
 export class DecisionPlan extends Resource {
   /** The first row of each decision's window. */

@@ -5,7 +5,7 @@ import type { Snapshots } from '../dataset/snapshots.ts';
 import { findSpans, type Rows } from '../dataset/spans.ts';
 import { decisionRows } from '../evaluate/backtest.ts';
 import { loadWeights } from '../model/file.ts';
-import { type PolicyActions, PolicyRunner } from '../model/policy-runner.ts';
+import { type PolicyActions, PolicyRunner, STAY_FLAT } from '../model/policy-runner.ts';
 import { Predictor } from '../model/predictor.ts';
 import type { Weights } from '../model/weights.ts';
 import { type Ensemble, periodsOf } from './ensembles.ts';
@@ -39,8 +39,6 @@ interface Trial {
   readonly scalingKey: string;
   readonly flat: boolean;
 }
-
-const STAY_FLAT: PolicyActions = () => 0;
 
 /** Passes that take the weights of each model with one scaling in turn, so that their memory does not grow with the trials. */
 class SharedPasses extends Resource {

@@ -3,7 +3,7 @@ import type { Config } from '../config/schema.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
 import { type EvaluationRequest, PARTS, scoredParts } from '../evaluate/evaluation.ts';
 import { SavedModel } from '../evaluate/saved-model.ts';
-import { type Trade, tradesOf } from '../stats/trades.ts';
+import { type Trade, TradeFinder } from '../stats/trades.ts';
 import { type Batch, batchRows, type ColumnGroup, type Table } from '../table/table.ts';
 import { leadingColumns } from './predictions.ts';
 
@@ -59,9 +59,12 @@ export function tradeTable(
         request.signal.throwIfAborted();
         using saved = await SavedModel.load(snapshots, path);
         const [part, model] = [PARTS.indexOf(name), [info.fold, info.seed] as const];
-        for (const [book, decisions] of (await saved.backtest(range)).entries()) {
-          for (const trade of tradesOf(decisions, costs)) {
-            if (entries.push({ trade, book, part, model }) === size) yield batchOf(entries.splice(0));
+        const finders = snapshots.survey.books.map(() => new TradeFinder(costs));
+        for await (const books of saved.backtest(range)) {
+          for (const [book, decisions] of books.entries()) {
+            for (const trade of finders[book].add(decisions)) {
+              if (entries.push({ trade, book, part, model }) === size) yield batchOf(entries.splice(0));
+            }
           }
         }
       }

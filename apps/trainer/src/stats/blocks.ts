@@ -1,19 +1,22 @@
 import { type Horizon, nanosecondsOf } from '../config/horizon.ts';
+import type { Evidence } from '../config/schema.ts';
+import { MAX_BLOCKS } from './bootstrap.ts';
+import { sum } from './describe.ts';
+import { firstNearby } from './search.ts';
 
 /** A block that has its size, but is still tied to the next, grows by this part of its size at a time. */
 const GROWTH_STEPS = 10;
+/** Each step looks at every book, so it should not be worth fewer rows than this. */
+const MIN_STEP = 64;
 
-/** The first index at or after `from` whose time is not before `time`. */
-function firstAtOrAfter(times: BigInt64Array, time: bigint, from: number): number {
-  let low = from;
-  let high = times.length;
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if (times[middle] < time) low = middle + 1;
-    else high = middle;
-  }
-  return low;
+/** The rising times of one book's rows. They may be on a device, so look only near the rows that you last looked at. */
+export interface Times {
+  readonly length: number;
+  at(row: number): bigint | undefined;
 }
+
+/** The time of a row that exists. */
+export const timeOf = (times: Times, row: number): bigint => times.at(row) as bigint;
 
 /** The row count of the book that a row picked at random belongs to, on average. */
 function typicalCount(starts: readonly number[], ends: readonly number[]): number {
@@ -27,16 +30,40 @@ function typicalCount(starts: readonly number[], ends: readonly number[]): numbe
 }
 
 /** Moves every book's cursor on to the time by which the busiest has had `rows` more rows. */
-function advance(books: readonly BigInt64Array[], cursors: readonly number[], rows: number): number[] {
+function advance(books: readonly Times[], cursors: readonly number[], rows: number): number[] {
   let edge: bigint | undefined;
   for (const [book, times] of books.entries()) {
     if (cursors[book] + rows > times.length) continue;
-    const time = times[cursors[book] + rows - 1];
+    const time = timeOf(times, cursors[book] + rows - 1);
     if (edge === undefined || time < edge) edge = time;
   }
-  return books.map((times, book) =>
-    edge === undefined ? times.length : firstAtOrAfter(times, edge + 1n, cursors[book]),
-  );
+  return books.map((times, book) => {
+    if (edge === undefined) return times.length;
+    // The busiest book's search can start where it will end.
+    const [from, to] = [cursors[book], Math.min(times.length, cursors[book] + rows)];
+    const isPast = (row: number): boolean => timeOf(times, row) > edge;
+    return firstNearby(from === to || isPast(to - 1) ? from : to, times.length, isPast);
+  });
+}
+
+/** Cuts books into common spans of time with about `size` rows in all. For each span, it gives each book's end. */
+export function cutTogether(books: readonly Times[], size: number): number[][] {
+  const total = sum(books.map(({ length }) => length));
+  const edges: number[][] = [];
+  for (let ends = books.map(() => 0); sum(ends) < total; edges.push(ends)) {
+    const goal = sum(ends) + size;
+    if (goal >= total) ends = books.map(({ length }) => length);
+    // The steps are short because any of the books may turn out to be busy.
+    while (sum(ends) < Math.min(goal, total))
+      ends = advance(books, ends, Math.max(MIN_STEP, Math.ceil(size / books.length)));
+  }
+  return edges;
+}
+
+/** The rows in a block: at least `least`, and enough that the bootstrap need not join one book's blocks. */
+export function blockSize(books: readonly Times[], least: number, { minBlocks }: Evidence): number {
+  const longest = books.reduce((most, { length }) => Math.max(most, length), 0);
+  return Math.max(least, Math.ceil(longest / Math.max(MAX_BLOCKS, 4 * minBlocks)));
 }
 
 /** Spans of time that cut several books together. */
@@ -58,15 +85,16 @@ export interface Lookahead {
 }
 
 /** How many of a book's rows from `start` up to `end` have a horizon that ends after the last of them. */
-function rowsLookingPast(times: BigInt64Array, start: number, end: number, horizon: Horizon): number {
+function rowsLookingPast(times: Times, start: number, end: number, horizon: Horizon): number {
   if (start === end) return 0;
   if (typeof horizon === 'number') return Math.min(end - start, horizon);
-  return end - firstAtOrAfter(times, times[end - 1] - BigInt(nanosecondsOf(horizon)) + 1n, start);
+  const settled = timeOf(times, end - 1) - BigInt(nanosecondsOf(horizon));
+  return firstNearby(0, end - start, (back) => timeOf(times, end - 1 - back) <= settled);
 }
 
 /** A span's rows, over those that it needs on account of its lookahead. */
 function independence(
-  books: readonly BigInt64Array[],
+  books: readonly Times[],
   starts: readonly number[],
   ends: readonly number[],
   lookahead: Lookahead,
@@ -88,7 +116,7 @@ function independence(
  * in it, so copies of a book add no blocks, and a few stray rows of a thin book take none away. With a lookahead it
  * goes on until few of its rows look past its end. A short remainder joins the last span.
  */
-export function cutBlocks(books: readonly BigInt64Array[], size: number, lookahead?: Lookahead): Blocks {
+export function cutBlocks(books: readonly Times[], size: number, lookahead?: Lookahead): Blocks {
   const lengths = books.map((times) => times.length);
   const unfinished = (cursors: readonly number[]): boolean =>
     cursors.some((row, book) => row < lengths[book]);
@@ -115,14 +143,4 @@ export function cutBlocks(books: readonly BigInt64Array[], size: number, lookahe
     whole: filled < 1 ? filled : edges.length,
     ends: books.map((_, book) => edges.map((edge) => edge[book])),
   };
-}
-
-/** Adds each of a book's row values to its block's total. */
-export function addByBlock(totals: number[], ends: readonly number[], values: ArrayLike<number>): void {
-  let row = 0;
-  for (const [block, end] of ends.entries()) {
-    let total = 0;
-    for (; row < end; row++) total += values[row];
-    totals[block] += total;
-  }
 }

@@ -3,7 +3,7 @@ import { quantile, standardDeviation } from './describe.ts';
 import { resampledSums } from './resample.ts';
 
 /** More blocks than this make no standard error more precise, and only cost time. */
-const MAX_BLOCKS = 2048;
+export const MAX_BLOCKS = 2048;
 
 /** The spread of a statistic over resampled blocks. */
 export interface Uncertainty {

@@ -2,7 +2,7 @@ import { Resource, type Tensor } from '@warpline/cuda-core';
 import { snapshotsOf } from '../config/horizon.ts';
 import type { Config } from '../config/schema.ts';
 import { bookAuc, type WeightedAuc } from './auc.ts';
-import { type Blocks, cutBlocks } from './blocks.ts';
+import { type Blocks, blockSize, cutBlocks, type Times } from './blocks.ts';
 import { runningTotals } from './describe.ts';
 import { Ranking } from './ranking.ts';
 import { type AucBlocks, addToBlocks, emptyBlocks } from './signal.ts';
@@ -16,7 +16,7 @@ export interface DirectionBlocks {
 
 /** What the blocks of one book depend on. */
 export interface BookTimes {
-  readonly times: BigInt64Array;
+  readonly times: Times;
   /** For each horizon, the rows after which the mid rose or fell. */
   readonly movedRows: readonly number[];
 }
@@ -39,10 +39,9 @@ export class DirectionScorer extends Resource {
       const size = Math.max(evidence.blockRows, evidence.blockHorizons * snapshotsOf(horizon));
       const weights = books.map(({ times, movedRows }) => movedRows[column] / Math.max(1, times.length));
       const lookahead = { horizon, multiple: evidence.blockHorizons };
-      return {
-        common: cutBlocks(allTimes, size, { ...lookahead, weights }),
-        own: allTimes.map((times) => cutBlocks([times], size, { ...lookahead, weights: [1] })),
-      };
+      const cut = (some: Times[], shares: number[]): Blocks =>
+        cutBlocks(some, blockSize(some, size, evidence), { ...lookahead, weights: shares });
+      return { common: cut(allTimes, weights), own: allTimes.map((times) => cut([times], [1])) };
     });
     const bookEnds = runningTotals(allTimes.map(({ length }) => length));
     const cuts = (column: number, book: number): number[] => {

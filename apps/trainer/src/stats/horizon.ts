@@ -2,6 +2,7 @@ import type { Tensor } from '@warpline/cuda-core';
 import { rowwise, whole } from '@warpline/kernel';
 import { type Horizon, nanosecondsOf } from '../config/horizon.ts';
 import { cached } from '../kernel-cache.ts';
+import { type Times, timeOf } from './blocks.ts';
 import { quantile, sum } from './describe.ts';
 import { sumInPieces } from './pieces.ts';
 
@@ -68,14 +69,14 @@ export async function sumMoves(
 }
 
 /** How long a horizon lasts from evenly spaced rows that have a label, in seconds and in order. */
-function sampleLengths(times: BigInt64Array, spans: readonly SpanMoves[], horizon: Horizon): Float64Array {
+function sampleLengths(times: Times, spans: readonly SpanMoves[], horizon: Horizon): Float64Array {
   if (typeof horizon !== 'number') return Float64Array.of(nanosecondsOf(horizon) / 1e9);
   const step = Math.ceil(times.length / LENGTH_SAMPLES);
   const seconds = new Float64Array(Math.min(times.length, LENGTH_SAMPLES));
   let [first, next, count] = [0, 0, 0];
   for (const { rows, labelled } of spans) {
     for (; next < labelled; next += step)
-      seconds[count++] = Number(times[first + next + horizon] - times[first + next]) / 1e9;
+      seconds[count++] = Number(timeOf(times, first + next + horizon) - timeOf(times, first + next)) / 1e9;
     next -= labelled;
     first += rows;
   }
@@ -83,11 +84,7 @@ function sampleLengths(times: BigInt64Array, spans: readonly SpanMoves[], horizo
 }
 
 /** Describes a horizon from one book's times and spans. */
-export function describeHorizon(
-  times: BigInt64Array,
-  spans: readonly SpanMoves[],
-  horizon: Horizon,
-): HorizonStats {
+export function describeHorizon(times: Times, spans: readonly SpanMoves[], horizon: Horizon): HorizonStats {
   const total = (key: keyof SpanMoves): number => sum(spans.map((span) => span[key]));
   const [labelled, cost] = [total('labelled'), total('cost')];
   const sorted = sampleLengths(times, spans, horizon);

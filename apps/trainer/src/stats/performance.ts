@@ -1,10 +1,9 @@
 import type { Evidence } from '../config/schema.ts';
-import { addByBlock, cutBlocks } from './blocks.ts';
+import type { Blocks } from './blocks.ts';
 import { bootstrap, standardErrorOfSum } from './bootstrap.ts';
 import { mean, standardDeviation, sum } from './describe.ts';
 import { addTotals, breakEvenFee, type Ledger, type ResultUnit, type Totals } from './pnl.ts';
-
-const CURVE_POINTS = 400;
+import { firstWhere } from './search.ts';
 
 /** Mean over standard deviation of net results: by day where there are enough days, and else by decision. */
 export type Sharpe =
@@ -63,48 +62,8 @@ function inTimeOrder(ledgers: readonly Ledger[]): ArrayLike<number> {
   return results;
 }
 
-function maxDrawdown(results: ArrayLike<number>): number {
-  let below = 0;
-  let deepest = 0;
-  for (let at = 0; at < results.length; at++) {
-    below = Math.max(0, below - results[at]);
-    deepest = Math.max(deepest, below);
-  }
-  return deepest;
-}
-
-function dailyResults(ledgers: readonly Ledger[]): number[] {
-  const byDay = new Map<number, number>();
-  for (const { decisions, net } of ledgers) {
-    const { days } = decisions;
-    for (let at = 0; at < net.length; ) {
-      const day = days[at];
-      let total = byDay.get(day) ?? 0;
-      for (; at < net.length && days[at] === day; at++) total += net[at];
-      byDay.set(day, total);
-    }
-  }
-  return [...byDay.values()];
-}
-
 function ratioFromSums([count, total, squares]: readonly number[]): number {
   return total / count / Math.sqrt((squares - total ** 2 / count) / (count - 1));
-}
-
-/** For each block of time: the decisions in it, their net result, and the sum of its squares. */
-function resultsByBlock(ledgers: readonly Ledger[], size: number): [number[], number[], number[]] {
-  const times = ledgers.map((ledger) => ledger.decisions.times);
-  const blocks = cutBlocks(times, size);
-  const zeros = (): number[] => new Array(blocks.count).fill(0);
-  const [counts, nets, squares] = [zeros(), zeros(), zeros()];
-  for (const [book, { net }] of ledgers.entries()) {
-    const squared = new Float64Array(net.length);
-    for (let at = 0; at < net.length; at++) squared[at] = net[at] * net[at];
-    addByBlock(counts, blocks.ends[book], new Uint8Array(net.length).fill(1));
-    addByBlock(nets, blocks.ends[book], net);
-    addByBlock(squares, blocks.ends[book], squared);
-  }
-  return [counts, nets, squares];
 }
 
 /** A Sharpe ratio of daily results, with its value over a year. */
@@ -112,11 +71,14 @@ export function dailySharpe(ratio: number, days: number, daysPerYear: number): S
   return { basis: 'day', ratio, annualised: ratio * Math.sqrt(daysPerYear), days, daysPerYear };
 }
 
-function sharpe(ledgers: readonly Ledger[], byBlock: readonly number[][], rules: Evidence): Sharpe | null {
-  const days = dailyResults(ledgers);
+function sharpe(
+  days: readonly number[],
+  daysPerYear: number,
+  byBlock: readonly number[][],
+  rules: Evidence,
+): Sharpe | null {
   if (days.length >= rules.minDays) {
     const ratio = mean(days) / standardDeviation(days);
-    const daysPerYear = ledgers.reduce((max, { decisions }) => Math.max(max, decisions.daysPerYear), 0);
     return Number.isFinite(ratio) ? dailySharpe(ratio, days.length, daysPerYear) : null;
   }
   const ratio = ratioFromSums(byBlock.map(sum));
@@ -131,52 +93,73 @@ function sharpe(ledgers: readonly Ledger[], byBlock: readonly number[][], rules:
   };
 }
 
-/** Measures the backtest of one book, or of several in one unit. */
-export function measurePerformance(ledgers: readonly Ledger[], rules: Evidence): Performance {
-  const totals = addTotals(ledgers.map((ledger) => ledger.totals));
-  const byBlock = resultsByBlock(ledgers, rules.blockDecisions);
-  const [, nets] = byBlock;
-  return {
-    ...totals,
-    unit: ledgers[0]?.unit ?? 'price',
-    netDeviation: standardErrorOfSum(nets, rules.resamples),
-    blocks: nets.length,
-    maxDrawdown: maxDrawdown(inTimeOrder(ledgers)),
-    sharpe: sharpe(ledgers, byBlock, rules),
-    breakEvenFee: breakEvenFee(totals),
-  };
-}
+/** Measures the backtest of one book, or of several in one unit, a window of time after another. */
+export class PerformanceMeter {
+  /** For each block of time: the decisions in it, their net result, and the sum of its squares. */
+  readonly #byBlock: number[][];
+  readonly #byDay = new Map<number, number>();
+  /** How far the net result is below its peak, and the most that it has been. */
+  #below = 0;
+  #deepest = 0;
+  #latest: readonly Ledger[] = [];
 
-/** A book's running result, thinned for drawing. */
-export interface Curve {
-  /** Since the epoch. */
-  readonly seconds: number[];
-  readonly gross: number[];
-  readonly net: number[];
-  /** The deepest since the point before, so that thinning hides no trough. */
-  readonly drawdown: number[];
-}
-
-/** Draws a ledger as a few hundred points, of which the last is its final result. */
-export function traceCurve(ledger: Ledger): Curve {
-  const curve: Curve = { seconds: [], gross: [], net: [], drawdown: [] };
-  const count = ledger.net.length;
-  const stride = Math.ceil(count / CURVE_POINTS);
-  let gross = 0;
-  let net = 0;
-  let below = 0;
-  let deepest = 0;
-  for (let at = 0; at < count; at++) {
-    gross += ledger.gross[at];
-    net += ledger.net[at];
-    below = Math.max(0, below - ledger.net[at]);
-    deepest = Math.max(deepest, below);
-    if (at % stride !== 0 && at !== count - 1) continue;
-    curve.seconds.push(Number(ledger.decisions.times[at]) / 1e9);
-    curve.gross.push(gross);
-    curve.net.push(net);
-    curve.drawdown.push(deepest);
-    deepest = 0;
+  constructor(private readonly blocks: Blocks) {
+    this.#byBlock = [0, 1, 2].map(() => new Array(blocks.count).fill(0));
   }
-  return curve;
+
+  /** Takes in each book's ledger of the next window. */
+  add(ledgers: readonly Ledger[]): void {
+    this.#latest = ledgers;
+    for (const [book, ledger] of ledgers.entries()) {
+      this.#addByBlock(ledger, this.blocks.ends[book]);
+      this.#addByDay(ledger);
+    }
+    const results = inTimeOrder(ledgers);
+    for (let at = 0; at < results.length; at++) {
+      this.#below = Math.max(0, this.#below - results[at]);
+      this.#deepest = Math.max(this.#deepest, this.#below);
+    }
+  }
+
+  result(rules: Evidence): Performance {
+    const ledgers = this.#latest;
+    const totals = addTotals(ledgers.map((ledger) => ledger.totals));
+    const daysPerYear = ledgers.reduce((max, { decisions }) => Math.max(max, decisions.daysPerYear), 0);
+    const [, nets] = this.#byBlock;
+    return {
+      ...totals,
+      unit: ledgers[0]?.unit ?? 'price',
+      netDeviation: standardErrorOfSum(nets, rules.resamples),
+      blocks: nets.length,
+      maxDrawdown: this.#deepest,
+      sharpe: sharpe([...this.#byDay.values()], daysPerYear, this.#byBlock, rules),
+      breakEvenFee: breakEvenFee(totals),
+    };
+  }
+
+  #addByBlock({ net, sums }: Ledger, ends: readonly number[]): void {
+    const [counts, nets, squares] = this.#byBlock;
+    const before = sums.count - net.length;
+    let block = firstWhere(0, ends.length, (each) => ends[each] > before);
+    for (let at = 0; at < net.length; block++) {
+      const end = Math.min(ends[block] - before, net.length);
+      let [total, squared] = [0, 0];
+      counts[block] += end - at;
+      for (; at < end; at++) {
+        total += net[at];
+        squared += net[at] * net[at];
+      }
+      nets[block] += total;
+      squares[block] += squared;
+    }
+  }
+
+  #addByDay({ decisions: { days }, net }: Ledger): void {
+    for (let at = 0; at < net.length; ) {
+      const day = days[at];
+      let total = this.#byDay.get(day) ?? 0;
+      for (; at < net.length && days[at] === day; at++) total += net[at];
+      this.#byDay.set(day, total);
+    }
+  }
 }

@@ -10,11 +10,9 @@ export interface Piece {
 /** About this many pieces keep a GPU busy, and are quick to read. */
 const PIECES = 2048;
 const MIN_ROWS = 64;
-const MAX_ROWS = 2048;
 
 /** The most rows in a piece. It depends on nothing but the rows in all, so that every device adds in the same order. */
-export const pieceLength = (rows: number): number =>
-  Math.min(MAX_ROWS, Math.max(MIN_ROWS, Math.ceil(rows / PIECES)));
+export const pieceLength = (rows: number): number => Math.max(MIN_ROWS, Math.ceil(rows / PIECES));
 
 /** Cuts the rows from `start` up to the last of `ends` into pieces of at most `length`, which cross none of `ends`. */
 export function cutPieces(start: number, ends: readonly number[], length: number): Piece[] {

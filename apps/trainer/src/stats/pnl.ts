@@ -5,7 +5,7 @@ import { feeFor, fillPrice } from './costs.ts';
 import { sum } from './describe.ts';
 
 /**
- * One book's backtest, in time order. Each series starts flat, and its last entry closes it: position 0, move 0.
+ * One book's backtest, or a window of it, in time order. Each series starts flat, and its last entry closes it: position 0, move 0.
  * A decision that could not fill repeats the position before it.
  */
 export interface BookDecisions {
@@ -52,7 +52,28 @@ export interface Totals {
   readonly unfilled: number;
 }
 
-/** One book's backtest in money. */
+/** What a book's totals are worked out from. */
+interface Sums
+  extends Record<'grossTicks' | 'spreadTicks' | 'turnover' | 'trades' | 'lots' | 'unfilled', number> {
+  /** The latest position, the number of decisions, and the sum of their prices' sizes. */
+  readonly held: number;
+  readonly count: number;
+  readonly priced: number;
+}
+
+const NO_SUMS: Sums = {
+  grossTicks: 0,
+  spreadTicks: 0,
+  turnover: 0,
+  trades: 0,
+  lots: 0,
+  unfilled: 0,
+  held: 0,
+  count: 0,
+  priced: 0,
+};
+
+/** Some of one book's decisions in money. Its lot and totals cover the book's earlier ledgers too. */
 export interface Ledger {
   readonly decisions: BookDecisions;
   readonly unit: ResultUnit;
@@ -63,15 +84,22 @@ export interface Ledger {
   /** Each decision's result after the spread and the fee. */
   readonly net: Float64Array;
   readonly totals: Totals;
+  readonly sums: Sums;
 }
 
-/** Prices a book's decisions. Totals are summed in ticks, where they are exact. */
-export function account(decisions: BookDecisions, { fee, size }: Pick<Config, 'fee' | 'size'>): Ledger {
-  const { positions, prices, moves, slippage, tick, unfilled } = decisions;
+/** Prices a book's decisions, which follow those of `before`. Totals are summed in ticks, where they are exact. */
+export function account(
+  decisions: BookDecisions,
+  { fee, size }: Pick<Config, 'fee' | 'size'>,
+  before?: Ledger,
+): Ledger {
+  const { positions, prices, moves, slippage, tick } = decisions;
+  const earlier = before?.sums ?? NO_SUMS;
+  const [count, unfilled] = [earlier.count + positions.length, earlier.unfilled + decisions.unfilled];
   const charges = feeParts(fee);
   const gross = new Float64Array(positions.length);
   const net = new Float64Array(positions.length);
-  let [grossTicks, spreadTicks, turnover, trades, lots, held, priced] = [0, 0, 0, 0, 0, 0, 0];
+  let { grossTicks, spreadTicks, turnover, trades, lots, held, priced } = earlier;
   for (let at = 0; at < positions.length; at++) {
     const bought = positions[at] - held;
     const traded = Math.abs(bought);
@@ -91,7 +119,7 @@ export function account(decisions: BookDecisions, { fee, size }: Pick<Config, 'f
   const fees = feeFor(charges, lots * size, turnover);
   const result = (grossTicks - spreadTicks) * tick * size - fees;
   // A spread between two contracts can be priced at zero, and a lot is then taken to be worth one tick.
-  const lot = { size, value: size * Math.max(tick, priced / Math.max(1, prices.length)) };
+  const lot = { size, value: size * Math.max(tick, priced / Math.max(1, count)) };
   const totals = {
     net: result,
     netBp: (BASIS_POINTS * result) / lot.value,
@@ -103,11 +131,13 @@ export function account(decisions: BookDecisions, { fee, size }: Pick<Config, 'f
     turnover,
     unfilled,
   };
-  return { decisions, unit: 'price', lot, gross, net, totals };
+  const sums = { grossTicks, spreadTicks, turnover, trades, lots, unfilled, held, count, priced };
+  return { decisions, unit: 'price', lot, gross, net, totals, sums };
 }
 
-function inBasisPoints(ledger: Ledger): Ledger {
-  const { totals, lot } = ledger;
+/** A ledger in basis points of a lot, which must be that of the book's last ledger. */
+export function inBasisPoints(ledger: Ledger, lot: Ledger['lot']): Ledger {
+  const { totals } = ledger;
   const convert = (money: number): number => (BASIS_POINTS * money) / lot.value;
   return {
     ...ledger,
@@ -131,7 +161,7 @@ function inBasisPoints(ledger: Ledger): Ledger {
  * so that an expensive book cannot drown a cheap one. A lone book keeps its price units.
  */
 export function inCommonUnit(ledgers: readonly Ledger[]): readonly Ledger[] {
-  return ledgers.length > 1 ? ledgers.map(inBasisPoints) : ledgers;
+  return ledgers.length > 1 ? ledgers.map((ledger) => inBasisPoints(ledger, ledger.lot)) : ledgers;
 }
 
 /** The sums of several backtests in one unit. */

@@ -25,30 +25,52 @@ export interface Trade {
 /** Drops the noise of binary fractions, so that 0.1 + 0.2 reads as 0.3. */
 const tidy = (value: number): number => Number(value.toPrecision(13));
 
-/** The trades among a book's decisions. Their results add up to the backtest's. */
-export function* tradesOf(decisions: BookDecisions, costs: Pick<Config, 'fee' | 'size'>): Generator<Trade> {
-  const { times, positions, prices, moves, slippage, tick } = decisions;
-  const { size } = costs;
-  for (let at = 0, held = 0; at < positions.length; at++) {
-    const bought = positions[at] - held;
-    if (bought === 0) continue;
-    held = positions[at];
-    let ticks = 0;
-    for (let later = at; held !== 0 && positions[later] === held; later++) ticks += held * moves[later];
-    const distance = slippage[at] * tick;
+/** Finds the trades among one book's decisions. Their results add up to the backtest's. */
+export class TradeFinder {
+  #held = 0;
+  /** The trade that opened that position, which waits for the ticks that it earns. */
+  #open: ((ticks: number) => Trade) | undefined;
+  #ticks = 0;
+
+  constructor(private readonly costs: Pick<Config, 'fee' | 'size'>) {}
+
+  /** Takes in the book's next decisions, and gives the trades whose results are known with them. */
+  *add(decisions: BookDecisions): Generator<Trade> {
+    const { positions, moves } = decisions;
+    for (let at = 0; at < positions.length; at++) {
+      const bought = positions[at] - this.#held;
+      if (bought !== 0) {
+        if (this.#open) yield this.#open(this.#ticks);
+        const trade = this.#start(decisions, at, bought);
+        this.#held = positions[at];
+        this.#ticks = 0;
+        this.#open = this.#held === 0 ? undefined : trade;
+        if (!this.#open) yield trade(0);
+      }
+      if (this.#open) this.#ticks += this.#held * moves[at];
+    }
+  }
+
+  #start(
+    { times, positions, prices, slippage, tick }: BookDecisions,
+    at: number,
+    bought: number,
+  ): (ticks: number) => Trade {
+    const { size } = this.costs;
+    const [time, position, mid, distance] = [times[at], positions[at], prices[at], slippage[at] * tick];
     const units = Math.abs(bought) * size;
-    const [gross, spreadCost] = [ticks * tick * size, units * distance];
-    const fee = feeFor(feeParts(costs.fee), units, units * fillPrice(prices[at], distance, bought));
-    yield {
-      time: times[at],
+    const spreadCost = units * distance;
+    const fee = feeFor(feeParts(this.costs.fee), units, units * fillPrice(mid, distance, bought));
+    return (ticks) => ({
+      time,
       quantity: bought * size,
-      position: held * size,
-      mid: tidy(prices[at]),
-      price: tidy(prices[at] + Math.sign(bought) * distance),
+      position: position * size,
+      mid: tidy(mid),
+      price: tidy(mid + Math.sign(bought) * distance),
       spreadCost: tidy(spreadCost),
       fee: tidy(fee),
-      gross: tidy(gross),
-      net: tidy(gross - spreadCost - fee),
-    };
+      gross: tidy(ticks * tick * size),
+      net: tidy(ticks * tick * size - spreadCost - fee),
+    });
   }
 }

@@ -47,7 +47,8 @@ export async function readBookRows(snapshots, spans, fee) {
   using outcomes = new Outcomes(snapshots, spans);
   using fillMoves = outcomes.fillMoves();
   using roundTrips = outcomes.roundTrips(fee);
-  return (await outcomes.readTimes()).map((times, book) => {
+  return outcomes.times().map((onDevice, book) => {
+    const times = BigInt64Array.from({ length: onDevice.length }, (_, row) => onDevice.at(row));
     const read = (all) =>
       all.rows(outcomes.bookEnds[book] - times.length, outcomes.bookEnds[book]).readSync();
     return { times, moves: read(outcomes.moves), fillMoves: read(fillMoves), roundTrips: read(roundTrips) };

@@ -13,7 +13,8 @@ import {
   signed,
   UNKNOWN,
 } from '../../format.ts';
-import type { Curve, Sharpe } from '../../stats/performance.ts';
+import type { Curve } from '../../stats/curve.ts';
+import type { Sharpe } from '../../stats/performance.ts';
 import type { FoldResult } from '../../store/formats.ts';
 import { aucScale, signalBadge } from './auc-scale.ts';
 import { figure, type Line } from './chart.ts';

@@ -1,6 +1,6 @@
 // The entry point of the worker threads that text/cell-threads.ts starts.
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
-import { type ConvertedCells, convertNumbers } from './text/byte-block.ts';
+import { type ConvertedCells, convertColumn } from './text/byte-block.ts';
 import type { CellLayout, CellMessage, CellTask } from './text/cell-threads.ts';
 import { findCells } from './text/find-cells.ts';
 
@@ -13,8 +13,8 @@ function convert(block: Uint8Array, columns: CellTask['columns']): ConvertedCell
   if (!cells) return null;
   const { length: rows } = cells.repeats;
   const numbers = new Float64Array(columns.size * rows);
-  for (const [at, [column, hasPoint]] of [...columns].entries())
-    convertNumbers(bytes, cells, column, hasPoint, numbers.subarray(at * rows, (at + 1) * rows));
+  for (const [at, [column, how]] of [...columns].entries())
+    convertColumn(bytes, cells, column, how, numbers.subarray(at * rows, (at + 1) * rows));
   return { ...cells, numbers };
 }
 

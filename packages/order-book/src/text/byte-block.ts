@@ -29,7 +29,7 @@ function areEqual(bytes: Buffer, first: number, second: number, length: number):
 }
 
 /** Converts one column of some cells, as {@link RowBlock.numbers} describes. */
-export function convertNumbers(
+function convertNumbers(
   bytes: Buffer,
   { starts, repeats }: Cells,
   column: number,
@@ -61,16 +61,63 @@ export function convertNumbers(
   }
 }
 
-/** The columns of a file that have been asked for as numbers, in that order. Threads convert them ahead of time. */
+/** The same for {@link RowBlock.times}. */
+function convertTimes(
+  bytes: Buffer,
+  { starts, repeats }: Cells,
+  column: number,
+  unit: TimeUnit,
+  times: BigInt64Array,
+): void {
+  const count = repeats.length;
+  const stride = (starts.length / count) | 0;
+  const halves = new Uint32Array(times.buffer, times.byteOffset, 2 * count);
+  const length = SECONDS_DIGITS + UNIT_DECIMALS[unit];
+  const scale = POWERS_OF_TEN[9 - UNIT_DECIMALS[unit]];
+  const time = new Instant();
+  for (let row = 0, index = column; row < count; row++, index += stride) {
+    if (column < repeats[row]) {
+      times[row] = times[row - 1];
+      continue;
+    }
+    const start = starts[index];
+    if (starts[index + 1] - 1 - start !== length || (bytes[start] - ZERO - 1) >>> 0 > 7) continue;
+    // Ten digits do not fit in the small integers that V8 computes with fastest.
+    const upper = readDigits(bytes, start, start + 5);
+    const lower = readDigits(bytes, start + 5, start + SECONDS_DIGITS);
+    const fraction = readDigits(bytes, start + SECONDS_DIGITS, start + length);
+    if ((upper | lower | fraction) < 0) continue;
+    time.setSeconds(upper * 1e5 + lower, fraction * scale).store(halves, row);
+  }
+}
+
+/** How a column is converted: to times in a unit, or to numbers, with whether a point is their decimal mark. */
+export type Conversion = TimeUnit | boolean;
+
+const asTimes = ({ buffer, byteOffset, length }: Float64Array): BigInt64Array =>
+  new BigInt64Array(buffer, byteOffset, length);
+
+/** Converts a column into zeroed memory, which holds times as their bits. */
+export function convertColumn(
+  bytes: Buffer,
+  cells: Cells,
+  column: number,
+  how: Conversion,
+  into: Float64Array,
+): void {
+  if (typeof how === 'boolean') convertNumbers(bytes, cells, column, how, into);
+  else convertTimes(bytes, cells, column, how, asTimes(into));
+}
+
+/** The columns of a file that have been asked for as numbers or times, in that order. Threads convert them ahead of time. */
 export class AskedColumns {
-  /** Each with whether a point is its decimal mark. */
-  readonly all = new Map<number, boolean>();
+  readonly all = new Map<number, Conversion>();
   private readonly places: number[] = [];
 
-  /** A column's place among them, or -1 if it was first asked for with the other mark. */
-  placeOf(column: number, hasPoint: boolean): number {
-    if (!this.all.has(column)) this.places[column] = this.all.set(column, hasPoint).size - 1;
-    return this.all.get(column) === hasPoint ? this.places[column] : -1;
+  /** A column's place among them, or -1 if it was first asked for in another way. */
+  placeOf(column: number, how: Conversion): number {
+    if (!this.all.has(column)) this.places[column] = this.all.set(column, how).size - 1;
+    return this.all.get(column) === how ? this.places[column] : -1;
   }
 }
 
@@ -135,36 +182,20 @@ export class ByteBlock implements RowBlock {
   }
 
   numbers(column: number, hasPoint: boolean): Float64Array {
-    const { cells, count } = this;
-    const place = this.asked.placeOf(column, hasPoint);
-    if (cells.numbers && place >= 0 && place * count < cells.numbers.length)
-      return cells.numbers.subarray(place * count, (place + 1) * count);
-    const numbers = new Float64Array(count);
-    convertNumbers(this.bytes, cells, column, hasPoint, numbers);
-    return numbers;
+    return this.converted(column, hasPoint);
   }
 
   times(column: number, unit: TimeUnit): BigInt64Array {
-    const { bytes, starts, repeats, stride, count } = this;
-    const times = new BigInt64Array(count);
-    const halves = new Uint32Array(times.buffer);
-    const length = SECONDS_DIGITS + UNIT_DECIMALS[unit];
-    const scale = POWERS_OF_TEN[9 - UNIT_DECIMALS[unit]];
-    const time = new Instant();
-    for (let row = 0, index = column; row < count; row++, index += stride) {
-      if (column < repeats[row]) {
-        times[row] = times[row - 1];
-        continue;
-      }
-      const start = starts[index];
-      if (starts[index + 1] - 1 - start !== length || (bytes[start] - ZERO - 1) >>> 0 > 7) continue;
-      // Ten digits do not fit in the small integers that V8 computes with fastest.
-      const upper = readDigits(bytes, start, start + 5);
-      const lower = readDigits(bytes, start + 5, start + SECONDS_DIGITS);
-      const fraction = readDigits(bytes, start + SECONDS_DIGITS, start + length);
-      if ((upper | lower | fraction) < 0) continue;
-      time.setSeconds(upper * 1e5 + lower, fraction * scale).store(halves, row);
-    }
-    return times;
+    return asTimes(this.converted(column, unit));
+  }
+
+  private converted(column: number, how: Conversion): Float64Array {
+    const { cells, count } = this;
+    const place = this.asked.placeOf(column, how);
+    if (cells.numbers && place >= 0 && place * count < cells.numbers.length)
+      return cells.numbers.subarray(place * count, (place + 1) * count);
+    const values = new Float64Array(count);
+    convertColumn(this.bytes, cells, column, how, values);
+    return values;
   }
 }

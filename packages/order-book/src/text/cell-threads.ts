@@ -1,12 +1,12 @@
-// Finds the cells of a large CSV file, and converts its columns of numbers, on worker threads. That is most of the
+// Finds the cells of a large CSV file, and converts its columns of numbers and times, on worker threads. That is most of the
 // work of reading it, and needs to know nothing about the format.
 import { availableParallelism } from 'node:os';
 import type { DataFile } from '../io/file.ts';
 import { ThreadGroup } from '../io/threads.ts';
-import type { ConvertedCells } from './byte-block.ts';
+import type { Conversion, ConvertedCells } from './byte-block.ts';
 import { readTextBlocks, type TextBlock } from './lines.ts';
 
-/** More would only wait for the main thread, which builds the rows and the series. */
+/** More would only wait for the calling thread, which builds the rows. */
 const MAX_THREADS = 5;
 /** Many callers want only the first rows, so threads start after this much text, if enough more is to come. */
 const START_BYTES = 1 << 18;
@@ -21,10 +21,10 @@ export interface CellLayout {
   width: number;
 }
 
-/** What a thread is sent. `columns` are those to convert, each with whether a point is its decimal mark. */
+/** What a thread is sent. `columns` are those to convert. */
 export interface CellTask {
   blocks: Uint8Array[];
-  columns: ReadonlyMap<number, boolean>;
+  columns: ReadonlyMap<number, Conversion>;
 }
 
 /** For each block of a task, its cells, or null if its lines are not plain. A thread first sends an empty list. */
@@ -37,7 +37,7 @@ export interface SplitBlock extends TextBlock {
 
 /** Threads that are sent tasks in turn, and whose results are taken in the same order. */
 class CellThreads {
-  /** Whether all have started. Until then, the main thread is quicker on its own. */
+  /** Whether all have started. Until then, the calling thread is quicker on its own. */
   areReady = false;
   private readonly group: ThreadGroup<CellMessage>;
   private readonly sent: TextBlock[][] = [];
@@ -52,7 +52,7 @@ class CellThreads {
   ) {
     const tasks = Array.from({ length: count }, () => ({ workerData: layout }));
     this.group = new ThreadGroup(new URL('./cell-worker.js', import.meta.url), tasks, signal);
-    // If a thread cannot start, the main thread goes on alone.
+    // If a thread cannot start, the calling thread goes on alone.
     Promise.all(tasks.map((_, thread) => this.group.receive(thread))).then(
       () => {
         this.areReady = true;

@@ -8,9 +8,9 @@ export default defineConfig({
   entry: [
     'src/index.ts',
     'src/cell-worker.ts',
-    'src/dbn-worker.ts',
     'src/file-worker.ts',
     'src/parquet-worker.ts',
+    'src/pipeline-worker.ts',
   ],
   clean: true,
   splitting: false,

@@ -5,8 +5,9 @@ import { buildFrom } from './inputs/reading.ts';
 import { bookKey, type RowSource } from './rows.ts';
 import type { OpenSeries } from './series/book-state.ts';
 import { describeBook, SeriesBuilder } from './series/builder.ts';
-import { ChunkBuffer, PriceGrid, type SnapshotColumns } from './series/chunk-buffer.ts';
+import { ChunkBuffer, type SnapshotColumns } from './series/chunk-buffer.ts';
 import { Hash } from './series/hash.ts';
+import { PriceGrid } from './series/price-grid.ts';
 import type { SeriesStats } from './series/scan-stats.ts';
 import type { Selection } from './series/selection.ts';
 import type { SeriesSink, SnapshotRun } from './series/snapshot-run.ts';
@@ -76,7 +77,8 @@ class ChunkWriter implements SeriesSink {
   }
 
   add(run: SnapshotRun): void {
-    run.addTo(this.hash, this.exchangeHash);
+    run.addTo(this.hash);
+    run.addExchangeTimesTo(this.exchangeHash);
     for (let from = 0; from < run.count; ) {
       const buffer = this.buffer ?? this.startChunk();
       from = buffer.add(run, from, this.grid);

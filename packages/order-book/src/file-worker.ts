@@ -1,17 +1,15 @@
 // The entry point of the worker threads that inputs/file-threads.ts starts.
 import { on } from 'node:events';
 import { type MessagePort, parentPort } from 'node:worker_threads';
-import { detectSource } from './formats/detect.ts';
-import { BATCH_COLUMNS, type BatchCopy, type FileMessage, type FileTask } from './inputs/file-threads.ts';
-import { Symbologies } from './inputs/symbologies.ts';
-import { diskFile } from './io/file.ts';
+import type { BatchCopy, FileMessage, FileTask } from './inputs/file-threads.ts';
+import { BATCH_COLUMNS } from './inputs/recipe.ts';
+import { readRecipe } from './inputs/reopen.ts';
 import type { RowBatch } from './rows.ts';
 
 /** So many rows take 32 MiB, and a thread is up to two files ahead. */
 const MAX_ROWS = 1 << 17;
 
 const parent = parentPort as MessagePort;
-const symbologies = new Symbologies(new Map());
 
 function copyOf(batch: RowBatch): BatchCopy {
   const { count, capacity, progress, extra, fileRows } = batch;
@@ -28,17 +26,10 @@ function copyOf(batch: RowBatch): BatchCopy {
   };
 }
 
-async function read({
-  file: { name, path, size },
-  table,
-  extraColumns,
-  isFirstRowEnough,
-}: FileTask): Promise<FileMessage> {
-  const file = diskFile(name, path, size);
-  const source = await detectSource(file, { findSymbology: () => symbologies.beside(file), options: table });
+async function read({ isFirstRowEnough, ...recipe }: FileTask): Promise<FileMessage> {
   const message: FileMessage = { books: [], batches: [] };
   let rows = 0;
-  for await (const batch of source.batches(undefined, extraColumns)) {
+  for await (const batch of readRecipe(recipe)) {
     rows += batch.count;
     if (rows > MAX_ROWS) return null;
     message.books = batch.books;

@@ -144,15 +144,15 @@ export class SnapshotStream {
     this.#latest = book.state;
     if (pendingDropReason) return pendingDropReason as SkipReason;
     const index = book.placePending();
-    const { price, size } = pending.levels;
+    const { price, bidSize, askSize } = pending.levels;
     return {
       book: id,
       index,
       time: row.time,
       bidPrice: slice(price, pending.priceStart, LEVELS),
       askPrice: slice(price, pending.priceStart + LEVELS, LEVELS),
-      bidSize: slice(size, 2 * LEVELS * pending.row, LEVELS),
-      askSize: slice(size, 2 * LEVELS * pending.row + LEVELS, LEVELS),
+      bidSize: slice(bidSize, LEVELS * pending.row, LEVELS),
+      askSize: slice(askSize, LEVELS * pending.row, LEVELS),
       tradeVolume: Math.fround(pending.tradeVolume),
       isTrade: pending.isTrade,
       extra: slice(pending.extra, 0, this.#extraColumns.length),

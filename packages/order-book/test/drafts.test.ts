@@ -17,7 +17,9 @@ const market = (books, rows) =>
 const plainRows = (chunk, factor = 1) =>
   Array.from({ length: chunk.count }, (_, row) => {
     const bids = chunk.bidPrice.subarray(10 * row, 10 * row + 2);
-    const scaled = Array.from(bids, (ticks) => Math.max(ticks * factor, -LIMITS.ticks));
+    const scaled = Array.from(bids, (ticks) =>
+      Math.max((ticks - (chunk.origin ?? 0)) * factor, -LIMITS.ticks),
+    );
     return `${chunk.offset + row} ${scaled} ${chunk.bidSize[10 * row]} ${chunk.time[row]} ${chunk.until[row]}`;
   });
 

@@ -24,6 +24,19 @@ function largeFile() {
 test('threads give the snapshots that one thread gives', () =>
   expectSameData(largeFile(), fileOf(dbn(rows))));
 
+test('their drafts are their chunks', async () => {
+  const drafts = [];
+  const data = await survey([largeFile()], { onDraft: (draft) => drafts.push(structuredClone(draft)) });
+  const bids = [];
+  for (const { key, tick, origin, offset, count, bidPrice } of drafts) {
+    const series = data.seriesOfDrafts(key);
+    const ticks = Array.from(bidPrice, (price) => (price - origin) * Math.round(tick / series.tick));
+    for (let row = 0; row < count; row++)
+      bids[series.start + offset + row] = ticks.slice(10 * row, 10 * row + 10);
+  }
+  expect(bids).toEqual((await load(fileOf(dbn(rows)))).snapshots.map((snapshot) => snapshot.bids));
+});
+
 test('a source that wraps a threaded reader may change its rows', async () => {
   const [reader] = (await openInputs([largeFile()])).sources;
   const doubled: RowSource = {
@@ -54,6 +67,24 @@ describe('a large CSV file', () => {
 
   test('gives the snapshots that one thread gives', async () => {
     const [large, small] = [await survey([fileOf(csv(long))]), await survey([fileOf(csv(lines('x')))])];
+    expect([large.snapshots, large.fingerprint]).toEqual([12_000, small.fingerprint]);
+  });
+
+  test('may be one of several, with extra columns, that the same threads read', async () => {
+    const halves = (rows) => {
+      const [early, late] = [rows.slice(0, 7000), rows.slice(7000)].map((part) =>
+        part.map((line, row) => `${line},${row}\n`),
+      );
+      return folderOf({
+        'b.csv': `${header},n\n${early.join('')}`,
+        'a.csv': `${header},n\n${late.join('')}`,
+      });
+    };
+    const options = { extraColumns: ['n'] };
+    const [large, small] = [
+      await survey([halves(long)], options),
+      await survey([halves(lines('x'))], options),
+    ];
     expect([large.snapshots, large.fingerprint]).toEqual([12_000, small.fingerprint]);
   });
 

@@ -39,6 +39,7 @@ interface Run {
   readonly from: number;
   count: number;
   readonly tick: number;
+  readonly origin: number;
 }
 
 type Numbers = readonly number[];
@@ -51,14 +52,15 @@ interface Gathering extends Record<'bidPrice' | 'askPrice' | 'bidSize' | 'askSiz
   readonly tradeVolume: Numbers;
   readonly isTrade: Numbers;
   readonly row: number;
-  /** For each run: where it ends among the rows, how far on its source is, and the series' ticks in one of its own. */
+  /** For each run: where it ends among the rows, how far on its source is, the series' ticks in one of its own, and its origin. */
   readonly runs: readonly Numbers[];
 }
 
 const gather = rowwise((stored: Gathering) => {
-  const [, shift, factor] = stored.runs[rangeAt(stored.runs, stored.row)];
+  const [, shift, factor, origin] = stored.runs[rangeAt(stored.runs, stored.row)];
   const at = stored.row + shift;
-  const rescale = (ticks: number): number => Math.min(Math.max(ticks * factor, -MAX_TICKS), MAX_TICKS);
+  const rescale = (ticks: number): number =>
+    Math.min(Math.max((ticks - origin) * factor, -MAX_TICKS), MAX_TICKS);
   return {
     bidPrice: stored.bidPrice[at].map(rescale),
     askPrice: stored.askPrice[at].map(rescale),
@@ -120,7 +122,7 @@ export class DraftStore extends Resource {
 
   /** Give this to the survey as `onDraft`. */
   readonly add = (draft: DraftChunk): boolean => {
-    const { key, tick, count } = draft;
+    const { key, tick, origin, count } = draft;
     if (this.#waiting + count > this.#capacity) this.#makeRoom();
     if (this.#runs > FREE_RUNS + this.#rows / MIN_RUN_ROWS) this.dispose();
     if (this.disposed) return false;
@@ -136,7 +138,7 @@ export class DraftStore extends Resource {
     if (last?.segment === segment && last.from + last.count === from && last.tick === tick) {
       last.count += count;
     } else {
-      series.runs.push({ segment, from, count, tick });
+      series.runs.push({ segment, from, count, tick, origin });
       this.#runs++;
     }
     return true;
@@ -169,7 +171,7 @@ export class DraftStore extends Resource {
   /** Gives a writer the snapshots of every series that the survey kept, and returns each series' notes. Flush first. */
   async replay(survey: Survey, writer: ChunkWriter, signal?: AbortSignal): Promise<ChunkNotes[]> {
     const notes: ChunkNotes[] = [];
-    using table = this.device().tensor('i32', [writer.rows + 1, 3]);
+    using table = this.device().tensor('i32', [writer.rows + 1, 4]);
     for (const [key, drafts] of this.#series) {
       const series = survey.seriesOfDrafts(key);
       if (!series) continue;
@@ -208,11 +210,11 @@ export class DraftStore extends Resource {
       const entries: number[] = [];
       let end = 0;
       for (; runs[first]?.segment === segment; first++) {
-        const { from, count, tick: own } = runs[first];
-        entries.push(end + count, from - end, Math.min(Math.round(own / tick), MAX_TICKS));
+        const { from, count, tick: own, origin } = runs[first];
+        entries.push(end + count, from - end, Math.min(Math.round(own / tick), MAX_TICKS), origin);
         end += count;
       }
-      const used = table.rows(0, entries.length / 3);
+      const used = table.rows(0, entries.length / 4);
       used.write(entries);
       const stored = mapFields(this.#segments[segment].tensors, (tensor) => whole(tensor));
       gather({ ...stored, row: rowIndex, runs: whole(used) }, rowsOf(staged, start, start + end));

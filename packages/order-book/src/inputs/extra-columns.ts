@@ -2,7 +2,7 @@ import { check, isListOf } from '../arguments.ts';
 import { formatCount, formatList, InputError, limitError, quote } from '../errors.ts';
 import { LIMITS } from '../limits.ts';
 import type { RowSource } from '../rows.ts';
-import { recipes } from './file-threads.ts';
+import { recipes } from './recipe.ts';
 
 /** The names of the extra columns to load, or a function that is asked about each one that the data has. */
 export type ExtraColumnChoice = readonly string[] | ((name: string) => boolean);

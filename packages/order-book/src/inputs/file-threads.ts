@@ -1,10 +1,10 @@
-// Reads small files whole on worker threads, ahead of their turn. A large file has threads of its own, which would not
-// be worth starting for a small one.
+// Reads files on worker threads. Small ones are read whole, several at once and ahead of their turn. Large ones go through
+// a pipeline, one at a time.
 import { availableParallelism } from 'node:os';
-import type { TableOptions } from '../formats/own/options.ts';
-import type { DataFile } from '../io/file.ts';
 import { ThreadGroup } from '../io/threads.ts';
 import { type Book, batchesOf, RowBatch, type RowSource } from '../rows.ts';
+import { Pipeline } from './pipeline.ts';
+import { BATCH_COLUMNS, type FileRecipe, recipes } from './recipe.ts';
 
 /** More would only wait for the main thread, which builds the series. */
 const MAX_THREADS = 6;
@@ -13,35 +13,13 @@ const MAX_FILE_BYTES = 16 << 20;
 /** Threads start for this much work, where opening a file counts as much as reading `OPENING_BYTES` of it. */
 const MIN_TOTAL_BYTES = 32 << 20;
 const OPENING_BYTES = 1 << 19;
-
-/** How a thread can open a source again. */
-export interface FileRecipe {
-  file: Pick<DataFile, 'name' | 'path' | 'size'>;
-  /** About how large its contents are. */
-  bytes: number;
-  table: TableOptions;
-  extraColumns?: readonly string[];
-}
-
-/** By a reader's own `batches` function, because a source that wraps the reader may change the rows. */
-export const recipes = new WeakMap<RowSource['batches'], FileRecipe>();
+/** DBN is read about this many times as fast as the other formats. */
+const DBN_SPEED = 4;
 
 /** What a thread is asked for: all of a file, or as far as its first row. */
 export interface FileTask extends FileRecipe {
   isFirstRowEnough: boolean;
 }
-
-/** The columns that every batch has, apart from views of them. */
-export const BATCH_COLUMNS = [
-  'book',
-  'time',
-  'exchangeTime',
-  'flags',
-  'event',
-  'tradeVolume',
-  'price',
-  'size',
-] as const;
 
 /** A copy of the filled part of a batch. */
 export type BatchCopy = Pick<
@@ -60,6 +38,11 @@ function smallFileOf({ batches }: RowSource): FileRecipe | undefined {
   return recipe && recipe.bytes <= MAX_FILE_BYTES ? recipe : undefined;
 }
 
+function largeFileOf({ batches }: RowSource): FileRecipe | undefined {
+  const recipe = recipes.get(batches);
+  return recipe && recipe.bytes > MAX_FILE_BYTES ? recipe : undefined;
+}
+
 function* unpack({ books, batches }: NonNullable<FileMessage>): Generator<RowBatch> {
   const batch = new RowBatch(books, Math.max(1, ...batches.map(({ count }) => count)));
   for (const copy of batches) {
@@ -69,10 +52,11 @@ function* unpack({ books, batches }: NonNullable<FileMessage>): Generator<RowBat
   }
 }
 
-/** The threads for some sources. There are none if the sources have too few small files. */
+/** The threads for some sources. There are none for too little work. */
 export class FileThreads {
   private readonly count: number;
   private readonly group: ThreadGroup<FileMessage> | undefined;
+  private readonly pipeline: Pipeline | undefined;
   private sent = 0;
   private received = 0;
 
@@ -86,11 +70,14 @@ export class FileThreads {
     const tasks = Array.from({ length: this.count }, () => ({}));
     if (this.count > 0)
       this.group = new ThreadGroup(new URL('./file-worker.js', import.meta.url), tasks, signal);
+    const large = sources.flatMap((source) => largeFileOf(source) ?? []);
+    const bytes = large.reduce((sum, file) => sum + file.bytes / (file.format === 'dbn' ? DBN_SPEED : 1), 0);
+    if (bytes >= MIN_TOTAL_BYTES && availableParallelism() > 1) this.pipeline = new Pipeline(large, signal);
   }
 
-  /** A reader that is quick if it is asked for these sources in this order. */
+  /** A reader that is quick if it is asked for these sources in this order. Unless the first row is enough, each must be read to its end. */
   reader(sources: readonly RowSource[], isFirstRowEnough = false): BatchReader {
-    const { group, count, signal } = this;
+    const { group, count, pipeline, signal } = this;
     // Results carry no name, so those that an earlier reader never took would be mistaken for this one's.
     const waiting = group && this.received === this.sent ? sources.filter(smallFileOf) : [];
     const underWay: { source: RowSource; thread: number }[] = [];
@@ -109,11 +96,13 @@ export class FileThreads {
     };
     return async function* read(source) {
       const message = await take(source);
-      yield* message ? unpack(message) : batchesOf(source, signal);
+      const large = isFirstRowEnough ? undefined : largeFileOf(source);
+      if (large && pipeline) yield* pipeline.read(large);
+      else yield* message ? unpack(message) : batchesOf(source, signal);
     };
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
-    await this.group?.stop();
+    await Promise.all([this.group?.stop(), this.pipeline?.stop()]);
   }
 }

@@ -11,8 +11,8 @@ import { checkTableOptions, type TableOptions } from '../formats/own/options.ts'
 import { binanceSource, parseBinanceName } from '../formats/updates/binance.ts';
 import { type DataFile, estimatedSize, isEmptyArchive } from '../io/file.ts';
 import { type Input, isRowSource, type RowSource } from '../rows.ts';
-import { recipes } from './file-threads.ts';
 import { checkPassOptions } from './pass.ts';
+import { recipes } from './recipe.ts';
 import { Symbologies } from './symbologies.ts';
 import { compareText, FileWalker, locate, type SkipEntry, type SkippedFile } from './walk.ts';
 
@@ -123,7 +123,12 @@ export async function openInputs(inputs: readonly Input[], options: OpenOptions 
       const { identity, path, size } = file;
       const bytes = await estimatedSize(file);
       if (identity === path)
-        recipes.set(source.batches, { file: { name: file.name, path, size }, bytes, table: tableOptions });
+        recipes.set(source.batches, {
+          file: { name: file.name, path, size },
+          format: source.format,
+          bytes,
+          table: tableOptions,
+        });
       return source;
     } catch (error) {
       // A file of another format may happen to be named like LOBSTER's, whose own files have no header.

@@ -1,31 +1,33 @@
-import type { InputLocation } from '../../errors.ts';
-import { type Book, RowBatch } from '../../rows.ts';
-import { NormalizedLevels } from '../../series/levels.ts';
-import { BATCH_ROWS } from './dbn.ts';
+import type { InputLocation } from '../errors.ts';
+import { BATCH_ROWS } from '../formats/databento/dbn.ts';
+import { type Book, RowBatch } from '../rows.ts';
+import { NormalizedLevels } from '../series/levels.ts';
 
 /** The shared memory of one {@link RingSlot}, which every thread receives. */
 export type RingSlotMemory = Record<keyof RingSlot, SharedArrayBuffer>;
 
-/** One slot of the ring buffer that the threads share. It holds one batch. */
+/** One slot of the ring buffer that the threads of a pipeline share. It holds one batch. */
 export interface RingSlot {
-  /** Where each row starts in the records. */
+  /** Where each row starts among the records of a DBN file. */
   offsets: Int32Array;
   batch: RowBatch;
   levels: NormalizedLevels;
 }
 
-/** The message that each thread sends to the next. Only a decoder needs the records. */
-export type WorkerMessage =
-  | {
-      kind: 'batch';
-      slot: number;
-      records?: SharedArrayBuffer;
-      count: number;
-      progress: number;
-      newBooks: Book[];
-    }
-  | { kind: 'error'; reason: string; location: InputLocation }
-  | { kind: 'end' };
+/** What a slot's memory does not hold of its batch. */
+export interface SlotNote extends Pick<RowBatch, 'count' | 'progress' | 'extra' | 'fileRows'> {
+  kind: 'batch';
+  slot: number;
+  /** The number of the file among those that the pipeline has read. */
+  file: number;
+  newBooks: Book[];
+  /** The DBN records whose levels are still to be decoded into the batch. */
+  records?: SharedArrayBuffer;
+}
+
+/** The message that each thread sends to the next. */
+export type RingMessage =
+  SlotNote | { kind: 'error'; reason: string; location: InputLocation } | { kind: 'end' };
 
 /** New memory for a slot. */
 export function allocateSlot(): RingSlotMemory {

@@ -4,13 +4,10 @@ import { Instant } from '../time.ts';
 import { type Dropped, sumDropped } from './dropped.ts';
 import { BOOK_STATUS } from './levels.ts';
 import { OpenEvent } from './open-event.ts';
+import { addOrdinaryRows, type RowEvents } from './ordinary-rows.ts';
 import { Snapshot } from './snapshot.ts';
 import type { SeriesEnd, SeriesSink, SnapshotRun } from './snapshot-run.ts';
 
-/** What happened at each row of a batch. */
-export type RowEvents = Pick<RowBatch, 'event' | 'tradeVolume'>;
-
-const TIME = new Instant();
 const LIMIT = new Instant();
 const UNTIL = new Instant();
 const EXCHANGE_UNTIL = new Instant();
@@ -131,13 +128,12 @@ export class BookState {
   }
 
   /**
-   * Adds some rows for as long as each is simply the next snapshot, and returns the place of the first that is not. This
-   * shortcut for the commonest rows follows a row that `pending` has just been given, and takes those of the same book
-   * in the batch's list, day and source, up to `nanoseconds` later.
+   * Follows a row that `pending` has just been given with as many ordinary ones as there are, within its day and some
+   * `nanoseconds`. Returns the place of the first that it did not take.
    */
   addOrdinaryRows(
     batch: RowBatch,
-    { event, tradeVolume }: RowEvents,
+    events: RowEvents,
     rows: Int32Array,
     from: number,
     to: number,
@@ -146,40 +142,20 @@ export class BookState {
     const { pending, series, run, day } = this;
     if (!series || !day || this.isLastTimeBad || this.endsBeforePending || this.pendingDropReason)
       return from;
-    const { book, flags, timeHalves } = batch;
-    const { status } = pending.levels;
-    const index = book[pending.row];
-    const limit = LIMIT.copy(pending.time).advance(
-      Math.floor(Math.min(nanoseconds, this.pause, day.end.since(pending.time))),
+    const reach = Math.floor(Math.min(nanoseconds, this.pause, day.end.since(pending.time)));
+    run.stage(series, pending);
+    const at = addOrdinaryRows(run, batch, events, rows, from, to, LIMIT.copy(pending.time).advance(reach));
+    if (at === from) return at;
+    run.hasEveryEvent &&= pending.hasEveryEvent;
+    run.unstage(pending);
+    this.lastKept.load(run.time, run.count - 1);
+    this.moveTo(
+      this.source,
+      pending.time,
+      pending.day,
+      pending.isTrade ? pending.tradeVolume : Number.NaN,
+      0,
     );
-    let at = from;
-    for (; at < to; at++) {
-      const row = rows[at];
-      const time = TIME.load(timeHalves, row);
-      const isTrade = event[row] === EVENT.trade;
-      const trade = isTrade ? tradeVolume[row] : 0;
-      if (flags[row] !== 0 || status[row] !== BOOK_STATUS.valid || book[row] !== index) break;
-      if (!(isTrade || event[row] === EVENT.quote) || !Number.isFinite(trade)) break;
-      if (!pending.time.isBefore(time) || !time.isBefore(limit)) break;
-      const given = exchangeTimeOf(batch, row, time);
-      const latest = given.isBefore(pending.exchangeTime) ? pending.exchangeTime : given;
-      if (at === from) run.add(series, pending, time, latest);
-      else run.append(pending, time, latest);
-      this.lastKept.copy(pending.time);
-      pending.time.copy(time);
-      pending.exchangeTime.copy(latest);
-      pending.tradeVolume = trade + 0;
-      pending.isTrade = isTrade;
-      pending.row = row;
-    }
-    if (at > from)
-      this.moveTo(
-        this.source,
-        pending.time,
-        pending.day,
-        pending.isTrade ? pending.tradeVolume : Number.NaN,
-        0,
-      );
     return at;
   }
 

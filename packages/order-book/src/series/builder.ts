@@ -13,8 +13,9 @@ import {
 } from '../rows.ts';
 import { formatTime, Instant } from '../time.ts';
 import { BookRows } from './book-rows.ts';
-import { BookState, exchangeTimeOf, type OpenSeries, type RowEvents } from './book-state.ts';
+import { BookState, exchangeTimeOf, type OpenSeries } from './book-state.ts';
 import { BOOK_STATUS, NormalizedLevels, precomputedLevels } from './levels.ts';
+import type { RowEvents } from './ordinary-rows.ts';
 import type { Selection } from './selection.ts';
 import { SnapshotRun } from './snapshot-run.ts';
 
@@ -47,7 +48,6 @@ export class SeriesBuilder {
   /** The row that is being added, and its batch's `fileRows`. */
   private row = 0;
   private fileRows: Uint32Array | undefined;
-  private precomputedLevels: WeakMap<RowBatch, NormalizedLevels> | undefined;
   private ownLevels = new NormalizedLevels(0);
 
   constructor(
@@ -59,11 +59,10 @@ export class SeriesBuilder {
     this.run = new SnapshotRun(extraCount);
   }
 
-  startSource({ name, batches, hasEveryEvent }: RowSource): void {
+  startSource({ name, hasEveryEvent }: RowSource): void {
     for (const state of this.sourceStates) if (state) state.marksEventEnds ||= this.marksEventEnds;
     this.marksEventEnds = false;
     this.hasEveryEvent = hasEveryEvent === true;
-    this.precomputedLevels = precomputedLevels.get(batches);
     this.sourceNames.push(name);
     this.sourceStates = [];
     this.sourceRows = 0;
@@ -72,7 +71,7 @@ export class SeriesBuilder {
   /** `events` stands in for the batch's own, when trades were merged into them. */
   addBatch(batch: RowBatch, events: RowEvents = batch): void {
     const { count, flags } = batch;
-    const levels = this.precomputedLevels?.get(batch) ?? this.findLevels(batch);
+    const levels = precomputedLevels.get(batch) ?? this.findLevels(batch);
     if (this.extraCount > 0) this.checkExtra(batch);
     this.fileRows = batch.fileRows;
     let marked = 0;
@@ -85,13 +84,10 @@ export class SeriesBuilder {
     const hasOrdinaryRows = this.extraCount === 0 && !batch.fileRows;
     let at = 0;
     for (const [state, end] of ends) {
-      const { pending, book } = state;
+      const { pending } = state;
       while (at < end) {
-        if (!this.addRow(state, batch, events, levels, rows[at++]) || !hasOrdinaryRows) continue;
-        if (
-          pending.hasEveryEvent !== this.hasEveryEvent ||
-          (book.isUnnamed && pending.day !== state.firstDay)
-        )
+        const isPending = this.addRow(state, batch, events, levels, rows[at++]);
+        if (!isPending || !hasOrdinaryRows || at === end || flags[rows[at]] !== 0 || !this.isSteady(state))
           continue;
         const from = at;
         at = state.addOrdinaryRows(batch, events, rows, at, end, this.selection.lastsFrom(pending.time));
@@ -165,6 +161,11 @@ export class SeriesBuilder {
     if (this.extraCount > 0 && !pending.setExtra(batch.extra, row))
       throw this.inputError('an extra column is infinite, or too large for float32. Fix or empty the cell.');
     return true;
+  }
+
+  /** Whether this source's later rows of the day would pass the checks on a book, and leave its `hasEveryEvent` as it is. */
+  private isSteady({ pending, book, firstDay }: BookState): boolean {
+    return pending.hasEveryEvent === this.hasEveryEvent && !(book.isUnnamed && pending.day !== firstDay);
   }
 
   /** How many of the file's rows the current batch's first rows stand for. */

@@ -1,8 +1,7 @@
-import { LIMITS } from '../limits.ts';
-import { LEVELS, SLOTS } from '../rows.ts';
-import type { NormalizedLevels } from './levels.ts';
-import { type SnapshotRun, WORD } from './snapshot-run.ts';
-import { toTicks } from './tick.ts';
+import { LEVELS } from '../rows.ts';
+import { type LevelPairs, levelPairsOf, type NormalizedLevels, PAIRS } from './levels.ts';
+import type { PriceGrid } from './price-grid.ts';
+import { CLOCKS, type SnapshotRun } from './snapshot-run.ts';
 
 /** Consecutive snapshots of one series, as columns. */
 export interface SnapshotColumns {
@@ -47,61 +46,36 @@ export interface SnapshotColumns {
 /** The arrays of some snapshots. */
 export type ColumnArrays = Omit<SnapshotColumns, 'offset' | 'count'>;
 
-/** Levels are copied two at a time, which halves the cost. This is the number of pairs on a side. */
-const PAIRS = LEVELS / 2;
+/** From this many rows on, a copy by the engine is quicker than a loop. */
+const MIN_BULK_ROWS = 8;
 
-const FARTHEST = LIMITS.ticks;
-
-const pairsOf = (column: Int32Array | Float32Array): BigInt64Array => new BigInt64Array(column.buffer);
-
-/** Converts one series' prices to ticks from its reference price. */
-export class PriceGrid {
-  private readonly ticks = new Int32Array(SLOTS);
-  /** The twenty prices that were last converted, two in each element. */
-  readonly pairs = pairsOf(this.ticks);
-  private readonly ticksPerUnit: number;
-  private readonly referenceTicks: number;
-
-  constructor(
-    readonly tick: number,
-    referencePrice: number,
-  ) {
-    this.ticksPerUnit = 1 / tick;
-    this.referenceTicks = toTicks(referencePrice, this.ticksPerUnit);
-  }
-
-  /** Converts one of the sets of prices into `pairs`. */
-  convert(levels: NormalizedLevels, index: number): void {
-    const isNear = this.referenceTicks >= 0 && this.referenceTicks <= FARTHEST;
-    if (isNear && levels.ticksPerUnit[index] === this.ticksPerUnit) this.shift(levels, index * SLOTS);
-    else this.update(levels, index * SLOTS);
-  }
-
-  /** Both the prices and the reference lie from 0 to `FARTHEST`, so no distance needs clamping. */
-  private shift(levels: NormalizedLevels, priceStart: number): void {
-    const { ticks } = this;
-    const given = levels.ticks;
-    const reference = this.referenceTicks | 0;
-    for (let slot = 0; slot < SLOTS; slot++) ticks[slot] = given[priceStart + slot] - reference;
-  }
-
-  private update({ price }: NormalizedLevels, priceStart: number): void {
-    const { ticks, ticksPerUnit, referenceTicks } = this;
-    for (let slot = 0; slot < SLOTS; slot++) {
-      const distance = toTicks(price[priceStart + slot], ticksPerUnit) - referenceTicks;
-      // The survey checks that the best quotes fit. A stub quote deep in the book may not, and is clamped.
-      if (Math.abs(distance) <= FARTHEST) ticks[slot] = distance;
-      else ticks[slot] = Math.sign(distance) * FARTHEST;
-    }
-  }
+/** Copies some rows of one side's prices or sizes. */
+function copyLevels(from: BigInt64Array, first: number, to: BigInt64Array, row: number, count: number): void {
+  if (count >= MIN_BULK_ROWS) to.set(from.subarray(first * PAIRS, (first + count) * PAIRS), row * PAIRS);
+  else for (let pair = 0; pair < count * PAIRS; pair++) to[row * PAIRS + pair] = from[first * PAIRS + pair];
 }
+
+/** Copies some rows of any other column, which has `width` elements per row. */
+function copyRows(
+  from: Uint32Array | Int32Array | Float32Array | Uint8Array,
+  first: number,
+  to: typeof from,
+  row: number,
+  count: number,
+  width = 1,
+): void {
+  to.set(from.subarray(first * width, (first + count) * width), row * width);
+}
+
+const halvesOf = (column: BigInt64Array): Uint32Array => new Uint32Array(column.buffer);
 
 /** The arrays of one chunk, which are filled from runs of snapshots. */
 export class ChunkBuffer {
   /** The number of snapshots in it. Set it to 0 to fill the arrays again. */
   count = 0;
   private readonly arrays: ColumnArrays;
-  private readonly pairs: Record<`${'bid' | 'ask'}${'Price' | 'Size'}`, BigInt64Array>;
+  private readonly pairs: LevelPairs;
+  private readonly halves: Record<(typeof CLOCKS)[number], Uint32Array>;
 
   constructor(
     readonly capacity: number,
@@ -122,12 +96,9 @@ export class ChunkBuffer {
       extra: new Float32Array(capacity * extraCount),
     };
     this.arrays = arrays;
-    this.pairs = {
-      bidPrice: pairsOf(arrays.bidPrice),
-      askPrice: pairsOf(arrays.askPrice),
-      bidSize: pairsOf(arrays.bidSize),
-      askSize: pairsOf(arrays.askSize),
-    };
+    this.pairs = levelPairsOf(arrays);
+    const [time, until, exchangeTime, exchangeUntil] = CLOCKS.map((name) => halvesOf(arrays[name]));
+    this.halves = { time, until, exchangeTime, exchangeUntil };
   }
 
   get isFull(): boolean {
@@ -146,49 +117,76 @@ export class ChunkBuffer {
   /** Adds a run's snapshots from one on, as far as they fit, and returns the first that did not. */
   add(run: SnapshotRun, from: number, grid: PriceGrid): number {
     const to = Math.min(run.count, from + this.capacity - this.count);
-    this.addLevels(run, from, to, grid);
-    this.addFields(run, from, to);
+    const { levels, rows } = run;
+    const { ticksPerUnit } = levels;
+    const ready = grid.readyTicksPerUnit;
+    // Rows that follow each other in their batch are copied together.
+    for (let start = from, end = from + 1; start < to; start = end++) {
+      const isReady = ticksPerUnit[rows[start]] === ready;
+      while (end < to && rows[end] === rows[end - 1] + 1 && (ticksPerUnit[rows[end]] === ready) === isReady)
+        end++;
+      this.addLevels(levels, rows[start], this.count + start - from, end - start, grid);
+    }
+    this.addFields(run, from, to - from);
     this.count += to - from;
     return to;
   }
 
-  private addLevels({ levels, rows }: SnapshotRun, from: number, to: number, grid: PriceGrid): void {
-    const { sizePairs, priceIndex } = levels;
-    const { bidPrice, askPrice, bidSize, askSize } = this.pairs;
-    const tickPairs = grid.pairs;
-    let converted = -1;
-    for (let index = from, at = this.count * PAIRS; index < to; index++, at += PAIRS) {
-      const row = rows[index];
-      if (priceIndex[row] !== converted) {
-        converted = priceIndex[row];
-        grid.convert(levels, converted);
+  /** Copies consecutive rows of a batch's levels, of which all or none are in the grid's ticks already. */
+  private addLevels(
+    levels: NormalizedLevels,
+    first: number,
+    row: number,
+    count: number,
+    grid: PriceGrid,
+  ): void {
+    const { pairs } = this;
+    const { bidPrice, askPrice } = this.arrays;
+    const { price, priceIndex, pairs: given } = levels;
+    copyLevels(given.bidSize, first, pairs.bidSize, row, count);
+    copyLevels(given.askSize, first, pairs.askSize, row, count);
+    if (levels.ticksPerUnit[first] === grid.readyTicksPerUnit) {
+      const { shift } = grid;
+      copyLevels(given.bidPrice, first, pairs.bidPrice, row, count);
+      copyLevels(given.askPrice, first, pairs.askPrice, row, count);
+      for (let at = row * LEVELS; shift !== 0 && at < (row + count) * LEVELS; at++) {
+        bidPrice[at] -= shift;
+        askPrice[at] -= shift;
       }
-      for (let pair = 0, sizes = row * 2 * PAIRS; pair < PAIRS; pair++) {
-        bidPrice[at + pair] = tickPairs[pair];
-        askPrice[at + pair] = tickPairs[PAIRS + pair];
-        bidSize[at + pair] = sizePairs[sizes + pair];
-        askSize[at + pair] = sizePairs[sizes + PAIRS + pair];
+      return;
+    }
+    for (let done = 0; done < count; done++) {
+      const index = priceIndex[first + done];
+      if (done === 0 || index !== priceIndex[first + done - 1])
+        grid.convert(price, index, bidPrice, askPrice, row + done);
+      else {
+        copyLevels(pairs.bidPrice, row + done - 1, pairs.bidPrice, row + done, 1);
+        copyLevels(pairs.askPrice, row + done - 1, pairs.askPrice, row + done, 1);
       }
     }
   }
 
-  private addFields(
-    { words, floats, pairs, exchangeTimes, stride }: SnapshotRun,
-    from: number,
-    to: number,
-  ): void {
-    const { time, until, exchangeTime, exchangeUntil, day, tradeVolume, isTrade, extra } = this.arrays;
-    const { extraCount } = this;
-    for (let index = from, row = this.count, at = from * stride; index < to; index++, row++, at += stride) {
-      time[row] = pairs[(at + WORD.time) >> 1];
-      until[row] = pairs[(at + WORD.until) >> 1];
-      exchangeTime[row] = exchangeTimes[2 * index];
-      exchangeUntil[row] = exchangeTimes[2 * index + 1];
-      day[row] = words[at + WORD.dayAndIsTrade] >> 1;
-      isTrade[row] = words[at + WORD.dayAndIsTrade] & 1;
-      tradeVolume[row] = floats[at + WORD.tradeVolume];
-      for (let column = 0; column < extraCount; column++)
-        extra[row * extraCount + column] = floats[at + WORD.extra + column];
+  private addFields(run: SnapshotRun, first: number, count: number): void {
+    const { day, tradeVolume, isTrade, extra } = this.arrays;
+    const { halves, count: row, extraCount } = this;
+    if (count >= MIN_BULK_ROWS) {
+      for (const name of CLOCKS) copyRows(run[name], first, halves[name], row, count, 2);
+      copyRows(run.day, first, day, row, count);
+      copyRows(run.tradeVolume, first, tradeVolume, row, count);
+      copyRows(run.isTrade, first, isTrade, row, count);
+    } else {
+      for (let half = 0; half < 2 * count; half++) {
+        halves.time[2 * row + half] = run.time[2 * first + half];
+        halves.until[2 * row + half] = run.until[2 * first + half];
+        halves.exchangeTime[2 * row + half] = run.exchangeTime[2 * first + half];
+        halves.exchangeUntil[2 * row + half] = run.exchangeUntil[2 * first + half];
+      }
+      for (let done = 0; done < count; done++) {
+        day[row + done] = run.day[first + done];
+        tradeVolume[row + done] = run.tradeVolume[first + done];
+        isTrade[row + done] = run.isTrade[first + done];
+      }
     }
+    if (extraCount > 0) copyRows(run.extra, first, extra, row, count, extraCount);
   }
 }

@@ -1,6 +1,6 @@
 // Hands out snapshots during the survey, when it is not yet known which series are used, or what their ticks are.
-import { SLOTS } from '../rows.ts';
-import { ChunkBuffer, PriceGrid, type SnapshotColumns } from './chunk-buffer.ts';
+import { ChunkBuffer, type SnapshotColumns } from './chunk-buffer.ts';
+import { PriceGrid } from './price-grid.ts';
 import type { SnapshotRun } from './snapshot-run.ts';
 import type { TickFinder } from './tick.ts';
 
@@ -10,6 +10,8 @@ export interface DraftChunk extends SnapshotColumns {
   key: number;
   /** The unit of its prices, which is a whole multiple of the series' `tick`. */
   tick: number;
+  /** Take this off its prices to count them from the series' reference price, as a chunk does. It changes only with `tick`. */
+  origin: number;
 }
 
 /** Takes a draft. It may return false, to be given no more. */
@@ -71,8 +73,8 @@ export class DraftWriter {
     if (!this.grid || this.tickChanges !== this.ticks.changes) {
       this.close(true);
       this.tickChanges = this.ticks.changes;
-      this.referencePrice ??= run.levels.price[run.levels.priceIndex[run.rows[0]] * SLOTS];
-      this.grid = new PriceGrid(this.ticks.tick, this.referencePrice);
+      this.referencePrice ??= run.levels.best[2 * run.rows[0]];
+      this.grid = new PriceGrid(this.ticks.tick, this.referencePrice, true);
     }
     for (let from = 0; from < run.count; ) {
       this.buffer ??= this.drafts.borrowBuffer(this, run.extraCount);
@@ -85,7 +87,15 @@ export class DraftWriter {
   close(isUseful: boolean): void {
     const { drafts, key, offset, buffer, grid } = this;
     if (!buffer || !grid) return;
-    if (isUseful) drafts.handOut({ key, tick: grid.tick, offset, count: buffer.count, ...buffer.filled });
+    if (isUseful)
+      drafts.handOut({
+        key,
+        tick: grid.tick,
+        origin: grid.origin,
+        offset,
+        count: buffer.count,
+        ...buffer.filled,
+      });
     this.offset += buffer.count;
     this.buffer = undefined;
     drafts.returnBuffer(this, buffer);

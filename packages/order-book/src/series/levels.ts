@@ -1,10 +1,13 @@
 import { LIMITS } from '../limits.ts';
-import { endOffset, LEVELS, type RowBatch, type RowSource, SLOTS } from '../rows.ts';
+import { endOffset, LEVELS, type RowBatch, SLOTS } from '../rows.ts';
 import { Hash } from './hash.ts';
 import { TickFinder, toTicks } from './tick.ts';
 
 /** Whether a row's book can be used, must be dropped, or has a price or size that is not valid. */
 export const BOOK_STATUS = { valid: 0, oneSided: 1, crossed: 2, invalid: 3 } as const;
+
+/** The number of pairs of levels on a side. */
+export const PAIRS = LEVELS / 2;
 
 /** The properties of one set of twenty prices, which every row with those prices shares. */
 class PriceLevels {
@@ -36,18 +39,42 @@ function haveSamePrices(price: Float64Array, row: number, { row: other, missingM
   return true;
 }
 
-/** Copies a row's sizes, with 0 at missing levels. Returns whether they were all valid. */
-function copySizes(from: Int32Array, to: Int32Array, row: number, missingMask: number): boolean {
+/** Copies one side of a row's sizes, with 0 at missing levels. Returns whether they were all valid. */
+function copySizes(
+  from: Int32Array,
+  start: number,
+  to: Int32Array,
+  row: number,
+  missingMask: number,
+): boolean {
   let areValid = true;
-  for (let slot = 0, at = row * SLOTS; slot < SLOTS; slot++) {
-    let bits = (missingMask >> slot) & 1 ? 0 : from[at + slot];
+  for (let level = 0, at = row * LEVELS; level < LEVELS; level++) {
+    let bits = (missingMask >> level) & 1 ? 0 : from[start + level];
     if (bits >>> 0 >= INFINITY_BITS) {
       areValid &&= bits === MINUS_ZERO_BITS;
       bits = 0;
     }
-    to[at + slot] = bits;
+    to[at + level] = bits;
   }
   return areValid;
+}
+
+/** Ten prices or sizes of each side per row, as the bits of two in each element, which are quicker to copy. */
+export type LevelPairs = Record<`${'bid' | 'ask'}${'Price' | 'Size'}`, BigInt64Array>;
+
+/** The same memory as a column, two values at a time. */
+const pairsOf = (column: Int32Array | Float32Array): BigInt64Array =>
+  new BigInt64Array(column.buffer, column.byteOffset, column.length / 2);
+
+/** Those views of a chunk's levels. */
+export function levelPairsOf(levels: Record<keyof LevelPairs, Int32Array | Float32Array>): LevelPairs {
+  const [bidPrice, askPrice, bidSize, askSize] = [
+    levels.bidPrice,
+    levels.askPrice,
+    levels.bidSize,
+    levels.askSize,
+  ].map(pairsOf);
+  return { bidPrice, askPrice, bidSize, askSize };
 }
 
 /**
@@ -58,14 +85,17 @@ function copySizes(from: Int32Array, to: Int32Array, row: number, missingMask: n
 export class NormalizedLevels {
   /** The distinct sets of twenty prices. A missing level repeats the price of the level before it. */
   readonly price: Float64Array;
-  /** For each set of prices that `findTicks` has converted, the reciprocal of the tick that it used. Otherwise 0. */
+  /** Each row's best bid and best ask. */
+  readonly best: Float64Array;
+  /** For each row that `findTicks` has converted, the reciprocal of the tick that it used. Otherwise 0. */
   readonly ticksPerUnit: Float64Array;
-  /** Those sets, in ticks from zero. */
-  readonly ticks: Int32Array;
-  /** Twenty sizes per row, with 0 at a missing level. */
-  readonly size: Float32Array;
-  /** The same memory two sizes at a time, which is quicker to copy. */
-  readonly sizePairs: BigInt64Array;
+  /** Those rows' prices, in ticks from zero. These four columns are laid out like a chunk's. */
+  readonly bidPrice: Int32Array;
+  readonly askPrice: Int32Array;
+  /** Each row's sizes, with 0 at a missing level. */
+  readonly bidSize: Float32Array;
+  readonly askSize: Float32Array;
+  readonly pairs: LevelPairs;
   /** The index of each row's set of prices in `price`. */
   readonly priceIndex: Int32Array;
   /** Two words per row: the hash of its prices and sizes. */
@@ -78,23 +108,29 @@ export class NormalizedLevels {
     memory: ArrayBufferLike = new ArrayBuffer(NormalizedLevels.bytesFor(capacity)),
   ) {
     this.price = new Float64Array(memory, 0, capacity * SLOTS);
-    this.ticksPerUnit = new Float64Array(memory, endOffset(this.price), capacity);
-    this.ticks = new Int32Array(memory, endOffset(this.ticksPerUnit), capacity * SLOTS);
-    this.size = new Float32Array(memory, endOffset(this.ticks), capacity * SLOTS);
-    this.sizePairs = new BigInt64Array(memory, endOffset(this.ticks), capacity * LEVELS);
-    this.priceIndex = new Int32Array(memory, endOffset(this.size), capacity);
+    this.best = new Float64Array(memory, endOffset(this.price), 2 * capacity);
+    this.ticksPerUnit = new Float64Array(memory, endOffset(this.best), capacity);
+    this.bidPrice = new Int32Array(memory, endOffset(this.ticksPerUnit), capacity * LEVELS);
+    this.askPrice = new Int32Array(memory, endOffset(this.bidPrice), capacity * LEVELS);
+    this.bidSize = new Float32Array(memory, endOffset(this.askPrice), capacity * LEVELS);
+    this.askSize = new Float32Array(memory, endOffset(this.bidSize), capacity * LEVELS);
+    this.pairs = levelPairsOf(this);
+    this.priceIndex = new Int32Array(memory, endOffset(this.askSize), capacity);
     this.hash = new Int32Array(memory, endOffset(this.priceIndex), 2 * capacity);
     this.status = new Uint8Array(memory, endOffset(this.hash), capacity);
   }
 
   /** The number of bytes that this many rows need. */
   static bytesFor(capacity: number): number {
-    return capacity * (16 * SLOTS + 8 + 4 + 8 + 1);
+    return capacity * (16 * SLOTS + 16 + 8 + 4 + 8 + 1);
   }
 
   /** Normalizes the levels of every row of a batch. */
   fill(batch: RowBatch): void {
-    const [priceWords, sizeWords, givenSizes] = [this.price, this.size, batch.size].map(wordsOf);
+    const { price, best } = this;
+    const [priceWords, bidWords, askWords, givenSizes] = [price, this.bidSize, this.askSize, batch.size].map(
+      wordsOf,
+    );
     const hash = new Hash();
     let distinctCount = 0;
     for (const priceLevels of recentPriceLevels) priceLevels.row = -1;
@@ -107,12 +143,18 @@ export class NormalizedLevels {
         priceLevels.hash.resume(1, 2);
         priceLevels.hash.add(priceWords, 2 * priceLevels.index * SLOTS, 2 * SLOTS);
       }
-      const areValid = copySizes(givenSizes, sizeWords, row, priceLevels.missingMask);
+      const { index, missingMask } = priceLevels;
+      const areValid =
+        copySizes(givenSizes, row * SLOTS, bidWords, row, missingMask) &&
+        copySizes(givenSizes, row * SLOTS + LEVELS, askWords, row, missingMask >> LEVELS);
+      best[2 * row] = price[index * SLOTS];
+      best[2 * row + 1] = price[index * SLOTS + LEVELS];
       hash.resume(priceLevels.hash.low, priceLevels.hash.high);
-      hash.add(sizeWords, row * SLOTS, SLOTS);
+      hash.add(bidWords, row * LEVELS, LEVELS);
+      hash.add(askWords, row * LEVELS, LEVELS);
       this.hash[2 * row] = hash.low;
       this.hash[2 * row + 1] = hash.high;
-      this.priceIndex[row] = priceLevels.index;
+      this.priceIndex[row] = index;
       this.status[row] = areValid ? priceLevels.status : BOOK_STATUS.invalid;
     }
   }
@@ -122,33 +164,50 @@ export class NormalizedLevels {
    * because that is nearly always the series' own tick, and the main thread then need neither check nor convert them.
    */
   findTicks({ count, book }: RowBatch, finders: TickFinder[]): void {
-    const { price, ticks, ticksPerUnit, priceIndex, status } = this;
-    for (let row = 0, index = 0; row < count; row++) {
-      if (priceIndex[row] !== index) continue;
-      const start = index * SLOTS;
-      ticksPerUnit[index++] = 0;
+    const { price, bidPrice, askPrice, pairs, ticksPerUnit, priceIndex, status } = this;
+    /** The row that first had each set of prices. */
+    const firstRows: number[] = [];
+    for (let row = 0; row < count; row++) {
+      const index = priceIndex[row];
+      if (index < firstRows.length) {
+        const first = firstRows[index];
+        ticksPerUnit[row] = ticksPerUnit[first];
+        for (let pair = 0; pair < PAIRS; pair++) {
+          pairs.bidPrice[row * PAIRS + pair] = pairs.bidPrice[first * PAIRS + pair];
+          pairs.askPrice[row * PAIRS + pair] = pairs.askPrice[first * PAIRS + pair];
+        }
+        continue;
+      }
+      firstRows.push(row);
+      ticksPerUnit[row] = 0;
       if (status[row] !== BOOK_STATUS.valid) continue;
       finders[book[row]] ??= new TickFinder();
       const finder = finders[book[row]];
       const { changes } = finder;
-      finder.add(price, start);
+      finder.add(price, index * SLOTS);
       let fits = finder.changes === changes;
-      for (let slot = start; slot < start + SLOTS; slot++) {
-        const whole = toTicks(price[slot], finder.ticksPerUnit);
-        ticks[slot] = whole;
-        fits &&= whole >= 0 && whole <= LIMITS.ticks;
+      for (let level = 0; level < LEVELS; level++) {
+        const bid = toTicks(price[index * SLOTS + level], finder.ticksPerUnit);
+        const ask = toTicks(price[index * SLOTS + LEVELS + level], finder.ticksPerUnit);
+        bidPrice[row * LEVELS + level] = bid;
+        askPrice[row * LEVELS + level] = ask;
+        // In a valid book no bid is above an ask.
+        fits &&= bid >= 0 && ask <= LIMITS.ticks;
       }
-      if (fits) ticksPerUnit[index - 1] = finder.ticksPerUnit;
+      if (fits) ticksPerUnit[row] = finder.ticksPerUnit;
     }
   }
 
   /** Copies a row of another instance into this one's first row. */
   copyRow(other: NormalizedLevels, row: number): void {
     const priceIndex = other.priceIndex[row];
-    for (let slot = 0; slot < SLOTS; slot++) {
-      this.price[slot] = other.price[priceIndex * SLOTS + slot];
-      this.size[slot] = other.size[row * SLOTS + slot];
+    for (let slot = 0; slot < SLOTS; slot++) this.price[slot] = other.price[priceIndex * SLOTS + slot];
+    for (let level = 0; level < LEVELS; level++) {
+      this.bidSize[level] = other.bidSize[row * LEVELS + level];
+      this.askSize[level] = other.askSize[row * LEVELS + level];
     }
+    this.best[0] = this.price[0];
+    this.best[1] = this.price[LEVELS];
     this.hash[0] = other.hash[2 * row];
     this.hash[1] = other.hash[2 * row + 1];
     this.status[0] = other.status[row];
@@ -184,8 +243,5 @@ export class NormalizedLevels {
   }
 }
 
-/**
- * Levels that a reader has normalized on worker threads. The key is the reader's own `batches` function, because a
- * source that wraps the reader may have changed the rows.
- */
-export const precomputedLevels = new WeakMap<RowSource['batches'], WeakMap<RowBatch, NormalizedLevels>>();
+/** The levels of the batches that worker threads have normalized. */
+export const precomputedLevels = new WeakMap<RowBatch, NormalizedLevels>();

@@ -1,7 +1,7 @@
 import { check } from '../arguments.ts';
 import { formatCount, limitError } from '../errors.ts';
 import { LIMITS } from '../limits.ts';
-import { LEVELS, SLOTS } from '../rows.ts';
+import { SLOTS } from '../rows.ts';
 import { Instant } from '../time.ts';
 import type { BookState, OpenSeries } from './book-state.ts';
 import type { Drafts, DraftWriter } from './drafts.ts';
@@ -76,18 +76,18 @@ class SeriesScanner implements SeriesSink {
   }
 
   add(run: SnapshotRun): void {
-    const { count, levels, rows } = run;
+    const { count, levels, rows, time, day } = run;
     if (this.snapshots === 0) {
-      run.timeAt(0, this.first);
-      this.firstDay = run.dayAt(0);
-      this.referencePrice = levels.price[levels.priceIndex[rows[0]] * SLOTS];
+      this.first.load(time, 0);
+      this.firstDay = day[0];
+      this.referencePrice = levels.best[2 * rows[0]];
     }
-    run.timeAt(count - 1, this.last);
-    this.lastDay = run.dayAt(count - 1);
-    this.hasExchangeTimes ||= run.hasExchangeTimes;
+    this.last.load(time, count - 1);
+    this.lastDay = day[count - 1];
     this.hasEveryEvent &&= run.hasEveryEvent;
     this.addPrices(run);
-    run.addTo(this.hash, this.exchangeHash);
+    run.addTo(this.hash);
+    if (run.addExchangeTimesTo(this.exchangeHash)) this.hasExchangeTimes = true;
     this.drafts?.add(run);
     this.stats.timeSampler.add(this.timeSamples, this.snapshots, run, this.first);
     this.snapshots += count;
@@ -114,21 +114,24 @@ class SeriesScanner implements SeriesSink {
     this.stats.record(this.state, series, this.ticks, this.openingSteps);
   }
 
-  private addPrices({ count, rows, levels: { price, priceIndex, ticksPerUnit } }: SnapshotRun): void {
+  private addPrices({ count, rows, levels: { price, priceIndex, best, ticksPerUnit } }: SnapshotRun): void {
     const { ticks, referencePrice } = this;
-    const opening = this.stats.openingSnapshots - this.snapshots;
-    for (let from = 0, to = 0; from < count; from = to) {
-      const index = priceIndex[rows[from]];
-      while (to < count && priceIndex[rows[to]] === index) to++;
-      const start = index * SLOTS;
-      this.maxDistance = Math.max(
-        this.maxDistance,
-        referencePrice - price[start],
-        price[start + LEVELS] - referencePrice,
-      );
-      if (ticksPerUnit[index] !== ticks.ticksPerUnit) ticks.add(price, start);
-      if (from < opening) this.openingSteps.add(ticks.stepOf(price, start), Math.min(to, opening) - from);
+    const opening = Math.min(count, this.stats.openingSnapshots - this.snapshots);
+    let lowest = referencePrice;
+    let highest = referencePrice;
+    for (let index = 0, added = -1; index < count; index++) {
+      const row = rows[index];
+      if (best[2 * row] < lowest) lowest = best[2 * row];
+      if (best[2 * row + 1] > highest) highest = best[2 * row + 1];
+      if ((index >= opening && ticksPerUnit[row] === ticks.ticksPerUnit) || priceIndex[row] === added)
+        continue;
+      added = priceIndex[row];
+      ticks.add(price, added * SLOTS);
+      let end = index;
+      while (end < opening && priceIndex[rows[end]] === added) end++;
+      if (end > index) this.openingSteps.add(ticks.stepOf(price, added * SLOTS), end - index);
     }
+    this.maxDistance = Math.max(this.maxDistance, referencePrice - lowest, highest - referencePrice);
   }
 }
 

@@ -36,7 +36,7 @@ export class TimeSampler {
     this.snapshots += run.count;
     while (this.snapshots > MAX_SAMPLES * this.stride) this.downsample();
     for (let index = -offset & (this.stride - 1); index < run.count; index += this.stride)
-      timeSamples.push(run.timeAt(index, TIME).since(first));
+      timeSamples.push(TIME.load(run.time, index).since(first));
   }
 
   private downsample(): void {

@@ -1,8 +1,8 @@
 import { dataChangedError, formatList, InputError } from '../errors.ts';
 import type { SkippedFile } from '../inputs/walk.ts';
 import { type Book, bookKey, EVENT, ROW_FLAG, type RowBatch, type RowSource } from '../rows.ts';
-import type { RowEvents } from '../series/book-state.ts';
 import { describeBook } from '../series/builder.ts';
+import type { RowEvents } from '../series/ordinary-rows.ts';
 import type { Selection } from '../series/selection.ts';
 import { TradeFile, type TradeQueue } from './trade-file.ts';
 import type { IndexedBook, TradeSpan } from './trade-index.ts';

@@ -11,15 +11,16 @@ export interface Job {
   /** Makes the scores a view, with this many more columns on each side. */
   readonly margin?: number;
   /** By default the scores are normal. */
-  readonly input?: 'all equal' | 'ascending';
+  readonly input?: 'all equal' | 'ascending' | 'descending';
 }
 
 export function prepareTopK(device: Device, job: Job): Prepared {
   const { rows, cols, k, output, input, margin = 0 } = job;
   const whole = device.tensor('f32', [rows, cols + 2 * margin]);
   const scores = whole.columns(margin, margin + cols);
+  const slope = input === 'ascending' ? 1 : -1;
   if (input === 'all equal') fill(scores, 1);
-  else if (input === 'ascending') scores.write(new Float32Array(rows * cols).map((_, index) => index % cols));
+  else if (input) scores.write(new Float32Array(rows * cols).map((_, index) => slope * (index % cols)));
   else new Random(device, 1).normal(whole);
   const mask = output === 'mask' ? device.tensor('u8', [rows, cols]) : undefined;
   const indices = device.tensor('i32', [rows, k]);
@@ -86,7 +87,9 @@ export const workloads: Workload[] = [
   ...withHardCases('41-of-2048-x16384', { ...pooler, rows: 16_384 }),
   ...withHardCases('16-of-128-x8192', short),
   ...withHardCases('1024-of-2^24', long),
-  workload('1024-of-2^24-ascending', { ...long, input: 'ascending' }, { hardCaseOf: 'topk/1024-of-2^24' }),
+  ...(['ascending', 'descending'] as const).map((input) =>
+    workload(`1024-of-2^24-${input}`, { ...long, input }, { hardCaseOf: 'topk/1024-of-2^24' }),
+  ),
   workload('41-of-2048-x163840', { ...pooler, rows: 163_840 }, { tenTimes: 'topk/41-of-2048-x16384' }),
   workload('16-of-128-x81920', { ...short, rows: 81_920 }, { tenTimes: 'topk/16-of-128-x8192' }),
   workload('1024-of-10x2^24', { ...long, cols: 10 * 2 ** 24 }, { tenTimes: 'topk/1024-of-2^24' }),

@@ -25,6 +25,16 @@ describeDevices(
         });
       }
     });
+
+    test.each([
+      ['descending', (column) => -column],
+      ['rising in steps', (column) => Math.floor(column / 3000)],
+      ['one noisy hill', (column, noise) => Math.round(40 * noise) - Math.abs(column - 100_000)],
+    ])('%s scores, whose best tiles are neighbours', (_, scoreAt) => {
+      const random = seeded(1);
+      const data = new Float32Array(150_001).map((_, column) => scoreAt(column, random.normal()));
+      for (const k of [300, 1500]) expectTopK(device, (work) => work(), { data, rows: 1, k, margin: 1 });
+    });
   },
   { portable: true },
 );

@@ -44,9 +44,25 @@ struct Candidates {
       shrink();
       if (start == sequence.length || !sequence.may_reach(limit, start)) break;
       if (looked_ahead || sequence.length - start < 4 * kCapacity) continue;
-      look_ahead(sequence, start);
+      // Rising scores would fill the list again and again.
+      limit = smaller(limit, bound_from(sequence, start, k));
       looked_ahead = true;
     }
+  }
+
+  // A key that k keys from `start` on reach: about the k-th best of the threads' elementwise best pieces.
+  template <class Sequence>
+  static WL_DEVICE uint32_t bound_from(const Sequence& sequence, int start, int k) {
+    Tile best;
+    best.valid = Tile::kAllItems;
+    WL_UNROLL
+    for (uint32_t& key : best.keys) key = kWorstKey;
+    sequence.read(start & -kPieceLength, sequence.length, [&](int, const Piece& piece) {
+      WL_UNROLL
+      for (int item = 0; item < kPieceLength; ++item)
+        best.keys[item] = smaller(best.keys[item], piece.keys[item]);
+    });
+    return find_threshold(best, kCapacity, k, k / 8).key;
   }
 
   // Appends `added` positions, given a function from their number to each. It ends with a barrier.
@@ -121,22 +137,6 @@ struct Candidates {
     // Later keys lose their ties.
     limit = smaller(limit, threshold.key - 1);
     __syncthreads();
-  }
-
-  // Rising scores would fill the list again and again. So this takes the limit from the rest of the sequence:
-  // k of its keys reach the k-th best of the threads' elementwise best pieces.
-  template <class Sequence>
-  WL_DEVICE void look_ahead(const Sequence& sequence, int start) {
-    Tile best;
-    best.valid = Tile::kAllItems;
-    WL_UNROLL
-    for (uint32_t& key : best.keys) key = kWorstKey;
-    sequence.read(start & -kPieceLength, sequence.length, [&](int, const Piece& piece) {
-      WL_UNROLL
-      for (int item = 0; item < kPieceLength; ++item)
-        best.keys[item] = smaller(best.keys[item], piece.keys[item]);
-    });
-    limit = smaller(limit, find_threshold(best, kCapacity, k, k / 8).key);
   }
 };
 

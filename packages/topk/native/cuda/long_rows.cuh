@@ -80,9 +80,26 @@ WL_DEVICE LongTile load_maxima(const float* maxima, int count) {
 // The scores of a segment's chosen tiles, as one sequence.
 struct ChosenTiles {
   AlignedRow row;
-  const float* maxima;     // the segment's
-  const uint16_t* chosen;  // counted from the segment's first tile
-  int first_tile, tile_count, tile_bits, length;
+  const float* maxima;  // the segment's
+  uint16_t* chosen;     // counted from the segment's first tile
+  int first_tile, tile_count, tile_bits;
+  int length = 0;
+
+  // Chooses a set of the segment's tiles. It ends with a barrier.
+  WL_DEVICE void choose(ItemMask tiles) {
+    length =
+        LongTile::enumerate(tiles, [&](int item, int place) { chosen[place] = LongTile::position_of(item); })
+        << tile_bits;
+    __syncthreads();
+  }
+
+  WL_DEVICE ItemMask reaching(const LongTile& tiles, const Bound& bound) const {
+    const ItemMask may_tie = LongTile::items_before(bound.ties_end - first_tile);
+    return tiles.below(bound.key) | (tiles.at_most(bound.key) & may_tie);
+  }
+
+  WL_DEVICE int count() const { return length >> tile_bits; }
+  WL_DEVICE int last() const { return chosen[count() - 1]; }
 
   WL_DEVICE int column_of(int position) const {
     const int index = position >> tile_bits;
@@ -131,6 +148,25 @@ struct ChosenTiles {
   }
 };
 
+// Whether there are many chosen tiles, and they lie much closer together than chance would put them.
+WL_DEVICE bool is_clustered(const LongRows& rows, const ChosenTiles& source) {
+  if (source.length <= 2 * kBlockKeys) return false;
+  const int64_t count = source.count(), span = source.last() - source.chosen[0] + 1;
+  return 8 * count > 7 * span || count * rows.tiles > 3 * rows.k * span;
+}
+
+// In sorted or smooth scores a few tiles hold all the winners, so the k-th best maximum is a weak bound. This
+// takes a stricter one from the scores of the best tiles, and chooses again.
+WL_DEVICE void choose_fewer(const LongRows& rows, ChosenTiles& source, Bound& bound) {
+  const LongTile maxima = load_maxima(source.maxima, source.tile_count);
+  const int best_tiles = (2 * rows.k >> rows.tile_bits) + 2;
+  if (!__syncthreads_or(maxima.below(bound.key)) || best_tiles >= source.count()) return;
+  source.choose(maxima.winners_of(find_threshold(maxima, source.tile_count, best_tiles, best_tiles / 2)));
+  const uint32_t key = LongCandidates::bound_from(source, 0, rows.k);
+  if (key < bound.key) bound = {key, source.first_tile + source.last() + 1};
+  source.choose(source.reaching(maxima, bound));
+}
+
 struct FilterMemory {
   uint64_t list[kBlockKeys];
   uint16_t chosen[kBlockKeys];
@@ -146,16 +182,13 @@ WL_DEVICE void filter_segment_kernel(const PreviousKernel& previous, const LongR
   const LongTile groups =
       load_maxima((rows.group_maxima.data ? rows.group_maxima : rows.maxima).row(blockIdx.y), group_count);
   const LongTile maxima = load_maxima(own_maxima, tile_count);
-  const Bound bound = find_bound(rows, groups, group_count);
-  const ItemMask may_tie = LongTile::items_before(bound.ties_end - first_tile);
-  const ItemMask reached = maxima.below(bound.key) | (maxima.at_most(bound.key) & may_tie);
-  const int count =
-      LongTile::enumerate(reached, [&](int item, int place) { chosen[place] = LongTile::position_of(item); });
-  __syncthreads();
+  Bound bound = find_bound(rows, groups, group_count);
+  ChosenTiles source = {
+      {rows.scores, blockIdx.y}, own_maxima, chosen, first_tile, tile_count, rows.tile_bits};
+  source.choose(source.reaching(maxima, bound));
+  if (is_clustered(rows, source)) [[unlikely]]
+    choose_fewer(rows, source, bound);
 
-  const ChosenTiles source = {
-      {rows.scores, blockIdx.y}, own_maxima, chosen, first_tile, tile_count, rows.tile_bits,
-      count << rows.tile_bits};
   LongCandidates candidates = {list, rows.k, bound.key};
   // Ties fill the list at once, so a long round would be wasted.
   if (bound.ties_end < rows.tiles) candidates.round = 2 * kBlockKeys;

@@ -1,5 +1,5 @@
 import { setImmediate, setTimeout } from 'node:timers/promises';
-import { expectInteger, refuse } from './checks.ts';
+import { expectBoolean, expectInteger, expectOptions, refuse } from './checks.ts';
 import type { Device } from './device.ts';
 import { ArgumentError } from './errors.ts';
 import { type Handle, native } from './native.ts';
@@ -21,6 +21,15 @@ export class Graph extends Resource {
   /** Enqueues `count` runs and returns at once. They equal making the captured calls `count` times. */
   launch(count = 1): void {
     native.launch(this.device.handle, this.#handle, expectInteger('launch: count', count, { min: 0 }));
+  }
+
+  /**
+   * Inside `capture` or `fork`, records this graph's operations again, far sooner than their calls would. With
+   * `forks: false`, the branches of its forks run one after another.
+   */
+  embed(options: { readonly forks?: boolean } = {}): void {
+    const { forks = true } = expectOptions('embed: options', options, ['forks']);
+    native.embed(this.device.handle, this.#handle, expectBoolean('embed: forks', forks));
   }
 
   /** Drops the runs that have not been handed to the device. None is left half done. */

@@ -45,6 +45,7 @@ interface Native {
   fork(device: Handle, ...branches: (() => void)[]): void;
   isRecording(device: Handle): boolean;
   launch(device: Handle, graph: Handle, count: number): void;
+  embed(device: Handle, graph: Handle, forks: boolean): void;
   cancel(device: Handle, graph: Handle): void;
   launches(device: Handle, graph: Handle): number;
   operations(device: Handle, graph: Handle): string[];

@@ -90,6 +90,26 @@ describeDevices('Graph', (device) => {
     expect(own.liveBytes).toBe(8000);
   });
 
+  test.each([true, false])(
+    'a graph embedded with forks: %s equals its calls, and is checked for races',
+    (forks) => {
+      const [first, second, third] = [counter(), counter(), counter()];
+      const inner = device.capture(() => device.fork(first.step, second.step));
+      const embed = () => inner.embed({ forks });
+      expect(embed).toThrow(/only be called inside capture/);
+      expect(() => device.fork(second.step, embed)).toThrow(/sum in branch 2 .* branch 1/);
+      const outer = device.capture(() => {
+        device.fork(embed, third.step);
+        embed();
+      });
+      inner.dispose();
+      const { revision } = first.count;
+      outer.launch(3);
+      expect([first, second, third].map(({ count }) => count.readSync()[0])).toEqual([6, 6, 3]);
+      expect(first.count.revision).not.toBe(revision);
+    },
+  );
+
   test('an empty graph launches', async () => {
     const graph = device.capture(() => device.fork(() => {}));
     graph.launch(3);

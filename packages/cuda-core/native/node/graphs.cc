@@ -99,6 +99,10 @@ void launch(Call call) {
   device.launch(graph_of(call), integer_of(call[2]));
 }
 
+void embed(Call call) {
+  device_of(call[0]).embed(graph_of(call)->recording->program, call[2].ToBoolean());
+}
+
 void cancel(Call call) {
   ++graph_of(call)->cancellations;
 }
@@ -107,17 +111,12 @@ double launches(Call call) {
   return graph_of(call)->launches;
 }
 
-void list_operations(const Program& program, Napi::Array names) {
-  for (const Step& step : program) {
-    if (step.task.launcher) names[names.Length()] = step.task.name;
-    for (const Program& branch : step.branches) list_operations(branch, names);
-  }
-}
-
 Napi::Value operations(Call call) {
   const std::shared_ptr<CompiledGraph> graph = graph_of(call);
   auto names = Napi::Array::New(call.Env());
-  list_operations(graph->recording->program, names);
+  for (const Step& step : graph->recording->program) {
+    for_each_task(step, [&](const Task& task) { names[names.Length()] = task.name; });
+  }
   return names;
 }
 
@@ -160,6 +159,7 @@ void export_graphs(Napi::Object exports) {
   define<fork>(exports, "fork");
   define<is_recording>(exports, "isRecording");
   define<launch>(exports, "launch");
+  define<embed>(exports, "embed");
   define<cancel>(exports, "cancel");
   define<launches>(exports, "launches");
   define<operations>(exports, "operations");

@@ -164,23 +164,37 @@ void Device::accept(const wl_task& submitted) {
   if (!recorder_.in_fork()) fault_decoder_.begin_group();
   task.fault_site = fault_decoder_.next_site(submitted.name);
   task.buffers.reserve(submitted.operand_count);
-  std::vector<RaceCheck::Access> accesses;
   for (const wl_operand& operand : std::span(submitted.operands, submitted.operand_count)) {
     const auto& tensor = *static_cast<const TensorHandle*>(operand.handle);
     Buffer* buffer = task.buffers.emplace_back(tensor.buffer()).get();
     if (recorder_.active()) {
-      accesses.push_back({buffer, Footprint::of(tensor.tensor), operand.written != 0});
+      task.accesses.push_back({buffer, Footprint::of(tensor.tensor), operand.written != 0});
     } else if (operand.written) {
       ++buffer->revision;
     }
   }
-  if (recorder_.active()) return recorder_.add(std::move(task), accesses);
+  if (recorder_.active()) return recorder_.add({std::move(task)});
   enqueue([this, task = std::move(task)] { backend_->run(task); });
 }
 
 void Device::begin_fork() {
   if (!recorder_.in_fork()) fault_decoder_.begin_group();
   recorder_.begin_fork();
+}
+
+void Device::embed(const Program& program, bool with_forks) {
+  require_open();
+  if (!recorder_.active()) {
+    throw Error(WL_CAPTURE, "embed() can only be called inside capture() or fork(). Use launch() elsewhere");
+  }
+  const auto add = [this](Step step) {
+    if (!recorder_.in_fork()) fault_decoder_.begin_group();
+    for_each_task(step, [this](Task& task) { task.fault_site = fault_decoder_.next_site(task.name); });
+    recorder_.add(std::move(step));
+  };
+  for (const Step& step : program) {
+    with_forks ? add(step) : for_each_task(step, [&](const Task& task) { add({task}); });
+  }
 }
 
 void Device::run(Recording recording) {

@@ -99,6 +99,8 @@ class Device : public wl_device, public std::enable_shared_from_this<Device> {
   std::shared_ptr<Buffer> allocate(size_t bytes, Memory memory);
   void write(const TensorHandle& target, const void* source);
   void begin_fork();
+  // Adds a copy of a graph's work to what is being recorded.
+  void embed(const Program& program, bool with_forks);
   void run(Recording recording);
   std::shared_ptr<CompiledGraph> compile(Recording recording);
   void launch(const std::shared_ptr<CompiledGraph>& graph, uint64_t count);

@@ -7,9 +7,9 @@
 #include <memory>
 #include <vector>
 
-namespace wl {
+#include "race_check.h"
 
-struct Buffer;
+namespace wl {
 
 struct Task {
   const char* name;
@@ -17,6 +17,7 @@ struct Task {
   std::shared_ptr<void> closure;
   decltype(wl_task::run) launcher;
   std::vector<std::shared_ptr<Buffer>> buffers;
+  std::vector<RaceCheck::Access> accesses{};  // only of a task that is recorded
 
   void run(wl_stream stream) const {
     stream.faults.site = fault_site;
@@ -34,6 +35,15 @@ struct Step {
   Task task{};
   std::vector<Program> branches{};
 };
+
+// Visits a step's tasks in the order of their calls.
+template <class AnyStep, class Visit>
+void for_each_task(AnyStep& step, const Visit& visit) {
+  if (step.task.launcher) visit(step.task);
+  for (auto& branch : step.branches) {
+    for (auto& inner : branch) for_each_task(inner, visit);
+  }
+}
 
 // How many streams the program can keep busy at once.
 inline int streams_needed(const Program& program) {

@@ -24,12 +24,14 @@ class Recorder {
 
   void begin() { open_.emplace_back(); }
 
-  void add(Task task, const std::vector<RaceCheck::Access>& accesses) {
-    races_.add(task.name, accesses);
-    for (const RaceCheck::Access& access : accesses) {
-      if (access.written) written_.insert(access.buffer);
-    }
-    open_.back().push_back({std::move(task)});
+  void add(Step step) {
+    for_each_task(step, [this](const Task& task) {
+      races_.add(task.name, task.accesses);
+      for (const RaceCheck::Access& access : task.accesses) {
+        if (access.written) written_.insert(access.buffer);
+      }
+    });
+    open_.back().push_back(std::move(step));
   }
 
   void begin_fork() {

@@ -3,6 +3,7 @@ import { hashState, openDevice } from '@warpline/cuda-core';
 import { describeDevices, expectClose, expectSame } from '@warpline/testing';
 import { expect, test } from 'vitest';
 import { loadSnapshots } from '../src/dataset/load.ts';
+import { findSpans, rowsIn } from '../src/dataset/spans.ts';
 import { splitFold } from '../src/dataset/splits.ts';
 import { RunError, UsageError } from '../src/errors.ts';
 import { readModelInfo } from '../src/model/file.ts';
@@ -99,7 +100,7 @@ describeDevices('training', (device) => {
     const mixed = [
       configs[0],
       smallSettings({ policy: { learningRate: 1e30 } }),
-      ...[12, 30, 5, 50, 8].map((steps) => smallSettings({ steps })),
+      ...[12, 30, 5, 50, 8, 3, 4, 6, 7, 9].map((steps) => smallSettings({ steps })),
     ].map((config) => ({ ...requestFor({ seed: 0 }), config, fold }));
     const results = await trainTogether(snapshots, mixed, signal);
     expect(results.map((result) => result instanceof RunError)).toEqual(mixed.map((_, at) => at === 1));
@@ -165,6 +166,15 @@ describeDevices('training', (device) => {
       await dataSet.rows(info.split.validation),
     ];
     expect(await aucsOf(device, [{ probabilities, moves }], 2)).toEqual(best.validationAuc);
+  });
+
+  test('the wait for a better score is limited to some passes over the training rows', async () => {
+    const settings = { steps: 4000, validation: { every: 10, patience: 5, patienceEpochs: 2 } };
+    const dataSet = await open(surveySynthetic(), { ...settings, policy: { minSteps: 1 } });
+    const { metrics, info } = await train(dataSet);
+    const wait = Math.ceil((2 * rowsIn(findSpans(dataSet.snapshots, info.split.train))) / (32 * 8));
+    expect(info.chosenSteps.forecaster).toBeGreaterThan(wait);
+    expect(metrics.findLast((row) => row.validationAuc).step).toBe(info.chosenSteps.forecaster + wait);
   });
 
   test('the planted signal is found, by the forecaster and by the baseline, and traded at a profit', async () => {

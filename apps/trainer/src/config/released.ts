@@ -19,6 +19,7 @@ export const FORMAT_1_SETTINGS: Table = {
   },
   labels: { sideHorizons: [] },
   loss: { profitable: 0.2, size: 0.2 },
+  validation: { patienceEpochs: 100_000_000 },
 };
 
 /** Settings from format 1, with its 64 features named. */

@@ -239,6 +239,8 @@ const validation = z.strictObject({
   every: count(MAX_STEPS).default(25),
   growth: share().default(0.1),
   patience: count(MAX_STEPS).default(250),
+  /** The best step counts for at most this many passes over the training rows. */
+  patienceEpochs: count(MAX_STEPS).default(50),
   maxRows: count(2 ** 31 - 1).default(100_000),
   /** The rows on which the importance of features is measured. */
   importanceRows: count(16_384, 1024).default(8192),

@@ -4,7 +4,9 @@ import { type Device, type DeviceEvent, type Graph, Resource } from '@warpline/c
 import type { Trial } from './trial.ts';
 
 /** More trials in one graph gain nothing. */
-export const MAX_IN_LOCKSTEP = 5;
+export const MAX_IN_LOCKSTEP = 10;
+/** This many fill the GPU without forks of their own, which only make the graph slower to launch. */
+const MIN_WITHOUT_FORKS = 6;
 
 /** Like `Promise.all`, but it waits for all even if one fails, since they use what its caller will dispose of. */
 export async function everyOne<Value>(promises: readonly Promise<Value>[]): Promise<Value[]> {
@@ -30,7 +32,9 @@ export class Lockstep extends Resource {
     private readonly trials: readonly Trial[],
   ) {
     super();
-    this.#graph = this.own(device.capture(() => device.fork(...trials.map((trial) => trial.step))));
+    const forks = trials.length < MIN_WITHOUT_FORKS;
+    const branches = trials.map((trial) => () => trial.step.embed({ forks }));
+    this.#graph = this.own(device.capture(() => device.fork(...branches)));
     this.#phases = trials.map(({ progress }) => progress.phase);
   }
 

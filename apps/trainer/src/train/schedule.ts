@@ -3,6 +3,22 @@ import type { Phase } from '../model/file.ts';
 
 type ScheduleSettings = Pick<Config, 'steps' | 'validation' | 'policy'>;
 
+/** What decides when a trial is scored, and when it ends. */
+export interface Schedule extends ScheduleSettings {
+  /** The wait for a better forecaster grows with its best step, but not past this. */
+  readonly longestWait: number;
+}
+
+/**
+ * The schedule for some training rows. Once a forecaster has learned all that they hold, its scores differ only by noise,
+ * and each lucky one would double its training if the wait had no limit.
+ */
+export function scheduleFor(settings: ScheduleSettings & Pick<Config, 'forecaster'>, rows: number): Schedule {
+  const { steps, validation, policy, forecaster } = settings;
+  const longestWait = Math.ceil((validation.patienceEpochs * rows) / (forecaster.batch * forecaster.window));
+  return { steps, validation, policy, longestWait };
+}
+
 /** How far a trial has come. With the agent's tensors, it is all that a checkpoint holds. */
 export interface TrialProgress {
   phase: Phase | 'done';
@@ -31,18 +47,18 @@ export function startingProgress(): TrialProgress {
 
 /** The step at which a phase would end with no cap on its steps, unless it scores better before then. */
 function plannedLastStep(
-  settings: ScheduleSettings,
+  settings: Schedule,
   phase: Phase,
   forecasterSteps: number,
   bestStep: number,
 ): number {
   return phase === 'forecaster'
-    ? bestStep + Math.max(settings.validation.patience, bestStep)
+    ? bestStep + Math.max(settings.validation.patience, Math.min(bestStep, settings.longestWait))
     : Math.max(settings.policy.minSteps, forecasterSteps);
 }
 
 /** The step at which a phase ends, unless it scores better before then. */
-export function lastStep(settings: ScheduleSettings, phase: Phase, { steps, best }: TrialProgress): number {
+export function lastStep(settings: Schedule, phase: Phase, { steps, best }: TrialProgress): number {
   const planned = plannedLastStep(settings, phase, steps.forecaster, best.forecaster);
   return Math.min(planned, settings.steps ?? Number.POSITIVE_INFINITY);
 }
@@ -54,13 +70,16 @@ export function phasesCutShort(
   bestStep: number,
 ): Phase[] {
   const phases: Phase[] = ['forecaster', 'policy'];
+  const schedule = { ...settings, longestWait: Number.POSITIVE_INFINITY };
   return phases.filter(
-    (phase) => steps[phase] < plannedLastStep(settings, phase, steps.forecaster, bestStep),
+    (phase) =>
+      steps[phase] === settings.steps &&
+      steps[phase] < plannedLastStep(schedule, phase, steps.forecaster, bestStep),
   );
 }
 
 /** The next step of a phase to be scored. Its last always is. */
-export function nextScoredStep(settings: ScheduleSettings, phase: Phase, progress: TrialProgress): number {
+export function nextScoredStep(settings: Schedule, phase: Phase, progress: TrialProgress): number {
   const { every, growth } = settings.validation;
   const { scored } = progress;
   const gap =

@@ -1,7 +1,7 @@
-import { Resource } from '@warpline/cuda-core';
+import { type Graph, Resource } from '@warpline/cuda-core';
 import type { Config } from '../config/schema.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
-import { thinSpans } from '../dataset/spans.ts';
+import { rowsIn, thinSpans } from '../dataset/spans.ts';
 import { RunError } from '../errors.ts';
 import { count } from '../format.ts';
 import { type Phase, saveModel } from '../model/file.ts';
@@ -9,7 +9,14 @@ import { Agent } from './agent.ts';
 import { loadCheckpoint, saveCheckpoint } from './checkpoint.ts';
 import type { Fold } from './fold.ts';
 import { type MetricsRow, metricsRow } from './metrics-row.ts';
-import { lastStep, nextScoredStep, overallStep, startingProgress } from './schedule.ts';
+import {
+  lastStep,
+  nextScoredStep,
+  overallStep,
+  type Schedule,
+  scheduleFor,
+  startingProgress,
+} from './schedule.ts';
 import { forecasterStep, policyStep, refillReplay } from './step.ts';
 import { KEPT_STEPS } from './step-metrics.ts';
 import { type Lease, type SharedValidators, Validation } from './validation.ts';
@@ -59,6 +66,8 @@ export class Trial extends Resource {
   isStopped = false;
   progress = startingProgress();
   readonly #agent: Agent;
+  readonly #schedule: Schedule;
+  #step: Graph | undefined;
   #validation: Validation | undefined;
   /** Empty while its scaling is the fold's. A checkpoint brings its own. */
   #scalingKey = '';
@@ -75,6 +84,7 @@ export class Trial extends Resource {
   ) {
     super();
     this.#agent = this.own(new Agent(snapshots, request.fold, request.config, request.seed));
+    this.#schedule = scheduleFor(request.config, rowsIn(request.fold.spans));
   }
 
   /** Prepares for its first step, or for the one after its checkpoint. */
@@ -92,8 +102,10 @@ export class Trial extends Resource {
     await this.#enterPhase();
   }
 
-  /** Enqueues one step, for a graph to record. */
-  readonly step = (): void => PHASES[this.#phase].step(this.#agent);
+  /** One step of its phase, for the graph of its group to embed. */
+  get step(): Graph {
+    return this.#step as Graph;
+  }
 
   /**
    * The most steps that may be launched before it is told of them. A review can only raise this. After an abort, it stops at
@@ -190,7 +202,7 @@ export class Trial extends Resource {
   }
 
   get #stepsToScore(): number {
-    return nextScoredStep(this.request.config, this.#phase, this.progress) - this.progress.steps[this.#phase];
+    return nextScoredStep(this.#schedule, this.#phase, this.progress) - this.progress.steps[this.#phase];
   }
 
   get #isCheckpointDue(): boolean {
@@ -201,18 +213,20 @@ export class Trial extends Resource {
   }
 
   get #isPhaseOver(): boolean {
-    return this.progress.scored >= lastStep(this.request.config, this.#phase, this.progress);
+    return this.progress.scored >= lastStep(this.#schedule, this.#phase, this.progress);
   }
 
   /** Moves on from a phase that is over, and prepares for the steps of the next. */
   async #enterPhase(): Promise<void> {
     const { progress } = this;
     this.#validation?.dispose();
+    this.#step?.dispose();
     if (this.#isPhaseOver)
       Object.assign(progress, { phase: PHASES[this.#phase].next, bestScore: null, scored: 0 });
     if (progress.phase === 'done') return;
     this.#validation = this.own(new Validation(await this.#leaseValidator(), this.#agent, progress.phase));
     if (progress.steps[progress.phase] === 0) refillReplay(this.#agent);
+    this.#step = this.own(this.#agent.device.capture(() => PHASES[this.#phase].step(this.#agent)));
   }
 
   #diverge(sign: string): never {

@@ -8,7 +8,9 @@ import { Predictor } from '../src/model/predictor.ts';
 import { account } from '../src/stats/pnl.ts';
 import { Agent } from '../src/train/agent.ts';
 import { Fold } from '../src/train/fold.ts';
+import { checkHealth } from '../src/train/health.ts';
 import { forecasterStep, policyStep, refillReplay } from '../src/train/step.ts';
+import { StepMetrics } from '../src/train/step-metrics.ts';
 import {
   loadRows,
   mirroredRows,
@@ -263,6 +265,18 @@ describeDevices('the policy', (device) => {
       expect(account(decisions, costs).totals.net).toBeCloseTo(cash, 8);
     },
   );
+
+  test('the health check measures the gap between the two best values, and counts those that are not finite', async () => {
+    using metrics = new StepMetrics(device, 1, false);
+    using hidden = device.tensor('f32', [3, 2]);
+    const check = (...rows) => {
+      using values = device.from(Float32Array.from(rows.flat()), [3, 3]);
+      checkHealth(values, hidden, metrics, smallSettings().health);
+      return ['qGap', 'nonFiniteValues'].map((name) => metrics.of(name).readSync()[0]);
+    };
+    expect(check([7, 1, 4], [0, -9, 6], [2, 2, -1])).toEqual([3, 0]);
+    expect(check([7, Number.NaN, 4], [0, 1, 2], [-Infinity, 2, Infinity])[1]).toBe(3);
+  });
 
   test('a collapse lowers health and starts the diversity boost, within one graph', async () => {
     const { agent } = await prepare({ health: { span: 10 }, policy: { learningRate: 1e-12 } });

@@ -7,7 +7,7 @@ import type { FeatureSet } from '../features/feature-set.ts';
 import { loadWeights } from '../model/file.ts';
 import { bindForecastState, forecastStateOf } from '../model/forecast-state.ts';
 import { stateWidth } from '../model/networks.ts';
-import { startStates, stateTail } from '../model/policy-state.ts';
+import { stateTail } from '../model/policy-state.ts';
 import type { Weights } from '../model/weights.ts';
 import type { Ensemble } from '../predict/ensembles.ts';
 
@@ -89,8 +89,8 @@ export class LiveEnsemble {
     );
     this.#decide = device.capture(() => {
       for (const [trial, pass] of policies.entries()) {
-        const { hidden, logits } = forecastStateOf(forecasts[trial], horizons);
-        startStates({ hidden: hidden.rows(0, 1), logits }, this.#states.rows(trial, trial + 1));
+        const { hidden } = forecastStateOf(forecasts[trial], horizons);
+        copy(hidden.rows(0, 1), this.#states.rows(trial, trial + 1).columns(0, hidden.shape[1]));
         pass.forward();
         argmax(pass.output, this.#actions.rows(trial, trial + 1));
       }

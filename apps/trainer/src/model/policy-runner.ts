@@ -13,8 +13,13 @@ import type { Weights } from './weights.ts';
 import { WindowGatherer } from './window-gatherer.ts';
 
 const observeHolding = rowwise(
-  ({ logits, terms, position }: { logits: number[]; terms: number[]; position: number }) => {
-    return { tail: stateTail(logits, terms[TERM.quoted], position) };
+  ({
+    carried,
+    logits,
+    terms,
+    position,
+  }: Record<'carried' | 'logits' | 'terms', number[]> & { position: number }) => {
+    return { rest: [...carried, ...stateTail(logits, terms[TERM.quoted], position)] };
   },
   cached('observeHolding'),
 );
@@ -110,8 +115,11 @@ export class PolicyRunner extends Resource {
     const [, width] = this.#states.shape;
     const states = this.#states.reshape([terms.shape[0], POSITIONS * width]);
     for (let position = 0; position < POSITIONS; position++) {
-      const tail = startStates(forecast, states.columns(position * width, (position + 1) * width));
-      observeHolding({ logits: forecast.logits, terms, position }, { tail });
+      const { carried, rest } = startStates(
+        forecast,
+        states.columns(position * width, (position + 1) * width),
+      );
+      observeHolding({ carried, logits: forecast.logits, terms, position }, { rest });
     }
     this.#values.forward();
     argmax(this.#values.output, actions);

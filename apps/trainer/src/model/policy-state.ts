@@ -17,9 +17,22 @@ export function stateTail(logits: readonly number[], quoted: number, position: n
   ];
 }
 
-/** Enqueues a copy of the hidden units into some states, and gives the columns that `stateTail` is for. */
-export function startStates({ hidden, logits }: ForecastState, states: Tensor<'f32'>): Tensor<'f32'> {
+/** A kernel holds this many of a row's values in registers. */
+const MAX_CARRIED = 32;
+
+/**
+ * Prepares for a kernel to finish some states: it is given `carried`, and writes that and then `stateTail` into `rest`.
+ * Only a wide forecaster has more hidden units, and a copy of those is enqueued.
+ */
+export function startStates(
+  { hidden, logits }: ForecastState,
+  states: Tensor<'f32'>,
+): Record<'carried' | 'rest', Tensor<'f32'>> {
   const [, units] = hidden.shape;
-  copy(hidden, states.columns(0, units));
-  return states.columns(units, units + logits.shape[1] + 1 + POSITIONS);
+  const copied = Math.max(0, units - MAX_CARRIED);
+  if (copied > 0) copy(hidden.columns(0, copied), states.columns(0, copied));
+  return {
+    carried: hidden.columns(copied, units),
+    rest: states.columns(copied, units + logits.shape[1] + 1 + POSITIONS),
+  };
 }

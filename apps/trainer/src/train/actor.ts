@@ -54,9 +54,10 @@ export class Actor extends Resource implements Stateful {
     const { terms, sigmas: sigma, fills: fill } = this.windows;
     const { policy } = this.#settings;
     const position = this.#positions;
+    const before = startStates(current, state);
     observe(
-      { logits: current.logits, terms },
-      { position, tail: startStates(current, state) },
+      { carried: before.carried, logits: current.logits, terms },
+      { position, rest: before.rest },
       { random: this.#random },
     );
     this.#values.forward();
@@ -70,10 +71,8 @@ export class Actor extends Resource implements Stateful {
       sigma,
       interval: policy.interval,
     } as const;
-    trade(
-      { ...this.market, ...order, logits: next.logits, terms },
-      { reward, tail: startStates(next, this.transitions.next) },
-    );
+    const { carried, rest } = startStates(next, this.transitions.next);
+    trade({ ...this.market, ...order, carried, logits: next.logits, terms }, { reward, rest });
   }
 
   state(): Record<string, Tensor> {

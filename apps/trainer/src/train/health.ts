@@ -1,6 +1,6 @@
-import { mean, Resource, type Tensor } from '@warpline/cuda-core';
-import { rowwise } from '@warpline/kernel';
-import { argmax, countDead, countNonFinite } from '@warpline/nn';
+import type { Tensor } from '@warpline/cuda-core';
+import { rowLoss, rowwise } from '@warpline/kernel';
+import { countDead } from '@warpline/nn';
 import type { Config } from '../config/schema.ts';
 import { cached } from '../kernel-cache.ts';
 import type { StepMetrics } from './step-metrics.ts';
@@ -13,32 +13,34 @@ const updateHealth = rowwise(({ health, meanGap, deadUnits, units, span, liveSha
   return { health: health + (alive * decided - health) / span };
 }, cached('updateHealth'));
 
-/** Watches a Q-network for collapse: hidden units that never fire, or actions that it cannot tell apart. */
-export class HealthCheck extends Resource {
-  readonly #best: Tensor<'i32'>;
-  readonly #gaps: Tensor<'f32'>;
+/** Its sums are the mean gap between the two best of the three values, and the number of values that are not finite. */
+const sumGaps = rowLoss(
+  ({ values, rows }: { values: number[]; rows: number }) => {
+    const [a, b, c] = values;
+    const second = Math.max(Math.min(a, b), Math.min(Math.max(a, b), c));
+    return {
+      loss: (Math.max(a, b, c) - second) / rows,
+      nonFinite: values.reduce((count, value) => count + Number(!Number.isFinite(value)), 0),
+    };
+  },
+  { ...cached('sumGaps'), reduction: 'sum' },
+);
 
-  /** `values` and `hidden` are the network's outputs and hidden units on a batch. */
-  constructor(
-    private readonly values: Tensor<'f32'>,
-    private readonly hidden: Tensor<'f32'>,
-    private readonly metrics: StepMetrics,
-    private readonly settings: Config['health'],
-  ) {
-    super();
-    this.#best = this.own(values.device.tensor('i32', [values.shape[0]]));
-    this.#gaps = this.own(values.device.tensor('f32', [values.shape[0]]));
-  }
-
-  /** Enqueues the check, which moves the `health` metric. */
-  run(): void {
-    const { values, hidden, metrics, settings } = this;
-    const { span, liveShare, qGap } = settings;
-    const [deadUnits, meanGap, health] = [metrics.of('deadUnits'), metrics.of('qGap'), metrics.of('health')];
-    countNonFinite(values, { count: metrics.of('nonFiniteValues') });
-    countDead(hidden, { below: settings.deadBelow, count: deadUnits });
-    argmax(values, this.#best, { gaps: this.#gaps });
-    mean(this.#gaps, meanGap);
-    updateHealth({ health, meanGap, deadUnits, units: hidden.shape[1], span, liveShare, qGap }, { health });
-  }
+/**
+ * Enqueues the check of a Q-network for collapse: hidden units that never fire, or actions that it cannot tell apart.
+ * `values` and `hidden` are its outputs and hidden units on a batch.
+ */
+export function checkHealth(
+  values: Tensor<'f32'>,
+  hidden: Tensor<'f32'>,
+  metrics: StepMetrics,
+  { span, liveShare, qGap, deadBelow }: Config['health'],
+): void {
+  const [deadUnits, meanGap, health] = [metrics.of('deadUnits'), metrics.of('qGap'), metrics.of('health')];
+  countDead(hidden, { below: deadBelow, count: deadUnits });
+  sumGaps(
+    { values, rows: values.shape[0] },
+    { loss: meanGap.reshape([]), nonFinite: metrics.of('nonFiniteValues').reshape([]) },
+  );
+  updateHealth({ health, meanGap, deadUnits, units: hidden.shape[1], span, liveShare, qGap }, { health });
 }

@@ -5,7 +5,7 @@ import { type Batch, ReplayBuffer } from '@warpline/replay-buffer';
 import type { Config } from '../config/schema.ts';
 import { HIDDEN, stateWidth } from '../model/networks.ts';
 import type { Transitions } from './actor.ts';
-import { HealthCheck } from './health.ts';
+import { checkHealth } from './health.ts';
 import type { StepMetrics } from './step-metrics.ts';
 
 type Fields = {
@@ -38,7 +38,6 @@ export class Learner extends Resource implements Stateful {
   readonly #online: Pass;
   readonly #target: Pass;
   readonly #optimizer: AdamW;
-  readonly #health: HealthCheck;
   readonly #parts: Required<Stateful>;
 
   constructor(
@@ -65,9 +64,6 @@ export class Learner extends Resource implements Stateful {
     const target = { network: targetNetwork, rate: targetRate };
     this.#optimizer = this.own(new AdamW(policy, { learningRate, weightDecay, clipNorm, target }));
 
-    const { output, activations } = this.#online;
-    const hidden = activations[HIDDEN].rows(0, size);
-    this.#health = this.own(new HealthCheck(output.rows(0, size), hidden, metrics, settings.health));
     this.#parts = combineState({
       policy,
       target: targetNetwork,
@@ -78,7 +74,7 @@ export class Learner extends Resource implements Stateful {
 
   /** Draws a batch by priority, and takes its loss and gradient. Health is checked on the same batch. */
   computeGradient(): void {
-    const { device } = this.tdErrors;
+    const [{ device, size }, { output, activations }] = [this.tdErrors, this.#online];
     this.replay.sample(this.batch);
     this.#online.forward();
     device.fork(
@@ -87,7 +83,13 @@ export class Learner extends Resource implements Stateful {
         this.#computeLoss();
         this.#online.backward();
       },
-      () => this.#health.run(),
+      () =>
+        checkHealth(
+          output.rows(0, size),
+          activations[HIDDEN].rows(0, size),
+          this.metrics,
+          this.#settings.health,
+        ),
     );
   }
 

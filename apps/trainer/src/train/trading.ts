@@ -9,15 +9,16 @@ import { isHeld, orderIndex } from '../stats/costs.ts';
 import { isMirroredWindow } from './variants.ts';
 
 interface Observation {
+  readonly carried: readonly number[];
   readonly logits: readonly number[];
   /** Of the snapshot at which the order is sent. */
   readonly terms: readonly number[];
 }
 
 /** A state for each snapshot, holding a position drawn at random. */
-export const observe = rowwise(({ logits, terms }: Observation, random) => {
+export const observe = rowwise(({ carried, logits, terms }: Observation, random) => {
   const position = random.integer(POSITIONS);
-  return { position, tail: stateTail(logits, terms[TERM.quoted], position) };
+  return { position, rest: [...carried, ...stateTail(logits, terms[TERM.quoted], position)] };
 }, cached('observe'));
 
 interface Decision extends Observation, Market {
@@ -43,6 +44,6 @@ export const trade = rowwise((decision: Decision) => {
   const after = isFilled ? action : position;
   return {
     reward: side * (after - 1) * terms[TERM.gain] - paid / volatilityOver(sigma, interval),
-    tail: stateTail(logits, terms[TERM.nextQuoted], after),
+    rest: [...decision.carried, ...stateTail(logits, terms[TERM.nextQuoted], after)],
   };
 }, cached('trade'));

@@ -1,47 +1,59 @@
 // The entry point of the worker threads that inputs/file-threads.ts starts.
 import { on } from 'node:events';
 import { type MessagePort, parentPort } from 'node:worker_threads';
-import type { BatchCopy, FileMessage, FileTask } from './inputs/file-threads.ts';
-import { BATCH_COLUMNS } from './inputs/recipe.ts';
+import { sourceChecks } from './checks/source-checks.ts';
+import type { FileMessage, FileTask } from './inputs/file-threads.ts';
 import { readRecipe } from './inputs/reopen.ts';
-import type { RowBatch } from './rows.ts';
+import {
+  allocateSlot,
+  appendRows,
+  emptySlot,
+  openSlot,
+  type RingSlot,
+  type RingSlotMemory,
+} from './inputs/ring.ts';
+import type { Book } from './rows.ts';
+import type { TickFinder } from './series/tick.ts';
 
-/** So many rows take 32 MiB, and a thread is up to two files ahead. */
+/** So many rows take up to 80 MiB. */
 const MAX_ROWS = 1 << 17;
 
 const parent = parentPort as MessagePort;
+/** The main thread is done with a file's slots when it asks for the next. */
+const slots: (RingSlot & { memory: RingSlotMemory })[] = [];
 
-function copyOf(batch: RowBatch): BatchCopy {
-  const { count, capacity, progress, extra, fileRows } = batch;
-  const columns = BATCH_COLUMNS.map((name) => [
-    name,
-    batch[name].slice(0, (count * batch[name].length) / capacity),
-  ]);
-  return {
-    ...Object.fromEntries(columns),
-    count,
-    progress,
-    extra: extra.map((column) => column.slice(0, count)),
-    fileRows: fileRows?.slice(0, count),
-  };
+function slotAt(index: number): RingSlot {
+  if (index === slots.length) {
+    const memory = allocateSlot();
+    slots.push({ memory, ...openSlot(memory) });
+  }
+  return emptySlot(slots[index]);
 }
 
 async function read({ isFirstRowEnough, ...recipe }: FileTask): Promise<FileMessage> {
-  const message: FileMessage = { books: [], batches: [] };
-  let rows = 0;
+  const checks = isFirstRowEnough ? [] : sourceChecks({ name: recipe.file.name, format: recipe.format });
+  let [slot, used, rows] = [slotAt(0), 1, 0];
+  let books: readonly Book[] = [];
   for await (const batch of readRecipe(recipe)) {
     rows += batch.count;
     if (rows > MAX_ROWS) return null;
-    message.books = batch.books;
-    message.batches.push(copyOf(batch));
+    books = batch.books;
+    for (const check of checks) check.add(batch);
+    for (let from = 0; from < batch.count; from = appendRows(batch, from, slot.batch))
+      if (slot.batch.count === slot.batch.capacity) slot = slotAt(used++);
     if (isFirstRowEnough && rows > 0) break;
   }
-  return message;
+  for (const check of checks) check.finish();
+  const finders: TickFinder[] = [];
+  const batches = slots.slice(0, used).map(({ memory, batch, levels }) => {
+    if (!isFirstRowEnough) {
+      levels.fill(batch);
+      levels.findTicks(batch, finders);
+    }
+    const { count, progress, extra, fileRows } = batch;
+    return { memory, count, progress, extra, fileRows };
+  });
+  return { books, batches };
 }
 
-for await (const [task] of on(parent, 'message')) {
-  const message = await read(task).catch(() => null);
-  // Only the large columns are moved, because each move costs as much as copying a small one.
-  const moved = message?.batches.flatMap(({ price, size }) => [price.buffer, size.buffer]);
-  parent.postMessage(message, moved as ArrayBuffer[] | undefined);
-}
+for await (const [task] of on(parent, 'message')) parent.postMessage(await read(task).catch(() => null));

@@ -24,17 +24,46 @@ function largeFile() {
 test('threads give the snapshots that one thread gives', () =>
   expectSameData(largeFile(), fileOf(dbn(rows))));
 
-test('their drafts are their chunks', async () => {
+function manyDays() {
+  const day = (index) => {
+    const lines = Array.from(
+      { length: 400 },
+      (_, row) =>
+        `x,A,${1_598_918_403_696_001 + 86_400e6 * index + 1001 * row},${1 + row},${101 + (row % 5)},99.5,2\n`,
+    );
+    return `exchange,symbol,local_timestamp,ask_amount,ask_price,bid_price,bid_amount\n${lines.join('')}`;
+  };
+  return folderOf(Object.fromEntries(Array.from({ length: 70 }, (_, index) => [`${index}.csv`, day(index)])));
+}
+
+test.each([
+  ['books that take turns', largeFile],
+  // Its drafts are views of the threads' memory.
+  ['one book', manyDays],
+])('the drafts of %s are the chunks', async (_, write) => {
   const drafts = [];
-  const data = await survey([largeFile()], { onDraft: (draft) => drafts.push(structuredClone(draft)) });
-  const bids = [];
-  for (const { key, tick, origin, offset, count, bidPrice } of drafts) {
-    const series = data.seriesOfDrafts(key);
-    const ticks = Array.from(bidPrice, (price) => (price - origin) * Math.round(tick / series.tick));
-    for (let row = 0; row < count; row++)
-      bids[series.start + offset + row] = ticks.slice(10 * row, 10 * row + 10);
+  const rowsOf = (
+    { offset, count, origin = 0, bidPrice, askPrice, askSize, until, tradeVolume },
+    factor = 1,
+  ) =>
+    Array.from({ length: count }, (_, row) => {
+      const prices = [bidPrice[10 * row], askPrice[10 * row + 9]].map((price) => (price - origin) * factor);
+      return [offset + row, ...prices, askSize[10 * row], until[row], tradeVolume[row]].join();
+    });
+  const data = await survey([write()], {
+    // A draft's memory may be shared, so it must be copied array by array.
+    onDraft: (draft) =>
+      drafts.push(
+        Object.fromEntries(Object.entries(draft).map(([name, value]) => [name, value.slice?.() ?? value])),
+      ),
+  });
+  const [drafted, read] = [0, 1].map(() => data.series.map(() => []));
+  for (const draft of drafts) {
+    const { id, tick } = data.seriesOfDrafts(draft.key);
+    drafted[id].push(...rowsOf(draft, Math.round(draft.tick / tick)));
   }
-  expect(bids).toEqual((await load(fileOf(dbn(rows)))).snapshots.map((snapshot) => snapshot.bids));
+  for await (const chunk of data.chunks()) read[chunk.series].push(...rowsOf(chunk));
+  expect(drafted).toEqual(read);
 });
 
 test('a source that wraps a threaded reader may change its rows', async () => {
@@ -114,6 +143,13 @@ describe('many small files', () => {
     ];
     expect(many.snapshots).toEqual(one.snapshots);
     expect(many.data.fingerprint).toBe(one.data.fingerprint);
+  });
+
+  test('are checked as a lone file is', async () => {
+    const rounded = day(9).replace(/,(\d{10})\d{6}/g, ',$1000000');
+    const message = /the times were rounded/;
+    expect(await refusal(fileOf(header + rounded))).toMatch(message);
+    expect(await refusal(folderOf({ ...files, '9.csv': header + rounded }))).toMatch(message);
   });
 
   test('are refused at the earliest bad one', async () => {

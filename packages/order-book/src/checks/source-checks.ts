@@ -9,7 +9,10 @@ export interface SourceCheck {
   finish(): void;
 }
 
+/** The batches of files that a worker thread has checked to their end. */
+export const checkedBatches = new WeakSet<RowBatch>();
+
 /** The checks for one reading of a source. On sound data, each stops looking after the first few rows. */
-export function sourceChecks({ name, format }: RowSource): SourceCheck[] {
+export function sourceChecks({ name, format }: Pick<RowSource, 'name' | 'format'>): SourceCheck[] {
   return [new DuplicateRowsCheck(name), new Float32PricesCheck(name), new RoundedTimesCheck(name, format)];
 }

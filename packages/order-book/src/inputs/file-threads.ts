@@ -1,13 +1,16 @@
 // Reads files on worker threads. Small ones are read whole, several at once and ahead of their turn. Large ones go through
 // a pipeline, one at a time.
 import { availableParallelism } from 'node:os';
+import { checkedBatches } from '../checks/source-checks.ts';
 import { ThreadGroup } from '../io/threads.ts';
-import { type Book, batchesOf, RowBatch, type RowSource } from '../rows.ts';
+import { type Book, batchesOf, type RowBatch, type RowSource } from '../rows.ts';
+import { precomputedLevels } from '../series/levels.ts';
 import { Pipeline } from './pipeline.ts';
-import { BATCH_COLUMNS, type FileRecipe, recipes } from './recipe.ts';
+import { type FileRecipe, recipes } from './recipe.ts';
+import { type BatchNote, openSlot, type RingSlotMemory } from './ring.ts';
 
 /** More would only wait for the main thread, which builds the series. */
-const MAX_THREADS = 6;
+const MAX_THREADS = 8;
 /** Sizes are those of the contents, once they are decompressed. */
 const MAX_FILE_BYTES = 16 << 20;
 /** Threads start for this much work, where opening a file counts as much as reading `OPENING_BYTES` of it. */
@@ -21,14 +24,11 @@ export interface FileTask extends FileRecipe {
   isFirstRowEnough: boolean;
 }
 
-/** A copy of the filled part of a batch. */
-export type BatchCopy = Pick<
-  RowBatch,
-  (typeof BATCH_COLUMNS)[number] | 'count' | 'progress' | 'extra' | 'fileRows'
->;
-
 /** Null if the file is too long or has a fault. The main thread then reads it, and so meets any error in its turn. */
-export type FileMessage = { books: readonly Book[]; batches: BatchCopy[] } | null;
+export type FileMessage = {
+  books: readonly Book[];
+  batches: (BatchNote & { memory: RingSlotMemory })[];
+} | null;
 
 /** Streams one source's batches. */
 export type BatchReader = (source: RowSource) => AsyncGenerator<RowBatch>;
@@ -44,11 +44,11 @@ function largeFileOf({ batches }: RowSource): FileRecipe | undefined {
 }
 
 function* unpack({ books, batches }: NonNullable<FileMessage>): Generator<RowBatch> {
-  const batch = new RowBatch(books, Math.max(1, ...batches.map(({ count }) => count)));
-  for (const copy of batches) {
-    for (const column of BATCH_COLUMNS) batch[column].set(copy[column] as never);
-    const { count, progress, extra, fileRows } = copy;
-    yield Object.assign(batch, { count, progress, extra, fileRows });
+  for (const { memory, ...note } of batches) {
+    const { batch, levels } = openSlot(memory, books);
+    precomputedLevels.set(batch, levels);
+    checkedBatches.add(batch);
+    yield Object.assign(batch, note);
   }
 }
 
@@ -66,13 +66,15 @@ export class FileThreads {
   ) {
     const small = sources.flatMap((source) => smallFileOf(source) ?? []);
     const work = small.reduce((sum, { bytes }) => sum + bytes + OPENING_BYTES, 0);
-    this.count = work < MIN_TOTAL_BYTES ? 0 : Math.min(MAX_THREADS, availableParallelism() - 1, small.length);
+    const cores = availableParallelism();
+    // A thread rests while the main one goes through its file, so there may be as many as cores.
+    this.count = work < MIN_TOTAL_BYTES || cores === 1 ? 0 : Math.min(MAX_THREADS, cores, small.length);
     const tasks = Array.from({ length: this.count }, () => ({}));
     if (this.count > 0)
       this.group = new ThreadGroup(new URL('./file-worker.js', import.meta.url), tasks, signal);
     const large = sources.flatMap((source) => largeFileOf(source) ?? []);
     const bytes = large.reduce((sum, file) => sum + file.bytes / (file.format === 'dbn' ? DBN_SPEED : 1), 0);
-    if (bytes >= MIN_TOTAL_BYTES && availableParallelism() > 1) this.pipeline = new Pipeline(large, signal);
+    if (bytes >= MIN_TOTAL_BYTES && cores > 1) this.pipeline = new Pipeline(large, signal);
   }
 
   /** A reader that is quick if it is asked for these sources in this order. Unless the first row is enough, each must be read to its end. */
@@ -82,7 +84,7 @@ export class FileThreads {
     const waiting = group && this.received === this.sent ? sources.filter(smallFileOf) : [];
     const underWay: { source: RowSource; thread: number }[] = [];
     const sendMore = (): void => {
-      while (underWay.length < 2 * count && waiting.length > 0) {
+      while (underWay.length < count && waiting.length > 0) {
         const [source, thread] = [waiting.shift() as RowSource, this.sent++ % count];
         group?.send(thread, { ...smallFileOf(source), isFirstRowEnough });
         underWay.push({ source, thread });

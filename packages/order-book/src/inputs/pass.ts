@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import { check, checkOptions } from '../arguments.ts';
-import { sourceChecks } from '../checks/source-checks.ts';
+import { checkedBatches, sourceChecks } from '../checks/source-checks.ts';
 import type { RowBatch, RowSource } from '../rows.ts';
 import type { BatchReader, FileThreads } from './file-threads.ts';
 
@@ -60,7 +60,7 @@ export class Pass {
     const checks = this.name === 'read' ? [] : sourceChecks(source);
     for await (const batch of this.batchesOf(source)) {
       this.rows += batch.count;
-      for (const rowCheck of checks) rowCheck.add(batch);
+      if (!checkedBatches.has(batch)) for (const rowCheck of checks) rowCheck.add(batch);
       yield batch;
       if (this.rows - this.reportedRows >= ROWS_BETWEEN_REPORTS)
         await this.report(source, weight * batch.progress);

@@ -14,15 +14,3 @@ export interface FileRecipe {
 
 /** By a reader's own `batches` function, because a source that wraps the reader may change the rows. */
 export const recipes = new WeakMap<RowSource['batches'], FileRecipe>();
-
-/** The columns that every batch has, apart from views of them. */
-export const BATCH_COLUMNS = [
-  'book',
-  'time',
-  'exchangeTime',
-  'flags',
-  'event',
-  'tradeVolume',
-  'price',
-  'size',
-] as const;

@@ -3,37 +3,13 @@ import type { MessagePort } from 'node:worker_threads';
 import { InputError } from '../errors.ts';
 import { scanDbn } from '../formats/databento/dbn.ts';
 import { diskFile } from '../io/file.ts';
-import type { Book, RowBatch } from '../rows.ts';
-import { BATCH_COLUMNS, type FileRecipe } from './recipe.ts';
+import type { Book } from '../rows.ts';
+import type { FileRecipe } from './recipe.ts';
 import { readRecipe } from './reopen.ts';
-import type { RingMessage, RingSlot } from './ring.ts';
+import { appendRows, emptySlot, type RingMessage, type RingSlot } from './ring.ts';
 
 /** Room for the part of a record that the chunk before left over. */
 const SPARE_BYTES = 4096;
-const ROW_COLUMNS = BATCH_COLUMNS.filter((name) => name !== 'price' && name !== 'size');
-
-/** Appends some of a batch's rows to another's. */
-function append(
-  given: RowBatch,
-  from: number,
-  count: number,
-  batch: RowBatch,
-  names: readonly (typeof BATCH_COLUMNS)[number][],
-): void {
-  for (const name of names) {
-    const width = batch[name].length / batch.capacity;
-    batch[name].set(given[name].subarray(from * width, (from + count) * width) as never, batch.count * width);
-  }
-  if (batch.extra.length !== given.extra.length) batch.withExtraColumns(given.extra.length);
-  for (const [column, values] of given.extra.entries())
-    batch.extra[column].set(values.subarray(from, from + count), batch.count);
-  if (given.fileRows) {
-    batch.fileRows ??= new Uint32Array(batch.capacity).fill(1);
-    batch.fileRows.set(given.fileRows.subarray(from, from + count), batch.count);
-  }
-  batch.count += count;
-  batch.progress = given.progress;
-}
 
 /** Reads files into the slots of a ring as they become free, and sends them to the next stage's threads in turn. */
 export class RingWriter {
@@ -70,7 +46,7 @@ export class RingWriter {
       const memory = records.buffer as SharedArrayBuffer;
       if (memory !== this.lent.at(-1)) this.lent.push(memory);
       slot.offsets.set(offsets);
-      append(batch, 0, batch.count, slot.batch, ROW_COLUMNS);
+      appendRows(batch, 0, slot.batch, false);
       this.sendSlot(slot, batch.books, memory);
     }
   }
@@ -83,9 +59,7 @@ export class RingWriter {
         books = batch.books;
         for (let from = 0; from < batch.count; ) {
           slot ??= await this.nextSlot();
-          const count = Math.min(batch.count - from, slot.batch.capacity - slot.batch.count);
-          append(batch, from, count, slot.batch, BATCH_COLUMNS);
-          from += count;
+          from = appendRows(batch, from, slot.batch);
           if (slot.batch.count < slot.batch.capacity) continue;
           this.sendSlot(slot, books);
           slot = undefined;
@@ -107,10 +81,7 @@ export class RingWriter {
 
   private async nextSlot(): Promise<RingSlot> {
     if (this.filled >= this.slots.length) await this.freed.next();
-    const slot = this.slots[this.filled++ % this.slots.length];
-    slot.batch.count = 0;
-    slot.batch.fileRows = undefined;
-    return slot;
+    return emptySlot(this.slots[this.filled++ % this.slots.length]);
   }
 
   private sendSlot(slot: RingSlot, books: readonly Book[], records?: SharedArrayBuffer): void {

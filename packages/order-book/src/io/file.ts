@@ -87,7 +87,8 @@ const TYPICAL_COMPRESSION_RATIO = 8;
 /** About how many bytes a file's contents have, once they are decompressed. */
 export async function estimatedSize(file: DataFile): Promise<number> {
   const magic = await signature(file);
-  return file.size * (isGzip(magic) || isZstd(magic) ? TYPICAL_COMPRESSION_RATIO : 1);
+  const isCompressed = isGzip(magic) || isZstd(magic) || magic.toString('latin1', 0, 4) === 'PAR1';
+  return file.size * (isCompressed ? TYPICAL_COMPRESSION_RATIO : 1);
 }
 
 /** Whether a file is a complete gzip or zstd stream with no contents. A failed download never looks like that. */

@@ -1,6 +1,9 @@
 import { on } from 'node:events';
 import { Worker, type WorkerOptions } from 'node:worker_threads';
 
+/** Buffers are freed only by a collection, so each thread would otherwise hold tens of megabytes of dead ones. */
+const resourceLimits = { maxYoungGenerationSizeMb: 6 };
+
 /**
  * Worker threads that run one script. They keep the process alive only while they are waited for, so a caller may
  * abandon them.
@@ -15,7 +18,7 @@ export class ThreadGroup<Message> {
     private readonly signal: AbortSignal | undefined,
   ) {
     signal?.throwIfAborted();
-    this.threads = tasks.map((task) => new Worker(script, { ...task, execArgv: [] }));
+    this.threads = tasks.map((task) => new Worker(script, { ...task, execArgv: [], resourceLimits }));
     const crash = new AbortController();
     const stop = signal ? AbortSignal.any([crash.signal, signal]) : crash.signal;
     for (const thread of this.threads) thread.on('error', (error) => crash.abort(error));

@@ -13,7 +13,7 @@ export type ColumnMessage =
 /** The number of values from which threads save more time than they take to start. */
 const MIN_VALUES_FOR_THREADS = 10_000_000;
 /** More would only wait for the calling thread, which builds the rows. */
-const MAX_THREADS = 3;
+const MAX_THREADS = 6;
 
 /** Shares the columns among threads, which each decode theirs from the first row to the last. */
 async function* readOnThreads(

@@ -48,6 +48,7 @@ export type ColumnArrays = Omit<SnapshotColumns, 'offset' | 'count'>;
 
 /** From this many rows on, a copy by the engine is quicker than a loop. */
 const MIN_BULK_ROWS = 8;
+const MIN_VIEWED_ROWS = 256;
 
 /** Copies some rows of one side's prices or sizes. */
 function copyLevels(from: BigInt64Array, first: number, to: BigInt64Array, row: number, count: number): void {
@@ -112,6 +113,35 @@ export class ChunkBuffer {
     return Object.fromEntries(
       Object.entries(arrays).map(([name, all]) => [name, all.subarray(0, (count * all.length) / capacity)]),
     ) as ColumnArrays;
+  }
+
+  /**
+   * The columns of a whole run, whose levels are views of its batch's, if those follow each other and are just as the grid
+   * would make them. Most data with one book is like that, and copying its levels would take a fifth of the time.
+   */
+  static viewOf(run: SnapshotRun, grid: PriceGrid): ColumnArrays | undefined {
+    const { count, rows, levels } = run;
+    const [first, end] = [rows[0], rows[0] + count];
+    if (count < MIN_VIEWED_ROWS || rows[count - 1] !== end - 1 || grid.shift !== 0) return undefined;
+    for (let row = first; row < end; row++)
+      if (levels.ticksPerUnit[row] !== grid.readyTicksPerUnit) return undefined;
+    const [time, until, exchangeTime, exchangeUntil] = CLOCKS.map(
+      (name) => new BigInt64Array(run[name].buffer, 0, count),
+    );
+    return {
+      bidPrice: levels.bidPrice.subarray(first * LEVELS, end * LEVELS),
+      askPrice: levels.askPrice.subarray(first * LEVELS, end * LEVELS),
+      bidSize: levels.bidSize.subarray(first * LEVELS, end * LEVELS),
+      askSize: levels.askSize.subarray(first * LEVELS, end * LEVELS),
+      time,
+      until,
+      exchangeTime,
+      exchangeUntil,
+      day: run.day.subarray(0, count),
+      tradeVolume: run.tradeVolume.subarray(0, count),
+      isTrade: run.isTrade.subarray(0, count),
+      extra: run.extra.subarray(0, count * run.extraCount),
+    };
   }
 
   /** Adds a run's snapshots from one on, as far as they fit, and returns the first that did not. */

@@ -1,5 +1,5 @@
 // Hands out snapshots during the survey, when it is not yet known which series are used, or what their ticks are.
-import { ChunkBuffer, type SnapshotColumns } from './chunk-buffer.ts';
+import { ChunkBuffer, type ColumnArrays, type SnapshotColumns } from './chunk-buffer.ts';
 import { PriceGrid } from './price-grid.ts';
 import type { SnapshotRun } from './snapshot-run.ts';
 import type { TickFinder } from './tick.ts';
@@ -76,6 +76,12 @@ export class DraftWriter {
       this.referencePrice ??= run.levels.best[2 * run.rows[0]];
       this.grid = new PriceGrid(this.ticks.tick, this.referencePrice, true);
     }
+    const view = ChunkBuffer.viewOf(run, this.grid);
+    if (view) {
+      this.close(true);
+      this.handOut(this.grid, run.count, view);
+      return;
+    }
     for (let from = 0; from < run.count; ) {
       this.buffer ??= this.drafts.borrowBuffer(this, run.extraCount);
       from = this.buffer.add(run, from, this.grid);
@@ -85,19 +91,15 @@ export class DraftWriter {
 
   /** Ends the draft that is being written, and hands it out if it may be of use. */
   close(isUseful: boolean): void {
-    const { drafts, key, offset, buffer, grid } = this;
+    const { buffer, grid } = this;
     if (!buffer || !grid) return;
-    if (isUseful)
-      drafts.handOut({
-        key,
-        tick: grid.tick,
-        origin: grid.origin,
-        offset,
-        count: buffer.count,
-        ...buffer.filled,
-      });
-    this.offset += buffer.count;
+    if (isUseful) this.handOut(grid, buffer.count, buffer.filled);
     this.buffer = undefined;
-    drafts.returnBuffer(this, buffer);
+    this.drafts.returnBuffer(this, buffer);
+  }
+
+  private handOut({ tick, origin }: PriceGrid, count: number, columns: ColumnArrays): void {
+    this.drafts.handOut({ key: this.key, tick, origin, offset: this.offset, count, ...columns });
+    this.offset += count;
   }
 }

@@ -183,9 +183,8 @@ export class NormalizedLevels {
       if (status[row] !== BOOK_STATUS.valid) continue;
       finders[book[row]] ??= new TickFinder();
       const finder = finders[book[row]];
-      const { changes } = finder;
       finder.add(price, index * SLOTS);
-      let fits = finder.changes === changes;
+      let fits = true;
       for (let level = 0; level < LEVELS; level++) {
         const bid = toTicks(price[index * SLOTS + level], finder.ticksPerUnit);
         const ask = toTicks(price[index * SLOTS + LEVELS + level], finder.ticksPerUnit);

@@ -7,7 +7,7 @@ import type { Conversion, ConvertedCells } from './byte-block.ts';
 import { readTextBlocks, type TextBlock } from './lines.ts';
 
 /** More would only wait for the calling thread, which builds the rows. */
-const MAX_THREADS = 5;
+const MAX_THREADS = 8;
 /** Many callers want only the first rows, so threads start after this much text, if enough more is to come. */
 const START_BYTES = 1 << 18;
 const MIN_BYTES_LEFT = 16 << 20;

@@ -11,7 +11,7 @@ const config = smallSettings();
 // Books that interleave: one whose tick shrinks late and that has a stub quote, one that runs over midnight and comes
 // back after a pause, one too short to use, and one that is left out.
 const rows = [
-  ...untidyRows({ seed: 1, rows: 5000 }).map((row, at) => ({
+  ...untidyRows({ seed: 1, rows: 12_000 }).map((row, at) => ({
     ...row,
     exchangeTime: row.time - BigInt(1000 + at),
     bids: at === 3000 ? [[row.bids[0][0] - 0.05, 1]] : at === 70 ? [row.bids[0], [-1e8, 1]] : row.bids,

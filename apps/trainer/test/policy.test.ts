@@ -20,6 +20,7 @@ import {
   untidyRows,
 } from './support/markets.ts';
 import { referenceFill, referenceWalk } from './support/reference.ts';
+import { forecastsOf } from './support/trainer.ts';
 
 const LATENCY = 30_000_000n;
 const rows = [
@@ -188,7 +189,9 @@ describeDevices('the policy', (device) => {
       [state, 0],
       [next, 5],
     ]) {
-      const scores = await predictor.predict(
+      const scores = await forecastsOf(
+        predictor,
+        snapshots,
         drawn.map((row) => ({ from: row + offset, to: row + offset + 1 })),
       );
       const logits = await states.columns(LOGITS, QUOTED).read();
@@ -209,6 +212,14 @@ describeDevices('the policy', (device) => {
       await action.read(),
       held.map((position, index) => choose(index, position) + 1),
     );
+
+    // A runner for few rows takes many passes, which come from a graph.
+    using small = new PolicyRunner(snapshots, { scaling, forecaster, policy: agent.live.policy }, config, 20);
+    const again = await small.decide(Int32Array.from(drawn));
+    expectSame(
+      await action.read(),
+      held.map((position, index) => again(index, position) + 1),
+    );
   });
 
   test('has a forecaster whose scores blend in the chance of a fall in the mirrored book', async () => {
@@ -218,7 +229,7 @@ describeDevices('the policy', (device) => {
     const { averaged } = agent.forecaster;
     const scoreWith = async (mirror, data) => {
       using predictor = new Predictor(data, averaged, agent.chosen.scaling, { ...config.forecaster, mirror });
-      return (await predictor.predict([{ from: 50, to: 800 }]))[0];
+      return (await forecastsOf(predictor, data, [{ from: 50, to: 800 }]))[0];
     };
     const [rises, falls] = [await scoreWith(0, snapshots), await scoreWith(0, mirrored)];
     const expected = rises.map((rise, at) => 0.7 * rise + 0.3 * (1 - falls[at]));

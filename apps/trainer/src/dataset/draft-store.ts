@@ -25,7 +25,9 @@ import {
 } from './raw-columns.ts';
 
 /** The bytes that are collected on the host and then copied at once. The GPU has opened by the time they are full. */
-const SEGMENT_BYTES = 2 ** 25;
+const BUFFER_BYTES = 2 ** 25;
+/** A new segment on the device takes this share of the rows so far. Each allocation makes V8 collect its garbage. */
+const GROWTH = 0.25;
 /** The loaded data takes about this many times the memory of its drafts. */
 const LOADED_OVER_RAW = 2;
 /** With shorter runs than this on average, as among thousands of busy books, it is quicker to parse again. */
@@ -103,16 +105,18 @@ export class DraftStore extends Resource {
   #waiting = 0;
   #rows = 0;
   #runs = 0;
+  /** Where those that wait will go. */
+  #next = { segment: 0, from: 0 };
 
   /** `device` is first called when there is something to copy. `extras` counts the survey's extra columns. */
   constructor(
     private readonly device: () => Device,
     private readonly extras: number,
-    segmentBytes = SEGMENT_BYTES,
+    bufferBytes = BUFFER_BYTES,
   ) {
     super();
     const layout = rawLayout(extras);
-    this.#capacity = Math.max(1024, Math.floor((1024 * segmentBytes) / rawBytes(1024, extras)));
+    this.#capacity = Math.max(1024, Math.floor((1024 * bufferBytes) / rawBytes(1024, extras)));
     this.#columns = filledNames(extras).map((name) => {
       const [dtype, ...shape] = layout[name];
       const width = sizeOf(shape);
@@ -126,8 +130,9 @@ export class DraftStore extends Resource {
     if (this.#waiting + count > this.#capacity) this.#makeRoom();
     if (this.#runs > FREE_RUNS + this.#rows / MIN_RUN_ROWS) this.dispose();
     if (this.disposed) return false;
-    const [segment, from] = [this.#segments.length, this.#waiting];
-    for (const { name, width, values } of this.#columns) values.set(draft[name] as never, from * width);
+    const [segment, from] = [this.#next.segment, this.#next.from + this.#waiting];
+    for (const { name, width, values } of this.#columns)
+      values.set(draft[name] as never, this.#waiting * width);
     this.#waiting += count;
     this.#rows += count;
 
@@ -148,23 +153,25 @@ export class DraftStore extends Resource {
   flush(): void {
     if (this.disposed || this.#waiting === 0) return;
     const [device, rows] = [this.device(), this.#waiting];
-    const needed = rawBytes(rows, this.extras) + LOADED_OVER_RAW * rawBytes(this.#rows, this.extras);
-    if (needed > device.memory().free) {
+    const { segment, from } = this.#next;
+    if (segment === this.#segments.length && !this.#addSegment()) {
       this.dispose();
       return;
     }
-    const segment = this.own(new RawColumns(device, rows, this.extras));
+    const { tensors } = this.#segments[segment];
     for (const { name, width, values, pinned } of this.#columns) {
-      if (pinned) copy(pinned.rows(0, rows), segment.tensors[name]);
+      const target = tensors[name].rows(from, from + rows);
+      if (pinned) copy(pinned.rows(0, rows), target);
       else {
         // A write to a busy device would first copy the values aside.
         device.synchronizeSync();
-        segment.tensors[name].write(values.subarray(0, rows * width));
+        target.write(values.subarray(0, rows * width));
       }
     }
     // The host's columns are about to be filled again.
     device.synchronizeSync();
-    this.#segments.push(segment);
+    const hasRoom = from + rows + this.#capacity <= tensors.time.size;
+    this.#next = hasRoom ? { segment, from: from + rows } : { segment: segment + 1, from: 0 };
     this.#waiting = 0;
   }
 
@@ -193,7 +200,17 @@ export class DraftStore extends Resource {
     super.dispose();
   }
 
-  /** Data that takes several segments is collected in pinned memory, which the device copies by itself. */
+  /** Returns false if it would leave the loaded data no room. */
+  #addSegment(): boolean {
+    const device = this.device();
+    const room = device.memory().free - LOADED_OVER_RAW * rawBytes(this.#rows, this.extras);
+    const sizes = [this.#capacity * Math.floor((GROWTH * this.#rows) / this.#capacity), this.#waiting];
+    const rows = sizes.find((size) => size >= this.#waiting && rawBytes(size, this.extras) <= room);
+    if (rows !== undefined) this.#segments.push(this.own(new RawColumns(device, rows, this.extras)));
+    return rows !== undefined;
+  }
+
+  /** Data that fills the host's columns more than once is collected in pinned memory, which the device copies by itself. */
   #makeRoom(): void {
     this.flush();
     for (const column of this.#columns.filter(({ pinned }) => !pinned)) {

@@ -1,4 +1,4 @@
-import { type Device, Resource, type Tensor } from '@warpline/cuda-core';
+import { copy, type Device, type Graph, Resource, type Tensor } from '@warpline/cuda-core';
 import { rowwise } from '@warpline/kernel';
 import { argmax, type Pass } from '@warpline/nn';
 import type { Config } from '../config/schema.ts';
@@ -65,6 +65,8 @@ export class PolicyRunner extends Resource {
   readonly #states: Tensor<'f32'>;
   readonly #forecast: Pass;
   readonly #values: Pass;
+  /** One pass as a graph, on a plan of its own. */
+  #recorded: { plan: DecisionPlan; graph: Graph } | undefined;
 
   constructor(
     snapshots: Snapshots,
@@ -102,8 +104,24 @@ export class PolicyRunner extends Resource {
   /** The greedy choices at some rows, on the host. */
   async decide(rows: Int32Array): Promise<PolicyActions> {
     using plan = this.plan(rows);
-    this.choose(plan);
+    if (plan.anchors.size > 2 * this.#windows.features.shape[0]) this.#chooseByGraph(plan);
+    else this.choose(plan);
     return await plan.read();
+  }
+
+  /** As `choose`, with three calls for each pass. A GPU finishes a pass sooner than the host can make them all. */
+  #chooseByGraph({ anchors, actions }: DecisionPlan): void {
+    if (!this.#recorded) {
+      const plan = this.own(this.plan(Int32Array.of(this.#windows.length - 1)));
+      this.#recorded = { plan, graph: this.own(anchors.device.capture(() => this.choose(plan))) };
+    }
+    const { plan, graph } = this.#recorded;
+    const atOnce = plan.anchors.size;
+    for (let from = 0; from < anchors.size; from += atOnce) {
+      copy(anchors.rows(from, from + atOnce), plan.anchors);
+      graph.launch();
+      copy(plan.actions, actions.rows(from * POSITIONS, (from + atOnce) * POSITIONS));
+    }
   }
 
   #forward(anchors: Tensor<'i32'>, actions: Tensor<'i32'>): void {

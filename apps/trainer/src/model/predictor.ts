@@ -4,9 +4,9 @@ import type { Network, Pass } from '@warpline/nn';
 import type { Scaling } from '@warpline/sampler';
 import type { Config } from '../config/schema.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
-import { type Rows, rowsIn } from '../dataset/spans.ts';
+import type { Rows } from '../dataset/spans.ts';
 import { cached } from '../kernel-cache.ts';
-import { runningTotals, sum } from '../stats/describe.ts';
+import { sum } from '../stats/describe.ts';
 import { rangeAt } from '../stats/search.ts';
 import { WindowGatherer } from './window-gatherer.ts';
 
@@ -173,17 +173,6 @@ export class Predictor extends Resource {
       { row: rowIndex, runs: whole(runs), direct, mirrored, share: this.#share },
       { rises: into.rows(from, to) },
     );
-  }
-
-  /** The forecasts of each span, on the host. */
-  async predict(spans: readonly Rows[]): Promise<Float32Array[]> {
-    const horizons = this.snapshots.horizons.length;
-    using plan = this.plan(spans);
-    using rises = this.snapshots.device.tensor('f32', [rowsIn(spans), horizons]);
-    this.forecast(plan, rises);
-    const all = await rises.read();
-    const ends = runningTotals(spans.map(({ from, to }) => (to - from) * horizons));
-    return ends.map((end, span) => all.subarray(ends[span - 1] ?? 0, end));
   }
 }
 

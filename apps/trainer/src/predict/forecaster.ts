@@ -2,11 +2,11 @@ import { Resource } from '@warpline/cuda-core';
 import type { Config } from '../config/schema.ts';
 import { joinArrays } from '../dataset/arrays.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
-import { findSpans, type Rows } from '../dataset/spans.ts';
+import { findSpans, type Rows, rowsIn } from '../dataset/spans.ts';
 import { decisionRows } from '../evaluate/backtest.ts';
 import { loadWeights } from '../model/file.ts';
 import { type PolicyActions, PolicyRunner, STAY_FLAT } from '../model/policy-runner.ts';
-import { Predictor } from '../model/predictor.ts';
+import { includeInMean, Predictor } from '../model/predictor.ts';
 import type { Weights } from '../model/weights.ts';
 import { type Ensemble, periodsOf } from './ensembles.ts';
 
@@ -114,21 +114,18 @@ export class RunForecaster extends Resource {
     return forecaster;
   }
 
-  /** Forecasts the rows that follow those of the last call. */
-  async forecast(batch: Rows): Promise<Forecasts> {
+  /** Forecasts the rows that follow those of the last call, into arrays of their size. */
+  async forecast(batch: Rows, { probabilities, positions }: Forecasts): Promise<void> {
     const pieces = this.#piecesIn(batch);
-    const probabilities = new Float32Array((batch.to - batch.from) * this.snapshots.horizons.length).fill(
-      Number.NaN,
-    );
+    probabilities.fill(Number.NaN);
+    positions.fill(0);
     const decisions = new Map<Piece, Decisions>();
     for (const ensemble of new Set(pieces.map((piece) => piece.ensemble))) {
       const own = pieces.filter((piece) => piece.ensemble === ensemble);
       const decided = await this.#runEnsemble(ensemble, own, probabilities, batch.from);
       for (const [at, piece] of own.entries()) decisions.set(piece, decided[at]);
     }
-    const positions = new Float64Array(batch.to - batch.from);
     for (const piece of pieces) this.#follow(piece, decisions.get(piece) as Decisions, positions, batch.from);
-    return { probabilities, positions };
   }
 
   override dispose(): void {
@@ -166,20 +163,26 @@ export class RunForecaster extends Resource {
       decisionRows(warm + Math.ceil((from - warm) / interval) * interval, to, interval),
     );
     const allRows = joinArrays(Int32Array, rows);
-    const actions: PolicyActions[] = [];
-    for (const [trial, model] of this.#trials[ensemble].entries()) {
-      const passes = this.#passesFor(model);
-      const [scores, chosen] = await Promise.all([
-        passes.predictor.predict(pieces),
-        model.flat ? STAY_FLAT : passes.runner.decide(allRows),
-      ]);
-      actions.push(chosen);
-      for (const [piece, values] of scores.entries()) {
-        const mean = means.subarray((pieces[piece].from - origin) * this.snapshots.horizons.length);
-        if (trial === 0) mean.set(values);
-        else for (let at = 0; at < values.length; at++) mean[at] += (values[at] - mean[at]) / (trial + 1);
-      }
-    }
+    const { device, horizons } = this.snapshots;
+    const trials = this.#trials[ensemble];
+    const shape = [rowsIn(pieces), horizons.length];
+    using mean = device.tensor('f32', shape);
+    using next = trials.length > 1 ? device.tensor('f32', shape) : undefined;
+    const chosen = trials.map((model, trial) => {
+      const { predictor, runner } = this.#passesFor(model);
+      const rises = trial > 0 && next ? next : mean;
+      using plan = predictor.plan(pieces);
+      predictor.forecast(plan, rises);
+      if (rises !== mean) includeInMean(mean, rises, trial + 1);
+      return model.flat ? STAY_FLAT : runner.decide(allRows);
+    });
+    let done = 0;
+    const reads = pieces.map(({ from, to }) => {
+      done += to - from;
+      const into = means.subarray((from - origin) * horizons.length, (to - origin) * horizons.length);
+      return mean.rows(done - (to - from), done).read(into);
+    });
+    const [actions] = await Promise.all([Promise.all(chosen), Promise.all(reads)]);
     let end = 0;
     return rows.map((own) => {
       end += own.length;
@@ -196,17 +199,17 @@ export class RunForecaster extends Resource {
   ): void {
     const held = this.#held;
     if (from === warm) held.fill(0);
-    let total = held.reduce((sum, position) => sum + position, 0);
-    for (let row = from, next = 0; row < to; row++) {
-      if (next < rows.length && row === rows[next]) {
-        total = 0;
-        for (let trial = 0; trial < held.length; trial++) {
-          held[trial] = trial < actions.length ? actions[trial](first + next, held[trial]) : 0;
-          total += held[trial];
-        }
-        next++;
+    let row = from;
+    let mean = held.reduce((sum, position) => sum + position, 0) / actions.length;
+    for (let next = 0; next < rows.length; next++) {
+      for (; row < rows[next]; row++) positions[row - origin] = mean;
+      let total = 0;
+      for (let trial = 0; trial < held.length; trial++) {
+        held[trial] = trial < actions.length ? actions[trial](first + next, held[trial]) : 0;
+        total += held[trial];
       }
-      positions[row - origin] = total / actions.length;
+      mean = total / actions.length;
     }
+    positions.fill(mean, row - origin, to - origin);
   }
 }

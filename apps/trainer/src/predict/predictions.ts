@@ -16,14 +16,15 @@ export function leadingColumns({ books }: Survey): ColumnGroup[] {
   ];
 }
 
-function booksOf({ series }: Survey, { from, to }: Rows): Int32Array {
-  const books = new Int32Array(to - from);
+/** The arrays that every batch starts with. */
+type Arrays = [times: BigInt64Array, books: Int32Array, probabilities: Float32Array, positions: Float64Array];
+
+function findBooks({ series }: Survey, { from, to }: Rows, books: Int32Array): void {
   const first = firstWhere(0, series.length, (later) => series[later].start > from) - 1;
   for (let id = first; series[id]?.start < to; id++) {
     const { book, start, snapshots } = series[id];
     books.fill(book, Math.max(start - from, 0), start + snapshots - from);
   }
-  return books;
 }
 
 /**
@@ -48,6 +49,18 @@ export async function predictionTable(
     ...sources.map(({ type, names }) => ({ type, names })),
   ];
 
+  const spares: Batch[] = [];
+  function arraysFor(rows: number): Arrays {
+    const spare = spares.pop();
+    if (spare?.rows === rows) return spare.values.slice(0, 4) as Arrays;
+    return [
+      new BigInt64Array(rows),
+      new Int32Array(rows),
+      new Float32Array(rows * horizons.length),
+      new Float64Array(rows),
+    ];
+  }
+
   async function* batches(): AsyncGenerator<Batch> {
     using _forecaster = forecaster;
     using _extraColumns = extraColumns;
@@ -55,16 +68,16 @@ export async function predictionTable(
     for (let from = 0; from < survey.snapshots; from += size) {
       onRows(from);
       const rows = { from, to: Math.min(from + size, survey.snapshots) };
-      const [times, { probabilities, positions }, added] = await Promise.all([
-        columns.times.rows(rows.from, rows.to).read(),
-        forecaster.forecast(rows),
+      const arrays = arraysFor(rows.to - from);
+      const [times, books, probabilities, positions] = arrays;
+      findBooks(survey, rows, books);
+      const [added] = await Promise.all([
         Promise.all(sources.map((source) => source.read(rows))),
+        forecaster.forecast(rows, { probabilities, positions }),
+        columns.times.rows(rows.from, rows.to).read(times),
       ]);
-      yield {
-        rows: times.length,
-        values: [times, booksOf(survey, rows), probabilities, positions, ...added],
-      };
+      yield { rows: times.length, values: [...arrays, ...added] };
     }
   }
-  return { groups, batches: batches() };
+  return { groups, batches: batches(), recycle: (batch) => spares.push(batch) };
 }

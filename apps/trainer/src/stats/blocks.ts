@@ -31,6 +31,7 @@ function typicalCount(starts: readonly number[], ends: readonly number[]): numbe
 
 /** Moves every book's cursor on to the time by which the busiest has had `rows` more rows. */
 function advance(books: readonly Times[], cursors: readonly number[], rows: number): number[] {
+  if (books.length === 1) return [Math.min(books[0].length, cursors[0] + rows)];
   let edge: bigint | undefined;
   for (const [book, times] of books.entries()) {
     if (cursors[book] + rows > times.length) continue;

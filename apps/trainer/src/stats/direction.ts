@@ -41,7 +41,8 @@ export class DirectionScorer extends Resource {
       const lookahead = { horizon, multiple: evidence.blockHorizons };
       const cut = (some: Times[], shares: number[]): Blocks =>
         cutBlocks(some, blockSize(some, size, evidence), { ...lookahead, weights: shares });
-      return { common: cut(allTimes, weights), own: allTimes.map((times) => cut([times], [1])) };
+      const own = allTimes.map((times) => cut([times], [1]));
+      return { common: own.length === 1 ? own[0] : cut(allTimes, weights), own };
     });
     const bookEnds = runningTotals(allTimes.map(({ length }) => length));
     const cuts = (column: number, book: number): number[] => {

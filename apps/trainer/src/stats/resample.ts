@@ -31,10 +31,21 @@ function* drawsFor(blocks: number, resamples: number): Generator<Uint16Array> {
   yield latest.draws;
 }
 
-function sumAt(totals: Float64Array, draws: Uint16Array, first: number): number {
-  let sum = 0;
-  for (let at = first; at < first + totals.length; at++) sum += totals[draws[at]];
-  return sum;
+/** Adds up the resamples that some draws make. Four go side by side, since each addition must wait for the one before. */
+function addUp(totals: Float64Array, draws: Uint16Array, sums: Float64Array): void {
+  const { length } = totals;
+  const last = draws.length / length - 1;
+  for (let first = 0; first <= last; first += 4) {
+    const [a, b, c, d] = [0, 1, 2, 3].map((lane) => Math.min(first + lane, last));
+    let [sumA, sumB, sumC, sumD] = [0, 0, 0, 0];
+    for (let at = 0; at < length; at++) {
+      sumA += totals[draws[a * length + at]];
+      sumB += totals[draws[b * length + at]];
+      sumC += totals[draws[c * length + at]];
+      sumD += totals[draws[d * length + at]];
+    }
+    [sums[a], sums[b], sums[c], sums[d]] = [sumA, sumB, sumC, sumD];
+  }
 }
 
 /** For each resample, the sum of the drawn blocks' totals. Lists of one length get the same draws. Do not change the result. */
@@ -45,8 +56,8 @@ export function resampledSums(totals: Float64Array, resamples: number): Float64A
   const sums = new Float64Array(resamples);
   let resample = 0;
   for (const draws of drawsFor(totals.length, resamples)) {
-    for (let first = 0; first < draws.length; first += totals.length)
-      sums[resample++] = sumAt(totals, draws, first);
+    addUp(totals, draws, sums.subarray(resample));
+    resample += draws.length / totals.length;
   }
   if (results.size === KEPT_RESULTS) results.delete(results.keys().next().value as string);
   results.set(key, sums);

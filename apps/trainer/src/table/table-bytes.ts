@@ -15,9 +15,12 @@ class EncoderThread {
   /** The batches that it has been sent and has not yet answered. */
   busy = 0;
   readonly #worker: Worker;
-  readonly #answers: AsyncIterator<{ encoded: Encoded }[]>;
+  readonly #answers: AsyncIterator<{ encoded: Encoded; batch: Batch }[]>;
 
-  constructor(encoding: Encoding) {
+  constructor(
+    encoding: Encoding,
+    private readonly recycle: Table['recycle'],
+  ) {
     this.#worker = new Worker(new URL('./table-worker.js', import.meta.url), {
       workerData: encoding,
       execArgv: [],
@@ -30,6 +33,7 @@ class EncoderThread {
     this.#worker.postMessage(job, [...buffersOf(job.batch), ...(job.spare ? [job.spare] : [])]);
     const { value } = await this.#answers.next();
     this.busy--;
+    this.recycle?.(value[0].batch);
     return value[0].encoded;
   }
 
@@ -42,7 +46,7 @@ class EncoderThread {
  * Encodes batches while later ones are made, and gives them in order. A thread is added when all are busy. Each one's
  * bytes last only until the next are asked for: new memory for each would cost hundreds of megabytes before it is freed.
  */
-async function* encodeAll(encoding: Encoding, batches: AsyncIterable<Batch>): AsyncGenerator<Encoded> {
+async function* encodeAll(encoding: Encoding, { batches, recycle }: Table): AsyncGenerator<Encoded> {
   const maxThreads = Math.min(availableParallelism(), MAX_THREADS);
   const threads: EncoderThread[] = [];
   const spares: ArrayBuffer[] = [];
@@ -53,7 +57,7 @@ async function* encodeAll(encoding: Encoding, batches: AsyncIterable<Batch>): As
     if (threads.length === 0 && batch.rows < batchRows(encoding.groups))
       return (await createEncoder(encoding))({ batch });
     if (threads.length < maxThreads && threads.every(({ busy }) => busy > 0))
-      threads.push(new EncoderThread(encoding));
+      threads.push(new EncoderThread(encoding, recycle));
     return threads.reduce((a, b) => (b.busy < a.busy ? b : a)).encode({ batch, spare: spares.pop() });
   }
 
@@ -81,13 +85,11 @@ async function* encodeAll(encoding: Encoding, batches: AsyncIterable<Batch>): As
 }
 
 /** The bytes of a table's file. Each piece may be overwritten once the next is asked for. */
-export async function* tableBytes(
-  { groups, batches }: Table,
-  format: TableFormat,
-): AsyncGenerator<Uint8Array> {
+export async function* tableBytes(table: Table, format: TableFormat): AsyncGenerator<Uint8Array> {
+  const { groups } = table;
   if (format === 'parquet') {
     const { joinRowGroups } = await import('./parquet.ts');
-    yield* joinRowGroups(groups, encodeAll({ format, groups }, batches) as AsyncIterable<RowGroup>);
+    yield* joinRowGroups(groups, encodeAll({ format, groups }, table) as AsyncIterable<RowGroup>);
     return;
   }
   const header = Buffer.from(`${csvLine(groups.flatMap(({ names }) => names))}\n`);
@@ -96,5 +98,5 @@ export async function* tableBytes(
     ...group,
     labels: group.labels?.map((cells) => [csvLine(cells)]),
   }));
-  for await (const { bytes } of encodeAll({ format, groups: quoted }, batches)) yield bytes;
+  for await (const { bytes } of encodeAll({ format, groups: quoted }, table)) yield bytes;
 }

@@ -6,6 +6,6 @@ import { buffersOf } from './table.ts';
 const encode = await createEncoder(workerData);
 parentPort?.on('message', (job: Job) => {
   const [encoded, { batch }] = [encode(job), job];
-  // The batch goes back to be freed, since each thread would let dozens pile up before it collected its garbage.
+  // The batch goes back to be filled again or freed, since each thread would let dozens pile up before it collected its garbage.
   parentPort?.postMessage({ encoded, batch }, [encoded.bytes.buffer as ArrayBuffer, ...buffersOf(batch)]);
 });

@@ -38,6 +38,8 @@ export const buffersOf = ({ values }: Batch): ArrayBuffer[] =>
 export interface Table {
   readonly groups: readonly ColumnGroup[];
   readonly batches: AsyncIterable<Batch>;
+  /** Is given batches that have been written. To fill one again is quicker than to allocate and free the memory. */
+  readonly recycle?: (batch: Batch) => void;
 }
 
 const MAX_BATCH_ROWS = 2 ** 17;

@@ -55,6 +55,16 @@ export async function readBookRows(snapshots, spans, fee) {
   });
 }
 
+/** A predictor's forecasts of each span, on the host. */
+export async function forecastsOf(predictor, { device, horizons }, spans) {
+  using plan = predictor.plan(spans);
+  using rises = device.tensor('f32', [rowsIn(spans), horizons.length]);
+  predictor.forecast(plan, rises);
+  return await Promise.all(
+    spans.map((_, at) => rises.rows(rowsIn(spans.slice(0, at)), rowsIn(spans.slice(0, at + 1))).read()),
+  );
+}
+
 /** A saved model, which can also give its forecasts of a range on the host, in a list with one entry for each span. */
 async function loadModel(snapshots, path) {
   const model = await SavedModel.load(snapshots, path);
@@ -62,7 +72,7 @@ async function loadModel(snapshots, path) {
   return Object.assign(model, {
     async forecasts(range) {
       using predictor = new Predictor(snapshots, forecaster, scaling, model.info.config.forecaster);
-      return await predictor.predict(findSpans(snapshots, range));
+      return await forecastsOf(predictor, snapshots, findSpans(snapshots, range));
     },
     async baselineForecasts(range) {
       using forecast = forecastBaseline(snapshots, findSpans(snapshots, range), model);

@@ -52,6 +52,13 @@ WL_HD T greater_of(T a, T b) {
   if constexpr (std::is_integral_v<T>) {
     return larger(a, b);
   } else {
+#if __CUDA_ARCH__ >= 800
+    if constexpr (is_half<T>) {
+      if constexpr (std::is_same_v<T, f16>) asm("max.NaN.f16 %0, %0, %1;" : "+h"(a.bits) : "h"(b.bits));
+      if constexpr (std::is_same_v<T, bf16>) asm("max.NaN.bf16 %0, %0, %1;" : "+h"(a.bits) : "h"(b.bits));
+      return a;
+    }
+#endif
     // Floats are in the order of their bits as signed integers, except that two negative ones are reversed.
     using Bits =
         std::conditional_t<sizeof(T) == 8, int64_t, std::conditional_t<sizeof(T) == 4, int32_t, int16_t>>;

@@ -2,7 +2,7 @@
 //   Element, Term, Value           up to 2^16 Terms add up to a Term, and any number to a Value, from zeros
 //   kKeepsGreatest                 whether adding means keeping the greater
 //   Term term(element, first)      `first` is the first element of the slice, if kUsesFirst
-//   void finish(index, value, first)
+//   void finish(place, value, first)
 #pragma once
 
 #include "pack.h"
@@ -14,6 +14,7 @@ namespace wl {
 // Where the elements of each slice lie.
 struct Slices {
   int64_t count, length;
+  int64_t step;        // from the start of each slice to the next, or 0 if that varies
   Positions groups;    // a row for each outer index, and a column for each inner one
   Positions inner;     // from an inner index to its offset
   Positions elements;  // within a slice
@@ -25,81 +26,131 @@ struct Slices {
     const auto span = [&](int64_t size) { return size == 0 ? 0 : size / source.cols * source.stride; };
     const bool is_one_run = source.contiguous() || length == source.cols;
     const Positions along = is_one_run ? Positions::of(length, length) : Positions::of(source);
-    return {count, length, Positions::of(inner, span(length * inner)), Positions::of(source),
+    const int64_t step =
+        inner == 1 ? span(length) : inner == count && (source.contiguous() || inner == source.cols);
+    return {count,
+            length,
+            step,
+            Positions::of(inner, span(length * inner)),
+            Positions::of(source),
             inner == 1 ? along : Positions::of(1, span(inner))};
   }
 
   WL_HD int64_t start_of(int64_t slice) const {
+    if (step > 0) return slice * step;
     const auto [outer, within] = groups(slice);
     return outer * groups.stride + inner.offset(within);
   }
 };
 
-// Kernels share one copy of the conversions to the rarer dtypes.
 template <class Number>
-#ifdef __CUDACC__
-__host__ __device__ __noinline__
-#endif
-    void
-    store_any(void* data, wl_dtype dtype, int64_t index, Number value) {
-  store_as(data, dtype, index, value);
+WL_HD_SHARED void store_any(void* address, wl_dtype dtype, Number value) {
+  store_as(address, dtype, 0, value);
 }
 
+// Where a slice's result goes. A kernel works it out while it waits for something else.
+struct ResultPlace {
+  int64_t index;
+  uint8_t* address;
+};
+
 struct Results {
-  void* data;
+  uint8_t* data;
   wl_dtype dtype;
+  int bytes;
   Positions positions;
 
-  static Results of(const AnyOutput& tensor) { return {tensor.data, tensor.dtype, Positions::of(tensor)}; }
+  static Results of(const AnyOutput& tensor) {
+    return {tensor.data, tensor.dtype, dtype_bytes(tensor.dtype), Positions::of(tensor)};
+  }
+
+  WL_HD ResultPlace place_of(int64_t index) const { return {index, data + positions.offset(index) * bytes}; }
 
   template <class Number>
-  WL_HD void store(int64_t index, Number value) const {
-    const int64_t offset = positions.offset(index);
+  WL_HD void store(const ResultPlace& place, Number value) const {
     if (dtype == WL_F32) {
-      static_cast<float*>(data)[offset] = convert<float>(value);
+      *reinterpret_cast<float*>(place.address) = convert<float>(value);
     } else if (dtype == WL_F64) {
-      static_cast<double*>(data)[offset] = convert<double>(value);
+      *reinterpret_cast<double*>(place.address) = convert<double>(value);
     } else {
-      store_any(data, dtype, offset, value);
+      store_any(place.address, dtype, value);
     }
   }
 };
 
-// Integers add up in 128 bits and floats in f64, so no sum of a tensor that fits in memory overflows.
+// What a sum is divided by: the number of elements for a mean, or else 1.
+struct SumDivisor {
+  double value, inverse;
+
+  static SumDivisor of(const Reduce& reduce) {
+    const double value = reduce.reduction == Reduction::mean ? reduce.length : 1;
+    return {value, 1 / value};
+  }
+
+  WL_HD double divide(double sum) const {
+#ifdef WL_DEVICE_PASS
+    // A GPU has no instruction for this. One correction rounds the quotient by a whole number correctly.
+    const double estimate = sum * inverse, rest = fma(-estimate, value, sum);
+    return rest == rest ? fma(rest, inverse, estimate) : estimate;
+#else
+    return value == 1 ? sum : sum / value;
+#endif
+  }
+};
+
+// Floats add up in f64.
 template <class T>
-struct SumFold {
-  static constexpr bool kUsesFirst = false, kKeepsGreatest = false, kIsInteger = std::is_integral_v<T>,
-                        kIsByte = sizeof(T) == 1;
+struct FloatSumFold {
+  static constexpr bool kUsesFirst = false, kKeepsGreatest = false;
   using Element = T;
-  using Value = std::conditional_t<!kIsInteger, double, std::conditional_t<kIsByte, int64_t, __int128>>;
-  using Term =
-      std::conditional_t<kIsByte, int, std::conditional_t<kIsInteger && sizeof(T) == 4, int64_t, Value>>;
+  using Term = double;
+  using Value = double;
 
   Results results;
-  double divisor;
+  SumDivisor divisor;
 
-  static SumFold of(const Reduce& reduce) {
-    return {Results::of(reduce.result), reduce.reduction == Reduction::mean ? reduce.length : 1.0};
+  static FloatSumFold of(const Reduce& reduce) {
+    return {Results::of(reduce.result), SumDivisor::of(reduce)};
   }
 
-  WL_HD Term term(T element, T) const {
-    if constexpr (kIsInteger) {
-      return element;
-    } else {
-      return convert<double>(element);
-    }
+  WL_HD Term term(T element, T) const { return convert<double>(element); }
+
+  WL_HD void finish(const ResultPlace& place, Value value, T) const {
+    results.store(place, divisor.divide(value));
+  }
+};
+
+// Integers of one width add up in a `Total` that cannot overflow. Inverting the sign bit makes a signed one
+// unsigned, and adds a constant that is subtracted at the end.
+template <class Bits, class Total>
+struct IntegerSumFold {
+  static constexpr bool kUsesFirst = false, kKeepsGreatest = false;
+  using Element = Bits;
+  using Term =
+      std::conditional_t<sizeof(Bits) == 1, int, std::conditional_t<sizeof(Bits) == 4, int64_t, Total>>;
+  using Value = Total;
+
+  Results results;
+  SumDivisor divisor;
+  Total excess;
+  Bits sign;
+
+  static IntegerSumFold of(const Reduce& reduce) {
+    const bool is_signed = reduce.source.dtype == WL_I32 || reduce.source.dtype == WL_I64;
+    const Bits sign = Bits{is_signed} << (8 * sizeof(Bits) - 1);
+    return {Results::of(reduce.result), SumDivisor::of(reduce), Total{sign} * reduce.length, sign};
   }
 
-  WL_HD void finish(int64_t index, Value value, T) const {
-    if constexpr (kIsInteger && !kIsByte) {
-      if (divisor == 1 && value >= INT64_MIN && value <= UINT64_MAX) {
-        if (value < 0) return results.store(index, static_cast<int64_t>(value));
-        return results.store(index, static_cast<uint64_t>(value));
-      }
+  WL_HD Term term(Bits element, Bits) const { return sizeof(Bits) == 1 ? element : element ^ sign; }
+
+  WL_HD void finish(const ResultPlace& place, Value value, Bits) const {
+    value -= excess;
+    if (divisor.value == 1) {
+      if (value == static_cast<int64_t>(value)) return results.store(place, static_cast<int64_t>(value));
+      if (value == Total(static_cast<uint64_t>(value)))
+        return results.store(place, static_cast<uint64_t>(value));
     }
-    double number = static_cast<double>(value);
-    if (divisor != 1) number /= divisor;
-    results.store(index, number);
+    results.store(place, divisor.divide(static_cast<double>(value)));
   }
 };
 
@@ -141,19 +192,20 @@ struct ExtremeFold {
     return (in_order(Key{element} << kShift) ^ inverted) - nan_keys;
   }
 
-  WL_HD void finish(int64_t index, Value value, Bits) const {
+  WL_HD void finish(const ResultPlace& place, Value value, Bits) const {
     const Bits bits = in_order((value + nan_keys) ^ inverted) >> kShift;
-    double number = bits;
-    if constexpr (sizeof(Bits) == 8) {
-      if (dtype == WL_I64) return results.store(index, static_cast<int64_t>(bits));
-      if (dtype == WL_U64) return results.store(index, bits);
-      number = bit_cast<double>(bits);
-    } else if constexpr (sizeof(Bits) == 4) {
-      if (dtype != WL_U32) number = dtype == WL_F32 ? double{bit_cast<float>(bits)} : bit_cast<int32_t>(bits);
+    std::conditional_t<sizeof(Bits) == 8, double, float> number;
+    if constexpr (sizeof(Bits) == 1) {
+      number = bits;
     } else if constexpr (sizeof(Bits) == 2) {
       number = dtype == WL_F16 ? widen(f16{bits}) : widen(bf16{bits});
+    } else {
+      if (sizeof(Bits) == 8 && dtype == WL_U64) return results.store(place, uint64_t{bits});
+      const int64_t integer = dtype == WL_I32 ? static_cast<int32_t>(bits) : static_cast<int64_t>(bits);
+      if (magnitude == 0) return results.store(place, integer);
+      number = bit_cast<decltype(number)>(bits);
     }
-    results.store(index, number == number ? number : double{kNaN});
+    results.store(place, number == number ? number : kNaN);
   }
 };
 
@@ -191,10 +243,10 @@ struct VarianceFold {
     return {distance, distance * distance};
   }
 
-  WL_HD void finish(int64_t index, const Value& value, T first) const {
+  WL_HD void finish(const ResultPlace& place, const Value& value, T first) const {
     const double mean = value.sum * inverse_length;
-    results.store(index, larger(value.squares - mean * value.sum, 0.0) * inverse_divisor);
-    if (means.data) means.store(index, origin_of(first) + mean);
+    results.store(place, larger(value.squares - mean * value.sum, 0.0) * inverse_divisor);
+    if (means.data) means.store(means.place_of(place.index), origin_of(first) + mean);
   }
 };
 
@@ -214,8 +266,17 @@ void with_fold(const Reduce& reduce, const Work& work) {
     return with_bits(reduce.source.dtype, [&]<class Bits>(Bits) { work(ExtremeFold<Bits>::of(reduce)); });
   }
   with_type(reduce.source.dtype, [&]<class T>(T) {
-    if (reduce.reduction != Reduction::variance) return work(SumFold<T>::of(reduce));
-    if constexpr (!std::is_integral_v<T>) work(VarianceFold<T>::of(reduce));
+    const bool is_variance = reduce.reduction == Reduction::variance;
+    if constexpr (!std::is_integral_v<T>) {
+      is_variance ? work(VarianceFold<T>::of(reduce)) : work(FloatSumFold<T>::of(reduce));
+    } else if (!is_variance) {
+      using Bits = std::make_unsigned_t<T>;
+      if constexpr (sizeof(T) < 8) {
+        if (sizeof(T) == 1 || reduce.length <= INT32_MAX)
+          return work(IntegerSumFold<Bits, int64_t>::of(reduce));
+      }
+      if constexpr (sizeof(T) > 1) work(IntegerSumFold<Bits, __int128>::of(reduce));
+    }
   });
 }
 

@@ -1,10 +1,10 @@
 // Applies a function to the elements of up to two sources, at the speed of memory for any view.
 #pragma once
 
+#include <warpline/divisor.h>
 #include <warpline/parallel.h>
 
 #include "pack.h"
-#include "positions.h"
 
 namespace wl {
 
@@ -28,8 +28,7 @@ struct Map {
     if (target.size() == 0) return;
     if (is_contiguous) target = {target.data, 1, target.size(), target.size()};
 #ifdef WL_CUDA_SOURCE
-    if (stream.is_cuda())
-      return is_packed && target.cols >= kWidth ? launch_with<kWidth, 2>(stream) : launch_with<1, 4>(stream);
+    if (stream.is_cuda()) return run_on_cuda(stream, is_packed);
 #endif
     // Starting a row takes as long as many elements.
     stream.on_ranges(target.size(), smaller<int64_t>(1 << 15, 1024 * target.cols),
@@ -43,7 +42,7 @@ struct Map {
     }
   }
 
-  WL_HD void run_row(int64_t row, int64_t begin, int64_t end) const {
+  void run_row(int64_t row, int64_t begin, int64_t end) const {
     const Function local = function;
     const Source *a = sources[0].row(row), *b = sources[1].row(row);
     Target* results = target.row(row);
@@ -53,69 +52,112 @@ struct Map {
   }
 
 #ifdef WL_CUDA_SOURCE
-  // Each thread loads up to `items` packs, which lie one `step` apart, before it stores any. Here columns are
-  // counted in packs.
-  template <int width, int items>
-  WL_DEVICE static void kernel(const PreviousKernel& previous, const Map& map, const Positions& packs,
-                               const Position& step, int packs_per_block) {
-    // This helps only a kernel that is shorter than its launch.
-    if (gridDim.x <= 64) ptx::schedule_next_kernel();
-    const int64_t rows = map.target.rows, cols = packs.cols;
-    const int64_t first = int64_t{blockIdx.x} * packs_per_block + threadIdx.x;
-    Position next = packs(first);
-    using Words = PackedWords<Source, width>;
-    const Words* from[items][2];
-    Pack<Target, width>* to[items];
-    bool exists[items];
-    WL_UNROLL
-    for (int item = 0; item < items; ++item) {
-      exists[item] = next.row < rows;
-      to[item] = reinterpret_cast<Pack<Target, width>*>(map.target.row(next.row)) + next.col;
-      WL_UNROLL
-      for (int source = 0; source < arity; ++source) {
-        from[item][source] = reinterpret_cast<const Words*>(map.sources[source].row(next.row)) + next.col;
+  // Kernels count in 32 bits, so a huge tensor is taken in parts.
+  static constexpr int64_t kMaxPart = 1 << 28;
+
+  Map part(int64_t row, int64_t rows, int64_t col, int64_t cols) const {
+    Map result = *this;
+    result.target = {target.row(row) + col, rows, cols, rows > 1 ? target.stride : cols};
+    for (int source = 0; source < arity; ++source)
+      result.sources[source] = {sources[source].row(row) + col, rows, cols,
+                                rows > 1 ? sources[source].stride : cols};
+    return result;
+  }
+
+  void run_on_cuda(const Stream& stream, bool is_packed) const {
+    int64_t stride = target.stride;
+    for (int source = 0; source < arity; ++source) stride = larger(stride, sources[source].stride);
+    const int64_t rows = stride > kMaxPart ? 1 : kMaxPart / target.cols;
+    for (int64_t row = 0; row < target.rows; row += rows) {
+      for (int64_t col = 0; col < target.cols; col += kMaxPart) {
+        const Map own =
+            part(row, smaller(rows, target.rows - row), col, smaller(kMaxPart, target.cols - col));
+        is_packed&& own.target.cols >= kWidth ? own.template launch_with<kWidth, 2>(stream)
+                                              : own.template launch_with<1, kWidth >= 8 ? 8 : 4>(stream);
       }
-      next = {next.row + step.row, next.col + step.col};
-      if (next.col >= cols) next = {next.row + 1, next.col - cols};
     }
+  }
+
+  // Where the pack with this index starts, given its row.
+  template <int width, class T>
+  WL_DEVICE static auto* start_of(const Matrix<T>& matrix, uint32_t index, uint32_t row) {
+    using Byte = std::conditional_t<std::is_const_v<T>, const uint8_t, uint8_t>;
+    const uint32_t gap = static_cast<uint32_t>(matrix.stride - matrix.cols) * uint32_t{sizeof(T)};
+    return reinterpret_cast<Byte*>(matrix.data + uint64_t{index} * width) + uint64_t{row} * gap;
+  }
+
+  struct Packs {
+    Divisor per_row;
+    uint32_t count, per_block;
+    bool is_short;
+  };
+
+  // Each thread loads up to `items` packs, a block apart, before it stores any.
+  template <int width, int items>
+  WL_DEVICE static void kernel(const PreviousKernel& previous, const Map& map, const Packs& packs) {
+    // This helps only a kernel that is shorter than its launch.
+    if (packs.is_short) ptx::schedule_next_kernel();
+    const uint32_t first = blockIdx.x * packs.per_block + threadIdx.x,
+                   end = smaller(packs.count, (blockIdx.x + 1) * packs.per_block);
+    using Words = PackedWords<Source, width>;
+    const auto source_pack = [&](int source, uint32_t index) {
+      return start_of<width>(map.sources[source], index, packs.per_row.divide(index));
+    };
+    const auto target_pack = [&](uint32_t index) {
+      return start_of<width>(map.target, index, packs.per_row.divide(index));
+    };
+    // In a small kernel, the first item is the only one.
+    const uint8_t* first_sources[2] = {source_pack(0, first), source_pack(1, first)};
+    uint8_t* first_target = target_pack(first);
+    WL_UNROLL
+    for (int source = 0; source < arity; ++source) compute_now(first_sources[source]);
+    compute_now(first_target);
     previous.wait();
     Words loaded[items][2] = {};
     WL_UNROLL
     for (int item = 0; item < items; ++item) {
+      const uint32_t index = first + item * blockDim.x;
+      if (item == 1 && packs.per_block == blockDim.x) break;
       WL_UNROLL
       for (int source = 0; source < arity; ++source) {
-        if (exists[item]) loaded[item][source] = *from[item][source];
+        if (index < end)
+          loaded[item][source] =
+              *reinterpret_cast<const Words*>(item == 0 ? first_sources[source] : source_pack(source, index));
       }
     }
     // Only a single row can end within a pack.
-    const int64_t last = cols * width + first;
-    if (width > 1 && last < map.target.cols) map.run_row(0, last, last + 1);
+    const uint32_t last = packs.per_row.value * width + first;
+    if (width > 1 && last < static_cast<uint32_t>(map.target.cols)) {
+      map.target.data[last] = map.function(arity > 0 ? map.sources[0].data[last] : Source{},
+                                           arity > 1 ? map.sources[1].data[last] : Source{});
+    }
     WL_UNROLL
     for (int item = 0; item < items; ++item) {
-      if (!exists[item]) break;
+      const uint32_t index = first + item * blockDim.x;
+      if (index >= end) break;
       const auto a = bit_cast<Pack<Source, width>>(loaded[item][0]),
                  b = bit_cast<Pack<Source, width>>(loaded[item][1]);
       Pack<Target, width> results;
       WL_UNROLL
       for (int at = 0; at < width; ++at) results.values[at] = map.function(a.values[at], b.values[at]);
-      *to[item] = results;
+      *reinterpret_cast<Pack<Target, width>*>(item == 0 ? first_target : target_pack(index)) = results;
     }
   }
 
   template <int width, int items>
   void launch_with(const Stream& stream) const {
-    const int64_t cols = target.cols / width, packs = target.rows * cols;
+    const int64_t cols = target.cols / width, count = target.rows * cols;
     // Until the device is full, more threads are quicker than more packs for each. Beyond one block for each
     // multiprocessor, larger blocks are quicker than more of them.
-    const bool is_small = packs <= stream.processors() * 512;
-    const int64_t per_thread = is_small ? 1 : items,
-                  spread = ceil_div(packs, per_thread * stream.processors() * kWarp) * kWarp;
+    const int64_t per_thread = std::clamp<int64_t>(ceil_div(count, stream.processors() * 512), 1, items),
+                  spread = ceil_div(count, per_thread * stream.processors() * kWarp) * kWarp;
     const int threads = spread > kThreads ? 256 : larger<int64_t>(spread, 128);
-    const Position step = is_small ? Position{target.rows, 0} : Position{threads / cols, threads % cols};
-    const int per_block = per_thread * threads;
-    launch<kernel<width, items>, kThreads>(stream, {.blocks = ceil_div(packs, per_block), .threads = threads},
-                                           PreviousKernel{}, *this, Positions::of(cols, cols), step,
-                                           per_block);
+    const Packs packs{Divisor::of(cols), static_cast<uint32_t>(count),
+                      static_cast<uint32_t>(per_thread * threads),
+                      count <= stream.processors() * (arity == 0 ? 512 : 64)};
+    launch<kernel<width, items>, kThreads>(stream,
+                                           {.blocks = ceil_div(count, packs.per_block), .threads = threads},
+                                           PreviousKernel{}, *this, packs);
   }
 #endif
 };

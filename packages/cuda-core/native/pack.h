@@ -2,6 +2,13 @@
 
 #include <warpline/views.h>
 
+// For a function on a rare path, of which kernels share one copy.
+#ifdef __CUDACC__
+#define WL_HD_SHARED __host__ __device__ __noinline__
+#else
+#define WL_HD_SHARED
+#endif
+
 namespace wl {
 
 // Neighbouring elements that a GPU thread loads or stores together.

@@ -36,20 +36,6 @@ struct Positions {
     return row * stride + col;
   }
 
-  // Calls visit(at, offset) on `count` consecutive elements.
-  template <int count, class Visitor>
-  WL_HD void each_from(Position first, const Visitor& visit) const {
-    const auto [row, col] = first;
-    const int whole_row = smaller<int64_t>(cols, count);
-    int64_t start = row * stride + col;
-    int next_row = smaller<int64_t>(cols - col, count);
-    WL_UNROLL
-    for (int at = 0; at < count; ++at) {
-      if (at > 0 && at == next_row) start += stride - cols, next_row += whole_row;
-      visit(at, start + at);
-    }
-  }
-
   // Calls visit(index, offset, count) on each row's part of the elements from `begin` to `end`.
   template <class Visitor>
   void each_run(int64_t begin, int64_t end, const Visitor& visit) const {
@@ -58,6 +44,48 @@ struct Positions {
       visit(begin, row * stride + col, count);
       begin += count;
     }
+  }
+};
+
+// An element of a view, and how many its row has from there on.
+template <class T>
+struct Cursor {
+  T* address;
+  int64_t room;
+
+  WL_HD static Cursor at(T* data, const Positions& positions, int64_t index) {
+    const auto [row, col] = positions(index);
+    return {data + row * positions.stride + col, positions.cols - col};
+  }
+
+  // Calls visit(at, element) on `count` consecutive elements, from this one on.
+  template <int count, class Visitor>
+  WL_HD void each(const Positions& positions, const Visitor& visit) const {
+    const int whole_row = smaller<int64_t>(positions.cols, count);
+    int next_row = smaller<int64_t>(room, count);
+    T* start = address;
+    WL_UNROLL
+    for (int at = 0; at < count; ++at) {
+      if (at > 0 && at == next_row) start += positions.stride - positions.cols, next_row += whole_row;
+      visit(at, start + at);
+    }
+  }
+};
+
+// Moves a cursor on by a fixed number of elements.
+struct CursorStep {
+  int64_t distance, cols;  // if it passes no more ends of rows than it must
+  int64_t longer_distance, row_cols;
+
+  static CursorStep of(const Positions& positions, int64_t elements) {
+    const int64_t distance = positions.offset(elements);
+    return {distance, positions(elements).col, distance + positions.stride - positions.cols, positions.cols};
+  }
+
+  template <class T>
+  WL_HD Cursor<T> operator()(const Cursor<T>& cursor) const {
+    const int64_t room = cursor.room - cols;
+    return {cursor.address + (room > 0 ? distance : longer_distance), room > 0 ? room : room + row_cols};
   }
 };
 

@@ -10,6 +10,13 @@
 namespace wl {
 namespace {
 
+// A Write has draw(draws, index). It either stores what that returns, with store(draws, index, drawn), or
+// turns it into the values of a Philox block, which its BlockTarget stores.
+template <class Write>
+concept WritesBlocks = requires {
+  &Write::values;
+};
+
 #ifdef WL_CUDA_SOURCE
 constexpr int kDrawThreads = 1024;
 
@@ -28,7 +35,12 @@ WL_DEVICE void draw_kernel(const PreviousKernel& previous, const RandomState& co
   WL_NO_UNROLL
   for (int64_t index = blockIdx.x * blockDim.x + threadIdx.x; index < count;
        index += gridDim.x * blockDim.x) {
-    write.store(draws, index, write.draw(draws, index));
+    const auto drawn = write.draw(draws, index);
+    if constexpr (WritesBlocks<Write>) {
+      write.target.store_as_warp(index, write.values(draws, index, drawn));
+    } else {
+      write.store(draws, index, drawn);
+    }
   }
   if (threadIdx.x == 0 && ticket == gridDim.x - 1) counter[1] = draws.call + 1;
 }
@@ -46,19 +58,25 @@ WL_VECTORIZED void draw_range(const Write write, const Draws draws, int64_t begi
     } else {
       for (int at = 0; at < count; ++at) drawn[at] = write.draw(draws, begin + at);
     }
-    for (int at = 0; at < count; ++at) write.store(draws, begin + at, drawn[at]);
+    for (int at = 0; at < count; ++at) {
+      if constexpr (WritesBlocks<Write>) {
+        write.target.store(begin + at, write.values(draws, begin + at, drawn[at]));
+      } else {
+        write.store(draws, begin + at, drawn[at]);
+      }
+    }
   }
 }
 
-// Calls write.store(draws, index, write.draw(draws, index)) for every index below `count`, and advances the
-// counter. `grain` is the number of indices that a CPU thread takes at a time.
+// Draws and stores for every index below `count`, and advances the counter. `grain` is the number of indices
+// that a CPU thread takes at a time.
 template <class Write>
 void draw_each(const Stream& stream, const RandomState& counter, int64_t count, const Write& write,
                int64_t grain = 1024) {
 #ifdef WL_CUDA_SOURCE
   if (stream.is_cuda()) {
     const int threads =
-        std::clamp<int64_t>(ceil_div(count, stream.processors() * kWarp) * kWarp, 256, kDrawThreads);
+        std::clamp<int64_t>(ceil_div(count, stream.processors() * kWarp) * kWarp, 128, kDrawThreads);
     const int64_t blocks = std::clamp<int64_t>(ceil_div(count, threads), 1, stream.processors());
     return launch<draw_kernel<Write>, kDrawThreads>(stream, {.blocks = blocks, .threads = threads},
                                                     PreviousKernel{}, counter, count, write,
@@ -70,15 +88,68 @@ void draw_each(const Stream& stream, const RandomState& counter, int64_t count, 
   counter.advance();
 }
 
-// Writes the elements of one Philox block.
-template <class Distribution>
-struct WriteBlock {
-  Distribution distribution;
+// Stores the elements of one Philox block.
+template <class T>
+struct BlockTarget {
+  using Values = Pack<T, kElementsPerBlock>;
+  static constexpr int kLanes = 32;
+
+  T* data;
   Positions positions;
+  CursorStep past_warp;
   int64_t size;
   bool is_packed;
 
-  using Draw = Pack<std::remove_pointer_t<decltype(distribution.target.data)>, kElementsPerBlock>;
+  static BlockTarget of(const Matrix<T>& target) {
+    const Positions positions = Positions::of(target);
+    return {target.data, positions, CursorStep::of(positions, kLanes), target.size(),
+            has_packs<kElementsPerBlock>(target)};
+  }
+
+  // On a GPU, they make whole warps.
+  int64_t blocks(const Stream& stream) const {
+    const int64_t unit = stream.is_cuda() ? kLanes : 1;
+    return ceil_div(size, kElementsPerBlock * unit) * unit;
+  }
+
+  WL_HD void store(int64_t block, const Values& pack) const {
+    const int64_t first = block * kElementsPerBlock, left = size - first;
+    const auto cursor = Cursor<T>::at(data, positions, first);
+    if (is_packed && left >= kElementsPerBlock) {
+      *reinterpret_cast<Values*>(cursor.address) = pack;
+      return;
+    }
+    cursor.template each<kElementsPerBlock>(positions, [&](int at, T* element) {
+      if (at < left) *element = pack.values[at];
+    });
+  }
+
+#ifdef WL_CUDA_SOURCE
+  // Stores are slow unless neighbouring lanes write neighbouring elements, so the lanes exchange theirs.
+  WL_DEVICE void store_as_warp(int64_t block, const Values& pack) const {
+    if (is_packed) return store(block, pack);
+    __shared__ Values packs[kDrawThreads];
+    packs[threadIdx.x] = pack;
+    __syncwarp();
+    const T* values = packs[threadIdx.x - lane_index()].values + lane_index();
+    const int64_t first = (block - lane_index()) * kElementsPerBlock + lane_index(), left = size - first;
+    auto cursor = Cursor<T>::at(data, positions, first);
+    WL_UNROLL
+    for (int at = 0; at < kElementsPerBlock * kLanes; at += kLanes, cursor = past_warp(cursor)) {
+      if (at < left) *cursor.address = values[at];
+    }
+    __syncwarp();
+  }
+#endif
+};
+
+template <class Distribution>
+struct WriteBlock {
+  using Element = std::remove_pointer_t<decltype(Distribution::target.data)>;
+  using Draw = Pack<Element, kElementsPerBlock>;
+
+  Distribution distribution;
+  BlockTarget<Element> target;
 
   WL_HD Draw draw(const Draws& draws, int64_t block) const {
     Draw pack;
@@ -86,38 +157,46 @@ struct WriteBlock {
     return pack;
   }
 
-  WL_HD void store(const Draws&, int64_t block, const Draw& pack) const {
-    auto* target = distribution.target.data;
-    const int64_t first = block * kElementsPerBlock, left = size - first;
-    if (is_packed && left >= kElementsPerBlock) {
-      *reinterpret_cast<Draw*>(target + positions.offset(first)) = pack;
-      return;
-    }
-    // In any other view, some packs still lie within a row and are aligned.
-    const Position place = positions(first);
-    auto* start = target + place.row * positions.stride + place.col;
-    if (place.col + kElementsPerBlock <= positions.cols && is_aligned(start, sizeof(Draw))) {
-      *reinterpret_cast<Draw*>(start) = pack;
-      return;
-    }
-    positions.each_from<kElementsPerBlock>(place, [&](int at, int64_t offset) {
-      if (at < left) target[offset] = pack.values[at];
-    });
-  }
+  WL_HD const Draw& values(const Draws&, int64_t, const Draw& pack) const { return pack; }
 };
 
+// Few elements need this, so kernels share one copy of it.
+WL_HD_SHARED uint64_t draw_alone(Draws draws, uint64_t index, uint64_t count) {
+  return draws.below(index, count);
+}
+
+// In a range of up to 2^32 values, an element takes one word of a block, by Lemire's method. If that word is
+// rejected, or the range is larger, it takes a block of its own.
 template <class Bits>
-struct WriteInteger {
-  Bits* target;
-  Positions positions;
+struct WriteIntegers {
+  static constexpr uint64_t kSecondDraws = uint64_t{1} << 63;
+  using Draw = Bits128;
+
+  BlockTarget<Bits> target;
   uint64_t low, count;
+  uint32_t rejected_below;
 
-  using Draw = uint64_t;
+  WL_HD bool is_wide() const { return count > UINT32_MAX; }
 
-  WL_HD Draw draw(const Draws& draws, int64_t index) const { return draws.bits(index).low(); }
+  WL_HD Draw draw(const Draws& draws, int64_t block) const { return draws.bits(block); }
 
-  WL_HD void store(const Draws& draws, int64_t index, Draw candidate) const {
-    target[positions.offset(index)] = static_cast<Bits>(low + draws.below(index, count, candidate));
+  WL_HD Pack<Bits, kElementsPerBlock> values(const Draws& draws, int64_t block, const Draw& bits) const {
+    Pack<Bits, kElementsPerBlock> pack;
+    uint32_t fractions[kElementsPerBlock], least = UINT32_MAX;
+    WL_UNROLL
+    for (int at = 0; at < kElementsPerBlock; ++at) {
+      const WordProduct product = multiply_words(bits.words[at], count);
+      pack.values[at] = low + product.high;
+      least = smaller(least, fractions[at] = product.low);
+    }
+    if (least >= rejected_below && !is_wide()) return pack;
+    WL_UNROLL
+    for (int at = 0; at < kElementsPerBlock; ++at) {
+      const int64_t index = block * kElementsPerBlock + at;
+      if (index < target.size && (is_wide() || fractions[at] < rejected_below))
+        pack.values[at] = low + draw_alone(draws, is_wide() ? index : kSecondDraws + index, count);
+    }
+    return pack;
   }
 };
 
@@ -199,10 +278,9 @@ struct CopyShuffled {
 
 template <class Distribution>
 void fill_blocks(const Stream& stream, const Distribution& distribution) {
-  const auto& target = distribution.target;
-  const WriteBlock<Distribution> write{distribution, Positions::of(target), target.size(),
-                                       has_packs<kElementsPerBlock>(target)};
-  draw_each(stream, distribution.counter, ceil_div(target.size(), kElementsPerBlock), write);
+  const auto target = decltype(WriteBlock<Distribution>::target)::of(distribution.target);
+  draw_each(stream, distribution.counter, target.blocks(stream),
+            WriteBlock<Distribution>{distribution, target});
 }
 
 }  // namespace
@@ -220,11 +298,12 @@ void random_normal(const Stream& stream, const RandomNormal& arguments) {
 }
 
 void random_integers(const Stream& stream, const RandomIntegers& arguments) {
-  const AnyOutput& target = arguments.target;
   const uint64_t low = arguments.low, count = arguments.high - low;
-  with_bits(target.dtype, [&]<class Bits>(Bits) {
-    draw_each(stream, arguments.counter, target.size(),
-              WriteInteger<Bits>{target.as<Bits>().data, Positions::of(target), low, count});
+  const uint32_t rejected_below = (uint64_t{1} << 32) % count;
+  with_bits(arguments.target.dtype, [&]<class Bits>(Bits) {
+    const auto target = BlockTarget<Bits>::of(arguments.target.as<Bits>());
+    draw_each(stream, arguments.counter, target.blocks(stream),
+              WriteIntegers<Bits>{target, low, count, rejected_below});
   });
 }
 

@@ -97,7 +97,7 @@ struct CpuReduction {
   }
 
   void finish(int64_t slice, const Value& total) const {
-    fold.finish(slice, total, first_of(source + slices.start_of(slice)));
+    fold.finish(fold.results.place_of(slice), total, first_of(source + slices.start_of(slice)));
   }
 
   void run(const Stream& stream) const {

@@ -122,6 +122,25 @@ describeRuns('Random', (device, run) => {
     expectClose(target.readSync(), expected, { absolute: 4e-6, relative: 0 });
   });
 
+  test.each(['u8', 'i32', 'i64'])('%s integers in a view are those of a contiguous tensor', (dtype) => {
+    const [whole, packed] = [7, 5].map((cols) => device.tensor(dtype, [301, cols]));
+    for (const target of [whole.columns(1, 6), packed]) {
+      const random = new Random(device, 3);
+      run(() => random.integers(target, { low: 1, high: 200 }));
+    }
+    expect(whole.columns(1, 6).readSync()).toEqual(packed.readSync());
+    expect(whole.readSync().filter(Boolean)).toEqual(packed.readSync());
+  });
+
+  test('integers are even in a range of more than 32 bits', async () => {
+    const [random, target] = [new Random(device, 3), device.tensor('u64', [5001])];
+    run(() => random.integers(target, { high: 3 * 2 ** 40 }));
+    expectDistribution(
+      histogram(await target.read(), 3, (value) => Number(value >> 40n)),
+      [1, 1, 1],
+    );
+  });
+
   test('integers are even, in small and huge ranges', async () => {
     const [random, small, huge] = [
       new Random(device, 3),

@@ -1,5 +1,12 @@
 import { cast, DTYPES, max, mean, min, sizeOf, sum, variance } from '@warpline/cuda-core';
-import { describeDevices, describeRuns, expectClose, expectSame, seeded } from '@warpline/testing';
+import {
+  describeDevices,
+  describeRuns,
+  expectClose,
+  expectSame,
+  isEmulated,
+  seeded,
+} from '@warpline/testing';
 import { expect, test } from 'vitest';
 
 describeRuns('reductions', (device, run) => {
@@ -33,6 +40,24 @@ describeRuns('reductions', (device, run) => {
     const values = device.from(new BigUint64Array([2n ** 63n, 1n, 2n]));
     expect(reduced(sum, values, 'u64')).toBe(2n ** 63n + 3n);
     expect(reduced(sum, device.from(new Uint8Array(1000).fill(255)), 'i32')).toBe(255_000);
+  });
+
+  test('signed integers add exactly, whatever their signs', () => {
+    const lowest = -(2 ** 31);
+    expect(reduced(sum, device.from(Int32Array.of(lowest, lowest, 5, -7)), 'i64')).toBe(-(2n ** 32n) - 2n);
+    expect(reduced(sum, device.from(BigInt64Array.of(-(2n ** 63n), -9n, 10n)), 'i64')).toBe(1n - 2n ** 63n);
+  });
+
+  test('a mean is the correctly rounded quotient, even of infinity', () => {
+    for (const [count, first] of [
+      [49, 49],
+      [3, 5],
+      [187, 1e-3],
+      [7, -Infinity],
+    ]) {
+      const values = device.from(new Float64Array(count).fill(first, 0, 1));
+      expect(reduced(mean, values)).toBe(first / count);
+    }
   });
 
   test('of some columns', () => {
@@ -107,6 +132,9 @@ describeDevices(
 
     test.each([
       [[2100, 3], -1, 0],
+      [[isEmulated ? 2501 : 70_001, 2], 1, 0],
+      [[isEmulated ? 300 : 8000, 35], 1, 0],
+      [[2, isEmulated ? 20_001 : 140_001], 1, 2],
       [[37, 128], 1, 0],
       [[2101, 12], 1, 0],
       [[2, 40_000], 1, 4],
@@ -122,6 +150,7 @@ describeDevices(
       expectDefinitions(dtype, [3, 48], 1, 0);
       expectDefinitions(dtype, [5, 15], 1, 0);
       expectDefinitions(dtype, [15, 37], 0, 0);
+      if (['u8', 'f16', 'i64'].includes(dtype)) expectDefinitions(dtype, [isEmulated ? 67 : 2101, 131], 1, 0);
       expectDefinitions(dtype, [19, 5], 0, 1);
     });
 

@@ -28,13 +28,16 @@ class ClusterExchange {
     }
   }
 
-  // Waits for all values, and returns that of `block`, or `absent` if there is no such block. The threads of
-  // the cluster that do not call this call ptx::yield_to_cluster().
-  WL_DEVICE static Value receive(unsigned block, Value absent) {
-    memory().barrier.wait();
+  // Waits for all values. The threads of the cluster that do not call this call ptx::yield_to_cluster().
+  WL_DEVICE static void wait() { memory().barrier.wait(); }
+
+  // After wait(): the value of `block`, or `absent` if there is no such block.
+  WL_DEVICE static Value value_of(unsigned block, Value absent) {
     if (block < gridDim.x) memcpy(&absent, memory().slots + block, sizeof absent);
     return absent;
   }
+
+  WL_DEVICE static Value receive(unsigned block, Value absent) { return wait(), value_of(block, absent); }
 
  private:
   static constexpr int kWords = (sizeof(Value) + 7) / 8 * 2;

@@ -41,24 +41,30 @@ class GridReduce {
   template <class Combine = Add>
   WL_DEVICE bool finish(Value& value, uint32_t ticket, const Combine& combine = {},
                         Value identity = {}) const {
-    __shared__ Value of_warp[kWarp];
+    __shared__ __align__(16) Value of_warp[kWarp];
     const int warps = blockDim.x / kWarp;
     value = warp_reduce(value, combine);
+    // In the later steps, one thread reads all the values sooner than a warp could exchange them.
     if (warps > 1) {
-      if (lane_index() == 0) of_warp[warp_index()] = value;
+      const bool pads = warp_index() == 0 && lane_index() >= warps;
+      if (lane_index() == 0 || pads) of_warp[pads ? lane_index() : warp_index()] = pads ? identity : value;
       __syncthreads();
-      if (warp_index() == 0) {
-        value = lane_index() < warps ? of_warp[lane_index()] : identity;
-        value = std::is_integral_v<Value> && kWords == 1 ? warp_reduce(value, combine)
-                                                         : lanes_reduce(value, warps, combine);
+      if (threadIdx.x == 0) {
+        const auto value_of = [&](int warp) { return of_warp[warp]; };
+        value = combine_all<8>(value_of, combine);
+        WL_NO_UNROLL
+        for (int first = 8; first < warps; first += 8)
+          value = combine(value, combine_all<8>(value_of, combine, first));
       }
     }
     if (gridDim.x == 1) return threadIdx.x == 0;
     if (is_cluster_) {
-      if (threadIdx.x == 0) ClusterExchange<Value>::send(value, 0);
+      using Exchange = ClusterExchange<Value>;
+      if (threadIdx.x == 0) Exchange::send(value, 0);
       if (blockIdx.x != 0 || warp_index() != 0) return ptx::yield_to_cluster(), false;
-      value =
-          lanes_reduce(ClusterExchange<Value>::receive(lane_index(), identity), kMaxReduceCluster, combine);
+      Exchange::wait();
+      const auto value_of = [&](int block) { return Exchange::value_of(block, identity); };
+      value = combine_all<kMaxReduceCluster>(value_of, combine);
       return threadIdx.x == 0;
     }
     if (warp_index() != 0) return false;
@@ -69,7 +75,7 @@ class GridReduce {
     value = identity;
     WL_NO_UNROLL
     for (unsigned first = 0; first < gridDim.x; first += kPerLane * kWarp) {
-      value = collect<kPerLane>(slots, first, value, combine);
+      value = combine(value, collect<kPerLane>(slots, first, identity, combine));
     }
     value = warp_reduce(value, combine);
     return threadIdx.x == 0;
@@ -78,6 +84,17 @@ class GridReduce {
  private:
   uint32_t* counters_;
   bool is_cluster_;
+
+  // Combines value_of(first) and the values after it, as a balanced tree.
+  template <int count, class ValueOf, class Combine>
+  WL_DEVICE static Value combine_all(const ValueOf& value_of, const Combine& combine, int first = 0) {
+    if constexpr (count == 1) {
+      return value_of(first);
+    } else {
+      return combine(combine_all<count / 2>(value_of, combine, first),
+                     combine_all<count - count / 2>(value_of, combine, first + count / 2));
+    }
+  }
 
   WL_DEVICE static void post(Slot* slots, const Value& value) {
     uint32_t words[kWords] = {};
@@ -89,9 +106,9 @@ class GridReduce {
     }
   }
 
-  // Waits for this lane's share of the blocks from `first` on, and adds their values to `total`.
+  // Waits for this lane's share of the blocks from `first` on, and combines their values.
   template <int items, class Combine>
-  WL_DEVICE static Value collect(Slot* slots, unsigned first, Value total, const Combine& combine) {
+  WL_DEVICE static Value collect(Slot* slots, unsigned first, const Value& identity, const Combine& combine) {
     slots += (first + lane_index()) * kWords;
     const int left = gridDim.x - (first + lane_index());
     uint32_t words[items][kWords], arrived;
@@ -108,30 +125,38 @@ class GridReduce {
       }
     } while (!__all_sync(kAllLanes, arrived));
     WL_UNROLL
-    for (int item = 0; item < items; ++item) {
-      if (item * kWarp >= left) break;
-      Value value;
-      memcpy(&value, words[item], sizeof value);
-      total = combine(total, value);
-      WL_UNROLL
-      for (int word = 0; word < kWords; ++word) slots[item * kWarp * kWords + word] = 0;
+    for (int at = 0; at < items * kWords; ++at) {
+      if (at / kWords * kWarp < left) slots[at / kWords * kWarp * kWords + at % kWords] = 0;
     }
-    return total;
+    const auto value_of = [&](int item) {
+      Value value = identity;
+      if (item * kWarp < left) memcpy(&value, words[item], sizeof value);
+      return value;
+    };
+    return combine_all<items>(value_of, combine);
   }
+};
+
+// The most tasks for one block and for one cluster, and the fewest for a block beyond that. Long tasks want
+// lower limits.
+struct ReductionLimits {
+  int64_t block = 512, cluster = 8192, spread = 256;
 };
 
 // A grid for a reduction that has work for `tasks` threads: one block, then one cluster, then every
 // multiprocessor with up to `resident_blocks`. Threads take further tasks in a loop.
-inline Grid reduction_grid(const Stream& stream, int64_t tasks, int max_threads, int resident_blocks) {
+inline Grid reduction_grid(const Stream& stream, int64_t tasks, int max_threads, int resident_blocks,
+                           const ReductionLimits& limits = {}) {
   const auto grid_of = [&](int64_t blocks, int64_t max_blocks) {
     const int64_t threads =
         smaller<int64_t>(ceil_div(larger<int64_t>(tasks, 1), blocks * kWarp) * kWarp, max_threads);
     return Grid{.blocks = std::clamp<int64_t>(ceil_div(tasks, threads), 1, max_blocks),
                 .threads = static_cast<int>(threads)};
   };
-  if (tasks <= 512) return grid_of(1, 1);
-  if (tasks <= 8192) return grid_of(kMaxReduceCluster, kMaxReduceCluster);
-  return grid_of(smaller<int64_t>(stream.processors(), tasks / 256), stream.processors() * resident_blocks);
+  if (tasks <= limits.block) return grid_of(1, 1);
+  if (tasks <= limits.cluster) return grid_of(kMaxReduceCluster, kMaxReduceCluster);
+  return grid_of(smaller<int64_t>(stream.processors(), tasks / limits.spread),
+                 stream.processors() * resident_blocks);
 }
 
 // Launches body(PreviousKernel, GridReduce<Value>, arguments...), with at most kMaxBlocks blocks.

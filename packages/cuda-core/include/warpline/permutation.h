@@ -2,6 +2,8 @@
 // It uses only integers, so both back ends give the same order.
 #pragma once
 
+#include <bit>
+
 #include "philox.h"
 
 namespace wl {
@@ -12,7 +14,11 @@ class Permutation {
   Permutation() = default;
 
   WL_HD explicit Permutation(uint32_t size) : size_(size) {
-    while (uint64_t{1} << 2 * low_bits_ < size) ++low_bits_;
+#ifdef WL_DEVICE_PASS
+    low_bits_ = (33 - __clz(size - 1)) / 2;
+#else
+    low_bits_ = (std::bit_width(size - 1) + 1) / 2;
+#endif
     high_values_ = ((size - 1) >> low_bits_) + 1;
   }
 

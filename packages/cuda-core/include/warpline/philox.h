@@ -12,15 +12,33 @@ struct Bits128 {
   WL_HD uint64_t high() const { return uint64_t{words[3]} << 32 | words[2]; }
 };
 
+struct WordProduct {
+  uint32_t low, high;
+};
+
+WL_HD WordProduct multiply_words(uint32_t a, uint32_t b) {
+#ifdef WL_DEVICE_PASS
+  // From the plain expression, nvcc 13 makes a second instruction that adds zero.
+  WordProduct product;
+  asm("{.reg .u64 wide;\n\tmul.wide.u32 wide, %2, %3;\n\tmov.b64 {%0, %1}, wide;}"
+      : "=r"(product.low), "=r"(product.high)
+      : "r"(a), "r"(b));
+  return product;
+#else
+  const uint64_t product = uint64_t{a} * b;
+  return {static_cast<uint32_t>(product), static_cast<uint32_t>(product >> 32)};
+#endif
+}
+
 WL_HD Bits128 philox(uint64_t counter_low, uint64_t counter_high, uint64_t key) {
   uint32_t a = counter_low, b = counter_low >> 32, c = counter_high, d = counter_high >> 32;
   uint32_t key_low = key, key_high = key >> 32;
   for (int round = 0; round < 10; ++round) {
-    const uint64_t first = uint64_t{0xd2511f53u} * a, second = uint64_t{0xcd9e8d57u} * c;
-    a = static_cast<uint32_t>(second >> 32) ^ b ^ key_low;
-    b = static_cast<uint32_t>(second);
-    c = static_cast<uint32_t>(first >> 32) ^ d ^ key_high;
-    d = static_cast<uint32_t>(first);
+    const WordProduct first = multiply_words(a, 0xd2511f53u), second = multiply_words(c, 0xcd9e8d57u);
+    a = second.high ^ b ^ key_low;
+    b = second.low;
+    c = first.high ^ d ^ key_high;
+    d = first.low;
     key_low += 0x9e3779b9u;
     key_high += 0xbb67ae85u;
   }
@@ -54,11 +72,7 @@ struct Draws {
 
   // Exactly uniform in [0, bound), by Lemire's rejection. Retries count in the index's top byte.
   WL_HD uint64_t below(uint64_t index, uint64_t bound) const {
-    return below(index, bound, bits(index).low());
-  }
-
-  // The same, given bits(index).low().
-  WL_HD uint64_t below(uint64_t index, uint64_t bound, uint64_t candidate) const {
+    uint64_t candidate = bits(index).low();
     while (candidate * bound < bound && candidate * bound < (0 - bound) % bound) {
       index += uint64_t{1} << 56;
       candidate = bits(index).low();

@@ -1,9 +1,8 @@
 // The method (see single_term.cuh) of an element-wise loss on any view. Each thread keeps to one column of a
 // band, and a scan says what it does there. A scan has:
 //   loss, kResidentBlocks
-//   kWidth                                      above 1, a row of threads takes this many rows as vectors
 //   int64_t tasks(rows)                         the rows of threads that the input has work for
-//   run(samples, place, col, scales, faults)    this thread's parts of the columns' sums
+//   run(samples, place, col, scale, faults)     this thread's part of the column's sum
 #pragma once
 
 #include <numeric>
@@ -17,9 +16,18 @@ inline constexpr int kColumnThreads = 512;
 // A block has `rows` rows of threads, and `row_blocks` blocks share a band.
 struct ColumnPlace {
   Index row, rows, row_block, row_blocks;
-  bool is_active;
+  bool is_active, keeps_in_step;
 
-  // This thread's share of some tasks, which the blocks take in turn.
+  // Calls work(task) on this thread's share of some tasks, which the blocks take in turn.
+  template <class Work>
+  WL_DEVICE void each_of(Index tasks, const Work& work) const {
+    WL_NO_UNROLL
+    for (Index first = row_block * rows; first < tasks; first += row_blocks * rows) {
+      if (is_active && first + row < tasks) work(first + row);
+      if (keeps_in_step) __syncthreads();
+    }
+  }
+
   WL_DEVICE RowRange share_of(Index tasks) const {
     return {is_active ? row_block * rows + row : tasks, tasks, row_blocks * rows};
   }
@@ -28,32 +36,34 @@ struct ColumnPlace {
 // The scan that evaluates each element by itself.
 template <class Loss, int items>
 struct EachElement {
-  static constexpr int kResidentBlocks = 2, kWidth = 1;
+  static constexpr int kResidentBlocks = 2;
 
   Loss loss;
 
   int64_t tasks(int64_t rows) const { return rows; }
 
-  WL_DEVICE Floats<1> run(const Samples& samples, const ColumnPlace& place, Index col, Floats<1> scale,
-                          const Faults& faults) const {
-    return {
-        run_column<items>(samples, loss, place.share_of(samples.input.rows), col, scale.values[0], faults)};
+  WL_DEVICE float run(const Samples& samples, const ColumnPlace& place, Index col, float scale,
+                      const Faults& faults) const {
+    return run_column<items>(samples, loss, place.share_of(samples.input.rows), col, scale, faults);
   }
 };
 
 template <class Scan>
 struct ByColumns {
   static constexpr int kThreads = kColumnThreads, kResidentBlocks = Scan::kResidentBlocks;
+  static constexpr ReductionLimits kLimits{.block = 512, .cluster = 8192, .spread = 32};
   static constexpr bool kHasMasks = !std::is_same_v<decltype(Scan::loss), Smoothness>;
 
   Scan scan;
   Divisor band_cols, band_blocks;
   Index block_rows, row_blocks;
+  bool keeps_in_step;
   float* column_sums;  // [column, row block], if the loss wants column means
 
   Grid arrange(const Stream& stream, const Matrix<const float>& input, int min_threads) {
     const int64_t tasks = scan.tasks(input.rows), bands = ceil_div(input.cols, kThreads);
     band_cols = Divisor::of(bands == 1 ? input.cols : ceil_div(input.cols, kWarp * bands) * kWarp);
+    keeps_in_step = is_beyond_cache(input);
     const int64_t most_rows = kThreads / band_cols.value;
     const int64_t passes = ceil_div(tasks * bands, most_rows * stream.processors());
     if (passes <= 1) {
@@ -63,7 +73,7 @@ struct ByColumns {
       // Every multiprocessor gets as much work, and where possible warps take whole cache lines, or else
       // sectors.
       const auto rows_for = [&](int64_t floats) {
-        return floats / std::gcd<int64_t>(floats, band_cols.value * Scan::kWidth);
+        return floats / std::gcd<int64_t>(floats, band_cols.value);
       };
       const int64_t unit = 3 * rows_for(kWarp) <= most_rows ? rows_for(kWarp)
                            : most_rows >= 32                ? rows_for(8)
@@ -81,31 +91,29 @@ struct ByColumns {
     return {.blocks = row_blocks * band_blocks.value, .threads = threads};
   }
 
-  template <class Start>
-  WL_DEVICE float run(const Samples& samples, const Start& start, const Faults& faults) const {
+  template <class Wait, class Scale>
+  WL_DEVICE float run(const Samples& samples, const Wait& wait, Scale& scaling, const Faults& faults) const {
     Index cols = samples.input.cols, own_col = band_cols.remainder(threadIdx.x);
-    ColumnPlace place{band_cols.divide(threadIdx.x), block_rows, band_blocks.divide(blockIdx.x), row_blocks};
+    ColumnPlace place{band_cols.divide(threadIdx.x),
+                      block_rows,
+                      band_blocks.divide(blockIdx.x),
+                      row_blocks,
+                      false,
+                      keeps_in_step};
     Index first_col = band_blocks.remainder(blockIdx.x) * band_cols.value;
     compute_now(own_col, first_col, place.row, place.row_block);
-    const float scale = start();
+    wait();
+    const float scale = scale_now(scaling);
     float sum = 0;
     WL_NO_UNROLL
     for (; first_col < cols; first_col += band_blocks.value * band_cols.value) {
       const Index col = smaller(first_col + own_col, cols - 1);
       place.is_active = place.row < block_rows && first_col + own_col < cols;
-      constexpr int kWidth = Scan::kWidth;
-      Floats<kWidth> weights, scales;
-      WL_UNROLL
-      for (int at = 0; at < kWidth; ++at) {
-        weights.values[at] =
-            scan.loss.column_weight(kWidth == 1 ? col : band_cols.remainder(col * kWidth + at));
-        scales.values[at] = scale * weights.values[at];
-      }
-      const Floats<kWidth> sums = scan.run(samples, place, col, scales, faults);
-      WL_UNROLL
-      for (int at = 0; at < kWidth; ++at) sum += weights.values[at] * sums.values[at];
+      const float weight = scan.loss.column_weight(col);
+      const float column_sum = scan.run(samples, place, col, scale * weight, faults);
+      sum += weight * column_sum;
       if (!scan.loss.column_means()) continue;
-      sum_columns<kThreads>(sums, block_rows * kWidth, band_cols.value, cols - first_col,
+      sum_columns<kThreads>(column_sum, block_rows, band_cols.value, cols - first_col,
                             [&](Index at, float total) {
                               column_sums[(first_col + at) * row_blocks + place.row_block] = total;
                             });

@@ -52,18 +52,16 @@ WL_DEVICE float run_column(const Samples& samples, const Loss& loss, const RowRa
 
 // The threads' values, one after another, are `rows` rows of `band_cols`. Calls post(col, sum) from one
 // thread for each of the first `cols` columns. The whole block must call it.
-template <int max_threads, int width, class Post>
-WL_DEVICE void sum_columns(const Floats<width>& values, Index rows, Index band_cols, Index cols,
-                           const Post& post) {
-  __shared__ Floats<width> of_thread[max_threads];
-  const float* all = reinterpret_cast<const float*>(of_thread);
-  of_thread[threadIdx.x] = values;
+template <int max_threads, class Post>
+WL_DEVICE void sum_columns(float value, Index rows, Index band_cols, Index cols, const Post& post) {
+  __shared__ float of_thread[max_threads];
+  of_thread[threadIdx.x] = value;
   __syncthreads();
   WL_NO_UNROLL
   for (Index col = warp_index(); col < smaller(band_cols, cols); col += blockDim.x / kWarp) {
     float sum = 0;
     WL_NO_UNROLL
-    for (Index row = lane_index(); row < rows; row += kWarp) sum += all[row * band_cols + col];
+    for (Index row = lane_index(); row < rows; row += kWarp) sum += of_thread[row * band_cols + col];
     sum = warp_reduce(sum);
     if (lane_index() == 0) post(col, sum);
   }

@@ -62,8 +62,9 @@ struct DoubleDqn {
     return best;
   }
 
-  // Stores a share of one row's gradient. The first share also stores the TD error, and returns the weighted
-  // loss. best_of_all(choice) gives the best of all the shares' choices.
+  // The share that writes stores the gradient of the action taken and the TD error, and returns the weighted
+  // loss. The rest of the gradient is the caller's. best_of_all(choice) gives the best of all the shares'
+  // choices.
   template <class BestOfAll>
   WL_HD float run_row(const Samples& samples, Index row, const Share& share, const BestOfAll& best_of_all,
                       float scale, const Faults& faults) const {
@@ -81,16 +82,7 @@ struct DoubleDqn {
     const float td_error = is_action ? target - taken : 0;
     if (!share.writes) return 0;
     const LossAndGradient result = huber_of(-td_error, delta);
-    const float slope = scale * weight * result.derivative;
-    if (samples.gradient && !samples.accumulate) {
-      float* gradients = row_of(samples.gradient, row);
-      WL_NO_UNROLL
-      for (Index col = share.first; col < choices; col += share.step)
-        gradients[col] = col == action ? slope + 0 : 0;
-    } else if (share.first == 0 && is_action) {
-      samples.store_gradient(row, action, slope);
-    }
-    if (share.first > 0) return 0;
+    if (is_action) samples.store_gradient(row, action, scale * weight * result.derivative);
     if (!is_action) faults.raise(Fault::index_out_of_range, row);
     if (td_errors) entry_of(td_errors, row) = td_error;
     return weight * result.loss;

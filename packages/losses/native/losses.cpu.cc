@@ -282,6 +282,7 @@ WL_VECTORIZED double run_range(const Samples samples, const SoftmaxCrossEntropy 
 double run_range(const Samples samples, const DoubleDqn loss, const Range range) {
   double sum = 0;
   for (int64_t row = range.begin; row < range.end; ++row) {
+    if (samples.overwrites()) std::fill_n(samples.gradient.row(row), samples.input.cols, 0.f);
     sum += loss.run_row(samples, row, {0, 1, true}, std::identity{}, range.scale, range.faults);
   }
   return sum;

@@ -40,8 +40,8 @@ struct AnyLoss {
   AnyLoss(const Smoothness& loss, int64_t) : kind(Kind::smoothness), smoothness(loss) {}
   AnyLoss(const SoftmaxCrossEntropy& loss, int64_t cols)
       : kind(Kind::softmax_cross_entropy), softmax_cross_entropy(SoftmaxRows<1>::of(loss, cols)) {}
-  AnyLoss(const DoubleDqn& loss, int64_t cols)
-      : kind(Kind::double_dqn), double_dqn{loss, group_bits_for(cols, DoubleDqn::kLoads, kWarp)} {}
+  AnyLoss(const DoubleDqn& loss, int64_t)
+      : kind(Kind::double_dqn), double_dqn(DoubleDqnRows::of(loss, DoubleDqn::kLoads)) {}
 
   static AnyLoss of(const Term& term) {
     return term.visit([&](const auto& loss) { return AnyLoss(loss, term.samples.input.cols); });

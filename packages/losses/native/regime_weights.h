@@ -19,16 +19,15 @@ struct RegimeWeights {
 
   struct Factors {
     float of_trending, of_ranging, of_volatile;
+
+    WL_HD float weight_of(const float* shares) const {
+      return shares[0] * of_trending + shares[1] * of_ranging + shares[2] * of_volatile;
+    }
   };
 
   WL_HD Factors factors() const { return {of_trending.value(), of_ranging.value(), of_volatile.value()}; }
 
-  WL_HD float weight_of(int64_t row, const Factors& factors) const {
-    return regimes(row, 0) * factors.of_trending + regimes(row, 1) * factors.of_ranging +
-           regimes(row, 2) * factors.of_volatile;
-  }
-
-  WL_HD void operator()(int64_t row) const { output[row] = weight_of(row, factors()); }
+  WL_HD void operator()(int64_t row) const { output[row] = factors().weight_of(regimes.row(row)); }
 };
 
 void regime_weights(const Stream& stream, const RegimeWeights& arguments);

@@ -1,6 +1,7 @@
 // The losses that take a row at a time, on a GPU. A group of 2^group_bits threads shares a row. Each run()
 // takes the rows of a block's first group, and returns this thread's part of the loss's sum. Groups past the
-// end repeat the last row, because every thread must take part in a reduction.
+// end repeat the last row, because every thread must take part in a reduction. kResidentThreads fit on a
+// multiprocessor, and up to kClusterThreads are quicker as one cluster than spread over the device.
 #pragma once
 
 #include <bit>
@@ -16,20 +17,53 @@ inline int group_bits_for(int64_t cols, int items, int max_threads) {
   return std::bit_width<uint64_t>(smaller<int64_t>(ceil_div(cols, items), max_threads) - 1);
 }
 
+// A Scale gives the factor of a gradient, which may depend on a count of labels. The whole block calls
+// request() and then value(), once each. The more work lies between them, the less it waits.
+template <class Scale>
+WL_DEVICE float scale_now(Scale& scaling) {
+  scaling.request();
+  return scaling.value();
+}
+
 struct DoubleDqnRows {
+  static constexpr int kResidentThreads = 1024, kClusterThreads = 3072;
+
   DoubleDqn loss;
   int group_bits;
+  Divisor cols;
 
-  WL_DEVICE float run(const Samples& samples, const RowRange& rows, float scale, const Faults& faults) const {
+  static DoubleDqnRows of(const DoubleDqn& loss, int items) {
+    return {loss, group_bits_for(loss.next_q.cols, items, kWarp), Divisor::of(loss.next_q.cols)};
+  }
+
+  // A store is slow unless neighbouring lanes write neighbouring elements, so the groups of a warp work
+  // together.
+  WL_DEVICE void clear_rows_of_warp(const Matrix<float>& matrix, Index first_of_block, Index end) const {
+    const Index first = first_of_block + (warp_index() * kWarp >> group_bits);
+    const Index elements = first < end ? smaller<Index>(end - first, kWarp >> group_bits) * cols.value : 0;
+    const Index gap = static_cast<Index>(matrix.stride) - cols.value;
+    WL_NO_UNROLL
+    for (Index index = lane_index(); index < elements; index += kWarp)
+      (row_of(matrix, first) + index)[uint64_t{cols.divide(index)} * gap] = 0;
+  }
+
+  template <class Scale>
+  WL_DEVICE float run(const Samples& samples, const RowRange& rows, Scale& scaling,
+                      const Faults& faults) const {
     const Index lanes = 1 << group_bits, lane = threadIdx.x & (lanes - 1);
-    const auto best_of_group = [&](DoubleDqn::Choice own) {
-      return lanes_reduce(own, lanes, DoubleDqn::Better{});
-    };
+    const float scale = scale_now(scaling);
     float sum = 0;
     WL_NO_UNROLL
     for (Index first = rows.first; first < rows.end; first += rows.step) {
+      if (samples.overwrites()) clear_rows_of_warp(samples.gradient, first, rows.end);
+      const auto best_of_group = [&](DoubleDqn::Choice own) {
+        // This also orders the zeros before the gradient of the action taken.
+        __syncwarp();
+        return lanes_reduce(own, lanes, DoubleDqn::Better{});
+      };
       const Index wanted = first + (threadIdx.x >> group_bits), row = smaller(wanted, rows.end - 1);
-      sum += loss.run_row(samples, row, {lane, lanes, wanted == row}, best_of_group, scale, faults);
+      sum +=
+          loss.run_row(samples, row, {lane, lanes, wanted == row && lane == 0}, best_of_group, scale, faults);
     }
     return sum;
   }
@@ -41,9 +75,8 @@ struct DoubleDqnRows {
 template <int items, bool is_soft = false>
 struct SoftmaxRows {
   // A wide group is one or more whole warps, each of which takes neighbouring logits, at constant offsets.
-  static constexpr bool kIsWide = items > 8;
-  // The other sizes are used only for rows that fit in one chunk.
-  static constexpr bool kHasChunks = kIsWide || items == 1;
+  static constexpr bool kIsWide = items > 1;
+  static constexpr int kResidentThreads = 1024, kClusterThreads = 1024;
 
   SoftmaxCrossEntropy loss;
   int group_bits;
@@ -76,7 +109,11 @@ struct SoftmaxRows {
     }
   }
 
-  WL_DEVICE float run(const Samples& samples, const RowRange& rows, float scale, const Faults& faults) const {
+  template <class Scale>
+  WL_DEVICE float run(const Samples& samples, const RowRange& rows, Scale& scaling,
+                      const Faults& faults) const {
+    scaling.request();
+    float scale = 0;
     const Index classes = samples.input.cols, member = threadIdx.x & ((1 << group_bits) - 1);
     const Index own_col = kIsWide ? member / kWarp * (kWarp * items) + member % kWarp : member;
     const Index chunk = items << group_bits;
@@ -98,7 +135,7 @@ struct SoftmaxRows {
       };
       // A finite start keeps a thread whose logits are all -Infinity from making a NaN.
       Softmax own{-FLT_MAX, 0};
-      float label_sum = is_soft ? 0 : 1;
+      float label_sum = is_soft ? 0 : 1, masked_sum = 0;
       // exp(logit - own.largest), or for soft labels that difference itself.
       float values[items], labels[items];
       const auto take_chunk = [&](Index start) {
@@ -110,7 +147,7 @@ struct SoftmaxRows {
             loaded[item] = exists(item, col, classes) ? from[item * spacing] : padding;
         };
         load(row_logits, -kInfinity, values);
-        if (is_soft) load(row_of(loss.soft_labels, row), label == loss.kMasked ? kNaN : 0, labels);
+        if (is_soft) load(row_of(loss.soft_labels, row), 0, labels);
         float largest = own.largest;
         WL_UNROLL
         for (int item = 0; item < items; ++item) largest = fmaxf(largest, values[item]);
@@ -125,19 +162,26 @@ struct SoftmaxRows {
           const float shifted = values[item] - largest, power = exp_of_negative(shifted);
           own.sum += power;
           values[item] = is_soft ? shifted : power;
-          if (is_soft) label_sum += loss.checked(labels[item], label == loss.kMasked);
+          if (is_soft) label_sum += loss.checked(labels[item], false);
+        }
+        if (is_soft && label == loss.kMasked) {
+          WL_UNROLL
+          for (int item = 0; item < items; ++item)
+            masked_sum += exists(item, start + first_col, classes) ? loss.checked(labels[item], true) : 0;
+          label_sum = masked_sum;
         }
       };
       Index start = 0;
       WL_NO_UNROLL
       for (;; start += chunk) {
         take_chunk(start);
-        if (!kHasChunks || start + chunk >= classes) break;
+        if (start + chunk >= classes) break;
       }
       const bool is_class = static_cast<Index>(label) < classes;
       const float logit_of_label = is_soft ? 0 : row_logits[is_class ? label : 0];
       Softmax softmax = own;
       combine(softmax, label_sum);
+      if (first == rows.first) scale = scaling.value();
 
       const bool is_own = wanted == row, counts = is_class && is_finite(label_sum);
       if (!is_finite(label_sum) || (!is_class && label != loss.kMasked)) bad_row = smaller(bad_row, row);
@@ -173,7 +217,7 @@ struct SoftmaxRows {
         for (int item = 0; item < items; ++item) {
           if (exists(item, col, end)) gradients[item * spacing] = values[item];
         }
-        if (!kHasChunks || start == 0) break;
+        if (start == 0) break;
         take_chunk(start - chunk);
       }
       if (!is_soft && member == 0) row_loss = logf(softmax.sum) - softmax.shifted(logit_of_label);

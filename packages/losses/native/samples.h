@@ -67,6 +67,8 @@ struct Samples {
     return sample_weights ? entry_of(sample_weights, sample_weight_index(row)) : 1.f;
   }
 
+  WL_HD bool overwrites() const { return gradient && !accumulate; }
+
   // What a new gradient is added to.
   WL_HD float existing_gradient(Index row, Index col) const {
     return gradient && accumulate ? row_of(gradient, row)[col] : 0.f;
@@ -83,20 +85,25 @@ struct LabelBits {
 
   const uint32_t* data;
   Index stride, cols;
-  bool are_integers;
+  uint32_t shift, greatest_label;
 
   template <class T>
   static LabelBits of(const T* data, int64_t stride, int64_t cols) {
     return {reinterpret_cast<const uint32_t*>(data), static_cast<Index>(stride), static_cast<Index>(cols),
-            std::is_integral_v<T>};
+            !std::is_integral_v<T>, std::is_integral_v<T> ? kMasked - 1 : 0xff000000u};
   }
 
   WL_HD uint32_t at(Index row, Index col) const { return data[uint64_t{row} * stride + col]; }
-  WL_HD bool is_label(uint32_t bits) const {
-    return are_integers ? bits != kMasked : (bits & 0x7fffffffu) <= 0x7f800000u;
-  }
+  // The shift drops a float's sign.
+  WL_HD bool is_label(uint32_t bits) const { return bits << shift <= greatest_label; }
   WL_HD bool has_label(Index row, Index col) const { return is_label(at(row, col)); }
 };
+
+// Whether every row of a matrix is made of whole and aligned packs of four floats.
+template <class T>
+bool has_packed_rows(const Matrix<T>& matrix) {
+  return is_aligned(matrix.data, 16) && (matrix.cols | matrix.stride) % 4 == 0;
+}
 
 // The mean of no elements is 0.
 WL_HD float inverse_of_count(float count) {

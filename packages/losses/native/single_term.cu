@@ -2,6 +2,8 @@
 #include <warpline/config.h>
 
 #ifdef WL_CUDA_SOURCE
+#include "by_packs.cuh"
+#include "short_softmax.cuh"
 #include "smoothness_scans.cuh"
 
 namespace wl::losses {
@@ -33,22 +35,29 @@ struct SingleLaunch {
   // Whether every element can have a thread to itself, which makes for the shortest code.
   bool is_small() const { return term.samples.input.size() <= stream.processors() * 1024; }
 
-  bool has_vectors() const {
+  bool has_packed_rows_for(const Matrix<const float>& labels) const {
+    return has_packed_rows(term.samples.input) && has_packed_rows(term.samples.gradient) &&
+           has_packed_rows(labels);
+  }
+
+  bool is_one_aligned_run(const Matrix<const float>& labels) const {
     const Samples& samples = term.samples;
-    return samples.is_flat() && is_aligned(samples.input.data, 16) && is_aligned(samples.gradient.data, 16);
+    return samples.is_flat() && labels.contiguous() && is_aligned(samples.input.data, 16) &&
+           is_aligned(samples.gradient.data, 16) && is_aligned(labels.data, 16);
   }
 
   template <class Loss>
   void run_element_wise(const Loss& loss) const {
-    const int64_t size = term.samples.input.size();
+    const Samples& samples = term.samples;
     const Matrix<const float>& labels = loss.label_matrix();
-    const bool is_flat =
-        has_vectors() && labels.contiguous() && is_aligned(labels.data, 16) && !loss.has_element_weights();
+    const int64_t size = samples.input.size(),
+                  stride = std::max({samples.input.stride, samples.gradient.stride, labels.stride});
+    if (samples.sample_weights || loss.has_element_weights() || larger(size, stride) >= 1 << 30)
+      return is_small() ? run_columns(EachElement<Loss, 1>{loss}) : run_columns(EachElement<Loss, 4>{loss});
     // Elements left over would cost a small term a second trip to memory.
-    if (is_flat && size < kIndexLimit && (size % 4 == 0 || size > 8192) && size > 512) {
-      return run(ByVectors<Loss>{loss, static_cast<Index>(size)});
-    }
-    is_small() ? run_columns(EachElement<Loss, 1>{loss}) : run_columns(EachElement<Loss, 4>{loss});
+    const bool is_flat = is_one_aligned_run(labels) && (size % 4 == 0 || size > 8192);
+    if (size > 1024 && (is_flat || has_packed_rows_for(labels))) return run(ByPacks<Loss, 4, 2>{loss});
+    run(ByPacks<Loss, 1, 8>{loss});
   }
 
   void operator()(const Huber& loss) const { run_element_wise(loss); }
@@ -60,51 +69,58 @@ struct SingleLaunch {
     const int64_t per_processor = samples.input.size() / stream.processors();
     const int64_t farthest = larger<int64_t>(loss.step_rows, kColumnThreads) *
                              larger(samples.input.stride, samples.gradient.stride);
-    if (per_processor <= 1024 || farthest >= 1 << 30) return run_columns(EachElement<Smoothness, 1>{loss});
+    if (per_processor <= 512 || farthest >= 1 << 30) return run_columns(EachElement<Smoothness, 1>{loss});
     const bool may_be_long = per_processor > 2048 && !samples.sample_weights;
     if (loss.step_rows * samples.input.cols < kWarp) {
       return may_be_long ? run_columns(SharedNeighbours<16>{loss})
                          : run_columns(SharedNeighbours<kShortScan>{loss});
     }
     const int64_t steps = loss.sequence_rows / loss.step_rows;
-    if (per_processor > 8192 && has_vectors() && loss.step_rows % 4 == 0 &&
-        samples.input.cols <= kColumnThreads) {
-      return run_columns(TimeSegments<8, 1, 4>::of(samples, loss));
-    }
     // Long segments take fewer instructions, but short ones are quicker once the data outgrows the cache.
-    const bool fills_segments = 4 * steps >= 3 * 16 * ceil_div(steps, 16);
+    const bool fills_segments = 8 * steps >= 5 * 16 * ceil_div(steps, 16);
     if (may_be_long && fills_segments && per_processor <= 65536)
       return run_columns(TimeSegments<16, 2>::of(samples, loss));
     run_columns(TimeSegments<kShortScan, 3>::of(samples, loss));
   }
 
-  template <int items, bool is_soft, int threads = 512>
-  void run_softmax(const SoftmaxCrossEntropy& loss) const {
-    using Rows = SoftmaxRows<items, is_soft>;
+  template <class Rows, int threads = 512>
+  void run_rows(const SoftmaxCrossEntropy& loss) const {
     run(ByRows<Rows, threads>{Rows::of(loss, term.samples.input.cols, threads)});
+  }
+
+  template <int items, bool is_soft>
+  void run_short_softmax(const SoftmaxCrossEntropy& loss) const {
+    if (has_packed_rows_for(loss.soft_labels)) return run_rows<ShortSoftmaxRows<items, 4, is_soft>>(loss);
+    run_rows<ShortSoftmaxRows<items, 1, is_soft>>(loss);
   }
 
   // Few rows get many threads each, for short code. Many get few, since every thread repeats a row's
   // reductions.
-  void operator()(const SoftmaxCrossEntropy& loss) const {
+  template <bool is_soft>
+  void run_softmax(const SoftmaxCrossEntropy& loss) const {
     const int64_t classes = term.samples.input.cols;
-    const bool is_short = classes <= (is_small() ? 64 : 4);
-    if (loss.soft_labels) {
-      if (is_short) return run_softmax<2, true>(loss);
-      return classes <= 256 ? run_softmax<8, true>(loss) : run_softmax<16, true>(loss);
+    // Without packs, a narrow group would store only parts of sectors.
+    const int64_t most_for_four = term.samples.input.size() <= 8192       ? 128
+                                  : has_packed_rows_for(loss.soft_labels) ? 4
+                                                                          : 32;
+    if (classes <= most_for_four) return run_short_softmax<4, is_soft>(loss);
+    if (classes <= 256) return run_short_softmax<8, is_soft>(loss);
+    if constexpr (!is_soft) {
+      if (classes > 512 && term.samples.input.size() > stream.processors() * 8192)
+        return run_rows<SoftmaxRows<32>, 1024>(loss);
     }
-    if (is_short) return run_softmax<2, false>(loss);
-    if (classes <= (is_small() ? 128 : 32)) return run_softmax<4, false>(loss);
-    if (classes <= 256) return run_softmax<8, false>(loss);
-    if (classes <= 512 || term.samples.input.size() <= stream.processors() * 8192)
-      return run_softmax<16, false>(loss);
-    run_softmax<32, false, 1024>(loss);
+    run_rows<SoftmaxRows<16, is_soft>>(loss);
+  }
+
+  void operator()(const SoftmaxCrossEntropy& loss) const {
+    loss.soft_labels ? run_softmax<true>(loss) : run_softmax<false>(loss);
   }
 
   void operator()(const DoubleDqn& loss) const {
     const int64_t actions = term.samples.input.cols;
-    const int items = (!is_small() && actions > 32 ? 2 : 1) * DoubleDqn::kLoads;
-    run(ByRows<DoubleDqnRows>{{loss, group_bits_for(actions, items, kWarp)}});
+    const int items =
+        (term.samples.input.size() > stream.processors() * 2048 && actions > 8 ? 2 : 1) * DoubleDqn::kLoads;
+    run(ByRows<DoubleDqnRows>{DoubleDqnRows::of(loss, items)});
   }
 };
 

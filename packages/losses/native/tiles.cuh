@@ -58,6 +58,10 @@ struct TermContext {
   Index first_column_partial;
   const PartialResults& partials;
   const Faults& faults;
+
+  // As a Scale.
+  WL_DEVICE void request() const {}
+  WL_DEVICE float value() const { return scale; }
 };
 
 // Every thread gets the whole tile's count.
@@ -98,12 +102,12 @@ WL_DEVICE float run_tile(const Samples& samples, const Loss& loss, const Tile& t
         run_column<items>(samples, loss, rows, col, context.scale * weight, context.faults);
     sum += weight * column_sum;
     if (!loss.column_means()) continue;
-    sum_columns<kThreads>(Floats<1>{column_sum}, tile.row_step, tile.band_cols, tile.end_col - first_col,
-                          [&](Index at, float total) {
-                            const Index index = context.first_column_partial +
-                                                (first_col + at) * tile.row_tiles + tile.row_tile;
-                            context.partials.post(index, total * context.inverse_count);
-                          });
+    sum_columns<kThreads>(
+        column_sum, tile.row_step, tile.band_cols, tile.end_col - first_col, [&](Index at, float total) {
+          const Index index =
+              context.first_column_partial + (first_col + at) * tile.row_tiles + tile.row_tile;
+          context.partials.post(index, total * context.inverse_count);
+        });
   }
   return sum;
 }
@@ -113,7 +117,7 @@ template <class Rows>
 WL_DEVICE float run_tile(const Samples& samples, const Rows& rows, const Tile& tile,
                          const TermContext& context) {
   const RowRange range{tile.first_row, tile.end_row, Index{kThreads} >> rows.group_bits};
-  return rows.run(samples, range, context.scale, context.faults);
+  return rows.run(samples, range, context, context.faults);
 }
 
 }  // namespace wl::losses

@@ -41,7 +41,7 @@ describeDevices('large losses', (device) => {
 
   test.runIf(device.kind === 'cuda').each([
     ['time-major', [29, 4801, 3], false],
-    ['time-major', [13, 28_000, 3], false],
+    ['time-major', [13, isEmulated ? 2800 : 56_001, 3], false],
     ['time-major', [19, 4801, 3], true],
     ['time-major', [18_001, 5, 3], true],
     ['batch-major', [7001, 13, 3], false],
@@ -82,6 +82,8 @@ describeDevices('large losses', (device) => {
   test.runIf(device.kind === 'cuda').each([
     [30_001, 5],
     [7001, 20],
+    [3001, 51],
+    [300_001, 4],
     [1101, 1000],
     [29, 40_001],
   ])('a softmax of %i rows of %i classes', (rows, classes) => {
@@ -98,8 +100,26 @@ describeDevices('large losses', (device) => {
       expectClose(results, expected[index], { absolute: 1e-11 });
   });
 
-  test.runIf(device.kind === 'cuda')('soft labels that lie in many cache lines are all counted', () => {
-    expectAsOnCpu([3, 701, 32], {}, (problem) => [problem.softLabels()]);
+  test.runIf(device.kind === 'cuda').each([
+    [701, 32],
+    [301, 4],
+    [301, 7],
+    [11, 200],
+  ])('soft labels of 3 × %i rows of %i classes are all counted', (rows, classes) => {
+    expectAsOnCpu([3, rows, classes], {}, (problem) => [problem.softLabels()]);
+  });
+
+  test.runIf(device.kind === 'cuda')('a loss without weights takes views', () => {
+    expectAsOnCpu([3, 701, 13], { views: true, weighted: false }, (problem) => [problem.huber()]);
+  });
+
+  test('a gradient alone is divided by the number of labels, every time', () => {
+    const labels = device.from(new Int32Array(4000).fill(-1, 1000));
+    const [logits, gradient] = [0, 1].map(() => device.tensor('f32', [4000, 2]));
+    for (const _ of [1, 2]) {
+      softmaxCrossEntropy({ logits, labels, gradient });
+      expectClose(gradient.rows(999, 1001).readSync(), [-0.5 / 1000, 0.5 / 1000, 0, 0]);
+    }
   });
 
   test('regime weights of many rows', () => {

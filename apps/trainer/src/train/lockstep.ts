@@ -6,7 +6,7 @@ import type { Trial } from './trial.ts';
 /** More trials in one graph gain nothing. */
 export const MAX_IN_LOCKSTEP = 10;
 /** This many fill the GPU without forks of their own, which only make the graph slower to launch. */
-const MIN_WITHOUT_FORKS = 6;
+const MIN_WITHOUT_FORKS = 7;
 
 /** Like `Promise.all`, but it waits for all even if one fails, since they use what its caller will dispose of. */
 export async function everyOne<Value>(promises: readonly Promise<Value>[]): Promise<Value[]> {

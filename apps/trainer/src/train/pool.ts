@@ -44,6 +44,8 @@ class Pool<Job extends TrialJob> {
   readonly #tasks = new Set<Promise<void>>();
   readonly #ended: [Job, TrialResult][] = [];
   readonly #validators = new SharedValidators();
+  /** Trials that have ended and still hold their memory. */
+  readonly #retired: Trial[] = [];
   #hasStarted = false;
   /** The first failure, which stops all groups. */
   #failure: { error: unknown } | undefined;
@@ -139,7 +141,9 @@ class Pool<Job extends TrialJob> {
   #end(trial: Trial, result: TrialResult): void {
     this.#ended.push([this.#live.get(trial) as Job, result]);
     this.#live.delete(trial);
-    trial.dispose();
+    // Freeing memory holds up the GPU, so it waits until the end unless another trial needs the room.
+    if (this.#waiting.length > 0) trial.dispose();
+    else this.#retired.push(trial);
   }
 
   async #settle(): Promise<void> {
@@ -147,7 +151,7 @@ class Pool<Job extends TrialJob> {
   }
 
   #clear(): void {
-    for (const trial of this.#live.keys()) trial.dispose();
+    for (const trial of [...this.#retired.splice(0), ...this.#live.keys()]) trial.dispose();
     this.#live.clear();
   }
 

@@ -5,12 +5,11 @@ import type { Agent } from './agent.ts';
 export function forecasterStep(agent: Agent): void {
   const { device, windows, forecaster, actor, learner, metrics } = agent;
 
-  // First the forecaster computes its losses on new windows, and the policy its gradient on replayed transitions.
+  // First the forecaster computes its losses on new windows, and the policy its gradient on replayed transitions. With
+  // the draw inside the fork, a step takes a quarter longer on an H200.
+  windows.draw();
   device.fork(
-    () => {
-      windows.draw();
-      forecaster.forward();
-    },
+    () => forecaster.forward(),
     () => learner.computeGradient(),
   );
 

@@ -1,6 +1,6 @@
 // Compiling the trainer's kernels takes about a second, so they are kept from one command to the next.
 import { createHash } from 'node:crypto';
-import { readdirSync, readFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -17,6 +17,15 @@ function hashOwnCode(): string {
 }
 
 const folder = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'warpline', hashOwnCode());
+
+/** Makes the cache's folder and gives its path, unless it is there already or cannot be made. */
+export function claimNewCache(): string | undefined {
+  try {
+    return mkdirSync(folder, { recursive: true, mode: 0o700 }) && folder;
+  } catch {
+    return undefined;
+  }
+}
 
 /** The options of a kernel. `variant` must tell apart all kernels of this name that compute different things. */
 export function cached(name: string, variant = ''): KernelOptions {

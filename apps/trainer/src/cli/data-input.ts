@@ -14,12 +14,12 @@ import { hasRoom, requireRoom, requireRoomForModel, type Task } from '../train/m
 import { deviceName } from './inputs.ts';
 import { skipOwnFiles, withoutOwnFiles } from './own-files.ts';
 import type { Session } from './session.ts';
+import { warmUpKernels } from './warm-up.ts';
 
 const MAX_NAMED = 5;
 
 /** Starts the GPU's driver on another thread, so that opening the device is then quick. Any failure shows at that point. */
 async function startDriver(choice: string): Promise<void> {
-  if (choice === 'cpu' || !existsSync('/dev/nvidiactl')) return;
   const worker = new Worker(new URL('./driver-worker.js', import.meta.url), {
     workerData: choice,
     execArgv: [],
@@ -73,7 +73,7 @@ function describeSurvey(found: Survey, { synthetic }: Config['data'], progress: 
  * `device`, `survey` and `load` in that order, and can make its own checks between them.
  */
 export class DataInput extends Resource {
-  readonly #driver: Promise<void>;
+  readonly #driver: Promise<void> | undefined;
   readonly #found: Promise<Survey>;
   readonly #drafts: DraftStore;
   readonly #cancellation = new AbortController();
@@ -87,7 +87,11 @@ export class DataInput extends Resource {
     private readonly session: Session,
   ) {
     super();
-    this.#driver = startDriver(config.device);
+    if (config.device !== 'cpu' && existsSync('/dev/nvidiactl')) {
+      this.#driver = startDriver(config.device);
+      if (task === 'train')
+        warmUpKernels(config.device, this.#driver, this.#cancellation.signal).catch(() => {});
+    }
     this.#drafts = this.own(new DraftStore(() => this.#open(), featureSet.extraColumns.length));
     this.#found = this.#read();
     // `survey` throws it, unless the command fails sooner.

@@ -138,7 +138,8 @@ struct StepShared {
   double squares[kAdamWarps];
   StepScalars scalars[kMaxGroups];
   Clipping clipping;
-  StepNumber step;
+  // Aligned so that a vector load of it does not touch `clipping`, which is written meanwhile.
+  alignas(16) StepNumber step;
   bool has_valid_rates;
 };
 

@@ -249,8 +249,9 @@ WL_DEVICE void mlp_kernel(const PreviousKernel& previous, const MlpPlan& plan) {
   const MlpJob job = plan.jobs[__shfl_sync(kAllLanes, warp_index(), 0)];
   const int received = slice == 0 ? plan.sent_stages : plan.sent_stages & ~plan.first_only_stages;
   if (plan.sent_stages) {
-    if (threadIdx.x < kMaxMlpStages && received >> threadIdx.x & 1) {
-      barrier_of(threadIdx.x).expect(tile_rows * padded(plan.stages[threadIdx.x].outputs) * sizeof(float));
+    // There are more warps than stages.
+    if (received >> warp_index() & 1) {
+      barrier_of(warp_index()).expect(tile_rows * padded(plan.stages[warp_index()].outputs) * sizeof(float));
     }
     ptx::publish_mbarriers();
   }

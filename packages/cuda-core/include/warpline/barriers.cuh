@@ -1,7 +1,7 @@
 // Barriers for kernels whose warps or blocks have different jobs.
 #pragma once
 
-#include "config.h"
+#include "collectives.cuh"
 
 namespace wl::ptx {
 
@@ -9,10 +9,14 @@ namespace wl::ptx {
 // It lives in the receiver's shared memory, counts the bytes that have arrived, and is used once. Only for
 // where wl::has_clusters says so.
 struct Mbarrier {
-  // One thread of the receiving block calls this, before publish_mbarriers(). At most 2^20 - 1 bytes.
+  // One whole warp of the receiving block calls this, before publish_mbarriers(). At most 2^20 - 1 bytes.
   WL_DEVICE void expect(uint32_t bytes) {
 #if __CUDA_ARCH__ >= 900
-    asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(address_of(this)) : "memory");
+    const bool is_first = lane_index() == 0;
+    if (is_first) asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(address_of(this)) : "memory");
+    // The warp as a whole initialises the barrier, which racecheck counts as a write by every lane.
+    __syncwarp();
+    if (!is_first) return;
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address_of(this)), "r"(bytes)
                  : "memory");
 #endif

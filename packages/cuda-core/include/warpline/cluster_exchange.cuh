@@ -13,7 +13,7 @@ class ClusterExchange {
  public:
   // Call from every thread, first.
   WL_DEVICE static void prepare() {
-    if (threadIdx.x == 0) memory().barrier.expect(gridDim.x * sizeof(Slot));
+    if (warp_index() == 0) memory().barrier.expect(gridDim.x * sizeof(Slot));
     ptx::publish_mbarriers();
   }
 

@@ -1,6 +1,8 @@
 // The emulator's version of the core's header of the same name, which says what each function does.
 #pragma once
 
+#include <warpline/collectives.cuh>
+
 #include "ptx.cuh"
 
 namespace wl::ptx {

@@ -32,6 +32,21 @@ struct WeightPlace {
   WL_DEVICE void store(float* address, const float (&values)[4]) const {
     is_vector ? store_four<true>(address, 4, values) : store_four<false>(address, count, values);
   }
+
+  // Only this kernel reads the moments. Those of a large model are streamed, so that they leave the L2 cache
+  // to the weights.
+  template <bool streams>
+  WL_DEVICE void load_moments(const float* address, float (&values)[4]) const {
+    if (!streams || !is_vector) return load(address, values);
+    const float4 vector = __ldcs(reinterpret_cast<const float4*>(address));
+    memcpy(values, &vector, sizeof vector);
+  }
+
+  template <bool streams>
+  WL_DEVICE void store_moments(float* address, const float (&values)[4]) const {
+    if (!streams || !is_vector) return store(address, values);
+    __stcs(reinterpret_cast<float4*>(address), make_float4(values[0], values[1], values[2], values[3]));
+  }
 };
 
 struct StepLaunch {
@@ -95,14 +110,15 @@ WL_DEVICE void squares_kernel(const PreviousKernel& previous, const StepLaunch& 
   if (threadIdx.x == 0) launch.partials[blockIdx.y * gridDim.x + blockIdx.x] = squares;
 }
 
+template <bool is_large>
 struct FourWeights {
   float weights[4], gradients[4], firsts[4], seconds[4], targets[4];
 
   WL_DEVICE void load(const WeightRows& rows, const WeightPlace& place) {
     place.load(rows.gradients, gradients);
     place.load(rows.weights, weights);
-    place.load(rows.first_moments, firsts);
-    place.load(rows.second_moments, seconds);
+    place.load_moments<is_large>(rows.first_moments, firsts);
+    place.load_moments<is_large>(rows.second_moments, seconds);
     if (rows.target) place.load(rows.target, targets);
   }
 
@@ -114,8 +130,8 @@ struct FourWeights {
           {weights[item], gradients[item], firsts[item], seconds[item]}, scalars, gradient_scale);
       weights[item] = state.weight, firsts[item] = state.first, seconds[item] = state.second;
     }
-    place.store(rows.first_moments, firsts);
-    place.store(rows.second_moments, seconds);
+    place.store_moments<is_large>(rows.first_moments, firsts);
+    place.store_moments<is_large>(rows.second_moments, seconds);
     place.store(rows.weights, weights);
     if (scalars.target_rate == 0) return;
     WL_UNROLL
@@ -179,7 +195,7 @@ WL_DEVICE void step_kernel(const PreviousKernel& previous, const StepLaunch& lau
   if (from == NormFrom::cluster && gridDim.x > 1) ClusterExchange<double>::prepare();
   previous.wait(launch, group);
 
-  FourWeights four;
+  FourWeights<from == NormFrom::first_kernel> four;
   if (is_worker) four.load(rows, place);
   const float clip_norm = warp == 0 ? optimizer.clip_norm.of(member) : 0;
   double squares = 0;

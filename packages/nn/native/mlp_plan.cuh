@@ -19,6 +19,10 @@ inline constexpr int kMaxMlpStages = 8, kMaxMlpWarps = 24;
 // One mma instruction computes this many outputs of kMmaRows rows, from kMmaDepth inputs.
 inline constexpr int kMmaOutputs = 16, kMmaRows = 8, kMmaDepth = 8;
 
+WL_HD constexpr int padded_depth(int length) {
+  return (length + kMmaDepth - 1) & -kMmaDepth;
+}
+
 // Loads run this many mma steps ahead, so each tile is followed by that much unused memory.
 inline constexpr int kStepsAhead = 4;
 

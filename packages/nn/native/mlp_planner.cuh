@@ -11,10 +11,6 @@
 
 namespace wl::nn {
 
-inline int padded_depth(int length) {
-  return (length + kMmaDepth - 1) & -kMmaDepth;
-}
-
 // The sizes of a step that works row by row.
 struct MlpLayer {
   const Step* step;

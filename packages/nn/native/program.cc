@@ -6,8 +6,6 @@ namespace {
 void check_matrices(const Program& program, const Step& step) {
   const auto exists = [&](int index) { return index >= 0 && index < program.matrix_count(); };
   require(exists(step.input) && exists(step.output), "a step refers to a matrix that does not exist");
-  require(is_weight_gradient(step.kind) || program.is_result(step.output),
-          "a step must not write to a source matrix");
   const int64_t cols = program.matrix(step.output).cols;
   for (const int index : {step.addend, step.saved_output}) {
     require(index == kAbsent || (exists(index) && program.matrix(index).cols == cols),
@@ -64,6 +62,14 @@ void Program::check() const {
   for (const Step& step : steps) {
     check_matrices(*this, step);
     check_weights(*this, step);
+    require(is_weight_gradient(step.kind) || is_result(step.output),
+            "a step must not write to a source matrix");
+  }
+  for (const Step& step : chain) {
+    check_matrices(*this, step);
+    check_weights(*this, step);
+    require(step.kind == StepKind::dense && (&step == &chain[0] || step.input == (&step)[-1].output),
+            "each step of a chain must be a dense layer that reads the one before");
   }
   if (is_packed()) check_packed(*this);
 }

@@ -33,7 +33,7 @@ bool is_worth_fusing(const Program& program, int first, int last) {
 
 void run_on_gpu(const Stream& stream, const Program& program) {
   const bool tensor_cores = program.precision != Precision::f32 && has_tensor_cores(stream);
-  if (tensor_cores && try_mlp_kernel(stream, program)) return;
+  if (tensor_cores && (try_narrow_kernel(stream, program) || try_mlp_kernel(stream, program))) return;
   for (int step = 0; step < program.step_count();) {
     const std::optional<FusedRun> run = plan_run(stream, program, step);
     if (!run || !is_worth_fusing(program, step, run->last_step)) {

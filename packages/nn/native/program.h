@@ -78,7 +78,7 @@ struct Range {
 
 // Weight gradients use split-K: the batch's rows are divided into splits, each split writes a partial
 // gradient, and the partials are then added in a fixed order.
-inline constexpr int64_t kMaxSplits = 132;
+inline constexpr int64_t kMaxSplits = 264;
 
 // The floats in one partial, rounded up so that all partials have the same alignment.
 inline int64_t partial_size(const Range& gradients) {
@@ -98,6 +98,9 @@ struct Program {
   std::vector<Matrix<const float>> sources;
   std::vector<Result> results;
   std::vector<Step> steps;
+  // The forward steps of a network that is a chain of dense layers, in both its passes, if nothing else reads
+  // its hidden activations. The two may then agree to compute those twice; see narrow_plan.cuh.
+  std::vector<Step> chain;
   Span<const float> weights;
   Optional<Span<float>> gradients, workspace;
   int64_t window;
@@ -108,8 +111,8 @@ struct Program {
   // For a packed program, one per matrix and one per step. Otherwise none.
   std::vector<PackedCopy> matrix_copies;
   std::vector<Optional<Span<uint8_t>>> weight_copies;
-  WL_FIELDS(sources, results, steps, weights, gradients, workspace, window, precision, members, weight_stride,
-            layouts, matrix_copies, weight_copies)
+  WL_FIELDS(sources, results, steps, chain, weights, gradients, workspace, window, precision, members,
+            weight_stride, layouts, matrix_copies, weight_copies)
 
   void check() const;
 
@@ -170,7 +173,9 @@ struct Program {
 };
 
 void run_program(const Stream& stream, const Program& program);
-// Needs tensor cores. Returns false, having launched nothing, if other kernels suit the program better.
+// These need tensor cores. They return false, having launched nothing, if other kernels suit the program
+// better.
+bool try_narrow_kernel(const Stream& stream, const Program& program);
 bool try_mlp_kernel(const Stream& stream, const Program& program);
 void run_program_on_cpu(const Stream& stream, const Program& program);
 

@@ -10,7 +10,7 @@ namespace wl::nn {
 
 // Up to kMaxReduceGroups threads share the partials of each vector of gradients, so that all loads are in
 // flight at once.
-inline constexpr int kReduceThreads = 256, kMaxReduceGroups = 16;
+inline constexpr int kReduceThreads = 256, kMaxReduceGroups = 32;
 inline constexpr int kPartialsPerThread = ceil_div(kMaxSplits, kMaxReduceGroups);
 
 struct PartialSums {
@@ -41,6 +41,7 @@ WL_DEVICE void reduce_partials_kernel(const PreviousKernel& previous, const Part
     float sum = per_group[at];
     WL_UNROLL
     for (int other = 1; other < kMaxReduceGroups; ++other) {
+      if (other % 8 == 1 && other >= job.groups) break;
       if (other < job.groups) sum += per_group[other * floats + at];
     }
     job.gradients[blockIdx.y * job.weight_stride + first + at] = sum;

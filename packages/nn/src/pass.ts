@@ -20,6 +20,7 @@ import { PerMember, withMembers } from './members.ts';
 import type { Model } from './model.ts';
 import { Packing } from './packing.ts';
 import type { NativeProgram, SharedArguments } from './program.ts';
+import type { Step } from './step.ts';
 import { FlatWeights, paddedSize } from './weights.ts';
 
 type Matrix = Tensor<'f32'>;
@@ -33,6 +34,9 @@ const MAX_SPLITS = addon.constant('maxSplits');
 const ROWS_PER_SPLIT = 32;
 const MAX_WORKSPACE = 2 ** 23;
 const MAX_WORKSPACE_OF_ALL_MEMBERS = 2 ** 25;
+
+const MIN_CHAIN_ROWS = 96;
+const MIN_CHAIN_ROWS_OF_ALL_MEMBERS = 12_288;
 
 /** Options of `Network.bind`. */
 export interface BindOptions<Kept extends string = string> {
@@ -104,6 +108,14 @@ function sharedArguments({ weights, precision, members = 1 }: Model): SharedArgu
   return { weights: weights.memory, precision, members, weightStride: paddedSize(weights.size) };
 }
 
+// With fewer rows the narrow kernel is slower than the others.
+function hasManyRows({ members = 1 }: Model, { shape, tensor }: PerMember): boolean {
+  const rows = sizeOf(shape.slice(0, -1));
+  return (
+    tensor.device.kind === 'cuda' && rows >= MIN_CHAIN_ROWS && members * rows >= MIN_CHAIN_ROWS_OF_ALL_MEMBERS
+  );
+}
+
 function checkOptions(layerGraph: LayerGraph, options: BindOptions): void {
   const flags = ['training', 'inputGrad', 'accumulate', 'newestOnly'] as const;
   expectOptions('bind: options', options, [...flags, 'keep', 'backwardBatch', 'output']);
@@ -171,8 +183,9 @@ export class Pass<Kept extends string = string> extends Resource {
       const activations = keep.map((name, index) => [name, kept[index].tensor]);
       this.activations = Object.freeze(Object.fromEntries(activations));
       const packing = Packing.of(model, input, (memory) => this.own(memory));
-      this.#forward = forward.plan.compile(runForward, sharedArguments(model), packing);
-      if (training) this.#backward = this.#planBackward(forward, options, packing);
+      const chain = !packing && hasManyRows(model, input) ? forward.plan.denseChain() : [];
+      this.#forward = forward.plan.compile(runForward, sharedArguments(model), chain, packing);
+      if (training) this.#backward = this.#planBackward(forward, options, chain, packing);
     } catch (error) {
       this.dispose();
       throw error;
@@ -228,7 +241,12 @@ export class Pass<Kept extends string = string> extends Resource {
       : undefined;
   }
 
-  #planBackward(forward: ForwardPlan, options: BindOptions, packing?: Packing): Backward {
+  #planBackward(
+    forward: ForwardPlan,
+    options: BindOptions,
+    chain: readonly Step[],
+    packing?: Packing,
+  ): Backward {
     const model = this.#model;
     const covered = leadingPart(forward, options.backwardBatch);
     const { values } = covered;
@@ -244,11 +262,12 @@ export class Pass<Kept extends string = string> extends Resource {
         return tensors[next++];
       };
       const plan = planBackward({ ...request, model: { ...model, gradients }, inputOnly, allocate });
-      if (inputOnly) return plan.compile(runBackward, sharedArguments(model), packing?.backward());
+      if (inputOnly) return plan.compile(runBackward, sharedArguments(model), chain, packing?.backward());
       const workspace = this.#allocateWorkspace(sizeOf(outputGrad.shape.slice(0, -1)));
       return plan.compile(
         runBackward,
         { ...sharedArguments(model), gradients: gradients.memory, workspace },
+        chain,
         packing?.backward(),
       );
     };

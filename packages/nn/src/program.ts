@@ -32,6 +32,7 @@ export interface NativeProgram extends SharedArguments, NativeCopies {
   readonly results: readonly { output: Tensor<'f32'>; keep: boolean }[];
   readonly layouts: readonly NativeLayout[];
   readonly steps: readonly NativeStep[];
+  readonly chain: readonly NativeStep[];
   readonly window: number;
 }
 
@@ -52,9 +53,9 @@ function splitForPacking(steps: readonly Step[]): Step[][] {
   return starts.map((start, index) => steps.slice(start, starts[index + 1]));
 }
 
-function sourcesOf(steps: readonly Step[]): Matrix[] {
+function sourcesOf(steps: readonly Step[], chain: readonly Step[] = []): Matrix[] {
   const used = new Set(
-    steps
+    [...steps, ...chain]
       .flatMap(({ input, output, addend, savedOutput }) => [input, output, addend ?? [], savedOutput ?? []])
       .flat(),
   );
@@ -64,16 +65,29 @@ function sourcesOf(steps: readonly Step[]): Matrix[] {
 
 function encode(
   steps: readonly Step[],
+  chain: readonly Step[],
   readers: Readers,
   packing: Packing | undefined,
   precision: Precision,
 ): Omit<NativeProgram, keyof SharedArguments> {
-  const sources = sourcesOf(steps);
+  const sources = sourcesOf(steps, chain);
   const results = steps.flatMap(writtenBy);
   const matrices = [...sources, ...results];
   const numberOf = (matrix?: Matrix): number => (matrix ? matrices.indexOf(matrix) : ABSENT);
   const nativeActivation = (activation: Activation = 'none'): NativeActivation =>
     activation === 'tanh' && precision !== 'f32' ? 'approximateTanh' : activation;
+  const nativeStep = (step: Step): NativeStep => ({
+    kind: step.kind,
+    input: numberOf(step.input),
+    output: numberOf(step.output),
+    addend: numberOf(step.addend),
+    savedOutput: numberOf(step.savedOutput),
+    weights: step.weights ?? ABSENT,
+    bias: step.bias ?? ABSENT,
+    lags: step.lags ?? 0,
+    activation: nativeActivation(step.activation),
+    backwardActivation: nativeActivation(step.backwardActivation),
+  });
   const { kept, saved } = readers;
   return {
     ...(packing?.copies(steps, matrices, readers) ?? { matrixCopies: [], weightCopies: [] }),
@@ -84,18 +98,8 @@ function encode(
     })),
     layouts: matrices.every(({ isShared }) => isShared) ? [] : matrices.map(({ native }) => native.layout),
     window: steps.find((step) => step.lags)?.input.shape.at(-2) ?? 1,
-    steps: steps.map((step) => ({
-      kind: step.kind,
-      input: numberOf(step.input),
-      output: numberOf(step.output),
-      addend: numberOf(step.addend),
-      savedOutput: numberOf(step.savedOutput),
-      weights: step.weights ?? ABSENT,
-      bias: step.bias ?? ABSENT,
-      lags: step.lags ?? 0,
-      activation: nativeActivation(step.activation),
-      backwardActivation: nativeActivation(step.backwardActivation),
-    })),
+    steps: steps.map(nativeStep),
+    chain: chain.map(nativeStep),
   };
 }
 
@@ -129,18 +133,33 @@ export class PassPlan {
     for (const matrix of matrices) this.#saved.add(matrix);
   }
 
-  /** Returns a function that enqueues the whole pass. */
-  compile(run: (program: NativeProgram) => void, shared: SharedArguments, packing?: Packing): () => void {
+  /** The steps, if they are a chain of dense layers whose hidden activations are not kept. Otherwise none. */
+  denseChain(): readonly Step[] {
+    const [steps] = this.#parts;
+    if (this.#parts.length > 1 || !Array.isArray(steps)) return [];
+    const isPlain = ({ kind, addend, input }: Step): boolean =>
+      kind === 'dense' && !addend && !this.#kept.has(input);
+    return steps.every(isPlain) ? steps : [];
+  }
+
+  /** Returns a function that enqueues the whole pass. `chain` is the forward plan's denseChain(), or none. */
+  compile(
+    run: (program: NativeProgram) => void,
+    shared: SharedArguments,
+    chain: readonly Step[],
+    packing?: Packing,
+  ): () => void {
     const parts = this.#parts.flatMap<Step[] | (() => void)>((part) =>
       packing && Array.isArray(part) ? splitForPacking(part) : [part],
     );
-    this.keep(...parts.filter((part) => Array.isArray(part)).flatMap(sourcesOf));
+    this.keep(...parts.filter((part) => Array.isArray(part)).flatMap((part) => sourcesOf(part)));
     const calls = parts.map((part) => {
       if (!Array.isArray(part)) return part;
       const program = {
         ...shared,
         ...encode(
           part,
+          chain,
           { kept: this.#kept, saved: this.#saved },
           canBePacked(part[0]) ? packing : undefined,
           shared.precision,

@@ -1,8 +1,13 @@
-import { fill, sizeOf } from '@warpline/cuda-core';
-import { Network, perMember } from '@warpline/nn';
-import { describeDevices, expectSame, isEmulated, seeded } from '@warpline/testing';
+import { fill } from '@warpline/cuda-core';
+import { describeDevices, isEmulated } from '@warpline/testing';
 import { it } from 'vitest';
-import { build, expectMatchesReference, expectNear, layersOf, writeOutputGrad } from './support/networks.ts';
+import {
+  build,
+  expectLastMemberLikeLone,
+  expectMatchesReference,
+  expectNear,
+  writeOutputGrad,
+} from './support/networks.ts';
 import type { Spec } from './support/reference.ts';
 
 const tanh = (outputs): Spec => ({ dense: outputs, activation: 'tanh' });
@@ -39,22 +44,8 @@ describeDevices(
     it.runIf(device.kind === 'cuda').each([7, 1100])(
       'give members of %i rows the outputs of lone networks',
       (rows) => {
-        const layers = layersOf(rows < 100 ? [tanh(97), tanh(97), { dense: 3 }] : [tanh(9), { dense: 3 }]);
-        const run = (options, shape, values, outputGrad) => {
-          const net = new Network(device, layers, { inputs: 5, ...options });
-          const input = device.from(values, shape);
-          const pass = net.bind(options.members ? perMember(input) : input);
-          pass.outputGrad.write(outputGrad);
-          pass.forward();
-          pass.backward();
-          return [pass.output.readSync(), net.gradients.readSync()];
-        };
-        const [values, outputGrad] = [5, 3].map((width) => seeded(width).floats(sizeOf([2, rows, width])));
-        const second = (both) => both.slice(both.length / 2);
-        const [outputs, gradients] = run({ members: 2, seed: 1 }, [2, rows, 5], values, outputGrad);
-        const lone = run({ seed: 2 }, [rows, 5], second(values), second(outputGrad));
-        expectSame(second(outputs), lone[0]);
-        expectNear(second(gradients), lone[1], 1e-4);
+        const specs = rows < 100 ? [tanh(97), tanh(97), { dense: 3 }] : [tanh(9), { dense: 3 }];
+        expectLastMemberLikeLone(device, specs, [2, rows, 5]);
       },
     );
   },

@@ -9,10 +9,11 @@ import {
   Network,
   type Pass,
   type Precision,
+  perMember,
   residual,
   sequential,
 } from '@warpline/nn';
-import { expectClose, seeded } from '@warpline/testing/bench';
+import { expectClose, expectSame, seeded } from '@warpline/testing/bench';
 import { Reference, type Spec } from './reference.ts';
 
 function keepFirst(count: number, selects: boolean): CustomLayer {
@@ -129,4 +130,30 @@ export function expectMatchesReference(net: Checked, specs: readonly Spec[], pas
     offset += gradient.size;
   }
   return inputGrad;
+}
+
+/** Checks that the last member has the outputs of a lone network with its seed, and nearly its gradients. */
+export function expectLastMemberLikeLone(
+  device: Device,
+  specs: readonly Spec[],
+  [members, rows, inputs]: number[],
+): void {
+  const last = (all: Float32Array): Float32Array => all.slice(-all.length / members);
+  const [together, lone] = [members, undefined].map((count) => {
+    const net = new Network(device, layersOf(specs), { inputs, members: count, seed: count ? 1 : members });
+    const [values, outputGrad] = [inputs, net.outputs].map((width) =>
+      seeded(width).floats(members * rows * width),
+    );
+    const pass = net.bind(
+      count
+        ? perMember(device.from(values, [members, rows, inputs]))
+        : device.from(last(values), [rows, inputs]),
+    );
+    pass.outputGrad.write(count ? outputGrad : last(outputGrad));
+    pass.forward();
+    pass.backward();
+    return { outputs: pass.output.readSync(), gradients: net.gradients.readSync() };
+  });
+  expectSame(last(together.outputs), lone.outputs);
+  expectNear(last(together.gradients), lone.gradients, 1e-4);
 }

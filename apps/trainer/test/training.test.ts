@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { hashState, openDevice } from '@warpline/cuda-core';
 import { describeDevices, expectClose, expectSame } from '@warpline/testing';
 import { expect, test } from 'vitest';
+import { fitKey, validatorKey } from '../src/config/sharing.ts';
 import { loadSnapshots } from '../src/dataset/load.ts';
 import { findSpans, rowsIn } from '../src/dataset/spans.ts';
 import { splitFold } from '../src/dataset/splits.ts';
@@ -105,6 +106,29 @@ describeDevices('training', (device) => {
     const results = await trainTogether(snapshots, mixed, signal);
     expect(results.map((result) => result instanceof RunError)).toEqual(mixed.map((_, at) => at === 1));
     expect(await resultsOf([mixed[0]])).toEqual([expected[0]]);
+  });
+
+  test('settings that share a fit and a validator get the models that they get alone', async () => {
+    const dataSet = await open(surveySynthetic({ rows: 2000 }));
+    const configs = [
+      {},
+      { forecaster: { learningRate: 0.002 }, policy: { gamma: 0.5 }, loss: { side: 0.5 } },
+      { forecaster: { width: 40, hidden: 24 }, policy: { hidden: 8 } },
+    ].map((each) => smallSettings({ ...each, steps: 20 }));
+    expect([fitKey, validatorKey].map((keyOf) => new Set(configs.map(keyOf)).size)).toEqual([1, 2]);
+    expect(fitKey(smallSettings({ forecaster: { dropout: 0 }, steps: 20 }))).not.toBe(fitKey(configs[0]));
+
+    const { snapshots } = dataSet;
+    using shared = await Fold.fit(snapshots, 0, configs[0]);
+    const together = configs.map((config) => requestFor({ config, fold: shared }));
+    await trainTogether(snapshots, together, together[0].signal);
+    for (const { config, metrics, modelPath, signal } of together.slice(1)) {
+      using fold = await Fold.fit(snapshots, 0, config);
+      const alone = requestFor({ config, fold });
+      await trainTogether(snapshots, [alone], signal);
+      expect(metrics).toEqual(alone.metrics);
+      expect(await readModelInfo(modelPath)).toEqual(await readModelInfo(alone.modelPath));
+    }
   });
 
   test('test rows change no weight, and training rows do', async () => {

@@ -1,5 +1,6 @@
 // Trains a sweep's settings on the first fold, whose validation rows come before every test row. Nothing here scores a test row.
 import type { Setting } from '../config/grid.ts';
+import { fitKey } from '../config/sharing.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
 import { RunError } from '../errors.ts';
 import { readModelInfo } from '../model/file.ts';
@@ -46,15 +47,16 @@ async function trainSome(
   session: Session,
 ): Promise<void> {
   const { progress, signal } = session;
-  const [folds, locks, seeds]: [Fold[], Lock[], SettingSeed[]] = [[], [], []];
+  const folds = new Map<string, Fold>();
+  const [locks, seeds]: [Lock[], SettingSeed[]] = [[], []];
   try {
     for (const setting of settings) {
       signal.throwIfAborted();
       const { number, config } = setting;
       const folder = await claimSetting(sweep, setting, snapshots, signal);
       locks.push(await folder.lockFold(0, signal));
-      const fold = await Fold.fit(snapshots, 0, config);
-      folds.push(fold);
+      const fold = folds.get(fitKey(config)) ?? (await Fold.fit(snapshots, 0, config));
+      folds.set(fitKey(config), fold);
       const shared = { run: { folder, config }, fold, setting, scores: [] };
       seeds.push(
         ...seedsOf(config).map((seed) => ({ ...shared, seed, title: `Setting ${number}, seed ${seed}` })),
@@ -69,7 +71,7 @@ async function trainSome(
       progress.say(describeSetting(setting, record));
     }
   } finally {
-    for (const fold of folds) fold.dispose();
+    for (const fold of folds.values()) fold.dispose();
     await Promise.all(locks.map((lock) => lock.release()));
   }
 }

@@ -1,5 +1,6 @@
 import { type Graph, Resource } from '@warpline/cuda-core';
 import type { Config } from '../config/schema.ts';
+import { validatorKey } from '../config/sharing.ts';
 import type { Snapshots } from '../dataset/snapshots.ts';
 import { rowsIn, thinSpans } from '../dataset/spans.ts';
 import { RunError } from '../errors.ts';
@@ -195,7 +196,7 @@ export class Trial extends Resource {
 
   #leaseValidator(): Promise<Lease> {
     const { fold, config } = this.request;
-    return this.validators.lease([this.#phase, fold, config, this.#scalingKey], () => {
+    return this.validators.lease([this.#phase, fold, validatorKey(config), this.#scalingKey], () => {
       const spans = thinSpans(fold.validationSpans, config.validation.maxRows);
       return PHASES[this.#phase].Validator.open(this.snapshots, spans, this.#agent.chosen, config);
     });

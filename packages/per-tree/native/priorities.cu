@@ -37,13 +37,14 @@ WL_DEVICE void rebuild_kernel(const Tree& tree, const Rebuild& rebuild, const wl
   const int32_t from = blockIdx.x << tree.subtree_bits;
   const int32_t to = wl::smaller<uint32_t>(tree.capacity, (blockIdx.x + 1) << tree.subtree_bits) - 1;
   const int32_t whole_octets = rebuild.priorities ? 0 : (to + 1) / kOctet;
-  refresh_above<threads>(tree, from, to, [&](int32_t index) {
+  refresh_range<threads>(tree, 0, from, to, [&](int32_t index) {
     if (index < whole_octets) {
       const OctetValues<float> leaves = tree.leaf_octet(index);
       if (are_valid(leaves)) return OctetSums(leaves.values).total;
     }
     return rebuild_octet(tree, index, rebuild, faults);
   });
+  for (int level = 1; level < tree.top; ++level) refresh_range<threads>(tree, level, from, to);
 }
 
 template <int threads>

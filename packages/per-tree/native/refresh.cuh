@@ -41,20 +41,17 @@ WL_DEVICE void refresh(const Tree& tree, int level, const ThreadGroup& group, in
   refresh(tree, level, group, count, node_at, [&](int32_t index) { return tree.octet(level, index).total; });
 }
 
-// Recomputes every sum above the slots `from` to `to` of one subtree. Every thread of the block must call it,
-// and the first `threads` do the work.
-template <int threads, class SumOfLeaves>
-WL_DEVICE void refresh_above(const Tree& tree, int32_t from, int32_t to, const SumOfLeaves& sum_of_leaves) {
-  const ThreadGroup group{static_cast<int32_t>(threadIdx.x), threads};
-  const auto refresh_level = [&](int level, const auto&... sum_of_octet) {
-    const int32_t first_node = tree.levels[level].node_of(from);
-    const int32_t count = threadIdx.x < threads ? tree.levels[level].node_of(to) - first_node + 1 : 0;
-    refresh(
-        tree, level, group, count, [&](int32_t item) { return first_node + item; }, sum_of_octet...);
-    __syncthreads();
-  };
-  refresh_level(0, sum_of_leaves);
-  for (int level = 1; level < tree.top; ++level) refresh_level(level);
+// Recomputes a level's sums above the slots `from` to `to`. Every thread of the block must call it, and the
+// first `threads` do the work. It ends with a barrier.
+template <int threads, class... SumOfOctet>
+WL_DEVICE void refresh_range(const Tree& tree, int level, int32_t from, int32_t to,
+                             const SumOfOctet&... sum_of_octet) {
+  const int32_t first_node = tree.levels[level].node_of(from);
+  const int32_t count = threadIdx.x < threads ? tree.levels[level].node_of(to) - first_node + 1 : 0;
+  refresh(
+      tree, level, {static_cast<int32_t>(threadIdx.x), threads}, count,
+      [&](int32_t item) { return first_node + item; }, sum_of_octet...);
+  __syncthreads();
 }
 
 }  // namespace per_tree

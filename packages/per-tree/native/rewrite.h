@@ -56,30 +56,58 @@ void rewrite_on_cpu(const wl::Stream& stream, const Tree& tree, const SlotRange&
 }
 
 #ifdef WL_CUDA_SOURCE
-// How many blocks a range of up to `count` slots can keep busy.
-inline int blocks_to_rewrite(const Tree& tree, int64_t count) {
-  return wl::smaller<int64_t>(tree.subtrees(), (count >> tree.subtree_bits) + 2);
-}
+// How blocks share a range. They take its parts in turn, and refresh the levels whose nodes lie within one
+// part. If a part is less than a subtree, the last block to finish refreshes the levels above those.
+struct RewritePlan {
+  unsigned blocks = 0;  // a power of two
+  int16_t part_bits, own_levels;
+  uint32_t* counter;
 
-// Every thread of `blocks` blocks must call it. The blocks take the subtrees in turn, and the first `threads`
-// of each add up the sums.
+  static WL_HD RewritePlan for_one_block(const Tree& tree) {
+    return {1, static_cast<int16_t>(tree.subtree_bits), static_cast<int16_t>(tree.top)};
+  }
+
+  // For up to `count` slots. It uses the stream's second counter.
+  static RewritePlan of(const wl::Stream& stream, const Tree& tree, int64_t count) {
+    // Waiting for the last block takes about as long as one block needs for this many.
+    constexpr int64_t kMostInOneBlock = 576;
+    RewritePlan plan = for_one_block(tree);
+    if (wl::smaller(count, int64_t{1} << tree.subtree_bits) > kMostInOneBlock) {
+      plan.part_bits = kWarpNodeBits;
+      plan.own_levels = 1;
+      plan.counter = stream.counters() + 1;
+    }
+    const int64_t parts =
+        wl::smaller<int64_t>((tree.capacity - 1) >> plan.part_bits, (count >> plan.part_bits) + 1) + 1;
+    plan.blocks =
+        wl::smaller(std::bit_ceil<uint32_t>(parts), std::bit_floor<uint32_t>(2 * stream.processors()));
+    return plan;
+  }
+};
+
+// Every thread of the plan's blocks must call it. The first `threads` of each add up the sums.
 template <int threads, class Rule>
 WL_DEVICE void rewrite_in_block(const Tree& tree, const SlotRange& range, const Rule& rule, unsigned block,
-                                unsigned blocks) {
+                                const RewritePlan& plan) {
   range.for_each_segment(tree.capacity, [&](int32_t first, int32_t last) {
-    const unsigned first_subtree = first >> tree.subtree_bits, last_subtree = last >> tree.subtree_bits;
-    unsigned subtree = first_subtree + (block + blocks - first_subtree % blocks) % blocks;
-    for (; subtree <= last_subtree; subtree += blocks) {
-      const int32_t from = wl::larger<int32_t>(first, subtree << tree.subtree_bits);
-      const int32_t to = wl::smaller<uint32_t>(last, ((subtree + 1) << tree.subtree_bits) - 1);
+    const unsigned first_part = first >> plan.part_bits, last_part = last >> plan.part_bits;
+    unsigned part = first_part + ((block - first_part) & (plan.blocks - 1));
+    for (; part <= last_part; part += plan.blocks) {
+      const int32_t from = wl::larger<int32_t>(first, part << plan.part_bits);
+      const int32_t to = wl::smaller<uint32_t>(last, ((part + 1) << plan.part_bits) - 1);
       WL_NO_UNROLL
       for (uint32_t slot = from + threadIdx.x; slot <= static_cast<uint32_t>(to); slot += blockDim.x)
         tree.leaves[slot] = rule(slot);
-      if (tree.top == 0) continue;
       __syncthreads();
-      refresh_above<threads>(tree, from, to, [&](int32_t index) { return tree.octet(0, index).total; });
+      for (int level = 0; level < plan.own_levels; ++level) refresh_range<threads>(tree, level, from, to);
     }
   });
+  if (plan.own_levels == tree.top || !wl::is_last_block(plan.counter, plan.blocks)) return;
+  for (int level = plan.own_levels; level < tree.top; ++level) {
+    range.for_each_segment(tree.capacity, [&](int32_t first, int32_t last) {
+      refresh_range<threads>(tree, level, first, last);
+    });
+  }
 }
 #endif
 

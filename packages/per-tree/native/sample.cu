@@ -11,18 +11,20 @@ namespace per_tree {
 namespace {
 
 #ifdef WL_CUDA_SOURCE
-// One warp makes one draw. In a large batch it makes many, and loads the top level only once.
-int64_t blocks_for(const wl::Stream& stream, int64_t draws) {
-  return wl::smaller<int64_t>(wl::ceil_div(draws, kWorkerWarps), stream.processors() * 2);
+// In a large batch a warp makes draw after draw, and loads the top level only once.
+int64_t blocks_for(const wl::Stream& stream, int64_t draws, int lane_bits = kLaneBits) {
+  return wl::smaller<int64_t>(wl::ceil_div(draws << lane_bits, kWorkers), stream.processors() * 2);
 }
 
+template <bool shares_warps>
 WL_DEVICE void sample_kernel(const wl::PreviousKernel& previous, const Tree& tree, const Sample& sample,
-                             const Strata& strata, const wl::Faults& faults,
+                             const Strata& strata, int given_lane_bits, const wl::Faults& faults,
                              const wl::PartialResults& tickets) {
+  const int lane_bits = shares_warps ? given_lane_bits : kLaneBits;
   previous.wait(tree, sample, tickets);
   const wl::Draws draws = sample.counter.draws();
   const WarpNode top(tree, tree.top, 0);
-  int64_t index = int64_t{blockIdx.x} * kWorkerWarps + wl::warp_index();
+  int64_t index = (blockIdx.x * kWorkers + threadIdx.x) >> lane_bits;
   double fraction = strata.fraction(draws, index);
   // The fraction is never negative. Testing it makes the barrier wait until the random counter has been read.
   if (!__syncthreads_and(top.total() > 0 && fraction >= 0)) {
@@ -33,19 +35,23 @@ WL_DEVICE void sample_kernel(const wl::PreviousKernel& previous, const Tree& tre
     if (tickets.is_last_ticket(take_ticket(tickets))) sample.counter[1] = draws.call + 1;
     return;
   }
-  while (index < sample.indices.size) {
-    const Hit hit = descend(tree, top, wl::rounded_product(fraction, top.total()));
-    if (wl::lane_index() == 0) sample.store(index, hit.entry, static_cast<float>(hit.value));
-    index += int64_t{gridDim.x} * kWorkerWarps;
-    if (index < sample.indices.size) fraction = strata.fraction(draws, index);
+  const int64_t end_of_warp = sample.indices.size + (wl::lane_index() >> lane_bits);
+  while (index < end_of_warp) {
+    const Hit hit = descend(tree, top, wl::rounded_product(fraction, top.total()), lane_bits);
+    if (wl::lane_index() % (1u << lane_bits) == 0 && index < sample.indices.size)
+      sample.store(index, hit.entry, static_cast<float>(hit.value));
+    index += gridDim.x * kWorkers >> lane_bits;
+    if (index < end_of_warp) fraction = strata.fraction(draws, index);
   }
 }
 
-template <int resident_blocks>
+// Two blocks fit on a multiprocessor only with fewer registers, which slows each draw a little.
+template <bool is_large>
 void launch_sample(const wl::Stream& stream, const Tree& tree, const Sample& sample, const Strata& strata) {
-  wl::launch<sample_kernel, kBlockThreads, resident_blocks>(
-      stream, {blocks_for(stream, sample.indices.size)}, wl::PreviousKernel{}, tree, sample, strata,
-      stream.faults(), wl::PartialResults::in(stream, 0));
+  const int lane_bits = is_large ? lane_bits_per_draw(stream, tree, sample.indices.size) : kLaneBits;
+  wl::launch<sample_kernel<is_large>, kBlockThreads, is_large ? 2 : 0>(
+      stream, {blocks_for(stream, sample.indices.size, lane_bits)}, wl::PreviousKernel{}, tree, sample,
+      strata, lane_bits, stream.faults(), wl::PartialResults::in(stream, 0));
 }
 
 WL_DEVICE void find_kernel(const Tree& tree, const Find& find, const wl::Faults& faults) {
@@ -76,9 +82,8 @@ void sample(const wl::Stream& stream, const Sample& arguments) {
   const Strata strata = Strata::of(count, arguments.stratified);
 #ifdef WL_CUDA_SOURCE
   if (stream.is_cuda()) {
-    // Two blocks fit on a multiprocessor only with fewer registers, which slows each draw a little.
     const bool is_large = blocks_for(stream, count) > stream.processors();
-    return (is_large ? launch_sample<2> : launch_sample<0>)(stream, tree, arguments, strata);
+    return (is_large ? launch_sample<true> : launch_sample<false>)(stream, tree, arguments, strata);
   }
 #endif
   sample_on_cpu(stream, tree, arguments, strata);

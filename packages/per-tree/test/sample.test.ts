@@ -123,8 +123,8 @@ describeRuns('draws', (device, run) => {
       const loaded = new SumTree(cpu, { capacity, seed: 99 });
       await loadState(path, loaded);
       expect(await loaded.total()).toBe(await tree.total());
-      // On a GPU, a warp makes several draws of a large batch.
-      for (const count of [200, 2201]) {
+      // On a GPU, the draws of a large batch share warps.
+      for (const count of [200, 2201, 8501]) {
         const drawn = cpu.tensor('i32', [count]);
         loaded.sample(drawn);
         expectSame(sample(tree, count), drawn.readSync());

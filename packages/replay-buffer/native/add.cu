@@ -36,7 +36,7 @@ WL_DEVICE int32_t count_kept(const AddChunk& chunk, uint16_t* ranks) {
 constexpr int kMaxRowsPerBlock = 1024, kResidentAddBlocks = 3;
 
 struct AddPlan {
-  unsigned tree_blocks;
+  per_tree::RewritePlan tree;
   int rows_per_block;
   bool skips_rows;  // some may be left out, or overwritten by later ones
   wl::PartialResults tickets;
@@ -48,17 +48,17 @@ template <bool has_tree>
 WL_DEVICE void add_kernel(const wl::PreviousKernel& previous, const AddChunk& chunk, const AddPlan& plan,
                           const wl::Faults& faults, const AddPriorities& priorities, const Tasks& tasks) {
   __shared__ uint16_t ranks[kMaxCompactedRows];
-  __shared__ int32_t targets[kMaxRowsPerBlock];  // only if rows are skipped
+  __shared__ int32_t targets[kMaxRowsPerBlock];  // unless the block's rows go in consecutive slots
   __shared__ InsertRange shared_range;
-  const bool copies_rows = !has_tree || blockIdx.x >= plan.tree_blocks;
-  const int32_t first = copies_rows ? (blockIdx.x - plan.tree_blocks) * plan.rows_per_block : 0;
+  const bool copies_rows = !has_tree || blockIdx.x >= plan.tree.blocks;
+  const int32_t first = copies_rows ? (blockIdx.x - plan.tree.blocks) * plan.rows_per_block : 0;
   const int32_t rows = copies_rows ? wl::smaller(plan.rows_per_block, chunk.rows - first) : 0;
-  WarpTask task(tasks, int64_t{chunk.first_row} + first, rows);
-  LaneUnits units;
+  WarpTask<Job::add> task(tasks, uniform_warp_index(), int64_t{chunk.first_row} + first, rows);
+  LanePieces pieces{};
   if (task.exists()) {
     task.locate();
     previous.wait(chunk, plan, task.digest());
-    task.load_from_tensor(units);
+    task.load_from_tensor(pieces);
   } else {
     if constexpr (has_tree) {
       previous.wait(chunk, plan, priorities);
@@ -74,10 +74,10 @@ WL_DEVICE void add_kernel(const wl::PreviousKernel& previous, const AddChunk& ch
   __syncthreads();
   InsertRange range = shared_range;
   const int32_t flag_rows = blockIdx.y == 0 ? rows : 0;
-  const auto consecutive_slot = [&](uint32_t row) {
-    return range.before.wrapped(range.before.cursor + (first + row));
-  };
-  if (plan.skips_rows || range.has_gaps) [[unlikely]] {
+  const uint32_t first_slot = range.before.wrapped(range.before.cursor + static_cast<uint32_t>(first));
+  const bool is_consecutive =
+      !plan.skips_rows && !range.has_gaps && first_slot + rows <= static_cast<uint32_t>(chunk.ring.capacity);
+  if (!is_consecutive) [[unlikely]] {
     if (chunk.compacts()) range.count = count_kept(chunk, ranks);
     int64_t new_gaps = 0;
     WL_NO_UNROLL
@@ -92,7 +92,7 @@ WL_DEVICE void add_kernel(const wl::PreviousKernel& previous, const AddChunk& ch
   } else {
     WL_NO_UNROLL
     for (int32_t row = threadIdx.x; row < flag_rows; row += kBlockThreads)
-      chunk.ring.slot_flags[consecutive_slot(row)] = 0;
+      chunk.ring.slot_flags[first_slot + row] = 0;
   }
 
   if (per_tree::is_counter_warp()) {
@@ -105,32 +105,39 @@ WL_DEVICE void add_kernel(const wl::PreviousKernel& previous, const AddChunk& ch
   }
   if (task.exists()) {
     for (;;) {
-      task.store_in_ring(
-          units, [&](uint32_t row) { return plan.skips_rows ? targets[row] : consecutive_slot(row); },
-          faults);
+      if (is_consecutive) {
+        task.store_from_slot(pieces, first_slot, faults);
+      } else {
+        task.store_in_ring(
+            pieces, [&](uint32_t row) { return targets[row]; }, faults);
+      }
       task.advance();
       if (!task.exists()) return;
       task.locate();
-      task.load_from_tensor(units);
+      pieces = {};
+      task.load_from_tensor(pieces);
     }
   }
   if constexpr (has_tree) {
     if (copies_rows || blockIdx.y > 0) return;
     const NewRowPriority rule{chunk, priorities, ranks, faults, range};
-    per_tree::rewrite_in_block<kWorkers>(priorities.tree, rule.slots(), rule, blockIdx.x, plan.tree_blocks);
+    per_tree::rewrite_in_block<kWorkers>(priorities.tree, rule.slots(), rule, blockIdx.x, plan.tree);
   }
 }
 
 template <bool has_tree>
 void add_on_gpu(const wl::Stream& stream, const AddChunk& chunk, const AddPriorities& priorities,
                 const FieldCopies& copies) {
-  Tasks tasks{.copies = copies};
-  const WorkSplit split = split_work(stream, tasks, chunk.rows, 1, 64, kMaxRowsPerBlock, kResidentAddBlocks);
+  Tasks tasks(copies, Job::add);
   const int64_t changed = int64_t{chunk.rows} + chunk.ring.pending_rows();
-  const unsigned tree_blocks = has_tree ? per_tree::blocks_to_rewrite(priorities.tree, changed) : 0;
+  const auto tree =
+      has_tree ? per_tree::RewritePlan::of(stream, priorities.tree, changed) : per_tree::RewritePlan{};
+  const WorkSplit split = split_work(
+      stream, tasks, chunk.rows, 1, 64, kMaxRowsPerBlock,
+      stream.processors() * kResidentAddBlocks - wl::smaller<int>(tree.blocks, stream.processors()));
   wl::launch<add_kernel<has_tree>, kBlockThreads, kResidentAddBlocks>(
-      stream, {tree_blocks + split.blocks, split.slices}, wl::PreviousKernel{}, chunk,
-      AddPlan{tree_blocks, split.items_per_block, chunk.keep || chunk.rows > chunk.ring.capacity,
+      stream, {tree.blocks + split.blocks, split.slices}, wl::PreviousKernel{}, chunk,
+      AddPlan{tree, split.items_per_block, chunk.keep || chunk.rows > chunk.ring.capacity,
               wl::PartialResults::in(stream, 0)},
       stream.faults(), priorities, tasks);
 }

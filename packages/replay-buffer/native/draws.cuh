@@ -35,50 +35,77 @@ WL_DEVICE int32_t plain_slot(const BatchDraw& batch, const BufferState& state, i
   return order.size > 0 ? order.slot(index) : kNoSlot;
 }
 
-// Finds where the episode of a drawn slot ends. One warp does it, and looks at 32 steps at a time.
-WL_DEVICE Draw find_episode_end(const BatchDraw& batch, const RingState& now, const Draw& draw) {
+// Finds where the episode of a drawn slot ends. One warp does it, and each lane looks at a few steps at once.
+WL_DEVICE Draw find_episode_end(const BatchDraw& batch, const wl::Divisor& envs, const RingState& now,
+                                const Draw& draw) {
+  constexpr int kPerLane = 4;
   if (draw.slot < 0) return {draw.slot, draw.length, 0, false};
-  const int32_t max_steps = batch.steps.max_steps(batch.ring, now, draw);
-  for (int64_t first = 0; first < max_steps; first += wl::kWarp) {
-    const int32_t step = wl::smaller<int64_t>(first + wl::lane_index(), max_steps - 1);
-    const int32_t later = batch.ring.steps_later(draw.slot, step);
-    const bool terminated = batch.steps.episodes.is_terminated(later);
-    const bool cut_off = batch.steps.episodes.is_cut_off(batch.ring, later);
-    const unsigned terminations = __ballot_sync(wl::kAllLanes, terminated);
-    const int end = __ffs(terminations | __ballot_sync(wl::kAllLanes, cut_off));
-    if (end > 0)
-      return {draw.slot, draw.length, static_cast<int32_t>(first + end),
-              (terminations >> (end - 1) & 1) != 0};
+  const uint32_t max_steps = batch.steps.max_steps(envs, now, draw);
+  for (uint32_t first = 0; first < max_steps; first += kPerLane * wl::kWarp) {
+    const uint32_t own_first = first + kPerLane * wl::lane_index();
+    int32_t slots[kPerLane];
+    WL_UNROLL
+    for (int item = 0; item < kPerLane; ++item)
+      slots[item] = batch.ring.steps_later(draw.slot, wl::smaller(own_first + item, max_steps - 1));
+    const auto [terminated, cut_off] = batch.steps.episodes.endings(batch.ring, slots);
+    const unsigned lanes = __ballot_sync(wl::kAllLanes, terminated | cut_off);
+    if (lanes == 0) continue;
+    const int own_steps = __ffs(terminated | cut_off);
+    const uint32_t own_end = (own_first + own_steps) << 1 | (terminated << 1 >> own_steps & 1);
+    const uint32_t end = __shfl_sync(wl::kAllLanes, own_end, __ffs(lanes) - 1);
+    return {draw.slot, draw.length, static_cast<int32_t>(end >> 1), (end & 1) != 0};
   }
-  return {draw.slot, draw.length, max_steps, false};
+  return {draw.slot, draw.length, static_cast<int32_t>(max_steps), false};
 }
 
-// Makes the block's `count` draws of sequences that cover starts. A draw takes about as many attempts as a
-// sequence has steps, so all threads share them, and the first that succeeds wins.
-WL_DEVICE void draw_evenly(const BatchDraw& batch, int64_t first, int count, Draw* drawn) {
+// How many draws that cover starts a block is all but sure to make in one round of attempts.
+inline int most_even_draws(int64_t length) {
+  return wl::larger<int64_t>(per_tree::kBlockThreads / (8 * length), 1);
+}
+
+// Makes the block's `count` draws of sequences that cover starts, and gives each to the warp of its number. A
+// draw takes about as many attempts as a sequence has steps, so all threads share them, and the first that
+// succeeds wins. It calls wait() before it reads any memory.
+template <class Wait>
+WL_DEVICE Draw draw_evenly(const BatchDraw& batch, int64_t first, int count, const Wait& wait) {
   constexpr uint32_t kNone = ~0u;
-  __shared__ uint32_t winners[per_tree::kWorkerWarps];
+  __shared__ uint32_t first_whole[per_tree::kWorkerWarps], winners[per_tree::kWorkerWarps];
+  __shared__ int2 attempted[per_tree::kBlockThreads];
+  const uint32_t lanes = per_tree::kBlockThreads / count, own = threadIdx.x / lanes;
+  bool is_done = static_cast<int>(own) >= count;
+  if (threadIdx.x < per_tree::kWorkerWarps) first_whole[threadIdx.x] = winners[threadIdx.x] = kNone;
+  __syncthreads();
+  wait(own);
   const BufferState state(batch);
-  const int lanes = per_tree::kBlockThreads / count, own = threadIdx.x / lanes;
-  bool is_done = own >= count;
-  if (threadIdx.x < per_tree::kWorkerWarps) winners[threadIdx.x] = kNone;
-  for (uint32_t attempt = threadIdx.x % lanes; !__syncthreads_and(is_done); attempt += lanes) {
+  for (uint32_t attempt = threadIdx.x - own * lanes;; attempt += lanes) {
     Draw draw{};
-    if (!is_done && batch.attempt_even_draw(state.now, state.gaps, state.draws, first + own, attempt, draw))
-      atomicMin(&winners[own], attempt);
+    if (!is_done) {
+      draw = batch.attempt_even_draw(state.now, state.gaps, state.draws, first + own, attempt);
+      attempted[threadIdx.x] = {draw.slot, draw.length};
+      if (batch.is_whole(draw)) atomicMin(&first_whole[own], attempt);
+    }
     __syncthreads();
-    if (is_done) continue;
-    if (winners[own] == attempt) drawn[own] = draw;
-    is_done = winners[own] != kNone;
+    // Later attempts need no flags. The first whole one reads them only to have them in the cache.
+    if (!is_done && attempt <= first_whole[own] &&
+        (draw.slot < 0 ||
+         (batch.steps.episodes.is_first(batch.ring, state.now, draw.slot) | batch.is_whole(draw))))
+      atomicMin(&winners[own], threadIdx.x);
+    __syncthreads();
+    const uint32_t winner = winners[wl::smaller(wl::lane_index(), count - 1)];
+    if (__all_sync(wl::kAllLanes, winner != kNone)) {
+      const int2 found = attempted[__shfl_sync(wl::kAllLanes, winner, wl::warp_index())];
+      return {found.x, found.y};
+    }
+    is_done = is_done || winners[own] != kNone;
   }
 }
 
 // A whole warp must call it. With nothing to draw, it gives kNoSlot and the priority 0.
 WL_DEVICE per_tree::Hit prioritized_draw(const per_tree::Tree& tree, const per_tree::Strata& strata,
-                                         const wl::Draws& draws, int64_t index) {
+                                         const wl::Draws& draws, int64_t index, int lane_bits) {
   const per_tree::WarpNode top(tree, tree.top, 0);
   const double mass = wl::rounded_product(strata.fraction(draws, index), top.total());
-  const per_tree::Hit hit = per_tree::descend(tree, top, mass);
+  const per_tree::Hit hit = per_tree::descend(tree, top, mass, lane_bits);
   return top.total() > 0 ? hit : per_tree::Hit{kNoSlot, 0, 0};
 }
 

@@ -18,12 +18,33 @@ struct Flag {
   bool is_inverted;  // zero where it applies
   WL_FIELDS(field, marks_start, is_inverted)
 
-  wl_dtype dtype;
   const uint8_t* values;
+  int32_t bytes;
+  uint64_t nonzero_bits;  // all of an element's, but for the sign of a float
 
-  WL_HD bool applies(int32_t slot) const {
-    return (wl::load_as<float>(values, dtype, slot) != 0) != is_inverted;
+  // A bit for each of the slots at which it applies. Their loads overlap.
+  template <int count>
+  WL_HD uint32_t applies(const int32_t (&slots)[count]) const {
+    const auto read = [&]<class T>(T) {
+      uint32_t found = 0;
+      WL_UNROLL
+      for (int item = 0; item < count; ++item) {
+        const bool is_set = reinterpret_cast<const T*>(values)[slots[item]] & static_cast<T>(nonzero_bits);
+        found |= (is_set != is_inverted) << item;
+      }
+      return found;
+    };
+    if (bytes == 1) return read(uint8_t{});
+    if (bytes == 4) return read(uint32_t{});
+    return bytes == 2 ? read(uint16_t{}) : read(uint64_t{});
   }
+};
+
+// A bit for each of some rows. At an environment's newest row `cut_off` means nothing, and is not needed: a
+// draw stops there anyway.
+struct Endings {
+  uint32_t terminated;
+  uint32_t cut_off;  // the episode stops there for any other reason
 };
 
 struct Episodes {
@@ -45,29 +66,39 @@ struct Episodes {
   template <class Field>
   void bind(const std::vector<Field>& fields) {
     const auto bind_flag = [&](Flag& flag) {
-      flag.dtype = fields[flag.field].ring.dtype;
+      const wl_dtype dtype = fields[flag.field].ring.dtype;
+      const bool is_float = dtype == WL_F32 || dtype == WL_F64 || dtype == WL_BF16 || dtype == WL_F16;
+      flag.bytes = wl::dtype_bytes(dtype);
+      flag.nonzero_bits = UINT64_MAX >> (64 - 8 * flag.bytes + is_float);
       flag.values = fields[flag.field].ring.data;
     };
     if (terminated) bind_flag(terminated);
     std::for_each_n(boundaries.items, boundaries.size, bind_flag);
   }
 
-  WL_HD bool is_terminated(int32_t slot) const { return terminated && terminated.applies(slot); }
-
-  // Whether the episode stops at this row for any reason but a termination. At an environment's newest row
-  // the answer means nothing, and is not needed: a draw stops there anyway.
-  WL_HD bool is_cut_off(const Ring& ring, int32_t slot) const {
-    const uint8_t own_flags = ring.slot_flags[slot];
-    bool found = false;
-    for (const Flag& flag : boundaries) found |= flag.applies(ring.steps_later(slot, flag.marks_start));
-    return found | (own_flags & kCutOff);
+  // A row is cut off by any of `stops` among its slot's flags, too.
+  template <int count>
+  WL_HD Endings endings(const Ring& ring, const int32_t (&slots)[count], uint8_t stops = kCutOff) const {
+    uint8_t own_flags[count];
+    WL_UNROLL
+    for (int item = 0; item < count; ++item) own_flags[item] = ring.slot_flags[slots[item]];
+    Endings found{terminated ? terminated.applies(slots) : 0, 0};
+    WL_NO_UNROLL
+    for (const Flag& flag : boundaries) {
+      int32_t marked[count];
+      WL_UNROLL
+      for (int item = 0; item < count; ++item) marked[item] = ring.steps_later(slots[item], flag.marks_start);
+      found.cut_off |= flag.applies(marked);
+    }
+    WL_UNROLL
+    for (int item = 0; item < count; ++item) found.cut_off |= ((own_flags[item] & stops) != 0) << item;
+    return found;
   }
 
   // Whether the ring holds no earlier row of this row's episode.
   WL_HD bool is_first(const Ring& ring, const RingState& now, int32_t slot) const {
-    const int32_t before = ring.step_before(slot);
-    return (now.age_of(slot) >= now.size - ring.envs) | ring.is_gap(before) | is_terminated(before) |
-           is_cut_off(ring, before);
+    const Endings before = endings<1>(ring, {ring.step_before(slot)}, kCutOff | kGap);
+    return (now.age_of(slot) >= now.size - ring.envs) | before.terminated | before.cut_off;
   }
 };
 

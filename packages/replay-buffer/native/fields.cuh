@@ -1,234 +1,304 @@
-// The GPU implementation of fields.h. A block's rows are split into tasks, and its warps take the tasks in
-// turn. A task copies a few units per lane of one field, so in a small batch the loads of all fields are in
-// flight at once.
+// The GPU implementation of fields.h.
 #pragma once
 
-#include <per-tree/native/counter_warp.cuh>
-
-#include "units.cuh"
+#include "tasks.cuh"
 
 namespace replay {
 
-using per_tree::kBlockThreads, per_tree::kWorkers, per_tree::kWorkerWarps;
-
-inline constexpr int kUnitsPerTask = kUnitsPerLane * wl::kWarp;
-
-// The tasks of a block. Those of field i are numbered from first_task[i] up to first_task[i + 1].
-struct Tasks {
-  uint32_t count = 0;
-  uint32_t first_task[kMaxFields + 1] = {};
-  FieldCopies copies;
-
-  // Numbers the tasks for blocks of `rows` rows, and returns how many there are.
-  int64_t assign(int64_t rows) {
-    int64_t tasks = 0;
-    for (int field = 0; field < copies.size; ++field) {
-      tasks += wl::ceil_div(rows * copies[field].units.value, kUnitsPerTask);
-      count = first_task[field + 1] = static_cast<uint32_t>(tasks);
-    }
-    return tasks;
-  }
-
-  // The most items, up to a power of two, that leave each warp with one task. It is at least 1.
-  int items_in_one_round(int rows_per_item, int max_items) {
-    const int max_tasks = wl::larger(kWorkerWarps, copies.size);
-    int items = max_items;
-    while (assign(int64_t{items} * rows_per_item) > max_tasks && items > 1) items /= 2;
-    return items;
-  }
-};
-
-// How a launch splits its items, which are draws or added rows, among blocks.
-struct WorkSplit {
-  int items_per_block;
-  int64_t blocks, slices;  // the blocks along y, which share the tasks of the same items
-};
-
-// A small launch gives a block up to `usual_items`. Every block takes a ticket from the same counter, so a
-// large one gives it up to `max_items`, in order to have no more blocks than run at once.
-inline WorkSplit split_work(const wl::Stream& stream, Tasks& tasks, int64_t items, int rows_per_item,
-                            int usual_items, int max_items, int blocks_per_processor) {
-  const int64_t resident_blocks = stream.processors() * blocks_per_processor;
-  int per_block = wl::smaller<int64_t>(wl::ceil_div(items, resident_blocks), max_items);
-  // 32 bits must count a block's units.
-  if (tasks.assign(int64_t{per_block} * rows_per_item) > INT32_MAX / kUnitsPerTask) per_block = 1;
-  per_block = wl::larger(per_block, tasks.items_in_one_round(rows_per_item, usual_items));
-  const int64_t rounds = wl::ceil_div(tasks.assign(int64_t{per_block} * rows_per_item), kWorkerWarps);
-  const int64_t blocks = wl::ceil_div(items, per_block);
-  // Blocks that run for long would leave the device half empty at the end.
-  const int64_t slices = wl::larger(resident_blocks / blocks, wl::smaller<int64_t>(rounds / 4, 1024));
-  return {per_block, blocks, wl::larger<int64_t>(wl::smaller(rounds, slices), 1)};
+// From a shuffle the compiler knows that all lanes agree, so branches on a task need not allow for
+// divergence.
+WL_DEVICE int uniform_warp_index() {
+  return __shfl_sync(wl::kAllLanes, wl::warp_index(), 0);
 }
 
-// Steps through one warp's tasks on `rows` rows of the tensors. It finds a task's addresses from the kernel's
-// arguments alone, so the first task can be ready before the previous kernel has ended.
+// Steps through one warp's tasks on `rows` rows of the tensors. It locates a task from the kernel's arguments
+// alone, so the first task can be ready before the previous kernel has ended.
 //
-// slot_of(row) gives the slot of one of those rows, or kSkipRow or kZeroRow.
-template <bool has_stacks = false, int warps = kWorkerWarps>
+// slot_of(row) gives the slot of one of those rows, or kSkipRow or kZeroRow. Each frame of a stack counts as
+// a row there.
+template <Job job, int warps = kWorkerWarps>
 class WarpTask {
  public:
   // The last warp gets the first task, because the first warps are busy drawing.
-  WL_DEVICE WarpTask(const Tasks& tasks, int64_t first_row, uint32_t rows)
+  WL_DEVICE WarpTask(const Tasks& tasks, int warp, int64_t first_row, uint32_t rows)
       : tasks_(tasks),
         first_row_(first_row),
         rows_(rows),
-        task_(wl::warp_index() >= warps || rows == 0 ? tasks.count
-                                                     : (blockIdx.y + 1) * warps - 1 - wl::warp_index()) {}
+        task_(warp >= warps || rows == 0 ? tasks.count : (blockIdx.y + 1) * warps - 1 - warp) {}
 
   WL_DEVICE bool exists() const { return task_ < tasks_.count; }
   WL_DEVICE void advance() { task_ += gridDim.y * warps; }
 
   // Finds the task's field and addresses, which the members below need.
   WL_DEVICE void locate() {
-    while (task_ >= tasks_.first_task[field_ + 1]) ++field_;
-    const FieldCopy field = copy();
+    int index = field_index();
+    while (task_ >= tasks_.first_task[index + 1]) ++index;
+    const FieldCopy& field = tasks_.copies[index];
+    const uint32_t first = (task_ - tasks_.first_task[index]) * field.task_pieces;
+    own_count_ =
+        wl::smaller<int32_t>(rows_ * field.pieces.value - first, field.task_pieces) - wl::lane_index();
+    piece_ = first + wl::lane_index();
+    stored_pieces_ = field.stored_pieces;
+    first_rows_ = {stored_row(0), stored_row(1), stored_row(2), stored_row(3)};
     ring_ = field.ring;
     ring_pitch_ = field.ring_pitch;
-    format_ = field.ring_piece_bytes | field.tensor_piece_bytes << 8 |
-              static_cast<uint32_t>(field.conversion) << 16;
-    spread_ = field.is_spread ? field.stored_units.value : 0;
-    const uint32_t first_unit = (task_ - tasks_.first_task[field_]) * kUnitsPerTask + wl::lane_index();
-    uint8_t* first_in_tensor = field.tensor_row(first_row_);
-    WL_UNROLL
-    for (int item = 0; item < kUnitsPerLane; ++item) {
-      const uint32_t index = first_unit + item * wl::kWarp;
-      row_[item] = field.units.divide(index);
-      const uint32_t in_stack = index - row_[item] * field.units.value;
-      place_[item] = has_stacks ? field.stored_units.divide(in_stack) : 0;
-      const uint32_t unit = in_stack - place_[item] * field.stored_units.value;
-      in_row_[item] = unit * field.ring_piece_bytes;
-      in_tensor_[item] = first_in_tensor + row_[item] * field.tensor_pitch +
-                         (place_[item] * field.frame_bytes + unit * field.tensor_piece_bytes);
+    format_ = field.ring_piece_bytes | field.tensor_piece_bytes << 5 |
+              static_cast<uint32_t>(field.conversion) << 10 | (field.tensor_gap != 0) << 12 | index << 13;
+    if (job == Job::add || field.span_bytes == 0) {
+      tensor_ = field.tensor_row(first_row_) + uint64_t{piece_} * field.tensor_piece_bytes;
+      return;
     }
+    const uint32_t row = field.pieces.divide(first), stored = stored_pieces_.divide(first);
+    const uint32_t byte = (first - stored * stored_pieces_.value) * field.span_bytes;
+    tensor_ =
+        field.tensor_row(first_row_ + row) + uint64_t{stored - row * field.stack} * field.frame_bytes + byte;
+    ring_ += field.conversion == Conversion::none        ? byte
+             : field.conversion == Conversion::scaled_u8 ? byte / 4
+                                                         : byte / 2;
+    format_ |= wl::smaller<uint32_t>(field.frame_bytes - byte, field.span_bytes) << 18;
   }
 
-  WL_DEVICE const FieldCopy& copy() const { return tasks_.copies[field_]; }
+  WL_DEVICE const FieldCopy& copy() const { return tasks_.copies[field_index()]; }
+
+  // The rows of the ring that the task touches are those from the first up to the end.
+  WL_DEVICE uint32_t first_stored_row() const { return stored_pieces_.divide(piece_ - wl::lane_index()); }
+  WL_DEVICE uint32_t end_stored_row() const {
+    return has_group(0) ? stored_pieces_.divide(piece_ + own_count_ - 1) + 1 : 0;
+  }
 
   // Depends on all that locate() computes. Give it to PreviousKernel::wait, or the compiler puts that work
   // off.
   WL_DEVICE uint32_t digest() const {
-    uint32_t mixed = ring_pitch_ ^ format_ ^ spread_;
-    WL_UNROLL
-    for (int item = 0; item < kUnitsPerLane; ++item)
-      mixed ^= in_row_[item] ^ reinterpret_cast<uintptr_t>(in_tensor_[item]) >> 16;
-    return mixed;
+    const auto bits = [](const void* address) { return reinterpret_cast<uintptr_t>(address) >> 16; };
+    const uint32_t mixed = own_count_ ^ first_rows_.x ^ first_rows_.y ^ first_rows_.z ^ first_rows_.w;
+    return mixed ^ format_ ^ stored_pieces_.value ^ stored_pieces_.multiplier ^ stored_pieces_.shift ^
+           bits(ring_) ^ ring_pitch_ ^ bits(tensor_);
   }
-
-  // find_slots(slots, rows, places) is slot_of for all of a lane's units at once, so that its own loads
-  // overlap. `places` counts the frames of a stack.
-  template <class FindSlots>
-  WL_DEVICE void copy_from_ring(const FindSlots& find_slots) {
-    int32_t slots[kUnitsPerLane];
-    uint32_t rows[kUnitsPerLane];
-    WL_UNROLL
-    for (int item = 0; item < kUnitsPerLane; ++item) rows[item] = wl::smaller(row_[item], rows_ - 1);
-    find_slots(slots, rows, place_);
-    LaneUnits units;
-    load_units(units, in_slots(slots));
-    LaneAddresses targets = in_tensor();
-    WL_UNROLL
-    for (int item = 0; item < kUnitsPerLane; ++item) targets.is_used[item] &= slots[item] != kSkipRow;
-    if (conversion() != Conversion::none) [[unlikely]]
-      widen(units);
-    store_units(units, targets);
-  }
-
-  // The first half of a copy into the ring, which needs no slots.
-  WL_DEVICE void load_from_tensor(LaneUnits& units) const { load_units(units, in_tensor()); }
 
   template <class SlotOf>
-  WL_DEVICE void store_in_ring(LaneUnits& units, const SlotOf& slot_of, const wl::Faults& faults) const {
-    const LaneAddresses targets = in_ring(slot_of);
-    if (conversion() != Conversion::none) [[unlikely]] {
-      const unsigned overflows = narrow(units);
-      uint32_t first = rows_;
-      WL_UNROLL
-      for (int item = 0; item < kUnitsPerLane; ++item) {
-        if (targets.is_used[item] && (overflows >> item & 1)) first = wl::smaller(first, row_[item]);
-      }
-      if (first < rows_) faults.raise(wl::Fault::storage_overflow, first_row_ + first);
-    }
-    store_units(units, targets);
+  WL_DEVICE void copy_from_ring(const SlotOf& slot_of) const {
+    if (span_bytes() > 0) return copy_span_from_ring(slot_of_span(slot_of));
+    const auto copy_as = [&]<class Stored>(Stored, const auto& convert) {
+      gather_groups<Stored, 0>(slot_of, convert, 0);
+    };
+    if (conversion() == Conversion::none) [[likely]]
+      return with_width(ring_bytes(),
+                        [&](auto stored) { copy_as(stored, [](auto piece) { return piece; }); });
+    const auto widen = [converter = Converter{conversion(), copy().scale}](auto piece) {
+      return converter.widen(piece);
+    };
+    if (ring_bytes() == 8) return copy_as(TwoWords{}, widen);
+    if (ring_bytes() == 4) return copy_as(uint32_t{}, widen);
+    if (ring_bytes() == 2) return copy_as(uint16_t{}, widen);
+    copy_as(uint8_t{}, widen);
   }
 
-  // Calls differs(row) wherever a copy into the ring would change it.
-  template <class SlotOf, class Differs>
-  WL_DEVICE void compare_with_ring(const SlotOf& slot_of, const Differs& differs) const {
-    const LaneAddresses sources = in_ring(slot_of);
-    LaneUnits given, stored;
-    load_from_tensor(given);
-    load_units(stored, sources);
-    if (conversion() != Conversion::none) narrow(given);
-    WL_UNROLL
-    for (int item = 0; item < kUnitsPerLane; ++item) {
-      uint32_t bits = 0;
-      WL_UNROLL
-      for (int word = 0; word < 4; ++word) bits |= stored[item].words[word] ^ given[item].words[word];
-      if (sources.is_used[item] && bits != 0) differs(row_[item]);
+  // The first half of a copy into the ring, which needs no slots. A span has no such half.
+  WL_DEVICE void load_from_tensor(LanePieces& pieces) const {
+    if (span_bytes() > 0) return;
+    with_width(tensor_bytes(), [&]<class Given>(Given) {
+      Given* sources[kPiecesInGroup];
+      for_each_piece<Given, Given>([&](int item) {
+        if (item % kPiecesInGroup == 0) group_in_tensor(item, sources);
+        // A narrow piece is widened by its load. Doing that afterwards would wait for the load.
+        std::conditional_t<(sizeof(Given) < 4), uint32_t, Given> piece = {};
+        if (has_piece(item)) piece = *sources[item % kPiecesInGroup];
+        pieces.set(item, piece);
+      });
+    });
+  }
+
+  template <class SlotOf>
+  WL_DEVICE void store_in_ring(const LanePieces& pieces, const SlotOf& slot_of,
+                               const wl::Faults& faults) const {
+    if (span_bytes() > 0) {
+      const int32_t slot = slot_of_span(slot_of);
+      if (slot >= 0) copy_span<1>(tensor_, true, ring_row(slot), span_bytes());
+      return;
     }
+    store(pieces, faults, [&]<class Stored>(int item, Stored) { return in_ring<Stored>(item, slot_of); });
+  }
+
+  // The same for rows that go in consecutive slots, which is much less work.
+  WL_DEVICE void store_from_slot(const LanePieces& pieces, uint32_t first_slot,
+                                 const wl::Faults& faults) const {
+    store(pieces, faults, [&]<class Stored>(int item, Stored) {
+      Stored* first = reinterpret_cast<Stored*>(ring_row(first_slot)) + piece_;
+      return InRing<Stored>{first + item * wl::kWarp, has_piece(item) ? 0 : kSkipRow};
+    });
+  }
+
+  // Calls differs(row) wherever storing the pieces would change the ring.
+  template <class SlotOf, class Differs>
+  WL_DEVICE void compare_with_ring(const LanePieces& pieces, const SlotOf& slot_of,
+                                   const Differs& differs) const {
+    if (span_bytes() > 0) {
+      const int32_t slot = slot_of_span(slot_of);
+      if (slot >= 0 && span_differs(tensor_, ring_row(slot), span_bytes())) differs(first_stored_row());
+      return;
+    }
+    uint32_t compared = 0, different = 0;
+    bool overflowed = false;
+    with_narrowing([&]<class Given>(Given, const auto& narrow) {
+      using Stored = decltype(narrow(Given{}, overflowed));
+      Stored stored[most_pieces(sizeof(Stored), sizeof(Given))] = {};
+      for_each_piece<Stored, Given>([&](int item) {
+        const auto [address, slot] = in_ring<Stored>(item, slot_of);
+        if (slot >= 0) stored[item] = *address;
+        if (slot >= 0) compared |= 1u << item;
+      });
+      for_each_piece<Stored, Given>([&](int item) {
+        if (differ(stored[item], narrow(pieces.get<Given>(item), overflowed))) different |= 1u << item;
+      });
+    });
+    for (different &= compared; different != 0; different &= different - 1)
+      differs(stored_row(__ffs(different) - 1));
   }
 
  private:
   const Tasks& tasks_;
   int64_t first_row_;
   uint32_t rows_, task_;
-  int field_ = 0;
-  // Copies of the field's members, since reading a kernel's arguments at a computed index is slow.
+  int32_t own_count_;  // of the task's pieces from this lane's first on, so it may be negative
+  uint32_t piece_;     // this lane's first, counted from the start of the block's rows
+  uint4
+      first_rows_;  // of the first group; an array would make the compiler forget what the pointers point to
+  // Made from the field's members, since reading a kernel's arguments at a computed index is slow.
   uint8_t* ring_;
-  uint32_t ring_pitch_, format_, spread_;
-  uint32_t row_[kUnitsPerLane], place_[kUnitsPerLane];
-  uint32_t in_row_[kUnitsPerLane];  // the byte in the ring's row
-  uint8_t* in_tensor_[kUnitsPerLane];
+  uint8_t* tensor_;  // that piece's address, but for the gaps between rows; or the span's
+  wl::Divisor stored_pieces_;
+  uint32_t ring_pitch_, format_ = 0;
 
-  WL_DEVICE int ring_bytes() const { return format_ & 0xff; }
-  WL_DEVICE int tensor_bytes() const { return format_ >> 8 & 0xff; }
-  WL_DEVICE Conversion conversion() const { return static_cast<Conversion>(format_ >> 16); }
+  WL_DEVICE uint8_t* ring_row(uint32_t slot) const { return ring_ + uint64_t{ring_pitch_} * slot; }
 
-  WL_DEVICE LaneAddresses in_tensor() const {
-    LaneAddresses addresses;
-    addresses.bytes = tensor_bytes();
-    addresses.spread = spread_;
-    WL_UNROLL
-    for (int item = 0; item < kUnitsPerLane; ++item) {
-      addresses.of[item] = in_tensor_[item];
-      wl::compute_now(addresses.of[item]);
-      addresses.is_used[item] = row_[item] < rows_;
-      addresses.has_fourth_piece[item] = in_row_[item] + 3 * spread_ * ring_bytes() < ring_pitch_;
-    }
-    return addresses;
+  WL_DEVICE int ring_bytes() const { return format_ & 31; }
+  WL_DEVICE int tensor_bytes() const { return format_ >> 5 & 31; }
+  WL_DEVICE Conversion conversion() const { return static_cast<Conversion>(format_ >> 10 & 3); }
+  WL_DEVICE bool has_gaps() const { return format_ >> 12 & 1; }
+  WL_DEVICE int field_index() const { return format_ >> 13 & 31; }
+  WL_DEVICE int span_bytes() const { return job == Job::add ? 0 : format_ >> 18; }
+
+  WL_DEVICE bool has_group(int first_item) const {
+    return first_item * wl::kWarp < own_count_ + wl::lane_index();
+  }
+  WL_DEVICE bool has_piece(int item) const { return item * wl::kWarp < own_count_; }
+
+  // The same as Divisor::divide, in 32 bits.
+  WL_DEVICE uint32_t stored_row(int item) const {
+    return __umulhi(2 * piece_ + 2 * item * wl::kWarp, stored_pieces_.multiplier) >>
+           (stored_pieces_.shift - 31);
   }
 
-  WL_DEVICE LaneAddresses in_slots(const int32_t (&slots)[kUnitsPerLane]) const {
-    LaneAddresses addresses = in_tensor();
-    addresses.bytes = ring_bytes();
+  template <class Stored, class Given, class Visit>
+  WL_DEVICE void for_each_piece(const Visit& visit) const {
     WL_UNROLL
-    for (int item = 0; item < kUnitsPerLane; ++item) {
-      addresses.of[item] =
-          ring_ + in_row_[item] + uint64_t{ring_pitch_} * static_cast<uint32_t>(wl::larger(slots[item], 0));
-      addresses.is_used[item] &= slots[item] >= 0;
+    for (int item = 0; item < most_pieces(sizeof(Stored), sizeof(Given)); ++item) {
+      if (item > 0 && item % kPiecesInGroup == 0 && !has_group(item)) return;
+      visit(item);
     }
-    return addresses;
+  }
+
+  // Addresses are computed even where they are not used, which needs no branch. A task on a tensor with gaps
+  // has only one group.
+  template <class Piece>
+  WL_DEVICE void group_in_tensor(int first, Piece* (&addresses)[kPiecesInGroup]) const {
+    uint8_t* bases[kPiecesInGroup] = {tensor_, tensor_, tensor_, tensor_};
+    if (first == 0 && has_gaps()) [[unlikely]] {
+      WL_UNROLL
+      for (int item = 0; item < kPiecesInGroup; ++item)
+        bases[item] += copy().pieces.divide(piece_ + item * wl::kWarp) * copy().tensor_gap;
+    }
+    WL_UNROLL
+    for (int item = 0; item < kPiecesInGroup; ++item)
+      addresses[item] = reinterpret_cast<Piece*>(bases[item]) + (first + item) * wl::kWarp;
+  }
+
+  template <class Piece>
+  struct InRing {
+    Piece* address;
+    int32_t slot;
+  };
+
+  template <class Piece, class SlotOf>
+  WL_DEVICE InRing<Piece> in_ring(int item, const SlotOf& slot_of) const {
+    const auto [a, b, c, d] = first_rows_;
+    const uint32_t row = item == 0 ? a : item == 1 ? b : item == 2 ? c : item == 3 ? d : stored_row(item);
+    const uint32_t column = piece_ + item * wl::kWarp - row * stored_pieces_.value;
+    const int32_t slot = has_piece(item) ? slot_of(row) : kSkipRow;
+    return {reinterpret_cast<Piece*>(ring_row(slot)) + column, slot};
+  }
+
+  template <class Locate>
+  WL_DEVICE void store(const LanePieces& pieces, const wl::Faults& faults, const Locate& in_ring_of) const {
+    uint32_t overflows = 0;
+    with_narrowing([&]<class Given>(Given, const auto& narrow) {
+      using Stored = decltype(narrow(Given{}, std::declval<bool&>()));
+      for_each_piece<Stored, Given>([&](int item) {
+        bool overflowed = false;
+        const Stored piece = narrow(pieces.get<Given>(item), overflowed);
+        const auto [address, slot] = in_ring_of(item, piece);
+        if (slot >= 0) *address = piece;
+        if (slot >= 0 && overflowed) overflows |= 1u << item;
+      });
+    });
+    if (overflows != 0) [[unlikely]]
+      faults.raise(wl::Fault::storage_overflow, first_row_ + stored_row(__ffs(overflows) - 1));
+  }
+
+  // Each group is stored after the later ones, so that all loads come first. `written` has a bit for each
+  // piece that must be, and is handed on and back so that it takes one register.
+  template <class Stored, int first, class SlotOf, class Convert>
+  WL_DEVICE uint32_t gather_groups(const SlotOf& slot_of, const Convert& convert, uint32_t written) const {
+    using Piece = decltype(convert(Stored{}));
+    Stored pieces[kPiecesInGroup] = {};
+    WL_UNROLL
+    for (int item = 0; item < kPiecesInGroup; ++item) {
+      const auto [address, slot] = in_ring<Stored>(first + item, slot_of);
+      if (slot >= 0) pieces[item] = *address;
+      if (slot != kSkipRow) written |= 1u << (first + item);
+    }
+    if constexpr (first + kPiecesInGroup < most_pieces(sizeof(Stored), sizeof(Piece))) {
+      wl::compute_now(written);
+      if (has_group(first + kPiecesInGroup))
+        written = gather_groups<Stored, first + kPiecesInGroup>(slot_of, convert, written);
+    }
+    Piece* targets[kPiecesInGroup];
+    group_in_tensor(first, targets);
+    WL_UNROLL
+    for (int item = 0; item < kPiecesInGroup; ++item) {
+      const Piece piece = convert(pieces[item]);
+      if (written >> (first + item) & 1) *targets[item] = piece;
+    }
+    return written;
   }
 
   template <class SlotOf>
-  WL_DEVICE LaneAddresses in_ring(const SlotOf& slot_of) const {
-    int32_t slots[kUnitsPerLane];
-    WL_UNROLL
-    for (int item = 0; item < kUnitsPerLane; ++item)
-      slots[item] = slot_of(wl::smaller(row_[item], rows_ - 1));
-    return in_slots(slots);
+  WL_DEVICE int32_t slot_of_span(const SlotOf& slot_of) const {
+    return has_group(0) ? slot_of(first_stored_row()) : kSkipRow;
   }
 
-  WL_DEVICE unsigned narrow(LaneUnits& units) const {
-    return conversion() == Conversion::bf16 ? narrow_units<wl::bf16>(units) : narrow_units<wl::f16>(units);
+  WL_DEVICE void copy_span_from_ring(int32_t slot) const {
+    if (slot == kSkipRow) return;
+    const uint8_t* source = ring_row(wl::larger(slot, 0));
+    wl::compute_now(source);
+    if (conversion() == Conversion::none) return copy_span<1>(source, slot >= 0, tensor_, span_bytes());
+    const Converter converter{conversion(), copy().scale};
+    if (conversion() == Conversion::scaled_u8)
+      return copy_span<4>(source, slot >= 0, tensor_, span_bytes(), converter);
+    copy_span<2>(source, slot >= 0, tensor_, span_bytes(), converter);
   }
 
-  WL_DEVICE void widen(LaneUnits& units) const {
-    if (conversion() == Conversion::bf16) return widen_halves<wl::bf16>(units);
-    if (conversion() == Conversion::f16) return widen_halves<wl::f16>(units);
-    widen_units(units, [scale = copy().scale](const Unit& unit, int index) {
-      return static_cast<float>(unit.words[0] >> 8 * index & 0xff) * scale;
-    });
+  // Calls visit(Given{}, narrow), where narrow(piece, overflowed) gives what the ring holds for a piece.
+  template <class Visit>
+  WL_DEVICE void with_narrowing(const Visit& visit) const {
+    if (conversion() == Conversion::none) [[likely]]
+      return with_width(tensor_bytes(),
+                        [&](auto given) { visit(given, [](auto piece, bool&) { return piece; }); });
+    const auto narrow = [converter = Converter{conversion()}](auto piece, bool& overflowed) {
+      return converter.narrow(piece, overflowed);
+    };
+    if (tensor_bytes() == 16) return visit(FourWords{}, narrow);
+    visit(uint32_t{}, narrow);
   }
 };
 

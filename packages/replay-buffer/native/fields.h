@@ -19,6 +19,7 @@ enum class Conversion : uint8_t { none, bf16, f16, scaled_u8 };
 
 // What a field's tensor holds: whole rows, or frames (see frames.h).
 enum class Content : uint8_t { rows, frames, frames_with_next, next_frames };
+inline constexpr int kContents = 4;
 
 // Two values that stand in for a slot: a row that is not copied, and a row past the end of its sequence,
 // which becomes zeros.
@@ -34,18 +35,17 @@ WL_HD Half narrow(float value, bool& overflowed) {
   return {static_cast<uint16_t>(bits - overflows)};
 }
 
-// A unit is the part of a row that a GPU thread copies at once. Long rows that allow only narrow accesses
-// have spread units, which are four such pieces, a quarter of the row apart.
+// A piece is the part of a row that a GPU thread moves with one load and one store.
 struct FieldCopy {
   uint8_t *ring, *tensor;
-  int64_t tensor_pitch;              // in bytes
-  wl::Divisor units;                 // per row of the tensor; below 2^30
-  wl::Divisor stored_units;          // per row of the ring, which is one frame of a stack
+  int64_t tensor_pitch, tensor_gap;  // the bytes from a row's start, and from its end, to the next row
+  wl::Divisor pieces;                // per row of the tensor; below 2^30
+  wl::Divisor stored_pieces;         // per row of the ring, which is one frame of a stack
   uint32_t ring_pitch, frame_bytes;  // the bytes of such a row in the ring and in the tensor
   float scale;
   uint16_t stack;
+  uint16_t task_pieces, span_bytes;  // see tasks.cuh
   uint8_t ring_piece_bytes, tensor_piece_bytes;
-  bool is_spread;
   Conversion conversion;
   Content content;
   bool from_last_step, pads_with_zeros;
@@ -98,7 +98,7 @@ struct Field {
     return ring.dtype == WL_U8 ? Conversion::scaled_u8 : Conversion::none;
   }
 
-  // Takes the widest unit that both sides are aligned to.
+  // Takes the widest piece that both sides are aligned to.
   FieldCopy plan(const UserTensor& given, Content content, int64_t slots) const {
     const int element_bytes = wl::dtype_bytes(given.dtype),
               ratio = element_bytes / wl::dtype_bytes(ring.dtype);
@@ -106,21 +106,20 @@ struct Field {
     const int64_t pitch = given.contiguous() ? frame_bytes * stack : given.stride * element_bytes;
     const uint64_t bits = 16 | frame_bytes | pitch | reinterpret_cast<uintptr_t>(given.data) |
                           reinterpret_cast<uintptr_t>(ring.data) * ratio;
-    const uint8_t bytes = bits & (0 - bits);
-    const bool is_spread = bytes <= 4 && frame_bytes / bytes >= 64;
-    const int64_t units = wl::ceil_div(frame_bytes / bytes, is_spread ? 4 : 1);
+    const uint8_t widest = bits & (0 - bits), bytes = ratio > 1 && widest < 16 ? element_bytes : widest;
+    const int64_t pieces = frame_bytes / bytes;
     return {.ring = const_cast<uint8_t*>(ring.data),
             .tensor = const_cast<uint8_t*>(given.data),
             .tensor_pitch = pitch,
-            .units = wl::Divisor::of(units * stack),
-            .stored_units = wl::Divisor::of(units),
+            .tensor_gap = pitch - frame_bytes * stack,
+            .pieces = wl::Divisor::of(pieces * stack),
+            .stored_pieces = wl::Divisor::of(pieces),
             .ring_pitch = static_cast<uint32_t>(frame_bytes / ratio),
             .frame_bytes = static_cast<uint32_t>(frame_bytes),
             .scale = scale,
             .stack = stack,
             .ring_piece_bytes = static_cast<uint8_t>(bytes / ratio),
             .tensor_piece_bytes = bytes,
-            .is_spread = is_spread,
             .conversion = conversion(),
             .content = content,
             .from_last_step = from_last_step || content == Content::next_frames,

@@ -86,14 +86,24 @@ struct AddFrames {
     return row.is_gap || row.starts ? kSkipRow : frames.steps_later(ring, row.before.frame, 1);
   }
 
+  // Where the row's next observation goes if it does continue. If not, the observation itself goes there. So
+  // a GPU can write that frame while it compares.
+  WL_HD int32_t likely_next_frame(const NewRow& row) const {
+    return row.is_gap || row.starts ? kSkipRow : frames.steps_later(ring, row.before.frame, 2);
+  }
+
   // A gap takes no frame. The first row of an episode skips the last `next` of the one before.
-  WL_HD FrameLink write_link(const NewRow& row) const {
+  WL_HD FrameLink link_of(const NewRow& row) const {
     FrameLink link = row.before;
-    if (!row.is_gap) {
-      link.frame = frames.steps_later(ring, row.before.frame, row.starts ? 2 : 1);
-      link.pass += link.frame < row.before.frame;
-      link.history = row.starts ? 0 : wl::smaller<int>(link.history + 1, frames.max_stack - 1);
-    }
+    if (row.is_gap) return link;
+    link.frame = frames.steps_later(ring, row.before.frame, row.starts ? 2 : 1);
+    link.pass += link.frame < row.before.frame;
+    link.history = row.starts ? 0 : wl::smaller<int>(link.history + 1, frames.max_stack - 1);
+    return link;
+  }
+
+  WL_HD FrameLink write_link(const NewRow& row) const {
+    const FrameLink link = link_of(row);
     frames.links[row.slot] = wl::bit_cast<uint64_t>(link);
     return link;
   }
@@ -104,14 +114,18 @@ struct AddFrames {
     return frames.steps_later(ring, link.frame, content == Content::next_frames);
   }
 
-  // How many of an environment's oldest rows have lost a frame, given the link of its newest.
+  // Whether a row has lost a frame, given the link of its environment's newest row.
+  WL_HD bool is_stale(const FrameLink& old, const FrameLink& newest) const {
+    const int64_t distance =
+        int64_t{static_cast<uint16_t>(newest.pass - old.pass)} * frames.count + newest.frame - old.frame;
+    return distance + (old.history + 1) * ring.envs >= frames.count;
+  }
+
+  // How many of an environment's oldest rows have.
   WL_HD uint32_t stale_steps(const RingState& now, int32_t env, const FrameLink& newest) const {
     uint32_t stale = 0;
     for (int32_t age = now.size - 1 - env; age >= ring.envs; age -= ring.envs, ++stale) {
-      const FrameLink old = frames.link(now.slot_aged(age));
-      const int64_t distance =
-          int64_t{static_cast<uint16_t>(newest.pass - old.pass)} * frames.count + newest.frame - old.frame;
-      if (distance + (old.history + 1) * ring.envs < frames.count) break;
+      if (!is_stale(frames.link(now.slot_aged(age)), newest)) break;
     }
     return stale;
   }

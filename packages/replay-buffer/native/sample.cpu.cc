@@ -61,8 +61,10 @@ bool draw_uniformly(const wl::Stream& stream, const BatchDraw& batch, const Ring
     for (int64_t index = begin; index < end; ++index) {
       Draw draw{};
       if (batch.covers_starts) {
-        for (uint32_t attempt = 0; !batch.attempt_even_draw(now, gaps, draws, index, attempt, draw);)
-          ++attempt;
+        uint32_t attempt = 0;
+        do {
+          draw = batch.attempt_even_draw(now, gaps, draws, index, attempt++);
+        } while (!batch.is_whole(draw) && !batch.steps.episodes.is_first(batch.ring, now, draw.slot));
         batch.steps.sequences.lengths[index] = draw.length;
       } else {
         draw.slot = batch.uniform_slot(now, gaps, draws, index);
@@ -93,15 +95,16 @@ void choose_slots(const wl::Stream& stream, const BatchDraw& batch, const RingSt
   std::fill_n(batch.weights.data, count, 0.0f);
 }
 
-Draw follow_episode(const BatchDraw& batch, const RingState& now, int64_t index) {
+Draw follow_episode(const BatchDraw& batch, const wl::Divisor& envs, const RingState& now, int64_t index) {
   const int32_t slot = batch.indices[index];
   if (slot < 0 || !batch.steps.looks_ahead()) return {slot, 1, slot >= 0, false};
   Draw draw{slot, batch.covers_starts ? batch.steps.sequences.lengths[index] : batch.ring.length, 0, false};
-  const int32_t max_steps = batch.steps.max_steps(batch.ring, now, draw);
+  const int32_t max_steps = batch.steps.max_steps(envs, now, draw);
   while (draw.steps < max_steps) {
     const int32_t later = batch.ring.steps_later(slot, draw.steps++);
-    draw.terminated = batch.steps.episodes.is_terminated(later);
-    if (draw.terminated || batch.steps.episodes.is_cut_off(batch.ring, later)) break;
+    const Endings endings = batch.steps.episodes.endings<1>(batch.ring, {later});
+    draw.terminated = endings.terminated;
+    if (endings.terminated || endings.cut_off) break;
   }
   return draw;
 }
@@ -111,6 +114,7 @@ void gather(const BatchDraw& batch, const FieldCopies& copies, const RingState& 
   constexpr int kGroup = 256;
   int32_t slots[2][kGroup];  // of each row's first and last step
   int count = 0;
+  const auto envs = wl::Divisor::of(batch.ring.envs);
   int64_t first_row = begin * batch.ring.length;
   const auto flush = [&] {
     for (const FieldCopy& copy : copies) {
@@ -129,7 +133,7 @@ void gather(const BatchDraw& batch, const FieldCopies& copies, const RingState& 
     first_row += std::exchange(count, 0);
   };
   for (int64_t index = begin; index < end; ++index) {
-    const Draw draw = follow_episode(batch, now, index);
+    const Draw draw = follow_episode(batch, envs, now, index);
     for (int32_t step = 0; step < batch.ring.length; ++step) {
       batch.steps.write_step_outputs(batch.ring, draw, index, step);
       for (const bool last : {false, true})

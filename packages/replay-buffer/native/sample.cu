@@ -43,8 +43,8 @@ struct WriteWeights {
 
 #ifdef WL_CUDA_SOURCE
 struct Plan {
-  int draws_per_block;
-  wl::Divisor length;
+  int draws_per_block, lane_bits;  // a draw by priority takes 2^lane_bits lanes
+  wl::Divisor length, envs;
   wl::PartialResults posted;
   bool posts_priorities;  // if the weights depend on the batch, and it is small
   WeightScale* scale;     // if it is not
@@ -85,47 +85,45 @@ WL_DEVICE bool finish_weights(const BatchDraw& batch, const Plan& plan, const We
   return plan.posted.is_last_ticket(per_tree::take_ticket(plan.posted));
 }
 
-// Each of the block's draws takes a warp if it descends the tree or follows an episode, and otherwise a
-// thread. Then all workers gather the rows, while the counter warp sees to the weights and the counters.
-// Blocks along y repeat the draws, and share rows that are too long for one block.
+// Each of the block's draws takes a warp if it follows an episode, up to a warp if it descends the tree, and
+// otherwise a thread. Then all workers gather the rows, while the counter warp sees to the weights and the
+// counters. Blocks along y repeat the draws, and share rows that are too long for one block.
 template <bool has_steps, bool by_priority>
 WL_DEVICE void sample_kernel(const wl::PreviousKernel& previous, const BatchDraw& batch, const Plan& plan,
                              const wl::Faults& faults, const Tasks& tasks) {
-  __shared__ int32_t slots[by_priority ? kWorkerWarps : kWorkers];
+  __shared__ int32_t slots[by_priority ? wl::kWarp : kWorkers];
   __shared__ Draw drawn[has_steps ? kWorkerWarps : 1];
-  __shared__ float priorities[kWorkerWarps], lowest_and_beta[2];
+  __shared__ float priorities[wl::kWarp], lowest_and_beta[2];
   const bool looks_ahead = has_steps && batch.steps.looks_ahead(), takes_warp = by_priority || looks_ahead;
-  const int own_draw = takes_warp ? wl::warp_index() : threadIdx.x;
+  const int lane_bits = !takes_warp ? 0 : has_steps ? per_tree::kLaneBits : plan.lane_bits;
+  const int warp = uniform_warp_index(), own_draw = threadIdx.x >> lane_bits;
   const int64_t first = int64_t{blockIdx.x} * plan.draws_per_block, index = first + own_draw;
   const int count = wl::smaller<int64_t>(plan.draws_per_block, batch.indices.size - first);
   const uint32_t length = has_steps ? batch.ring.length : 1, rows = count * length;
-  const bool warp_draws = (takes_warp ? own_draw : own_draw - wl::lane_index()) < count;
-  WarpTask<has_steps> task(tasks, first * length, rows);
+  const bool warp_draws = warp * wl::kWarp >> lane_bits < count;
+  WarpTask<Job::sample> task(tasks, warp, first * length, rows);
   uint32_t ticket = wl::PartialResults::kNoTicket;
 
-  if (has_steps && !by_priority && batch.covers_starts) {
-    previous.wait(batch, plan);
-    draw_evenly(batch, first, count, drawn);
-  }
+  const bool covers_starts = has_steps && !by_priority && batch.covers_starts;
+  Draw draw{kNoSlot, static_cast<int32_t>(length)};
+  if (covers_starts)
+    draw = draw_evenly(batch, first, count, [&](uint32_t digest) { previous.wait(batch, plan, digest); });
   // A warp that draws has no registers to spare, so it locates its task later.
   if (warp_draws) {
-    previous.wait(batch, plan);
-    const bool has_draw = takes_warp ? wl::lane_index() == 0 : own_draw < count;
-    Draw draw{kNoSlot, static_cast<int32_t>(length)};
+    if (!covers_starts) previous.wait(batch, plan);
+    const bool has_draw = own_draw << lane_bits == static_cast<int>(threadIdx.x) && own_draw < count;
     if constexpr (by_priority) {
-      const per_tree::Hit hit = prioritized_draw(plan.tree, plan.strata, batch.counter.draws(), index);
+      const per_tree::Hit hit =
+          prioritized_draw(plan.tree, plan.strata, batch.counter.draws(), index, lane_bits);
       draw.slot = hit.entry;
       if (has_draw) priorities[own_draw] = hit.value;
       if (has_draw && plan.posts_priorities && blockIdx.y == 0) plan.posted.post(index, hit.value);
-    } else if (has_steps && batch.covers_starts) {
-      draw = drawn[own_draw];
-    } else {
+    } else if (!covers_starts) {
       if (has_draw) draw.slot = plain_slot(batch, BufferState(batch), index, faults);
       if (takes_warp) draw.slot = __shfl_sync(wl::kAllLanes, draw.slot, 0);
     }
-    if (looks_ahead) draw = find_episode_end(batch, batch.ring.state(), draw);
+    if (looks_ahead) draw = find_episode_end(batch, plan.envs, batch.ring.state(), draw);
     if (has_draw) slots[own_draw] = draw.slot;
-    if (looks_ahead) __syncwarp();
     if (has_draw && looks_ahead) drawn[own_draw] = draw;
   } else if (task.exists()) {
     task.locate();
@@ -145,7 +143,7 @@ WL_DEVICE void sample_kernel(const wl::PreviousKernel& previous, const BatchDraw
   }
   __syncthreads();
 
-  if (per_tree::is_counter_warp()) {
+  if (warp == kWorkerWarps) {
     const bool has_drawn = slots[0] >= 0;
     const uint64_t written = batch.ring.counters[kWritten];
     if constexpr (by_priority) {
@@ -164,35 +162,40 @@ WL_DEVICE void sample_kernel(const wl::PreviousKernel& previous, const BatchDraw
     return;
   }
 
-  const auto find_sources = [&](int32_t(&sources)[kUnitsPerLane], const auto& task_rows, const auto& places) {
-    const FieldCopy copy = task.copy();
-    WL_UNROLL
-    for (int item = 0; item < kUnitsPerLane; ++item) {
-      const uint32_t row = task_rows[item], draw = plan.length.divide(row);
-      sources[item] =
-          looks_ahead ? batch.steps.slot_of(batch.ring, drawn[draw], row - draw * length, copy.from_last_step)
-                      : slots[row];
-    }
-    if constexpr (has_steps) {
-      if (copy.content == Content::rows) return;
-      WL_UNROLL
-      for (int item = 0; item < kUnitsPerLane; ++item)
-        sources[item] = batch.steps.frames.frame_in_stack(batch.ring, copy, sources[item], places[item]);
-    }
-  };
   if (static_cast<int>(threadIdx.x) < count && blockIdx.y == 0) {
     batch.indices[first + threadIdx.x] = slots[threadIdx.x];
     if (!by_priority) batch.weights[first + threadIdx.x] = slots[threadIdx.x] < 0 ? 0.0f : 1.0f;
   }
   for (bool is_located = !warp_draws; task.exists(); task.advance(), is_located = false) {
     if (!is_located) task.locate();
-    task.copy_from_ring(find_sources);
+    if constexpr (has_steps) {
+      __shared__ int32_t sources_of_warp[kWorkerWarps][kRowsInTask + 1];
+      int32_t* sources = sources_of_warp[warp];
+      const FieldCopy& copy = task.copy();
+      const uint32_t first_stored = task.first_stored_row(), end_stored = task.end_stored_row();
+      __syncwarp();
+      WL_NO_UNROLL
+      for (uint32_t stored = first_stored + wl::lane_index(); stored < end_stored; stored += wl::kWarp) {
+        const uint32_t row = copy.pieces.divide(stored * copy.stored_pieces.value),
+                       owner = plan.length.divide(row);
+        int32_t source = looks_ahead ? batch.steps.slot_of(batch.ring, drawn[owner], row - owner * length,
+                                                           copy.from_last_step)
+                                     : slots[row];
+        if (copy.content != Content::rows)
+          source = batch.steps.frames.frame_in_stack(batch.ring, copy, source, stored - row * copy.stack);
+        sources[stored - first_stored] = source;
+      }
+      __syncwarp();
+      task.copy_from_ring([&](uint32_t stored) { return sources[stored - first_stored]; });
+    } else {
+      task.copy_from_ring([&](uint32_t row) { return slots[row]; });
+    }
   }
   if constexpr (has_steps) {
     for (uint32_t row = blockIdx.y * kWorkers + threadIdx.x; looks_ahead && row < rows;
          row += gridDim.y * kWorkers) {
-      const uint32_t draw = plan.length.divide(row);
-      batch.steps.write_step_outputs(batch.ring, drawn[draw], first + draw, row - draw * length);
+      const uint32_t owner = plan.length.divide(row);
+      batch.steps.write_step_outputs(batch.ring, drawn[owner], first + owner, row - owner * length);
     }
   }
 }
@@ -201,17 +204,24 @@ template <bool has_steps, bool by_priority>
 void launch_sample(const wl::Stream& stream, const BatchDraw& batch, const FieldCopies& copies) {
   constexpr int kResident = has_steps || by_priority ? 3 : 4;
   const int64_t count = batch.indices.size;
-  Tasks tasks{.copies = copies};
+  Tasks tasks(copies, Job::sample);
+  const int64_t resident = stream.processors() * kResident;
+  const per_tree::Tree tree = by_priority ? batch.by_priority.tree.on(stream) : per_tree::Tree{};
+  const int lane_bits =
+      by_priority && !has_steps ? per_tree::lane_bits_per_draw(stream, tree, count) : per_tree::kLaneBits;
   // A small batch leaves most warps free, so they have located their tasks by the time the slots are drawn.
-  const WorkSplit split =
-      by_priority || batch.steps.looks_ahead()
-          ? split_work(stream, tasks, count, batch.ring.length, count <= 128 ? 2 : 4, kWorkerWarps, kResident)
-          : split_work(stream, tasks, count, 1, 16, kWorkers, kResident);
-  Plan plan{split.items_per_block, wl::Divisor::of(batch.ring.length),
-            wl::PartialResults::in(stream, kMaxPostedPriorities)};
+  const bool takes_warps = by_priority || batch.steps.looks_ahead();
+  int usual_draws = takes_warps                         ? (count <= 128 ? 2 : 4) * wl::kWarp >> lane_bits
+                    : count <= 16 * stream.processors() ? 16
+                                                        : 32;
+  if (batch.covers_starts) usual_draws = wl::smaller(usual_draws, most_even_draws(batch.ring.length));
+  const WorkSplit split = split_work(stream, tasks, count, batch.ring.length, usual_draws,
+                                     takes_warps ? kWorkers >> lane_bits : kWorkers, resident);
+  Plan plan{split.items_per_block, lane_bits, wl::Divisor::of(batch.ring.length),
+            wl::Divisor::of(batch.ring.envs), wl::PartialResults::in(stream, kMaxPostedPriorities)};
   if (by_priority) {
     plan.strata = per_tree::Strata::of(count, true);
-    plan.tree = batch.by_priority.tree.on(stream);
+    plan.tree = tree;
   }
   if (by_priority && batch.by_priority.normalize != Normalization::buffer_max) {
     plan.posts_priorities = count <= kMaxPostedPriorities;

@@ -77,10 +77,11 @@ struct BatchDraw {
   }
 
   // A row lies in `length` sequences, unless it is near its episode's start. To make up for that, a first row
-  // also starts each shorter sequence. An attempt picks any row and any length, and returns whether that
-  // sequence exists, or there is nothing to draw.
-  WL_HD bool attempt_even_draw(const RingState& now, uint64_t gaps, const wl::Draws& draws, int64_t index,
-                               uint32_t attempt, Draw& draw) const {
+  // also starts each shorter sequence. An attempt picks any row and any length. It succeeds if the sequence
+  // is whole, or starts at a first row.
+  WL_HD Draw attempt_even_draw(const RingState& now, uint64_t gaps, const wl::Draws& draws, int64_t index,
+                               uint32_t attempt) const {
+    Draw draw{};
     const wl::Bits128 bits = draws.bits(uint64_t{attempt} << 31 | index);
     const int32_t youngest = ring.pending_rows(), candidates = now.size - youngest;
     draw.length = 1 + wl::multiply_high(bits.high(), ring.length);
@@ -88,8 +89,11 @@ struct BatchDraw {
         candidates > 0 ? now.slot_aged(youngest + wl::multiply_high(bits.low(), candidates)) : kNoSlot;
     if (gaps > 0 && draw.slot >= 0 && ring.is_gap(draw.slot))
       draw.slot = uniform_slot(now, gaps, {bits.low(), 0}, 0);
-    return draw.slot < 0 || draw.length == ring.length || steps.episodes.is_first(ring, now, draw.slot);
+    return draw;
   }
+
+  // True too if there is nothing to draw.
+  WL_HD bool is_whole(const Draw& draw) const { return draw.slot < 0 || draw.length == ring.length; }
 
   WL_HD int32_t given_slot(const RingState& now, int64_t index, const wl::Faults& faults) const {
     const int32_t slot = given[index];

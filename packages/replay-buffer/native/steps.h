@@ -49,8 +49,8 @@ struct StepOptions {
   WL_HD bool looks_ahead() const { return n_step || sequences; }
 
   // The most steps that a draw of this slot can use: those that it needs, up to the write cursor.
-  WL_HD int32_t max_steps(const Ring& ring, const RingState& now, const Draw& draw) const {
-    return wl::smaller<int64_t>(int64_t{draw.length} + n - 1, now.age_of(draw.slot) / ring.envs + 1);
+  WL_HD int32_t max_steps(const wl::Divisor& envs, const RingState& now, const Draw& draw) const {
+    return wl::smaller(static_cast<uint32_t>(draw.length) + n - 1, envs.divide(now.age_of(draw.slot)) + 1);
   }
 
   // The steps of the n-step return that starts `step` steps into a draw.

@@ -9,7 +9,7 @@ const DAY = 86_400n * 10n ** 9n;
 const config = smallSettings();
 
 // Books that interleave: one whose tick shrinks late and that has a stub quote, one that runs over midnight and comes
-// back after a pause, one too short to use, and one that is left out.
+// back after a pause, one too short to use, one that is left out, and short ones of other ticks that share a piece.
 const rows = [
   ...untidyRows({ seed: 1, rows: 12_000 }).map((row, at) => ({
     ...row,
@@ -18,6 +18,9 @@ const rows = [
   })),
   ...untidyRows({ seed: 2, rows: 1500, symbol: 'B' }),
   ...untidyRows({ seed: 3, rows: 700, symbol: 'B', start: (OPENING / DAY + 1n) * DAY - 10n ** 10n }),
+  ...[333, 640, 417].flatMap((count, at) =>
+    untidyRows({ seed: 6 + at, rows: count, symbol: `D${at}`, tick: 2 ** at }),
+  ),
   ...untidyRows({ seed: 4, rows: 20, symbol: 'C' }),
   ...untidyRows({ seed: 5, rows: 600, symbol: 'ESH5-ESM5' }),
 ].sort((a, b) => Number(a.time - b.time));
@@ -44,7 +47,7 @@ describeDevices('loading from drafts', (device) => {
     const before = device.liveBytes;
     const { snapshots, readings } = await loadOnce();
     expect(readings).toBe(1);
-    expect(snapshots.survey.series.map(({ tick }) => tick).sort()).toEqual([0.05, 0.25, 0.25]);
+    expect(snapshots.survey.series.map(({ tick }) => tick).sort()).toEqual([0.05, 0.25, 0.25, 1, 2, 4]);
     expect(snapshots.calendar.times.size).toBe(2);
     await expectAsFromSecondPass(snapshots);
     snapshots.dispose();

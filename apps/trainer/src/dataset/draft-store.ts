@@ -10,10 +10,11 @@ import {
 } from '@warpline/cuda-core';
 import { rowIndex, rowwise, whole } from '@warpline/kernel';
 import { type DraftChunk, LIMITS, type Series, type Survey } from '@warpline/order-book';
+import { BLOCK_ROWS, blocksIn } from '../features/recurrences.ts';
 import { cached } from '../kernel-cache.ts';
 import { rangeAt } from '../stats/search.ts';
 import { ChunkNotes } from './chunk-notes.ts';
-import type { ChunkWriter } from './chunk-writer.ts';
+import type { ChunkWriter, SeriesPart } from './chunk-writer.ts';
 import {
   filledNames,
   mapFields,
@@ -78,21 +79,53 @@ const gather = rowwise((stored: Gathering) => {
   };
 }, cached('gatherDrafts'));
 
-/** Cuts a series' runs into pieces of `rows` snapshots. Each piece begins with one more: the snapshot before it. */
-function* piecesOf(runs: readonly Run[], rows: number): Generator<{ runs: Run[]; count: number }> {
-  let piece = { runs: [{ ...runs[0], count: 1 }], count: 0 };
+/** What a writer takes at once. Its runs begin with one more snapshot: the one before it. */
+interface Piece {
+  readonly parts: SeriesPart[];
+  readonly runs: (Run & { readonly series: Series })[];
+}
+
+/** Cuts a series' runs into pieces of `rows` snapshots. */
+function* piecesOf(series: Series, runs: readonly Run[], rows: number): Generator<Piece> {
+  let own = [{ ...runs[0], series, count: 1 }];
+  let [offset, filled] = [0, 0];
   for (const run of runs) {
     for (let done = 0; done < run.count; ) {
-      const count = Math.min(run.count - done, rows - piece.count);
-      piece.runs.push({ ...run, from: run.from + done, count });
-      piece.count += count;
+      const count = Math.min(run.count - done, rows - filled);
+      own.push({ ...run, series, from: run.from + done, count });
+      filled += count;
       done += count;
-      if (piece.count < rows) continue;
-      yield piece;
-      piece = { runs: [{ ...run, from: run.from + done - 1, count: 1 }], count: 0 };
+      if (filled < rows && offset + filled < series.snapshots) continue;
+      yield { parts: [{ series, offset, count: filled }], runs: own };
+      own = [{ ...run, series, from: run.from + done - 1, count: 1 }];
+      [offset, filled] = [offset + filled, 0];
     }
   }
-  if (piece.count > 0) yield piece;
+}
+
+/** Cuts all series into pieces. Short ones share a piece, whose launches take longer than a few thousand rows. */
+function* allPieces(
+  all: readonly { series: Series; runs: readonly Run[] }[],
+  rows: number,
+): Generator<Piece> {
+  let shared: Piece | undefined;
+  let room = 0;
+  for (const { series, runs } of all) {
+    const needed = BLOCK_ROWS * blocksIn(series.snapshots);
+    if (shared && needed > room) {
+      yield shared;
+      shared = undefined;
+    }
+    for (const piece of piecesOf(series, runs, rows)) {
+      if (needed > rows) yield piece;
+      else if (shared) {
+        shared.parts.push(...piece.parts);
+        for (const run of piece.runs.slice(1)) shared.runs.push(run);
+      } else [shared, room] = [piece, rows];
+    }
+    room -= needed;
+  }
+  if (shared) yield shared;
 }
 
 /** The drafts of one survey. If they outgrow the device, it lets go of them all. */
@@ -177,21 +210,18 @@ export class DraftStore extends Resource {
 
   /** Gives a writer the snapshots of every series that the survey kept, and returns each series' notes. Flush first. */
   async replay(survey: Survey, writer: ChunkWriter, signal?: AbortSignal): Promise<ChunkNotes[]> {
-    const notes: ChunkNotes[] = [];
-    using table = this.device().tensor('i32', [writer.rows + 1, 4]);
+    const kept: { series: Series; runs: Run[]; notes: ChunkNotes }[] = [];
     for (const [key, drafts] of this.#series) {
       const series = survey.seriesOfDrafts(key);
-      if (!series) continue;
-      notes[series.id] = drafts.notes;
-      let offset = 0;
-      for (const { runs, count } of piecesOf(drafts.runs, writer.rows)) {
-        await writer.keepUp(signal);
-        this.#stage(runs, series, writer, table);
-        writer.compute(series, offset, count);
-        offset += count;
-      }
+      if (series) kept[series.id] = { series, ...drafts };
     }
-    return notes;
+    using table = this.device().tensor('i32', [writer.rows + 1, 4]);
+    for (const { parts, runs } of allPieces(kept, writer.rows)) {
+      await writer.keepUp(signal);
+      this.#stage(runs, writer, table);
+      writer.compute(parts);
+    }
+    return kept.map(({ notes }) => notes);
   }
 
   override dispose(): void {
@@ -221,14 +251,14 @@ export class DraftStore extends Resource {
   }
 
   /** Gathers some runs into a writer's staged rows, with one launch for each segment. */
-  #stage(runs: readonly Run[], { tick }: Series, { staged }: ChunkWriter, table: Tensor<'i32'>): void {
+  #stage(runs: Piece['runs'], { staged }: ChunkWriter, table: Tensor<'i32'>): void {
     for (let [first, start] = [0, 0]; first < runs.length; ) {
       const { segment } = runs[first];
       const entries: number[] = [];
       let end = 0;
       for (; runs[first]?.segment === segment; first++) {
-        const { from, count, tick: own, origin } = runs[first];
-        entries.push(end + count, from - end, Math.min(Math.round(own / tick), MAX_TICKS), origin);
+        const { from, count, tick, origin, series } = runs[first];
+        entries.push(end + count, from - end, Math.min(Math.round(tick / series.tick), MAX_TICKS), origin);
         end += count;
       }
       const used = table.rows(0, entries.length / 4);

@@ -1,6 +1,7 @@
 import type { Tensor } from '@warpline/cuda-core';
-import { rowIndex, rowwise, scan, whole } from '@warpline/kernel';
+import { rowIndex, rowwise, whole } from '@warpline/kernel';
 import { cached } from '../kernel-cache.ts';
+import { rangeAt } from '../stats/search.ts';
 import type { Rows } from './spans.ts';
 
 /** The most rows in one piece, which keeps its elements under 2^31. */
@@ -33,38 +34,77 @@ export class Moments {
 /** The rows that one thread adds up. */
 const PART_ROWS = 256;
 
+type Table = readonly (readonly number[])[];
+
+/** For each of some pieces: where its parts end and start, and where its rows start and end in `values`. */
+interface Pieces {
+  readonly lane: number;
+  readonly pieces: Table;
+  readonly values: Table;
+}
+
 // Values are measured from the piece's first, so that a constant column has no deviation at all.
 const addUpPart = rowwise(
-  ({ lane, values }: { lane: number; values: readonly (readonly number[])[] }) => {
+  ({ lane, pieces, values }: Pieces) => {
     const { length: columns } = values[0];
-    const [from, column] = [Math.floor(lane / columns) * PART_ROWS, lane % columns];
-    const origin = values[0][column];
+    const [part, column] = [Math.floor(lane / columns), lane % columns];
+    const [, firstPart, first, end] = pieces[rangeAt(pieces, part)];
+    const from = first + (part - firstPart) * PART_ROWS;
+    const origin = values[first][column];
     let [total, squares] = [0, 0];
-    for (let row = from; row < Math.min(from + PART_ROWS, values.length); row++) {
+    for (let row = from; row < Math.min(from + PART_ROWS, end); row++) {
       const value = values[row][column] - origin;
       total += value;
       squares += value * value;
     }
-    return { part: [origin, total, squares] };
+    return { part: [total, squares] };
   },
   { ...cached('partMoments'), precision: 'f64' },
 );
 
-const addUpParts = scan(({ sums }: { sums: number[] }, { part }: { part: number[] }) => {
-  return { state: { sums: [part[0], sums[1] + part[1], sums[2] + part[2]] } };
+const addUpParts = rowwise(({ lane, pieces, values, parts }: Pieces & { parts: Table }) => {
+  const { length: columns } = values[0];
+  const [[endPart, firstPart, first], column] = [pieces[Math.floor(lane / columns)], lane % columns];
+  let [total, squares] = [0, 0];
+  for (let part = firstPart; part < endPart; part++) {
+    total += parts[part * columns + column][0];
+    squares += parts[part * columns + column][1];
+  }
+  return { sums: [values[first][column], total, squares] };
 }, cached('moments'));
 
-/** The moments of each piece of a tensor's rows. */
+const MAX_PARTS = PIECE_ROWS / PART_ROWS;
+
+/** The moments of each piece of a tensor's rows. The pieces are in order. Short ones that lie close are measured together. */
 export async function measureMoments(values: Tensor, pieces: readonly Rows[]): Promise<Moments[]> {
-  const [, columns] = values.shape;
-  using sums = values.device.tensor('f64', [pieces.length * columns, 3]);
-  using scratch = values.device.tensor('f64', [(PIECE_ROWS / PART_ROWS) * columns, 3]);
-  for (const [piece, { from, to }] of pieces.entries()) {
-    const parts = Math.ceil((to - from) / PART_ROWS);
+  const {
+    device,
+    shape: [, columns],
+  } = values;
+  using sums = device.tensor('f64', [pieces.length * columns, 3]);
+  using scratch = device.tensor('f64', [MAX_PARTS * columns, 2]);
+  using tables = device.tensor('i32', [MAX_PARTS, 4]);
+  for (let first = 0, next = 0; first < pieces.length; first = next) {
+    const start = pieces[first].from;
+    const entries: number[] = [];
+    let parts = 0;
+    for (; next < pieces.length && pieces[next].to - start <= PIECE_ROWS; next++) {
+      const { from, to } = pieces[next];
+      const end = parts + Math.ceil((to - from) / PART_ROWS);
+      if (end > MAX_PARTS) break;
+      entries.push(end, parts, from - start, to - start);
+      parts = end;
+    }
+    const table = tables.rows(0, next - first);
+    table.write(entries);
     const part = scratch.rows(0, parts * columns);
-    addUpPart({ lane: rowIndex, values: whole(values.rows(from, to)) }, { part });
-    const state = { sums: sums.rows(piece * columns, (piece + 1) * columns) };
-    addUpParts({ part: part.reshape([parts, columns, 3]) }, {}, { state });
+    const inputs = {
+      lane: rowIndex,
+      pieces: whole(table),
+      values: whole(values.rows(start, pieces[next - 1].to)),
+    } as const;
+    addUpPart(inputs, { part });
+    addUpParts({ ...inputs, parts: whole(part) }, { sums: sums.rows(first * columns, next * columns) });
   }
   const found = await sums.read();
   return pieces.map(({ from, to }, piece) => {

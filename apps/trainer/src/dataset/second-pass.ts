@@ -66,7 +66,7 @@ export async function readAgain(
           writer.staged[name].rows(row, row + part.count).write(part.columns[at]);
         row += part.count;
       }
-      writer.compute(series, offset, count);
+      writer.compute([{ series, offset, count }]);
     }
     if (end < series.snapshots) held.set(series.id, copyOf(select(parts, last - first, end - first + 1)));
     else held.delete(series.id);

@@ -2,7 +2,7 @@ import { type Device, Resource, type Tensor } from '@warpline/cuda-core';
 import { CompileError, type Inputs } from '@warpline/kernel';
 import { UsageError } from '../errors.ts';
 import type { FeatureKernels, Row } from './kernels.ts';
-import { type Recalled, Recurrences } from './recurrences.ts';
+import { type Piece, type Recalled, Recurrences } from './recurrences.ts';
 
 /** Where the results for some snapshots go. */
 export interface FeatureOutputs {
@@ -41,17 +41,17 @@ export class FeatureWriter extends Resource {
     this.#recurrences = this.own(new Recurrences(device, kernels.skips, series, maxRows));
   }
 
-  /** Enqueues the work on a series' next snapshots. Their number must be a multiple of `BLOCK_ROWS`, unless they are its last. */
+  /** Enqueues the work on a piece, which must end with a whole block unless its series ends. */
   write(
-    series: number,
-    snapshots: Omit<Inputs<Row>, keyof Recalled>,
+    piece: Piece,
+    snapshots: Omit<Inputs<Row>, Exclude<keyof Recalled, 'place'>>,
     { blocks, sigma, shares }: FeatureOutputs,
   ): void {
     const { kernels } = this;
     const inputs = { ...snapshots, ...this.#recurrences.results };
     try {
       for (const stage of kernels.stages)
-        this.#recurrences.run(series, sigma.size, stage, (terms) => stage.kernel(inputs, terms));
+        this.#recurrences.run(piece, stage, (terms) => stage.kernel(inputs, terms));
       for (const [block, kernel] of kernels.blocks.entries()) kernel(inputs, { values: blocks[block] });
     } catch (error) {
       if (!(error instanceof CompileError)) throw error;

@@ -76,6 +76,7 @@ export async function graphs({ use, device, core }) {
     () => core.fill(b, 2),
   );
   const graph = use(device, 'capture', () => core.copy(a, b));
+  device.capture(() => use(graph, 'embed')).launch();
   const start = use(device, 'record');
   use(graph, 'launch', 3);
   use(graph, 'cancel');

@@ -96,21 +96,22 @@ struct RowThreads {
     }
   }
 
-  // The row's total. Every thread of the block must take part.
+  // The row's total. Every thread of the block must take part. `turn` alternates between 0 and 1 from call to
+  // call, which saves a second barrier.
   template <class T>
-  WL_DEVICE T sum(T value) const {
+  WL_DEVICE T sum(T value, int turn) const {
     WL_UNROLL
     for (int level = 0; level < 5; ++level) {
       if (level < bits) value = value + shuffle_xor(value, 1 << level);
     }
     if (bits <= 5) return value;
-    __shared__ T of_warp[kNormWarps];
+    __shared__ T by_turn[2][kNormWarps];
+    T* const of_warp = by_turn[turn];
     if (lane_index() == 0) of_warp[warp_index()] = value;
     __syncthreads();
     const int warps = 1 << (bits - 5);
     value = of_warp[(warp_index() & -warps) + (lane_index() & (warps - 1))];
     for (int mask = 1; mask < warps; mask *= 2) value = value + shuffle_xor(value, mask);
-    __syncthreads();
     return value;
   }
 };
@@ -138,14 +139,14 @@ WL_DEVICE void layer_norm_kernel(const PreviousKernel& previous, const LayerNorm
     WL_UNROLL
     for (const float value : values) sum += value;
   });
-  const float mean = threads.sum(sum) * threads.per_col;
+  const float mean = threads.sum(sum, 0) * threads.per_col;
   threads.for_chunks(load_values, [&](int first) {
     WL_UNROLL
     for (int item = 0; item < kNormItems; ++item) {
       if (threads.has(first, item)) squares += (values[item] - mean) * (values[item] - mean);
     }
   });
-  const RowStatistics statistics = norm.statistics_of(mean, threads.sum(squares) * threads.per_col);
+  const RowStatistics statistics = norm.statistics_of(mean, threads.sum(squares, 1) * threads.per_col);
   if (wanted != row) return;
   if (threads.start() == 0) norm.save(blockIdx.y, row, statistics);
   threads.for_chunks(load_all, [&](int first) {
@@ -176,6 +177,20 @@ WL_DEVICE void store_column_sums(const RowThreads<kind>& threads, const RowItems
   }
 }
 
+// A thread's part of one row of a backward pass.
+struct BackwardItems {
+  RowStatistics statistics;
+  RowItems values, grads;
+
+  template <RowKind kind>
+  WL_DEVICE void load(const LayerNormBackward& norm, const RowThreads<kind>& threads, int64_t row,
+                      int first) {
+    statistics = norm.saved(blockIdx.y, row);
+    threads.load(norm.input.values.of(blockIdx.y).row(row), first, values);
+    threads.load(norm.output_grad.of(blockIdx.y).row(row), first, grads);
+  }
+};
+
 // A thread keeps the same columns in all its rows, so it adds up their parameters' gradients as it goes. Each
 // block is one split.
 template <RowKind kind>
@@ -183,23 +198,36 @@ WL_DEVICE void layer_norm_backward_kernel(const PreviousKernel& previous, const 
                                           const RowThreads<kind>& threads, const ParameterSums& sums) {
   const int64_t rows = norm.input.rows(), begin = int64_t{blockIdx.x} * threads.rows_per_block();
   const int64_t step = int64_t{gridDim.x} * threads.rows_per_block();
-  RowItems scale_sums = {}, bias_sums = {};
+  // Plain rows leave room for only one block, which therefore loads each row an iteration early.
+  constexpr bool kLoadsAhead = kind == RowKind::plain;
+  RowItems scale_sums = {}, bias_sums = {}, scales;
+  BackwardItems ahead;
   previous.wait(norm, sums);
+  if constexpr (kLoadsAhead) {
+    ahead.load(norm, threads, smaller(begin + threads.row_in_block(), rows - 1), threads.start());
+    threads.load(norm.input.parameters.row(blockIdx.y), threads.start(), scales);
+  }
+  int turn = 0;
   WL_NO_UNROLL
   for (int64_t top = begin; top < rows; top += step) {
     const int64_t wanted = top + threads.row_in_block(), row = smaller(wanted, rows - 1);
-    const RowStatistics statistics = norm.saved(blockIdx.y, row);
-    RowItems normalized, grads, scales;
+    BackwardItems items;
+    RowItems &normalized = items.values, &grads = items.grads;
     const auto load = [&](int first) {
-      threads.load(norm.input.values.of(blockIdx.y).row(row), first, normalized);
-      threads.load(norm.output_grad.of(blockIdx.y).row(row), first, grads);
-      threads.load(norm.input.parameters.row(blockIdx.y), first, scales);
+      if constexpr (kLoadsAhead) {
+        items = ahead;
+        if (wanted + step < rows) ahead.load(norm, threads, wanted + step, first);
+      } else {
+        items.load(norm, threads, row, first);
+        threads.load(norm.input.parameters.row(blockIdx.y), first, scales);
+      }
       WL_UNROLL
-      for (float& value : normalized) value = statistics.normalize(value);
+      for (float& value : items.values) value = items.statistics.normalize(value);
     };
     load(threads.start());
-    // The block has few loads in flight, so it asks for its next rows early.
-    if (const int64_t next = wanted + step; next < rows && threads.lane() * kNormItems < threads.cols) {
+    // The block has few loads in flight, so it asks for later rows early.
+    if (const int64_t next = wanted + (1 + kLoadsAhead) * step;
+        next < rows && threads.lane() * kNormItems < threads.cols) {
       ptx::prefetch_l2(norm.input.values.of(blockIdx.y).row(next) + threads.lane() * kNormItems);
       ptx::prefetch_l2(norm.output_grad.of(blockIdx.y).row(next) + threads.lane() * kNormItems);
     }
@@ -211,7 +239,7 @@ WL_DEVICE void layer_norm_backward_kernel(const PreviousKernel& previous, const 
         of_row = of_row + TwoSums{scaled, scaled * normalized[item]};
       }
     });
-    of_row = threads.sum(of_row);
+    of_row = threads.sum(of_row, turn ^= 1);
     if (wanted != row) continue;
     const float mean = of_row.first * threads.per_col, slope = of_row.second * threads.per_col;
     threads.for_chunks(load, [&](int first) {
@@ -226,8 +254,8 @@ WL_DEVICE void layer_norm_backward_kernel(const PreviousKernel& previous, const 
       for (int item = 0; item < kNormItems; ++item) {
         scale_sums[item] += grads[item] * normalized[item];
         bias_sums[item] += grads[item];
-        grads[item] =
-            (grads[item] * scales[item] - mean - normalized[item] * slope) * statistics.inverse_deviation;
+        grads[item] = (grads[item] * scales[item] - mean - normalized[item] * slope) *
+                      items.statistics.inverse_deviation;
       }
       if (norm.input_grad) threads.store(norm.input_grad.of(blockIdx.y).row(row), first, grads);
       if (!spills) return;

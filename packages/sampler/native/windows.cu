@@ -266,7 +266,10 @@ bool wants_whole_sectors(const std::vector<Copy>& copies, int64_t batch_size) {
 uint32_t row_step_of(const Copy& copy, bool whole_sectors) {
   const uint32_t multiple = whole_sectors ? kSectorBytes / std::gcd(kSectorBytes, copy.row_bytes) : 1;
   const int64_t min_step = ceil_div(copy.rows, rows_per_lane(vector_bytes_of(copy)));
-  return smaller<int64_t>(ceil_div(min_step, multiple) * multiple, copy.rows);
+  const int64_t step = ceil_div(min_step, multiple) * multiple;
+  // A longer step leaves each lane fewer loads, which costs a wide row more than its few partial sectors do.
+  const bool is_worth_it = copy.row_bytes < 2 * kSectorBytes || 4 * step <= 5 * min_step;
+  return smaller<int64_t>(is_worth_it ? step : min_step, copy.rows);
 }
 
 int64_t lanes_per_window(const Copy& copy, bool whole_sectors) {

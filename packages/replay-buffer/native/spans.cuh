@@ -11,7 +11,7 @@ namespace replay {
 
 // `ratio` is the size of the target's elements over the source's.
 WL_HD constexpr int vectors_per_lane(int ratio) {
-  return ratio == 4 ? 16 : 4;
+  return ratio == 4 ? 8 : 4;
 }
 
 // Calls put(address, value) for all `bytes` of the target. Without a source, the values are zeros.

@@ -81,10 +81,11 @@ struct LabelCounter {
 
   // Chooses how to count, and launches the earlier kernel if there is one. Counting together takes a trip
   // through the cache, which is quicker than a launch, but a block that gives up must not take long either.
-  void prepare(const Stream& stream) {
+  void prepare(const Stream& stream, int block_threads) {
     const int64_t cost = larger<int64_t>(lines(), rows / 4);
+    const int64_t most_alone = block_threads > kThreads ? 2048 : 768;
     counting = cols.value > 1 || cost > 1 << 16 ? Counting::ahead
-               : cost > 768                     ? Counting::together
+               : cost > most_alone              ? Counting::together
                                                 : Counting::alone;
     shared = GridCount::in(stream, kCounter);
     if (counting != Counting::ahead) return;

@@ -112,8 +112,8 @@ struct SoftmaxRows {
   template <class Scale>
   WL_DEVICE float run(const Samples& samples, const RowRange& rows, Scale& scaling,
                       const Faults& faults) const {
-    scaling.request();
-    float scale = 0;
+    // A chunk leaves no registers for counting labels later.
+    const float scale = scale_now(scaling);
     const Index classes = samples.input.cols, member = threadIdx.x & ((1 << group_bits) - 1);
     const Index own_col = kIsWide ? member / kWarp * (kWarp * items) + member % kWarp : member;
     const Index chunk = items << group_bits;
@@ -181,7 +181,6 @@ struct SoftmaxRows {
       const float logit_of_label = is_soft ? 0 : row_logits[is_class ? label : 0];
       Softmax softmax = own;
       combine(softmax, label_sum);
-      if (first == rows.first) scale = scaling.value();
 
       const bool is_own = wanted == row, counts = is_class && is_finite(label_sum);
       if (!is_finite(label_sum) || (!is_class && label != loss.kMasked)) bad_row = smaller(bad_row, row);

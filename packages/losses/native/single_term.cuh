@@ -70,7 +70,7 @@ WL_DEVICE void single_term_kernel(const PreviousKernel& previous, const GridRedu
 // Returns the method as it was arranged.
 template <class Method>
 Method launch_single_term(const Stream& stream, SingleTerm term, Method method) {
-  if (term.samples.counts_labels) term.labels.prepare(stream);
+  if (term.samples.counts_labels) term.labels.prepare(stream, Method::kThreads);
   const int warps = term.samples.counts_labels ? term.labels.wanted_warps() : 1;
   const Grid grid =
       method.arrange(stream, term.samples.input, std::clamp(warps * kWarp, kWarp, Method::kThreads));

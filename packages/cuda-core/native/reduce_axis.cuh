@@ -169,36 +169,48 @@ struct AxisReduction {
 template <class Fold>
 struct ShortSlices {
   using Element = typename Fold::Element;
-  static constexpr int kThreads = 256, kItems = 4;
+  static constexpr int kThreads = 256, kItems = 4, kRun = 4;
+  // Offsets within a block have 32 bits.
+  static constexpr int64_t kMaxStep = INT32_MAX / (kItems * kThreads * sizeof(Element));
 
   const Element* source;
   int64_t count;
-  int length, step;
+  int length, step;  // the step is in bytes
   Fold fold;
 
   WL_DEVICE static void kernel(const PreviousKernel& previous, const ShortSlices& self) {
-    const int64_t own = int64_t{blockIdx.x} * (kItems * kThreads) + threadIdx.x;
-    const int last = smaller<int64_t>(self.count - 1 - own, kItems * kThreads);
+    const int64_t first = int64_t{blockIdx.x} * (kItems * kThreads), own = first + threadIdx.x;
+    const int last = smaller<int64_t>(self.count - first, kItems * kThreads) - 1, thread = threadIdx.x;
     const Element* elements[kItems];
     // Items past the end repeat the last slice.
     WL_UNROLL
-    for (int item = 0; item < kItems; ++item)
-      elements[item] = self.source + own * self.step + int64_t{smaller(item * kThreads, last)} * self.step;
-    uint8_t* result = self.fold.results.data + own * self.fold.results.bytes;
+    for (int item = 0; item < kItems; ++item) {
+      elements[item] = self.source;
+      advance_bytes(elements[item], first * self.step + smaller(thread + item * kThreads, last) * self.step);
+    }
+    uint8_t* result = self.fold.results.data;
+    advance_bytes(result, own * self.fold.results.bytes);
     previous.wait(self);
     Element firsts[kItems];
     typename Fold::Value sums[kItems] = {};
     WL_UNROLL
     for (int item = 0; item < kItems; ++item) firsts[item] = Fold::kUsesFirst ? *elements[item] : Element{};
     WL_NO_UNROLL
-    for (int at = 0; at < self.length; ++at) {
+    for (int left = self.length;; left -= kRun) {
       WL_UNROLL
-      for (int item = 0; item < kItems; ++item)
-        sums[item] = add<Fold>(sums[item], self.fold.term(elements[item][at], firsts[item]));
+      for (int at = 0; at < kRun; ++at) {
+        if (at > 0 && at >= left) break;
+        WL_UNROLL
+        for (int item = 0; item < kItems; ++item)
+          sums[item] = add<Fold>(sums[item], self.fold.term(elements[item][at], firsts[item]));
+      }
+      if (left <= kRun) break;
+      WL_UNROLL
+      for (const Element*& next : elements) next += kRun;
     }
     WL_UNROLL
     for (int item = 0; item < kItems; ++item) {
-      if (item * kThreads > last) break;
+      if (thread + item * kThreads > last) break;
       const ResultPlace place{own + item * kThreads, result + item * kThreads * self.fold.results.bytes};
       self.fold.finish(place, sums[item], firsts[item]);
     }
@@ -206,7 +218,7 @@ struct ShortSlices {
 
   static void run(const Stream& stream, const Fold& fold, const Slices& slices, const Element* source) {
     const ShortSlices self{source, slices.count, static_cast<int>(slices.length),
-                           static_cast<int>(slices.step), fold};
+                           static_cast<int>(slices.step * sizeof(Element)), fold};
     launch<kernel, kThreads>(stream, {ceil_div(slices.count, kItems * kThreads)}, PreviousKernel{}, self);
   }
 };
@@ -217,7 +229,8 @@ void reduce_axis(const Stream& stream, const Fold& fold, const Slices& slices,
   constexpr int kWidth = kFoldWidth<Fold>;
   const bool is_run = slices.groups.cols == 1 && slices.elements.cols > 1;
   const bool has_edges = !is_aligned(source, 16) || (slices.length | slices.step) % kWidth != 0;
-  const bool is_plain = is_run && slices.step < INT32_MAX && fold.results.positions.cols >= slices.count;
+  const bool is_plain =
+      is_run && slices.step <= ShortSlices<Fold>::kMaxStep && fold.results.positions.cols >= slices.count;
   if (is_plain && slices.length < 2 * kWidth && slices.count > 1024 * stream.processors())
     return ShortSlices<Fold>::run(stream, fold, slices, source);
   const int64_t packs = slices.length / kWidth,

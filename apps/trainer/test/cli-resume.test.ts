@@ -38,6 +38,10 @@ async function expectResumesAsUnbroken(folder) {
   await succeed('train', '--out', path(folder), '--resume');
   expect(resultsOf(path(folder))).toEqual(resultsOf(path('unbroken')));
   expect(filesOf(folder)).toEqual(filesOf('unbroken'));
+  const [resumed, unbroken] = [folder, 'unbroken'].map((run) =>
+    readFileSync(path(run, 'fold-1/seed-2/model.safetensors')),
+  );
+  expect(resumed.equals(unbroken)).toBe(true);
 }
 
 test('killed at six points and resumed each time, a run ends as an unbroken one', async () => {

@@ -3,6 +3,7 @@ import { expect, test } from 'vitest';
 import { flagLayer, milliseconds, setting } from '../src/cli/flags.ts';
 import { differences } from '../src/config/compare.ts';
 import { formatConfig, readConfigFile, resolveConfig } from '../src/config/load.ts';
+import { configSchema } from '../src/config/schema.ts';
 import { flatten } from '../src/config/table.ts';
 import { scratch } from './support/scratch.ts';
 
@@ -99,4 +100,9 @@ test('the manual names every setting, and its example loads', async () => {
   const words = [...flatten(resolveConfig([])).keys()].map((key) => key.split('.').at(-1));
   expect(words.filter((word) => !manual.includes(`\`${word}\``))).toEqual([]);
   expect(await load(/```toml\n(.*?)```/s.exec(manual)[1])).toMatchObject({ folds: 3 });
+});
+
+test('settings that are read back are stored as the same text', () => {
+  const text = JSON.stringify(configSchema.parse({}));
+  expect(JSON.stringify(configSchema.parse(JSON.parse(text)))).toBe(text);
 });

@@ -174,7 +174,8 @@ const forecaster = z
     ...optimizer(0.005, 0.7),
   })
   .refine(({ winners = 0, hidden }) => winners <= hidden, 'winners must not exceed hidden')
-  .transform((given) => ({ ...given, winners: given.winners ?? Math.min(64, given.hidden) }));
+  // The key comes last whether or not it was given, so that equal settings are stored as the same bytes.
+  .transform(({ winners, ...given }) => ({ ...given, winners: winners ?? Math.min(64, given.hidden) }));
 
 /** Weights of the forecaster's losses, and of each regime's rows in them. */
 const loss = z.strictObject({

@@ -185,7 +185,9 @@ void Device::begin_fork() {
 void Device::embed(const Program& program, bool with_forks) {
   require_open();
   if (!recorder_.active()) {
-    throw Error(WL_CAPTURE, "embed() can only be called inside capture() or fork(). Use launch() elsewhere");
+    throw Error(WL_CAPTURE,
+                "embed() can only be called inside capture() or fork() of the graph's own device. Use "
+                "launch() elsewhere");
   }
   const auto add = [this](Step step) {
     if (!recorder_.in_fork()) fault_decoder_.begin_group();

@@ -1,4 +1,4 @@
-import { cpSync, existsSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
@@ -114,4 +114,28 @@ test('inspect tells a copy from more data', async () => {
   const { stdout } = await succeed('inspect', ...files);
   expect(stdout).toMatch(/two.csv\nthe same rows as .*one.csv, which is read in its place/);
   expect(stdout.match(/300 snapshots/g)).toHaveLength(1);
+});
+
+test('inspect sums up many files, and still shows their problems', async () => {
+  const [header, ...rows] = readFileSync(tardisFile(path('whole.csv'), ['ABC'], { rows: 600 }), 'utf8').split(
+    '\n',
+  );
+  rows[250] = rows[250].split(',').with(6, '20000').join();
+  const write = (name, from, to) =>
+    writeFileSync(path('parts', name), [header, ...rows.slice(from, to)].join('\n'));
+  mkdirSync(path('parts'));
+  for (let part = 0; part < 12; part++) write(`${part}.csv`, 50 * part, 50 * part + 50);
+  const { stdout } = await succeed('inspect', path('parts'));
+  expect(stdout).toMatch(
+    /5.csv loses 1 of 50 rows: book crossed.*Total of 12 files\n600 rows, which give 599 snapshots in 1 series/s,
+  );
+  expect(stdout.split('\n').length).toBeLessThan(20);
+
+  write('again.csv', 10, 20);
+  const overlapping = await warpline('inspect', path('parts'), '--json');
+  expect(overlapping.code).toBe(2);
+  expect(JSON.parse(overlapping.stdout)).toMatchObject({
+    files: { length: 13 },
+    overlaps: [{ book: 'ABC' }],
+  });
 });

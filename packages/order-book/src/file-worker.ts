@@ -21,6 +21,7 @@ const MAX_ROWS = 1 << 17;
 const parent = parentPort as MessagePort;
 /** The main thread is done with a file's slots when it asks for the next. */
 const slots: (RingSlot & { memory: RingSlotMemory })[] = [];
+let sentSlots = 0;
 
 function slotAt(index: number): RingSlot {
   if (index === slots.length) {
@@ -45,15 +46,17 @@ async function read({ isFirstRowEnough, ...recipe }: FileTask): Promise<FileMess
   }
   for (const check of checks) check.finish();
   const finders: TickFinder[] = [];
-  const batches = slots.slice(0, used).map(({ memory, batch, levels }) => {
+  const batches = slots.slice(0, used).map(({ batch, levels }) => {
     if (!isFirstRowEnough) {
       levels.fill(batch);
       levels.findTicks(batch, finders);
     }
     const { count, progress, extra, fileRows } = batch;
-    return { memory, count, progress, extra, fileRows };
+    return { count, progress, extra, fileRows };
   });
-  return { books, batches };
+  const newSlots = slots.slice(sentSlots).map(({ memory }) => memory);
+  sentSlots = slots.length;
+  return { books, batches, newSlots };
 }
 
 for await (const [task] of on(parent, 'message')) parent.postMessage(await read(task).catch(() => null));

@@ -16,7 +16,14 @@ export type { ExtraColumnChoice } from './inputs/extra-columns.ts';
 export { type OpenedInputs, type OpenOptions, openInputs } from './inputs/open.ts';
 export type { PassOptions, Progress } from './inputs/pass.ts';
 export type { SkipEntry, SkippedFile } from './inputs/walk.ts';
-export { type InspectedBook, type InspectedFile, type Inspection, inspect, type Overlap } from './inspect.ts';
+export {
+  type InspectedBook,
+  type InspectedFile,
+  type InspectedTotal,
+  type Inspection,
+  inspect,
+  type Overlap,
+} from './inspect.ts';
 export { LIMITS } from './limits.ts';
 export { Xorshift128 } from './random.ts';
 export { type Book, EVENT, type Input, LEVELS, ROW_FLAG, RowBatch, type RowSource } from './rows.ts';

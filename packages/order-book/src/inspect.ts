@@ -14,10 +14,13 @@ import {
   type RowSource,
   SLOTS,
 } from './rows.ts';
+import type { BookState } from './series/book-state.ts';
 import { type BookCounts, bookNamer, countBook } from './series/books.ts';
 import { SeriesBuilder } from './series/builder.ts';
 import { type Dropped, sumDropped } from './series/dropped.ts';
 import { chooseLeftOut, type LeftOutReason } from './series/left-out.ts';
+import { findOddPrices } from './series/odd-prices.ts';
+import { RowCounts } from './series/row-counts.ts';
 import { type BookStats, ScanStats } from './series/scan-stats.ts';
 import { Selection } from './series/selection.ts';
 import type { SurveyOptions } from './survey.ts';
@@ -25,10 +28,11 @@ import { compareTimes } from './time.ts';
 import { indexTrades } from './trades/trade-index.ts';
 import { type MergedTrades, TradeMerger } from './trades/trade-merger.ts';
 
-/** One book in one file. */
+/** One book, in one file or in all of them. */
 export interface InspectedBook extends BookCounts {
+  /** A series that spans several files counts in each of them, and once in the total. */
   series: number;
-  /** In price units. Null if no row can be used. */
+  /** In price units, over all the files. Null if no row can be used. */
   tick: number | null;
   /** The times of its first and last selected rows, in nanoseconds since the Unix epoch, as text. */
   firstTime: string | null;
@@ -70,6 +74,15 @@ export interface Overlap {
   to: string;
 }
 
+/** All the files together, without copies. Unless files overlap, the counts are those of a survey. */
+export interface InspectedTotal extends Pick<InspectedFile, 'rows' | 'snapshots' | 'dropped' | 'books'> {
+  files: number;
+  series: number;
+  /** The times of the earliest and the latest selected row, in nanoseconds since the Unix epoch, as text. */
+  firstTime: string | null;
+  lastTime: string | null;
+}
+
 /** The result of {@link inspect}. It can be saved as JSON. */
 export interface Inspection {
   files: InspectedFile[];
@@ -77,12 +90,25 @@ export interface Inspection {
   trades: MergedTrades[];
   skipped: SkippedFile[];
   overlaps: Overlap[];
+  /** Messages about single prices that are probably faults, as a survey gives them. */
+  warnings: string[];
+  total: InspectedTotal;
+}
+
+/** One book's rows in one file. */
+interface BookPart {
+  state: BookState;
+  /** As this file describes it. */
+  book: Book;
+  counts: RowCounts;
+  /** The selected rows, if there are any. */
+  span?: { from: bigint; to: bigint; firstTrade: number; lastTrade: number };
 }
 
 interface FileScan {
   source: RowSource;
   counts: Pick<InspectedFile, 'rows' | 'oneSidedRows' | 'firstTime' | 'lastTime'>;
-  books: BookStats[];
+  parts: BookPart[];
 }
 
 function countRows(counts: FileScan['counts'], { count, time, price }: RowBatch): void {
@@ -94,31 +120,76 @@ function countRows(counts: FileScan['counts'], { count, time, price }: RowBatch)
   }
 }
 
-async function scanFile(
-  source: RowSource,
+/** Builds the series as a survey does, and counts each row under the file that it came from. */
+async function scanFiles(
+  sources: RowSource[],
   pass: Pass,
   merger: TradeMerger,
   selection: Selection,
   stats: ScanStats,
-): Promise<FileScan> {
-  const counts = { rows: 0, oneSidedRows: 0, firstTime: null, lastTime: null };
-  const builder = new SeriesBuilder(selection, stats.openSeries);
-  for await (const batch of buildFrom(source, pass, merger, builder)) countRows(counts, batch);
-  counts.rows = builder.sourceRows;
+): Promise<FileScan[]> {
+  const parts = new Map<BookState, BookPart>();
+  const builder = new SeriesBuilder(selection, stats.openSeries, 0, {
+    allowsOverlaps: true,
+    onBook(state, book) {
+      if (parts.has(state)) return;
+      state.counts = new RowCounts();
+      parts.set(state, { state, book, counts: state.counts });
+    },
+  });
+  const scans: FileScan[] = [];
+  for (const source of sources) {
+    const counts = { rows: 0, oneSidedRows: 0, firstTime: null, lastTime: null };
+    for await (const batch of buildFrom(source, pass, merger, builder)) countRows(counts, batch);
+    counts.rows = builder.sourceRows;
+    for (const [{ lastTime, lastTrade }, part] of parts) {
+      const { first } = part.counts;
+      part.span = first && { from: first.time, to: lastTime.toBigInt(), firstTrade: first.trade, lastTrade };
+    }
+    scans.push({ source, counts, parts: [...parts.values()] });
+    parts.clear();
+  }
   builder.finish();
-  return { source, counts, books: [...builder.states.values()].map((state) => stats.of(state)) };
+  return scans;
 }
 
-function inspectBook(book: BookStats, name: string, reason: LeftOutReason | undefined): InspectedBook {
-  const { state, series, ticks } = book;
-  const selected = state.source >= 0;
+function sumOf<Key extends string>(items: readonly Record<Key, number>[], key: Key): number {
+  return items.reduce((sum, item) => sum + item[key], 0);
+}
+
+function timesOf(parts: BookPart[]): Pick<InspectedBook, 'firstTime' | 'lastTime'> {
+  const times = parts.flatMap(({ span }) => (span ? [span.from, span.to] : [])).sort(compareTimes);
+  return { firstTime: times[0]?.toString() ?? null, lastTime: times.at(-1)?.toString() ?? null };
+}
+
+/** Describes some parts of one book. */
+function inspectBook(
+  { state, ticks, series }: BookStats,
+  parts: BookPart[],
+  name: string,
+  reason: LeftOutReason | undefined,
+): InspectedBook {
+  const all = parts.map(({ counts }) => counts);
+  const counts = {
+    rows: sumOf(all, 'rows'),
+    snapshots: sumOf(all, 'snapshots'),
+    dropped: sumDropped(all.map(({ dropped }) => dropped)),
+  };
+  const times = timesOf(parts);
   return {
-    ...countBook(book, name, reason !== undefined),
-    series: series.length,
+    ...countBook(state.book, counts, name, reason !== undefined),
+    series: parts.length === 1 ? all[0].series : series.length,
     tick: ticks.tick || null,
-    firstTime: selected ? String(state.firstTime.toBigInt()) : null,
-    lastTime: selected ? String(state.lastTime.toBigInt()) : null,
-    leftOut: selected ? (reason ?? null) : null,
+    ...times,
+    leftOut: times.firstTime === null ? null : (reason ?? null),
+  };
+}
+
+function sumBooks(books: InspectedBook[]): Pick<InspectedFile, 'snapshots' | 'dropped' | 'books'> {
+  return {
+    snapshots: sumOf(books, 'snapshots'),
+    dropped: sumDropped(books.map(({ dropped }) => dropped)),
+    books: books.sort((a, b) => compareText(a.symbol, b.symbol) || compareText(a.venue, b.venue)),
   };
 }
 
@@ -131,17 +202,8 @@ function aliasResolver(books: Book[], nameOf: (book: Book) => string): (book: Bo
 }
 
 function findOverlaps(scans: FileScan[], nameOf: (book: Book) => string): Overlap[] {
-  const spans = scans.flatMap(({ source, books }) =>
-    books
-      .filter(({ state }) => state.source >= 0)
-      .map(({ state }) => ({
-        file: source.name,
-        book: nameOf(state.book),
-        from: state.firstTime.toBigInt(),
-        to: state.lastTime.toBigInt(),
-        firstTrade: state.firstTrade,
-        lastTrade: state.lastTrade,
-      })),
+  const spans = scans.flatMap(({ source, parts }) =>
+    parts.flatMap(({ book, span }) => (span ? { file: source.name, book: nameOf(book), ...span } : [])),
   );
   spans.sort((a, b) => compareTimes(a.from, b.from) || compareText(a.file, b.file));
 
@@ -160,8 +222,8 @@ function findOverlaps(scans: FileScan[], nameOf: (book: Book) => string): Overla
 }
 
 /**
- * Tells what each file holds, and what would be dropped from it and why. Unlike a survey, it reports overlaps
- * and files with no usable row, and does not refuse them.
+ * Tells what each file holds, and what a survey of them all would drop from it and why. Unlike a survey, it reports
+ * overlaps and data with no usable row, and does not refuse them.
  * @throws InputError if a file cannot be read to its end.
  */
 export async function inspect(inputs: readonly Input[], options: SurveyOptions = {}): Promise<Inspection> {
@@ -177,49 +239,50 @@ export async function inspect(inputs: readonly Input[], options: SurveyOptions =
     threads,
     options.signal,
   );
-  // Trades are merged in time order, but the files are listed as they were given.
-  const inOrder = [...ordered, ...copies.keys()];
-  const pass = new Pass('inspect', [...tradeSources, ...inOrder], threads, options);
+  const pass = new Pass('inspect', [...tradeSources, ...ordered], threads, options);
   const merger = new TradeMerger(
     tradeSources,
     await indexTrades(tradeSources, pass),
     selection,
     options.signal,
   );
-  const scanned = new Map<RowSource, FileScan>();
-  try {
-    for (const source of inOrder) scanned.set(source, await scanFile(source, pass, merger, selection, stats));
-  } finally {
-    await merger.close();
-  }
-  const scans = sources.flatMap((source) => scanned.get(source) ?? []);
+  const scans = await scanFiles(ordered, pass, merger, selection, stats).finally(() => merger.close());
 
-  const originals = scans.filter(({ source }) => !copies.has(source));
-  const allStats = originals.flatMap(({ books }) => books);
+  const allParts = scans.flatMap(({ parts }) => parts);
+  const partsByBook = new Map<BookState, BookPart[]>(allParts.map(({ state }) => [state, []]));
+  for (const part of allParts) partsByBook.get(part.state)?.push(part);
+  const allStats = [...partsByBook.keys()].map((state) => stats.of(state));
+  const allBooks = allParts.map(({ book }) => book);
   selection.checkSymbols(
     allStats.map(({ state }) => state.book.symbol),
     sources,
   );
   const reasons = chooseLeftOut(allStats, selection, options.keepAllBooks);
-  const allBooks = allStats.map(({ state }) => state.book);
   const nameOf = bookNamer(allBooks);
+  const describe = (parts: BookPart[]): InspectedBook => {
+    const [{ state, book }] = parts;
+    return inspectBook(stats.of(state), parts, nameOf(book), reasons.get(bookKey(book)));
+  };
 
-  const files = scans.map(({ source, counts, books: own }): InspectedFile => {
-    const books = own
-      .map((book) => inspectBook(book, nameOf(book.state.book), reasons.get(bookKey(book.state.book))))
-      .sort((a, b) => compareText(a.symbol, b.symbol) || compareText(a.venue, b.venue));
+  const scanned = new Map(scans.map((scan) => [scan.source, scan]));
+  const files = sources.map((source): InspectedFile => {
+    const { counts, parts } = scanned.get(copies.get(source) ?? source) as FileScan;
     return {
       name: source.name,
       format: source.format,
       notes: [...(source.notes ?? [])],
       extraColumns: [...(source.extraColumns ?? [])],
       ...counts,
-      snapshots: books.reduce((sum, book) => sum + book.snapshots, 0),
-      dropped: sumDropped(books.map((book) => book.dropped)),
-      books,
+      ...sumBooks(parts.map((part) => describe([part]))),
       copyOf: copies.get(source)?.name ?? null,
     };
   });
+  const books = [...partsByBook.values()].map(describe);
+  const series = sumOf(
+    books.filter(({ leftOut }) => !leftOut),
+    'series',
+  );
+  const oddPrices = await findOddPrices(allStats, reasons, ordered, options.signal);
   const { trades, skipped: unusedTrades } = merger.report();
   for (const [copy, { name }] of tradeCopies)
     skipped.push({ name: copy.name, reason: `the same rows as ${name}` });
@@ -227,6 +290,14 @@ export async function inspect(inputs: readonly Input[], options: SurveyOptions =
     files,
     trades,
     skipped: [...skipped, ...unusedTrades],
-    overlaps: findOverlaps(originals, aliasResolver(allBooks, nameOf)),
+    overlaps: findOverlaps(scans, aliasResolver(allBooks, nameOf)),
+    warnings: oddPrices.map(({ message }) => message),
+    total: {
+      files: scans.length,
+      rows: sumOf(books, 'rows'),
+      series,
+      ...timesOf(allParts),
+      ...sumBooks(books),
+    },
   };
 }

@@ -126,6 +126,9 @@ export class RowBatch {
   }
 }
 
+/** Tells where a batch's row is in its file, such as `line 12`, if its reader knows. */
+export const rowPlaces = new WeakMap<RowBatch, (row: number) => string>();
+
 /** A row's prices and sizes as text, equal for equal books. It is too slow to call on every row. */
 export function describeLevels({ price, size }: RowBatch, row: number): string {
   return `${price.subarray(row * SLOTS, (row + 1) * SLOTS)} ${size.subarray(row * SLOTS, (row + 1) * SLOTS)}`;

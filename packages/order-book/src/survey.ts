@@ -21,6 +21,7 @@ import { Drafts, type OnDraft } from './series/drafts.ts';
 import { type Dropped, sumDropped } from './series/dropped.ts';
 import { chooseLeftOut, type LeftOutReason } from './series/left-out.ts';
 import { noUsableDataError } from './series/no-usable-data.ts';
+import { findOddPrices } from './series/odd-prices.ts';
 import { type BookStats, ScanStats } from './series/scan-stats.ts';
 import type { SeriesOptions } from './series/selection.ts';
 import { Selection } from './series/selection.ts';
@@ -99,6 +100,8 @@ export interface Survey {
   /** In the order of their first snapshots. */
   books: SurveyedBook[];
   leftOut: LeftOutBook[];
+  /** Messages about single prices that are probably faults, each with its place if it has one. */
+  warnings: string[];
   /** Book by book, and in time order within a book. */
   series: Series[];
   /** The names of the columns in each chunk's `extra`, as the files spell them. */
@@ -172,7 +175,12 @@ function listSeries(kept: BookStats[]): {
   return { series, planned, byDraftKey };
 }
 
-function isChangedByFlags({ state: { hasSplitEvents, dropped } }: BookStats): boolean {
+function isChangedByFlags({
+  state: {
+    hasSplitEvents,
+    counts: { dropped },
+  },
+}: BookStats): boolean {
   return hasSplitEvents || dropped.unfinishedEvent + dropped.badTime + dropped.badBook > 0;
 }
 
@@ -199,7 +207,8 @@ function partitionBooks(
 ): Pick<Survey, 'rows' | 'dropped' | 'books' | 'leftOut'> & { kept: BookStats[] } {
   const nameOf = bookNamer(allStats.map(({ state }) => state.book));
   const reasonOf = ({ state }: BookStats): LeftOutReason | undefined => reasons.get(bookKey(state.book));
-  const count = (book: BookStats): BookCounts => countBook(book, nameOf(book.state.book), !!reasonOf(book));
+  const count = (book: BookStats): BookCounts =>
+    countBook(book.state.book, book.state.counts, nameOf(book.state.book), !!reasonOf(book));
 
   const leftOut: LeftOutBook[] = [];
   for (const book of allStats) {
@@ -211,7 +220,7 @@ function partitionBooks(
   const kept = allStats.filter((book) => !reasonOf(book)).sort(compareBooks);
   return {
     kept,
-    rows: allStats.reduce((sum, { state }) => sum + state.rows, 0),
+    rows: allStats.reduce((sum, { state }) => sum + state.counts.rows, 0),
     dropped: sumDropped(allStats.map((book) => count(book).dropped)),
     books: kept.map((book, id) => ({ id, ...count(book), tick: book.ticks.tick })),
     leftOut: leftOut.sort((a, b) => compareText(a.name, b.name)),
@@ -265,11 +274,10 @@ export async function survey(inputs: readonly Input[], options: SurveyOptions = 
     allStats.map(({ state }) => state.book.symbol),
     sources,
   );
-  const { kept, ...counts } = partitionBooks(
-    allStats,
-    chooseLeftOut(allStats, selection, options.keepAllBooks),
-  );
-  if (kept.length === 0) throw noUsableDataError({ files, ...counts }, stats);
+  const reasons = chooseLeftOut(allStats, selection, options.keepAllBooks);
+  const { kept, ...counts } = partitionBooks(allStats, reasons);
+  const oddPrices = await findOddPrices(allStats, reasons, sources, options.signal);
+  if (kept.length === 0) throw oddPrices[0] ?? noUsableDataError({ files, ...counts }, stats);
 
   const { series, planned, byDraftKey } = listSeries(kept);
   const { stride } = stats.timeSampler;
@@ -279,6 +287,7 @@ export async function survey(inputs: readonly Input[], options: SurveyOptions = 
     paths,
     skipped: [...skipped, ...unusedTrades],
     ...counts,
+    warnings: oddPrices.map(({ message }) => message),
     series,
     extraColumns,
     ...timeline(kept, stride),

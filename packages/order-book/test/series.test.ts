@@ -132,7 +132,7 @@ describe('ticks', () => {
 
   test('that cannot hold the best quotes leave the book out', async () => {
     expect(await refusal(source([row(0, { asks: [[199_999.9999, 1]] })]))).toMatch(
-      /X \(best quotes more than 2\^30/,
+      /X is left out, .* move by 199990, which is more than 2\^30 ticks of 0.0001/,
     );
   });
 });

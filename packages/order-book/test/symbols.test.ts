@@ -48,7 +48,9 @@ describe.each([
   });
 
   test('is refused without it, unless one day is selected', async () => {
-    expect(await refusal(folderOf(days))).toMatch(/b\.\w+, row 21: instrument id 38 .*symbology\.json/);
+    expect(await refusal(folderOf(days))).toMatch(
+      /b\.\w+, (row 21|line 2[12]): instrument id 38 .*symbology\.json/,
+    );
     expect((await survey([folderOf(days)], { from: '2024-07-04' })).snapshots).toBe(30);
   });
 });

@@ -94,7 +94,7 @@ test.each([
         [4, 1],
       ]),
     },
-    /row 2: time runs backwards for X/,
+    /line 3: time runs backwards for X/,
   ],
   [
     'in overlapping files',

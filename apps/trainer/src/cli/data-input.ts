@@ -48,7 +48,7 @@ function sayFew(
   for (const { name, reason } of items.slice(0, MAX_NAMED))
     progress.say(`${verb} ${printable(name)}: ${reason}`);
   if (items.length > MAX_NAMED)
-    progress.say(`${verb} ${items.length - MAX_NAMED} more: "warpline inspect" lists all`);
+    progress.say(`${verb} ${items.length - MAX_NAMED} more: "warpline inspect --json" lists all`);
 }
 
 function describeSurvey(found: Survey, { synthetic }: Config['data'], progress: Session['progress']): void {
@@ -66,6 +66,11 @@ function describeSurvey(found: Survey, { synthetic }: Config['data'], progress: 
     'Left out',
     found.leftOut.map(({ name, reason }) => ({ name, reason: LEFT_OUT_REASONS[reason] })),
   );
+  for (const warning of found.warnings.slice(0, MAX_NAMED)) progress.say(`Warning: ${warning}`);
+  if (found.warnings.length > MAX_NAMED)
+    progress.say(
+      `${plural(found.warnings.length - MAX_NAMED, 'more warning')}: "warpline inspect --json" lists all`,
+    );
 }
 
 /**

@@ -23,6 +23,8 @@ import { tardisUpdateSource } from './updates/tardis.ts';
 export interface FileContext {
   findSymbology: FindSymbology;
   options: TableOptions;
+  /** Whether the file was opened before, so that its first rows need not be checked and described again. */
+  isReopened?: boolean;
 }
 
 type OpenTable = (table: Table, context: FileContext) => RowSource | Promise<RowSource>;
@@ -82,7 +84,7 @@ function findVendorReader(table: Table): OpenTable | undefined {
 
 function findOwnReader(table: Table, { columns = {} }: TableOptions): OpenTable | undefined {
   if (hasLevels(table, columns) && !isTradesWithQuotes(table))
-    return (_, { options }) => bookTableSource(table, options);
+    return (_, { options, isReopened }) => bookTableSource(table, options, isReopened);
   if (isTradeTable(table, columns)) return (_, { options }) => tradeTableSource(table, options);
   return undefined;
 }

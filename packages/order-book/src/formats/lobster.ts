@@ -2,7 +2,7 @@ import { DateTime } from 'luxon';
 import { NEW_YORK } from '../calendar.ts';
 import { formatCount, InputError } from '../errors.ts';
 import type { DataFile } from '../io/file.ts';
-import { EVENT, LEVELS, RowBatch, type RowSource, SLOTS } from '../rows.ts';
+import { EVENT, LEVELS, RowBatch, type RowSource, rowPlaces, SLOTS } from '../rows.ts';
 import type { RowBlock } from '../table/block.ts';
 import { RowReader } from '../table/row-reader.ts';
 import { readCsv } from '../text/csv.ts';
@@ -56,7 +56,8 @@ function findMidnight(date: string, file: string): Instant {
 class PairedFile {
   reader!: RowReader;
   block: RowBlock = new StringBlock(0);
-  private row = 0;
+  /** The next row of `block`. */
+  row = 0;
   private readonly blocks: AsyncGenerator<RowBlock>;
 
   constructor(
@@ -175,6 +176,8 @@ async function* readPair(
       if (rows === 0) checkSecondsPrecision(messages);
       batch.count = Math.min(messageRows, bookRows, batch.capacity);
       batch.progress = books.block.progress;
+      const { block, row: first } = messages;
+      rowPlaces.set(batch, (row) => block.place(first + row));
       for (let row = 0; row < batch.count; row++) {
         messages.step();
         books.step();

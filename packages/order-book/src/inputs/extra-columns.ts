@@ -2,7 +2,7 @@ import { check, isListOf } from '../arguments.ts';
 import { formatCount, formatList, InputError, limitError, quote } from '../errors.ts';
 import { LIMITS } from '../limits.ts';
 import type { RowSource } from '../rows.ts';
-import { recipes } from './recipe.ts';
+import { firstTimes, recipes } from './recipe.ts';
 
 /** The names of the extra columns to load, or a function that is asked about each one that the data has. */
 export type ExtraColumnChoice = readonly string[] | ((name: string) => boolean);
@@ -31,6 +31,8 @@ function loading(source: RowSource, names: string[]): RowSource {
   const batches: RowSource['batches'] = (signal) => source.batches(signal, names);
   const recipe = recipes.get(source.batches);
   if (recipe) recipes.set(batches, { ...recipe, extraColumns: names });
+  const firstTime = firstTimes.get(source.batches);
+  if (firstTime !== undefined) firstTimes.set(batches, firstTime);
   return {
     name,
     format,

@@ -27,7 +27,10 @@ export interface FileTask extends FileRecipe {
 /** Null if the file is too long or has a fault. The main thread then reads it, and so meets any error in its turn. */
 export type FileMessage = {
   books: readonly Book[];
-  batches: (BatchNote & { memory: RingSlotMemory })[];
+  /** One for each of the thread's first slots. */
+  batches: BatchNote[];
+  /** A slot's memory is sent only once, because each copy of its handle counts in full towards a garbage collection. */
+  newSlots: RingSlotMemory[];
 } | null;
 
 /** Streams one source's batches. */
@@ -43,9 +46,9 @@ function largeFileOf({ batches }: RowSource): FileRecipe | undefined {
   return recipe && recipe.bytes > MAX_FILE_BYTES ? recipe : undefined;
 }
 
-function* unpack({ books, batches }: NonNullable<FileMessage>): Generator<RowBatch> {
-  for (const { memory, ...note } of batches) {
-    const { batch, levels } = openSlot(memory, books);
+function* unpack({ books, batches }: NonNullable<FileMessage>, slots: RingSlotMemory[]): Generator<RowBatch> {
+  for (const [index, note] of batches.entries()) {
+    const { batch, levels } = openSlot(slots[index], books);
     precomputedLevels.set(batch, levels);
     checkedBatches.add(batch);
     yield Object.assign(batch, note);
@@ -57,6 +60,8 @@ export class FileThreads {
   private readonly count: number;
   private readonly group: ThreadGroup<FileMessage> | undefined;
   private readonly pipeline: Pipeline | undefined;
+  /** The memory of each thread's slots. */
+  private readonly slots: RingSlotMemory[][];
   private sent = 0;
   private received = 0;
 
@@ -70,6 +75,7 @@ export class FileThreads {
     // A thread rests while the main one goes through its file, so there may be as many as cores.
     this.count = work < MIN_TOTAL_BYTES || cores === 1 ? 0 : Math.min(MAX_THREADS, cores, small.length);
     const tasks = Array.from({ length: this.count }, () => ({}));
+    this.slots = tasks.map(() => []);
     if (this.count > 0)
       this.group = new ThreadGroup(new URL('./file-worker.js', import.meta.url), tasks, signal);
     const large = sources.flatMap((source) => largeFileOf(source) ?? []);
@@ -90,17 +96,21 @@ export class FileThreads {
         underWay.push({ source, thread });
       }
     };
-    const take = async (source: RowSource): Promise<FileMessage | undefined> => {
+    const take = async (source: RowSource): Promise<Iterable<RowBatch> | undefined> => {
       sendMore();
       const task = underWay[0]?.source === source ? underWay.shift() : undefined;
-      if (task) this.received++;
-      return task && group?.receive(task.thread);
+      if (!task) return undefined;
+      this.received++;
+      const message = await group?.receive(task.thread);
+      if (!message) return undefined;
+      this.slots[task.thread].push(...message.newSlots);
+      return unpack(message, this.slots[task.thread]);
     };
     return async function* read(source) {
-      const message = await take(source);
+      const batches = await take(source);
       const large = isFirstRowEnough ? undefined : largeFileOf(source);
       if (large && pipeline) yield* pipeline.read(large);
-      else yield* message ? unpack(message) : batchesOf(source, signal);
+      else yield* batches ?? batchesOf(source, signal);
     };
   }
 

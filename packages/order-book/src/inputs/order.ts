@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { batchesOf, bookKey, type RowBatch, type RowSource, SLOTS } from '../rows.ts';
 import { compareTimes } from '../time.ts';
 import type { BatchReader, FileThreads } from './file-threads.ts';
+import { firstTimes } from './recipe.ts';
 import { compareText } from './walk.ts';
 
 /** Sources in the order to read them. */
@@ -26,6 +27,37 @@ async function readFirstRow(source: RowSource, read: BatchReader): Promise<First
     return { source, time: time[0], key };
   }
   return { source, time: 0n, key: `no rows in ${source.name}` };
+}
+
+function countEach<T>(values: T[]): Map<T, number> {
+  const counts = new Map<T, number>();
+  for (const value of values) counts.set(value, (counts.get(value) ?? 0) + 1);
+  return counts;
+}
+
+/** A source is not read if its first time is known and no other starts then, since it cannot be a copy. */
+async function findFirstRows(
+  given: RowSource[],
+  threads: FileThreads,
+  signal: AbortSignal | undefined,
+): Promise<FirstRow[]> {
+  const found = new Map<RowSource, FirstRow>();
+  async function readAll(sources: RowSource[]): Promise<void> {
+    const read = threads.reader(sources, true);
+    for (const source of sources) {
+      signal?.throwIfAborted();
+      found.set(source, await readFirstRow(source, read));
+    }
+  }
+  const known = given.flatMap((source) => {
+    const time = firstTimes.get(source.batches);
+    return time === undefined ? [] : { source, time, key: `${time}` };
+  });
+  for (const row of known) found.set(row.source, row);
+  await readAll(given.filter((source) => !found.has(source)));
+  const countByTime = countEach([...found.values()].map(({ time }) => time));
+  await readAll(known.filter(({ time }) => countByTime.get(time) !== 1).map(({ source }) => source));
+  return [...found.values()];
 }
 
 function columnsOf(batch: RowBatch): NodeJS.TypedArray[] {
@@ -67,15 +99,8 @@ export async function orderSources(
   const ordered: OrderedSources = { sources: [], copies: new Map() };
   if (given.length <= 1) return { ...ordered, sources: given };
 
-  const read = threads.reader(given, true);
-  const firstRows: FirstRow[] = [];
-  const countByKey = new Map<string, number>();
-  for (const source of given) {
-    signal?.throwIfAborted();
-    const firstRow = await readFirstRow(source, read);
-    firstRows.push(firstRow);
-    countByKey.set(firstRow.key, (countByKey.get(firstRow.key) ?? 0) + 1);
-  }
+  const firstRows = await findFirstRows(given, threads, signal);
+  const countByKey = countEach(firstRows.map(({ key }) => key));
   firstRows.sort((a, b) => compareTimes(a.time, b.time) || compareText(a.source.name, b.source.name));
 
   const originals = new Map<string, RowSource>();

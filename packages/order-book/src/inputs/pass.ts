@@ -3,6 +3,7 @@ import { check, checkOptions } from '../arguments.ts';
 import { checkedBatches, sourceChecks } from '../checks/source-checks.ts';
 import type { RowBatch, RowSource } from '../rows.ts';
 import type { BatchReader, FileThreads } from './file-threads.ts';
+import { RowError } from './places.ts';
 
 /** How far a pass over the data has come. */
 export interface Progress {
@@ -50,6 +51,11 @@ export class Pass {
   ) {
     this.batchesOf = threads.reader(sources);
     this.total = sources.reduce((sum, source) => sum + (source.bytes || 1), 0);
+  }
+
+  /** Gives an error in one of a source's rows its line. */
+  explain(error: unknown, source: RowSource): Promise<unknown> {
+    return RowError.withLine(error, source, this.options.signal);
   }
 
   /** Streams one source's batches. */

@@ -25,8 +25,12 @@ export async function* buildFrom(
 ): AsyncGenerator<RowBatch> {
   builder.startSource(source);
   merger.startSource(source);
-  for await (const batch of pass.read(source)) {
-    builder.addBatch(batch, await merger.merge(batch));
-    yield batch;
+  try {
+    for await (const batch of pass.read(source)) {
+      builder.addBatch(batch, await merger.merge(batch));
+      yield batch;
+    }
+  } catch (error) {
+    throw await pass.explain(error, source);
   }
 }

@@ -14,3 +14,6 @@ export interface FileRecipe {
 
 /** By a reader's own `batches` function, because a source that wraps the reader may change the rows. */
 export const recipes = new WeakMap<RowSource['batches'], FileRecipe>();
+
+/** The time of a source's first row, if opening it showed that. The keys are as in {@link recipes}. */
+export const firstTimes = new WeakMap<RowSource['batches'], bigint>();

@@ -13,6 +13,10 @@ export async function* readRecipe({
   extraColumns,
 }: FileRecipe): AsyncGenerator<RowBatch> {
   const file = diskFile(name, path, size);
-  const source = await detectSource(file, { findSymbology: () => symbologies.beside(file), options: table });
+  const source = await detectSource(file, {
+    findSymbology: () => symbologies.beside(file),
+    options: table,
+    isReopened: true,
+  });
   yield* source.batches(undefined, extraColumns);
 }

@@ -59,5 +59,6 @@ async function* readInBackground(path: string, chunkBytes: number): AsyncGenerat
 
 /** Streams a file of about `size` bytes in chunks. A chunk is valid until the next is requested. */
 export function readDisk(path: string, size: number, chunkBytes: number): AsyncGenerator<Buffer, void> {
-  return size <= MAX_BLOCKING_BYTES ? readBlocking(path, chunkBytes) : readInBackground(path, chunkBytes);
+  if (size > MAX_BLOCKING_BYTES) return readInBackground(path, chunkBytes);
+  return readBlocking(path, Math.min(chunkBytes, size + 1024));
 }

@@ -1,10 +1,10 @@
 import { containsTime, type TradingDay, tradingDay, UTC } from '../calendar.ts';
 import { type Book, EVENT, ROW_FLAG, type RowBatch } from '../rows.ts';
 import { Instant } from '../time.ts';
-import { type Dropped, sumDropped } from './dropped.ts';
 import { BOOK_STATUS } from './levels.ts';
 import { OpenEvent } from './open-event.ts';
 import { addOrdinaryRows, type RowEvents } from './ordinary-rows.ts';
+import { RowCounts } from './row-counts.ts';
 import { Snapshot } from './snapshot.ts';
 import type { SeriesEnd, SeriesSink, SnapshotRun } from './snapshot-run.ts';
 
@@ -24,8 +24,8 @@ export type OpenSeries = (state: BookState, ordinal: number) => SeriesSink;
 
 /** The state of one book during a pass. It merges the book's rows into snapshots, and its snapshots into series. */
 export class BookState {
-  rows = 0;
-  readonly dropped: Dropped = sumDropped();
+  /** Where its next rows are counted. Earlier rows stay in the counts that they came under. */
+  counts = new RowCounts();
   /** The time of the first row that was selected. */
   readonly firstTime = new Instant();
   /** Its trading day. */
@@ -44,10 +44,12 @@ export class BookState {
   source = -1;
   /** The volume of that row if it was a trade, and NaN if not. */
   lastTrade = Number.NaN;
-  /** The same for the first selected row. */
-  firstTrade = Number.NaN;
 
   private hasPending = false;
+  private pendingCounts = this.counts;
+  /** The counts that have snapshots in the open series, and those that have rows in the open event. */
+  private readonly inSeries: RowCounts[] = [];
+  private readonly inEvent: RowCounts[] = [];
   private day: TradingDay | undefined;
   private contract: string | undefined;
   private haltedOnDay = 0;
@@ -95,8 +97,9 @@ export class BookState {
     if (this.source < 0) {
       this.firstTime.copy(time);
       this.firstDay = day;
-      this.firstTrade = trade;
-    } else if (this.openEvent.isOpen && time.since(this.lastTime) >= this.pause) this.abandonEvent();
+    } else if (this.openEvent.isOpen && time.since(this.lastTime) >= this.pause)
+      this.closeEvent('unfinishedEvent');
+    this.counts.first ??= { time: time.toBigInt(), trade };
     this.source = source;
     this.lastTime.copy(time);
     this.lastTrade = trade;
@@ -108,7 +111,7 @@ export class BookState {
     const { pending, lastTime: time } = this;
     // Exchange times can step back slightly, and must not in a series.
     const latest = exchangeTime.isBefore(pending.exchangeTime) ? pending.exchangeTime : exchangeTime;
-    if (this.hasPending && time.equals(pending.time)) this.dropped.merged++;
+    if (this.hasPending && time.equals(pending.time)) this.pendingCounts.dropped.merged++;
     else {
       if (this.hasPending) this.emitPending(time.since(pending.time) < this.pause ? time : undefined, latest);
       this.hasPending = true;
@@ -118,6 +121,7 @@ export class BookState {
       pending.isTrade = false;
       pending.hasEveryEvent = true;
     }
+    this.pendingCounts = this.counts;
     pending.exchangeTime.copy(latest);
     pending.isBadBook = (flags & ROW_FLAG.badBook) !== 0;
     if (contract !== this.contract) {
@@ -146,6 +150,8 @@ export class BookState {
     run.stage(series, pending);
     const at = addOrdinaryRows(run, batch, events, rows, from, to, LIMIT.copy(pending.time).advance(reach));
     if (at === from) return at;
+    this.counts.rows += at - from;
+    this.countSnapshots(at - from);
     run.hasEveryEvent &&= pending.hasEveryEvent;
     run.unstage(pending);
     this.lastKept.load(run.time, run.count - 1);
@@ -174,36 +180,59 @@ export class BookState {
 
   /** Emits the pending snapshot and ends the series, because what follows it is not known. */
   finish(end: 'gap' | 'end'): void {
-    this.abandonEvent();
+    this.closeEvent('unfinishedEvent');
     if (this.hasPending) this.emitPending(undefined, this.pending.exchangeTime);
     this.hasPending = false;
     this.endSeries(end);
   }
 
+  /** Counts the current row as part of an event that has not ended. */
+  countOpenRow(): void {
+    if (this.counts.openRows++ === 0) this.inEvent.push(this.counts);
+  }
+
+  /** Counts the snapshots of the series that has just ended, as kept or as too few. */
+  countSeries(isKept: boolean): void {
+    for (const counts of this.inSeries.splice(0)) {
+      if (isKept) {
+        counts.series++;
+        counts.snapshots += counts.openSnapshots;
+      } else counts.dropped.shortSeries += counts.openSnapshots;
+      counts.openSnapshots = 0;
+    }
+  }
+
+  private countSnapshots(count: number): void {
+    if (this.pendingCounts.openSnapshots === 0) this.inSeries.push(this.pendingCounts);
+    this.pendingCounts.openSnapshots += count;
+  }
+
+  private closeEvent(reason: 'merged' | 'unfinishedEvent'): void {
+    for (let counts = this.inEvent.pop(); counts; counts = this.inEvent.pop()) {
+      counts.dropped[reason] += counts.openRows;
+      counts.openRows = 0;
+    }
+    this.openEvent.reset();
+  }
+
   private joinOpenEvent(): void {
     const { openEvent, pending } = this;
-    this.dropped.merged += openEvent.rows;
     this.hasSplitEvents ||= !openEvent.start.equals(pending.time);
     pending.isBadBook ||= openEvent.isBadBook;
     this.apply(openEvent.statusEvent, 0);
     if (openEvent.isTrade) this.apply(EVENT.trade, openEvent.tradeVolume);
-    openEvent.reset();
-  }
-
-  private abandonEvent(): void {
-    this.dropped.unfinishedEvent += this.openEvent.rows;
-    this.openEvent.reset();
+    this.closeEvent('merged');
   }
 
   /** `next` is the time of the next event, unless a pause or the end of the data comes first. */
   private emitPending(next: Instant | undefined, nextAtExchange: Instant): void {
-    const { pending, dropped } = this;
+    const { pending } = this;
     if (this.interruption) {
       this.endSeries(this.interruption);
       this.interruption = undefined;
     }
     const reason = this.pendingDropReason;
-    if (reason) dropped[reason]++;
+    if (reason) this.pendingCounts.dropped[reason]++;
     else {
       if (pending.time.since(this.lastKept) >= this.pause) this.endSeries('pause');
       this.lastKept.copy(pending.time);
@@ -211,6 +240,7 @@ export class BookState {
       const until = next ?? UNTIL.copy(pending.time).advance(1);
       const exchangeUntil = next ? nextAtExchange : EXCHANGE_UNTIL.copy(pending.exchangeTime).advance(1);
       this.run.add(this.series, pending, until, exchangeUntil);
+      this.countSnapshots(1);
     }
   }
 

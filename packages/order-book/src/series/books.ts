@@ -2,7 +2,7 @@ import { printable } from '../arguments.ts';
 import type { Book } from '../rows.ts';
 import { describeBook } from './builder.ts';
 import type { Dropped } from './dropped.ts';
-import type { BookStats } from './scan-stats.ts';
+import type { RowCounts } from './row-counts.ts';
 
 /** What became of one book's rows. */
 export interface BookCounts {
@@ -26,9 +26,14 @@ export function bookNamer(books: readonly Book[]): (book: Book) => string {
 }
 
 /** A book's counts. If it is left out, its snapshots count as dropped. */
-export function countBook({ state, snapshots }: BookStats, name: string, isLeftOut: boolean): BookCounts {
-  const { symbol, venue } = state.book;
+export function countBook(
+  { symbol, venue }: Book,
+  counts: Pick<RowCounts, 'rows' | 'snapshots' | 'dropped'>,
+  name: string,
+  isLeftOut: boolean,
+): BookCounts {
+  const { rows, snapshots } = counts;
   const leftOut = isLeftOut ? snapshots : 0;
-  const dropped = { ...state.dropped, leftOut };
-  return { symbol, venue, name, rows: state.rows, snapshots: snapshots - leftOut, dropped };
+  const dropped = { ...counts.dropped, leftOut };
+  return { symbol, venue, name, rows, snapshots: snapshots - leftOut, dropped };
 }

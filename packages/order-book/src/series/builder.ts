@@ -1,5 +1,6 @@
 import { check } from '../arguments.ts';
-import { formatCount, InputError } from '../errors.ts';
+import { InputError } from '../errors.ts';
+import { RowError } from '../inputs/places.ts';
 import { checkBookCount, checkName } from '../limits.ts';
 import {
   type Book,
@@ -25,6 +26,14 @@ const MAX_FEED_DELAY = 1e9;
 /** A book's symbol, with its venue if it has one. */
 export function describeBook({ symbol, venue }: Book): string {
   return venue === '' ? symbol : `${symbol} on ${venue}`;
+}
+
+/** What `inspect` needs of a builder. */
+export interface BuilderOptions {
+  /** If set, a source that overlaps an earlier one starts new series, and is not refused. */
+  allowsOverlaps?: boolean;
+  /** Called before the first row of each of a source's books. */
+  onBook?: (state: BookState, book: Book) => void;
 }
 
 /** Builds series from the rows of one source after another. Every pass over the data uses it. */
@@ -55,6 +64,7 @@ export class SeriesBuilder {
     private readonly openSeries: OpenSeries,
     /** The number of extra columns in each batch. */
     private readonly extraCount = 0,
+    private readonly options: BuilderOptions = {},
   ) {
     this.run = new SnapshotRun(extraCount);
   }
@@ -89,9 +99,7 @@ export class SeriesBuilder {
         const isPending = this.addRow(state, batch, events, levels, rows[at++]);
         if (!isPending || !hasOrdinaryRows || at === end || flags[rows[at]] !== 0 || !this.isSteady(state))
           continue;
-        const from = at;
         at = state.addOrdinaryRows(batch, events, rows, at, end, this.selection.lastsFrom(pending.time));
-        state.rows += at - from;
       }
       this.run.flush();
       if (pending.sharesBatchLevels) pending.copyLevels();
@@ -118,27 +126,28 @@ export class SeriesBuilder {
     const flags = batch.flags[row];
     const event = events.event[row];
     this.row = row;
-    state.rows += rows;
+    const { dropped } = state.counts;
+    state.counts.rows += rows;
     time.load(batch.timeHalves, row);
     if (time.high < 0) throw this.inputError('the time is before 1970. Fix or remove the row.');
     const day = state.selected ? state.dayAt(time) : 0;
     if (!state.selected || !selection.hasTime(time, day)) {
-      state.dropped.unselected += rows;
+      dropped.unselected += rows;
       return false;
     }
     if (flags & ROW_FLAG.noSnapshot) {
-      state.dropped.noSnapshot += rows;
+      dropped.noSnapshot += rows;
       state.finish('gap');
       return false;
     }
-    if (rows !== 1) state.dropped.merged += rows - 1;
+    if (rows !== 1) dropped.merged += rows - 1;
     const trade = event === EVENT.trade ? events.tradeVolume[row] : 0;
     if (levels.status[row] === BOOK_STATUS.invalid || !Number.isFinite(trade)) {
       throw this.inputError('a price or size is not finite, or a size is negative. Fix or remove the row.');
     }
     if (state.source >= 0) {
       if ((flags & ROW_FLAG.badTime || state.isLastTimeBad) && this.isMisplaced(state, batch, row)) {
-        state.dropped.badTime++;
+        dropped.badTime++;
         state.openEvent.add(state.lastTime, event, trade, flags);
         return false;
       }
@@ -146,11 +155,11 @@ export class SeriesBuilder {
       if (state.book.isUnnamed) this.checkUnnamedId(state, day);
     }
     const book = batch.books[batch.book[row]];
-    if (state.source !== source) this.checkAlias(state, book);
+    if (state.source !== source && !this.options.allowsOverlaps) this.checkAlias(state, book);
     state.moveTo(source, time, day, event === EVENT.trade ? trade : Number.NaN, flags);
     if (flags & NOT_LAST && this.isPartial(state, flags)) {
       state.openEvent.add(time, event, trade, flags);
-      state.openEvent.rows++;
+      state.countOpenRow();
       return false;
     }
     state.completeEvent(exchangeTimeOf(batch, row, time), day, flags, book.contract);
@@ -179,7 +188,7 @@ export class SeriesBuilder {
 
   private inputError(reason: string): InputError {
     const row = this.sourceRows + this.fileRowsBefore(this.row + 1);
-    return new InputError(reason, { file: this.sourceName, place: `row ${formatCount(row)}` });
+    return new RowError(reason, this.sourceName, row);
   }
 
   /** Whether more rows of this row's event are to come. Only this row and earlier ones decide it. */
@@ -233,6 +242,7 @@ export class SeriesBuilder {
       checkBookCount(this.states.size, this.sourceName);
     }
     this.sourceStates[index] = state;
+    this.options.onBook?.(state, book);
     return state;
   }
 
@@ -265,7 +275,11 @@ export class SeriesBuilder {
       const repeatsTrade = batch.event[row] === EVENT.trade && batch.tradeVolume[row] === state.lastTrade;
       if (sameSource || !repeatsTrade) return;
     }
-    if (!sameSource) throw this.overlapError(state, 'it');
+    if (!sameSource) {
+      if (!this.options.allowsOverlaps) throw this.overlapError(state, 'it');
+      state.finish('end');
+      return;
+    }
     const now = formatTime(this.time.toBigInt());
     const last = formatTime(state.lastTime.toBigInt());
     throw this.inputError(

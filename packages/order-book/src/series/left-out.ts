@@ -2,7 +2,6 @@ import { LIMITS } from '../limits.ts';
 import { type Book, bookKey } from '../rows.ts';
 import type { BookStats } from './scan-stats.ts';
 import type { Selection } from './selection.ts';
-import { TickFinder } from './tick.ts';
 
 /** The reasons why a whole book may be left out. */
 export const LEFT_OUT_REASONS = Object.freeze({
@@ -47,49 +46,27 @@ function productKey({ symbol, venue }: Book): string {
   return bookKey({ symbol: productOf(symbol) ?? `only ${symbol}`, venue });
 }
 
-interface BookActivity {
-  book: Book;
-  snapshots: number;
-  maxDistance: number;
-  ticks: TickFinder;
-}
-
-function sumByBook(allStats: readonly BookStats[]): Map<string, BookActivity> {
-  const activities = new Map<string, BookActivity>();
-  for (const { state, series, snapshots, ticks } of allStats) {
-    const { book } = state;
-    const activity = activities.get(bookKey(book)) ?? {
-      book,
-      snapshots: 0,
-      maxDistance: 0,
-      ticks: new TickFinder(),
-    };
-    activity.snapshots += snapshots;
-    activity.maxDistance = series.reduce(
-      (most, { maxDistance }) => Math.max(most, maxDistance),
-      activity.maxDistance,
-    );
-    activity.ticks.merge(ticks);
-    activities.set(bookKey(book), activity);
-  }
-  return activities;
-}
-
-/** Returns the books to leave out, by key. `inspect` passes several entries for one book, one per file. */
+/** Returns the books to leave out, by key. */
 export function chooseLeftOut(
   allStats: readonly BookStats[],
   selection: Selection,
   keepAllBooks = false,
 ): Map<string, LeftOutReason> {
   const leftOut = new Map<string, LeftOutReason>();
-  const candidates: BookActivity[] = [];
+  const candidates: { book: Book; snapshots: number }[] = [];
   const isWanted = ({ symbol }: Book): boolean => keepAllBooks || selection.names(symbol);
-  for (const [key, activity] of sumByBook(allStats)) {
-    const { tick } = activity.ticks;
-    if (!isWanted(activity.book) && isSpread(activity.book.symbol)) leftOut.set(key, 'spread');
+  for (const {
+    state: { book },
+    series,
+    snapshots,
+    ticks: { tick },
+  } of allStats) {
+    const key = bookKey(book);
+    if (!isWanted(book) && isSpread(book.symbol)) leftOut.set(key, 'spread');
     else if (tick === 0) leftOut.set(key, 'unusable');
-    else if (activity.maxDistance / tick > LIMITS.ticks) leftOut.set(key, 'too-wide');
-    else candidates.push(activity);
+    else if (series.some(({ maxDistance }) => maxDistance / tick > LIMITS.ticks))
+      leftOut.set(key, 'too-wide');
+    else candidates.push({ book, snapshots });
   }
 
   let busiest = 0;

@@ -156,6 +156,9 @@ export class NormalizedLevels {
       this.hash[2 * row + 1] = hash.high;
       this.priceIndex[row] = index;
       this.status[row] = areValid ? priceLevels.status : BOOK_STATUS.invalid;
+      const hasZero = best[2 * row] === 0 || best[2 * row + 1] === 0;
+      if (hasZero && this.status[row] !== BOOK_STATUS.invalid && this.hasZeroedSide(row))
+        this.status[row] = BOOK_STATUS.oneSided;
     }
   }
 
@@ -210,6 +213,17 @@ export class NormalizedLevels {
     this.hash[0] = other.hash[2 * row];
     this.hash[1] = other.hash[2 * row + 1];
     this.status[0] = other.status[row];
+  }
+
+  /** Whether a side has several levels, all at the price 0. No real book has two at one price, so it means no quote. */
+  private hasZeroedSide(row: number): boolean {
+    const { price } = this;
+    const bids = this.priceIndex[row] * SLOTS;
+    const asks = bids + LEVELS;
+    return (
+      (price[bids] === 0 && price[bids + LEVELS - 1] === 0 && this.bidSize[row * LEVELS + 1] > 0) ||
+      (price[asks] === 0 && price[asks + LEVELS - 1] === 0 && this.askSize[row * LEVELS + 1] > 0)
+    );
   }
 
   /** Normalizes and validates a new set of prices. */

@@ -9,8 +9,6 @@ export class OpenEvent {
   isOpen = false;
   /** The receive time of its first row. */
   readonly start = new Instant();
-  /** The number of partial rows. They count as merged if the event completes, and as unfinished if not. */
-  rows = 0;
   tradeVolume = 0;
   isTrade = false;
   isBadBook = false;
@@ -29,7 +27,6 @@ export class OpenEvent {
 
   reset(): void {
     this.isOpen = false;
-    this.rows = 0;
     this.tradeVolume = 0;
     this.isTrade = false;
     this.isBadBook = false;

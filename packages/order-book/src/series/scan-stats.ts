@@ -39,8 +39,26 @@ export interface SeriesStats {
   draftKey: number | undefined;
 }
 
+/** A price in a snapshot, and the position of the source that was being read when the snapshot was complete. */
+export interface PriceSighting {
+  price: number;
+  time: bigint;
+  source: number;
+}
+
+/** What may show that single prices are faults. */
+interface PriceExtremes {
+  /** The first of the prices with the most decimals. */
+  finest?: PriceSighting;
+  /** The number of snapshots whose best bid is 0, and the first of them. */
+  zeroBids: number;
+  firstZeroBid?: PriceSighting;
+  /** The lowest best bid other than 0. */
+  lowestBid: number;
+}
+
 /** What the first pass learns about one book. */
-export interface BookStats {
+export interface BookStats extends PriceExtremes {
   state: BookState;
   series: SeriesStats[];
   snapshots: number;
@@ -59,6 +77,12 @@ class SeriesScanner implements SeriesSink {
   private maxDistance = 0;
   private readonly ticks = new TickFinder();
   private readonly openingSteps = new StepHistogram();
+  private readonly extremes: PriceExtremes = {
+    finest: undefined,
+    zeroBids: 0,
+    firstZeroBid: undefined,
+    lowestBid: Number.POSITIVE_INFINITY,
+  };
   private hasExchangeTimes = false;
   private hasEveryEvent = true;
   private readonly hash = new Hash();
@@ -111,26 +135,38 @@ class SeriesScanner implements SeriesSink {
       draftKey: this.drafts?.key,
     };
     this.drafts?.close(snapshots >= this.stats.minSeriesSnapshots);
-    this.stats.record(this.state, series, this.ticks, this.openingSteps);
+    this.stats.record(this.state, series, this.ticks, this.openingSteps, this.extremes);
   }
 
-  private addPrices({ count, rows, levels: { price, priceIndex, best, ticksPerUnit } }: SnapshotRun): void {
-    const { ticks, referencePrice } = this;
+  private sight(price: number, { time }: SnapshotRun, index: number): PriceSighting {
+    return { price, time: new Instant().load(time, index).toBigInt(), source: this.state.source };
+  }
+
+  private addPrices(run: SnapshotRun): void {
+    const { count, rows } = run;
+    const { price, priceIndex, best, ticksPerUnit } = run.levels;
+    const { ticks, referencePrice, extremes } = this;
     const opening = Math.min(count, this.stats.openingSnapshots - this.snapshots);
-    let lowest = referencePrice;
+    let lowest = extremes.lowestBid;
     let highest = referencePrice;
     for (let index = 0, added = -1; index < count; index++) {
       const row = rows[index];
-      if (best[2 * row] < lowest) lowest = best[2 * row];
+      if (best[2 * row] === 0) {
+        if (extremes.zeroBids++ === 0) extremes.firstZeroBid = this.sight(0, run, index);
+      } else if (best[2 * row] < lowest) lowest = best[2 * row];
       if (best[2 * row + 1] > highest) highest = best[2 * row + 1];
       if ((index >= opening && ticksPerUnit[row] === ticks.ticksPerUnit) || priceIndex[row] === added)
         continue;
       added = priceIndex[row];
+      const { finest } = ticks;
       ticks.add(price, added * SLOTS);
+      if (ticks.finest !== finest) extremes.finest = this.sight(ticks.finest.price, run, index);
       let end = index;
       while (end < opening && priceIndex[rows[end]] === added) end++;
       if (end > index) this.openingSteps.add(ticks.stepOf(price, added * SLOTS), end - index);
     }
+    extremes.lowestBid = lowest;
+    if (extremes.zeroBids > 0) lowest = Math.min(lowest, 0);
     this.maxDistance = Math.max(this.maxDistance, referencePrice - lowest, highest - referencePrice);
   }
 }
@@ -167,6 +203,8 @@ export class ScanStats {
       snapshots: 0,
       ticks: new TickFinder(),
       openingSteps: new StepHistogram(),
+      zeroBids: 0,
+      lowestBid: Number.POSITIVE_INFINITY,
     };
     this.books.set(state, book);
     return book;
@@ -178,9 +216,11 @@ export class ScanStats {
     series: Omit<SeriesStats, 'openingTick'>,
     ticks: TickFinder,
     openingSteps: StepHistogram,
+    extremes: PriceExtremes,
   ): void {
-    if (series.snapshots < this.minSeriesSnapshots) {
-      state.dropped.shortSeries += series.snapshots;
+    const isKept = series.snapshots >= this.minSeriesSnapshots;
+    state.countSeries(isKept);
+    if (!isKept) {
       this.longestDroppedSeries = Math.max(this.longestDroppedSeries, series.snapshots);
       this.timeSampler.discard(series.timeSamples);
       return;
@@ -196,5 +236,9 @@ export class ScanStats {
     book.series.push({ ...series, openingTick: book.openingSteps.commonStep() });
     book.snapshots += series.snapshots;
     book.ticks.merge(ticks);
+    if (book.ticks.finest === ticks.finest) book.finest = extremes.finest;
+    book.zeroBids += extremes.zeroBids;
+    book.firstZeroBid ??= extremes.firstZeroBid;
+    book.lowestBid = Math.min(book.lowestBid, extremes.lowestBid);
   }
 }

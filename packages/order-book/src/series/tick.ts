@@ -17,6 +17,8 @@ export class TickFinder {
   changes = 0;
   /** The reciprocal of `tick`, or NaN while that is 0. */
   ticksPerUnit = Number.NaN;
+  /** The first of the prices with the most decimals, and the place value of its last one in units of 10^-18. */
+  finest = { price: 0, place: 10n ** 30n };
   private units = 0n;
 
   /** The step, or 0 until a price other than 0 has been added. */
@@ -30,7 +32,7 @@ export class TickFinder {
       const ticks = prices[slot] * this.ticksPerUnit;
       const onGrid = Math.abs(ticks - Math.floor(ticks + 0.5)) <= Math.abs(ticks) * TOLERANCE;
       // The tick can shrink only a few dozen times, so the exact path is rare.
-      if (!onGrid && prices[slot] !== 0) this.divide(decimalUnits(Math.abs(prices[slot]), DECIMALS));
+      if (!onGrid && prices[slot] !== 0) this.addExactly(prices[slot]);
     }
   }
 
@@ -47,6 +49,15 @@ export class TickFinder {
   /** Adds all the prices that another finder has seen. */
   merge(other: TickFinder): void {
     this.divide(other.units);
+    if (other.finest.place < this.finest.place) this.finest = other.finest;
+  }
+
+  private addExactly(price: number): void {
+    const units = decimalUnits(Math.abs(price), DECIMALS);
+    let { place } = this.finest;
+    while (units % place !== 0n) place /= 10n;
+    if (place < this.finest.place) this.finest = { price, place };
+    this.divide(units);
   }
 
   private divide(units: bigint): void {

@@ -62,10 +62,11 @@ export class RowReader {
 
   /** Calls `read` on each of the first rows, and returns the results. It then goes back to the first row. */
   mapSample<T>(read: () => T): T[] {
-    const results = Array.from({ length: this.sample.count }, (_, row) => {
+    const results: T[] = [];
+    for (let row = 0; row < this.sample.count; row++) {
       this.moveTo(this.sample, row);
-      return read();
-    });
+      results.push(read());
+    }
     this.row = 0;
     return results;
   }

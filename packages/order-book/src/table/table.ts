@@ -1,6 +1,6 @@
 import { InputError } from '../errors.ts';
 import type { DataFile } from '../io/file.ts';
-import { type Book, RowBatch } from '../rows.ts';
+import { type Book, RowBatch, rowPlaces } from '../rows.ts';
 import type { RowBlock } from './block.ts';
 import { RowReader } from './row-reader.ts';
 
@@ -95,6 +95,7 @@ export async function readFirstRows(table: Table, columns: ColumnSet): Promise<R
 function decodeBlock(block: RowBlock, reader: RowReader, decoder: RowDecoder, batch: RowBatch): void {
   batch.count = block.count;
   batch.progress = block.progress;
+  rowPlaces.set(batch, (row) => block.place(row));
   for (let row = 0; row < block.count; row++) {
     reader.moveTo(block, row);
     decoder.decode(batch, row);

@@ -39,18 +39,21 @@ function isBlank(cell: string): boolean {
 
 /** The cells of one line, less any blank ones at its end. */
 export function cellsOf(line: string, delimiter: string): string[] {
-  const cells = papa().parse<string[]>(line, { delimiter, newline: '\n' }).data[0] ?? [];
+  // Each file's first hundred lines are tried with each delimiter, and the library is slow to start on a line.
+  const cells = line.includes('"')
+    ? (papa().parse<string[]>(line, { delimiter, newline: '\n' }).data[0] ?? [])
+    : line.split(delimiter);
   return cells.slice(0, cells.findLastIndex((cell) => !isBlank(cell)) + 1);
 }
 
-/** Finds the first line that `isHeader` accepts under some separator. Lines above it are a title. */
+/** Finds the first line that `isHeader` accepts under a separator that it has. Lines above it are a title. */
 export function findCsvTable(
   file: DataFile,
   top: string[],
   isHeader: (table: Table, line: number) => boolean,
 ): Table | undefined {
   for (const [index, line] of top.entries()) {
-    for (const delimiter of DELIMITERS) {
+    for (const delimiter of DELIMITERS.filter((one) => line.includes(one))) {
       const names = cellsOf(line, delimiter).map((cell) => cell.trim());
       const layout = { delimiter, linesAbove: index + 1, columns: names.map(columnName) };
       const table: Table = {

@@ -1,5 +1,6 @@
-import { formatCount, InputError } from '../errors.ts';
+import { InputError } from '../errors.ts';
 import type { Pass } from '../inputs/pass.ts';
+import { RowError } from '../inputs/places.ts';
 import { checkBookCount } from '../limits.ts';
 import { type Book, bookKey, ROW_FLAG, type RowBatch, type RowSource } from '../rows.ts';
 import { describeBook } from '../series/builder.ts';
@@ -83,7 +84,7 @@ class TradeScan {
   }
 
   private inputError(reason: string): InputError {
-    return new InputError(reason, { file: this.source.name, place: `row ${formatCount(this.rows)}` });
+    return new RowError(reason, this.source.name, this.rows);
   }
 }
 
@@ -105,7 +106,11 @@ export async function indexTrades(sources: RowSource[], pass: Pass): Promise<Map
   const index = new Map<string, IndexedBook>();
   for (const source of sources) {
     const scan = new TradeScan(source);
-    for await (const batch of pass.read(source)) scan.add(batch);
+    try {
+      for await (const batch of pass.read(source)) scan.add(batch);
+    } catch (error) {
+      throw await pass.explain(error, source);
+    }
     scan.finish();
     for (const [key, span] of scan.spans) {
       if (!index.has(key)) index.set(key, { book: span.book, spans: [] });

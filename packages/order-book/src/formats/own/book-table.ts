@@ -1,4 +1,5 @@
 import { quote } from '../../errors.ts';
+import { firstTimes } from '../../inputs/recipe.ts';
 import { EVENT, LEVELS, type RowBatch, type RowSource } from '../../rows.ts';
 import { ExtraColumns } from '../../table/extra-columns.ts';
 import { levelPositions, levelsOf, readLevels } from '../../table/level-columns.ts';
@@ -53,7 +54,11 @@ function describeFirstRow({ batch, bids, asks }: FirstRows): string {
 }
 
 /** A user's own table, with one snapshot in each row. */
-export async function bookTableSource(table: Table, options: TableOptions): Promise<RowSource> {
+export async function bookTableSource(
+  table: Table,
+  options: TableOptions,
+  isReopened = false,
+): Promise<RowSource> {
   const { columns: mapping = {} } = options;
   const all = [...table.columns.keys()];
   const sample = await readFirstRows(table, all);
@@ -71,7 +76,8 @@ export async function bookTableSource(table: Table, options: TableOptions): Prom
       table,
       `the column ${listColumns(table, [twice])} is given two roles. Correct the mapping of columns.`,
     );
-  const first = sample && decodeFirstRows(table, sample, roles, new RowKeys(table, sample, keys, options));
+  const first =
+    sample && !isReopened && decodeFirstRows(table, sample, roles, new RowKeys(table, sample, keys, options));
   if (first) {
     checkPriceUnit(first, roles);
     checkLevelOrder(first, roles);
@@ -97,6 +103,9 @@ export async function bookTableSource(table: Table, options: TableOptions): Prom
       decodeColumns: (block, batch) => readLevels(reader, block, levels, batch, true),
     };
   }
+  const batches: RowSource['batches'] = (signal, chosen) =>
+    decodeTable(table, used, createDecoder, signal, extra.positions(chosen));
+  if (first) firstTimes.set(batches, first.batch.time[0]);
   return {
     name: table.file.name,
     format: 'table',
@@ -107,6 +116,6 @@ export async function bookTableSource(table: Table, options: TableOptions): Prom
     ],
     hasTrades: trade !== undefined,
     extraColumns: extra.names,
-    batches: (signal, chosen) => decodeTable(table, used, createDecoder, signal, extra.positions(chosen)),
+    batches,
   };
 }

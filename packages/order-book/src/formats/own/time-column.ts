@@ -26,6 +26,7 @@ const COMPACT = /^((?:19|20)\d\d[01]\d[0-3]\d)([0-2]\d)([0-5]\d)([0-5]\d)(?:\.?(
 const OTHER_SEPARATOR = /^(\d{4}\.?\d\d\.?\d\d)[D-](?=\d\d:)/;
 
 function withUsualSeparators(text: string): string {
+  if (text[4] === '-' && !text.endsWith('.')) return text;
   return text.replace(OTHER_SEPARATOR, '$1 ').replace(COMPACT, '$1 $2:$3:$4.$5$6').replace(/\.$/, '');
 }
 

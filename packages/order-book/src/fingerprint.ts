@@ -23,7 +23,7 @@ export function fingerprintOf(books: BookStats[], stride: number): string {
 
 /**
  * Tells whether a stored fingerprint, of any version, was taken from the surveyed data. Version 1 ignored the rows'
- * flags, so where the flags changed the snapshots, a mismatch proves nothing and the answer is `unknown`.
+ * flags and kept sides priced at 0, so where those changed the snapshots, a mismatch proves nothing and the answer is `unknown`.
  */
 export function compareFingerprint(
   survey: { readonly fingerprint: string; readonly isChangedByFlags: boolean },

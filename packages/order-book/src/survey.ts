@@ -111,7 +111,7 @@ export interface Survey {
   lastTime: bigint;
   /** A versioned hash of the snapshots. It does not depend on formats, names, or how rows are split among files. */
   fingerprint: string;
-  /** Whether the rows' flags dropped any row, or joined rows with different times into one event. */
+  /** Whether flags, or prices of 0 in place of a quote, dropped any row, or flags joined rows of different times into one event. */
   isChangedByFlags: boolean;
   /**
    * Returns the time before which a given share of all snapshots lies, from 0 to 1. It is exact up to 262,144
@@ -178,10 +178,11 @@ function listSeries(kept: BookStats[]): {
 function isChangedByFlags({
   state: {
     hasSplitEvents,
+    hasZeroedSides,
     counts: { dropped },
   },
 }: BookStats): boolean {
-  return hasSplitEvents || dropped.unfinishedEvent + dropped.badTime + dropped.badBook > 0;
+  return hasSplitEvents || hasZeroedSides || dropped.unfinishedEvent + dropped.badTime + dropped.badBook > 0;
 }
 
 function timeline(

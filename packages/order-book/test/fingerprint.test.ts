@@ -22,6 +22,25 @@ test('a version 1 fingerprint proves nothing where flags changed the snapshots',
   expect(compareFingerprint(split, unsplit.fingerprint)).toBe('different');
 });
 
+test('a version 1 fingerprint proves nothing where a side priced at 0 was dropped, but does for an empty side', async () => {
+  const compare = async (bids) => {
+    const rows = [[[1, 1]], bids].map((bids, row) => ({
+      symbol: 'X',
+      time: OPEN + BigInt(row),
+      bids,
+      asks: [[2, 1]],
+    }));
+    return compareFingerprint(await survey([fromRows('rows', () => rows)]), VERSION_1);
+  };
+  expect(
+    await compare([
+      [0, 1],
+      [0, 1],
+    ]),
+  ).toBe('unknown');
+  expect(await compare([])).toBe('different');
+});
+
 test('the fingerprint covers the exchange times and whether every event is there', async () => {
   const fingerprint = async (exchangeTime?: bigint, options?: RowOptions) =>
     (

@@ -37,6 +37,8 @@ export class BookState {
   marksEventEnds = false;
   /** Whether an event was joined from rows with different receive times. */
   hasSplitEvents = false;
+  /** Whether a snapshot was dropped for a side whose prices were all 0. */
+  hasZeroedSides = false;
   readonly openEvent = new OpenEvent();
   /** The snapshot being built. It is emitted when an event with a later time completes. */
   readonly pending = new Snapshot();
@@ -77,7 +79,7 @@ export class BookState {
     const status = pending.levels.status[pending.row];
     if (this.haltedOnDay === pending.day) return 'halted';
     if (pending.isBadBook) return 'badBook';
-    if (status === BOOK_STATUS.oneSided) return 'oneSided';
+    if (status === BOOK_STATUS.oneSided || status === BOOK_STATUS.zeroedSide) return 'oneSided';
     return status === BOOK_STATUS.crossed ? 'crossed' : undefined;
   }
 
@@ -232,8 +234,10 @@ export class BookState {
       this.interruption = undefined;
     }
     const reason = this.pendingDropReason;
-    if (reason) this.pendingCounts.dropped[reason]++;
-    else {
+    if (reason) {
+      this.pendingCounts.dropped[reason]++;
+      this.hasZeroedSides ||= pending.levels.status[pending.row] === BOOK_STATUS.zeroedSide;
+    } else {
       if (pending.time.since(this.lastKept) >= this.pause) this.endSeries('pause');
       this.lastKept.copy(pending.time);
       this.series ??= this.openSeries(this, this.seriesCount++);

@@ -4,7 +4,7 @@ import { Hash } from './hash.ts';
 import { TickFinder, toTicks } from './tick.ts';
 
 /** Whether a row's book can be used, must be dropped, or has a price or size that is not valid. */
-export const BOOK_STATUS = { valid: 0, oneSided: 1, crossed: 2, invalid: 3 } as const;
+export const BOOK_STATUS = { valid: 0, oneSided: 1, crossed: 2, invalid: 3, zeroedSide: 4 } as const;
 
 /** The number of pairs of levels on a side. */
 export const PAIRS = LEVELS / 2;
@@ -158,7 +158,7 @@ export class NormalizedLevels {
       this.status[row] = areValid ? priceLevels.status : BOOK_STATUS.invalid;
       const hasZero = best[2 * row] === 0 || best[2 * row + 1] === 0;
       if (hasZero && this.status[row] !== BOOK_STATUS.invalid && this.hasZeroedSide(row))
-        this.status[row] = BOOK_STATUS.oneSided;
+        this.status[row] = BOOK_STATUS.zeroedSide;
     }
   }
 
